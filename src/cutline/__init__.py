@@ -1,0 +1,45 @@
+"""Cutline turns a classifier's scores into decisions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cutline.errors import CutlineWarning, InfeasibleError, InputError
+from cutline.measures.costs import cost
+from cutline.measures.custom import measure
+from cutline.rules.loading import load
+from cutline.rules.threshold import Rule
+from cutline.tuning.curve import curve
+from cutline.tuning.tune import tune
+
+if TYPE_CHECKING:
+    from cutline.estimator.classifier import PluginClassifier
+    from cutline.estimator.holdout import Holdout
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CutlineWarning",
+    "Holdout",
+    "InfeasibleError",
+    "InputError",
+    "PluginClassifier",
+    "Rule",
+    "cost",
+    "curve",
+    "load",
+    "measure",
+    "tune",
+]
+
+# These need scikit-learn, which is slow to import.
+_LATE = {"PluginClassifier": "estimator.classifier", "Holdout": "estimator.holdout"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module 'cutline' has no attribute {name!r}")
+    return getattr(import_module(f"cutline.{_LATE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,37 @@
+"""Array types, and work on long arrays in cache-sized blocks."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Bools: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
+
+T = TypeVar("T")
+
+BLOCK_ROWS = 1 << 18
+# These passes are bound by memory bandwidth, which a few threads use up.
+MOST_THREADS = 4
+
+
+def map_blocks(work: Callable[[slice], T], rows: int) -> Iterator[T]:
+    """Yield ``work`` of each block in order, so that no result depends on the thread count."""
+    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS)]
+    threads = min(_usable_cores(), MOST_THREADS) if len(blocks) >= 4 else 1
+    if threads == 1:
+        yield from map(work, blocks)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(work, blocks)
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

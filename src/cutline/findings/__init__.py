@@ -1,0 +1,1 @@
+"""What a tally and a rule should warn of."""

@@ -1,0 +1,103 @@
+"""Statistics of a tally that findings rest on."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.search.binary import Choice
+from cutline.tally.tally import SQUARE, Tally
+
+# "Near the cut" is within this factor of its odds.
+NEAR_ODDS = 3.0
+# The cut was chosen with the labels, which the test ignores; this leaves room under 5%.
+CALIBRATION_LEVEL = 0.02
+
+
+def roc_auc(tally: Tally) -> float:
+    """The chance that a positive outranks a negative; rows in one bin count as tied."""
+    counts = tally.counts
+    positives, negatives = counts.fn[0], counts.tn[0]
+    if not (positives and negatives):
+        return math.nan
+    outranked = (counts.tn[1:] + counts.tn[:-1]) / (2 * negatives)
+    unscored = counts.fn[-1] * (counts.tn[-1] / negatives) / 2
+    return float(((tally.weight[1] * outranked).sum() + unscored) / positives)
+
+
+def auc_z(auc: float, tally: Tally) -> float:
+    """Standard errors above chance, by the Mann-Whitney variance."""
+    negatives, positives = tally.effective_rows.tolist()
+    return (auc - 0.5) * math.sqrt(12 * positives * negatives / (positives + negatives + 1))
+
+
+@dataclass(frozen=True)
+class Miscalibration:
+    """How the rows near a cut turned out, against what their scores promised."""
+
+    promised: float
+    observed: float
+    rows: float
+
+
+def miscalibration(tally: Tally, threshold: float) -> Miscalibration | None:
+    """Test probabilities near a threshold. Hoeffding's bound holds at any number of rows."""
+    low, high = (threshold * k / (threshold * k + 1 - threshold) for k in (1 / NEAR_ODDS, NEAR_ODDS))
+    near = slice(*tally.cut_at([high, low]).tolist())
+    weight = tally.weight[:, near]
+    negatives, positives = weight.sum(axis=1).tolist()
+    if not (total := negatives + positives):
+        return None
+    observed = positives / total
+    # Coarse bins give a range for the promise; the end nearer to what happened is tested.
+    least, most = (sum((weight @ ends[near]).tolist()) / total for ends in (tally.low, tally.high))
+    promised = min(max(observed, least), most)
+    rows = total * (total / float(tally.channel(SQUARE)[:, near].sum()))
+    if 0 < promised < 1 and rows * _divergence(observed, promised) > math.log(2 / CALIBRATION_LEVEL):
+        return Miscalibration(promised, observed, float(tally.rows[:, near].sum()))
+    return None
+
+
+def _divergence(observed: float, promised: float) -> float:
+    pairs = (observed, promised), (1 - observed, 1 - promised)
+    return sum(seen * math.log(seen / expected) for seen, expected in pairs if seen > 0)
+
+
+def cost_ratio(choice: Choice, goal: Goal) -> float | None:
+    """How many false alarms are worth one miss.
+
+    That is the measure's own rate of exchange at the cut. Where constraints set the cut, or the
+    measure ignores one kind of mistake, it is the rate that the rows near the cut offer.
+    """
+    counts = choice.counts.at_prevalence(goal.prevalence)
+    if not goal.constraints and counts.amounts is None:
+        ratio = _rate_of_exchange(counts, goal)
+        if 0 < ratio < math.inf:
+            return ratio
+    return _ratio_near(choice.tally, choice.cut, goal)
+
+
+def _rate_of_exchange(counts: Counts, goal: Goal) -> float:
+    """The gain from one more TP over the loss from one more FP, by finite differences."""
+    tp, fp, fn, tn = float(counts.tp), float(counts.fp), float(counts.fn), float(counts.tn)
+    step = 1e-4 * min(tp + fn, fp + tn)
+    # No cell may go below zero, so at an edge the difference is one-sided.
+    hits, alarms = (min(step, fn), -min(step, tp)), (-min(step, fp), min(step, tn))
+    nudged = [(tp + d, fp, fn - d, tn) for d in hits] + [(tp, fp + d, fn, tn - d) for d in alarms]
+    values = goal.measure(Counts(*np.array(nudged).T)).tolist()
+    gain, loss = values[0] - values[1], values[2] - values[3]
+    # A change at the level of rounding means that the measure ignores that cell.
+    if not min(abs(gain), abs(loss)) > 1e-14 * abs(values[0]):
+        return math.nan
+    return float(f"{gain / (hits[0] - hits[1]) / (loss / (alarms[1] - alarms[0])):.6g}")
+
+
+def _ratio_near(tally: Tally, cut: int, goal: Goal) -> float | None:
+    counts = tally.counts.at_prevalence(goal.prevalence)
+    reach = counts.fn[0] / math.sqrt(max(tally.effective_rows[1], 1))
+    first, last = counts.tp.searchsorted([counts.tp[cut] - reach, counts.tp[cut] + reach])
+    last = min(last, counts.tp.searchsorted(counts.tp[-1]))
+    hits, alarms = counts.tp[last] - counts.tp[first], counts.fp[last] - counts.fp[first]
+    return float(f"{alarms / hits:.3g}") if hits > 0 and alarms > 0 else None

@@ -1,0 +1,142 @@
+"""Getting a NumPy array out of whatever holds a column."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Array, Bools
+from cutline.errors import InputError, quoted, suggestion
+
+
+@dataclass(frozen=True)
+class Column:
+    """Values, and what to call them in a message."""
+
+    values: Array
+    title: str
+    name: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def at(self, flat_index: Any) -> str:
+        """Where a value stands. The command line rewrites this phrase as a line number."""
+        index = np.unravel_index(int(flat_index), self.values.shape or (1,))
+        return f"at index {index[0]}" + (f", column {index[1]}" if len(index) > 1 else "")
+
+
+def take_column(source: Any, argument: str, data: Any = None) -> Column:
+    """The column that an argument gives: itself, or the column of ``data`` that it names."""
+    if not isinstance(source, str):
+        return Column(to_array(source, argument), argument)
+    if data is None:
+        raise InputError(
+            f"{argument} is the text {quoted(source)}. To name a column, pass the table as data=."
+        )
+    return Column(to_array(_lookup(data, source), argument), f"Column {quoted(source)}", source)
+
+
+def take_vector(source: Any, argument: str, data: Any = None) -> Column:
+    """As `take_column`, for an argument with one value a row."""
+    column = take_column(source, argument, data)
+    shape = column.values.shape
+    if len(shape) == 1:
+        return column
+    if len(shape) == 2 and shape[1] == 1:
+        return Column(column.values[:, 0], column.title, column.name)
+    raise InputError(f"{column.title} must have one value a row; got shape {shape}.")
+
+
+def require_same_length(first: Column, *others: Column | None) -> None:
+    """Refuse columns that cannot be the same rows."""
+    for other in others:
+        if other is not None and len(other) != len(first):
+            raise InputError(
+                f"{first.title} has {len(first):,} rows but {other.title} has {len(other):,}. "
+                "Give one value of each for every row."
+            )
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """The names of a frame's or a mapping's columns, or None for anything else."""
+    if isinstance(table, dict):
+        return list(table)
+    if isinstance(table, np.ndarray | list | tuple | str):
+        return None
+    frame = as_frame(table)
+    return None if frame is None else list(frame.columns)
+
+
+def as_frame(table: Any) -> Any:
+    """A Narwhals frame, eager or lazy, or None if ``table`` is no frame."""
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(table, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"The table repeats a column name; rename one. {error}") from error
+    return frame if isinstance(frame, nw.DataFrame | nw.LazyFrame) else None
+
+
+def require_column(name: str, names: list[Any]) -> None:
+    """Refuse a column name that is not among ``names``."""
+    if name not in names:
+        hint = suggestion(name, [str(known) for known in names])
+        raise InputError(f"There is no column {quoted(name)}. {hint}")
+
+
+def _lookup(data: Any, name: Any) -> Any:
+    names = column_names(data)
+    if names is None:
+        raise InputError(
+            f"data must be a data frame or a dict of columns; got {type(data).__name__}."
+        )
+    require_column(name, names)
+    if isinstance(data, dict):
+        return data[name]
+    frame = as_frame(data)
+    if hasattr(frame, "collect"):
+        frame = frame.select(name).collect()
+    return frame.get_column(name).to_native()
+
+
+def to_array(values: Any, argument: str) -> Array:
+    """Convert without losing anything: a missing value becomes NaN or None."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    if isinstance(values, np.ndarray):
+        return np.asarray(values)
+    if names := column_names(values):
+        return _stack([take_vector(_lookup(values, name), argument) for name in names])
+    if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype) and values.isna().any():
+        return np.asarray(values.to_numpy(dtype=object, na_value=None))
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{argument} is not a rectangular array: {error}") from error
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        # NumPy would turn a NaN or a number among texts into text.
+        return np.array(values, dtype=object)
+    return array
+
+
+def _stack(columns: list[Column]) -> Array:
+    require_same_length(*columns)
+    return np.stack([column.values for column in columns], axis=1)
+
+
+def missing_mask(values: Array) -> Bools:
+    """Which values are None, NaN, NaT or pandas' NA."""
+    if values.dtype.kind in "fmM":
+        return np.asarray(np.isnan(values))
+    if values.dtype.kind != "O":
+        return np.zeros(values.shape, dtype=bool)
+    return np.fromiter(map(is_missing, values.flat), bool, values.size).reshape(values.shape)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether one value is None, NaN, NaT or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or (value != value) is True or (
+        isinstance(value, np.floating) and bool(np.isnan(value))
+    )

@@ -1,0 +1,118 @@
+"""Reading class labels, and deciding which is positive."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cutline.arrays import Array, Bools, Indices, map_blocks
+from cutline.errors import InputError, listed, quoted
+from cutline.inputs.columns import Column, missing_mask
+
+Label: TypeAlias = bool | int | float | str
+
+_NEGATIVES_OF = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",)}
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Each row as a position in ``classes``; -1 where the value is missing."""
+
+    codes: Indices
+    classes: list[Any]
+
+
+def encode(column: Column) -> Coded:
+    """Number the distinct values, in sorted order where they have one."""
+    values, missing = column.values, missing_mask(column.values)
+    present = values[~missing] if missing.any() else values
+    if values.dtype.kind == "O":
+        classes, found = _encode_objects(present, column.title)
+    else:
+        distinct = np.unique(present)
+        classes, found = distinct.tolist(), np.searchsorted(distinct, present)
+    codes = np.full(len(values), -1, dtype=np.intp)
+    codes[~missing] = found
+    return Coded(codes, [plain_label(label) for label in classes])
+
+
+def _encode_objects(values: Array, title: str) -> tuple[list[Any], Indices]:
+    try:
+        distinct = set(values)
+    except TypeError as error:
+        raise InputError(f"{title} must hold one plain value a row: {error}.") from error
+    classes = sorted(distinct, key=label_order)
+    position = {label: index for index, label in enumerate(classes)}
+    return classes, np.fromiter(map(position.__getitem__, values), np.intp, len(values))
+
+
+def label_order(label: Any) -> tuple[bool, Any]:
+    """A sort key that puts numbers before text."""
+    label = plain_label(label)
+    return isinstance(label, str), label
+
+
+def plain_label(label: Any) -> Label:
+    """A label as a value that JSON can hold."""
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, float):
+        return int(label) if label.is_integer() else label if np.isfinite(label) else str(label)
+    if isinstance(label, bytes):
+        return label.decode(errors="backslashreplace")
+    return label if isinstance(label, bool | int | str) else str(label)
+
+
+def zeros_and_ones(values: Array) -> Bools | None:
+    """The quick way in for the usual labels; None if there is any other value."""
+    if values.dtype.kind == "b":
+        return values
+    if values.dtype.kind not in "iuf":
+        return None
+    truth = np.empty(values.shape, dtype=bool)
+
+    def fill(block: slice) -> bool:
+        part = values[block]
+        ones = np.equal(part, 1, out=truth[block])
+        if values.dtype.kind != "f":
+            return bool(np.bitwise_or.reduce(part, axis=None) >> 1 == 0)
+        return bool(np.count_nonzero(ones) + np.count_nonzero(part == 0) == ones.size)
+
+    return truth if all(list(map_blocks(fill, len(values)))) else None
+
+
+def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Label:
+    """The positive one of at most two classes. It may be absent if they are only one."""
+    if len(classes) > 2:
+        raise InputError(
+            f"{title} holds {len(classes):,} classes: {listed(classes)}. One score column "
+            "separates two. Correct the labels, leave some out with `ignore_labels=[...]`, or "
+            "give a score column for each class."
+        )
+    if pos_label is not None:
+        positive = plain_label(pos_label)
+        if len(classes) == 2 and positive not in classes:
+            raise InputError(
+                f"`pos_label` is {quoted(positive)}, but {title} holds {listed(classes)}. "
+                "Name one of those."
+            )
+        return classes[classes.index(positive)] if positive in classes else positive
+    inferred = infer_positive(classes)
+    if inferred is None:
+        raise InputError(
+            f"{title} holds {listed(classes)}. Say which is positive: "
+            f"`pos_label={quoted(classes[0])}`, for example."
+        )
+    return inferred
+
+
+def infer_positive(classes: Sequence[Label]) -> Label | None:
+    """The positive class of 0/1, -1/1, false/true and no/yes; None for anything else."""
+    spelt = {str(label).strip().casefold(): label for label in classes}
+    for positive, negatives in _NEGATIVES_OF.items():
+        others = set(spelt) - {positive}
+        if len(spelt) == len(classes) and len(others) <= 1 and others <= set(negatives):
+            if positive in spelt:
+                return spelt[positive]
+            return positive if any(isinstance(label, str) for label in classes) else 1
+    return None

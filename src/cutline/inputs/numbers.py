@@ -1,0 +1,127 @@
+"""Checking scores, weights and amounts."""
+
+import math
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from cutline.arrays import Array, Floats, map_blocks
+from cutline.errors import InputError, counted, quoted
+from cutline.inputs.columns import Column, is_missing
+
+LARGEST_EXACT_INTEGER = 2**53
+DROP_REMEDY = "Fill it in, or leave such rows out with `drop_missing=True`."
+
+
+@dataclass(frozen=True)
+class ScoreScale:
+    """What a threshold must know of the scores as a whole."""
+
+    low: float
+    high: float
+    dtype: np.dtype[Any]
+    whole: bool
+
+    @property
+    def is_probability(self) -> bool:
+        return self.low >= 0 and self.high <= 1
+
+    @property
+    def fits_float(self) -> bool:
+        """False for integers so large that float64 would merge neighbours."""
+        return self.dtype.kind == "f" or max(-self.low, self.high) <= LARGEST_EXACT_INTEGER
+
+
+def as_numbers(column: Column) -> Column:
+    """The column in a numeric dtype, with NaN for what is missing. Text is never parsed."""
+    values = column.values
+    if values.dtype.kind in "iuf" and values.dtype.itemsize <= 8:
+        return column
+    if values.dtype.kind == "b":
+        return replace(column, values=values.view(np.uint8))
+    numbers = np.empty(values.shape)
+    for index, value in enumerate(values.flat):
+        if not (is_missing(value) or isinstance(value, Real | Decimal | np.bool_)):
+            raise InputError(
+                f"{column.title} must hold numbers, but has {quoted(value)} {column.at(index)}. "
+                "Correct it, or convert the column to numbers."
+            )
+        numbers.flat[index] = np.nan if is_missing(value) else value
+    return replace(column, values=numbers)
+
+
+def finite_range(column: Column, remedy: str = DROP_REMEDY) -> tuple[Any, Any]:
+    """The least and greatest value, all of which must be finite."""
+    values = column.values.ravel(order="K") if column.values.ndim != 1 else column.values
+    if not values.size:
+        return 0.0, 0.0
+    ends = list(map_blocks(lambda b: (values[b].min().item(), values[b].max().item()), len(values)))
+    if not all(math.isfinite(end) for pair in ends for end in pair):
+        refuse_non_finite(column, remedy)
+    return min(low for low, _ in ends), max(high for _, high in ends)
+
+
+def refuse_non_finite(column: Column, remedy: str) -> NoReturn:
+    """Raise the error that names the first missing or infinite value."""
+    missing = np.flatnonzero(np.isnan(column.values))
+    if missing.size:
+        raise InputError(
+            f"{column.title} has a missing value (NaN) {column.at(missing[0])}"
+            f"{in_all(missing.size)}. {remedy}"
+        )
+    infinite = np.flatnonzero(np.isinf(column.values))
+    raise InputError(
+        f"{column.title} has an infinite value {column.at(infinite[0])}{in_all(infinite.size)}. "
+        "Clip it to a finite number."
+    )
+
+
+def in_all(number: int) -> str:
+    """Say how many there are, if the one named is not alone."""
+    return f" ({counted(number, 'such value')} in all)" if number > 1 else ""
+
+
+def score_scale(column: Column, remedy: str = DROP_REMEDY) -> ScoreScale:
+    """Check that scores are finite, and describe them."""
+    low, high = finite_range(column, remedy)
+    values = column.values
+    whole = values.dtype.kind != "f" or (
+        max(-low, high) <= LARGEST_EXACT_INTEGER and _all_whole(values)
+    )
+    return ScoreScale(low, high, values.dtype, whole)
+
+
+def _all_whole(values: Array) -> bool:
+    # The first row settles it for nearly all fractional scores.
+    if values.size and not float(values.flat[0]).is_integer():
+        return False
+    return all(map_blocks(lambda b: bool((values[b] == np.rint(values[b])).all()), len(values)))
+
+
+def non_negative(column: Column) -> Floats:
+    """Weights or amounts as float64, in which long sums do not stall."""
+    low, high = finite_range(column)
+    if low < 0:
+        index = np.flatnonzero(column.values < 0)[0]
+        raise InputError(
+            f"{column.title} has the negative value {column.values.flat[index]:g} "
+            f"{column.at(index)}. Weights and costs must be 0 or more."
+        )
+    if high > 1e150 or 0 < high < 1e-150:
+        raise InputError(
+            f"{column.title} reaches {high:g}, whose square does not fit a float. "
+            "Rescale the column to nearer 1."
+        )
+    return column.values.astype(np.float64, copy=False)
+
+
+def require_probabilities(scale: ScoreScale, purpose: str, remedy: str) -> None:
+    """Refuse scores outside [0, 1]."""
+    if not scale.is_probability:
+        raise InputError(
+            f"{purpose} needs probabilities, but the scores run from {scale.low:g} to "
+            f"{scale.high:g}. {remedy}"
+        )

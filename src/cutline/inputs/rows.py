@@ -1,0 +1,92 @@
+"""Which rows take part: dropping incomplete ones only when told to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Bools
+from cutline.errors import InputError, listed
+from cutline.inputs.columns import Column, is_missing, missing_mask
+from cutline.inputs.labels import Coded, Label, encode, plain_label
+from cutline.inputs.numbers import DROP_REMEDY, in_all
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A user's options on how to read the rows."""
+
+    data: Any = None
+    sample_weight: Any = None
+    pos_label: Any = None
+    drop_missing: bool = False
+    ignore_labels: Iterable[Any] | None = None
+    by: Any = None
+    groups: Any = None
+    time: Any = None
+
+    def ignored(self) -> list[Label | None]:
+        """The labels to leave out, with None for a missing one."""
+        given = self.ignore_labels
+        if given is None:
+            return []
+        labels = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+        return [None if is_missing(label) else plain_label(label) for label in labels]
+
+
+def kept_rows(labels: Coded | None, columns: Iterable[Column], reading: Reading) -> Bools | None:
+    """The rows left after ``drop_missing`` and ``ignore_labels``; None if that is all of them."""
+    unwanted = []
+    if labels is not None:
+        ignored = reading.ignored()
+        codes = [code for code, label in enumerate(labels.classes) if label in ignored]
+        codes += [-1] if reading.drop_missing or None in ignored else []
+        unwanted += [np.isin(labels.codes, codes)] if codes else []
+    if reading.drop_missing:
+        unwanted += [missing_mask(c.values).reshape(len(c), -1).any(axis=1) for c in columns]
+    if not unwanted:
+        return None
+    kept: Bools = ~np.logical_or.reduce(unwanted)
+    if not kept.any():
+        raise InputError("Every row is incomplete or ignored, so none is left. Check the columns.")
+    return None if kept.all() else kept
+
+
+@dataclass(frozen=True)
+class _Subset(Column):
+    kept: Any = None
+
+    def at(self, flat_index: Any) -> str:
+        width = self.values.size // len(self.values)
+        row, column = divmod(int(flat_index), width)
+        place = f"at index {np.flatnonzero(self.kept)[row]}"
+        return place + (f", column {column}" if self.values.ndim > 1 else "")
+
+
+def keep(column: Column, kept: Bools | None) -> Column:
+    """The kept rows of a column, whose errors still name the original index."""
+    if kept is None:
+        return column
+    return _Subset(column.values[kept], column.title, column.name, kept)
+
+
+def complete_codes(column: Column, coded: Coded, kept: Bools | None = None) -> Coded:
+    """The kept rows of a coded column, none of which may be missing."""
+    codes = coded.codes if kept is None else coded.codes[kept]
+    if kept is not None:
+        used = np.flatnonzero(np.bincount(codes + 1, minlength=len(coded.classes) + 1)[1:])
+        renumbered = np.where(codes < 0, -1, np.searchsorted(used, codes))
+        coded = replace(coded, codes=renumbered, classes=[coded.classes[code] for code in used])
+    missing = np.flatnonzero(codes < 0)
+    if missing.size:
+        raise InputError(
+            f"{column.title} has a missing value {keep(column, kept).at(missing[0])}"
+            f"{in_all(missing.size)}, beside {listed(coded.classes)}. {DROP_REMEDY}"
+        )
+    return coded
+
+
+def read_keys(column: Column | None, kept: Bools | None) -> Coded | None:
+    """A column that sorts rows into groups."""
+    return None if column is None else complete_codes(column, encode(column), kept)

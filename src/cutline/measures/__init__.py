@@ -1,0 +1,1 @@
+"""Functions of the four confusion counts. Nothing here knows of data."""

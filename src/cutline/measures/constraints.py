@@ -1,0 +1,88 @@
+"""Requirements such as ``precision>=0.9``: parsed, never evaluated as code."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cutline.arrays import Bools
+from cutline.errors import InputError, quoted
+from cutline.measures.catalogue import find_measure
+from cutline.measures.measure import Measure
+
+Requirements: TypeAlias = str | Iterable[str] | None
+
+LONGEST_TEXT = 1000
+_FORM = re.compile(
+    r"(?P<name>[^<>=]+)(?P<comparison>[<>]=?)\s*"
+    r"(?P<number>[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?)\s*(?P<percent>%?)"
+)
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A floor or a ceiling on one measure."""
+
+    measure: Measure
+    comparison: str
+    bound: float
+
+    @property
+    def is_floor(self) -> bool:
+        return self.comparison.startswith(">")
+
+    @property
+    def asks_for_better(self) -> bool:
+        """Whether it pushes the measure the way that tuning would."""
+        return self.is_floor == self.measure.greater_is_better
+
+    def admits(self, values: Any) -> Bools:
+        """Which values satisfy it. An undefined value never does."""
+        margin = (values - self.bound) * (1 if self.is_floor else -1)
+        slack = self.measure.slack(self.bound)
+        return np.asarray(margin >= -slack if self.comparison.endswith("=") else margin > slack)
+
+    def __str__(self) -> str:
+        return f"{self.measure.name}{self.comparison}{self.bound:.15g}"
+
+
+def parse_constraints(requirements: Requirements) -> tuple[Constraint, ...]:
+    """Read one text or several; a text may join constraints with "and", ";" or a comma."""
+    if requirements is None:
+        return ()
+    texts = list(requirements) if isinstance(requirements, list | tuple | set) else [requirements]
+    constraints = []
+    for text in texts:
+        if not isinstance(text, str) or len(text) > LONGEST_TEXT:
+            raise InputError(
+                f'`subject_to` takes text such as "precision>=0.9", at most {LONGEST_TEXT:,} '
+                f"characters long; got {quoted(text)}."
+            )
+        parts = re.split(r"\sand\s|;|,(?![0-9])", text.replace("≥", ">=").replace("≤", "<="))
+        constraints += [_parse_one(part.strip()) for part in parts]
+    return tuple(constraints)
+
+
+def _parse_one(text: str) -> Constraint:
+    form = _FORM.fullmatch(text)
+    if form is None:
+        raise InputError(
+            f"Cannot read the constraint {quoted(text)}. Write a measure, >= or <=, and a number "
+            'without commas: "precision>=0.9", "fpr<=1%" or "flagged<=200".'
+        )
+    measure = find_measure(form["name"].strip())
+    bound = float(form["number"]) / (100 if form["percent"] else 1)
+    if measure.base_name == "flagged":
+        if form["percent"] or not math.isfinite(bound) or bound < 0 or 0 < bound < 1:
+            raise InputError(
+                f"In {quoted(text)}, flagged is a number of rows. For a share, use flag_rate."
+            )
+    elif not -measure.unit <= bound <= 1:
+        raise InputError(
+            f"In {quoted(text)}, {measure.name} lies between {-measure.unit + 0:g} and 1. "
+            "Write a share such as 0.9, or a percentage such as 90%."
+        )
+    return Constraint(measure, form["comparison"], bound)

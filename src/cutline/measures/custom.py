@@ -1,0 +1,85 @@
+"""Users' own measures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from cutline.errors import InputError, one_of
+from cutline.measures.counts import Counts
+from cutline.measures.measure import Measure
+
+
+def measure(
+    function: Callable[..., Any],
+    *,
+    of: Literal["rates", "counts"] = "rates",
+    name: str | None = None,
+    greater_is_better: bool = True,
+    monotone: bool = False,
+) -> Measure:
+    """Wrap your own function as a measure.
+
+    Parameters
+    ----------
+    function
+        Takes ``(tpr, tnr, p)``, where ``p`` is the share of positives, or ``(tp, fp, fn, tn)``.
+        It is called on arrays; a function that only takes numbers also works, more slowly.
+        NaN, or a division by zero, means undefined.
+    of
+        ``"rates"`` or ``"counts"``: which arguments the function takes.
+    name
+        Shown in results and saved in rule files. Defaults to the function's name.
+    greater_is_better
+        False for a loss.
+    monotone
+        Promise that more TP never makes the value worse and more FP never makes it better.
+        Large inputs are then searched without a full sort.
+
+    Examples
+    --------
+    >>> import cutline
+    >>> product = cutline.measure(lambda tpr, tnr, p: tpr * tnr, of="rates")
+    >>> cutline.tune([0, 0, 1, 1], [0.1, 0.4, 0.6, 0.9], product).value
+    1.0
+    """
+    one_of("of", of, ("rates", "counts"))
+    if not callable(function):
+        raise InputError(f"cutline.measure takes a function; got {type(function).__name__}.")
+    own_name = getattr(function, "__name__", "")
+    name = name or (own_name if own_name.isidentifier() else "custom")
+    return Measure(name, _UserFormula(function, of), greater_is_better, monotone)
+
+
+@dataclass(frozen=True)
+class _UserFormula:
+    function: Callable[..., Any]
+    of: str
+
+    def __call__(self, c: Counts) -> Any:
+        if self.of == "rates":
+            arguments = [c.tp / c.positives, c.tn / c.negatives, c.positives / c.total]
+        else:
+            arguments = [c.tp, c.fp, c.fn, c.tn]
+        arguments = list(np.broadcast_arrays(*arguments))
+        try:
+            # Copies, because the function may change its arguments in place.
+            values = np.asarray(self.function(*(a.copy() for a in arguments)), dtype=float)
+            if values.shape == arguments[0].shape:
+                return values
+        except (TypeError, ValueError):
+            pass
+        return np.vectorize(self._at_one_cut, otypes=[float])(*arguments)
+
+    def _at_one_cut(self, *arguments: float) -> float:
+        try:
+            return float(self.function(*map(float, arguments)))
+        except ZeroDivisionError:
+            return np.nan
+        except (TypeError, ValueError) as error:
+            expected = "(tpr, tnr, p)" if self.of == "rates" else "(tp, fp, fn, tn)"
+            raise InputError(
+                f"The measure's function failed on {arguments}: {error}. With of={self.of!r} it "
+                f"must take {expected} and return one number."
+            ) from error

@@ -1,0 +1,50 @@
+"""The steps that rules share when they decide on new scores."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Array, Bools
+from cutline.errors import InputError, quoted
+from cutline.inputs.columns import take_column
+from cutline.inputs.numbers import as_numbers, finite_range
+from cutline.measures.goal import Direction
+
+MISSING_REMEDY = "A missing score has no decision: fill it in, or leave the row out."
+
+
+def new_scores(y_score: Any, data: Any) -> Array:
+    """Checked scores of any shape."""
+    column = as_numbers(take_column(y_score, "y_score", data))
+    finite_range(column, MISSING_REMEDY)
+    return column.values
+
+
+def reaches(scores: Array, threshold: float, direction: Direction) -> Bools:
+    """Compare exactly. A plain Python float would first be rounded to the scores' dtype."""
+    bound: Any = np.float64(threshold)
+    if scores.dtype.kind in "iu" and math.isfinite(threshold):
+        bound = math.ceil(threshold) if direction == "higher" else math.floor(threshold)
+    flagged: Bools = scores >= bound if direction == "higher" else scores <= bound
+    return flagged
+
+
+def checked_cap(max_flagged: Any) -> int:
+    """The number of rows that may be flagged."""
+    if isinstance(max_flagged, bool) or not isinstance(max_flagged, Integral) or max_flagged < 0:
+        raise InputError(
+            f"`max_flagged` must be a whole number, 0 or more; got {quoted(max_flagged)}."
+        )
+    return int(max_flagged)
+
+
+def capped(flagged: Bools, scores: Array, direction: Direction, max_flagged: int | None) -> Bools:
+    """Keep the best-scored flags. Equal scores that would overrun the cap all go."""
+    if max_flagged is None or np.count_nonzero(flagged) <= checked_cap(max_flagged):
+        return flagged
+    candidates = np.asarray(scores[flagged]).ravel()
+    rank = -max_flagged - 1 if direction == "higher" else max_flagged
+    first_out = np.partition(candidates, rank)[rank]
+    return np.asarray(flagged & (scores > first_out if direction == "higher" else scores < first_out))

@@ -1,0 +1,92 @@
+"""What every kind of rule has in common."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from cutline.atomic import write_text
+from cutline.errors import InputError
+from cutline.inputs.labels import Label
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Direction
+from cutline.rules.codec import encode
+from cutline.rules.record import Finding, Tuning
+
+FORMAT = "cutline"
+VERSION = 1
+
+Comparison: TypeAlias = Literal[">=", "<="]
+COMPARISONS: dict[Direction, Comparison] = {"higher": ">=", "lower": "<="}
+DIRECTIONS: dict[Comparison, Direction] = {">=": "higher", "<=": "lower"}
+
+
+class BaseRule(ABC):
+    """A frozen way from scores to decisions. ``tuning`` is None for one made by hand."""
+
+    kind: ClassVar[str]
+    tuning: Tuning | None
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The rule's own fields, as its file holds them."""
+
+    @abstractmethod
+    def predict(
+        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
+    ) -> Any:
+        """Decide on new scores."""
+
+    @property
+    def value(self) -> float:
+        """The measure on the rows it was tuned on. That is optimistic: see `validate`."""
+        return self._tuned("value").value
+
+    @property
+    def counts(self) -> Counts:
+        """The confusion matrix on the rows it was tuned on."""
+        return self._tuned("counts").counts
+
+    @property
+    def measure(self) -> str | None:
+        """The name of the measure it was tuned for."""
+        return self.tuning.measure if self.tuning else None
+
+    @property
+    def pos_label(self) -> Label | None:
+        """The class that it flags."""
+        return self.tuning.pos_label if self.tuning else None
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What the user should know; each has ``code`` and ``message``."""
+        return self.tuning.findings if self.tuning else ()
+
+    def to_json(self) -> str:
+        """The text of the rule's file."""
+        content = {"format": FORMAT, "version": VERSION, "kind": self.kind} | self.to_dict()
+        return json.dumps(encode(content), indent=2, allow_nan=False) + "\n"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the rule as JSON, whole or not at all. `load` reads it back."""
+        write_text(path, self.to_json())
+
+    def _tuned(self, wanted: str) -> Tuning:
+        if self.tuning is None:
+            raise AttributeError(
+                f"This rule was not tuned, so it has no {wanted}. Use cutline.evaluate."
+            )
+        return self.tuning
+
+    def _repr(self, own: str) -> str:
+        t = self.tuning
+        tuned = f"; {t.measure} {t.value:.4g} in sample, {t.rows:,} rows" if t else ""
+        codes = ", ".join(dict.fromkeys(finding.code for finding in self.findings))
+        return f"<{type(self).__name__}: {own}{tuned}{'; findings: ' + codes if codes else ''}>"
+
+    def _refuse(self, **options: Any) -> None:
+        """Refuse prediction options that this kind of rule has no use for."""
+        reasons = {"by": "was not tuned by group", "max_flagged": "has no single kind of flag"}
+        for name, value in options.items():
+            if value is not None:
+                raise InputError(f"This rule {reasons[name]}, so leave out `{name}`.")

@@ -1,0 +1,88 @@
+"""Reading a saved rule. The file is only ever parsed as JSON, so loading runs no code."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any, NoReturn
+
+from cutline.errors import InputError, quoted
+from cutline.rules.base import FORMAT, VERSION
+from cutline.rules.codec import DamageError
+from cutline.rules.threshold import Rule
+
+LARGEST_FILE = 256 * 2**20
+_KINDS: dict[str, Any] = {kind.kind: kind for kind in (Rule,)}
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a rule or a model written by ``save`` or by the command line.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, or in a newer format than this Cutline knows.
+    """
+    try:
+        content = json.loads(
+            _read(Path(path)),
+            parse_constant=_refuse_number,
+            parse_float=_finite_float,
+            object_pairs_hook=_without_repeats,
+        )
+        return _build(content, path)
+    except _NotOursError as error:
+        raise InputError(str(error)) from None
+    except (DamageError, ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise InputError(
+            f"{path} is damaged, or is no Cutline rule: {str(cause).rstrip('.')}. "
+            "Restore it from a copy, or tune again."
+        ) from None
+
+
+class _NotOursError(Exception):
+    """The file may be sound, but this Cutline cannot read it."""
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = b"" if path.stat().st_size > LARGEST_FILE else file.read(LARGEST_FILE)
+            too_large = bool(file.read(1))
+    except OSError as error:
+        raise _NotOursError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if too_large:
+        raise _NotOursError(f"{path} is over {LARGEST_FILE >> 20} MB, the limit for a rule file.")
+    return content
+
+
+def _build(content: Any, path: object) -> Any:
+    if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+        raise DamageError(f'it lacks "format": "{FORMAT}"')
+    version, kind = content.pop("version", None), content.pop("kind", None)
+    if type(version) is not int or version < 1:
+        raise DamageError(f"version cannot be {quoted(version)}")
+    if version > VERSION:
+        raise _NotOursError(
+            f"{path} is in format version {quoted(version)}, newer than this Cutline reads "
+            f"({VERSION}). Upgrade Cutline."
+        )
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise DamageError(f"kind cannot be {quoted(kind)}")
+    return _KINDS[kind].from_dict(content)
+
+
+def _refuse_number(text: str) -> NoReturn:
+    raise DamageError(f"{text[:30]} is not a JSON number that fits a float")
+
+
+def _finite_float(text: str) -> float:
+    return float(text) if math.isfinite(float(text)) else _refuse_number(text)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        raise DamageError("an object repeats a field")
+    return content

@@ -1,0 +1,58 @@
+"""Writing SQL in which names and text stay names and text."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from cutline.errors import InputError, one_of, quoted
+from cutline.inputs.labels import Label
+
+Dialect: TypeAlias = Literal["ansi", "mysql", "spark"]
+
+
+@dataclass(frozen=True)
+class Sql:
+    """One dialect's quoting. MySQL and Spark read a double-quoted name as text."""
+
+    dialect: Dialect
+
+    def __post_init__(self) -> None:
+        one_of("dialect", self.dialect, get_args(Dialect))
+
+    def name(self, column: str | None) -> str:
+        if not isinstance(column, str) or not column or "\0" in column:
+            raise InputError(
+                f'SQL needs the name of a column, as in to_sql("score"); got {quoted(column)}.'
+            )
+        mark = '"' if self.dialect == "ansi" else "`"
+        return mark + column.replace(mark, mark * 2) + mark
+
+    def literal(self, value: Label) -> str:
+        if isinstance(value, bool):
+            return str(value).upper()
+        if not isinstance(value, str):
+            return number(value)
+        if self.dialect != "ansi":
+            value = value.replace("\\", "\\\\")
+        return "'" + value.replace("'", "\\'" if self.dialect == "spark" else "''") + "'"
+
+    def condition(self, column: str | None, comparison: str, threshold: float) -> str:
+        """True where flagged, and NULL where the score is."""
+        name = self.name(column)
+        if math.isfinite(threshold):
+            return f"{name} {comparison} {number(threshold)}"
+        flags_everything = (threshold < 0) == (comparison == ">=")
+        return f"{name} {'=' if flags_everything else '<>'} {name}"
+
+
+def number(value: float) -> str:
+    """A literal that reads back as the same float."""
+    text = shortest(value)
+    # Without an exponent a literal is a DECIMAL, whose conversion may round twice.
+    long_fraction = "." in text and "e" not in text and len(text) > 16
+    return f"{text}e0" if long_fraction else text
+
+
+def shortest(value: float) -> str:
+    """The fewest digits that read back as the same number: what is printed is what is applied."""
+    return repr(value).removesuffix(".0")

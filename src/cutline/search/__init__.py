@@ -1,0 +1,1 @@
+"""Ways of choosing a cut from a tally."""

@@ -1,0 +1,99 @@
+"""The best cut on the tuning rows, found without sorting them all.
+
+No cut inside a bin can beat the bin's best corner: all of its positives with none of its
+negatives. So the best edge of a coarse tally is a floor, and only the bins whose corner reaches
+that floor need splitting.
+"""
+
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from cutline.arrays import Bools, Floats, Indices
+from cutline.errors import InfeasibleError
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.tally.refine import Source, every_score, refine
+from cutline.tally.tally import Tally
+
+
+def resolve_optima(source: Source, tally: Tally, goal: Goal) -> Tally:
+    """Refine until every optimal cut is an edge between two exact scores."""
+    if all(m.monotone for m in (goal.measure, *(c.measure for c in goal.constraints))):
+        return refine(source, tally, lambda current: _promising(current, goal))
+    return every_score(source, tally)
+
+
+def merits(counts: Counts, goal: Goal) -> Floats:
+    """The merit of each cut; minus infinity where a constraint fails."""
+    merit = goal.merit(counts)
+    return np.where(goal.feasible(counts), merit, -np.inf) if goal.constraints else merit
+
+
+def tied_best(merit: Floats, goal: Goal) -> Bools:
+    """The cuts within rounding of the best one, along the last axis."""
+    best = merit.max(axis=-1, keepdims=True)
+    return np.asarray((merit >= best - goal.measure.slack(best)) & (merit > -np.inf))
+
+
+def preferred(tied: Bools, counts: Counts) -> Any:
+    """Of equal optima, the undominated one that flags the fewest, along the last axis."""
+    fewest_fp = np.where(tied, counts.fp, np.inf).min(axis=-1, keepdims=True)
+    return np.where(tied & (counts.fp == fewest_fp), counts.tp, -1).argmax(axis=-1)
+
+
+def optima(counts: Counts, goal: Goal) -> Indices:
+    """Every undominated optimal cut, the preferred one first. Empty if none is feasible."""
+    cuts = tied_best(merits(counts, goal), goal).nonzero()[0]
+    if len(cuts) < 2:
+        return cuts
+    tp, fp = counts.tp[cuts], counts.fp[cuts]
+    has_more_tp_later = tp[fp.searchsorted(fp, side="right") - 1] > tp
+    has_fewer_fp_earlier = fp[tp.searchsorted(tp, side="left")] < fp
+    return np.asarray(cuts[~(has_more_tp_later | has_fewer_fp_earlier)])
+
+
+def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
+    """Name the first constraint that cannot be added to the earlier ones, and how near it gets."""
+    for position, constraint in enumerate(goal.constraints):
+        earlier, measure = goal.constraints[:position], constraint.measure
+        if not constraint.asks_for_better:
+            measure = replace(measure, greater_is_better=constraint.is_floor, monotone=False)
+        attempt = replace(goal, measure=measure, constraints=earlier, zero_division="skip")
+        counts = resolve_optima(source, tally, attempt).counts
+        cuts = optima(counts, attempt)
+        best = float(attempt.value(counts.at(cuts[0]))) if cuts.size else np.nan
+        if not constraint.admits(best):
+            given = f" together with {' and '.join(map(str, earlier))}" if earlier else ""
+            reach = f"{best:.6g}" if cuts.size else "undefined"
+            raise InfeasibleError(
+                f"No threshold meets {constraint}{given}: the best attainable {measure.name} is "
+                f"{reach}. Relax the requirement, or improve the scores."
+            )
+    raise InfeasibleError(
+        f"{goal.measure.name} is undefined at every threshold allowed. Check its definition, "
+        "or give undefined values a number with `zero_division=0`."
+    )
+
+
+def _promising(tally: Tally, goal: Goal) -> Bools:
+    counts = tally.counts
+    floor = merits(counts, goal).max()
+    corners = _corners(counts.at_prevalence(goal.prevalence))
+    values = [goal.measure(corner) * goal.measure.sign for corner in corners]
+    # Twice the slack, as the corner rounds too. An undefined corner bounds nothing.
+    keep = np.any([~(value < floor - 2 * goal.measure.slack(floor)) for value in values], axis=0)
+    for constraint in goal.constraints:
+        values = [constraint.measure(corner) for corner in corners]
+        keep &= np.any([constraint.admits(value) | np.isnan(value) for value in values], axis=0)
+    if all(constraint.asks_for_better for constraint in goal.constraints):
+        # Deep in a run of negatives every cut is dominated, though it may tie (as recall does).
+        has_positives = tally.rows[1] > 0
+        keep[1:] &= has_positives[1:] | has_positives[:-1]
+    return np.asarray(keep)
+
+
+def _corners(counts: Counts) -> list[Counts]:
+    before, after = counts.at(slice(None, -1)), counts.at(slice(1, None))
+    return [before, after, after.with_negatives_of(before), before.with_negatives_of(after)]

@@ -1,0 +1,137 @@
+"""Tallies of arrays in memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Array, Bools, Floats, map_blocks
+from cutline.inputs.binary import BinaryData
+from cutline.inputs.numbers import ScoreScale
+from cutline.tally.bits import BitBins
+from cutline.tally.tally import Tally, pooled, run_starts
+
+# Up to SORT_ROWS rows, one sort beats a histogram and a second pass. Within a range that is
+# already being split, a further histogram costs two more passes, so the bar is higher.
+SORT_ROWS = 1 << 14
+SORT_SHARE = 1 / 64
+ROWS_A_BIN = 64
+BINS = 1 << 13
+SAMPLE_ROWS = 1 << 12
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Scored rows: a `Source` of tallies."""
+
+    truth: Bools
+    scores: Array
+    scale: ScoreScale
+    weights: Floats | None = None
+    amounts: Floats | None = None
+
+    @classmethod
+    def of(cls, data: BinaryData) -> "Rows":
+        """The rows that count: one of weight 0 must not even move the threshold."""
+        rows = cls(data.truth, data.scores, data.scale, data.weights, data.amounts)
+        if data.weights is None or data.weights.all():
+            return rows
+        return rows.take(data.weights > 0)
+
+    def take(self, rows: Any) -> "Rows":
+        weights = None if self.weights is None else self.weights[rows]
+        amounts = None if self.amounts is None else self.amounts[rows]
+        return Rows(self.truth[rows], self.scores[rows], self.scale, weights, amounts)
+
+    def overview(self) -> Tally:
+        if len(self.scores) <= SORT_ROWS or not self.scale.fits_float:
+            return self.by_score()
+        return self._histogram(float(self.scale.low), float(self.scale.high), BINS)
+
+    def split(self, span: Tally, *, fully: bool) -> Tally:
+        low, high = float(span.low[0]), float(span.high[-1])
+        few = max(SORT_ROWS, SORT_SHARE * len(self.scores), ROWS_A_BIN * len(span))
+        if span.rows.sum() > few and self._mostly_tied(low, high):
+            return pooled(self._scan(low, high, Rows.by_score))
+        if fully or span.rows.sum() <= few:
+            return _concatenated(self._scan(low, high, lambda rows: rows)).by_score()
+        return self._histogram(low, high, max(BINS, 16 * len(span)))
+
+    def by_score(self) -> Tally:
+        """A bin for each distinct score, by sorting."""
+        if self.weights is None and self.amounts is None:
+            scores, sums = self._count_by_score()
+        else:
+            order = np.argsort(self.scores)
+            ordered = self.take(order)
+            starts = run_starts(ordered.scores)
+            bins = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+            scores, sums = ordered.scores[starts], ordered.sums_in(bins, len(starts))
+        # Adding zero widens to float64 and turns -0.0 into 0.0.
+        scores = scores + np.float64(0) if self.scale.fits_float else scores
+        return Tally(scores, scores, sums)
+
+    def _count_by_score(self) -> tuple[Array, Floats]:
+        # Sorting values is several times faster than sorting indices.
+        ordered = np.sort(self.scores)
+        starts = run_starts(ordered)
+        distinct = ordered[starts]
+        sums = np.empty((1, 2, len(starts)))
+        positive_bins = distinct.searchsorted(np.sort(self.scores[self.truth]))
+        sums[0, 1] = np.bincount(positive_bins, minlength=len(starts))
+        sums[0, 0, :-1], sums[0, 0, -1:] = starts[1:], len(ordered)
+        sums[0, 0] -= starts + sums[0, 1]
+        return distinct, sums
+
+    def sums_in(self, bins: Array, size: int) -> Floats:
+        """A tally's sums, given each row's bin. ``bins`` is overwritten."""
+        bins += bins
+        bins += self.truth
+        sums = [np.bincount(bins, values, 2 * size) for values in self._channels()]
+        return np.array(sums, dtype=np.float64).reshape(len(sums), size, 2).transpose(0, 2, 1)
+
+    def _channels(self) -> list[Floats | None]:
+        if self.amounts is not None:
+            weights = np.ones(len(self.amounts)) if self.weights is None else self.weights
+            return [None, weights, weights**2, weights * self.amounts]
+        return [None] if self.weights is None else [None, self.weights, self.weights**2]
+
+    def _histogram(self, low: float, high: float, most: int) -> Tally:
+        bins = BitBins.covering(low, high, self._sample(low, high), most)
+
+        def count(block: slice) -> Floats:
+            rows = self.take(block)._within(low, high)
+            return rows.sums_in(bins.of(rows.scores), bins.size)
+
+        blocks = map_blocks(count, len(self.scores))
+        sums = next(blocks)
+        for more in blocks:
+            sums += more
+        tally = Tally(*bins.bounds(), sums)
+        return tally.part(tally.rows.any(axis=0))
+
+    def _scan(self, low: float, high: float, work: Any) -> list[Any]:
+        return list(map_blocks(lambda b: work(self.take(b)._within(low, high)), len(self.scores)))
+
+    def _within(self, low: float, high: float) -> "Rows":
+        if low <= self.scale.low and high >= self.scale.high:
+            return self
+        inside = self.scores >= np.float64(low)
+        inside &= self.scores <= np.float64(high)
+        return self.take(inside.nonzero()[0])
+
+    def _sample(self, low: float, high: float) -> Array:
+        step = len(self.scores) // SAMPLE_ROWS | 1
+        return self.take(slice(None, None, step))._within(low, high).scores
+
+    def _mostly_tied(self, low: float, high: float) -> bool:
+        sample = self._sample(low, high)
+        return 0 < len(np.unique(sample)) <= len(sample) // 4
+
+
+def _concatenated(parts: list[Rows]) -> Rows:
+    def join(name: str) -> Any:
+        arrays = [getattr(part, name) for part in parts]
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    return Rows(join("truth"), join("scores"), parts[0].scale, join("weights"), join("amounts"))

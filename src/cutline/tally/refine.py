@@ -1,0 +1,64 @@
+"""Splitting only those bins of a coarse tally that a search asks about."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from cutline.arrays import Bools
+from cutline.tally.tally import Tally, joined
+
+# Each range costs a pass over the rows, so nearby ones are joined.
+MOST_RANGES = 3
+NEGLIGIBLE_GAP = 1 / 256
+# After this many rounds of histograms, whatever is still wanted is sorted.
+MOST_ROUNDS = 6
+
+
+class Source(Protocol):
+    """Rows that can be tallied, wherever they are. Its tallies are in ascending order."""
+
+    def overview(self) -> Tally:
+        """All the rows, in bins that may be coarse."""
+
+    def split(self, span: Tally, *, fully: bool) -> Tally:
+        """The rows of consecutive bins in finer ones; with ``fully``, one for each score."""
+
+
+def refine(source: Source, tally: Tally, wanted: Callable[[Tally], Bools]) -> Tally:
+    """Split the bins that ``wanted`` marks, until each bin that it marks holds one score."""
+    rounds = 0
+    while (coarse := tally.coarse).any() and (chosen := wanted(tally) & coarse).any():
+        rounds += 1
+        tally = split_bins(source, tally, chosen, fully=rounds > MOST_ROUNDS)
+    return tally
+
+
+def every_score(source: Source, tally: Tally) -> Tally:
+    """The tally with a bin for each distinct score."""
+    coarse = tally.coarse
+    return split_bins(source, tally, coarse, fully=True) if coarse.any() else tally
+
+
+def split_bins(source: Source, tally: Tally, chosen: Bools, *, fully: bool = False) -> Tally:
+    """One round of splitting."""
+    rising = tally.facing(descending=False)
+    parts, done = [], 0
+    for start, stop in _ranges(chosen[::-1] if tally.descending else chosen, rising):
+        finer = source.split(rising.part(slice(start, stop)), fully=fully)
+        parts += [rising.part(slice(done, start)), finer]
+        done = stop
+    whole = joined([*parts, rising.part(slice(done, None))])
+    return replace(whole, unscored=tally.unscored).facing(descending=tally.descending)
+
+
+def _ranges(chosen: Bools, tally: Tally) -> list[tuple[int, int]]:
+    """A few ranges that cover the chosen bins, leaving out the gaps with the most rows."""
+    bins = np.flatnonzero(chosen)
+    rows_before = np.concatenate([[0], np.cumsum(tally.rows.sum(axis=0))])
+    gaps = rows_before[bins[1:]] - rows_before[bins[:-1] + 1]
+    widest = np.argsort(-gaps, kind="stable")[: MOST_RANGES - 1]
+    breaks = np.sort(widest[gaps[widest] > NEGLIGIBLE_GAP * rows_before[-1]])
+    starts, ends = [bins[0], *bins[breaks + 1]], [*bins[breaks], bins[-1]]
+    return [(int(start), int(end) + 1) for start, end in zip(starts, ends, strict=True)]

@@ -1,0 +1,147 @@
+"""The tally: all that any search needs to know of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Array, Bools, Floats, Indices
+from cutline.measures.counts import Counts
+
+ROWS, WEIGHT, SQUARE, AMOUNT = range(4)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums for each class in each bin of scores, the first bin to be flagged first.
+
+    A bin holds one distinct score, or else a range of them, and is never empty. Cut ``k`` flags
+    the first ``k`` bins, so the counts at every cut are exact even where the bins are coarse.
+
+    Attributes
+    ----------
+    low, high
+        Bounds on each bin's scores; equal if the bin holds one distinct score.
+    sums
+        Shape (channels, 2, bins), negatives before positives. The channels are rows; then, with
+        weights, weight and squared weight; then, with costs by row, weighted cost.
+    descending
+        Whether high scores are flagged first.
+    unscored
+        Shape (channels, 2): rows without a score, which no cut flags.
+    """
+
+    low: Array
+    high: Array
+    sums: Floats
+    descending: bool = False
+    unscored: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    @property
+    def rows(self) -> Floats:
+        return self.channel(ROWS)
+
+    @property
+    def weight(self) -> Floats:
+        return self.channel(WEIGHT)
+
+    @property
+    def coarse(self) -> Bools:
+        return np.asarray(self.low != self.high)
+
+    @property
+    def centres(self) -> Floats:
+        return np.asarray(np.where(self.coarse, self.low / 2 + self.high / 2, self.low), float)
+
+    def channel(self, channel: int) -> Floats:
+        """One kind of sum. Without weights, every row weighs 1."""
+        return np.asarray(self.sums[channel if channel < len(self.sums) else ROWS])
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The confusion matrix at each of the ``len(self) + 1`` cuts."""
+        return cut_counts(self.sums, self.unscored)
+
+    @cached_property
+    def effective_rows(self) -> Floats:
+        """For each class, how many equally weighted rows would tell as much (Kish's measure)."""
+        weight, square = self.weight.sum(axis=1), self.channel(SQUARE).sum(axis=1)
+        return np.asarray(weight * (weight / np.where(square > 0, square, 1)))
+
+    def facing(self, *, descending: bool) -> Tally:
+        """The same bins, in the given order of flagging."""
+        if descending == self.descending:
+            return self
+        sums = self.sums[..., ::-1]
+        return Tally(self.low[::-1], self.high[::-1], sums, descending, self.unscored)
+
+    def part(self, bins: Any) -> Tally:
+        """Some of the bins."""
+        return replace(self, low=self.low[bins], high=self.high[bins], sums=self.sums[..., bins])
+
+    def merged(self, starts: Indices) -> Tally:
+        """Join the bins from each start up to the next."""
+        return replace(
+            self,
+            low=np.minimum.reduceat(self.low, starts),
+            high=np.maximum.reduceat(self.high, starts),
+            sums=np.add.reduceat(self.sums, starts, axis=-1),
+        )
+
+    def cut_at(self, threshold: Any) -> Any:
+        """The cut that a threshold makes. It must not fall inside a coarse bin."""
+        if self.descending:
+            return len(self) - np.searchsorted(self.low[::-1], threshold, side="left")
+        return np.searchsorted(self.high, threshold, side="right")
+
+
+def cut_counts(sums: Floats, unscored: Floats | None = None) -> Counts:
+    """Counts at every cut, from sums of shape (channels, 2, ..., bins)."""
+
+    def of_channel(channel: int, amounts: Counts | None = None) -> Counts:
+        weight = sums[channel]
+        flagged = np.zeros((*weight.shape[:-1], weight.shape[-1] + 1))
+        np.cumsum(weight, axis=-1, out=flagged[..., 1:])
+        if channel == ROWS:
+            rest = flagged[..., -1:] - flagged
+        else:
+            # Summed from the other end: subtraction would lose small weights beside large ones.
+            rest = np.zeros_like(flagged)
+            np.cumsum(weight[..., ::-1], axis=-1, out=rest[..., -2::-1] if weight.size else None)
+        if unscored is not None:
+            rest += unscored[channel].reshape(unscored[channel].shape + (1,))
+        return Counts(flagged[1], flagged[0], rest[1], rest[0], amounts)
+
+    amounts = of_channel(AMOUNT) if len(sums) > AMOUNT else None
+    return of_channel(WEIGHT if len(sums) > WEIGHT else ROWS, amounts)
+
+
+def joined(parts: Sequence[Tally]) -> Tally:
+    """Lay tallies end to end, in the order given."""
+    return replace(
+        parts[0],
+        low=np.concatenate([part.low for part in parts]),
+        high=np.concatenate([part.high for part in parts]),
+        sums=np.concatenate([part.sums for part in parts], axis=-1),
+    )
+
+
+def pooled(parts: Sequence[Tally]) -> Tally:
+    """Add up tallies of distinct scores, into one in ascending order."""
+    every = replace(joined(parts), descending=False)
+    every = every.part(np.argsort(every.low, kind="stable"))
+    return every.merged(run_starts(every.low))
+
+
+def run_starts(ordered: Array) -> Indices:
+    """Where each run of equal values begins."""
+    is_start = np.ones(len(ordered), dtype=bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_start[1:])
+    return is_start.nonzero()[0]

@@ -1,0 +1,1 @@
+"""From inputs, through a tally and a search, to a rule."""
