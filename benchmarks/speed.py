@@ -45,6 +45,12 @@ def small_row():
 
 
 if __name__ == "__main__":
-    header = ["tune", "faster than rapidstats", "than scikit-learn", "time in reads", "extra memory"]
+    header = [
+        "tune",
+        "faster than rapidstats",
+        "than scikit-learn",
+        "time in reads",
+        "extra memory",
+    ]
     print_table(["10 million rows", *header], (large_row(*case) for case in large_inputs()))
     print_table(["1,000 rows", "tune", "faster than precision_recall_curve"], [small_row()])

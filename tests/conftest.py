@@ -1,10 +1,36 @@
+import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
 import cutline.arrays
 import cutline.tally.memory
+from cutline.cli.app import main
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command line in this process. Returns its status, output and errors."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as exit:
+            main([str(argument) for argument in arguments])
+        return Ran(exit.value.code, *capsys.readouterr())
+
+    return run
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
 
 
 @pytest.fixture(params=["sorting", "refining"])

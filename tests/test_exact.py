@@ -50,7 +50,11 @@ def test_saved_sql_and_printed_thresholds_reproduce_the_counts(kind, search_path
         if printed := re.search(r"score [<>]= ([^;]+);", repr(rule)):
             number = (int if scores.dtype.kind in "iu" else float)(printed[1])
             # In the scores' own dtype, widened, and as a CSV file would bring them back.
-            views = [scores, scores.astype(object), np.array([type(number)(str(s)) for s in scores])]
+            views = [
+                scores,
+                scores.astype(object),
+                np.array([type(number)(str(s)) for s in scores]),
+            ]
             ways += [view >= number if direction == "higher" else view <= number for view in views]
         for flagged in ways:
             assert oracle.counts_of(truth, flagged, weights) == cells(rule.counts), seed

@@ -28,7 +28,9 @@ def of_choice(choice: Choice, scale: ScoreScale, goal: Goal) -> list[Finding]:
     ]
 
 
-def of_decisions(tally: Tally, counts: Counts, goal: Goal | None, subject: str = "") -> Iterator[Finding]:
+def of_decisions(
+    tally: Tally, counts: Counts, goal: Goal | None, subject: str = ""
+) -> Iterator[Finding]:
     """What is wrong with the scores, or with what the cut makes of them."""
     about_scores = _of_scores(tally, counts, subject or "The data")
     if about_scores:
@@ -66,7 +68,7 @@ def _of_scores(tally: Tally, counts: Counts, subject: str) -> Finding | None:
     if math.isnan(auc) or auc >= 0.7:
         return None
     z = auc_z(auc, tally) if tally.effective_rows.all() else 0.0
-    if auc <= 0.2 and z < -1.5 or auc < 0.45 and z < -2.33:
+    if (auc <= 0.2 and z < -1.5) or (auc < 0.45 and z < -2.33):
         other = "lower" if tally.descending else "higher"
         return Finding(
             "reversed_scores",

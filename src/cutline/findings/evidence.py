@@ -44,7 +44,9 @@ class Miscalibration:
 
 def miscalibration(tally: Tally, threshold: float) -> Miscalibration | None:
     """Test probabilities near a threshold. Hoeffding's bound holds at any number of rows."""
-    low, high = (threshold * k / (threshold * k + 1 - threshold) for k in (1 / NEAR_ODDS, NEAR_ODDS))
+    low, high = (
+        threshold * k / (threshold * k + 1 - threshold) for k in (1 / NEAR_ODDS, NEAR_ODDS)
+    )
     near = slice(*tally.cut_at([high, low]).tolist())
     weight = tally.weight[:, near]
     negatives, positives = weight.sum(axis=1).tolist()
@@ -55,7 +57,9 @@ def miscalibration(tally: Tally, threshold: float) -> Miscalibration | None:
     least, most = (sum((weight @ ends[near]).tolist()) / total for ends in (tally.low, tally.high))
     promised = min(max(observed, least), most)
     rows = total * (total / float(tally.channel(SQUARE)[:, near].sum()))
-    if 0 < promised < 1 and rows * _divergence(observed, promised) > math.log(2 / CALIBRATION_LEVEL):
+    if 0 < promised < 1 and rows * _divergence(observed, promised) > math.log(
+        2 / CALIBRATION_LEVEL
+    ):
         return Miscalibration(promised, observed, float(tally.rows[:, near].sum()))
     return None
 

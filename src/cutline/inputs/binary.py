@@ -84,7 +84,9 @@ def read_binary(
         Origin(len(truth), dropped, positive, *names, weighted=weights is not None),
         read_weights(weights, kept),
         _amounts(measure, truth, extras, kept),
-        *(read_keys(extras.get(name), kept) for name in ("by", "groups", "time")),
+        read_keys(by, kept),
+        read_keys(extras.get("groups"), kept),
+        read_keys(extras.get("time"), kept),
         kept,
     )
 

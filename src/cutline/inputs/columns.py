@@ -137,6 +137,9 @@ def missing_mask(values: Array) -> Bools:
 
 def is_missing(value: Any) -> bool:
     """Whether one value is None, NaN, NaT or pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or (value != value) is True or (
-        isinstance(value, np.floating) and bool(np.isnan(value))
+    return (
+        value is None
+        or type(value).__name__ == "NAType"
+        or (value != value) is True
+        or (isinstance(value, np.floating) and bool(np.isnan(value)))
     )

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from cutline.arrays import Array, Bools, Indices, map_blocks
 from cutline.errors import InputError, listed, quoted
-from cutline.inputs.columns import Column, missing_mask
+from cutline.inputs.columns import Column, is_missing, missing_mask
 
 Label: TypeAlias = bool | int | float | str
 
@@ -25,32 +27,31 @@ class Coded:
 
 def encode(column: Column) -> Coded:
     """Number the distinct values, in sorted order where they have one."""
-    values, missing = column.values, missing_mask(column.values)
-    present = values[~missing] if missing.any() else values
+    values = column.values
     if values.dtype.kind == "O":
-        classes, found = _encode_objects(present, column.title)
-    else:
-        distinct = np.unique(present)
-        classes, found = distinct.tolist(), np.searchsorted(distinct, present)
-    codes = np.full(len(values), -1, dtype=np.intp)
-    codes[~missing] = found
-    return Coded(codes, [plain_label(label) for label in classes])
+        return _encode_objects(values, column.title)
+    missing = missing_mask(values)
+    distinct = np.unique(values[~missing])
+    codes = np.where(missing, -1, np.searchsorted(distinct, values))
+    return Coded(codes, [plain_label(label) for label in distinct.tolist()])
 
 
-def _encode_objects(values: Array, title: str) -> tuple[list[Any], Indices]:
+def _encode_objects(values: Array, title: str) -> Coded:
     try:
         distinct = set(values)
     except TypeError as error:
         raise InputError(f"{title} must hold one plain value a row: {error}.") from error
-    classes = sorted(distinct, key=label_order)
-    position = {label: index for index, label in enumerate(classes)}
-    return classes, np.fromiter(map(position.__getitem__, values), np.intp, len(values))
+    classes = sorted((label for label in distinct if not is_missing(label)), key=label_order)
+    position = dict.fromkeys(distinct, -1) | {label: code for code, label in enumerate(classes)}
+    codes = np.fromiter(map(position.__getitem__, values), np.intp, len(values))
+    return Coded(codes, [plain_label(label) for label in classes])
 
 
-def label_order(label: Any) -> tuple[bool, Any]:
-    """A sort key that puts numbers before text."""
-    label = plain_label(label)
-    return isinstance(label, str), label
+def label_order(label: Any) -> tuple[int, Any]:
+    """A sort key that puts numbers and dates, each in their own order, before text."""
+    if isinstance(label, Real | np.bool_):
+        return 0, label
+    return (1, label) if isinstance(label, date) else (2, str(label))
 
 
 def plain_label(label: Any) -> Label:

@@ -37,7 +37,7 @@ class Reading:
 
 def kept_rows(labels: Coded | None, columns: Iterable[Column], reading: Reading) -> Bools | None:
     """The rows left after ``drop_missing`` and ``ignore_labels``; None if that is all of them."""
-    unwanted = []
+    unwanted: list[Any] = []
     if labels is not None:
         ignored = reading.ignored()
         codes = [code for code, label in enumerate(labels.classes) if label in ignored]
@@ -71,7 +71,9 @@ def keep(column: Column, kept: Bools | None) -> Column:
     return _Subset(column.values[kept], column.title, column.name, kept)
 
 
-def complete_codes(column: Column, coded: Coded, kept: Bools | None = None) -> Coded:
+def complete_codes(
+    column: Column, coded: Coded, kept: Bools | None = None, remedy: str = DROP_REMEDY
+) -> Coded:
     """The kept rows of a coded column, none of which may be missing."""
     codes = coded.codes if kept is None else coded.codes[kept]
     if kept is not None:
@@ -82,7 +84,7 @@ def complete_codes(column: Column, coded: Coded, kept: Bools | None = None) -> C
     if missing.size:
         raise InputError(
             f"{column.title} has a missing value {keep(column, kept).at(missing[0])}"
-            f"{in_all(missing.size)}, beside {listed(coded.classes)}. {DROP_REMEDY}"
+            f"{in_all(missing.size)}, beside {listed(coded.classes)}. {remedy}"
         )
     return coded
 

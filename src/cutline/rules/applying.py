@@ -47,4 +47,6 @@ def capped(flagged: Bools, scores: Array, direction: Direction, max_flagged: int
     candidates = np.asarray(scores[flagged]).ravel()
     rank = -max_flagged - 1 if direction == "higher" else max_flagged
     first_out = np.partition(candidates, rank)[rank]
-    return np.asarray(flagged & (scores > first_out if direction == "higher" else scores < first_out))
+    return np.asarray(
+        flagged & (scores > first_out if direction == "higher" else scores < first_out)
+    )

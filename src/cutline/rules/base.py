@@ -3,7 +3,9 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Literal, TypeAlias
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self, TypeAlias, cast
 
 from cutline.atomic import write_text
 from cutline.errors import InputError
@@ -61,6 +63,12 @@ class BaseRule(ABC):
     def findings(self) -> tuple[Finding, ...]:
         """What the user should know; each has ``code`` and ``message``."""
         return self.tuning.findings if self.tuning else ()
+
+    def noting(self, findings: Iterable[Finding]) -> Self:
+        """The same rule, with more findings."""
+        tuning = self._tuned("findings")
+        tuning = replace(tuning, findings=(*tuning.findings, *findings))
+        return cast(Self, replace(cast(Any, self), tuning=tuning))
 
     def to_json(self) -> str:
         """The text of the rule's file."""

@@ -37,7 +37,7 @@ def resolve_at(source: Source, tally: Tally, threshold: float) -> Tally:
     """Refine until the scores on either side of a threshold are exact."""
 
     def neighbours(current: Tally) -> np.ndarray:
-        return np.abs(np.arange(len(current)) + 0.5 - current.cut_at(threshold)) < 1
+        return np.abs(np.arange(len(current)) + 0.5 - int(current.cut_at(threshold))) < 1
 
     return refine(source, tally, neighbours)
 

@@ -116,7 +116,7 @@ def cut_counts(sums: Floats, unscored: Floats | None = None) -> Counts:
             rest = np.zeros_like(flagged)
             np.cumsum(weight[..., ::-1], axis=-1, out=rest[..., -2::-1] if weight.size else None)
         if unscored is not None:
-            rest += unscored[channel].reshape(unscored[channel].shape + (1,))
+            rest += unscored[channel][..., None]
         return Counts(flagged[1], flagged[0], rest[1], rest[0], amounts)
 
     amounts = of_channel(AMOUNT) if len(sums) > AMOUNT else None

@@ -1,0 +1,6 @@
+"""python -m cutline"""
+
+from cutline.cli.app import main
+
+if __name__ == "__main__":
+    main()

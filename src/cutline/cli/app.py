@@ -1,0 +1,67 @@
+"""The `cutline` command, and what its exit status means."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated, NoReturn
+
+import typer
+
+import cutline
+from cutline.cli import apply, tune
+from cutline.cli.speaking import say
+
+NOT_MET, BAD_INPUT = 1, 2
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (tune.tune, apply.apply):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cutline {cutline.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn classifier scores into decisions.
+
+    Exit status: 0 done, 1 a requirement cannot be met or was not met, 2 bad input or usage.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input ends in a message, never in a traceback."""
+    # As an exception, termination removes drafts and scratch files on its way out.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with warnings.catch_warnings():
+            # Each command shows its findings itself, in the command line's words.
+            warnings.simplefilter("ignore", cutline.CutlineWarning)
+            app(arguments, prog_name="cutline")
+    except cutline.InfeasibleError as error:
+        _fail(str(error), NOT_MET)
+    except cutline.InputError as error:
+        _fail(str(error), BAD_INPUT)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        _fail(f"{cause}: {error.filename}" if error.filename else cause, BAD_INPUT)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say(f"Error: {message}")
+    sys.exit(status)

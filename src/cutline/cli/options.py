@@ -1,0 +1,54 @@
+"""Options that several commands share, each declared once."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+File = Annotated[
+    str,
+    Argument(
+        metavar="FILE",
+        help="CSV, TSV, JSON Lines (any of them gzipped), xlsx, Parquet (a file, a folder or a "
+        "quoted glob), or - for standard input.",
+    ),
+]
+Label = Annotated[str | None, Option(metavar="COL", help="The column of true classes.")]
+Score = Annotated[str | None, Option(metavar="COL", help="The column of scores.")]
+Measure = Annotated[
+    str | None,
+    Option(metavar="M", help="f1 (the default), f2, gmean, youden, mcc, recall and so on."),
+]
+Method = Annotated[
+    str, Option(metavar="M", help="exact (best on these rows), smooth (best on new rows) or prior.")
+]
+SubjectTo = Annotated[
+    list[str] | None,
+    Option(metavar="TEXT", help='A requirement such as "precision>=0.9". May be repeated.'),
+]
+Prevalence = Annotated[
+    float | None,
+    Option(metavar="P", help="Production's share of positives, if the file's differs."),
+]
+Positive = Annotated[str | None, Option(metavar="VALUE", help="The class to flag.")]
+Direction = Annotated[
+    str | None, Option(metavar="WAY", help="Which scores are flagged: higher (default) or lower.")
+]
+Weight = Annotated[str | None, Option(metavar="COL", help="A column of row weights.")]
+ZeroDivision = Annotated[
+    str, Option(metavar="0|1|skip", help="What a measure counts as where it is 0/0.")
+]
+DropMissing = Annotated[
+    bool, Option("--drop-missing", help="Leave out incomplete rows, and count them.")
+]
+IgnoreLabel = Annotated[
+    list[str] | None,
+    Option(metavar="VALUE", help="Leave out rows with this label. May be repeated."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
+Saved = Annotated[Path | None, Option("--output", "-o", help="Save the result, for cutline apply.")]
+Separator = Annotated[str | None, Option(metavar="CHAR", help="Between fields, if not detected.")]
+Decimal = Annotated[
+    str | None, Option(metavar="point|comma", help="The decimal mark, if not detected.")
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, if not detected.")]

@@ -1,0 +1,79 @@
+"""From a command's file and column options to the library's arguments."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cutline.cli.speaking import say
+from cutline.errors import InputError, quoted
+from cutline.inputs.files.classes import classes, keys
+from cutline.inputs.files.guessing import only_plausible
+from cutline.inputs.files.numbers import numbers
+from cutline.inputs.files.table import Format, Table, open_table
+
+
+@contextmanager
+def opened(
+    file: str, format: Format, names: Sequence[str | None], outputs: Sequence[Path | None] = ()
+) -> Iterator[Table]:
+    """A table whose errors name lines, and which no output may overwrite."""
+    with open_table(file, format, [name for name in names if name]) as table:
+        for output in filter(None, outputs):
+            if output.exists() and any(output.samefile(path) for path in table.paths):
+                raise InputError(f"{output} is the input itself. Write to another file.")
+        try:
+            yield table
+        except InputError as error:
+            placed = re.sub(r"at index (\d+)", lambda at: table.place(int(at[1])), str(error))
+            raise InputError(placed) from None
+
+
+def named_or_guessed(table: Table, option: str, name: str | None, *taken: str | None) -> str:
+    """The column that an option names, or else the only plausible one."""
+    if name is not None:
+        return table.find(name)
+    guess = only_plausible(table, option, [table.find(other) for other in taken if other])
+    say(f"Using column {quoted(guess)} as --{option}: it is the only plausible one.")
+    return guess
+
+
+@dataclass
+class Selection:
+    """Gathers the columns that a command needs, each parsed for its role."""
+
+    table: Table
+    parsed: dict[str, pl.Expr] = field(default_factory=dict)
+
+    def numbers(self, name: str | None) -> str | None:
+        return name and self._add(name, numbers(self.table, self.table.find(name)))
+
+    def keys(self, name: str | None) -> str | None:
+        return name and self._add(name, keys(self.table, self.table.find(name)))
+
+    def labels(self, name: str, positive: Any, ignored: Sequence[str] | None) -> dict[str, Any]:
+        """Add the label column. Returns the options that name labels, in its spelling."""
+        found = classes(self.table, name)
+        self._add(name, found.expression)
+        ignore_labels = [found.spelt(label) for label in ignored] if ignored else None
+        return {"pos_label": found.spelt(positive), "ignore_labels": ignore_labels}
+
+    def lazy(self) -> pl.LazyFrame:
+        return self.table.frame.select(e.alias(name) for name, e in self.parsed.items())
+
+    def frame(self) -> pl.DataFrame:
+        return self.lazy().collect(engine="streaming")
+
+    def _add(self, name: str, expression: pl.Expr) -> str:
+        column = self.table.find(name)
+        self.parsed.setdefault(column, expression)
+        return column
+
+
+def zero_division_of(text: str) -> Any:
+    """The option's text as the library's value."""
+    return {"0": 0, "1": 1}.get(text, text)

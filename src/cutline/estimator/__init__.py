@@ -1,0 +1,1 @@
+"""Thresholds as scikit-learn estimators. Nothing else imports scikit-learn."""

@@ -1,0 +1,261 @@
+"""`PluginClassifier`: learn scores, then tune their threshold on held-out rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GroupKFold
+from sklearn.utils import get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from cutline.arrays import Array, Indices
+from cutline.errors import InputError, counted, listed
+from cutline.estimator.held_out import Training, raw_scores
+from cutline.estimator.logistic import StandardisedLogistic
+from cutline.estimator.routing import route
+from cutline.estimator.target import Target, read_target
+from cutline.findings.issuing import warn_of
+from cutline.inputs.binary import read_binary, read_weights, side_columns
+from cutline.inputs.columns import Column, require_same_length, take_vector
+from cutline.inputs.rows import Reading, read_keys
+from cutline.inputs.splits import Split, make_splits
+from cutline.measures.constraints import Requirements
+from cutline.measures.costs import Cost
+from cutline.measures.goal import Goal, Method, make_goal
+from cutline.measures.measure import Measure, ZeroDivision
+from cutline.rules.record import Finding
+from cutline.tuning.binary import tune_binary
+
+DEFAULT_FOLDS = 5
+
+
+def _model_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self._model()), method)
+
+
+class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """A classifier whose threshold is tuned for a measure, on rows its model has not seen.
+
+    With ``method="exact", cv=Holdout(alpha), refit=False`` this is Algorithm 1 of Narasimhan,
+    Vaish and Agarwal (2014). By default it pools the out-of-fold scores of five folds, tunes on
+    them, and refits the model on every row.
+
+    Parameters
+    ----------
+    estimator
+        Anything with ``predict_proba`` or ``decision_function``; X reaches it untouched. A
+        ``FrozenEstimator`` is not fitted again, and all rows tune the threshold. The default is
+        ridge logistic regression on standardised columns, its penalty chosen by log loss.
+    measure, method, subject_to, prevalence, zero_division
+        As in `tune`. ``method="prior"`` needs no held-out rows, so it fits the model once.
+    pos_label
+        The class to flag. If it cannot be inferred, ``classes_[1]`` is taken, with a finding.
+    cv
+        A number of stratified, shuffled folds, a splitter, or a list of (train, test) indices.
+    refit
+        Fit the final model on all rows. If false, ``cv`` must give one split, whose model is kept.
+    n_jobs
+        How many folds are fitted at once.
+    rng
+        Seeds the folds.
+
+    Attributes
+    ----------
+    estimator_
+        The fitted model.
+    rule_
+        The tuned rule, which applies to the positive class's probability, or else to the
+        decision function turned so that high means positive.
+    threshold_
+        ``rule_.threshold``.
+    classes_
+        The class labels.
+
+    Examples
+    --------
+    >>> import cutline
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(500, weights=[0.9], random_state=0)
+    >>> model = cutline.PluginClassifier(measure="gmean").fit(X, y)
+    >>> bool(model.threshold_ < 0.5)
+    True
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        measure: str | Measure = "f1",
+        method: Method = "exact",
+        subject_to: Requirements = None,
+        prevalence: float | None = None,
+        pos_label: Any = None,
+        zero_division: ZeroDivision = 0,
+        cv: Any = DEFAULT_FOLDS,
+        refit: bool = True,
+        n_jobs: int | None = None,
+        rng: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.measure = measure
+        self.method = method
+        self.subject_to = subject_to
+        self.prevalence = prevalence
+        self.pos_label = pos_label
+        self.zero_division = zero_division
+        self.cv = cv
+        self.refit = refit
+        self.n_jobs = n_jobs
+        self.rng = rng
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Fit the model and tune its threshold.
+
+        ``sample_weight`` weighs both. ``groups`` goes to the splitter, and any other argument to
+        the model; with metadata routing on, each goes to whoever requests it.
+        """
+        goal = self._goal()
+        y, target = read_target(y, self.pos_label)
+        X, y = indexable(X, y)
+        side = side_columns(Reading(sample_weight=sample_weight), goal.measure)
+        require_same_length(Column(np.arange(y.shape[0]), "y"), *side.values())
+        weights = read_weights(side.get("sample_weight"), None)
+        routed = route(self, self._model(), weights, params)
+        training = Training(self._model(), X, y, routed.model)
+        splits, of_splits = self._splits(training, target, goal, routed.splitter)
+        self.estimator_, rows, raw = self._fit_and_score(training, target, splits)
+        if isinstance(goal.measure, Cost):
+            costs: dict[str, Any] = {
+                name: side[name].values[rows] for name in ("fp", "fn") if name in side
+            }
+            goal = replace(goal, measure=replace(goal.measure, **costs))
+        reading = Reading(None, None if weights is None else weights[rows], target.pos_label)
+        rule = tune_binary(read_binary(y[rows], target.scores(raw), reading, goal.measure), goal)
+        self.rule_ = rule.noting([*target.findings, *routed.findings, *of_splits])
+        self.classes_, self._target = target.classes, target
+        warn_of(self.rule_.findings)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Class labels, by the tuned rule."""
+        check_is_fitted(self, "rule_")
+        scores = self._target.scores(raw_scores(self.estimator_, X))
+        return self._target.labels(self.rule_.predict(scores))
+
+    @available_if(_model_has("predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        """The model's probabilities, unchanged."""
+        check_is_fitted(self, "rule_")
+        return self.estimator_.predict_proba(X)
+
+    @available_if(_model_has("decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Any:
+        """The model's decision function, unchanged."""
+        check_is_fitted(self, "rule_")
+        return self.estimator_.decision_function(X)
+
+    @property
+    def threshold_(self) -> Any:
+        return self.rule_.threshold
+
+    @property
+    def n_features_in_(self) -> Any:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self.estimator_.feature_names_in_
+
+    def get_metadata_routing(self) -> Any:
+        """Which of fit's arguments go to the model, and which to the splitter."""
+        # Cutline's own folds keep groups whole, so they ask for what GroupKFold asks for.
+        splitter = self.cv if hasattr(self.cv, "split") else GroupKFold()
+        return (
+            MetadataRouter(owner=type(self).__name__)
+            .add_self_request(self)
+            .add(estimator=self._model(), method_mapping=_from_fit("fit"))
+            .add(splitter=splitter, method_mapping=_from_fit("split"))
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = replace(get_tags(self._model()).input_tags)
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _model(self) -> Any:
+        return StandardisedLogistic() if self.estimator is None else self.estimator
+
+    def _goal(self) -> Goal:
+        return make_goal(
+            self.measure,
+            method=self.method,
+            zero_division=self.zero_division,
+            subject_to=self.subject_to,
+            prevalence=self.prevalence,
+        )
+
+    def _splits(
+        self, training: Training, target: Target, goal: Goal, params: dict[str, Any]
+    ) -> tuple[list[Split], list[Finding]]:
+        """The usable splits. With none, one model scores the rows that it was given."""
+        frozen = isinstance(self.estimator, FrozenEstimator)
+        if (frozen and isinstance(self.cv, int)) or (goal.method == "prior" and self.refit):
+            return [], []
+        given = params.pop("groups", None)
+        groups = None if given is None else take_vector(given, "groups")
+        require_same_length(Column(np.arange(training.y.shape[0]), "y"), groups)
+        splits = make_splits(
+            self.cv, training.X, training.y, read_keys(groups, None), self.rng, **params
+        )
+        if not self.refit and len(splits) > 1:
+            raise InputError(
+                f"`refit=False` keeps the model of one split, but cv gives {len(splits)}. "
+                "Use `cv=cutline.Holdout(0.5)`."
+            )
+        usable = [s for s in splits if frozen or target.is_learnable(training.y, s[0])]
+        if len(usable) == len(splits):
+            return splits, []
+        if usable and target.is_learnable(training.y, np.concatenate([s[1] for s in usable])):
+            skipped = counted(len(splits) - len(usable), "split")
+            message = f"Skipped {skipped} whose training rows lack a class."
+            return usable, [Finding("skipped_splits", message, grave=True)]
+        if not isinstance(self.cv, int):
+            raise InputError(
+                "No split of `cv` has every class on both sides. Use a stratified splitter, or "
+                "add rows of the rare class."
+            )
+        message = (
+            "A class is too rare to hold any of it out, so the threshold was tuned on the "
+            "model's own training rows and may not carry over. Label more rows."
+        )
+        return [], [Finding("tuned_in_sample", message, grave=True)]
+
+    def _fit_and_score(
+        self, training: Training, target: Target, splits: list[Split]
+    ) -> tuple[Any, Indices, Array]:
+        """The final model, the rows that tune the threshold, and their scores."""
+        if splits:
+            model, raw = training.score_splits(splits, self.n_jobs, keep_model=not self.refit)
+            model = training.fit() if self.refit else model
+            rows = np.concatenate([test for _, test in splits])
+        else:
+            model, rows = training.fit(), np.arange(training.y.shape[0])
+            raw = raw_scores(model, training.X)
+        if not np.array_equal(getattr(model, "classes_", target.classes), target.classes):
+            raise InputError(
+                f"The model knows the classes {listed(model.classes_)}, but y holds "
+                f"{listed(target.classes)}. Label the rows as the model's were."
+            )
+        return model, rows, raw
+
+
+def _from_fit(callee: str) -> Any:
+    return MethodMapping().add(caller="fit", callee=callee)

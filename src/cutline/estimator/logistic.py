@@ -1,0 +1,90 @@
+"""The default model: what the paper's consistency result asks for, with nothing to set."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cutline.arrays import Floats
+from cutline.inputs.splits import Split, folds
+
+INVERSE_PENALTIES = 10.0 ** np.arange(-3, 5)
+FOLDS = 3
+# The walk towards weaker penalties stops once the log loss improves by less than this share.
+LEAST_GAIN = 1e-4
+
+
+class StandardisedLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Ridge logistic regression on standardised columns, with its penalty chosen by log loss."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
+        weights = weights / weights.mean()
+        # Centring would make a sparse matrix dense, and the intercept absorbs the means anyway.
+        self.scaler_ = StandardScaler(with_mean=not sparse.issparse(X))
+        X = self.scaler_.fit(X, sample_weight=weights).transform(X)
+        self.C_ = _best_inverse_penalty(X, y, weights)
+        self.model_ = LogisticRegression(C=self.C_, max_iter=2000).fit(X, y, weights)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def decision_function(self, X: Any) -> Any:
+        standardised = self._standardised(X)
+        return self.model_.decision_function(standardised)
+
+    def predict_proba(self, X: Any) -> Any:
+        standardised = self._standardised(X)
+        return self.model_.predict_proba(standardised)
+
+    def predict(self, X: Any) -> Any:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def _standardised(self, X: Any) -> Any:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        centred_sparse = self.scaler_.with_mean and sparse.issparse(X)
+        return self.scaler_.transform(X.toarray() if centred_sparse else X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _best_inverse_penalty(X: Any, y: Any, weights: Floats) -> float:
+    if np.unique(y, return_counts=True)[1].min() < 2:
+        return 1.0
+    paths = [_losses(X, y, weights, split) for split in folds(y, len(y), FOLDS, None, 0)]
+    best, least = 1.0, np.inf
+    for inverse_penalty, *losses in zip(INVERSE_PENALTIES, *paths, strict=True):
+        if sum(losses) > least * (1 - LEAST_GAIN) and inverse_penalty > 0.01:
+            break
+        if sum(losses) < least:
+            best, least = float(inverse_penalty), sum(losses)
+    return best
+
+
+def _losses(X: Any, y: Any, weights: Floats, split: Split) -> Iterator[float]:
+    """Held-out log loss along the penalties, each fit starting from the one before."""
+    train, test = split
+    model = LogisticRegression(warm_start=True, max_iter=300)
+    X_train, X_test = X[train], X[test]
+    for inverse_penalty in INVERSE_PENALTIES:
+        with warnings.catch_warnings():
+            # A rough fit ranks penalties well enough; the final fit still warns.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            model.set_params(C=inverse_penalty).fit(X_train, y[train], weights[train])
+        truth = model.predict_proba(X_test)[
+            np.arange(len(test)), model.classes_.searchsorted(y[test])
+        ]
+        yield float(-weights[test] @ np.log(np.maximum(truth, 1e-300)))

@@ -1,0 +1,1 @@
+"""The one reader that every command uses."""

@@ -1,0 +1,72 @@
+"""Labels as people write them: `Yes`, `yes `, `TRUE` and `1.0`. Only an empty cell is missing."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from cutline.errors import InputError, quoted
+from cutline.inputs.files.header import folded
+from cutline.inputs.files.table import Table, column
+from cutline.inputs.labels import Label, plain_label
+
+MOST_CLASSES = 100_000
+_WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
+
+
+def label_key(label: Any) -> str:
+    """What all spellings of one label have in common."""
+    text = folded(str(plain_label(label)).replace("\u2212", "-"))
+    return str(int(whole[1])) if (whole := _WHOLE.fullmatch(text)) else text
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A label column with one spelling for each class."""
+
+    expression: pl.Expr
+    by_key: dict[str, Label]
+
+    def spelt(self, label: Any) -> Any:
+        """A label from an option or a rule, as the column spells it."""
+        if label is None:
+            return None
+        key = label_key(label)
+        same = {"1": "true", "true": "1", "0": "false", "false": "0"}.get(key, key)
+        return self.by_key.get(key, self.by_key.get(same, label))
+
+
+def classes(table: Table, name: str) -> Classes:
+    """Read a label column. Of several spellings, the most frequent stands for the class."""
+    if table.schema[name].is_nested():
+        raise InputError(f"Column {quoted(name)} holds {table.schema[name]}, not one label a row.")
+    seen = table.frame.group_by(label=column(name)).len().head(MOST_CLASSES + 1)
+    found = seen.collect(engine="streaming").sort("len", "label", descending=[True, False])
+    if found.height > MOST_CLASSES:
+        raise InputError(
+            f"Column {quoted(name)} has over {MOST_CLASSES:,} different values, the limit for "
+            "labels. Name the column of true classes."
+        )
+    spellings = found["label"].drop_nulls()
+    if spellings.dtype.is_numeric() or spellings.dtype == pl.Boolean:
+        return Classes(column(name), {label_key(s): plain_label(s) for s in spellings})
+    texts = spellings.cast(pl.String).to_list()
+    by_key: dict[str, Label] = {label_key(text): text.strip() for text in reversed(texts)}
+    by_key.pop("", None)
+    whole = all(_WHOLE.fullmatch(key) for key in by_key)
+    if whole:
+        by_key = {key: int(key) for key in by_key}
+    chosen = pl.Series(
+        [by_key.get(label_key(t)) for t in texts], dtype=pl.Int64 if whole else pl.String
+    )
+    as_text = column(name).cast(pl.String)
+    return Classes(as_text.replace_strict(texts, chosen, default=None), by_key)
+
+
+def keys(table: Table, name: str) -> pl.Expr:
+    """A column of ids or group names. Text stays text, so 007 is not 7."""
+    if table.schema[name] != pl.String:
+        return column(name)
+    text = column(name).str.strip_chars()
+    return pl.when(text != "").then(text)
