@@ -1,0 +1,65 @@
+"""Pools of scores that stand in for populations, and the regret of a threshold on one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+import cutline
+
+MEASURES = ("f1", "gtppr", "gmean", "balanced_accuracy")
+
+
+@dataclass
+class Pool:
+    name: str
+    family: str
+    truth: np.ndarray
+    scores: np.ndarray
+    sample_positives: tuple[int, ...]
+
+    @cached_property
+    def curves(self):
+        cuts = cutline.curve(self.truth, self.scores)
+        return -cuts.thresholds[1:], {measure: cuts[measure] for measure in MEASURES}
+
+    def regret(self, measure, threshold):
+        negated, values = self.curves
+        cut = negated.searchsorted(-threshold, side="right")
+        return values[measure].max() - values[measure][cut]
+
+    def samples(self, repeats, seed=0):
+        """Tuning samples drawn with replacement, for each expected number of positives."""
+        rng = np.random.default_rng(seed)
+        for positives in self.sample_positives:
+            size, drawn = round(positives / self.truth.mean()), 0
+            while drawn < repeats:
+                rows = rng.integers(len(self.truth), size=size)
+                if 0 < self.truth[rows].sum() < size:
+                    drawn += 1
+                    yield positives, self.truth[rows], self.scores[rows]
+
+
+def real_pools(folder):
+    for path in sorted((folder / "scores").glob("*.parquet")):
+        table = pl.read_parquet(path)
+        truth, scores = table["label"].to_numpy() == 1, table["score"].to_numpy()
+        yield Pool(*path.stem.split("-"), truth, scores, (10, 30))
+
+
+def simulated_pools():
+    """A million rows with 5% positives. Evenly spaced quantiles make the pools free of noise."""
+
+    def gaussian(rows, mean=0.0, deviation=1.0):
+        return mean + deviation * ndtri((np.arange(rows) + 0.5) / rows)
+
+    shapes = {
+        "equal variance": gaussian(50_000, 2),
+        "unequal variance": gaussian(50_000, 2, 2),
+        "two clusters": np.r_[gaussian(25_000, 1, 0.5), gaussian(25_000, 3.5, 0.5)],
+    }
+    for shape, positives in shapes.items():
+        scores = np.r_[positives, gaussian(950_000)]
+        yield Pool("simulated", shape, np.arange(len(scores)) < 50_000, scores, (20, 200, 2000))
