@@ -8,6 +8,7 @@ from cutline.measures.costs import cost
 from cutline.measures.custom import measure
 from cutline.rules.loading import load
 from cutline.rules.threshold import Rule
+from cutline.tuning.calibrate import calibrate
 from cutline.tuning.curve import curve
 from cutline.tuning.tune import tune
 
@@ -24,6 +25,7 @@ __all__ = [
     "InputError",
     "PluginClassifier",
     "Rule",
+    "calibrate",
     "cost",
     "curve",
     "load",

@@ -93,7 +93,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         estimator: Any = None,
         *,
         measure: str | Measure = "f1",
-        method: Method = "exact",
+        method: Method = "smooth",
         subject_to: Requirements = None,
         prevalence: float | None = None,
         pos_label: Any = None,

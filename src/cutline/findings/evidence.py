@@ -1,11 +1,8 @@
 """Statistics of a tally that findings rest on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
 from cutline.search.binary import Choice
 from cutline.tally.tally import SQUARE, Tally
@@ -75,27 +72,12 @@ def cost_ratio(choice: Choice, goal: Goal) -> float | None:
     That is the measure's own rate of exchange at the cut. Where constraints set the cut, or the
     measure ignores one kind of mistake, it is the rate that the rows near the cut offer.
     """
-    counts = choice.counts.at_prevalence(goal.prevalence)
-    if not goal.constraints and counts.amounts is None:
-        ratio = _rate_of_exchange(counts, goal)
-        if 0 < ratio < math.inf:
-            return ratio
+    if not goal.constraints and choice.counts.amounts is None:
+        counts = choice.counts.at_prevalence(goal.prevalence)
+        gain, loss = (replace(goal, prevalence=None) if goal.prevalence else goal).slopes(counts)
+        if gain > 0 and loss > 0:
+            return float(f"{gain / loss:.6g}")
     return _ratio_near(choice.tally, choice.cut, goal)
-
-
-def _rate_of_exchange(counts: Counts, goal: Goal) -> float:
-    """The gain from one more TP over the loss from one more FP, by finite differences."""
-    tp, fp, fn, tn = float(counts.tp), float(counts.fp), float(counts.fn), float(counts.tn)
-    step = 1e-4 * min(tp + fn, fp + tn)
-    # No cell may go below zero, so at an edge the difference is one-sided.
-    hits, alarms = (min(step, fn), -min(step, tp)), (-min(step, fp), min(step, tn))
-    nudged = [(tp + d, fp, fn - d, tn) for d in hits] + [(tp, fp + d, fn, tn - d) for d in alarms]
-    values = goal.measure(Counts(*np.array(nudged).T)).tolist()
-    gain, loss = values[0] - values[1], values[2] - values[3]
-    # A change at the level of rounding means that the measure ignores that cell.
-    if not min(abs(gain), abs(loss)) > 1e-14 * abs(values[0]):
-        return math.nan
-    return float(f"{gain / (hits[0] - hits[1]) / (loss / (alarms[1] - alarms[0])):.6g}")
 
 
 def _ratio_near(tally: Tally, cut: int, goal: Goal) -> float | None:

@@ -38,6 +38,28 @@ class Goal:
         values = self.value(counts) * self.measure.sign
         return np.where(np.isnan(values), -np.inf, values)
 
+    def slopes(self, counts: Counts) -> tuple[float, float]:
+        """The gain from one more TP and the loss from one more FP, by finite differences."""
+        tp, fp, fn, tn = float(counts.tp), float(counts.fp), float(counts.fn), float(counts.tn)
+        if (amounts := counts.amounts) is not None:
+            scale = (
+                Counts(1.0, 1.0, 0.0, 0.0).scaled(tp + fn, fp + tn).at_prevalence(self.prevalence)
+            )
+            mean = amounts.positives / (tp + fn) ** 2, amounts.negatives / (fp + tn) ** 2
+            return mean[0] * scale.tp / counts.total, mean[1] * scale.fp / counts.total
+        hit, alarm = 1e-5 * (tp + fn), 1e-5 * (fp + tn)
+        # No cell may go below zero, so at an edge the difference is one-sided.
+        hits, alarms = (min(hit, fn), -min(hit, tp)), (-min(alarm, fp), min(alarm, tn))
+        nudged = [(tp + d, fp, fn - d, tn) for d in hits]
+        nudged += [(tp, fp + d, fn, tn - d) for d in alarms]
+        values = self.measure(Counts(*np.array(nudged).T).at_prevalence(self.prevalence)).tolist()
+        # A change at the level of rounding means that the measure ignores that cell.
+        gain, loss = (
+            self.measure.sign * (a - b) if abs(a - b) > 1e-14 * abs(a) else 0.0
+            for a, b in (values[:2], values[2:])
+        )
+        return gain / (hits[0] - hits[1]), loss / (alarms[1] - alarms[0])
+
     def feasible(self, counts: Counts) -> Bools:
         """Which matrices satisfy every constraint."""
         counts = counts.at_prevalence(self.prevalence)

@@ -10,6 +10,7 @@ from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
 from cutline.search.exact import optima, refuse_infeasible, resolve_optima
 from cutline.search.placing import decides_alike, place_threshold
+from cutline.search.smooth import expect, smooth_cut
 from cutline.tally.refine import Source, refine
 from cutline.tally.tally import Tally
 
@@ -50,6 +51,22 @@ def _exact(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choic
     return Choice(tally, cuts[0], place_threshold(tally, cuts[0], scale), tuple(cuts[1:]))
 
 
+def _smooth(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choice:
+    exact = _exact(source, tally, scale, goal)
+    return settle(
+        source, exact.tally, scale, *smooth_cut(exact.tally, expect(exact.tally, scale), goal)
+    )
+
+
+def settle(source: Source, tally: Tally, scale: ScoreScale, cut: int, aim: float | None) -> Choice:
+    """Give a cut its threshold, which takes the exact scores on either side of it."""
+    if 0 < cut < len(tally):
+        edge = tally.low[cut - 1] if tally.descending else tally.high[cut - 1]
+        tally = resolve_at(source, tally, edge)
+        cut = int(tally.cut_at(edge))
+    return Choice(tally, cut, place_threshold(tally, cut, scale, aim))
+
+
 def prior_threshold(counts: Counts, goal: Goal) -> np.ndarray:
     """The share of positives; scores that run the other way are the negatives' probability."""
     flagged_class = counts.positives if goal.direction == "higher" else counts.negatives
@@ -66,4 +83,4 @@ def _prior(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choic
     return Choice(tally, cut, threshold)
 
 
-_METHODS = {"exact": _exact, "prior": _prior}
+_METHODS = {"exact": _exact, "smooth": _smooth, "prior": _prior}

@@ -14,6 +14,7 @@ MOST_RANGES = 3
 NEGLIGIBLE_GAP = 1 / 256
 # After this many rounds of histograms, whatever is still wanted is sorted.
 MOST_ROUNDS = 6
+HEAVY_SHARE = 1 / 128
 
 
 class Source(Protocol):
@@ -33,6 +34,16 @@ def refine(source: Source, tally: Tally, wanted: Callable[[Tally], Bools]) -> Ta
         rounds += 1
         tally = split_bins(source, tally, chosen, fully=rounds > MOST_ROUNDS)
     return tally
+
+
+def evenly_fine(source: Source, tally: Tally) -> Tally:
+    """Refine until no coarse bin holds a noticeable share of either class."""
+
+    def heavy(current: Tally) -> Bools:
+        shares = current.weight / np.maximum(current.weight.sum(axis=1, keepdims=True), 1e-300)
+        return np.asarray((shares.max(axis=0) > HEAVY_SHARE) & (current.rows.sum(axis=0) > 64))
+
+    return refine(source, tally, heavy)
 
 
 def every_score(source: Source, tally: Tally) -> Tally:

@@ -1,0 +1,1 @@
+"""Calibration curves, and the decisions with the best expected value."""

@@ -1,0 +1,72 @@
+"""A fitted curve of P(positive | score), as plain data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Array, Floats
+from cutline.inputs.columns import take_column
+from cutline.inputs.numbers import ScoreScale, as_numbers, finite_range
+
+
+def expit(log_odds: Any) -> Floats:
+    """Probabilities from log-odds."""
+    return np.asarray(1 / (1 + np.exp(-np.maximum(log_odds, -700.0))))
+
+
+def logit(probabilities: Any) -> Floats:
+    """Log-odds from probabilities."""
+    return np.asarray(np.log(probabilities) - np.log1p(-probabilities))
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The scale on which curves are smooth: log-odds for probabilities, else the score itself.
+
+    ``clip`` is set for probabilities, and says where exact zeros and ones are put.
+    """
+
+    clip: tuple[float, float] | None = None
+
+    @classmethod
+    def suited_to(cls, scores: Array, scale: ScoreScale) -> "Axis":
+        if not scale.is_probability or scale.whole:
+            return cls()
+        inner = scores[(scores > 0) & (scores < 1)]
+        least, most = (float(inner.min()), float(inner.max())) if inner.size else (0.5, 0.5)
+        # Zero and one lie half a step beyond the most extreme of the other scores.
+        return cls((max(least / 2, 5e-324), min((1 + most) / 2, 1 - 2**-53)))
+
+    def position(self, scores: Any) -> Floats:
+        scores = np.asarray(scores, dtype=np.float64)
+        # Quartered, so that the distance between any two positions is finite.
+        return scores / 4 if self.clip is None else logit(np.clip(scores, *self.clip))
+
+    def score(self, position: float) -> float:
+        return position * 4 if self.clip is None else float(expit(position))
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """P(positive | score). Made by `calibrate`.
+
+    The log-odds are linear between knots, and level beyond the scores that were seen.
+    """
+
+    axis: Axis
+    knots: tuple[float, ...]
+    log_odds: tuple[float, ...]
+
+    def predict(self, y_score: Any, *, data: Any = None) -> Floats:
+        """The probability of the positive class, in the shape of the scores."""
+        column = as_numbers(take_column(y_score, "y_score", data))
+        finite_range(column, "Fill it in, or leave the row out.")
+        return expit(self.log_odds_of(column.values))
+
+    def log_odds_of(self, scores: Array) -> Floats:
+        return np.asarray(np.interp(self.axis.position(scores), self.knots, self.log_odds))
+
+    def __repr__(self) -> str:
+        least, most = expit(np.array([min(self.log_odds), max(self.log_odds)]))
+        return f"<Calibration: probabilities from {least:.3g} to {most:.3g}>"

@@ -1,0 +1,187 @@
+"""Fitting P(positive | score) to a tally.
+
+No one amount of smoothing suits all scores, so several curves are fitted and then averaged by
+their evidence. Each is a starting curve in the log-odds plus waves, damped more or less. The
+starts are a rising line in the score, one in its rank, the curve of two Gaussian classes, and,
+for probabilities, the score itself.
+docs/methods.md says how the constants were chosen.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cutline.arrays import Floats, Indices
+from cutline.inputs.numbers import ScoreScale
+from cutline.probability.calibration import Axis, Calibration, expit, logit
+from cutline.probability.logistic import fit_logistic
+from cutline.tally.tally import Tally, run_starts
+
+
+class Prior(NamedTuple):
+    """How far a curve may stray, in log-odds, and how likely it is beforehand."""
+
+    level: float
+    slope: float
+    waves: float
+    damped_from: float
+    odds: float
+
+
+LINE_PRIORS = (Prior(5, 1, 0.3, 1, 1), Prior(5, 1, 4, 3, 1), Prior(5, 1, 5, 5, 1))
+CALIBRATED_PRIORS = (Prior(0.2, 0.4, 0.1, 3, 4), Prior(1.2, 2.4, 0.6, 3, 4))
+BINORMAL_PRIORS = (
+    Prior(1.5, 0.7, 0.3, 3, 0.2),
+    Prior(1.5, 0.7, 4, 4, 0.2),
+    Prior(1.5, 0.7, 4, 8, 0.2),
+)
+USUAL_SLOPE = 2.0
+RANK_ODDS = 0.25
+# Beyond this many spreads from the middle, scores are drawn in, so that outliers have no lever.
+LINEAR_REACH = 4.0
+WAVE_MARGIN = 0.05
+FEWEST_WAVES, MOST_WAVES = 12, 32
+POINTS_A_WAVE = 4
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Bins in the order of flagging, each class scaled to its effective number of rows.
+
+    ``position`` falls along the bins. ``row_weight`` takes each class back to its weight.
+    """
+
+    position: Floats
+    positives: Floats
+    rows: Floats
+    row_weight: Floats
+
+    @classmethod
+    def of(cls, tally: Tally, axis: Axis, weight: Floats) -> "Sample":
+        effective = np.maximum(tally.effective_rows, 1)
+        totals = weight.sum(axis=1)
+        row_weight = np.where(totals > 0, totals, effective) / effective
+        negatives, positives = weight / row_weight[:, None]
+        position = axis.position(tally.centres) * (1 if tally.descending else -1)
+        # A bin whose rows all cost nothing still needs a place on the curve.
+        return cls(position, positives, np.maximum(negatives + positives, 1e-9), row_weight)
+
+    @property
+    def weight_shift(self) -> float:
+        """What weighing the classes adds to the log-odds."""
+        return float(np.log(self.row_weight[1] / self.row_weight[0]))
+
+
+def fit_calibration(tally: Tally, scale: ScoreScale) -> Calibration:
+    """The curve for a tally that holds both classes."""
+    axis = Axis.suited_to(tally.centres, scale)
+    sample = Sample.of(tally, axis, tally.weight)
+    knots, log_odds = fit_curve(sample, calibrated=axis.clip is not None)
+    knots, log_odds = (knots[::-1], log_odds[::-1]) if tally.descending else (-knots, log_odds)
+    return Calibration(
+        axis, tuple(knots.tolist()), tuple((log_odds + sample.weight_shift).tolist())
+    )
+
+
+def fit_curve(sample: Sample, *, calibrated: bool) -> tuple[Floats, Floats]:
+    """Falling knots, and the sample's log-odds at each."""
+    smaller_class = min(sample.positives.sum(), (sample.rows - sample.positives).sum())
+    waves = int(np.clip(2.5 * max(smaller_class, 0) ** 0.25, FEWEST_WAVES, MOST_WAVES))
+    by_score, by_rank = _drawn_in(sample), _rank_log_odds(sample.rows)
+    starts = _group_starts([by_score, by_rank], POINTS_A_WAVE * waves)
+    rows, positives = (np.add.reduceat(v, starts) for v in (sample.rows, sample.positives))
+    share = sample.rows / np.repeat(rows, np.diff(starts, append=len(sample.rows)))
+    knots, *views = (
+        np.add.reduceat(v * share, starts) for v in (sample.position, by_score, by_rank)
+    )
+    stated = knots - sample.weight_shift if calibrated else None
+    designs, offsets, odds = zip(*_models(views, stated, positives, rows, waves), strict=True)
+    fits = fit_logistic(np.array(designs), np.array(offsets), positives, rows)
+    belief = np.exp(fits.log_evidence - fits.log_evidence.max()) * odds
+    belief /= belief.sum()
+    # Each class's probability is averaged apart, which keeps the digits of both tails.
+    return knots, np.log(belief @ expit(fits.log_odds)) - np.log(belief @ expit(-fits.log_odds))
+
+
+def _models(
+    views: list[Floats], stated: Floats | None, positives: Floats, rows: Floats, waves: int
+) -> Iterator[tuple[Floats, Floats, float]]:
+    """Each curve's design matrix, its starting log-odds and its prior odds."""
+    base = logit((positives.sum() + 1e-9) / (rows.sum() + 2e-9))
+    balanced = _balanced(positives, rows)
+    by_score, by_rank = (_standardised(view, balanced) for view in views)
+    score_basis, rank_basis = _basis(by_score, waves), _basis(by_rank, waves)
+    families: list[tuple[Floats, Floats, tuple[Prior, ...], float]] = [
+        (score_basis, base + USUAL_SLOPE * by_score, LINE_PRIORS, 1.0),
+        (rank_basis, base + USUAL_SLOPE * by_rank, LINE_PRIORS, RANK_ODDS),
+        (score_basis, base + _binormal(by_score, positives, rows), BINORMAL_PRIORS, 1.0),
+    ]
+    if stated is not None:
+        families.append((score_basis, stated, CALIBRATED_PRIORS, 1.0))
+    for basis, start, priors, odds in families:
+        for prior in priors:
+            yield basis * _spread(prior, waves), start, odds * prior.odds
+
+
+def _binormal(line: Floats, positives: Floats, rows: Floats) -> Floats:
+    """The log likelihood ratio of two Gaussians, the classic model of ROC analysis."""
+    negatives = np.maximum(rows - positives, 1e-12)
+    centred = line - np.average(line, weights=negatives)
+    z = centred / np.sqrt(np.average(centred**2, weights=negatives) + 1e-4)
+    count = positives.sum() + 1e-9
+    mean = positives @ z / count
+    # One extra row with the negatives' spread keeps a lone positive from being a spike.
+    variance = (positives @ (z - mean) ** 2 + 1) / count
+    return np.asarray(np.clip((z**2 - (z - mean) ** 2 / variance - np.log(variance)) / 2, -30, 30))
+
+
+def _basis(line: Floats, waves: int) -> Floats:
+    phase = (_zero_to_one(line) + WAVE_MARGIN) / (1 + 2 * WAVE_MARGIN)
+    cosines = np.cos(np.pi * phase[:, None] * np.arange(1, waves + 1))
+    return np.column_stack([np.ones(len(line)), line, cosines])
+
+
+def _spread(prior: Prior, waves: int) -> Floats:
+    """Each term's prior deviation. The waves' spectrum is that of a Matern 5/2 process."""
+    frequency = np.arange(1, waves + 1) / prior.damped_from
+    damped = prior.waves * (1 + frequency**2) ** -1.5 / np.sqrt(prior.damped_from)
+    return np.concatenate([[prior.level, prior.slope], damped])
+
+
+def _balanced(positives: Floats, rows: Floats) -> Floats:
+    """Each bin's share of the rows, were the classes equally large."""
+    shares = [part / max(part.sum(), 1e-9) for part in (positives, rows - positives)]
+    return np.asarray((shares[0] + shares[1]) / (shares[0] + shares[1]).sum())
+
+
+def _standardised(values: Floats, shares: Floats) -> Floats:
+    centred = values - (shares * values).sum()
+    return np.asarray(centred / (np.sqrt((shares * centred**2).sum()) or 1.0))
+
+
+def _zero_to_one(falling: Floats) -> Floats:
+    return np.asarray((falling - falling[-1]) / ((falling[0] - falling[-1]) or 1.0))
+
+
+def _drawn_in(sample: Sample) -> Floats:
+    shares = _balanced(sample.positives, sample.rows)
+    ranks = np.minimum(np.cumsum(shares).searchsorted([0.15, 0.5, 0.85]), len(shares) - 1)
+    high, middle, low = sample.position[ranks]
+    spread = (high - low) or (sample.position[0] - sample.position[-1]) or 1.0
+    with np.errstate(over="ignore"):
+        spreads = np.clip((sample.position - middle) / spread, -1e300, 1e300)
+    return np.asarray(np.arcsinh(spreads / LINEAR_REACH))
+
+
+def _rank_log_odds(rows: Floats) -> Floats:
+    above, below = np.cumsum(rows) - rows / 2, np.cumsum(rows[::-1])[::-1] - rows / 2
+    return np.asarray(np.log(below / above))
+
+
+def _group_starts(views: list[Floats], steps: int) -> Indices:
+    """Join neighbouring bins that are close in every view, so the fit's cost is bounded."""
+    if len(views[0]) <= steps:
+        return np.arange(len(views[0]))
+    return run_starts(np.floor(steps * sum(_zero_to_one(view) for view in views)))

@@ -1,0 +1,102 @@
+"""The cut that should do best on new rows: the best on the counts that a smooth curve expects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutline.arrays import Bools, Floats
+from cutline.inputs.numbers import ScoreScale
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.probability.calibration import Axis, expit, logit
+from cutline.probability.fitting import Sample, fit_curve
+from cutline.search.exact import merits, preferred, tied_best
+from cutline.tally.tally import AMOUNT, WEIGHT, Tally, cut_counts
+
+# The curve may overrule the rows only by this many standard errors. That margin shrinks to
+# nothing as rows grow, which makes the method consistent even where no curve fits.
+MOST_DOUBT = 3.5
+# A clean separation is kept once each class has this many rows. With fewer, the next positive
+# may well fall below the gap, and measures that weigh positives heavily gain by allowing for it.
+CONVINCING_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a curve makes of a tally: each bin's log-odds and rows, and the counts at each cut."""
+
+    axis: Axis
+    log_odds: Floats
+    rows: Floats
+    counts: Counts
+
+
+def expect(tally: Tally, scale: ScoreScale) -> Expected:
+    """Fit the curve, and put its counts in the place of the observed ones."""
+    axis = Axis.suited_to(tally.centres, scale)
+    sums = tally.sums.copy() if len(tally.sums) > 1 else np.stack([tally.rows, tally.rows])
+    # Costs by row act as weights, and get a curve of their own.
+    for channel in (WEIGHT, AMOUNT)[: 1 + (len(sums) > AMOUNT)]:
+        sample = Sample.of(tally, axis, sums[channel])
+        knots, at_knots = fit_curve(sample, calibrated=axis.clip is not None and channel == WEIGHT)
+        log_odds = np.interp(-sample.position, -knots, at_knots)
+        sums[channel] = expected_weight(log_odds, sample)
+    return Expected(axis, log_odds, sample.rows, cut_counts(sums, unscored_of(tally, len(sums))))
+
+
+def expected_weight(log_odds: Floats, sample: Sample) -> Floats:
+    """Each class's weight in each bin, as the curve has it."""
+    return np.asarray(expit([-log_odds, log_odds]) * sample.rows * sample.row_weight[:, None])
+
+
+def unscored_of(tally: Tally, channels: int) -> Floats | None:
+    """The tally's unscored rows, for sums that have gained a weight channel."""
+    return None if tally.unscored is None else np.resize(tally.unscored, (channels, 2))
+
+
+def smooth_cut(tally: Tally, expected: Expected, goal: Goal) -> tuple[int, float | None]:
+    """The cut, and the score in its gap at which flagging stops paying. One must be feasible."""
+    observed, hoped = merits(tally.counts, goal), goal.merit(expected.counts)
+    allowed = observed > -np.inf
+    if goal.constraints and (safe := allowed & goal.feasible(expected.counts)).any():
+        allowed = safe
+    best = int(preferred(tied_best(np.where(allowed, observed, -np.inf), goal), tally.counts))
+    allowed &= _not_refuted(tally, observed, best, goal)
+    tied = tied_best(np.where(allowed, hoped, -np.inf), goal)
+    cut = int(preferred(tied, expected.counts)) if tied.any() else best
+    return cut, _break_even(tally, expected, hoped, cut)
+
+
+def _not_refuted(tally: Tally, observed: Floats, best: int, goal: Goal) -> Bools:
+    """The cuts that the rows do not show to be worse than their own best.
+
+    Were two cuts equally good, the rows between them would add gain to the difference or take
+    loss from it with mean zero, and so with variance gain * loss for each row.
+    """
+    counts = tally.counts
+    at_best = counts.at(best)
+    if not (at_best.fp or at_best.fn) and tally.effective_rows.min() >= CONVINCING_ROWS:
+        return np.asarray(observed >= observed[best])
+    gain, loss = goal.slopes(at_best)
+    row_weight = tally.weight.sum(axis=1) / np.maximum(tally.effective_rows, 1)
+    between = np.abs(counts.tp - at_best.tp) / row_weight[1]
+    between += np.abs(counts.fp - at_best.fp) / row_weight[0]
+    variance = between * np.nan_to_num(abs(gain * row_weight[1] * loss * row_weight[0]))
+    doubt = MOST_DOUBT * np.sqrt(variance) + goal.measure.slack(observed[best])
+    return np.asarray(observed >= observed[best] - doubt)
+
+
+def _break_even(tally: Tally, expected: Expected, hoped: Floats, cut: int) -> float | None:
+    """With few rows the gap is wide, and where the threshold lies in it matters."""
+    if not 0 < cut < len(tally) or not np.isfinite(hoped[cut - 1 : cut + 2]).all():
+        return None
+    sides = slice(cut - 1, cut + 1)
+    inside, outside = expected.log_odds[sides]
+    gain, loss = np.diff(hoped[cut - 1 : cut + 2]) / expected.rows[sides] * [1, -1]
+    if not (gain > 0 and loss > 0 and inside > outside):
+        return None
+    # A row's worth is linear in its probability, so it crosses zero at this one.
+    level = expit(outside) + (expit(inside) - expit(outside)) * loss / (gain + loss)
+    along = (logit(np.clip(level, 1e-300, 1 - 2**-53)) - outside) / (inside - outside)
+    near, far = expected.axis.position(tally.part(sides).centres)
+    return expected.axis.score(float(far + np.clip(along, 0.02, 0.98) * (near - far)))
