@@ -50,9 +50,11 @@ def command_row():
         )
 
     example = Path(__file__).parents[1] / "examples" / "scores.csv"
-    ours = timed("-m", "cutline", "tune", example, "--label", "label", "--score", "score")
+    ours = timed(
+        "-m", "cutline", "tune", example, "--label", "label", "--score", "score", "--no-validate"
+    )
     return (
-        "`cutline tune`, 1,797 rows",
+        "`cutline tune --no-validate`, 1,797 rows",
         "importing Polars and NumPy",
         ours / timed("-c", "import polars, numpy"),
     )

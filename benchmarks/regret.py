@@ -4,10 +4,11 @@ Regret is a pool's best value minus its value at the threshold chosen on a sampl
 """
 
 import sys
+from functools import partial
+from multiprocessing import Pool
 
 import numpy as np
 import polars as pl
-from joblib import Parallel, delayed
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
@@ -79,6 +80,7 @@ def summary(table):
 if __name__ == "__main__":
     repeats, seed = [*map(int, sys.argv[1:]), *(100, 1)[len(sys.argv) - 1 :]]
     pools = [*simulated_pools(), *real_pools(data_folder())]
-    found = Parallel(n_jobs=-1)(delayed(regrets)(pool, repeats, seed) for pool in pools)
+    with Pool() as workers:
+        found = workers.map(partial(regrets, repeats=repeats, seed=seed), pools, chunksize=1)
     table = pl.DataFrame([row for rows in found for row in rows])
     print_table(["Pools", "regret of exact", *list(CHOOSERS)[1:]], summary(table))

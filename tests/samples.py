@@ -1,6 +1,7 @@
 """Seeded inputs that the tests share."""
 
 import numpy as np
+from scipy.special import logit, ndtr
 
 import cutline
 
@@ -51,6 +52,13 @@ def gaussian(n, share=0.1, apart=2.0, seed=0):
     truth = rng.random(n) < share
     x = rng.normal(size=n) + apart * truth
     return truth, 1 / (1 + np.exp(-(apart * x - apart**2 / 2 + np.log(share / (1 - share)))))
+
+
+def true_f1(threshold, share=0.1):
+    """F1 in the population of `gaussian`, for a threshold on its probabilities."""
+    x = (logit(np.clip(threshold, 0, 1)) - logit(share) + 2) / 2
+    tp, fp = share * ndtr(2 - x), (1 - share) * ndtr(-x)
+    return 2 * tp / (tp + fp + share)
 
 
 def measure_named(name):

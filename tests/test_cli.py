@@ -23,7 +23,7 @@ def rule(run, scores, tmp_path):
 
 
 def test_tune_prints_the_rule_the_matrix_and_the_measures_at_a_half(run, scores):
-    out = run("tune", scores, *COLUMNS).out
+    out = run("tune", scores, *COLUMNS, "--no-validate").out
     assert all(part in out for part in ["score >= 0.5", "not flagged", "precision", "at 0.5"])
     assert "at 0.5" not in run("tune", scores, "--label", "label", "--score", "id").out
 

@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy.special import expit, logit, ndtr
+from scipy.special import expit, logit
 
 import cutline
 from tests import oracle
-from tests.samples import SCORE_KINDS, awkward, cells, gaussian, measure_named
+from tests.samples import SCORE_KINDS, awkward, cells, gaussian, measure_named, true_f1
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 
@@ -24,12 +24,6 @@ def test_any_scores_give_one_threshold_that_reproduces_its_counts(kind, search_p
         options = {"sample_weight": weights, "direction": direction}
         rule = smooth(truth, scores, measure_named(name), **options)
         assert oracle.counts_of(truth, rule.predict(scores), weights) == cells(rule.counts)
-
-
-def true_f1(threshold, share=0.1):
-    x = (logit(np.clip(threshold, 0, 1)) - logit(share) + 2) / 2
-    tp, fp = share * ndtr(2 - x), (1 - share) * ndtr(-x)
-    return 2 * tp / (tp + fp + share)
 
 
 @pytest.mark.parametrize("stretch", [1, 3])

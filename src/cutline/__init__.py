@@ -3,9 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cutline.assessment.compare import compare
+from cutline.assessment.evaluate import evaluate
+from cutline.assessment.validate import validate
 from cutline.errors import CutlineWarning, InfeasibleError, InputError
 from cutline.measures.costs import cost
 from cutline.measures.custom import measure
+from cutline.report.page import save_report
 from cutline.rules.loading import load
 from cutline.rules.threshold import Rule
 from cutline.tuning.calibrate import calibrate
@@ -13,6 +17,7 @@ from cutline.tuning.curve import curve
 from cutline.tuning.tune import tune
 
 if TYPE_CHECKING:
+    from cutline import plot
     from cutline.estimator.classifier import PluginClassifier
     from cutline.estimator.holdout import Holdout
 
@@ -26,18 +31,25 @@ __all__ = [
     "PluginClassifier",
     "Rule",
     "calibrate",
+    "compare",
     "cost",
     "curve",
+    "evaluate",
     "load",
     "measure",
+    "plot",
+    "save_report",
     "tune",
+    "validate",
 ]
 
-# These need scikit-learn, which is slow to import.
+# scikit-learn and Matplotlib are slow to import, so what needs them is loaded on first use.
 _LATE = {"PluginClassifier": "estimator.classifier", "Holdout": "estimator.holdout"}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("cutline.plot")
     if name not in _LATE:
         raise AttributeError(f"module 'cutline' has no attribute {name!r}")
     return getattr(import_module(f"cutline.{_LATE[name]}"), name)

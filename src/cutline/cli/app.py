@@ -9,10 +9,9 @@ from typing import Annotated, NoReturn
 import typer
 
 import cutline
-from cutline.cli import apply, tune
-from cutline.cli.speaking import say
-
-NOT_MET, BAD_INPUT = 1, 2
+from cutline import progress
+from cutline.cli import apply, compare, evaluate, tune
+from cutline.cli.speaking import BAD_INPUT, NOT_MET, say
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tune.tune, apply.apply):
+for command in (tune.tune, apply.apply, evaluate.evaluate, compare.compare):
     app.command()(command)
 
 
@@ -47,7 +46,7 @@ def main(arguments: list[str] | None = None) -> None:
     # As an exception, termination removes drafts and scratch files on its way out.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), progress.showing():
             # Each command shows its findings itself, in the command line's words.
             warnings.simplefilter("ignore", cutline.CutlineWarning)
             app(arguments, prog_name="cutline")

@@ -8,9 +8,9 @@ from typer import Argument, Option
 
 import cutline
 from cutline.cli import options as o
-from cutline.cli.reading import Selection, named_or_guessed, opened
+from cutline.cli.reading import Selection, named_or_guessed, opened, require_other_file
 from cutline.cli.speaking import say
-from cutline.errors import InputError, counted
+from cutline.errors import counted
 from cutline.inputs.files.table import Format
 from cutline.inputs.files.writing import write_table
 
@@ -31,8 +31,7 @@ def apply(
 ) -> None:
     """Add a rule's decision to every row of a file, and change nothing else."""
     rule = cutline.load(rule_file)
-    if output and output.exists() and output.samefile(rule_file):
-        raise InputError(f"{output} is the rule itself. Write to another file.")
+    require_other_file(output, rule_file)
     score = score or (rule.tuning.score_column if rule.tuning else None)
     with opened(file, Format(separator, decimal, encoding), [score]) as table:
         columns = Selection(table)

@@ -52,3 +52,21 @@ Decimal = Annotated[
     str | None, Option(metavar="point|comma", help="The decimal mark, if not detected.")
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, if not detected.")]
+CostFp = Annotated[
+    str | None, Option(metavar="N|COL", help="What a false alarm costs: a number or a column.")
+]
+CostFn = Annotated[
+    str | None, Option(metavar="N|COL", help="What a miss costs: a number or a column.")
+]
+Groups = Annotated[
+    str | None,
+    Option(metavar="COL", help="Rows with the same value belong together (one patient)."),
+]
+Time = Annotated[
+    str | None, Option(metavar="COL", help="Validate by tuning on the past, scoring what follows.")
+]
+Folds = Annotated[
+    int | None, Option(metavar="K", help="Validate on K folds, or K steps of --time.")
+]
+ConfidenceLevel = Annotated[float, Option(metavar="C", help="The width of intervals.")]
+Report = Annotated[Path | None, Option(help="Write a self-contained HTML report here.")]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,14 +23,20 @@ def opened(
 ) -> Iterator[Table]:
     """A table whose errors name lines, and which no output may overwrite."""
     with open_table(file, format, [name for name in names if name]) as table:
-        for output in filter(None, outputs):
-            if output.exists() and any(output.samefile(path) for path in table.paths):
-                raise InputError(f"{output} is the input itself. Write to another file.")
+        for output in outputs:
+            require_other_file(output, *table.paths)
         try:
             yield table
         except InputError as error:
             placed = re.sub(r"at index (\d+)", lambda at: table.place(int(at[1])), str(error))
             raise InputError(placed) from None
+
+
+def require_other_file(output: Path | None, *inputs: Path | None) -> None:
+    """Refuse to write over something that the command reads."""
+    existing = [path for path in inputs if path and path.exists()]
+    if output and output.exists() and any(map(output.samefile, existing)):
+        raise InputError(f"{output} is one of the inputs. Write to another file.")
 
 
 def named_or_guessed(table: Table, option: str, name: str | None, *taken: str | None) -> str:
@@ -55,6 +61,13 @@ class Selection:
     def keys(self, name: str | None) -> str | None:
         return name and self._add(name, keys(self.table, self.table.find(name)))
 
+    def moments(self, name: str | None) -> str | None:
+        """A column of times. Text that is all numbers must sort as numbers."""
+        if name and self.table.schema[self.table.find(name)] == pl.String:
+            with suppress(InputError):
+                return self.numbers(name)
+        return self.keys(name)
+
     def labels(self, name: str, positive: Any, ignored: Sequence[str] | None) -> dict[str, Any]:
         """Add the label column. Returns the options that name labels, in its spelling."""
         found = classes(self.table, name)
@@ -72,8 +85,3 @@ class Selection:
         column = self.table.find(name)
         self.parsed.setdefault(column, expression)
         return column
-
-
-def zero_division_of(text: str) -> Any:
-    """The option's text as the library's value."""
-    return {"0": 0, "1": 1}.get(text, text)

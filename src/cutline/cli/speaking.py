@@ -5,11 +5,16 @@ import re
 import shlex
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from cutline.report.blocks import Summary
-from cutline.report.terminal import as_text, inert
+from cutline.atomic import write_text
+from cutline.display.blocks import Summary
+from cutline.display.text import as_text, inert
+from cutline.report.page import page
 from cutline.rules.codec import encode
+
+NOT_MET, BAD_INPUT = 1, 2
 
 _FLAGS = {"pos_label": "positive", "sample_weight": "weight", "ignore_labels": "ignore-label"}
 _OPTION = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
@@ -37,6 +42,12 @@ def in_flag_words(summary: Summary) -> Summary:
     return replace(
         summary, findings=[replace(f, message=with_flags(f.message)) for f in summary.findings]
     )
+
+
+def write_report(path: Path | None, result: Any, summary: Summary) -> None:
+    """Write the HTML report, if one was asked for."""
+    if path is not None:
+        write_text(path, page(result, in_flag_words(summary)))
 
 
 def show(summary: Summary, content: dict[str, Any], *, as_json: bool) -> None:

@@ -1,13 +1,20 @@
 """cutline tune"""
 
-from typing import Any
+from typing import Annotated, Any
 
-import cutline
+from typer import Option
+
+from cutline.assessment.estimate import make_sampling
+from cutline.assessment.evaluate import counts_at, evaluate_data
+from cutline.assessment.validate import RESAMPLES, validate_data
 from cutline.cli import options as o
-from cutline.cli.reading import Selection, named_or_guessed, opened, zero_division_of
-from cutline.cli.speaking import show
-from cutline.inputs.files.table import Format
-from cutline.report.tuned import tuned_summary
+from cutline.cli.question import Question
+from cutline.cli.speaking import show, write_report
+from cutline.display.words import rule_summary
+from cutline.errors import InputError
+from cutline.measures.counts import Counts
+from cutline.rules.threshold import Rule
+from cutline.tuning.tune import tune_data
 
 
 def tune(
@@ -16,40 +23,56 @@ def tune(
     score: o.Score = None,
     measure: o.Measure = None,
     method: o.Method = "exact",
+    subject_to: o.SubjectTo = None,
+    prevalence: o.Prevalence = None,
+    cost_fp: o.CostFp = None,
+    cost_fn: o.CostFn = None,
     positive: o.Positive = None,
     direction: o.Direction = None,
     weight: o.Weight = None,
+    validate: Annotated[
+        bool, Option(help="Estimate how the rule will do on new rows, by resampling.")
+    ] = True,
+    groups: o.Groups = None,
+    time: o.Time = None,
+    cv: o.Folds = None,
+    confidence_level: o.ConfidenceLevel = 0.95,
     zero_division: o.ZeroDivision = "0",
     drop_missing: o.DropMissing = False,
     ignore_label: o.IgnoreLabel = None,
     output: o.Saved = None,
+    report: o.Report = None,
     as_json: o.Json = False,
     separator: o.Separator = None,
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
 ) -> None:
     """Find the best threshold for a file of labels and scores."""
-    with opened(file, Format(separator, decimal, encoding), [label, score], [output]) as table:
-        columns = Selection(table)
-        label = named_or_guessed(table, "label", label, score, weight)
-        score = columns.numbers(named_or_guessed(table, "score", score, label, weight))
-        reading: dict[str, Any] = columns.labels(label, positive, ignore_label) | {
-            "sample_weight": columns.numbers(weight),
-            "direction": direction or "higher",
-            "zero_division": zero_division_of(zero_division),
-            "drop_missing": drop_missing,
-            "data": columns.frame(),
-        }
-        choosing: dict[str, Any] = {"method": method}
-        rule = cutline.tune(label, score, measure or "f1", **choosing, **reading)
-        beside = {}
-        if rule.tuning.score_range[0] >= 0 and rule.tuning.score_range[1] <= 1:
-            cuts = cutline.curve(label, score, **reading)
-            flagged = (
-                cuts.thresholds >= 0.5 if rule.direction == "higher" else cuts.thresholds <= 0.5
+    question, sampling = Question.of(locals()), make_sampling(confidence_level, RESAMPLES, 0)
+    if not validate and (groups or time or cv):
+        raise InputError("--groups, --time and --cv shape the validation. Drop --no-validate.")
+    with question.columns(score) as columns:
+        goal = question.goal(question.wanted_measure(columns))
+        (rows,) = question.rows(columns, [score], goal)
+        if validate:
+            check = validate_data(rows, goal, cv, sampling)
+            rule, content = check.rule, check.to_dict()
+            summary = check.summary({} if as_json and not report else _at_a_half(rows, rule))
+        else:
+            rule = tune_data(rows, goal)
+            content = rule.facts()
+            summary = rule_summary(rule, {} if as_json and not report else _at_a_half(rows, rule))
+        if report:
+            write_report(
+                report, check if validate else evaluate_data(rows, rule, goal, sampling), summary
             )
-            beside["at 0.5"] = cuts.counts.at(flagged.sum() - 1)
     if output:
         rule.save(output)
-    content = {"threshold": rule.threshold, "comparison": rule.comparison} | vars(rule.tuning)
-    show(tuned_summary(rule, beside), content, as_json=as_json)
+    show(summary, content, as_json=as_json)
+
+
+def _at_a_half(rows: Any, rule: Any) -> dict[str, Counts]:
+    """The cut that probabilities get when nobody tunes."""
+    if not (isinstance(rule, Rule) and rows.scale.is_probability):
+        return {}
+    return {"at 0.5": counts_at(rows, Rule(0.5, direction=rule.direction))}

@@ -49,8 +49,12 @@ class BinaryData:
     time: Coded | None = None
     kept: Bools | None = None
 
+    @property
+    def strata(self) -> Array:
+        return self.truth
+
     def take(self, rows: Any) -> "BinaryData":
-        """Some of the rows, by index or mask."""
+        """Some of the rows, by index or mask. They keep the scale of the whole."""
 
         def part(values: Any) -> Any:
             if isinstance(values, Coded):
@@ -59,9 +63,8 @@ class BinaryData:
 
         names = ("truth", "scores", "weights", "amounts", "by", "groups", "time")
         parts = {name: part(getattr(self, name)) for name in names}
-        scale = score_scale(Column(parts["scores"], "y_score"))
         origin = replace(self.origin, rows=len(parts["truth"]), dropped=0)
-        return BinaryData(scale=replace(scale, whole=self.scale.whole), origin=origin, **parts)
+        return BinaryData(scale=self.scale, origin=origin, **parts)
 
 
 def read_binary(

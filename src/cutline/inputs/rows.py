@@ -8,14 +8,23 @@ import numpy as np
 
 from cutline.arrays import Bools
 from cutline.errors import InputError, listed
-from cutline.inputs.columns import Column, is_missing, missing_mask
+from cutline.inputs.columns import (
+    Column,
+    is_missing,
+    missing_mask,
+    require_same_length,
+    take_column,
+)
 from cutline.inputs.labels import Coded, Label, encode, plain_label
 from cutline.inputs.numbers import DROP_REMEDY, in_all
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A user's options on how to read the rows."""
+    """A user's options on how to read the rows.
+
+    ``alongside`` holds other systems' scores: a row that any of them lacks is dropped for all.
+    """
 
     data: Any = None
     sample_weight: Any = None
@@ -25,6 +34,7 @@ class Reading:
     by: Any = None
     groups: Any = None
     time: Any = None
+    alongside: tuple[Any, ...] = ()
 
     def ignored(self) -> list[Label | None]:
         """The labels to leave out, with None for a missing one."""
@@ -35,7 +45,7 @@ class Reading:
         return [None if is_missing(label) else plain_label(label) for label in labels]
 
 
-def kept_rows(labels: Coded | None, columns: Iterable[Column], reading: Reading) -> Bools | None:
+def kept_rows(labels: Coded | None, columns: list[Column], reading: Reading) -> Bools | None:
     """The rows left after ``drop_missing`` and ``ignore_labels``; None if that is all of them."""
     unwanted: list[Any] = []
     if labels is not None:
@@ -44,7 +54,10 @@ def kept_rows(labels: Coded | None, columns: Iterable[Column], reading: Reading)
         codes += [-1] if reading.drop_missing or None in ignored else []
         unwanted += [np.isin(labels.codes, codes)] if codes else []
     if reading.drop_missing:
-        unwanted += [missing_mask(c.values).reshape(len(c), -1).any(axis=1) for c in columns]
+        others = [take_column(scores, "y_score", reading.data) for scores in reading.alongside]
+        require_same_length(*columns, *others)
+        gaps = (missing_mask(column.values) for column in (*columns, *others))
+        unwanted += [gap.reshape(len(gap), -1).any(axis=1) for gap in gaps]
     if not unwanted:
         return None
     kept: Bools = ~np.logical_or.reduce(unwanted)

@@ -1,12 +1,14 @@
 """Dividing rows into a part that chooses and a part that judges."""
 
+import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from cutline.arrays import Indices
+from cutline.arrays import Bools, Indices
 from cutline.errors import InputError, quoted
 from cutline.inputs.columns import Column
 from cutline.inputs.labels import Coded, encode
@@ -57,7 +59,13 @@ def folds(y: Any, rows: int, count: int, groups: Coded | None, rng: Any) -> list
 
 
 def make_splits(
-    cv: Any, X: Any, y: Any, groups: Coded | None, rng: Any, **params: Any
+    cv: Any,
+    X: Any,
+    y: Any,
+    groups: Coded | None,
+    rng: Any,
+    kept: Bools | None = None,
+    **params: Any,
 ) -> list[Split]:
     """The splits of a number of folds, of a scikit-learn splitter, or of a list of index pairs."""
     rows = y.shape[0]
@@ -70,9 +78,53 @@ def make_splits(
         )
     if groups is not None:
         params["groups"] = groups.codes
-    index = np.arange(rows)
-    pairs = cv.split(X, y, **params) if hasattr(cv, "split") else cv
-    splits = [(index[np.asarray(first)], index[np.asarray(second)]) for first, second in pairs]
+    if hasattr(cv, "split"):
+        pairs, kept = cv.split(X, y, **params), None
+    else:
+        pairs = cv
+    # Listed indices count the rows as they were given, before any were dropped.
+    index = np.arange(rows) if kept is None else np.where(kept, np.cumsum(kept) - 1, -1)
+    try:
+        found = [(index[np.asarray(first)], index[np.asarray(second)]) for first, second in pairs]
+    except (IndexError, ValueError) as error:
+        raise InputError(f"`cv` cannot split these {rows:,} rows: {error}") from error
+    splits = [(first[first >= 0], second[second >= 0]) for first, second in found]
     if not splits:
         raise InputError("`cv` gave no splits. A generator is used up once read; pass a list.")
     return splits
+
+
+def splits_in_time(time: Coded, groups: Coded | None, steps: Any) -> list[Split]:
+    """Tune on the past and judge on the stretch that follows. Equal times are never parted."""
+    if not isinstance(steps, Integral) or int(steps) < 1:
+        raise InputError("With `time`, the splits follow time, so `cv` is only their number.")
+    moments = _in_time_order(time)
+    if groups is not None:
+        # A group belongs to the moment at which it first appears.
+        first_seen = np.full(groups.codes.max() + 1, moments.max())
+        np.minimum.at(first_seen, groups.codes, moments)
+        moments = first_seen[groups.codes]
+    shares = np.arange(1, int(steps) + 1) / (int(steps) + 1)
+    starts = np.maximum(np.quantile(moments, shares, method="higher"), moments.min() + 1)
+    stretch = np.unique(starts).searchsorted(moments, side="right")
+    later = np.unique(stretch[stretch > 0])
+    if not later.size:
+        raise InputError("`time` is the same for all rows or groups, so nothing follows anything.")
+    return [(np.flatnonzero(stretch < s), np.flatnonzero(stretch == s)) for s in later]
+
+
+def _in_time_order(time: Coded) -> Indices:
+    """Text is read as ISO 8601 only: 01/02/2024 has two meanings, and does not sort."""
+    if not any(isinstance(moment, str) for moment in time.classes):
+        return time.codes
+    seconds = []
+    for moment in time.classes:
+        try:
+            text = f"{moment}-01" if re.fullmatch(r"\d{4}-\d\d", str(moment)) else str(moment)
+            parsed = datetime.fromisoformat(text)
+        except ValueError:
+            raise InputError(
+                f"`time` holds {quoted(moment)}. Use numbers, or dates written as 2024-01-31."
+            ) from None
+        seconds.append(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp())
+    return np.asarray(np.unique(seconds, return_inverse=True)[1][time.codes])

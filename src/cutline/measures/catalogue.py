@@ -1,12 +1,14 @@
 """The built-in measures: one definition each, and the names they answer to."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
 from cutline.errors import InputError, quoted, suggestion
+from cutline.measures.costs import cost
 from cutline.measures.counts import Counts
 from cutline.measures.measure import Average, Measure
 
@@ -150,10 +152,12 @@ SYNONYMS = {
     "flagged": "alerts",
 }
 
-_THRESHOLD_FREE = (
-    "roc_auc auc auroc average_precision ap pr_auc auprc gini ndcg "
-    "brier brier_loss neg_brier log_loss neg_log_loss"
-)
+_THRESHOLD_FREE = {
+    "roc_auc": "auc auroc",
+    "average_precision": "ap pr_auc auprc",
+    "brier": "brier_score_loss brier_loss neg_brier",
+    "log_loss": "cross_entropy neg_log_loss",
+}
 
 
 def _key(name: str) -> str:
@@ -166,7 +170,16 @@ _BY_KEY = {
     for name, synonyms in SYNONYMS.items()
     for spelling in (name, *synonyms.split())
 } | {_key(name): measure for name, measure in CATALOGUE.items()}
-_THRESHOLD_FREE_KEYS = {_key(name) for name in _THRESHOLD_FREE.split()}
+_THRESHOLD_FREE_KEYS = {
+    _key(spelling): name
+    for name, synonyms in _THRESHOLD_FREE.items()
+    for spelling in (name, *synonyms.split())
+}
+
+
+def threshold_free_name(spelling: str) -> str | None:
+    """The name of a measure of the scores themselves, if this is one."""
+    return _THRESHOLD_FREE_KEYS.get(_key(spelling))
 
 
 def find_measure(wanted: str | Measure) -> Measure:
@@ -180,6 +193,9 @@ def find_measure(wanted: str | Measure) -> Measure:
         )
     if wanted in CATALOGUE:
         return CATALOGUE[wanted]
+    if fixed := re.fullmatch(r"cost\(fp=([0-9.e+-]+), fn=([0-9.e+-]+)\)", wanted):
+        with suppress(ValueError):
+            return cost(fp=float(fixed[1]), fn=float(fixed[2]))
     key = _key(wanted)
     for average in get_args(Average):
         if key.endswith(average) or key.startswith(average):

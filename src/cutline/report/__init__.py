@@ -1,1 +1,1 @@
-"""Showing results: in the terminal, as plots and as HTML. Nothing here computes."""
+"""The self-contained HTML report."""

@@ -39,6 +39,10 @@ class BaseRule(ABC):
     ) -> Any:
         """Decide on new scores."""
 
+    @abstractmethod
+    def describe(self, score: str = "score") -> str:
+        """The rule in words."""
+
     @property
     def value(self) -> float:
         """The measure on the rows it was tuned on. That is optimistic: see `validate`."""
@@ -63,6 +67,11 @@ class BaseRule(ABC):
     def findings(self) -> tuple[Finding, ...]:
         """What the user should know; each has ``code`` and ``message``."""
         return self.tuning.findings if self.tuning else ()
+
+    def facts(self) -> dict[str, Any]:
+        """The rule and its tuning as one flat mapping, which is what ``--json`` prints."""
+        own = {name: value for name, value in self.to_dict().items() if name != "tuning"}
+        return {"threshold": None} | own | vars(self._tuned("facts")) | {"estimate": None}
 
     def noting(self, findings: Iterable[Finding]) -> Self:
         """The same rule, with more findings."""

@@ -1,7 +1,7 @@
 """Splitting only those bins of a coarse tally that a search asks about."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -25,6 +25,19 @@ class Source(Protocol):
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
         """The rows of consecutive bins in finer ones; with ``fully``, one for each score."""
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A tally with no coarse bin, as its own source."""
+
+    tally: Tally
+
+    def overview(self) -> Tally:
+        return self.tally.facing(descending=False)
+
+    def split(self, span: Tally, *, fully: bool) -> Tally:
+        return span
 
 
 def refine(source: Source, tally: Tally, wanted: Callable[[Tally], Bools]) -> Tally:

@@ -95,6 +95,12 @@ class Tally:
             sums=np.add.reduceat(self.sums, starts, axis=-1),
         )
 
+    def bin_of(self, scores: Array) -> Indices:
+        """The bin that holds each score, or else one beside it."""
+        rising = self.low[::-1] if self.descending else self.low
+        bins = np.maximum(rising.searchsorted(scores, side="right") - 1, 0)
+        return np.asarray(len(self) - 1 - bins if self.descending else bins)
+
     def cut_at(self, threshold: Any) -> Any:
         """The cut that a threshold makes. It must not fall inside a coarse bin."""
         if self.descending:

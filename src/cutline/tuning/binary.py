@@ -12,21 +12,32 @@ from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.threshold import Rule
-from cutline.search.binary import choose
+from cutline.search.binary import Choice, choose
 from cutline.tally.memory import Rows
 from cutline.tally.refine import Source
 from cutline.tally.tally import Tally
 
 
+class OneClassError(InputError):
+    """The rows lack a class. A resample that does is passed over."""
+
+
 def tune_binary(data: BinaryData, goal: Goal) -> Rule:
-    """The best threshold for rows in memory."""
-    return tune_source(Rows.of(data), data.scale, data.origin, goal)
+    """The best threshold."""
+    return rule_of(choose_for(data, goal), data, goal)
 
 
-def tune_source(source: Source, scale: ScoreScale, origin: Origin, goal: Goal) -> Rule:
-    """The best threshold for rows anywhere."""
-    goal = goal.for_two_classes()
-    choice = choose(source, both_classes(source, origin, goal), scale, goal)
+def choose_for(data: BinaryData, goal: Goal) -> Choice:
+    """The best cut, with the tally that it was found on."""
+    source = Rows.of(data)
+    return choose(
+        source, both_classes(source, data.origin, goal), data.scale, goal.for_two_classes()
+    )
+
+
+def rule_of(choice: Choice, data: BinaryData, goal: Goal) -> Rule:
+    """A choice as a rule, with all that it remembers."""
+    goal, origin, scale = goal.for_two_classes(), data.origin, data.scale
     counts = choice.counts
     value = float(goal.measure(counts.at_prevalence(goal.prevalence)))
     undefined = math.isnan(value)
@@ -50,7 +61,7 @@ def both_classes(source: Source, origin: Origin, goal: Goal) -> Tally:
     if not (negatives and positives):
         absent = "negative" if positives else "positive"
         weight = " with any weight" if origin.weighted else ""
-        raise InputError(
+        raise OneClassError(
             f"There is only one class: no {absent} examples{weight} in "
             f"{counted(origin.rows, 'row')}, taking {quoted(origin.pos_label)} as positive. "
             "Add rows of both classes, or check `pos_label`."

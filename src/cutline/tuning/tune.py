@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from cutline.findings.issuing import warn_of
-from cutline.inputs.binary import read_binary
+from cutline.inputs.problem import read_problem
 from cutline.inputs.rows import Reading
 from cutline.measures.constraints import Requirements
-from cutline.measures.goal import Direction, Method, make_goal
+from cutline.measures.goal import Direction, Goal, Method, make_goal
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.tuning.binary import tune_binary
 
@@ -38,6 +38,11 @@ def tune(
         prevalence=prevalence,
     )
     reading = Reading(data, sample_weight, pos_label, drop_missing, ignore_labels)
-    rule = tune_binary(read_binary(y_true, y_score, reading, goal.measure), goal)
+    rule = tune_data(read_problem(y_true, y_score, reading, goal), goal)
     warn_of(rule.findings)
     return rule
+
+
+def tune_data(data: Any, goal: Goal) -> Any:
+    """`tune`, on checked rows."""
+    return tune_binary(data, goal)

@@ -41,8 +41,8 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if float(value).is_integer() or value >= 1000 else f"{value:.4g}"
 
 
-def confusion(counts: Counts) -> Grid:
+def confusion(counts: Counts, title: str = "Confusion matrix") -> Grid:
     """The confusion matrix."""
     positives = ["positive", amount(counts.tp), amount(counts.fn)]
     negatives = ["negative", amount(counts.fp), amount(counts.tn)]
-    return Grid("Confusion matrix", ["truth", "flagged", "not flagged"], [positives, negatives])
+    return Grid(title, ["truth", "flagged", "not flagged"], [positives, negatives])

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from cutline.report.blocks import Grid, Summary
+from cutline.display.blocks import Grid, Summary
 
 
 def inert(text: str) -> str:

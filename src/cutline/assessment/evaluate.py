@@ -1,0 +1,186 @@
+"""`evaluate`: a fixed rule on labelled rows."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutline.assessment.estimate import Sampling, make_sampling
+from cutline.assessment.evaluation import Evaluation, Requirement
+from cutline.assessment.judging import ALL_ROWS, judged
+from cutline.assessment.outcomes import DRAWS, BinaryOutcomes, Outcomes
+from cutline.assessment.profile import Profile
+from cutline.assessment.ranking import score_measures
+from cutline.assessment.rules import as_rule, goal_for
+from cutline.errors import InputError, listed
+from cutline.findings.binary import of_calibration, of_decisions, of_sample_size
+from cutline.findings.issuing import warn_of
+from cutline.inputs.binary import BinaryData
+from cutline.inputs.problem import read_problem
+from cutline.inputs.rows import Reading
+from cutline.measures.catalogue import CATALOGUE
+from cutline.measures.constraints import Constraint, Requirements, parse_constraints
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Direction, Goal
+from cutline.measures.measure import Measure, ZeroDivision
+from cutline.rules.record import Finding
+from cutline.rules.threshold import Rule
+from cutline.search.binary import resolve_at
+from cutline.tally.memory import Rows
+from cutline.tuning.binary import dropped_rows
+
+
+def evaluate(
+    y_true: Any,
+    y_score: Any,
+    rule: Any = None,
+    *,
+    measure: str | Measure | None = None,
+    subject_to: Requirements = None,
+    prevalence: float | None = None,
+    data: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    by: Any = None,
+    pos_label: Any = None,
+    direction: Direction | None = None,
+    zero_division: ZeroDivision = 0,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+    confidence_level: float = 0.95,
+    rng: Any = 0,
+) -> Evaluation:
+    """Judge a fixed rule on labelled rows: every measure, each with an interval.
+
+    Parameters
+    ----------
+    y_true, y_score
+        As in `tune`. With no rule, ``y_score`` holds 0/1 predictions.
+    rule
+        A rule, which brings its own direction and positive class, or a threshold.
+    measure
+        The measure to put first; by default the rule's own. Costs by row must be given here.
+    subject_to
+        Requirements to check: see ``result.passed``.
+    groups
+        Marks rows that belong together, such as one patient's, so that intervals allow for it.
+    confidence_level, rng
+        The intervals' width, and the seed of their draws.
+
+    The other options are those of `tune`.
+
+    Examples
+    --------
+    >>> import cutline
+    >>> result = cutline.evaluate([1, 1, 1, 0, 0], [0.9, 0.8, 0.3, 0.2, 0.1], 0.5)
+    >>> result.counts
+    Counts(tp=2, fp=0, fn=1, tn=2)
+    >>> result["precision"].value, result["precision"].low < 0.5
+    (1.0, True)
+    """
+    goal = goal_for(rule, measure, direction, zero_division, subject_to, prevalence)
+    pos_label = getattr(rule, "pos_label", None) if pos_label is None else pos_label
+    reading = Reading(data, sample_weight, pos_label, drop_missing, ignore_labels, by, groups)
+    rows = read_problem(y_true, y_score, reading, goal)
+    sampling = make_sampling(confidence_level, DRAWS, rng)
+    result = evaluate_data(rows, as_rule(rule, rows, goal), goal, sampling)
+    warn_of(result.findings)
+    return result
+
+
+def evaluate_data(data: Any, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
+    """`evaluate`, on checked rows."""
+    result = _evaluate_threshold(data, rule, goal, sampling)
+    findings = (
+        *_of_leakage(result, data),
+        *result.findings,
+        *_of_undefined(result),
+        *_of_saved_constraints(result),
+        *dropped_rows(data.origin),
+    )
+    requirements = tuple(_check(constraint, result.outcomes) for constraint in goal.constraints)
+    return replace(result, findings=findings, requirements=requirements)
+
+
+def _evaluate_threshold(data: BinaryData, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
+    if goal.prevalence is not None and (data.truth.all() or not data.truth.any()):
+        raise InputError("`prevalence` reweighs the two classes, so it needs rows of both.")
+    goal = replace(goal, direction=rule.direction)
+    tally = Rows.of(data).by_score().facing(descending=goal.direction == "higher")
+    cut = int(tally.cut_at(rule.threshold))
+    outcomes: Outcomes = BinaryOutcomes.of_cut(tally, cut, sampling, goal.prevalence)
+    if data.groups is not None or data.amounts is not None:
+        outcomes = judged(data, [(rule, ALL_ROWS)], goal, sampling)
+    grouped = None if data.groups is None else data
+    findings = (
+        *of_decisions(tally, tally.counts.at(cut), None),
+        *of_sample_size(tally, None),
+        *of_calibration(tally, rule.threshold, data.scale),
+    )
+    return Evaluation(
+        rule,
+        goal,
+        data.origin,
+        outcomes,
+        tuple(({goal.measure.name: goal.measure} | CATALOGUE).values()),
+        score_measures(tally, data.scale, goal.prevalence, sampling, grouped),
+        Profile.of(tally, rule.threshold, data.scale, goal, sampling),
+        findings,
+    )
+
+
+def counts_at(data: BinaryData, rule: Rule) -> Counts:
+    """A threshold's confusion matrix alone, which takes no sort."""
+    source = Rows.of(data)
+    tally = source.overview().facing(descending=rule.direction == "higher")
+    tally = resolve_at(source, tally, rule.threshold)
+    return tally.counts.at(tally.cut_at(rule.threshold))
+
+
+def _check(constraint: Constraint, outcomes: Outcomes) -> Requirement:
+    estimate = outcomes.estimate(constraint.measure, "skip")
+    return Requirement(str(constraint), estimate, bool(constraint.admits(estimate.value)))
+
+
+def _of_leakage(result: Evaluation, data: Any) -> Iterator[Finding]:
+    """A rule keeps no rows, but their number, range and confusion matrix mark them well enough."""
+    tuning = result.rule.tuning
+    if tuning is None or tuning.rows != data.origin.rows:
+        return
+    then, now = (list(c.to_dict().values()) for c in (tuning.counts, result.counts))
+    same_range = np.allclose(tuning.score_range, [data.scale.low, data.scale.high], 1e-6, 0)
+    if same_range and np.allclose(then, now, rtol=1e-9, atol=0):
+        yield Finding(
+            "tuned_on_these_rows",
+            "These look like the very rows that the rule was tuned on, so the values are "
+            "optimistic and the intervals too. Evaluate on other rows, or validate the tuning.",
+            grave=True,
+        )
+
+
+def _of_undefined(result: Evaluation) -> Iterator[Finding]:
+    if undefined := result.undefined:
+        treated = (
+            "left undefined"
+            if result.zero_division == "skip"
+            else f"taken as {result.zero_division}"
+        )
+        yield Finding(
+            "undefined_measure",
+            f"0/0 arises in {listed(undefined)}, and is {treated}. `zero_division` sets that.",
+            grave=math.isnan(result.outcomes.value(result.measures[0], "skip")),
+        )
+
+
+def _of_saved_constraints(result: Evaluation) -> Iterator[Finding]:
+    tuning = result.rule.tuning
+    for constraint in parse_constraints(tuning.constraints if tuning else None):
+        # A count of rows means something only for a batch the size of the tuning set.
+        if (
+            constraint.measure.name != "flagged"
+            and not (found := _check(constraint, result.outcomes)).met
+        ):
+            message = f"The rule was tuned for {constraint}, but here that is {found.estimate}."
+            yield Finding("requirement_missed", message)

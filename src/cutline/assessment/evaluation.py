@@ -1,0 +1,129 @@
+"""The result of `evaluate`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cutline.assessment.estimate import Estimate
+from cutline.assessment.outcomes import Outcomes
+from cutline.assessment.profile import Profile
+from cutline.display.blocks import Grid, Summary, confusion, number
+from cutline.display.shown import Shown
+from cutline.display.words import convention, headline, in_plain_words
+from cutline.errors import InputError, counted
+from cutline.inputs.binary import Origin
+from cutline.measures.catalogue import find_measure, threshold_free_name
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.measures.measure import Measure, ZeroDivision
+from cutline.rules.record import Finding
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A constraint, the value found, and whether that value meets it."""
+
+    constraint: str
+    estimate: Estimate
+    met: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Shown):
+    """A fixed rule on labelled rows. ``result["f1"]`` is any measure, with its interval.
+
+    Attributes
+    ----------
+    rule
+        The rule that was judged.
+    counts
+        The confusion matrix; for many labels or classes, summed over them.
+    findings
+        What the user should know.
+    requirements, passed
+        Each constraint of ``subject_to``, and whether all are met.
+    zero_division, undefined
+        The convention for 0/0, and for each measure how many values it touched.
+    """
+
+    rule: Any
+    goal: Goal
+    origin: Origin
+    outcomes: Outcomes
+    measures: tuple[Measure, ...]
+    of_scores: Mapping[str, Estimate] = field(default_factory=dict)
+    profile: Profile | None = None
+    findings: tuple[Finding, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+
+    @property
+    def counts(self) -> Counts:
+        return self.outcomes.total.plain()
+
+    @property
+    def rows(self) -> int:
+        return self.origin.rows
+
+    @property
+    def passed(self) -> bool:
+        return all(requirement.met for requirement in self.requirements)
+
+    @property
+    def zero_division(self) -> ZeroDivision:
+        return self.goal.zero_division
+
+    @property
+    def undefined(self) -> dict[str, int]:
+        touched = {measure.name: self.outcomes.undefined(measure) for measure in self.measures}
+        return {name: count for name, count in touched.items() if count}
+
+    def __getitem__(self, measure: str | Measure) -> Estimate:
+        if isinstance(measure, str) and (name := threshold_free_name(measure)):
+            if name not in self.of_scores:
+                raise InputError(
+                    f"There is no {measure} here. It needs one column of scores, and for the "
+                    "Brier score and log loss they must be probabilities of the positive class."
+                )
+            return self.of_scores[name]
+        own = next((known for known in self.measures if known.name == measure), None)
+        return self.outcomes.estimate(own or find_measure(measure), self.zero_division)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*(measure.name for measure in self.measures), *self.of_scores])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "threshold": getattr(self.rule, "threshold", None),
+            "rows": self.rows,
+            "dropped": self.origin.dropped,
+            "counts": self.counts,
+            "measures": {name: self[name] for name in self},
+            "confidence_level": self.outcomes.sampling.confidence_level,
+            "prevalence": self.goal.prevalence,
+            "zero_division": self.zero_division,
+            "undefined": self.undefined,
+            "requirements": self.requirements,
+            "passed": self.passed,
+            "findings": self.findings,
+        }
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [{"measure": name} | vars(self[name]) for name in self]
+
+    def summary(self) -> Summary:
+        interval, main = self.outcomes.sampling.interval_name, self[self.measures[0]]
+        sentences = [
+            f"On {counted(self.rows, 'row')}, {self.measures[0].name} is {number(main.value)} "
+            f"({interval} {main.span}).",
+            *in_plain_words(self.counts.at_prevalence(self.goal.prevalence)),
+            *(
+                f"{r.constraint} is {'met' if r.met else 'NOT met'}: it is {r.estimate}."
+                for r in self.requirements
+            ),
+            convention(self.zero_division, sum(self.undefined.values())),
+        ]
+        rows = [[name, number(self[name].value), self[name].span] for name in self]
+        grids = [confusion(self.counts), Grid("Measures", ["", "value", interval], rows)]
+        return Summary(
+            headline(self.rule, self.origin.score_column), sentences, grids, self.findings
+        )

@@ -1,0 +1,77 @@
+"""Sentences and tables that several results share."""
+
+from collections.abc import Iterator, Mapping
+
+from cutline.display.blocks import Grid, Summary, amount, confusion, number
+from cutline.errors import counted, quoted
+from cutline.measures.catalogue import CATALOGUE
+from cutline.measures.counts import Counts
+from cutline.rules.base import BaseRule
+from cutline.rules.record import Tuning
+
+MAIN_MEASURES = ("f1", "precision", "recall", "specificity", "accuracy", "flag_rate")
+
+
+def headline(rule: BaseRule, score: str | None = None) -> str:
+    """The decision in a sentence."""
+    words = rule.describe(score or (rule.tuning and rule.tuning.score_column) or "score")
+    return words[0].upper() + words[1:]
+
+
+def in_plain_words(counts: Counts) -> Iterator[str]:
+    """What the decisions come to, for someone who knows no measure by name."""
+    if counts.positives and counts.flagged:
+        yield (
+            f"It catches {counts.tp / counts.positives:.0%} of positives, and "
+            f"{counts.tp / counts.flagged:.0%} of what it flags is positive."
+        )
+
+
+def conditions(tuning: Tuning) -> Iterator[str]:
+    """What else shaped a rule."""
+    if tuning.constraints:
+        promise = (
+            f"hold on new rows with probability {tuning.guarantee}" if tuning.guarantee else ""
+        )
+        yield f"Subject to {' and '.join(tuning.constraints)}, " + (
+            f"guaranteed to {promise}." if promise else "as met on the tuning rows."
+        )
+    if tuning.prevalence:
+        yield f"Measures are for a population with {tuning.prevalence * 100:.4g}% positives."
+    if ratio := tuning.cost_ratio:
+        rounded = amount(float(f"{ratio:.2g}"))
+        yield f"In effect, it treats one miss as costing {rounded} false alarms."
+
+
+def in_sample(tuning: Tuning) -> str:
+    """The optimistic value, labelled as such."""
+    positive = "" if tuning.pos_label is None else f", positive class {quoted(tuning.pos_label)}"
+    return (
+        f"In sample, which is optimistic, {tuning.measure} is {number(tuning.value)} "
+        f"({counted(tuning.rows, 'row')}{positive}, {tuning.method} method)."
+    )
+
+
+def convention(zero_division: object, undefined: int) -> str:
+    """How 0/0 was treated."""
+    treated = "is skipped" if zero_division == "skip" else f"counts as {zero_division}"
+    return f"0/0 {treated}, which touched {counted(undefined, 'value')}."
+
+
+def rule_summary(rule: BaseRule, beside: Mapping[str, Counts] | None = None) -> Summary:
+    """A tuned rule on its own rows, beside other cuts of the same scores."""
+    tuning = rule.tuning
+    assert tuning is not None
+    columns = {"tuned": tuning.counts, **(beside or {})}
+    scaled = [counts.at_prevalence(tuning.prevalence) for counts in columns.values()]
+    own = [tuning.measure] if tuning.measure in CATALOGUE else []
+    names = dict.fromkeys([*own, *MAIN_MEASURES])
+    rows = [[name, *(number(float(CATALOGUE[name](c))) for c in scaled)] for name in names]
+    grids = [
+        confusion(tuning.counts, "Confusion matrix, in sample"),
+        Grid("Measures, in sample", ["", *columns], rows),
+    ]
+    sentences = [in_sample(tuning), *conditions(tuning)]
+    if tuning.undefined:
+        sentences.append(convention(tuning.zero_division, tuning.undefined))
+    return Summary(headline(rule), sentences, grids, rule.findings)

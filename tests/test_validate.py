@@ -1,0 +1,122 @@
+"""validate and compare."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.special import logit
+from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold
+
+import cutline
+from tests import oracle
+from tests.samples import codes, gaussian, true_f1
+
+TRUTH, SCORES = gaussian(600)
+QUICK = {"n_resamples": 100}
+
+
+@pytest.mark.parametrize("method", ["exact", "smooth"])
+def test_the_rule_is_tunes_and_the_estimate_is_repeatable_and_lower(method):
+    check = cutline.validate(TRUTH, SCORES, method=method, **QUICK)
+    assert check.rule == cutline.tune(TRUTH, SCORES, method=method)
+    assert check.optimism == check.rule.value - check.estimate.value > 0
+    assert check.threshold.low < check.rule.threshold < check.threshold.high
+    again = cutline.validate(TRUTH[::-1], SCORES[::-1], method=method, **QUICK)
+    assert json.loads(again.to_json()) == json.loads(check.to_json())
+
+
+def test_optimism_is_positive_for_a_cost_too():
+    assert cutline.validate(TRUTH, SCORES, cutline.cost(fp=1, fn=5), **QUICK).optimism > 0
+
+
+@pytest.mark.parametrize("rows", [30_000, 1_200_000])
+def test_large_inputs_cover_the_truth(rows):
+    check = cutline.validate(*gaussian(rows), confidence_level=0.99, **QUICK)
+    assert check.estimate.low < true_f1(check.rule.threshold) < check.estimate.high
+    assert check.threshold.low < true_f1(check.rule.threshold) / 2 < check.threshold.high
+    assert 0 < check.optimism < 2 * rows**-0.6
+
+
+@pytest.mark.parametrize("cv", [KFold(4), RepeatedKFold(n_splits=2, n_repeats=3, random_state=0)])
+def test_a_splitter_gives_the_pooled_held_out_value(cv):
+    counts = np.zeros(4)
+    for train, test in cv.split(SCORES):
+        flagged = cutline.tune(TRUTH[train], SCORES[train]).predict(SCORES[test])
+        counts += np.array(oracle.counts_of(TRUTH[test], flagged), dtype=float)
+    check = cutline.validate(TRUTH, SCORES, cv=cv, **QUICK)
+    assert check.estimate.value == pytest.approx(float(oracle.exact_value("f1", counts)))
+    assert check.estimate.high - check.estimate.low > 0.17
+
+
+@pytest.mark.parametrize("cv", [None, 5, GroupKFold(5)])
+def test_groups_stop_copies_from_leaking(cv):
+    copies = np.repeat(np.arange(len(TRUTH)), 20)
+    grouped = cutline.validate(TRUTH[copies], SCORES[copies], groups=copies, cv=cv, **QUICK)
+    assert grouped.optimism > 0.01 > cutline.validate(TRUTH[copies], SCORES[copies]).optimism
+    assert grouped.estimate.high - grouped.estimate.low > 0.15
+
+
+def test_time_shows_the_drift_that_resampling_hides():
+    truth, scores = gaussian(3000, share=0.3, apart=4)
+    day = np.random.default_rng(0).integers(60, size=3000)
+    drifting = logit(scores) + day / 3
+    resampled = cutline.validate(truth, drifting, **QUICK).estimate.value
+    in_time = cutline.validate(truth, drifting, time=day, **QUICK).estimate
+    assert in_time.high < resampled
+    dates = np.datetime64("2024-01-01") + day
+    for time in (dates, dates.astype(str)):
+        assert cutline.validate(truth, drifting, time=time, **QUICK).estimate == in_time
+    with pytest.raises(cutline.InputError, match="2024-01-31"):
+        cutline.validate(truth, drifting, time=["01/02/2024"] * 3000)
+
+
+def test_one_positive_gives_a_rule_but_no_estimate():
+    with pytest.warns(cutline.CutlineWarning, match="too rare"):
+        check = cutline.validate([0] * 9 + [1], np.arange(10))
+    assert (check.rule.value, "not_validated" in codes(check)) == (1, True)
+
+
+def test_thresholding_is_told_from_a_stronger_model():
+    systems = {"tuned": SCORES, "untuned": logit(SCORES)}
+    pair = cutline.compare(TRUTH, systems, thresholds={"tuned": 0.3, "untuned": 3}, **QUICK).pairs[
+        0
+    ]
+    assert abs(pair.tuned.value) < 0.005 and pair.tuned.pvalue > 0.3
+    assert pair.thresholding.low > 0.1 and pair.thresholding.pvalue < 0.001
+    assert pair.given.value == pytest.approx(pair.tuned.value + pair.thresholding.value)
+    flipped = (SCORES >= 0.3) & (logit(SCORES) < 3)
+    assert (pair.flips.total, pair.flips.first_right) == (flipped.sum(), TRUTH[flipped].sum())
+
+
+@pytest.mark.parametrize("cv", [None, KFold(3, shuffle=True)])
+def test_several_systems_are_paired_and_adjusted(cv):
+    weak = logit(SCORES) + np.random.default_rng(5).normal(0, 4, 600)
+    three = cutline.compare(TRUTH, {"a": SCORES, "weak": weak, "copy": SCORES}, cv=cv, **QUICK)
+    assert (three["a", "copy"].tuned.value, three["a", "copy"].tuned.pvalue) == (0, 1)
+    assert three["weak", "a"].tuned.high == -three["a", "weak"].tuned.low < 0
+    if cv is None:
+        two = cutline.compare(TRUTH, {"a": SCORES, "weak": weak}, **QUICK)
+        assert three["a", "weak"].tuned.pvalue == pytest.approx(3 * two["a", "weak"].tuned.pvalue)
+        assert '"a" has a better f1 than "weak"' in repr(two)
+
+
+def test_a_row_that_one_system_lacks_is_dropped_for_all():
+    systems = {"a": np.r_[np.nan, SCORES[1:]], "b": np.r_[SCORES[:-1], np.nan]}
+    result = cutline.compare(TRUTH, systems, drop_missing=True, **QUICK)
+    assert (result.rows, result.pairs[0].tuned.value) == (598, 0)
+
+
+def test_commands(run):
+    file = "examples/scores.csv", "--label", "label"
+    tuned = run("tune", *file, "--score", "score", "--json").json
+    assert tuned["estimate"]["low"] < tuned["estimate"]["value"] < tuned["value"]
+    assert (
+        run("tune", *file, "--score", "score", "--json", "--no-validate").json["estimate"] is None
+    )
+    assert "on later rows" in run("tune", *file, "--score", "score", "--time", "image").out
+    fixed = run("evaluate", *file, "--score", "score", "--threshold", tuned["threshold"], "--json")
+    assert fixed.json["counts"] == tuned["counts"]
+    both = "--score", "score", "--score", "bayes", "--threshold", "bayes=0.5"
+    assert run("compare", *file, *both).status == 2
+    pair = run("compare", *file, *both, "--threshold", "score=0.5", "--json").json["pairs"][0]
+    assert pair["tuned"]["low"] > 0 > pair["thresholding"]["high"]
