@@ -71,3 +71,17 @@ def cells(counts):
 
 def codes(result):
     return {finding.code for finding in result.findings}
+
+
+def tagged(rows, labels, share=0.15):
+    """Truth and calibrated scores for several labels."""
+    columns = [gaussian(rows, share, seed=label) for label in range(labels)]
+    return tuple(np.column_stack(part) for part in zip(*columns, strict=True))
+
+
+def three_classes(rows, seed=0):
+    """Truth and probabilities for classes of 80%, 15% and 5%."""
+    rng, shares = np.random.default_rng(seed), np.array([0.8, 0.15, 0.05])
+    truth = rng.choice(3, rows, p=shares)
+    odds = shares * np.exp(1.5 * rng.normal(1.5 * np.eye(3)[truth]))
+    return truth, odds / odds.sum(axis=1, keepdims=True)

@@ -41,7 +41,7 @@ EXEMPT = {
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [PluginClassifier(), PluginClassifier(LogisticRegression())],
+    [PluginClassifier(), PluginClassifier(LogisticRegression(), measure="f1_macro")],
     expected_failed_checks=lambda _: EXEMPT,
 )
 def test_scikit_learn_checks(estimator, check):

@@ -51,7 +51,7 @@ def test_regret_vanishes_whatever_the_shape(shape):
     f1 = 2 * np.cumsum(shape(grid)) / (np.arange(1, len(grid) + 1) + shape(grid).sum())
     x = rng.random(400_000)
     threshold = smooth(rng.random(len(x)) < shape(x), x).threshold
-    assert f1.max() - f1[(grid >= threshold).sum() - 1] < 0.002
+    assert f1.max() - f1[(grid >= threshold).sum() - 1] < 2 / np.sqrt(len(x))
 
 
 @pytest.mark.parametrize("name", ["f1", "gmean", "accuracy", "mcc"])

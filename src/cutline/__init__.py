@@ -7,8 +7,9 @@ from cutline.assessment.compare import compare
 from cutline.assessment.evaluate import evaluate
 from cutline.assessment.validate import validate
 from cutline.errors import CutlineWarning, InfeasibleError, InputError
-from cutline.measures.costs import cost
+from cutline.measures.costs import cost, cost_matrix
 from cutline.measures.custom import measure
+from cutline.probability.decide import decide
 from cutline.report.page import save_report
 from cutline.rules.loading import load
 from cutline.rules.threshold import Rule
@@ -33,7 +34,9 @@ __all__ = [
     "calibrate",
     "compare",
     "cost",
+    "cost_matrix",
     "curve",
+    "decide",
     "evaluate",
     "load",
     "measure",

@@ -1,7 +1,9 @@
 """Cutline's errors and its warning, and the phrases that their messages share."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -9,6 +11,10 @@ T = TypeVar("T")
 
 class InputError(ValueError):
     """The data or an option cannot be used. The message names the cause and the remedy."""
+
+    def moved(self, place: Callable[[int], str]) -> "InputError":
+        """The same error, with each "at index 7" said another way, such as by line number."""
+        return InputError(re.sub(r"at index (\d+)", lambda at: place(int(at[1])), str(self)))
 
 
 class InfeasibleError(ValueError):
@@ -55,6 +61,13 @@ def one_of(name: str, value: T, choices: Sequence[T]) -> T:
     if not isinstance(value, str | int | float) or value not in choices:
         raise InputError(f"`{name}` must be {listed(choices, last='or')}; got {quoted(value)}.")
     return choices[choices.index(value)]
+
+
+def whole_number(name: str, value: object, least: int = 0) -> int:
+    """Return an option's value if it is an integer of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"`{name}` must be a whole number, {least} or more; got {quoted(value)}.")
+    return int(value)
 
 
 def share(name: str, value: object) -> float:

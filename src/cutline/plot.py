@@ -81,7 +81,9 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
         rows = np.arange(len(systems)) + 0.2 * order - 0.1 * (len(parts) - 1)
         errors = [values - lows, highs - values]
         ax.errorbar(values, rows, xerr=errors, fmt="o", color=colour, label=PARTS[part])
-    ax.set_yticks(range(len(systems)), [textwrap.fill(n[:60], 20) for n in result.systems], parse_math=False)
+    ax.set_yticks(
+        range(len(systems)), [textwrap.fill(n[:60], 20) for n in result.systems], parse_math=False
+    )
     ax.set_ylim(len(systems) - 0.5, -0.9)
     ax.legend(frameon=False, ncols=2, loc="upper center")
     return ax

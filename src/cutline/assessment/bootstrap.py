@@ -51,7 +51,10 @@ def bootstrap(
         for start in track(range(0, len(copies), BATCH), "Resampling")
         for sums in np.moveaxis(copies[start : start + BATCH] @ by_unit, 2, 0)
     ]
-    thresholds, cuts = np.array([threshold for threshold, _ in chosen], float), [c for _, c in chosen]
+    thresholds, cuts = (
+        np.array([threshold for threshold, _ in chosen], float),
+        [c for _, c in chosen],
+    )
     values = np.where(np.isnan(thresholds), np.nan, goal.value(tally.counts.at(cuts)))
     left_out = ((copies == 0) & ~np.isnan(thresholds)[:, None]).astype(np.float64)
     times = left_out.sum(axis=0)[:, None]

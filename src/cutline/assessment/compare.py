@@ -11,7 +11,7 @@ from cutline.arrays import Floats
 from cutline.assessment.comparison import Comparison, Difference, Flips, Pair, System
 from cutline.assessment.estimate import Sampling, make_sampling
 from cutline.assessment.held_out import shared_splits
-from cutline.assessment.judging import ALL_ROWS, correct, decisions, judged
+from cutline.assessment.judging import ALL_ROWS, judged, mistakes
 from cutline.assessment.outcomes import Outcomes
 from cutline.assessment.rules import as_rule
 from cutline.assessment.validate import RESAMPLES, validate_data
@@ -178,6 +178,7 @@ def _holm(pvalues: Floats) -> Floats:
 
 
 def _flips(first: Any, first_rule: Any, second: Any, second_rule: Any) -> Flips:
-    one, other = decisions(first_rule, first), decisions(second_rule, second)
-    differ = one != other
-    return Flips(int(differ.sum()), correct(one, first, differ), correct(other, second, differ))
+    labels = sorted({str(name) for data in (first, second) for name in getattr(data, "names", ())})
+    one, other = mistakes(first_rule, first, labels), mistakes(second_rule, second, labels)
+    first_right, second_right = len(np.setdiff1d(other, one)), len(np.setdiff1d(one, other))
+    return Flips(first_right + second_right, first_right, second_right)

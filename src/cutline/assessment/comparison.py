@@ -25,7 +25,7 @@ class Difference(Estimate):
 
 @dataclass(frozen=True)
 class Flips:
-    """Decisions on which two systems differ, by which of them is right."""
+    """Decisions on which one system is right and the other wrong."""
 
     total: int
     first_right: int

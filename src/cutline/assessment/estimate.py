@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Floats
 from cutline.display.blocks import number
-from cutline.errors import InputError, quoted, share
+from cutline.errors import share, whole_number
 from cutline.inputs.splits import generator
 
 
@@ -29,7 +28,7 @@ class Estimate:
         return self.value
 
     def __str__(self) -> str:
-        return f"{number(self.value)} ({self.span})"
+        return number(self.value) + ("" if math.isnan(self.low) else f" ({self.span})")
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,9 @@ class Sampling:
 
 def make_sampling(confidence_level: float, n_resamples: int, rng: Any) -> Sampling:
     """Check a user's options."""
-    if not isinstance(n_resamples, Integral) or n_resamples < 10:
-        raise InputError(
-            f"`n_resamples` must be a whole number, 10 or more; got {quoted(n_resamples)}."
-        )
     seed = int(generator(rng).integers(2**63))
-    return Sampling(share("confidence_level", confidence_level), int(n_resamples), seed)
+    return Sampling(
+        share("confidence_level", confidence_level),
+        whole_number("n_resamples", n_resamples, 10),
+        seed,
+    )

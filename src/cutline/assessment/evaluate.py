@@ -7,22 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from cutline.assessment.estimate import Sampling, make_sampling
+from cutline.assessment.estimate import Estimate, Sampling, make_sampling
 from cutline.assessment.evaluation import Evaluation, Requirement
 from cutline.assessment.judging import ALL_ROWS, judged
+from cutline.assessment.many import ManyOutcomes
 from cutline.assessment.outcomes import DRAWS, BinaryOutcomes, Outcomes
+from cutline.assessment.per_label import evaluate_many
 from cutline.assessment.profile import Profile
 from cutline.assessment.ranking import score_measures
 from cutline.assessment.rules import as_rule, goal_for
-from cutline.errors import InputError, listed
+from cutline.errors import InputError, listed, quoted
 from cutline.findings.binary import of_calibration, of_decisions, of_sample_size
 from cutline.findings.issuing import warn_of
+from cutline.findings.labels import MOST_NAMED
 from cutline.inputs.binary import BinaryData
 from cutline.inputs.problem import read_problem
 from cutline.inputs.rows import Reading
 from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.constraints import Constraint, Requirements, parse_constraints
-from cutline.measures.counts import Counts
+from cutline.measures.counts import CELLS, Counts
 from cutline.measures.goal import Direction, Goal
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.rules.record import Finding
@@ -49,6 +52,8 @@ def evaluate(
     zero_division: ZeroDivision = 0,
     drop_missing: bool = False,
     ignore_labels: Iterable[Any] | None = None,
+    row_id: Any = None,
+    label_name: Any = None,
     confidence_level: float = 0.95,
     rng: Any = 0,
 ) -> Evaluation:
@@ -83,6 +88,11 @@ def evaluate(
     goal = goal_for(rule, measure, direction, zero_division, subject_to, prevalence)
     pos_label = getattr(rule, "pos_label", None) if pos_label is None else pos_label
     reading = Reading(data, sample_weight, pos_label, drop_missing, ignore_labels, by, groups)
+    if isinstance(y_score, str) and row_id is None and label_name is None:
+        row_id, label_name = getattr(rule, "long", None) or (None, None)
+    reading = replace(
+        reading, row_id=row_id, label_name=label_name, classes=getattr(rule, "classes", None)
+    )
     rows = read_problem(y_true, y_score, reading, goal)
     sampling = make_sampling(confidence_level, DRAWS, rng)
     result = evaluate_data(rows, as_rule(rule, rows, goal), goal, sampling)
@@ -92,7 +102,8 @@ def evaluate(
 
 def evaluate_data(data: Any, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
     """`evaluate`, on checked rows."""
-    result = _evaluate_threshold(data, rule, goal, sampling)
+    one_threshold = isinstance(data, BinaryData)
+    result = (_evaluate_threshold if one_threshold else evaluate_many)(data, rule, goal, sampling)
     findings = (
         *_of_leakage(result, data),
         *result.findings,
@@ -100,7 +111,7 @@ def evaluate_data(data: Any, rule: Any, goal: Goal, sampling: Sampling) -> Evalu
         *_of_saved_constraints(result),
         *dropped_rows(data.origin),
     )
-    requirements = tuple(_check(constraint, result.outcomes) for constraint in goal.constraints)
+    requirements = tuple(found for c in goal.constraints for found in _check(c, result))
     return replace(result, findings=findings, requirements=requirements)
 
 
@@ -139,9 +150,22 @@ def counts_at(data: BinaryData, rule: Rule) -> Counts:
     return tally.counts.at(tally.cut_at(rule.threshold))
 
 
-def _check(constraint: Constraint, outcomes: Outcomes) -> Requirement:
-    estimate = outcomes.estimate(constraint.measure, "skip")
-    return Requirement(str(constraint), estimate, bool(constraint.admits(estimate.value)))
+def _check(constraint: Constraint, result: Evaluation) -> list[Requirement]:
+    """With many labels, a plain constraint is checked on each one that is not switched off."""
+    outcomes = result.outcomes
+    if constraint.measure.average or not isinstance(outcomes, ManyOutcomes):
+        estimate = outcomes.estimate(constraint.measure, "skip")
+        return [Requirement(str(constraint), estimate, bool(constraint.admits(estimate.value)))]
+    found = []
+    for record in result.labels:
+        if record["label"] not in getattr(result.rule, "switched_off", ()):
+            value = float(constraint.measure(Counts(*(record[cell] for cell in CELLS))))
+            name, estimate = (
+                f"{constraint} for {quoted(record['label'])}",
+                Estimate(value, math.nan, math.nan),
+            )
+            found.append(Requirement(name, estimate, bool(constraint.admits(value))))
+    return found
 
 
 def _of_leakage(result: Evaluation, data: Any) -> Iterator[Finding]:
@@ -178,9 +202,9 @@ def _of_saved_constraints(result: Evaluation) -> Iterator[Finding]:
     tuning = result.rule.tuning
     for constraint in parse_constraints(tuning.constraints if tuning else None):
         # A count of rows means something only for a batch the size of the tuning set.
-        if (
-            constraint.measure.name != "flagged"
-            and not (found := _check(constraint, result.outcomes)).met
-        ):
-            message = f"The rule was tuned for {constraint}, but here that is {found.estimate}."
+        checked = [] if constraint.measure.base_name == "flagged" else _check(constraint, result)
+        for found in [found for found in checked if not found.met][:MOST_NAMED]:
+            message = (
+                f"The rule was tuned for {found.constraint}, but here that is {found.estimate}."
+            )
             yield Finding("requirement_missed", message)

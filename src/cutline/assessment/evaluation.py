@@ -9,13 +9,13 @@ from cutline.assessment.outcomes import Outcomes
 from cutline.assessment.profile import Profile
 from cutline.display.blocks import Grid, Summary, confusion, number
 from cutline.display.shown import Shown
-from cutline.display.words import convention, headline, in_plain_words
+from cutline.display.words import convention, headline, in_plain_words, worst_labels
 from cutline.errors import InputError, counted
 from cutline.inputs.binary import Origin
 from cutline.measures.catalogue import find_measure, threshold_free_name
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
-from cutline.measures.measure import Measure, ZeroDivision
+from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
 from cutline.rules.record import Finding
 
 
@@ -42,6 +42,8 @@ class Evaluation(Shown):
         What the user should know.
     requirements, passed
         Each constraint of ``subject_to``, and whether all are met.
+    labels
+        For many labels or classes, a record for each: every platypus first, then the worst.
     zero_division, undefined
         The convention for 0/0, and for each measure how many values it touched.
     """
@@ -55,6 +57,7 @@ class Evaluation(Shown):
     profile: Profile | None = None
     findings: tuple[Finding, ...] = ()
     requirements: tuple[Requirement, ...] = ()
+    labels: tuple[dict[str, Any], ...] = ()
 
     @property
     def counts(self) -> Counts:
@@ -76,6 +79,14 @@ class Evaluation(Shown):
     def undefined(self) -> dict[str, int]:
         touched = {measure.name: self.outcomes.undefined(measure) for measure in self.measures}
         return {name: count for name, count in touched.items() if count}
+
+    @property
+    def conventions(self) -> dict[ZeroDivision, float]:
+        """Macro F1 under each convention for 0/0; empty if they agree."""
+        macro = find_measure("f1_macro")
+        if not (self.labels and self.outcomes.undefined(macro)):
+            return {}
+        return {each: self.outcomes.value(macro, each) for each in ZERO_DIVISIONS}
 
     def __getitem__(self, measure: str | Measure) -> Estimate:
         if isinstance(measure, str) and (name := threshold_free_name(measure)):
@@ -102,6 +113,8 @@ class Evaluation(Shown):
             "prevalence": self.goal.prevalence,
             "zero_division": self.zero_division,
             "undefined": self.undefined,
+            "conventions": self.conventions,
+            "labels": self.labels,
             "requirements": self.requirements,
             "passed": self.passed,
             "findings": self.findings,
@@ -122,8 +135,13 @@ class Evaluation(Shown):
             ),
             convention(self.zero_division, sum(self.undefined.values())),
         ]
-        rows = [[name, number(self[name].value), self[name].span] for name in self]
+        if self.conventions:
+            each = ", ".join(f"{number(v)} as {name}" for name, v in self.conventions.items())
+            sentences.append(f"f1_macro depends on that: it is {each}.")
+        estimates = {name: self[name] for name in self}
+        rows = [[name, number(found.value), found.span] for name, found in estimates.items()]
         grids = [confusion(self.counts), Grid("Measures", ["", "value", interval], rows)]
+        grids += [worst_labels(self.labels)] if self.labels else []
         return Summary(
             headline(self.rule, self.origin.score_column), sentences, grids, self.findings
         )

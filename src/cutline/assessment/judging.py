@@ -5,9 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from cutline.arrays import Indices
 from cutline.assessment.estimate import Sampling
+from cutline.assessment.many import MOST_CELLS, decisions_on_many, judged_on_many, marks_of
 from cutline.assessment.outcomes import BinaryOutcomes, Outcomes
-from cutline.assessment.units import Units
+from cutline.assessment.units import MOST_UNITS, Units
+from cutline.inputs.binary import BinaryData
+from cutline.inputs.multiclass import positions
+from cutline.inputs.multilabel import MultilabelData
 from cutline.measures.goal import Goal
 
 ALL_ROWS = slice(None)
@@ -15,21 +20,34 @@ ALL_ROWS = slice(None)
 
 def units_of(data: Any, sampling: Sampling) -> Units:
     """The same units for every system that is scored on these rows."""
-    return Units.of(data.origin.rows, data.groups, sampling)
+    labels = 1 if isinstance(data, BinaryData) else len(data.names)
+    most = int(np.clip(MOST_CELLS // labels, 32, MOST_UNITS))
+    return Units.of(data.origin.rows, data.groups, sampling, most)
 
 
 def decisions(rule: Any, data: Any) -> Any:
     """A rule's decisions on checked rows."""
+    if not isinstance(data, BinaryData):
+        return decisions_on_many(rule, data)
     return rule.predict(data.scores)
 
 
-def correct(decided: Any, data: Any, among: Any) -> int:
-    """How many of some decisions are right."""
-    return int((among & (decided == data.truth)).sum())
+def mistakes(rule: Any, data: Any, label_order: Sequence[str]) -> Indices:
+    """A key for each decision that a rule gets wrong: a row, or a row and a label."""
+    if not isinstance(data, MultilabelData):
+        return np.flatnonzero(decisions(rule, data) != data.truth)
+    marks, common = marks_of(rule, data), positions(data.names, label_order, "is unknown")
+    flagged, true = (
+        rows.astype(np.intp) * len(label_order) + common[labels]
+        for rows, labels in (marks.flagged, marks.positives)
+    )
+    return np.asarray(np.setxor1d(flagged, true))
 
 
 def judged(data: Any, tried: Sequence[tuple[Any, Any]], goal: Goal, sampling: Sampling) -> Outcomes:
     """Outcomes of rules, each on its own rows. A row judged twice counts half each time."""
+    if not isinstance(data, BinaryData):
+        return judged_on_many(data, tried, goal.measure, units_of(data, sampling), sampling)
     flags, times = np.zeros((2, data.origin.rows))
     for rule, rows in tried:
         np.add.at(flags, rows, decisions(rule, data.take(rows)).astype(float))

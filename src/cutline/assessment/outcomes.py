@@ -143,8 +143,7 @@ def posterior(counts: Counts, row_weight: Counts, rng: np.random.Generator, draw
 
 def class_row_weight(tally: Tally) -> Counts:
     """The weight of one effective row, taken as the same in both cells of a class."""
-    negative, positive = tally.weight.sum(axis=1) / np.maximum(tally.effective_rows, 1)
-    negative, positive = negative or positive, positive or negative
+    negative, positive = tally.row_weight
     return Counts(positive, negative, positive, negative)
 
 

@@ -12,6 +12,7 @@ from cutline.display.blocks import Summary, number
 from cutline.display.shown import Shown
 from cutline.display.words import in_plain_words, rule_summary
 from cutline.findings.issuing import warn_of
+from cutline.inputs.binary import BinaryData
 from cutline.inputs.problem import read_problem
 from cutline.measures.catalogue import find_measure
 from cutline.measures.counts import Counts
@@ -20,6 +21,7 @@ from cutline.measures.measure import Measure
 from cutline.rules.record import Finding
 from cutline.tuning.binary import choose_for, rule_of
 from cutline.tuning.options import TuneOptions, read_options
+from cutline.tuning.tune import tune_data
 
 RESAMPLES = 500
 SCHEMES = {
@@ -87,7 +89,11 @@ class Validation(Shown):
                 f"Expect {self.goal.measure.name} of {number(self.estimate.value)} {where} "
                 f"({interval} {self.estimate.span}).",
                 *in_plain_words(outcomes.total.at_prevalence(self.goal.prevalence)),
-                *(f"Expect {c.measure.name} of {self[c.measure]}." for c in self.goal.constraints),
+                *(
+                    f"Expect {c.measure.name} of {self[c.measure]}."
+                    for c in self.goal.constraints
+                    if self.profile or c.measure.average
+                ),
             ]
         if self.threshold and not math.isnan(self.threshold.low):
             low, high = self.threshold.low, self.threshold.high
@@ -148,6 +154,10 @@ def validate_data(
     data: Any, goal: Goal, cv: Any, sampling: Sampling, *, paired: bool = False
 ) -> Validation:
     """`validate`, on checked rows."""
+    if not isinstance(data, BinaryData) or data.by is not None:
+        rule, held_out = tune_data(data, goal), by_splits(data, goal, cv, sampling)
+        estimate, findings = _estimate(held_out, goal)
+        return Validation(rule, estimate, None, (*rule.findings, *findings), goal, held_out)
     choice = choose_for(data, goal)
     rule = rule_of(choice, data, goal)
     held_out = by_bootstrap(data, choice, goal, sampling, paired=paired)

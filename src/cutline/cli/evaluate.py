@@ -36,6 +36,8 @@ def evaluate(
     direction: o.Direction = None,
     weight: o.Weight = None,
     groups: o.Groups = None,
+    row_id: o.RowId = None,
+    label_name: o.LabelName = None,
     confidence_level: o.ConfidenceLevel = 0.95,
     zero_division: o.ZeroDivision = "0",
     drop_missing: o.DropMissing = False,
@@ -45,6 +47,7 @@ def evaluate(
     separator: o.Separator = None,
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
 ) -> None:
     """Judge a fixed rule on labelled rows. Exits with 1 if a --subject-to is not met."""
     question, sampling = Question.of(locals()), make_sampling(confidence_level, DRAWS, 0)
@@ -56,6 +59,8 @@ def evaluate(
         score = score or tuning.score_column
         positive = tuning.pos_label if positive is None else positive
         question = replace(question, label=label or tuning.label_column, positive=positive)
+    if long := getattr(given, "long", None):
+        question = replace(question, row_id=row_id or long[0], label_name=label_name or long[1])
     with question.columns(score) as columns:
         wanted = question.wanted_measure(columns)
         goal = goal_for(

@@ -13,8 +13,16 @@ File = Annotated[
         "quoted glob), or - for standard input.",
     ),
 ]
-Label = Annotated[str | None, Option(metavar="COL", help="The column of true classes.")]
-Score = Annotated[str | None, Option(metavar="COL", help="The column of scores.")]
+Label = Annotated[
+    str | None,
+    Option(
+        metavar="COL", help="The true classes. For several labels: lists, or a pattern ('is_*')."
+    ),
+]
+Score = Annotated[
+    str | None,
+    Option(metavar="COL", help="The scores. For several labels or classes: objects, or 'score_*'."),
+]
 Measure = Annotated[
     str | None,
     Option(metavar="M", help="f1 (the default), f2, gmean, youden, mcc, recall and so on."),
@@ -70,3 +78,23 @@ Folds = Annotated[
 ]
 ConfidenceLevel = Annotated[float, Option(metavar="C", help="The width of intervals.")]
 Report = Annotated[Path | None, Option(help="Write a self-contained HTML report here.")]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The sheet of a workbook that has several.")
+]
+PerLabel = Annotated[
+    bool | None,
+    Option("--per-label/--shared", help="A threshold for each label, or one for all."),
+]
+PerRow = Annotated[bool, Option("--per-row", help="Give each row its best expected labels.")]
+MinLabels = Annotated[int | None, Option(metavar="N", help="The fewest labels a row.")]
+MaxLabels = Annotated[int | None, Option(metavar="N", help="The most labels a row.")]
+RowId = Annotated[
+    str | None, Option(metavar="COL", help="In a long table: which row a line is about.")
+]
+LabelName = Annotated[
+    str | None, Option(metavar="COL", help="In a long table: which label a line is about.")
+]
+Guarantee = Annotated[
+    float | None, Option(metavar="G", help="The probability that --subject-to holds on new rows.")
+]
+By = Annotated[str | None, Option(metavar="COL", help="A threshold, or a result, for each group.")]

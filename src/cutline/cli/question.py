@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,7 @@ class Question:
     drop_missing: bool = False
     ignore_label: list[str] | None = None
     per_label: bool | None = None
+    per_row: bool = False
     min_labels: int | None = None
     max_labels: int | None = None
     row_id: str | None = None
@@ -104,6 +105,10 @@ class Question:
             subject_to=self.subject_to,
             guarantee=self.guarantee,
             prevalence=self.prevalence,
+            per_label=self.per_label,
+            per_row=self.per_row,
+            min_labels=self.min_labels,
+            max_labels=self.max_labels,
         )
 
     @contextmanager
@@ -113,26 +118,41 @@ class Question:
         with opened(self.file, self.format, names, [self.output, self.report]) as table:
             yield Selection(table)
 
-    def reading(self, columns: Selection, label: str) -> dict[str, Any]:
-        """Select the labels and the side columns. Returns the fields of a `Reading`."""
-        return columns.labels(label, self.positive, self.ignore_label) | {
-            "sample_weight": columns.numbers(self.weight),
-            "drop_missing": self.drop_missing,
-            "by": columns.keys(self.by),
-            "groups": columns.keys(self.groups),
-            "time": columns.moments(self.time),
-        }
+    def reading(self, columns: Selection, label: str | None) -> Reading:
+        """Select the label column, if there is one, and the side columns."""
+        named = {"pos_label": self.positive, "ignore_labels": self.ignore_label}
+        return Reading(
+            **(named if label is None else columns.labels(label, self.positive, self.ignore_label)),
+            sample_weight=columns.numbers(self.weight),
+            drop_missing=self.drop_missing,
+            by=columns.keys(self.by),
+            groups=columns.keys(self.groups),
+            time=columns.moments(self.time),
+            row_id=columns.keys(self.row_id),
+            label_name=columns.keys(self.label_name),
+        )
 
     def rows(self, columns: Selection, scores: list[str | None], goal: Goal) -> list[Any]:
-        """Checked rows for each of the score columns."""
-        table = columns.table
-        label = named_or_guessed(table, "label", self.label, *scores, *self.side_columns)
-        reading = self.reading(columns, label)
-        names = [named_or_guessed(table, "score", s, label, *self.side_columns) for s in scores]
-        for name in names:
-            columns.numbers(name)
-        whole = Reading(data=columns.frame(), alongside=tuple(names), **reading)
-        return [read_problem(label, name, whole, goal) for name in names]
+        """Checked rows for each system's scores."""
+        table, others = columns.table, self.side_columns
+        truth = columns.several_truths(self.label, scores[0])
+        label = self.label
+        if truth is None:
+            label = truth = named_or_guessed(table, "label", label, *scores, *others)
+        reading = self.reading(columns, truth if isinstance(truth, str) else None)
+        systems = []
+        for name in scores:
+            if (found := columns.several_scores(name, label)) is None:
+                found = name = columns.numbers(
+                    named_or_guessed(table, "score", name, label, *others)
+                )
+            systems.append((name, found))
+        reading = replace(reading, data=columns.frame(), alongside=tuple(s for _, s in systems))
+        rows = [(name, read_problem(truth, found, reading, goal)) for name, found in systems]
+        return [
+            replace(r, origin=replace(r.origin, label_column=label, score_column=n))
+            for n, r in rows
+        ]
 
 
 def _amount(text: str) -> float | str:

@@ -1,6 +1,5 @@
 """From a command's file and column options to the library's arguments."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ import polars as pl
 
 from cutline.cli.speaking import say
 from cutline.errors import InputError, quoted
+from cutline.inputs.files import many
 from cutline.inputs.files.classes import classes, keys
 from cutline.inputs.files.guessing import only_plausible
 from cutline.inputs.files.numbers import numbers
@@ -28,8 +28,7 @@ def opened(
         try:
             yield table
         except InputError as error:
-            placed = re.sub(r"at index (\d+)", lambda at: table.place(int(at[1])), str(error))
-            raise InputError(placed) from None
+            raise error.moved(table.place) from None
 
 
 def require_other_file(output: Path | None, *inputs: Path | None) -> None:
@@ -43,7 +42,9 @@ def named_or_guessed(table: Table, option: str, name: str | None, *taken: str | 
     """The column that an option names, or else the only plausible one."""
     if name is not None:
         return table.find(name)
-    guess = only_plausible(table, option, [table.find(other) for other in taken if other])
+    guess = only_plausible(
+        table, option, [table.find(other) for other in taken if other and "*" not in other]
+    )
     say(f"Using column {quoted(guess)} as --{option}: it is the only plausible one.")
     return guess
 
@@ -74,6 +75,28 @@ class Selection:
         self._add(name, found.expression)
         ignore_labels = [found.spelt(label) for label in ignored] if ignored else None
         return {"pos_label": found.spelt(positive), "ignore_labels": ignore_labels}
+
+    def with_keys(self, names: Sequence[str]) -> "Selection":
+        """Add key columns under the names that a rule knows them by."""
+        self.parsed |= {name: keys(self.table, self.table.find(name)) for name in names}
+        return self
+
+    def several_scores(self, name: str | None, besides: str | None = None) -> Any:
+        """The scores that a pattern or a column of objects gives; None for a plain column."""
+        if name is not None and many.is_pattern(self.table, name):
+            return many.score_columns(self.table, many.matching(self.table, name, besides=besides))
+        return self._nested(name)
+
+    def several_truths(self, name: str | None, besides: str | None) -> Any:
+        """The truth that a pattern or a column of lists gives; None for a plain column."""
+        if name is not None and many.is_pattern(self.table, name):
+            return many.truth_columns(self.table, many.matching(self.table, name, besides=besides))
+        return self._nested(name)
+
+    def _nested(self, name: str | None) -> Any:
+        if name is None or not many.is_nested(self.table, self.table.find(name)):
+            return None
+        return many.nested_cells(self.table, self.table.find(name))
 
     def lazy(self) -> pl.LazyFrame:
         return self.table.frame.select(e.alias(name) for name, e in self.parsed.items())

@@ -36,6 +36,12 @@ def tune(
     groups: o.Groups = None,
     time: o.Time = None,
     cv: o.Folds = None,
+    per_label: o.PerLabel = None,
+    per_row: o.PerRow = False,
+    min_labels: o.MinLabels = None,
+    max_labels: o.MaxLabels = None,
+    row_id: o.RowId = None,
+    label_name: o.LabelName = None,
     confidence_level: o.ConfidenceLevel = 0.95,
     zero_division: o.ZeroDivision = "0",
     drop_missing: o.DropMissing = False,
@@ -46,6 +52,7 @@ def tune(
     separator: o.Separator = None,
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
 ) -> None:
     """Find the best threshold for a file of labels and scores."""
     question, sampling = Question.of(locals()), make_sampling(confidence_level, RESAMPLES, 0)

@@ -1,6 +1,7 @@
 """Sentences and tables that several results share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from cutline.display.blocks import Grid, Summary, amount, confusion, number
 from cutline.errors import counted, quoted
@@ -9,6 +10,7 @@ from cutline.measures.counts import Counts
 from cutline.rules.base import BaseRule
 from cutline.rules.record import Tuning
 
+MOST_ROWS = 20
 MAIN_MEASURES = ("f1", "precision", "recall", "specificity", "accuracy", "flag_rate")
 
 
@@ -58,6 +60,27 @@ def convention(zero_division: object, undefined: int) -> str:
     return f"0/0 {treated}, which touched {counted(undefined, 'value')}."
 
 
+def worst_labels(labels: Sequence[Mapping[str, Any]]) -> Grid:
+    """Every platypus, and the worst of the other labels."""
+    shown = labels[: MOST_ROWS + sum(record["platypus"] for record in labels)]
+    columns = ["f1", "precision", "recall", "flag_rate"]
+    rows = [
+        [
+            f"{record['label']}{' (platypus)' if record['platypus'] else ''}",
+            amount(record["tp"] + record["fn"]),
+            *(number(record[name]) for name in columns),
+        ]
+        for record in shown
+    ]
+    return Grid(
+        f"Labels, worst first{_of(len(shown), len(labels))}", ["", "positives", *columns], rows
+    )
+
+
+def _of(shown: int, total: int) -> str:
+    return f" ({shown:,} of {total:,})" if shown < total else ""
+
+
 def rule_summary(rule: BaseRule, beside: Mapping[str, Counts] | None = None) -> Summary:
     """A tuned rule on its own rows, beside other cuts of the same scores."""
     tuning = rule.tuning
@@ -67,10 +90,15 @@ def rule_summary(rule: BaseRule, beside: Mapping[str, Counts] | None = None) -> 
     own = [tuning.measure] if tuning.measure in CATALOGUE else []
     names = dict.fromkeys([*own, *MAIN_MEASURES])
     rows = [[name, *(number(float(CATALOGUE[name](c))) for c in scaled)] for name in names]
+    scope = "in sample, all labels together" if tuning.pos_label is None else "in sample"
     grids = [
-        confusion(tuning.counts, "Confusion matrix, in sample"),
-        Grid("Measures, in sample", ["", *columns], rows),
+        confusion(tuning.counts, f"Confusion matrix, {scope}"),
+        Grid(f"Measures, {scope}", ["", *columns], rows),
     ]
+    if parts := rule.parts():
+        kind, name, values = parts
+        shown = [[str(key), value] for key, value in list(values.items())[:MOST_ROWS]]
+        grids.insert(0, Grid(f"By {kind}{_of(len(shown), len(values))}", [kind, name], shown))
     sentences = [in_sample(tuning), *conditions(tuning)]
     if tuning.undefined:
         sentences.append(convention(tuning.zero_division, tuning.undefined))

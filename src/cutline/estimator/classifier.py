@@ -1,6 +1,7 @@
 """`PluginClassifier`: learn scores, then tune their threshold on held-out rows."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -14,22 +15,26 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from cutline.arrays import Array, Indices
-from cutline.errors import InputError, counted, listed
+from cutline.errors import InputError, counted
 from cutline.estimator.held_out import Training, raw_scores
 from cutline.estimator.logistic import StandardisedLogistic
+from cutline.estimator.one_vs_rest import for_many_labels
 from cutline.estimator.routing import route
-from cutline.estimator.target import Target, read_target
+from cutline.estimator.target import Classes, Labels, read_target
 from cutline.findings.issuing import warn_of
-from cutline.inputs.binary import read_binary, read_weights, side_columns
+from cutline.inputs.binary import read_weights, side_columns
 from cutline.inputs.columns import Column, require_same_length, take_vector
+from cutline.inputs.problem import read_problem
 from cutline.inputs.rows import Reading, read_keys
 from cutline.inputs.splits import Split, make_splits
+from cutline.measures.averages import suits_classes
+from cutline.measures.catalogue import find_measure
 from cutline.measures.constraints import Requirements
 from cutline.measures.costs import Cost
 from cutline.measures.goal import Goal, Method, make_goal
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.rules.record import Finding
-from cutline.tuning.binary import tune_binary
+from cutline.tuning.tune import tune_data
 
 DEFAULT_FOLDS = 5
 
@@ -53,6 +58,8 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         ridge logistic regression on standardised columns, its penalty chosen by log loss.
     measure, method, subject_to, prevalence, zero_division
         As in `tune`. ``method="prior"`` needs no held-out rows, so it fits the model once.
+    per_label, per_row, min_labels, max_labels
+        As in `tune`. An estimator that cannot learn several labels is fitted once for each.
     pos_label
         The class to flag. If it cannot be inferred, ``classes_[1]`` is taken, with a finding.
     cv
@@ -98,6 +105,10 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         prevalence: float | None = None,
         pos_label: Any = None,
         zero_division: ZeroDivision = 0,
+        per_label: bool | None = None,
+        per_row: bool = False,
+        min_labels: int | None = None,
+        max_labels: int | None = None,
         cv: Any = DEFAULT_FOLDS,
         refit: bool = True,
         n_jobs: int | None = None,
@@ -110,6 +121,10 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         self.prevalence = prevalence
         self.pos_label = pos_label
         self.zero_division = zero_division
+        self.per_label = per_label
+        self.per_row = per_row
+        self.min_labels = min_labels
+        self.max_labels = max_labels
         self.cv = cv
         self.refit = refit
         self.n_jobs = n_jobs
@@ -122,13 +137,14 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         the model; with metadata routing on, each goes to whoever requests it.
         """
         goal = self._goal()
-        y, target = read_target(y, self.pos_label)
+        y, target = read_target(y, self.pos_label, goal.measure)
         X, y = indexable(X, y)
         side = side_columns(Reading(sample_weight=sample_weight), goal.measure)
         require_same_length(Column(np.arange(y.shape[0]), "y"), *side.values())
         weights = read_weights(side.get("sample_weight"), None)
         routed = route(self, self._model(), weights, params)
-        training = Training(self._model(), X, y, routed.model)
+        model = for_many_labels(self._model()) if isinstance(target, Labels) else self._model()
+        training = Training(model, X, y, routed.model)
         splits, of_splits = self._splits(training, target, goal, routed.splitter)
         self.estimator_, rows, raw = self._fit_and_score(training, target, splits)
         if isinstance(goal.measure, Cost):
@@ -136,14 +152,14 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
                 name: side[name].values[rows] for name in ("fp", "fn") if name in side
             }
             goal = replace(goal, measure=replace(goal.measure, **costs))
-        reading = Reading(None, None if weights is None else weights[rows], target.pos_label)
-        rule = tune_binary(read_binary(y[rows], target.scores(raw), reading, goal.measure), goal)
+        reading = target.reading(None if weights is None else weights[rows], self.pos_label)
+        rule = tune_data(read_problem(y[rows], target.scores(raw), reading, goal), goal)
         self.rule_ = rule.noting([*target.findings, *routed.findings, *of_splits])
         self.classes_, self._target = target.classes, target
         warn_of(self.rule_.findings)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Any:
         """Class labels, by the tuned rule."""
         check_is_fitted(self, "rule_")
         scores = self._target.scores(raw_scores(self.estimator_, X))
@@ -187,7 +203,10 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags = replace(get_tags(self._model()).input_tags)
-        tags.classifier_tags.multi_class = False
+        with suppress(InputError):  # A bad measure is fit's to report.
+            measure = find_measure(self.measure)
+            tags.classifier_tags.multi_class = suits_classes(measure)
+            tags.classifier_tags.multi_label = measure.average is not None
         return tags
 
     def _model(self) -> Any:
@@ -200,10 +219,14 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             zero_division=self.zero_division,
             subject_to=self.subject_to,
             prevalence=self.prevalence,
+            per_label=self.per_label,
+            per_row=self.per_row,
+            min_labels=self.min_labels,
+            max_labels=self.max_labels,
         )
 
     def _splits(
-        self, training: Training, target: Target, goal: Goal, params: dict[str, Any]
+        self, training: Training, target: Classes, goal: Goal, params: dict[str, Any]
     ) -> tuple[list[Split], list[Finding]]:
         """The usable splits. With none, one model scores the rows that it was given."""
         frozen = isinstance(self.estimator, FrozenEstimator)
@@ -239,7 +262,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         return [], [Finding("tuned_in_sample", message, grave=True)]
 
     def _fit_and_score(
-        self, training: Training, target: Target, splits: list[Split]
+        self, training: Training, target: Classes, splits: list[Split]
     ) -> tuple[Any, Indices, Array]:
         """The final model, the rows that tune the threshold, and their scores."""
         if splits:
@@ -249,11 +272,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         else:
             model, rows = training.fit(), np.arange(training.y.shape[0])
             raw = raw_scores(model, training.X)
-        if not np.array_equal(getattr(model, "classes_", target.classes), target.classes):
-            raise InputError(
-                f"The model knows the classes {listed(model.classes_)}, but y holds "
-                f"{listed(target.classes)}. Label the rows as the model's were."
-            )
+        target.check_known_to(model)
         return model, rows, raw
 
 

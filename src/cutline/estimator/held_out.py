@@ -55,7 +55,12 @@ class Training:
 def raw_scores(model: Any, X: Any) -> Array:
     """Probabilities if the model has them, else its decision function."""
     if hasattr(model, "predict_proba"):
-        return np.asarray(model.predict_proba(X))
+        probabilities = model.predict_proba(X)
+        if not isinstance(probabilities, list):
+            return np.asarray(probabilities)
+        # Some models of many labels give a matrix for each, with a column for each value seen.
+        pairs = zip(probabilities, model.classes_, strict=True)
+        return np.column_stack([each[:, np.asarray(seen) == 1].sum(axis=1) for each, seen in pairs])
     if hasattr(model, "decision_function"):
         return np.asarray(model.decision_function(X))
     raise InputError(

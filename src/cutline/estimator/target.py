@@ -4,58 +4,121 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from cutline.arrays import Array, Indices
 from cutline.errors import InputError, listed, quoted
-from cutline.inputs.columns import Column
+from cutline.inputs.columns import Column, to_array
+from cutline.inputs.entries import names_of, read_entries
 from cutline.inputs.labels import encode, infer_positive, plain_label, positive_class
-from cutline.inputs.rows import complete_codes
+from cutline.inputs.multilabel import true_labels
+from cutline.inputs.rows import Reading, complete_codes
+from cutline.measures.averages import for_labels, suits_classes
+from cutline.measures.measure import Measure
 from cutline.rules.record import Finding
 
 
 @dataclass(frozen=True)
-class Target:
-    """The classes in scikit-learn's order, and the position of the positive one."""
+class Classes:
+    """One class a row, in scikit-learn's order."""
 
     classes: Array
-    positive: int
     findings: tuple[Finding, ...] = ()
 
-    @property
-    def pos_label(self) -> Any:
-        return self.classes[self.positive]
+    def reading(self, weights: Any, pos_label: Any) -> Reading:
+        classes = tuple(map(plain_label, self.classes))
+        return Reading(sample_weight=weights, pos_label=pos_label, classes=classes)
 
-    def scores(self, raw: Array) -> Array:
+    def scores(self, raw: Array) -> Any:
         """The scores that the rule applies to."""
+        return raw
+
+    def labels(self, decisions: Any) -> Any:
+        """The rule's decisions as the user's labels."""
+        return decisions.astype(self.classes.dtype)
+
+    def is_learnable(self, y: Any, rows: Indices) -> bool:
+        """Whether these rows hold every class."""
+        return bool(np.isin(self.classes, y[rows]).all())
+
+    def check_known_to(self, model: Any) -> None:
+        if not np.array_equal(getattr(model, "classes_", self.classes), self.classes):
+            raise InputError(
+                f"The model knows the classes {listed(model.classes_)}, but y holds "
+                f"{listed(self.classes)}. Label the rows as the model's were."
+            )
+
+
+@dataclass(frozen=True)
+class TwoClasses(Classes):
+    """``positive`` is the position of the class to flag."""
+
+    positive: int = 1
+
+    def reading(self, weights: Any, pos_label: Any) -> Reading:
+        return Reading(sample_weight=weights, pos_label=self.classes[self.positive])
+
+    def scores(self, raw: Array) -> Any:
         if raw.ndim == 2 and raw.shape[1] == 2:
             return raw[:, self.positive]
         return raw.ravel() if self.positive == 1 else -raw.ravel()
 
-    def labels(self, decisions: Array) -> Array:
-        """The rule's decisions as the user's labels."""
-        return np.asarray(self.classes[np.where(decisions, self.positive, 1 - self.positive)])
-
-    def is_learnable(self, y: Array, rows: Indices) -> bool:
-        """Whether these rows hold every class."""
-        return bool(np.isin(self.classes, y[rows]).all())
+    def labels(self, decisions: Any) -> Any:
+        return self.classes[np.where(decisions, self.positive, 1 - self.positive)]
 
 
-def read_target(y: Any, pos_label: Any) -> tuple[Array, Target]:
+@dataclass(frozen=True)
+class Labels(Classes):
+    """Several labels a row. Predictions take the dtype of the truth, and are sparse if it was."""
+
+    dtype: Any = int
+    is_sparse: bool = False
+
+    def scores(self, raw: Array) -> Any:
+        named = not np.array_equal(self.classes, np.arange(len(self.classes)))
+        return dict(zip(self.classes.tolist(), raw.T, strict=True)) if named else raw
+
+    def labels(self, decisions: Any) -> Any:
+        matrix = to_array(decisions, "The decisions").astype(self.dtype)
+        return sparse.csr_array(matrix) if self.is_sparse else matrix
+
+    def is_learnable(self, y: Any, rows: Indices) -> bool:
+        return bool(y[rows].sum())
+
+    def check_known_to(self, model: Any) -> None:
+        """A model of many labels knows them by position only."""
+
+
+def read_target(y: Any, pos_label: Any, measure: Measure) -> tuple[Any, Classes]:
     """Check the labels. scikit-learn's own checks fix some of the wording."""
     if y is None:
         raise InputError("PluginClassifier requires y to be passed, but the target y is None.")
+    values = y.tocsr() if sparse.issparse(y) else to_array(y, "y")
+    if values.ndim == 2 and values.shape[1] > 1:
+        for_labels(measure)
+        true_labels(read_entries(values, "y"))
+        names = np.array(names_of(y) or range(values.shape[1]))
+        return values, Labels(names, dtype=values.dtype, is_sparse=sparse.issparse(y))
     column = Column(column_or_1d(y, warn=True), "y")
     complete_codes(column, encode(column), remedy="Fill it in, or leave such rows out.")
     check_classification_targets(column.values)
-    classes = np.unique(column.values)
+    return column.values, _classes(np.unique(column.values), pos_label, measure)
+
+
+def _classes(classes: Array, pos_label: Any, measure: Measure) -> Classes:
     labels = [plain_label(label) for label in classes]
     if len(labels) < 2:
         raise InputError(f"y holds one class or none: {listed(labels)}. Add rows of both classes.")
     if len(labels) > 2:
-        raise InputError(f"Only binary classification is supported, and y holds {listed(labels)}.")
+        if not suits_classes(measure):
+            raise InputError(
+                f"Only binary classification is supported by {measure.name}, and y holds "
+                f'{listed(labels)}. Choose a measure such as "f1_macro" or "balanced_accuracy".'
+            )
+        return Classes(classes)
     if pos_label is None and infer_positive(labels) is None:
         message = f"Took {quoted(labels[1])} as the positive class. Set `pos_label` to be sure."
-        return column.values, Target(classes, 1, (Finding("assumed_positive", message),))
-    return column.values, Target(classes, labels.index(positive_class(labels, pos_label, "y")))
+        return TwoClasses(classes, (Finding("assumed_positive", message),))
+    return TwoClasses(classes, positive=labels.index(positive_class(labels, pos_label, "y")))

@@ -22,17 +22,16 @@ def of_choice(choice: Choice, scale: ScoreScale, goal: Goal) -> list[Finding]:
     return [
         *of_decisions(choice.tally, choice.counts, goal),
         *of_sample_size(choice.tally, goal.method),
-        *_of_method(choice, scale, goal),
+        *_of_rivals(choice, scale, goal),
+        *of_prior(goal),
         *_of_ties(choice, goal),
         *of_calibration(choice.tally, choice.threshold, scale),
     ]
 
 
-def of_decisions(
-    tally: Tally, counts: Counts, goal: Goal | None, subject: str = ""
-) -> Iterator[Finding]:
+def of_decisions(tally: Tally, counts: Counts, goal: Goal | None) -> Iterator[Finding]:
     """What is wrong with the scores, or with what the cut makes of them."""
-    about_scores = _of_scores(tally, counts, subject or "The data")
+    about_scores = of_scores(tally, counts, "The data")
     if about_scores:
         yield about_scores
     if not counts.flagged:
@@ -63,7 +62,8 @@ def of_undefined(goal: Goal, undefined: bool) -> Iterator[Finding]:
         )
 
 
-def _of_scores(tally: Tally, counts: Counts, subject: str) -> Finding | None:
+def of_scores(tally: Tally, counts: Counts, subject: str) -> Finding | None:
+    """Whether the scores run the wrong way, or say next to nothing."""
     auc = roc_auc(tally)
     if math.isnan(auc) or auc >= 0.7:
         return None
@@ -72,14 +72,14 @@ def _of_scores(tally: Tally, counts: Counts, subject: str) -> Finding | None:
         other = "lower" if tally.descending else "higher"
         return Finding(
             "reversed_scores",
-            f"The scores run the wrong way (ROC AUC {auc:.2f}). Check which class is positive, "
-            f'or use `direction="{other}"`.',
+            f"{subject} has scores that run the wrong way (ROC AUC {auc:.2f}). "
+            f'Check which class is positive, or use `direction="{other}"`.',
             grave=True,
         )
     flags_most = counts.fp >= 0.5 * counts.negatives
     if not (z < 1.645 or (auc < 0.6 and flags_most)):
         return None
-    rows = tally.rows.sum(axis=1)
+    rows = tally.rows.sum(axis=1) + (0 if tally.fixed is None else tally.fixed[0].sum(axis=1))
     rate = counts.flagged / counts.total
     return Finding(
         "uninformative",
@@ -106,7 +106,7 @@ def of_sample_size(tally: Tally, method: str | None) -> Iterator[Finding]:
         )
 
 
-def _of_method(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Finding]:
+def _of_rivals(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Finding]:
     if choice.rivals:
         others = [place_threshold(choice.tally, cut, scale) for cut in choice.rivals[:3]]
         yield Finding(
@@ -114,7 +114,11 @@ def _of_method(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Findin
             f"{len(choice.rivals) + 1:,} separate thresholds give the same {goal.measure.name}. "
             f"This one flags the fewest rows; {listed(others)} would do as well.",
         )
-    if goal.method == "prior" and goal.measure.name not in ("balanced_accuracy", "youden"):
+
+
+def of_prior(goal: Goal) -> Iterator[Finding]:
+    """Whether the prior is the wrong cut for the measure."""
+    if goal.method == "prior" and goal.measure.base_name not in ("balanced_accuracy", "youden"):
         yield Finding(
             "prior_mismatch",
             f"Cutting at the prior is right for balanced_accuracy and youden, not for "

@@ -75,7 +75,7 @@ def read_binary(
     scores = as_numbers(take_column(y_score, "y_score", reading.data))
     extras = side_columns(reading, measure)
     require_rows(labels, scores, *extras.values())
-    truth, classes, positive, kept = _read_truth(labels, [scores, *extras.values()], reading)
+    truth, classes, positive, kept = read_truth(labels, [scores, *extras.values()], reading)
     scores = keep(_positive_column(scores, column_names(y_score), classes, positive), kept)
     by, weights = extras.get("by"), extras.get("sample_weight")
     dropped = len(labels) - len(truth)
@@ -128,7 +128,7 @@ def read_weights(column: Column | None, kept: Bools | None) -> Floats | None:
     return weights
 
 
-def _read_truth(
+def read_truth(
     labels: Column, others: list[Column], reading: Reading
 ) -> tuple[Bools, list[Label], Label, Bools | None]:
     usual = reading.ignore_labels is None and (reading.pos_label is None or reading.pos_label == 1)

@@ -34,7 +34,7 @@ def take_column(source: Any, argument: str, data: Any = None) -> Column:
         raise InputError(
             f"{argument} is the text {quoted(source)}. To name a column, pass the table as data=."
         )
-    return Column(to_array(_lookup(data, source), argument), f"Column {quoted(source)}", source)
+    return Column(to_array(lookup(data, source), argument), f"Column {quoted(source)}", source)
 
 
 def take_vector(source: Any, argument: str, data: Any = None) -> Column:
@@ -86,7 +86,8 @@ def require_column(name: str, names: list[Any]) -> None:
         raise InputError(f"There is no column {quoted(name)}. {hint}")
 
 
-def _lookup(data: Any, name: Any) -> Any:
+def lookup(data: Any, name: Any) -> Any:
+    """One column of a frame or a dict."""
     names = column_names(data)
     if names is None:
         raise InputError(
@@ -98,7 +99,8 @@ def _lookup(data: Any, name: Any) -> Any:
     frame = as_frame(data)
     if hasattr(frame, "collect"):
         frame = frame.select(name).collect()
-    return frame.get_column(name).to_native()
+    column = frame.get_column(name)
+    return column.to_list() if column.dtype.is_nested() else column.to_native()
 
 
 def to_array(values: Any, argument: str) -> Array:
@@ -108,7 +110,7 @@ def to_array(values: Any, argument: str) -> Array:
     if isinstance(values, np.ndarray):
         return np.asarray(values)
     if names := column_names(values):
-        return _stack([take_vector(_lookup(values, name), argument) for name in names])
+        return _stack([take_vector(lookup(values, name), argument) for name in names])
     if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype) and values.isna().any():
         return np.asarray(values.to_numpy(dtype=object, na_value=None))
     try:

@@ -64,6 +64,11 @@ def plain_label(label: Any) -> Label:
     return label if isinstance(label, bool | int | str) else str(label)
 
 
+def as_label_array(labels: Sequence[Label]) -> Array:
+    """Labels as an array, without turning the numbers among texts into text."""
+    return np.array(labels, dtype=None if len(set(map(type, labels))) == 1 else object)
+
+
 def zeros_and_ones(values: Array) -> Bools | None:
     """The quick way in for the usual labels; None if there is any other value."""
     if values.dtype.kind == "b":

@@ -1,12 +1,99 @@
-"""Telling which task the data poses, and reading it as such."""
+"""Telling from the truth which task the data poses, and reading it as such."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from cutline.errors import InputError
 from cutline.inputs.binary import read_binary
+from cutline.inputs.columns import column_names, lookup, to_array
+from cutline.inputs.entries import is_records, is_sparse
+from cutline.inputs.multiclass import read_multiclass
+from cutline.inputs.multilabel import is_label_sets, read_long, read_multilabel
 from cutline.inputs.rows import Reading
+from cutline.measures.costs import Cost, CostMatrix
 from cutline.measures.goal import Goal
+
+_UNUSED = {
+    "binary": ("per_label", "per_row", "min_labels", "max_labels"),
+    "multilabel": ("pos_label", "ignore_labels", "by", "prevalence"),
+    "long": ("ignore_labels", "by", "prevalence", "drop_missing"),
+    "multiclass": (
+        *("pos_label", "by", "prevalence", "guarantee"),
+        *("per_label", "per_row", "min_labels", "max_labels"),
+    ),
+}
+_TASKS = {
+    "binary": "one score and two classes",
+    "multilabel": "several labels a row",
+    "long": "a long table of labels",
+    "multiclass": "a score for each of several classes",
+}
 
 
 def read_problem(y_true: Any, y_score: Any, reading: Reading, goal: Goal) -> Any:
     """Checked data of the kind that the truth calls for."""
-    return read_binary(y_true, y_score, reading, goal.measure)
+    if reading.row_id is not None or reading.label_name is not None:
+        _refuse_unused("long", reading, goal)
+        return read_long(y_true, y_score, reading)
+    truth, scores = (resolved(source, reading.data) for source in (y_true, y_score))
+    label_sets = _is_nested(truth) and (is_label_sets(truth) or is_records(scores))
+    if label_sets or _width(truth) > 1:
+        _refuse_unused("multilabel", reading, goal)
+        others = tuple(resolved(other, reading.data) for other in reading.alongside)
+        reading = replace(reading, alongside=others)
+        return read_multilabel(truth, scores, reading, label_sets=label_sets)
+    if is_sparse(scores):
+        raise InputError("Sparse scores need a truth with a column for each label.")
+    if _width(scores) > 2:
+        _refuse_unused("multiclass", reading, goal)
+        return read_multiclass(y_true, scores, reading)
+    _refuse_unused("binary", reading, goal)
+    return read_binary(
+        y_true, y_score if isinstance(y_score, str) else scores, reading, goal.measure
+    )
+
+
+def resolved(source: Any, data: Any) -> Any:
+    """The columns that a name, or a list of names, stands for."""
+    if data is not None and isinstance(source, str):
+        return lookup(data, source)
+    is_names = isinstance(source, list) and source and isinstance(source[0], str)
+    if data is not None and is_names and set(source) <= set(column_names(data) or ()):
+        return {name: lookup(data, name) for name in source}
+    return source
+
+
+def _is_nested(truth: Any) -> bool:
+    """Whether the first row is itself a collection."""
+    if isinstance(truth, np.ndarray) and truth.dtype != object:
+        return False
+    if is_sparse(truth) or column_names(truth) is not None or not hasattr(truth, "__iter__"):
+        return False
+    first = next(iter(truth), None)
+    return hasattr(first, "__len__") and not isinstance(first, str | bytes)
+
+
+def _width(source: Any) -> int:
+    if (names := column_names(source)) is not None:
+        return len(names)
+    if isinstance(source, list | tuple):
+        source = to_array(source[:1], "The input")
+    shape: Sequence[int] = getattr(source, "shape", ())
+    return int(shape[1]) if len(shape) == 2 else 1
+
+
+def _refuse_unused(task: str, reading: Reading, goal: Goal) -> None:
+    for option in _UNUSED[task]:
+        value = getattr(reading if hasattr(reading, option) else goal, option)
+        if value is not None and (value is not False or option == "per_label"):
+            raise InputError(f"`{option}` does not apply to {_TASKS[task]}. Leave it out.")
+    by_row = isinstance(goal.measure, Cost) and goal.measure.differs_by_row
+    if by_row and task != "binary":
+        raise InputError(
+            f"Costs that differ by row do not apply to {_TASKS[task]}. Use fixed ones."
+        )
+    if isinstance(goal.measure, CostMatrix) and task != "multiclass":
+        raise InputError("A cost matrix is for three or more classes. Use cutline.cost(fp=, fn=).")

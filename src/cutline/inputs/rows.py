@@ -24,6 +24,7 @@ class Reading:
     """A user's options on how to read the rows.
 
     ``alongside`` holds other systems' scores: a row that any of them lacks is dropped for all.
+    ``classes`` are those of unnamed score columns, where a rule or a model knows them.
     """
 
     data: Any = None
@@ -35,6 +36,9 @@ class Reading:
     groups: Any = None
     time: Any = None
     alongside: tuple[Any, ...] = ()
+    row_id: Any = None
+    label_name: Any = None
+    classes: tuple[Label, ...] | None = None
 
     def ignored(self) -> list[Label | None]:
         """The labels to leave out, with None for a missing one."""

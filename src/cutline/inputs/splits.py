@@ -28,7 +28,7 @@ def generator(rng: Any) -> np.random.Generator:
 
 def _strata(y: Any, rows: int) -> Indices:
     """A class for each row; rows with several labels all share one."""
-    if y is None or np.ndim(y) != 1:
+    if y is None or len(np.shape(y)) != 1:
         return np.zeros(rows, dtype=np.intp)
     return encode(Column(np.asarray(y), "y")).codes
 

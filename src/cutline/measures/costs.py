@@ -1,11 +1,15 @@
 """Costs of mistakes, as a measure."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
-from cutline.errors import InputError, quoted
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.errors import InputError, listed, one_of, quoted
 from cutline.measures.counts import Counts
 from cutline.measures.measure import Measure
 
@@ -86,3 +90,59 @@ def _shown(amount: Any) -> str:
     if isinstance(amount, float):
         return f"{amount:.15g}"
     return amount if isinstance(amount, str) else "by row"
+
+
+@dataclass(frozen=True, eq=False)
+class CostMatrix(Measure):
+    """The mean of ``amounts[true, predicted]`` over the rows. Made by `cost_matrix`."""
+
+    amounts: Any = field(default=None, repr=False)
+    classes: tuple[Any, ...] | None = field(default=None, repr=False)
+
+    def among(self, classes: Sequence[Any]) -> Floats:
+        """The matrix with its rows and columns in this order."""
+        own = list(map(str, self.classes or classes))
+        if len(classes) != len(self.amounts) or set(own) != set(map(str, classes)):
+            raise InputError(
+                f"The cost matrix is for {listed(self.classes or range(len(self.amounts)))}, but "
+                f"the scores are for {listed(classes)}. Give a cost for each pair of those."
+            )
+        order = [own.index(str(name)) for name in classes]
+        return np.asarray(self.amounts[np.ix_(order, order)])
+
+
+def cost_matrix(costs: Any, *, rows: Literal["true", "predicted"]) -> CostMatrix:
+    """The cost of each confusion among several classes, as a measure to minimise.
+
+    Parameters
+    ----------
+    costs
+        A square array in the order of the score columns, or ``{class: {class: cost}}``. In a
+        mapping, only the cost of being right may be left out; it is then 0.
+    rows
+        What the rows (or the outer keys) are: the ``"true"`` or the ``"predicted"`` class. There
+        is no default, since the wrong guess gives a plausible wrong answer.
+
+    Examples
+    --------
+    >>> import cutline
+    >>> costs = cutline.cost_matrix([[0, 1, 1], [1, 0, 1], [9, 9, 0]], rows="true")
+    >>> cutline.decide([[0.6, 0.2, 0.2], [0.9, 0.05, 0.05]], costs)
+    array([2, 0])
+    """
+    one_of("rows", rows, ("true", "predicted"))
+    classes = tuple(costs) if isinstance(costs, Mapping) else None
+    try:
+        if classes is not None:
+            costs = [[({a: 0} | dict(costs[a]))[b] for b in classes] for a in classes]
+        elif hasattr(costs, "to_numpy"):
+            raise InputError("Give a frame of costs as a mapping, so that its names are kept.")
+        amounts = np.array(costs, dtype=np.float64)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The cost matrix needs a number for each pair of classes: {error}"
+        ) from None
+    if amounts.ndim != 2 or len(amounts) != amounts.shape[1] or not np.isfinite(amounts).all():
+        raise InputError(f"A cost matrix must be square and finite; got shape {amounts.shape}.")
+    amounts = amounts if rows == "true" else amounts.T
+    return CostMatrix("cost", _cost_by_row, False, amounts=amounts, classes=classes)

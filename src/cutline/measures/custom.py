@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from cutline.errors import InputError, one_of
+from cutline.measures.catalogue import averaged
 from cutline.measures.counts import Counts
-from cutline.measures.measure import Measure
+from cutline.measures.measure import Average, Measure
 
 
 def measure(
@@ -18,6 +19,7 @@ def measure(
     name: str | None = None,
     greater_is_better: bool = True,
     monotone: bool = False,
+    average: Average | None = None,
 ) -> Measure:
     """Wrap your own function as a measure.
 
@@ -36,6 +38,8 @@ def measure(
     monotone
         Promise that more TP never makes the value worse and more FP never makes it better.
         Large inputs are then searched without a full sort.
+    average
+        For many labels or classes: ``"macro"``, ``"micro"`` or ``"samples"``.
 
     Examples
     --------
@@ -49,7 +53,8 @@ def measure(
         raise InputError(f"cutline.measure takes a function; got {type(function).__name__}.")
     own_name = getattr(function, "__name__", "")
     name = name or (own_name if own_name.isidentifier() else "custom")
-    return Measure(name, _UserFormula(function, of), greater_is_better, monotone)
+    own = Measure(name, _UserFormula(function, of), greater_is_better, monotone)
+    return own if average is None else averaged(own, one_of("average", average, get_args(Average)))
 
 
 @dataclass(frozen=True)

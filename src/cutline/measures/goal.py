@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from cutline.arrays import Bools, Floats
-from cutline.errors import InputError, one_of, share
+from cutline.errors import InputError, one_of, share, whole_number
 from cutline.measures.averages import over_two_classes
 from cutline.measures.catalogue import find_measure
 from cutline.measures.constraints import Constraint, Requirements, parse_constraints
@@ -28,6 +28,14 @@ class Goal:
     constraints: tuple[Constraint, ...] = ()
     guarantee: float | None = None
     prevalence: float | None = None
+    per_label: bool | None = None
+    per_row: bool = False
+    min_labels: int | None = None
+    max_labels: int | None = None
+
+    @property
+    def bounds_labels(self) -> bool:
+        return bool(self.min_labels) or self.max_labels is not None
 
     def value(self, counts: Counts) -> Floats:
         """The measure of each matrix, at the production prevalence if one was given."""
@@ -88,6 +96,10 @@ def make_goal(
     subject_to: Requirements = None,
     guarantee: float | None = None,
     prevalence: float | None = None,
+    per_label: bool | None = None,
+    per_row: bool = False,
+    min_labels: int | None = None,
+    max_labels: int | None = None,
 ) -> Goal:
     """Check a user's options, alone and against each other."""
     goal = Goal(
@@ -98,6 +110,10 @@ def make_goal(
         parse_constraints(subject_to),
         None if guarantee is None else share("guarantee", guarantee),
         None if prevalence is None else share("prevalence", prevalence),
+        None if per_label is None else bool(per_label),
+        bool(per_row),
+        None if min_labels is None else whole_number("min_labels", min_labels),
+        None if max_labels is None else whole_number("max_labels", max_labels, min_labels or 1),
     )
     if goal.method == "prior" and goal.constraints:
         raise InputError(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Floats
+from cutline.errors import InputError
 from cutline.inputs.columns import take_column
 from cutline.inputs.numbers import ScoreScale, as_numbers, finite_range
 
@@ -57,6 +58,11 @@ class Calibration:
     axis: Axis
     knots: tuple[float, ...]
     log_odds: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        usable = len(self.knots) == len(self.log_odds) > 0
+        if not (usable and np.isfinite([self.knots, self.log_odds]).all()):
+            raise InputError("A calibration needs finite knots, with log-odds for each.")
 
     def predict(self, y_score: Any, *, data: Any = None) -> Floats:
         """The probability of the positive class, in the shape of the scores."""

@@ -37,6 +37,8 @@ BINORMAL_PRIORS = (
     Prior(1.5, 0.7, 4, 4, 0.2),
     Prior(1.5, 0.7, 4, 8, 0.2),
 )
+POOLED_PRIORS = (Prior(0.3, 0.3, 0.1, 3, 1), Prior(1, 1, 0.5, 3, 1))
+OWN_CURVE_ODDS = 0.1
 USUAL_SLOPE = 2.0
 RANK_ODDS = 0.25
 # Beyond this many spreads from the middle, scores are drawn in, so that outliers have no lever.
@@ -50,13 +52,15 @@ POINTS_A_WAVE = 4
 class Sample:
     """Bins in the order of flagging, each class scaled to its effective number of rows.
 
-    ``position`` falls along the bins. ``row_weight`` takes each class back to its weight.
+    ``position`` falls along the bins: it is the axis times ``sign``. ``row_weight`` takes
+    each class back to its weight.
     """
 
     position: Floats
     positives: Floats
     rows: Floats
     row_weight: Floats
+    sign: int
 
     @classmethod
     def of(cls, tally: Tally, axis: Axis, weight: Floats) -> "Sample":
@@ -64,9 +68,10 @@ class Sample:
         totals = weight.sum(axis=1)
         row_weight = np.where(totals > 0, totals, effective) / effective
         negatives, positives = weight / row_weight[:, None]
-        position = axis.position(tally.centres) * (1 if tally.descending else -1)
+        sign = 1 if tally.descending else -1
+        position = axis.position(tally.centres) * sign
         # A bin whose rows all cost nothing still needs a place on the curve.
-        return cls(position, positives, np.maximum(negatives + positives, 1e-9), row_weight)
+        return cls(position, positives, np.maximum(negatives + positives, 1e-9), row_weight, sign)
 
     @property
     def weight_shift(self) -> float:
@@ -74,18 +79,22 @@ class Sample:
         return float(np.log(self.row_weight[1] / self.row_weight[0]))
 
 
-def fit_calibration(tally: Tally, scale: ScoreScale) -> Calibration:
-    """The curve for a tally that holds both classes."""
-    axis = Axis.suited_to(tally.centres, scale)
+def fit_calibration(
+    tally: Tally, scale: ScoreScale, pooled: Calibration | None = None
+) -> Calibration:
+    """The curve for a tally. With ``pooled``, it is one label's, shrunk towards that curve."""
+    axis = pooled.axis if pooled else Axis.suited_to(tally.centres, scale)
     sample = Sample.of(tally, axis, tally.weight)
-    knots, log_odds = fit_curve(sample, calibrated=axis.clip is not None)
+    knots, log_odds = fit_curve(sample, calibrated=axis.clip is not None, pooled=pooled)
     knots, log_odds = (knots[::-1], log_odds[::-1]) if tally.descending else (-knots, log_odds)
     return Calibration(
         axis, tuple(knots.tolist()), tuple((log_odds + sample.weight_shift).tolist())
     )
 
 
-def fit_curve(sample: Sample, *, calibrated: bool) -> tuple[Floats, Floats]:
+def fit_curve(
+    sample: Sample, *, calibrated: bool, pooled: Calibration | None = None
+) -> tuple[Floats, Floats]:
     """Falling knots, and the sample's log-odds at each."""
     smaller_class = min(sample.positives.sum(), (sample.rows - sample.positives).sum())
     waves = int(np.clip(2.5 * max(smaller_class, 0) ** 0.25, FEWEST_WAVES, MOST_WAVES))
@@ -96,8 +105,12 @@ def fit_curve(sample: Sample, *, calibrated: bool) -> tuple[Floats, Floats]:
     knots, *views = (
         np.add.reduceat(v * share, starts) for v in (sample.position, by_score, by_rank)
     )
-    stated = knots - sample.weight_shift if calibrated else None
-    designs, offsets, odds = zip(*_models(views, stated, positives, rows, waves), strict=True)
+    stated = knots if calibrated else None
+    if pooled:
+        stated = np.interp(knots * sample.sign, pooled.knots, pooled.log_odds)
+    stated = None if stated is None else stated - sample.weight_shift
+    models = _models(views, stated, positives, rows, waves, is_pooled=pooled is not None)
+    designs, offsets, odds = zip(*models, strict=True)
     fits = fit_logistic(np.array(designs), np.array(offsets), positives, rows)
     belief = np.exp(fits.log_evidence - fits.log_evidence.max()) * odds
     belief /= belief.sum()
@@ -106,20 +119,34 @@ def fit_curve(sample: Sample, *, calibrated: bool) -> tuple[Floats, Floats]:
 
 
 def _models(
-    views: list[Floats], stated: Floats | None, positives: Floats, rows: Floats, waves: int
+    views: list[Floats],
+    stated: Floats | None,
+    positives: Floats,
+    rows: Floats,
+    waves: int,
+    *,
+    is_pooled: bool,
 ) -> Iterator[tuple[Floats, Floats, float]]:
     """Each curve's design matrix, its starting log-odds and its prior odds."""
     base = logit((positives.sum() + 1e-9) / (rows.sum() + 2e-9))
     balanced = _balanced(positives, rows)
     by_score, by_rank = (_standardised(view, balanced) for view in views)
-    score_basis, rank_basis = _basis(by_score, waves), _basis(by_rank, waves)
-    families: list[tuple[Floats, Floats, tuple[Prior, ...], float]] = [
-        (score_basis, base + USUAL_SLOPE * by_score, LINE_PRIORS, 1.0),
-        (rank_basis, base + USUAL_SLOPE * by_rank, LINE_PRIORS, RANK_ODDS),
-        (score_basis, base + _binormal(by_score, positives, rows), BINORMAL_PRIORS, 1.0),
-    ]
+    score_basis = _basis(by_score, waves)
+    families: list[tuple[Floats, Floats, tuple[Prior, ...], float]] = []
     if stated is not None:
-        families.append((score_basis, stated, CALIBRATED_PRIORS, 1.0))
+        families.append(
+            (score_basis, stated, POOLED_PRIORS if is_pooled else CALIBRATED_PRIORS, 1.0)
+        )
+    if is_pooled:
+        families.append(
+            (score_basis, base + USUAL_SLOPE * by_score, LINE_PRIORS[:2], OWN_CURVE_ODDS)
+        )
+    else:
+        families += [
+            (score_basis, base + USUAL_SLOPE * by_score, LINE_PRIORS, 1.0),
+            (_basis(by_rank, waves), base + USUAL_SLOPE * by_rank, LINE_PRIORS, RANK_ODDS),
+            (score_basis, base + _binormal(by_score, positives, rows), BINORMAL_PRIORS, 1.0),
+        ]
     for basis, start, priors, odds in families:
         for prior in priors:
             yield basis * _spread(prior, waves), start, odds * prior.odds

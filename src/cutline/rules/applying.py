@@ -1,13 +1,12 @@
 """The steps that rules share when they decide on new scores."""
 
 import math
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import InputError, quoted
+from cutline.errors import whole_number
 from cutline.inputs.columns import take_column
 from cutline.inputs.numbers import as_numbers, finite_range
 from cutline.measures.goal import Direction
@@ -31,18 +30,9 @@ def reaches(scores: Array, threshold: float, direction: Direction) -> Bools:
     return flagged
 
 
-def checked_cap(max_flagged: Any) -> int:
-    """The number of rows that may be flagged."""
-    if isinstance(max_flagged, bool) or not isinstance(max_flagged, Integral) or max_flagged < 0:
-        raise InputError(
-            f"`max_flagged` must be a whole number, 0 or more; got {quoted(max_flagged)}."
-        )
-    return int(max_flagged)
-
-
 def capped(flagged: Bools, scores: Array, direction: Direction, max_flagged: int | None) -> Bools:
     """Keep the best-scored flags. Equal scores that would overrun the cap all go."""
-    if max_flagged is None or np.count_nonzero(flagged) <= checked_cap(max_flagged):
+    if max_flagged is None or np.count_nonzero(flagged) <= whole_number("max_flagged", max_flagged):
         return flagged
     candidates = np.asarray(scores[flagged]).ravel()
     rank = -max_flagged - 1 if direction == "higher" else max_flagged

@@ -4,15 +4,15 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self, TypeAlias, cast
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Literal, Self, TypeAlias, cast, get_type_hints
 
 from cutline.atomic import write_text
 from cutline.errors import InputError
 from cutline.inputs.labels import Label
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Direction
-from cutline.rules.codec import encode
+from cutline.rules.codec import decode_fields, encode
 from cutline.rules.record import Finding, Tuning
 
 FORMAT = "cutline"
@@ -24,14 +24,13 @@ DIRECTIONS: dict[Comparison, Direction] = {">=": "higher", "<=": "lower"}
 
 
 class BaseRule(ABC):
-    """A frozen way from scores to decisions. ``tuning`` is None for one made by hand."""
+    """A frozen dataclass that leads from scores to decisions.
+
+    ``tuning`` is None for one made by hand.
+    """
 
     kind: ClassVar[str]
     tuning: Tuning | None
-
-    @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """The rule's own fields, as its file holds them."""
 
     @abstractmethod
     def predict(
@@ -68,16 +67,45 @@ class BaseRule(ABC):
         """What the user should know; each has ``code`` and ``message``."""
         return self.tuning.findings if self.tuning else ()
 
+    def parts(self) -> tuple[str, str, dict[Any, str]] | None:
+        """For a rule of several parts: what they are, what each has, and that in words."""
+        return None
+
     def facts(self) -> dict[str, Any]:
         """The rule and its tuning as one flat mapping, which is what ``--json`` prints."""
         own = {name: value for name, value in self.to_dict().items() if name != "tuning"}
-        return {"threshold": None} | own | vars(self._tuned("facts")) | {"estimate": None}
+        return (
+            {"threshold": getattr(self, "threshold", None)}
+            | own
+            | vars(self._tuned("facts"))
+            | {"estimate": None}
+        )
 
     def noting(self, findings: Iterable[Finding]) -> Self:
         """The same rule, with more findings."""
         tuning = self._tuned("findings")
         tuning = replace(tuning, findings=(*tuning.findings, *findings))
         return cast(Self, replace(cast(Any, self), tuning=tuning))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The rule's fields as its file holds them, with its direction as a comparison."""
+        content = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
+        if "direction" in content:
+            content["comparison"] = COMPARISONS[content.pop("direction")]
+        content["tuning"] = content.pop("tuning")
+        return content
+
+    @classmethod
+    def from_dict(cls, content: Any, where: str = "") -> Self:
+        """The inverse of `to_dict`, for JSON values."""
+        hints = get_type_hints(cls)
+        kinds = {field.name: hints[field.name] for field in fields(cast(Any, cls))}
+        if kinds.pop("direction", None):
+            kinds["comparison"] = Comparison
+        values = decode_fields(content, kinds, where)
+        if "comparison" in values:
+            values["direction"] = DIRECTIONS[values.pop("comparison")]
+        return cls(**values)
 
     def to_json(self) -> str:
         """The text of the rule's file."""
@@ -95,8 +123,8 @@ class BaseRule(ABC):
             )
         return self.tuning
 
-    def _repr(self, own: str) -> str:
-        t = self.tuning
+    def __repr__(self) -> str:
+        own, t = self.describe(), self.tuning
         tuned = f"; {t.measure} {t.value:.4g} in sample, {t.rows:,} rows" if t else ""
         codes = ", ".join(dict.fromkeys(finding.code for finding in self.findings))
         return f"<{type(self).__name__}: {own}{tuned}{'; findings: ' + codes if codes else ''}>"

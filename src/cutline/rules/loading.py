@@ -8,11 +8,13 @@ from typing import Any, NoReturn
 
 from cutline.errors import InputError, quoted
 from cutline.rules.base import FORMAT, VERSION
+from cutline.rules.classes import ClassRule
 from cutline.rules.codec import DamageError
+from cutline.rules.labels import LabelRule, RowRule
 from cutline.rules.threshold import Rule
 
 LARGEST_FILE = 256 * 2**20
-_KINDS: dict[str, Any] = {kind.kind: kind for kind in (Rule,)}
+_KINDS: dict[str, Any] = {kind.kind: kind for kind in (Rule, LabelRule, RowRule, ClassRule)}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

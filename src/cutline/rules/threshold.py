@@ -8,8 +8,7 @@ from typing import Any, ClassVar, get_args
 from cutline.errors import InputError, one_of, quoted
 from cutline.measures.goal import Direction
 from cutline.rules.applying import capped, new_scores, reaches
-from cutline.rules.base import COMPARISONS, DIRECTIONS, BaseRule, Comparison
-from cutline.rules.codec import decode_fields
+from cutline.rules.base import COMPARISONS, BaseRule, Comparison
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, shortest
 
@@ -39,7 +38,7 @@ class Rule(BaseRule):
 
     kind: ClassVar[str] = "threshold"
 
-    threshold: float
+    threshold: int | float
     _: KW_ONLY
     direction: Direction = "higher"
     tuning: Tuning | None = None
@@ -102,19 +101,6 @@ class Rule(BaseRule):
             return f"flag when {score} {self.comparison} {shortest(self.threshold)}"
         everything = (self.threshold < 0) == (self.direction == "higher")
         return "flag everything" if everything else "flag nothing"
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"threshold": self.threshold, "comparison": self.comparison, "tuning": self.tuning}
-
-    @classmethod
-    def from_dict(cls, content: Any, where: str = "") -> "Rule":
-        kinds = {"threshold": int | float, "comparison": Comparison, "tuning": Tuning | None}
-        fields = decode_fields(content, kinds, where)
-        direction = DIRECTIONS[fields["comparison"]]
-        return cls(fields["threshold"], direction=direction, tuning=fields["tuning"])
-
-    def __repr__(self) -> str:
-        return self._repr(self.describe())
 
 
 def checked_threshold(threshold: Any) -> float:

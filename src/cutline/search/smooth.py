@@ -8,7 +8,7 @@ from cutline.arrays import Bools, Floats
 from cutline.inputs.numbers import ScoreScale
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
-from cutline.probability.calibration import Axis, expit, logit
+from cutline.probability.calibration import Axis, Calibration, expit, logit
 from cutline.probability.fitting import Sample, fit_curve
 from cutline.search.exact import merits, preferred, tied_best
 from cutline.tally.tally import AMOUNT, WEIGHT, Tally, cut_counts
@@ -31,27 +31,26 @@ class Expected:
     counts: Counts
 
 
-def expect(tally: Tally, scale: ScoreScale) -> Expected:
+def expect(
+    tally: Tally, scale: ScoreScale, pooled: Calibration | None = None, *, calibrated: bool = True
+) -> Expected:
     """Fit the curve, and put its counts in the place of the observed ones."""
-    axis = Axis.suited_to(tally.centres, scale)
+    axis = pooled.axis if pooled else Axis.suited_to(tally.centres, scale)
     sums = tally.sums.copy() if len(tally.sums) > 1 else np.stack([tally.rows, tally.rows])
     # Costs by row act as weights, and get a curve of their own.
     for channel in (WEIGHT, AMOUNT)[: 1 + (len(sums) > AMOUNT)]:
         sample = Sample.of(tally, axis, sums[channel])
-        knots, at_knots = fit_curve(sample, calibrated=axis.clip is not None and channel == WEIGHT)
+        trusted = calibrated and axis.clip is not None and channel == WEIGHT
+        knots, at_knots = fit_curve(sample, calibrated=trusted, pooled=pooled)
         log_odds = np.interp(-sample.position, -knots, at_knots)
         sums[channel] = expected_weight(log_odds, sample)
-    return Expected(axis, log_odds, sample.rows, cut_counts(sums, unscored_of(tally, len(sums))))
+    fixed = None if tally.fixed is None else np.resize(tally.fixed, (len(sums), 2, 2))
+    return Expected(axis, log_odds, sample.rows, cut_counts(sums, fixed))
 
 
 def expected_weight(log_odds: Floats, sample: Sample) -> Floats:
     """Each class's weight in each bin, as the curve has it."""
     return np.asarray(expit([-log_odds, log_odds]) * sample.rows * sample.row_weight[:, None])
-
-
-def unscored_of(tally: Tally, channels: int) -> Floats | None:
-    """The tally's unscored rows, for sums that have gained a weight channel."""
-    return None if tally.unscored is None else np.resize(tally.unscored, (channels, 2))
 
 
 def smooth_cut(tally: Tally, expected: Expected, goal: Goal) -> tuple[int, float | None]:
@@ -77,8 +76,10 @@ def _not_refuted(tally: Tally, observed: Floats, best: int, goal: Goal) -> Bools
     at_best = counts.at(best)
     if not (at_best.fp or at_best.fn) and tally.effective_rows.min() >= CONVINCING_ROWS:
         return np.asarray(observed >= observed[best])
+    if not (at_best.positives and at_best.negatives):
+        return np.asarray(observed >= observed[best])
     gain, loss = goal.slopes(at_best)
-    row_weight = tally.weight.sum(axis=1) / np.maximum(tally.effective_rows, 1)
+    row_weight = tally.row_weight
     between = np.abs(counts.tp - at_best.tp) / row_weight[1]
     between += np.abs(counts.fp - at_best.fp) / row_weight[0]
     variance = between * np.nan_to_num(abs(gain * row_weight[1] * loss * row_weight[0]))

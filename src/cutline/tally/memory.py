@@ -46,7 +46,8 @@ class Rows:
     def overview(self) -> Tally:
         if len(self.scores) <= SORT_ROWS or not self.scale.fits_float:
             return self.by_score()
-        return self._histogram(float(self.scale.low), float(self.scale.high), BINS)
+        bins = min(BINS, max(len(self.scores) // 256, 4))
+        return self._histogram(float(self.scale.low), float(self.scale.high), bins)
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
         low, high = float(span.low[0]), float(span.high[-1])

@@ -74,7 +74,7 @@ def split_bins(source: Source, tally: Tally, chosen: Bools, *, fully: bool = Fal
         parts += [rising.part(slice(done, start)), finer]
         done = stop
     whole = joined([*parts, rising.part(slice(done, None))])
-    return replace(whole, unscored=tally.unscored).facing(descending=tally.descending)
+    return replace(whole, fixed=tally.fixed).facing(descending=tally.descending)
 
 
 def _ranges(chosen: Bools, tally: Tally) -> list[tuple[int, int]]:

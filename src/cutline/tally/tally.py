@@ -31,15 +31,15 @@ class Tally:
         weights, weight and squared weight; then, with costs by row, weighted cost.
     descending
         Whether high scores are flagged first.
-    unscored
-        Shape (channels, 2): rows without a score, which no cut flags.
+    fixed
+        Shape (channels, 2, 2): the rows that every cut flags, then those that none does.
     """
 
     low: Array
     high: Array
     sums: Floats
     descending: bool = False
-    unscored: Floats | None = None
+    fixed: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.low)
@@ -67,7 +67,7 @@ class Tally:
     @cached_property
     def counts(self) -> Counts:
         """The confusion matrix at each of the ``len(self) + 1`` cuts."""
-        return cut_counts(self.sums, self.unscored)
+        return cut_counts(self.sums, self.fixed)
 
     @cached_property
     def effective_rows(self) -> Floats:
@@ -75,12 +75,18 @@ class Tally:
         weight, square = self.weight.sum(axis=1), self.channel(SQUARE).sum(axis=1)
         return np.asarray(weight * (weight / np.where(square > 0, square, 1)))
 
+    @property
+    def row_weight(self) -> Floats:
+        """For each class, the weight of one effective row. An absent class takes the other's."""
+        negative, positive = (self.weight.sum(axis=1) / np.maximum(self.effective_rows, 1)).tolist()
+        return np.array([negative or positive or 1.0, positive or negative or 1.0])
+
     def facing(self, *, descending: bool) -> Tally:
         """The same bins, in the given order of flagging."""
         if descending == self.descending:
             return self
         sums = self.sums[..., ::-1]
-        return Tally(self.low[::-1], self.high[::-1], sums, descending, self.unscored)
+        return Tally(self.low[::-1], self.high[::-1], sums, descending, self.fixed)
 
     def part(self, bins: Any) -> Tally:
         """Some of the bins."""
@@ -88,6 +94,8 @@ class Tally:
 
     def merged(self, starts: Indices) -> Tally:
         """Join the bins from each start up to the next."""
+        if not len(self):
+            return self
         return replace(
             self,
             low=np.minimum.reduceat(self.low, starts),
@@ -108,7 +116,7 @@ class Tally:
         return np.searchsorted(self.high, threshold, side="right")
 
 
-def cut_counts(sums: Floats, unscored: Floats | None = None) -> Counts:
+def cut_counts(sums: Floats, fixed: Floats | None = None) -> Counts:
     """Counts at every cut, from sums of shape (channels, 2, ..., bins)."""
 
     def of_channel(channel: int, amounts: Counts | None = None) -> Counts:
@@ -121,8 +129,9 @@ def cut_counts(sums: Floats, unscored: Floats | None = None) -> Counts:
             # Summed from the other end: subtraction would lose small weights beside large ones.
             rest = np.zeros_like(flagged)
             np.cumsum(weight[..., ::-1], axis=-1, out=rest[..., -2::-1] if weight.size else None)
-        if unscored is not None:
-            rest += unscored[channel][..., None]
+        if fixed is not None:
+            flagged += fixed[channel, :, :1]
+            rest += fixed[channel, :, 1:]
         return Counts(flagged[1], flagged[0], rest[1], rest[0], amounts)
 
     amounts = of_channel(AMOUNT) if len(sums) > AMOUNT else None

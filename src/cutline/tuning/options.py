@@ -26,8 +26,14 @@ class TuneOptions(TypedDict, total=False):
     drop_missing: bool
     ignore_labels: Iterable[Any] | None
     per_label: bool | None
+    per_row: bool
+    row_id: Any
+    label_name: Any
     min_labels: int | None
     max_labels: int | None
+
+
+_OF_ROWS = {field.name for field in fields(Reading)}
 
 
 def read_options(
@@ -36,6 +42,5 @@ def read_options(
     """Part what is wanted from how the rows are to be read."""
     if unknown := [name for name in options if name not in TuneOptions.__annotations__]:
         raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
-    of_rows = {field.name for field in fields(Reading)}
-    goal = make_goal(measure, **{k: v for k, v in options.items() if k not in of_rows})
-    return goal, Reading(**{k: v for k, v in options.items() if k in of_rows}, **more)
+    goal = make_goal(measure, **{k: v for k, v in options.items() if k not in _OF_ROWS})
+    return goal, Reading(**{k: v for k, v in options.items() if k in _OF_ROWS}, **more)

@@ -20,11 +20,10 @@ from cutline.inputs.files.header import (
     names_found,
 )
 from cutline.inputs.files.limits import LONGEST_LINE
-from cutline.inputs.files.spool import spool
+from cutline.inputs.files.spool import spool_rows
 from cutline.inputs.files.text import BLOCK_BYTES, TextFile
 
 SEPARATORS = ",;\t|"
-BATCH_CELLS = 500_000
 
 
 class Record(NamedTuple):
@@ -72,17 +71,12 @@ class Delimited:
 
     def scan(self, scratch: Path) -> pl.LazyFrame:
         """Every column as text."""
-        schema = dict.fromkeys(column_labels(self.header.cells, self.file.name), pl.String)
+        names = column_labels(self.header.cells, self.file.name)
         if self._is_plain():
             return pl.scan_csv(
                 self.file.path, separator=self.separator, infer_schema=False, glob=False
-            ).select(pl.nth(i).fill_null("").alias(name) for i, name in enumerate(schema))
-        return spool(self._batches(schema), schema, scratch)
-
-    def _batches(self, schema: dict[str, type[pl.String]]) -> Iterator[pl.DataFrame]:
-        rows = (record.cells for record in self.rows())
-        while batch := list(islice(rows, BATCH_CELLS // len(schema))):
-            yield pl.DataFrame(batch, schema=schema, orient="row")
+            ).select(pl.nth(i).fill_null("").alias(name) for i, name in enumerate(names))
+        return spool_rows((record.cells for record in self.rows()), names, scratch)
 
     def _is_plain(self) -> bool:
         """Whether Polars, which is far faster but pads short rows, will read what `rows` would."""

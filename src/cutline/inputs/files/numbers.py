@@ -40,7 +40,7 @@ def _integers(text: pl.Expr) -> pl.Expr:
 
 def _points_may_group(table: Table) -> bool:
     """Semicolons come from places that write a thousand as 1.000."""
-    return table.delimited is not None and table.delimited.separator == ";"
+    return getattr(table.layout, "separator", None) == ";"
 
 
 def _tidy(text: pl.Expr) -> pl.Expr:

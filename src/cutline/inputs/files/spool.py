@@ -1,18 +1,22 @@
-"""Parking batches on disk, so that a slow parse happens once and memory stays small."""
+"""Parking rows on disk, so that a slow parse happens once and memory stays small."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+BATCH_CELLS = 500_000
 
-def spool(batches: Iterable[pl.DataFrame], schema: Any, scratch: Path) -> pl.LazyFrame:
-    """The batches as one lazy frame."""
-    folder = Path(tempfile.mkdtemp(dir=scratch))
+
+def spool_rows(
+    rows: Iterator[Sequence[str | None]], names: list[str], scratch: Path
+) -> pl.LazyFrame:
+    """Rows of text as one lazy frame."""
+    folder, schema = Path(tempfile.mkdtemp(dir=scratch)), dict.fromkeys(names, pl.String)
     parts: list[Path] = []
-    for batch in batches:
+    while batch := list(islice(rows, BATCH_CELLS // len(names))):
         parts.append(folder / f"{len(parts)}.arrow")
-        batch.write_ipc(parts[-1], compression="lz4")
+        pl.DataFrame(batch, schema=schema, orient="row").write_ipc(parts[-1], compression="lz4")
     return pl.scan_ipc(parts, glob=False) if parts else pl.LazyFrame(schema=schema)

@@ -4,7 +4,7 @@ import glob
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,9 @@ import polars as pl
 from cutline.errors import InputError
 from cutline.inputs.files.delimited import Delimited, sniff
 from cutline.inputs.files.header import find_column
+from cutline.inputs.files.json_lines import JsonLines, looks_like_json
 from cutline.inputs.files.text import open_text
+from cutline.inputs.files.workbook import Sheet, find_sheet
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,6 @@ class Format:
     sheet: str | None = None
 
 
-def _by_number(row: int) -> str:
-    return f"in row {row + 1:,}"
-
-
 @dataclass(frozen=True)
 class Table:
     """A file's rows, unread so far. Cells of text formats are text, exactly as written."""
@@ -40,8 +38,14 @@ class Table:
     frame: pl.LazyFrame
     paths: tuple[Path, ...]
     format: Format
-    place: Callable[[int], str] = _by_number
-    delimited: Delimited | None = None
+    layout: Delimited | JsonLines | Sheet | None = None
+
+    def place(self, row: int) -> str:
+        """Where a row stands in the file."""
+        if self.layout is None:
+            return f"in row {row + 1:,}"
+        where = "in row" if isinstance(self.layout, Sheet) else "on line"
+        return f"{where} {self.layout.line_of(row):,}"
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -110,12 +114,22 @@ def _open(
 ) -> Table:
     if len(paths) > 1 or _starts_with(paths[0], b"PAR1") or paths[0].suffix == ".parquet":
         return Table(name, _scan_parquet(paths, name), tuple(paths), format)
-    layout = sniff(open_text(paths[0], name, format.encoding), format.separator, expected)
+    layout = _layout(paths[0], name, format, expected)
+    return Table(name, layout.scan(scratch), tuple(paths), format, layout)
 
-    def place(row: int) -> str:
-        return f"on line {layout.line_of(row):,}"
 
-    return Table(name, layout.scan(scratch), tuple(paths), format, place, layout)
+def _layout(
+    path: Path, name: str, format: Format, expected: Sequence[str]
+) -> Delimited | JsonLines | Sheet:
+    """By what the file holds, since names and standard input tell little."""
+    if _starts_with(path, b"PK\x03\x04"):
+        return find_sheet(path, name, format.sheet, expected)
+    if _starts_with(path, b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{name} is an old or encrypted Excel file. Save it as plain xlsx or CSV.")
+    if format.sheet is not None:
+        raise InputError(f"{name} is no xlsx workbook, so leave out --sheet.")
+    file = open_text(path, name, format.encoding)
+    return JsonLines(file) if looks_like_json(file) else sniff(file, format.separator, expected)
 
 
 def _starts_with(path: Path, magic: bytes) -> bool:

@@ -1,0 +1,208 @@
+"""A score for each row and label, or for only some of them, in one form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Array, Bools, Indices
+from cutline.errors import InputError, quoted
+from cutline.inputs.columns import Column, as_frame, column_names, to_array
+from cutline.inputs.labels import Label, label_order, plain_label
+from cutline.inputs.numbers import as_numbers
+
+MOST_LABELS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The stored values of a matrix of rows by labels, label after label.
+
+    Label ``j`` has the entries from ``starts[j]`` to ``starts[j + 1]``. ``stored_rows`` is None
+    if every row has every label. ``names`` is None if labels are known by position only.
+    """
+
+    values: Array
+    starts: Indices
+    stored_rows: Array | None
+    row_count: int
+    names: tuple[Label, ...] | None = None
+
+    @property
+    def label_count(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def rows(self) -> Array:
+        if self.stored_rows is not None:
+            return self.stored_rows
+        return np.tile(np.arange(self.row_count, dtype=np.int32), self.label_count)
+
+    @cached_property
+    def labels(self) -> Array:
+        return np.repeat(np.arange(self.label_count, dtype=np.int32), np.diff(self.starts))
+
+    def span(self, label: int) -> slice:
+        return slice(self.starts[label], self.starts[label + 1])
+
+    def places(self, chosen: Bools) -> tuple[Indices, Indices]:
+        """The rows and labels of a few entries, without listing those of all."""
+        index = chosen.nonzero()[0]
+        rows = index % self.row_count if self.stored_rows is None else self.stored_rows[index]
+        return rows.astype(np.intp), self.starts.searchsorted(index, side="right") - 1
+
+    def where(self, chosen: Bools) -> "Entries":
+        """Only these entries; the rest become absent."""
+        starts = chosen.nonzero()[0].searchsorted(self.starts)
+        return replace(
+            self, values=self.values[chosen], starts=starts, stored_rows=self.rows[chosen]
+        )
+
+    def take(self, rows: Any) -> "Entries":
+        """Some of the rows, by index or mask."""
+        if self.stored_rows is None:
+            return from_dense(self.dense()[rows], self.names)
+        return from_sparse(self.sparse().tocsr()[rows], self.names)
+
+    def dense(self) -> Array:
+        return self.values.reshape(self.label_count, self.row_count).T
+
+    def sparse(self) -> Any:
+        from scipy import sparse
+
+        shape = self.row_count, self.label_count
+        return sparse.csc_array((self.values, self.rows, self.starts), shape=shape)
+
+    def by_row(self, *, descending: bool) -> tuple[Indices, Indices]:
+        """The entries row by row, best first, and each one's rank in its row.
+
+        Equal scores are ranked in the labels' order.
+        """
+        values = self.values
+        key = (-values if values.dtype.kind == "f" else ~values) if descending else values
+        order = np.lexsort((key, self.rows))
+        lengths = np.bincount(self.rows, minlength=self.row_count)
+        return order, np.arange(len(order)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+    def column(self, title: str) -> Column:
+        """The values, for checks whose errors name a row and a label."""
+        return _EntryColumn(self.values, title, entries=self)
+
+
+@dataclass(frozen=True)
+class _EntryColumn(Column):
+    entries: Any = None
+
+    def at(self, flat_index: Any) -> str:
+        row, label = self.entries.rows[flat_index], self.entries.labels[flat_index]
+        name = self.entries.names[label] if self.entries.names else label
+        return f"at index {row}, label {quoted(name)}"
+
+
+def is_sparse(values: Any) -> bool:
+    """Whether this is a SciPy sparse matrix, told without importing SciPy."""
+    return hasattr(values, "tocsc")
+
+
+def names_of(table: Any) -> tuple[Label, ...] | None:
+    """A frame's column names, unless they only number the columns."""
+    names = column_names(table)
+    if names is None or names == list(range(len(names))):
+        return None
+    return tuple(map(plain_label, names))
+
+
+def read_entries(source: Any, argument: str) -> Entries:
+    """From an array, a sparse matrix, a frame, or a mapping of label to score for each row."""
+    if is_sparse(source):
+        return from_sparse(source, None)
+    if is_records(source):
+        return _from_records(source, argument)
+    matrix = as_numbers(Column(to_array(source, argument), argument)).values
+    if matrix.ndim != 2:
+        raise InputError(f"{argument} must have a column for each label; got shape {matrix.shape}.")
+    return from_dense(matrix, names_of(source))
+
+
+def is_records(source: Any) -> bool:
+    """Whether each row is a mapping of label to score."""
+    is_rows = isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 1
+    return is_rows and len(source) > 0 and isinstance(next(iter(source)), Mapping)
+
+
+def from_dense(matrix: Array, names: tuple[Label, ...] | None) -> Entries:
+    rows, labels = matrix.shape
+    by_label = np.empty((labels, rows), dtype=matrix.dtype)
+    # Transposing a few rows at a time stays in the cache, and is several times faster.
+    for start in range(0, rows, 256):
+        by_label[:, start : start + 256] = matrix[start : start + 256].T
+    return Entries(by_label.ravel(), np.arange(labels + 1) * rows, None, rows, names)
+
+
+def from_sparse(matrix: Any, names: tuple[Label, ...] | None) -> Entries:
+    if matrix.ndim != 2 or matrix.shape[1] > MOST_LABELS:
+        raise InputError(
+            f"A sparse matrix must be rows by labels, with at most {MOST_LABELS:,} labels; "
+            f"got shape {matrix.shape}."
+        )
+    by_label = matrix.tocsc(copy=True)
+    by_label.sum_duplicates()
+    if by_label.nnz < matrix.nnz:
+        raise InputError("A row has the same label twice. Keep one entry for each row and label.")
+    values = as_numbers(Column(by_label.data, "The sparse matrix")).values
+    return Entries(
+        values, by_label.indptr.astype(np.intp), by_label.indices, matrix.shape[0], names
+    )
+
+
+def from_places(
+    values: Array, rows: Any, labels: Any, row_count: int, names: tuple[Label, ...]
+) -> Entries:
+    """From each value's row and label number."""
+    from scipy import sparse
+
+    places = np.asarray(rows, dtype=np.intp), np.asarray(labels, dtype=np.intp)
+    return from_sparse(sparse.coo_array((values, places), shape=(row_count, len(names))), names)
+
+
+def _from_records(records: Any, argument: str) -> Entries:
+    found = []
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise InputError(
+                f"{argument} must map labels to scores in every row, but does not at index {row}. "
+                "Use an empty mapping for a row with no scores."
+            )
+        found += [(row, plain_label(name), s) for name, s in record.items() if s is not None]
+    names = tuple(sorted({name for _, name, _ in found}, key=label_order))
+    position = {name: index for index, name in enumerate(names)}
+    rows, labels = [row for row, _, _ in found], [position[name] for _, name, _ in found]
+    raw = np.fromiter((score for _, _, score in found), object, len(found))
+    placed = from_places(np.arange(len(found)), rows, labels, len(records), names)
+    return replace(
+        placed,
+        values=as_numbers(replace(placed, values=raw[placed.values]).column(argument)).values,
+    )
+
+
+def in_form_of(source: Any, entries: Entries, flags: Bools) -> Any:
+    """Decisions on the entries, in the kind of container that the scores came in."""
+    decided = replace(entries, values=flags)
+    if is_sparse(source) or is_records(source):
+        matrix = decided.where(flags).sparse().tocsr()
+        if is_sparse(source):
+            return matrix
+        per_row = np.split(matrix.indices, matrix.indptr[1:-1])
+        return [[(entries.names or ())[label] for label in labels] for labels in per_row]
+    if (names := column_names(source)) is None:
+        return np.ascontiguousarray(decided.dense())
+    columns = dict(zip(names, decided.dense().T, strict=True))
+    if isinstance(source, dict):
+        return columns
+    if hasattr(source, "iloc"):
+        return type(source)(columns, index=source.index)
+    import narwhals as nw
+
+    return nw.from_dict(columns, backend=as_frame(source).implementation).to_native()
