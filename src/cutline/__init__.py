@@ -11,6 +11,7 @@ from cutline.measures.costs import cost, cost_matrix
 from cutline.measures.custom import measure
 from cutline.probability.decide import decide
 from cutline.report.page import save_report
+from cutline.rules.bands import Bands
 from cutline.rules.loading import load
 from cutline.rules.threshold import Rule
 from cutline.tuning.calibrate import calibrate
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bands",
     "CutlineWarning",
     "Holdout",
     "InfeasibleError",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -28,11 +29,13 @@ from cutline.measures.constraints import Constraint, Requirements, parse_constra
 from cutline.measures.counts import CELLS, Counts
 from cutline.measures.goal import Direction, Goal
 from cutline.measures.measure import Measure, ZeroDivision
+from cutline.progress import track
+from cutline.rules.groups import GroupRule
+from cutline.rules.model import TableModel
 from cutline.rules.record import Finding
 from cutline.rules.threshold import Rule
-from cutline.search.binary import resolve_at
 from cutline.tally.memory import Rows
-from cutline.tuning.binary import dropped_rows
+from cutline.tuning.binary import OneClassError, dropped_rows
 
 
 def evaluate(
@@ -71,6 +74,8 @@ def evaluate(
         Requirements to check: see ``result.passed``.
     groups
         Marks rows that belong together, such as one patient's, so that intervals allow for it.
+    by
+        A group for each row. ``result.by`` then has a result for each group.
     confidence_level, rng
         The intervals' width, and the seed of their draws.
 
@@ -85,6 +90,10 @@ def evaluate(
     >>> result["precision"].value, result["precision"].low < 0.5
     (1.0, True)
     """
+    if isinstance(rule, TableModel):
+        raise InputError("Evaluate a model as evaluate(y_true, model.scores(table), model.rule).")
+    if by is None and data is not None and isinstance(rule, GroupRule):
+        by = rule.column
     goal = goal_for(rule, measure, direction, zero_division, subject_to, prevalence)
     pos_label = getattr(rule, "pos_label", None) if pos_label is None else pos_label
     reading = Reading(data, sample_weight, pos_label, drop_missing, ignore_labels, by, groups)
@@ -102,8 +111,12 @@ def evaluate(
 
 def evaluate_data(data: Any, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
     """`evaluate`, on checked rows."""
-    one_threshold = isinstance(data, BinaryData)
-    result = (_evaluate_threshold if one_threshold else evaluate_many)(data, rule, goal, sampling)
+    if not isinstance(data, BinaryData):
+        result = evaluate_many(data, rule, goal, sampling)
+    elif data.by is not None:
+        result = _evaluate_groups(data, rule, goal, sampling)
+    else:
+        result = _evaluate_threshold(data, rule, goal, sampling)
     findings = (
         *_of_leakage(result, data),
         *result.findings,
@@ -117,7 +130,7 @@ def evaluate_data(data: Any, rule: Any, goal: Goal, sampling: Sampling) -> Evalu
 
 def _evaluate_threshold(data: BinaryData, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
     if goal.prevalence is not None and (data.truth.all() or not data.truth.any()):
-        raise InputError("`prevalence` reweighs the two classes, so it needs rows of both.")
+        raise OneClassError("`prevalence` reweighs the two classes, so it needs rows of both.")
     goal = replace(goal, direction=rule.direction)
     tally = Rows.of(data).by_score().facing(descending=goal.direction == "higher")
     cut = int(tally.cut_at(rule.threshold))
@@ -142,17 +155,29 @@ def _evaluate_threshold(data: BinaryData, rule: Any, goal: Goal, sampling: Sampl
     )
 
 
-def counts_at(data: BinaryData, rule: Rule) -> Counts:
-    """A threshold's confusion matrix alone, which takes no sort."""
-    source = Rows.of(data)
-    tally = source.overview().facing(descending=rule.direction == "higher")
-    tally = resolve_at(source, tally, rule.threshold)
-    return tally.counts.at(tally.cut_at(rule.threshold))
+def _evaluate_groups(data: BinaryData, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
+    is_plain, each = isinstance(rule, Rule), {}
+    for group, rows in track(data.by_group(), "Evaluating groups"):
+        with suppress(OneClassError):  # Such a group has no value at another prevalence.
+            each[group] = _evaluate_threshold(
+                rows, rule if is_plain else rule[group], goal, sampling
+            )
+    whole = _evaluate_threshold(data, rule if is_plain else rule.fallback, goal, sampling)
+    if not is_plain:
+        outcomes = judged(data, [(rule, ALL_ROWS)], goal, sampling)
+        whole = replace(whole, rule=rule, outcomes=outcomes, profile=None, findings=())
+    return replace(whole, by=each)
 
 
 def _check(constraint: Constraint, result: Evaluation) -> list[Requirement]:
-    """With many labels, a plain constraint is checked on each one that is not switched off."""
+    """A plain constraint is checked on each group, and each label that is not switched off."""
     outcomes = result.outcomes
+    if result.by:
+        return [
+            replace(found, constraint=f"{constraint} for {quoted(group)}")
+            for group, own in result.by.items()
+            for found in _check(constraint, own)
+        ]
     if constraint.measure.average or not isinstance(outcomes, ManyOutcomes):
         estimate = outcomes.estimate(constraint.measure, "skip")
         return [Requirement(str(constraint), estimate, bool(constraint.admits(estimate.value)))]

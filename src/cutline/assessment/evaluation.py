@@ -9,7 +9,7 @@ from cutline.assessment.outcomes import Outcomes
 from cutline.assessment.profile import Profile
 from cutline.display.blocks import Grid, Summary, confusion, number
 from cutline.display.shown import Shown
-from cutline.display.words import convention, headline, in_plain_words, worst_labels
+from cutline.display.words import MOST_ROWS, convention, headline, in_plain_words, worst_labels
 from cutline.errors import InputError, counted
 from cutline.inputs.binary import Origin
 from cutline.measures.catalogue import find_measure, threshold_free_name
@@ -42,6 +42,8 @@ class Evaluation(Shown):
         What the user should know.
     requirements, passed
         Each constraint of ``subject_to``, and whether all are met.
+    by
+        With ``by``, a result for each group.
     labels
         For many labels or classes, a record for each: every platypus first, then the worst.
     zero_division, undefined
@@ -58,6 +60,7 @@ class Evaluation(Shown):
     findings: tuple[Finding, ...] = ()
     requirements: tuple[Requirement, ...] = ()
     labels: tuple[dict[str, Any], ...] = ()
+    by: Mapping[Any, "Evaluation"] = field(default_factory=dict)
 
     @property
     def counts(self) -> Counts:
@@ -115,6 +118,7 @@ class Evaluation(Shown):
             "undefined": self.undefined,
             "conventions": self.conventions,
             "labels": self.labels,
+            "by": dict(self.by),
             "requirements": self.requirements,
             "passed": self.passed,
             "findings": self.findings,
@@ -122,6 +126,16 @@ class Evaluation(Shown):
 
     def _records(self) -> list[dict[str, Any]]:
         return [{"measure": name} | vars(self[name]) for name in self]
+
+    def _groups_grid(self) -> Grid:
+        checked = [constraint.measure for constraint in self.goal.constraints]
+        usual = self.measures[0], *checked, find_measure("precision"), find_measure("recall")
+        shown = {measure.name: measure for measure in usual}
+        rows = [
+            [str(group), f"{own.rows:,}", *(str(own[measure]) for measure in shown.values())]
+            for group, own in self.by.items()
+        ]
+        return Grid("By group", ["", "rows", *shown], rows)
 
     def summary(self) -> Summary:
         interval, main = self.outcomes.sampling.interval_name, self[self.measures[0]]
@@ -131,7 +145,7 @@ class Evaluation(Shown):
             *in_plain_words(self.counts.at_prevalence(self.goal.prevalence)),
             *(
                 f"{r.constraint} is {'met' if r.met else 'NOT met'}: it is {r.estimate}."
-                for r in self.requirements
+                for r in sorted(self.requirements, key=lambda r: r.met)[:MOST_ROWS]
             ),
             convention(self.zero_division, sum(self.undefined.values())),
         ]
@@ -141,6 +155,7 @@ class Evaluation(Shown):
         estimates = {name: self[name] for name in self}
         rows = [[name, number(found.value), found.span] for name, found in estimates.items()]
         grids = [confusion(self.counts), Grid("Measures", ["", "value", interval], rows)]
+        grids += [self._groups_grid()] if self.by else []
         grids += [worst_labels(self.labels)] if self.labels else []
         return Summary(
             headline(self.rule, self.origin.score_column), sentences, grids, self.findings

@@ -14,6 +14,7 @@ from cutline.inputs.binary import BinaryData
 from cutline.inputs.multiclass import positions
 from cutline.inputs.multilabel import MultilabelData
 from cutline.measures.goal import Goal
+from cutline.rules.groups import GroupRule
 
 ALL_ROWS = slice(None)
 
@@ -29,6 +30,9 @@ def decisions(rule: Any, data: Any) -> Any:
     """A rule's decisions on checked rows."""
     if not isinstance(data, BinaryData):
         return decisions_on_many(rule, data)
+    if isinstance(rule, GroupRule):
+        assert data.by is not None
+        return rule.flags(data.scores, data.by)
     return rule.predict(data.scores)
 
 

@@ -14,8 +14,10 @@ from cutline.measures.catalogue import find_measure
 from cutline.measures.constraints import Requirements
 from cutline.measures.goal import Direction, Goal, make_goal
 from cutline.measures.measure import Measure, ZeroDivision
+from cutline.rules.bands import Bands
 from cutline.rules.base import BaseRule
 from cutline.rules.classes import ClassRule
+from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, ManyLabels
 from cutline.rules.threshold import Rule, checked_threshold
 
@@ -51,8 +53,18 @@ def _saved_measure(rule: Any) -> Measure:
 
 def as_rule(given: Any, data: Any, goal: Goal) -> Any:
     """A rule from a rule, a threshold, or nothing for predictions that are already 0 or 1."""
+    if isinstance(given, Bands):
+        raise InputError(
+            'Bands make several decisions. Judge one at a time: bands["block"], or --band.'
+        )
+    if isinstance(given, GroupRule) and getattr(data, "by", None) is None:
+        raise InputError("This rule has a threshold for each group. Give each row's with `by`.")
     if isinstance(given, BaseRule):
-        fitting = {BinaryData: Rule, MultilabelData: ManyLabels, MulticlassData: ClassRule}
+        fitting: dict[type, Any] = {
+            BinaryData: Rule | GroupRule,
+            MultilabelData: ManyLabels,
+            MulticlassData: ClassRule,
+        }
         if isinstance(given, fitting[type(data)]):
             return given
         if not (isinstance(given, Rule) and isinstance(data, MultilabelData)):

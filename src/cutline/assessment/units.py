@@ -32,7 +32,9 @@ class Units:
     def of(
         cls, rows: int, groups: Coded | None, sampling: Sampling, most: int = MOST_UNITS
     ) -> "Units":
-        members = np.arange(rows) if groups is None else groups.codes
+        members = (
+            np.arange(rows) if groups is None else np.unique(groups.codes, return_inverse=True)[1]
+        )
         distinct = int(members.max()) + 1
         if groups is not None and distinct < 2:
             raise InputError(

@@ -10,7 +10,7 @@ import typer
 
 import cutline
 from cutline import progress
-from cutline.cli import apply, compare, evaluate, tune
+from cutline.cli import apply, bands, compare, evaluate, sql, train, tune
 from cutline.cli.speaking import BAD_INPUT, NOT_MET, say
 
 app = typer.Typer(
@@ -19,7 +19,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tune.tune, apply.apply, evaluate.evaluate, compare.compare):
+for command in (
+    tune.tune,
+    apply.apply,
+    evaluate.evaluate,
+    compare.compare,
+    train.train,
+    bands.bands,
+    sql.sql,
+):
     app.command()(command)
 
 

@@ -1,29 +1,34 @@
 """cutline apply"""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import polars as pl
-from typer import Argument, Option
+from typer import Option
 
 from cutline.cli import options as o
+from cutline.cli.features import select_features
 from cutline.cli.question import format_of
 from cutline.cli.reading import Selection, named_or_guessed, opened, require_other_file
 from cutline.cli.speaking import say
 from cutline.errors import InputError, counted
 from cutline.inputs.files.writing import write_table
+from cutline.rules.classes import ClassRule
+from cutline.rules.labels import ManyLabels
 from cutline.rules.loading import load
-from cutline.rules.threshold import Rule
+from cutline.rules.model import TableModel
 
 
 def apply(
-    rule_file: Annotated[Path, Argument(metavar="RULE", help="A file saved by tune or train.")],
+    rule_file: o.RuleFile,
     file: o.File,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Where to write; standard output by default.")
     ] = None,
     score: o.Score = None,
+    by: o.By = None,
     max_flagged: Annotated[
         int | None, Option(metavar="N", help="Flag at most N rows, best scores first.")
     ] = None,
@@ -38,27 +43,44 @@ def apply(
     """Add a rule's decision to every row of a file, and change nothing else."""
     format, rule = format_of(locals()), load(rule_file)
     require_other_file(output, rule_file)
-    score = score or (rule.tuning.score_column if rule.tuning else None)
-    with opened(file, format, [score]) as table:
-        added = _as_columns(_decide(rule, Selection(table), score, max_flagged), column)
+    score, by = (
+        score or rule.score_column,
+        by or getattr(getattr(rule, "rule", rule), "column", None),
+    )
+    with opened(file, format, [score, by]) as table:
+        added = _as_columns(_decide(rule, Selection(table), score, by, max_flagged), column)
         write_table(table, added, output)
     flags = added.width == 1 and added.dtypes == [pl.Boolean]
     rows = counted(added.height, "row")
     say(f"Flagged {added.to_series().sum():,} of {rows}." if flags else f"Decided on {rows}.")
 
 
-def _decide(rule: Any, columns: Selection, score: str | None, max_flagged: int | None) -> Any:
-    if (several := columns.several_scores(score)) is not None:
-        if isinstance(rule, Rule):
+def _decide(
+    rule: Any, columns: Selection, score: str | None, by: str | None, cap: int | None
+) -> Any:
+    options: dict[str, Any] = {"by": columns.keys(by), "max_flagged": cap}
+    if isinstance(rule, TableModel):
+        if score:
+            raise InputError("A model makes its own scores, so leave out --score.")
+        select_features(columns, rule.scorer.is_category)
+        predict: Any = partial(rule.predict, **options)
+    elif (several := columns.several_scores(score)) is not None:
+        if not isinstance(rule, ManyLabels | ClassRule):
             raise InputError("This rule is for one column of scores. Name that with --score.")
-        return rule.predict(several, max_flagged=max_flagged)
-    score = columns.numbers(named_or_guessed(columns.table, "score", score))
-    if long := getattr(rule, "long", None):
-        frame = columns.with_keys(long).frame()
-        return rule.predict(score, data=frame, max_flagged=max_flagged)
-    if max_flagged is not None:
-        return rule.predict(score, data=columns.frame(), max_flagged=max_flagged)
-    return pl.concat(_in_batches(columns, lambda batch: rule.predict(score, data=batch)))
+        return rule.predict(several, **options)
+    else:
+        score = named_or_guessed(columns.table, "score", score, by)
+        columns.numbers(score)
+        predict = partial(_on_column, rule, score, options)
+
+    # A cap, or the labels of one row in a long table, tie lines together.
+    if cap is not None or getattr(rule, "long", None):
+        return predict(columns.with_keys(getattr(rule, "long", None) or ()).frame())
+    return pl.concat(_in_batches(columns, predict))
+
+
+def _on_column(rule: Any, score: str, options: dict[str, Any], rows: pl.DataFrame) -> Any:
+    return rule.predict(score, data=rows, **options)
 
 
 def _in_batches(columns: Selection, predict: Any) -> Iterator[pl.Series]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -11,11 +11,15 @@ from cutline.assessment.evaluate import evaluate_data
 from cutline.assessment.outcomes import DRAWS
 from cutline.assessment.rules import as_rule, goal_for
 from cutline.cli import options as o
+from cutline.cli.features import select_features
 from cutline.cli.question import Question
-from cutline.cli.reading import require_other_file
+from cutline.cli.reading import Selection, require_other_file
 from cutline.cli.speaking import NOT_MET, say, show, write_report
-from cutline.errors import InputError
+from cutline.errors import InputError, one_of
+from cutline.rules.bands import Bands
 from cutline.rules.loading import load
+from cutline.rules.model import TableModel
+from cutline.rules.record import Finding
 
 
 def evaluate(
@@ -35,6 +39,10 @@ def evaluate(
     positive: o.Positive = None,
     direction: o.Direction = None,
     weight: o.Weight = None,
+    by: o.By = None,
+    band: Annotated[
+        str | None, Option(metavar="ACTION", help="Which of a file's bands to judge.")
+    ] = None,
     groups: o.Groups = None,
     row_id: o.RowId = None,
     label_name: o.LabelName = None,
@@ -54,22 +62,49 @@ def evaluate(
     if rule is not None and threshold is not None:
         raise InputError("Give --rule or --threshold, not both.")
     require_other_file(report, rule)
-    given = threshold if rule is None else load(rule)
-    if tuning := getattr(given, "tuning", None):
-        score = score or tuning.score_column
-        positive = tuning.pos_label if positive is None else positive
-        question = replace(question, label=label or tuning.label_column, positive=positive)
-    if long := getattr(given, "long", None):
-        question = replace(question, row_id=row_id or long[0], label_name=label_name or long[1])
+    given = _chosen_band(threshold if rule is None else load(rule), band)
+    model = given if isinstance(given, TableModel) else None
+    given = model.rule if model else given
+    if model and score:
+        raise InputError("A model makes its own scores, so leave out --score.")
+    question, score = _as_tuned(question, given), score or getattr(given, "score_column", None)
     with question.columns(score) as columns:
         wanted = question.wanted_measure(columns)
         goal = goal_for(
             given, wanted, question.direction, question.convention, subject_to, prevalence
         )
+        if model:
+            features = select_features(Selection(columns.table), model.scorer.is_category)
+            score = model.scores(features.frame())  # type: ignore[assignment]
         (rows,) = question.rows(columns, [score], goal)
         result = evaluate_data(rows, as_rule(given, rows, goal), goal, sampling)
+    if model and model.trained_on == (rows.origin.rows, rows.scale.low, rows.scale.high):
+        message = "These are the rows that the model was trained on, so the values are optimistic."
+        seen = Finding("tuned_on_these_rows", message, grave=True)
+        result = replace(result, findings=(seen, *result.findings))
     write_report(report, result, summary := result.summary())
     show(summary, result.to_dict(), as_json=as_json)
     if not result.passed:
         say(f"Not met: {', '.join(r.constraint for r in result.requirements if not r.met)}.")
         raise Exit(NOT_MET)
+
+
+def _chosen_band(given: Any, band: str | None) -> Any:
+    if isinstance(given, Bands):
+        return given[one_of("band", band or "", list(given.threshold))]
+    if band is not None:
+        raise InputError("--band picks from a file of bands, and --rule is not one.")
+    return given
+
+
+def _as_tuned(question: Question, rule: Any) -> Question:
+    """Whatever the user left out is taken from how the rule was tuned."""
+    tuning, long = getattr(rule, "tuning", None), getattr(rule, "long", None) or (None, None)
+    saved: dict[str, Any] = {
+        "label": tuning and tuning.label_column,
+        "positive": tuning and tuning.pos_label,
+        "by": getattr(rule, "column", None),
+        "row_id": long[0],
+        "label_name": long[1],
+    }
+    return replace(question, **{k: v for k, v in saved.items() if getattr(question, k) is None})

@@ -98,3 +98,5 @@ Guarantee = Annotated[
     float | None, Option(metavar="G", help="The probability that --subject-to holds on new rows.")
 ]
 By = Annotated[str | None, Option(metavar="COL", help="A threshold, or a result, for each group.")]
+RuleFile = Annotated[Path, Argument(metavar="RULE", help="A file saved by tune, train or bands.")]
+Validate = Annotated[bool, Option(help="Estimate how the rule will do on new rows, by resampling.")]

@@ -132,17 +132,20 @@ class Question:
             label_name=columns.keys(self.label_name),
         )
 
-    def rows(self, columns: Selection, scores: list[str | None], goal: Goal) -> list[Any]:
-        """Checked rows for each system's scores."""
+    def rows(self, columns: Selection, scores: list[Any], goal: Goal) -> list[Any]:
+        """Checked rows for each system: a column, a pattern, None to guess, or a model's scores."""
         table, others = columns.table, self.side_columns
-        truth = columns.several_truths(self.label, scores[0])
+        names = [name for name in scores if isinstance(name, str)]
+        truth = columns.several_truths(self.label, next(iter(names), None))
         label = self.label
         if truth is None:
-            label = truth = named_or_guessed(table, "label", label, *scores, *others)
+            label = truth = named_or_guessed(table, "label", label, *names, *others)
         reading = self.reading(columns, truth if isinstance(truth, str) else None)
         systems = []
         for name in scores:
-            if (found := columns.several_scores(name, label)) is None:
+            if not isinstance(name, str | None):
+                name, found = None, name
+            elif (found := columns.several_scores(name, label)) is None:
                 found = name = columns.numbers(
                     named_or_guessed(table, "score", name, label, *others)
                 )

@@ -1,11 +1,9 @@
 """cutline tune"""
 
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 from cutline.assessment.estimate import make_sampling
-from cutline.assessment.evaluate import counts_at, evaluate_data
+from cutline.assessment.evaluate import evaluate_data
 from cutline.assessment.validate import RESAMPLES, validate_data
 from cutline.cli import options as o
 from cutline.cli.question import Question
@@ -14,6 +12,8 @@ from cutline.display.words import rule_summary
 from cutline.errors import InputError
 from cutline.measures.counts import Counts
 from cutline.rules.threshold import Rule
+from cutline.search.binary import counts_at
+from cutline.tally.sources import source_of
 from cutline.tuning.tune import tune_data
 
 
@@ -24,15 +24,15 @@ def tune(
     measure: o.Measure = None,
     method: o.Method = "exact",
     subject_to: o.SubjectTo = None,
+    guarantee: o.Guarantee = None,
     prevalence: o.Prevalence = None,
     cost_fp: o.CostFp = None,
     cost_fn: o.CostFn = None,
     positive: o.Positive = None,
     direction: o.Direction = None,
     weight: o.Weight = None,
-    validate: Annotated[
-        bool, Option(help="Estimate how the rule will do on new rows, by resampling.")
-    ] = True,
+    by: o.By = None,
+    validate: o.Validate = True,
     groups: o.Groups = None,
     time: o.Time = None,
     cv: o.Folds = None,
@@ -82,4 +82,4 @@ def _at_a_half(rows: Any, rule: Any) -> dict[str, Counts]:
     """The cut that probabilities get when nobody tunes."""
     if not (isinstance(rule, Rule) and rows.scale.is_probability):
         return {}
-    return {"at 0.5": counts_at(rows, Rule(0.5, direction=rule.direction))}
+    return {"at 0.5": counts_at(source_of(rows), 0.5, rule.direction)}

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from cutline.arrays import Array, Indices
 from cutline.errors import InputError, counted
 from cutline.estimator.held_out import Training, raw_scores
+from cutline.estimator.holdout import Holdout
 from cutline.estimator.logistic import StandardisedLogistic
 from cutline.estimator.one_vs_rest import for_many_labels
 from cutline.estimator.routing import route
@@ -24,7 +25,7 @@ from cutline.estimator.target import Classes, Labels, read_target
 from cutline.findings.issuing import warn_of
 from cutline.inputs.binary import read_weights, side_columns
 from cutline.inputs.columns import Column, require_same_length, take_vector
-from cutline.inputs.problem import read_problem
+from cutline.inputs.problem import read_problem, require_independent_rows
 from cutline.inputs.rows import Reading, read_keys
 from cutline.inputs.splits import Split, make_splits
 from cutline.measures.averages import suits_classes
@@ -58,6 +59,9 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         ridge logistic regression on standardised columns, its penalty chosen by log loss.
     measure, method, subject_to, prevalence, zero_division
         As in `tune`. ``method="prior"`` needs no held-out rows, so it fits the model once.
+    guarantee
+        As in `tune`. It is about one model on rows it never saw, so it needs a
+        ``FrozenEstimator``, or ``cv=Holdout(alpha), refit=False``.
     per_label, per_row, min_labels, max_labels
         As in `tune`. An estimator that cannot learn several labels is fitted once for each.
     pos_label
@@ -102,6 +106,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         measure: str | Measure = "f1",
         method: Method = "smooth",
         subject_to: Requirements = None,
+        guarantee: float | None = None,
         prevalence: float | None = None,
         pos_label: Any = None,
         zero_division: ZeroDivision = 0,
@@ -118,6 +123,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         self.measure = measure
         self.method = method
         self.subject_to = subject_to
+        self.guarantee = guarantee
         self.prevalence = prevalence
         self.pos_label = pos_label
         self.zero_division = zero_division
@@ -137,6 +143,11 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         the model; with metadata routing on, each goes to whoever requests it.
         """
         goal = self._goal()
+        if goal.guarantee is not None:
+            self._require_one_model()
+            require_independent_rows(
+                Reading(sample_weight=sample_weight, groups=params.get("groups"))
+            )
         y, target = read_target(y, self.pos_label, goal.measure)
         X, y = indexable(X, y)
         side = side_columns(Reading(sample_weight=sample_weight), goal.measure)
@@ -218,12 +229,21 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             method=self.method,
             zero_division=self.zero_division,
             subject_to=self.subject_to,
+            guarantee=self.guarantee,
             prevalence=self.prevalence,
             per_label=self.per_label,
             per_row=self.per_row,
             min_labels=self.min_labels,
             max_labels=self.max_labels,
         )
+
+    def _require_one_model(self) -> None:
+        frozen = isinstance(self.estimator, FrozenEstimator) and isinstance(self.cv, int | Holdout)
+        if not (frozen or (isinstance(self.cv, Holdout) and not self.refit)):
+            raise InputError(
+                "`guarantee` is not valid for a model that is refitted after tuning. Use "
+                "`cv=cutline.Holdout(0.5)` with `refit=False`, or a FrozenEstimator."
+            )
 
     def _splits(
         self, training: Training, target: Classes, goal: Goal, params: dict[str, Any]

@@ -127,6 +127,17 @@ def of_prior(goal: Goal) -> Iterator[Finding]:
         )
 
 
+def of_guarantee(goal: Goal, part: str) -> Iterator[Finding]:
+    """For a rule of several parts, how far its guarantee reaches."""
+    if goal.guarantee is not None:
+        yield Finding(
+            "guarantee_not_joint",
+            f"The guarantee is joint over the constraints, but not over {part}s: it holds with "
+            f"probability {goal.guarantee} for each {part} alone. For all of k {part}s at once, "
+            f"ask for 1 - {1 - goal.guarantee:.4g} / k.",
+        )
+
+
 def _of_ties(choice: Choice, goal: Goal) -> Iterator[Finding]:
     tally = choice.tally
     for side in range(max(choice.cut - 1, 0), min(choice.cut + 1, len(tally))):

@@ -53,6 +53,15 @@ class BinaryData:
     def strata(self) -> Array:
         return self.truth
 
+    def by_group(self) -> list[tuple[Label, "BinaryData"]]:
+        """The rows of each group of ``by`` that has any."""
+        assert self.by is not None
+        pairs = zip(self.by.classes, self.by.members(), strict=True)
+        parts = ((group, replace(self.take(rows), by=None)) for group, rows in pairs if len(rows))
+        return [
+            (group, part) for group, part in parts if part.weights is None or part.weights.any()
+        ]
+
     def take(self, rows: Any) -> "BinaryData":
         """Some of the rows, by index or mask. They keep the scale of the whole."""
 

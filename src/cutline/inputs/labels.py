@@ -1,5 +1,6 @@
 """Reading class labels, and deciding which is positive."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -14,6 +15,7 @@ from cutline.inputs.columns import Column, is_missing, missing_mask
 
 Label: TypeAlias = bool | int | float | str
 
+WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
 _NEGATIVES_OF = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",)}
 
 
@@ -23,6 +25,11 @@ class Coded:
 
     codes: Indices
     classes: list[Any]
+
+    def members(self) -> list[Indices]:
+        """The rows of each class."""
+        ends = np.cumsum(np.bincount(self.codes, minlength=len(self.classes)))
+        return np.split(np.argsort(self.codes, kind="stable"), ends)[:-1]
 
 
 def encode(column: Column) -> Coded:
@@ -62,6 +69,12 @@ def plain_label(label: Any) -> Label:
     if isinstance(label, bytes):
         return label.decode(errors="backslashreplace")
     return label if isinstance(label, bool | int | str) else str(label)
+
+
+def label_key(label: Any) -> str:
+    """What all spellings of one label have in common: `Yes` and `yes `, or `1` and `1.0`."""
+    text = " ".join(str(plain_label(label)).replace("\u2212", "-").casefold().split())
+    return str(int(whole[1])) if (whole := WHOLE.fullmatch(text)) else text
 
 
 def as_label_array(labels: Sequence[Label]) -> Array:

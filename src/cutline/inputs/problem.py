@@ -35,6 +35,8 @@ _TASKS = {
 
 def read_problem(y_true: Any, y_score: Any, reading: Reading, goal: Goal) -> Any:
     """Checked data of the kind that the truth calls for."""
+    if goal.guarantee is not None:
+        require_independent_rows(reading)
     if reading.row_id is not None or reading.label_name is not None:
         _refuse_unused("long", reading, goal)
         return read_long(y_true, y_score, reading)
@@ -54,6 +56,16 @@ def read_problem(y_true: Any, y_score: Any, reading: Reading, goal: Goal) -> Any
     return read_binary(
         y_true, y_score if isinstance(y_score, str) else scores, reading, goal.measure
     )
+
+
+def require_independent_rows(reading: Reading) -> None:
+    """A guarantee's tests are exact only for equally weighted, independent rows."""
+    for option in ("sample_weight", "groups", "time"):
+        if getattr(reading, option) is not None:
+            raise InputError(
+                f"`guarantee` is valid only for independent rows of equal weight, so not with "
+                f"`{option}`. Leave one of them out."
+            )
 
 
 def resolved(source: Any, data: Any) -> Any:

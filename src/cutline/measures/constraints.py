@@ -15,6 +15,16 @@ from cutline.measures.measure import Measure
 
 Requirements: TypeAlias = str | Iterable[str] | None
 
+# The measures that are a share of some rows, as a guarantee needs: the cells counted, and the rest.
+TESTABLE = {
+    "precision": (("tp",), ("fp",)),
+    "recall": (("tp",), ("fn",)),
+    "specificity": (("tn",), ("fp",)),
+    "fpr": (("fp",), ("tn",)),
+    "fnr": (("fn",), ("tp",)),
+    "npv": (("tn",), ("fn",)),
+    "flag_rate": (("tp", "fp"), ("fn", "tn")),
+}
 LONGEST_TEXT = 1000
 _FORM = re.compile(
     r"(?P<name>[^<>=]+)(?P<comparison>[<>]=?)\s*"

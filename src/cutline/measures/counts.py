@@ -80,6 +80,12 @@ class Counts:
         both = self.amounts and other.amounts and self.amounts.with_negatives_of(other.amounts)
         return Counts(self.tp, other.fp, self.fn, other.tn, both)
 
+    def plus(self, other: Counts) -> Counts:
+        """The matrix of both sets of rows together."""
+        both = self.amounts and other.amounts and self.amounts.plus(other.amounts)
+        tp, fp, fn, tn = (getattr(self, cell) + getattr(other, cell) for cell in CELLS)
+        return Counts(tp, fp, fn, tn, both)
+
     def swapped(self) -> Counts:
         """The same decisions, seen with the other class as positive."""
         amounts = None if self.amounts is None else self.amounts.swapped()

@@ -9,7 +9,7 @@ from cutline.arrays import Bools, Floats
 from cutline.errors import InputError, one_of, share, whole_number
 from cutline.measures.averages import over_two_classes
 from cutline.measures.catalogue import find_measure
-from cutline.measures.constraints import Constraint, Requirements, parse_constraints
+from cutline.measures.constraints import TESTABLE, Constraint, Requirements, parse_constraints
 from cutline.measures.counts import Counts
 from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
 
@@ -120,4 +120,21 @@ def make_goal(
             '`method="prior"` fixes the cut in advance, so it takes no constraints. '
             'Use `method="exact"` or `method="smooth"`.'
         )
+    if goal.guarantee is not None:
+        _require_testable(goal)
     return goal
+
+
+def _require_testable(goal: Goal) -> None:
+    if not goal.constraints:
+        raise InputError(
+            '`guarantee` is about constraints. Add one: `subject_to="precision>=0.9"`.'
+        )
+    if goal.prevalence is not None:
+        raise InputError("`guarantee` is not valid for reweighted rows. Leave out `prevalence`.")
+    for constraint in goal.constraints:
+        if constraint.measure.name not in TESTABLE or not constraint.asks_for_better:
+            raise InputError(
+                f"There is no exact test for {constraint}. `guarantee` takes floors on precision, "
+                "recall, specificity and npv, and ceilings on fpr, fnr and flag_rate."
+            )

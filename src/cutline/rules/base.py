@@ -17,6 +17,7 @@ from cutline.rules.record import Finding, Tuning
 
 FORMAT = "cutline"
 VERSION = 1
+_SHOWN = ("comparison", "labels", "classes", "offsets")
 
 Comparison: TypeAlias = Literal[">=", "<="]
 COMPARISONS: dict[Direction, Comparison] = {"higher": ">=", "lower": "<="}
@@ -63,6 +64,11 @@ class BaseRule(ABC):
         return self.tuning.pos_label if self.tuning else None
 
     @property
+    def score_column(self) -> str | None:
+        """The column, or pattern of columns, that it was tuned on."""
+        return self.tuning.score_column if self.tuning else None
+
+    @property
     def findings(self) -> tuple[Finding, ...]:
         """What the user should know; each has ``code`` and ``message``."""
         return self.tuning.findings if self.tuning else ()
@@ -73,7 +79,7 @@ class BaseRule(ABC):
 
     def facts(self) -> dict[str, Any]:
         """The rule and its tuning as one flat mapping, which is what ``--json`` prints."""
-        own = {name: value for name, value in self.to_dict().items() if name != "tuning"}
+        own = {name: value for name, value in self.to_dict().items() if name in _SHOWN}
         return (
             {"threshold": getattr(self, "threshold", None)}
             | own
@@ -92,8 +98,8 @@ class BaseRule(ABC):
         content = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
         if "direction" in content:
             content["comparison"] = COMPARISONS[content.pop("direction")]
-        content["tuning"] = content.pop("tuning")
-        return content
+        # The long record goes last, so that a file opens with the decision.
+        return dict(sorted(content.items(), key=lambda item: item[0] == "tuning"))
 
     @classmethod
     def from_dict(cls, content: Any, where: str = "") -> Self:

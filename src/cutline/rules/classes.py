@@ -16,7 +16,7 @@ from cutline.measures.goal import Direction
 from cutline.rules.applying import new_scores
 from cutline.rules.base import BaseRule
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, Sql, number
+from cutline.rules.sql import Dialect, Sql, column_for, number
 
 # Stands in for a probability of zero, so that its logarithm is finite.
 TINY = 1e-300
@@ -70,10 +70,10 @@ class ClassRule(BaseRule):
         values = scores.astype(np.float64) * (1 if self.direction == "higher" else -1)
         return np.log(np.maximum(values, TINY)) if self.log_scale else values
 
-    def to_sql(self, column: str = "*", *, dialect: Dialect = "ansi") -> str:
+    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
         """An expression for the class. In ``column``, ``*`` stands for the class's name."""
         sql, sign = Sql(dialect), "" if self.direction == "higher" else "-"
-        names = [sql.name(column.replace("*", str(name))) for name in self.classes]
+        names = [sql.name(column_for(name, column or self.score_column)) for name in self.classes]
         scaled = (
             f"LN(CASE WHEN {name} < {TINY} THEN {TINY} ELSE {name} END)"
             if self.log_scale

@@ -23,7 +23,7 @@ from cutline.probability.expected import best_in_each_row
 from cutline.rules.applying import MISSING_REMEDY, capped, reaches
 from cutline.rules.base import COMPARISONS, BaseRule
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, Sql, shortest
+from cutline.rules.sql import Dialect, Sql, column_for, shortest
 
 
 def bounded(
@@ -148,7 +148,7 @@ class LabelRule(ManyLabels):
         always, never = bounded(scores, self.min_labels, self.max_labels, self.direction)
         return flags if always is None or never is None else (flags | always) & ~never
 
-    def to_sql(self, column: str = "*", *, dialect: Dialect = "ansi") -> dict[Label, str]:
+    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> dict[Label, str]:
         """A condition for each label. In ``column``, ``*`` stands for the label's name."""
         if self.min_labels or self.max_labels is not None:
             raise InputError(
@@ -156,7 +156,9 @@ class LabelRule(ManyLabels):
             )
         sql, comparison = Sql(dialect), COMPARISONS[self.direction]
         return {
-            name: sql.condition(column.replace("*", str(name)), comparison, threshold)
+            name: sql.condition(
+                column_for(name, column or self.score_column), comparison, threshold
+            )
             for name, threshold in zip(
                 self.labels or range(len(self.thresholds)), self.thresholds, strict=True
             )
@@ -205,7 +207,7 @@ class RowRule(ManyLabels):
         options = self.beta, self.zero_division, self.min_labels, self.max_labels
         return best_in_each_row(replace(scores, values=probabilities), *options)
 
-    def to_sql(self, column: str = "*", *, dialect: Dialect = "ansi") -> str:
+    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
         """Always an error: the decision on one label depends on all the row's scores."""
         raise InputError("A `per_row` rule has no thresholds to write as SQL. Use predict.")
 

@@ -7,14 +7,19 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from cutline.errors import InputError, quoted
+from cutline.rules.bands import Bands
 from cutline.rules.base import FORMAT, VERSION
 from cutline.rules.classes import ClassRule
 from cutline.rules.codec import DamageError
+from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
+from cutline.rules.model import TableModel
 from cutline.rules.threshold import Rule
 
 LARGEST_FILE = 256 * 2**20
-_KINDS: dict[str, Any] = {kind.kind: kind for kind in (Rule, LabelRule, RowRule, ClassRule)}
+_KINDS: dict[str, Any] = {
+    kind.kind: kind for kind in (Rule, GroupRule, Bands, LabelRule, RowRule, ClassRule, TableModel)
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -45,6 +45,15 @@ class Sql:
         return f"{name} {'=' if flags_everything else '<>'} {name}"
 
 
+def column_for(label: Label, pattern: str | None) -> str:
+    """A label's own column: the pattern with its name for the star."""
+    if pattern is not None and "*" not in pattern:
+        raise InputError(
+            'SQL needs a column for each label. Give their pattern, such as "score_*".'
+        )
+    return (pattern or "*").replace("*", str(label), 1)
+
+
 def number(value: float) -> str:
     """A literal that reads back as the same float."""
     text = shortest(value)

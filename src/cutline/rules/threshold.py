@@ -91,9 +91,7 @@ class Rule(BaseRule):
         ``column`` defaults to the one it was tuned on. ``"ansi"`` suits SQLite, PostgreSQL and
         DuckDB; ``"mysql"`` and ``"spark"`` quote names with backticks.
         """
-        if column is None and self.tuning:
-            column = self.tuning.score_column
-        return Sql(dialect).condition(column, self.comparison, self.threshold)
+        return Sql(dialect).condition(column or self.score_column, self.comparison, self.threshold)
 
     def describe(self, score: str = "score") -> str:
         """The rule in words."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from cutline.inputs.numbers import ScoreScale, require_probabilities
 from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures.goal import Direction, Goal
 from cutline.search.exact import optima, refuse_infeasible, resolve_optima
 from cutline.search.placing import decides_alike, place_threshold
 from cutline.search.smooth import expect, smooth_cut
@@ -41,6 +41,14 @@ def resolve_at(source: Source, tally: Tally, threshold: float) -> Tally:
         return np.abs(np.arange(len(current)) + 0.5 - int(current.cut_at(threshold))) < 1
 
     return refine(source, tally, neighbours)
+
+
+def counts_at(source: Source, threshold: float, direction: Direction) -> Counts:
+    """A threshold's confusion matrix alone, which takes no sort."""
+    tally = resolve_at(
+        source, source.overview().facing(descending=direction == "higher"), threshold
+    )
+    return tally.counts.at(tally.cut_at(threshold))
 
 
 def _exact(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choice:

@@ -11,9 +11,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
-from cutline.errors import InfeasibleError
+from cutline.errors import InfeasibleError, counted
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
+from cutline.search.guarantee import guaranteed, rows_needed, undecided
 from cutline.tally.refine import Source, every_score, refine
 from cutline.tally.tally import Tally
 
@@ -28,7 +29,13 @@ def resolve_optima(source: Source, tally: Tally, goal: Goal) -> Tally:
 def merits(counts: Counts, goal: Goal) -> Floats:
     """The merit of each cut; minus infinity where a constraint fails."""
     merit = goal.merit(counts)
-    return np.where(goal.feasible(counts), merit, -np.inf) if goal.constraints else merit
+    return np.where(admissible(counts, goal), merit, -np.inf) if goal.constraints else merit
+
+
+def admissible(counts: Counts, goal: Goal) -> Bools:
+    """Which of a tally's cuts meet the constraints, and the guarantee if there is one."""
+    feasible = goal.feasible(counts)
+    return feasible if goal.guarantee is None else feasible & guaranteed(counts, goal)
 
 
 def tied_best(merit: Floats, goal: Goal) -> Bools:
@@ -60,7 +67,9 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
         earlier, measure = goal.constraints[:position], constraint.measure
         if not constraint.asks_for_better:
             measure = replace(measure, greater_is_better=constraint.is_floor, monotone=False)
-        attempt = replace(goal, measure=measure, constraints=earlier, zero_division="skip")
+        attempt = replace(
+            goal, measure=measure, constraints=earlier, zero_division="skip", guarantee=None
+        )
         counts = resolve_optima(source, tally, attempt).counts
         cuts = optima(counts, attempt)
         best = float(attempt.value(counts.at(cuts[0]))) if cuts.size else np.nan
@@ -71,9 +80,25 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
                 f"No threshold meets {constraint}{given}: the best attainable {measure.name} is "
                 f"{reach}. Relax the requirement, or improve the scores."
             )
+    if goal.guarantee is not None:
+        _refuse_guarantee(resolve_optima(source, tally, replace(goal, guarantee=None)).counts, goal)
     raise InfeasibleError(
         f"{goal.measure.name} is undefined at every threshold allowed. Check its definition, "
         "or give undefined values a number with `zero_division=0`."
+    )
+
+
+def _refuse_guarantee(counts: Counts, goal: Goal) -> NoReturn:
+    needed = rows_needed(counts, goal)
+    remedy = (
+        f"About {needed:,.0f} rows like these would do."
+        if needed < np.inf
+        else "No number of rows like these would do."
+    )
+    rows, needs = counted(counts.total[0], "row"), " and ".join(map(str, goal.constraints))
+    raise InfeasibleError(
+        f"{rows} can meet {needs}, but are too few to guarantee it with probability "
+        f"{goal.guarantee}. {remedy} Or relax the requirement."
     )
 
 
@@ -87,10 +112,15 @@ def _promising(tally: Tally, goal: Goal) -> Bools:
     for constraint in goal.constraints:
         values = [constraint.measure(corner) for corner in corners]
         keep &= np.any([constraint.admits(value) | np.isnan(value) for value in values], axis=0)
-    if all(constraint.asks_for_better for constraint in goal.constraints):
+    if goal.guarantee is None and all(
+        constraint.asks_for_better for constraint in goal.constraints
+    ):
         # Deep in a run of negatives every cut is dominated, though it may tie (as recall does).
         has_positives = tally.rows[1] > 0
         keep[1:] &= has_positives[1:] | has_positives[:-1]
+    if goal.guarantee is not None:
+        passed = guaranteed(counts, goal)
+        keep = keep & (passed[:-1] | passed[1:]) | undecided(counts, corners, goal)
     return np.asarray(keep)
 
 

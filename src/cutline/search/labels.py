@@ -55,7 +55,7 @@ def each_alone(search: LabelSearch) -> dict[int, float]:
     """Each label's best threshold. A label that cannot meet the constraints has none."""
     thresholds, goal, scale = {}, search.goal, search.scale
     for label in search.each("Tuning labels"):
-        if goal.method == "smooth" and goal.guarantee is None:
+        if goal.method == "smooth":
             tally = search.rows.by_score(label)
             if (merits(tally.counts, goal) > -np.inf).any():
                 expected = expect(tally, scale, search.pooled_curve)

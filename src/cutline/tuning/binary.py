@@ -13,8 +13,8 @@ from cutline.measures.goal import Goal
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.threshold import Rule
 from cutline.search.binary import Choice, choose
-from cutline.tally.memory import Rows
 from cutline.tally.refine import Source
+from cutline.tally.sources import source_of
 from cutline.tally.tally import Tally
 
 
@@ -29,7 +29,7 @@ def tune_binary(data: BinaryData, goal: Goal) -> Rule:
 
 def choose_for(data: BinaryData, goal: Goal) -> Choice:
     """The best cut, with the tally that it was found on."""
-    source = Rows.of(data)
+    source = source_of(data)
     return choose(
         source, both_classes(source, data.origin, goal), data.scale, goal.for_two_classes()
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from cutline.arrays import Bools
 from cutline.errors import InputError
-from cutline.findings.binary import of_prior
+from cutline.findings.binary import of_guarantee, of_prior
 from cutline.findings.labels import among, of_labels, of_rarity, of_undefined_share, platypuses
 from cutline.inputs.multilabel import MultilabelData
 from cutline.measures.averages import for_labels, mean_of, over_labels
@@ -156,6 +156,7 @@ def _recorded(rule: ManyLabels, rows: LabelRows, goal: Goal, notes: list[Finding
         ),
         *of_undefined_share(undefined, noun, measure.name, goal.zero_division),
         *of_prior(goal),
+        *of_guarantee(goal, "label"),
     ]
     tuning = record(
         goal,

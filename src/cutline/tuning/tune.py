@@ -12,6 +12,7 @@ from cutline.measures.goal import Direction, Goal, Method
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.tuning.binary import tune_binary
 from cutline.tuning.classes import tune_classes
+from cutline.tuning.groups import tune_groups
 from cutline.tuning.labels import tune_labels
 from cutline.tuning.options import TuneOptions, read_options
 
@@ -120,4 +121,4 @@ def tune_data(data: Any, goal: Goal) -> Any:
         return tune_labels(data, goal)
     if isinstance(data, MulticlassData):
         return tune_classes(data, goal)
-    return tune_binary(data, goal)
+    return tune_binary(data, goal) if data.by is None else tune_groups(data, goal)

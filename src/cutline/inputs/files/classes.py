@@ -1,24 +1,15 @@
 """Labels as people write them: `Yes`, `yes `, `TRUE` and `1.0`. Only an empty cell is missing."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from cutline.errors import InputError, quoted
-from cutline.inputs.files.header import folded
 from cutline.inputs.files.table import Table, column
-from cutline.inputs.labels import Label, plain_label
+from cutline.inputs.labels import WHOLE, Label, label_key, plain_label
 
 MOST_CLASSES = 100_000
-_WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
-
-
-def label_key(label: Any) -> str:
-    """What all spellings of one label have in common."""
-    text = folded(str(plain_label(label)).replace("\u2212", "-"))
-    return str(int(whole[1])) if (whole := _WHOLE.fullmatch(text)) else text
 
 
 @dataclass(frozen=True)
@@ -54,7 +45,7 @@ def classes(table: Table, name: str) -> Classes:
     texts = spellings.cast(pl.String).to_list()
     by_key: dict[str, Label] = {label_key(text): text.strip() for text in reversed(texts)}
     by_key.pop("", None)
-    whole = all(_WHOLE.fullmatch(key) for key in by_key)
+    whole = all(WHOLE.fullmatch(key) for key in by_key)
     if whole:
         by_key = {key: int(key) for key in by_key}
     chosen = pl.Series(

@@ -5,12 +5,11 @@ from collections.abc import Collection
 import polars as pl
 
 from cutline.errors import InputError, listed
-from cutline.inputs.files.classes import label_key
-from cutline.inputs.files.numbers import MISSING
+from cutline.inputs.files.numbers import MISSING, NUMBER
 from cutline.inputs.files.table import Table
+from cutline.inputs.labels import label_key
 
 HEAD_ROWS = 100_000
-_NUMBER = r"^[-+\u2212]?[\d.,]+([eE][-+]?\d+)?\s*%?$"
 
 
 def only_plausible(table: Table, option: str, taken: Collection[str | None]) -> str:
@@ -42,7 +41,7 @@ def _with_classes(columns: list[pl.Series], number: int) -> list[str]:
 def _could_be_scores(column: pl.Series) -> bool:
     text = column.cast(pl.String).str.strip_chars().drop_nulls()
     text = text.filter(~text.str.to_lowercase().is_in(MISSING))
-    if text.n_unique() <= 2 or not text.str.contains(_NUMBER).all():
+    if text.n_unique() <= 2 or not text.str.contains(NUMBER).all():
         return False
     is_id = text.str.contains(r"^\d+$").all() and text.n_unique() == len(text)
     return not is_id

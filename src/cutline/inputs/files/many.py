@@ -5,11 +5,12 @@ from typing import Any
 import polars as pl
 
 from cutline.errors import InputError, quoted, suggestion
-from cutline.inputs.files.classes import classes, label_key
+from cutline.inputs.files.classes import classes
 from cutline.inputs.files.header import folded
 from cutline.inputs.files.json_lines import parse
 from cutline.inputs.files.numbers import numbers
 from cutline.inputs.files.table import Table, column
+from cutline.inputs.labels import label_key
 
 _TRUTH = {"1": 1, "true": 1, "yes": 1, "0": 0, "-1": 0, "false": 0, "no": 0}
 

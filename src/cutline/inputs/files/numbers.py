@@ -8,6 +8,7 @@ from cutline.errors import InputError, one_of, quoted
 from cutline.inputs.files.table import Table, column
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
+NUMBER = r"^[-+\u2212]?[\d.,]*\d[.,]?([eE][-+]?\d+)?\s*%?$"
 _DECIMAL_NAMES = {".": "point", ",": "comma"}
 
 
@@ -28,6 +29,14 @@ def numbers(table: Table, name: str) -> pl.Expr:
     if not (seen["odd"] or table.format.decimal or _points_may_group(table)):
         return plain
     return _spelt_numbers(table, name, _tidy(text))
+
+
+def mostly_numbers(table: Table, name: str) -> bool:
+    """Whether a column is meant as numbers. A few slips in one are errors, not categories."""
+    if table.schema[name] != pl.String:
+        return table.schema[name].is_numeric()
+    share = _summary(table, share=_tidy(column(name)).str.contains(NUMBER).mean())["share"]
+    return share is not None and share > 0.9
 
 
 def _summary(table: Table, **questions: pl.Expr) -> dict[str, Any]:

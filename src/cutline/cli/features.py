@@ -1,0 +1,33 @@
+"""A file's raw columns, for training a model or applying one."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from cutline.cli.reading import Selection
+from cutline.errors import InputError
+from cutline.inputs.files.numbers import mostly_numbers
+from cutline.inputs.files.table import Table, column
+
+
+def feature_kinds(
+    table: Table, left_out: Sequence[str | None], categorical: Sequence[str]
+) -> dict[str, bool]:
+    """For each remaining column, whether it is a category."""
+    taken = {table.find(name) for name in left_out if name}
+    forced = {table.find(name) for name in categorical}
+    names = [table.find(name) for name in table.columns if name not in taken]
+    if not names:
+        raise InputError(f"{table.name} has no column left to learn from.")
+    return {name: name in forced or not mostly_numbers(table, name) for name in names}
+
+
+def select_features(columns: Selection, is_category: Mapping[str, bool]) -> Selection:
+    """Add a model's columns, under the names that it knows them by."""
+    for name, is_text in is_category.items():
+        found = columns.table.find(name)
+        if is_text:
+            columns.parsed[name] = column(found).cast(pl.String).str.strip_chars()
+        else:
+            columns.parsed[name] = columns.parsed[str(columns.numbers(found))]
+    return columns

@@ -1,0 +1,32 @@
+"""The raw columns that a trained model reads: numbers with gaps, and categories."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.inputs.columns import Column, take_vector
+from cutline.inputs.labels import Coded, encode, label_key
+from cutline.inputs.numbers import as_numbers, finite_range
+
+Feature: TypeAlias = Floats | Coded
+
+
+def read_features(table: Any, is_category: Mapping[str, bool]) -> dict[str, Feature]:
+    """The named columns of a frame."""
+    columns = {name: take_vector(name, name, table) for name in is_category}
+    return {n: _levels(c) if is_category[n] else _numbers(c) for n, c in columns.items()}
+
+
+def _numbers(column: Column) -> Floats:
+    values = as_numbers(column).values.astype(np.float64)
+    finite_range(Column(np.where(np.isnan(values), 0, values), column.title))
+    return values
+
+
+def _levels(column: Column) -> Coded:
+    """Spellings of one level are joined, and a gap is the level ""."""
+    coded = encode(column)
+    levels, codes = np.unique([*map(label_key, coded.classes), ""], return_inverse=True)
+    return Coded(codes[coded.codes], levels.tolist())

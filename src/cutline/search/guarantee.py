@@ -1,0 +1,108 @@
+"""The cuts whose constraints hold on new rows with a stated probability, by exact binomial tests.
+
+The risk is shared equally among the constraints. Recall, specificity and the like move one way
+with the threshold, so one test serves every cut at no extra risk. Precision and NPV do not: they
+are tested cut after cut from a few starting ranks, each run stopping at its first failure. A run
+that reaches the next start hands its share of the risk on to that one.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Bools, Floats
+from cutline.measures.constraints import TESTABLE, Constraint
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+
+# Starts, in multiples of the fewest rows that could pass at all, and their shares of the risk.
+START_RANKS = (1, 2, 4, 8, 32, 256, 2048, 16384)
+START_SHARES = (0.1, 0.3, 0.3, 0.15, 0.06, 0.03, 0.03, 0.03)
+
+
+def guaranteed(counts: Counts, goal: Goal) -> Bools:
+    """Which of a tally's cuts pass the tests of all the constraints."""
+    passed = np.ones(len(counts.tp), dtype=bool)
+    for constraint in goal.constraints:
+        pvalues, trials = _test(constraint, counts)
+        if way := _way(constraint):
+            pvalues, trials = pvalues[::way], trials[::way]
+            passed &= _in_sequence(pvalues, trials, constraint, _risk(goal))[::way]
+        else:
+            passed &= pvalues <= _risk(goal)
+    return passed
+
+
+def undecided(counts: Counts, corners: list[Counts], goal: Goal) -> Bools:
+    """The bins inside which a test's outcome could change, or a run could start."""
+    unsure, risk = np.zeros(len(counts.tp) - 1, dtype=bool), _risk(goal)
+    for constraint in goal.constraints:
+        pvalues = np.array([_test(constraint, corner)[0] for corner in corners])
+        least_risk = risk * min(START_SHARES) if _way(constraint) else risk
+        unsure |= (pvalues.min(axis=0) <= risk) & (pvalues.max(axis=0) > least_risk)
+        if way := _way(constraint):
+            starts = _test(constraint, counts)[1][::way].searchsorted(_starts(constraint, risk))
+            unsure[::way][starts[(starts > 0) & (starts <= len(unsure))] - 1] = True
+    return unsure
+
+
+def rows_needed(counts: Counts, goal: Goal) -> float:
+    """Roughly how many rows like these would pass; infinite if a million times more would not."""
+    candidates = counts.at(np.flatnonzero(replace(goal, guarantee=None).feasible(counts)))
+    candidates = candidates.at(slice(None, None, len(candidates.tp) // 2000 + 1))
+    for factor in np.geomspace(1.2, 1e6, 100):
+        larger = candidates.scaled(factor, factor)
+        passed = [
+            _test(c, larger)[0] <= _risk(goal) * (max(START_SHARES) if _way(c) else 1)
+            for c in goal.constraints
+        ]
+        if np.all(passed, axis=0).any():
+            return float(f"{factor * counts.total[0]:.2g}")
+    return math.inf
+
+
+def _risk(goal: Goal) -> float:
+    assert goal.guarantee is not None
+    return (1 - goal.guarantee) / len(goal.constraints)
+
+
+def _way(constraint: Constraint) -> int:
+    """In which order the cuts are tested: precision gains rows downwards, and NPV upwards."""
+    return {"precision": 1, "npv": -1}.get(constraint.measure.name, 0)
+
+
+def _chance(constraint: Constraint) -> float:
+    """The chance of a row going the wanted way, if the constraint is only just met."""
+    return constraint.bound if constraint.is_floor else 1 - constraint.bound
+
+
+def _test(constraint: Constraint, counts: Counts) -> tuple[Floats, Any]:
+    """The chance of so good a count were the constraint only just met, and the rows it rests on."""
+    from scipy.special import betainc
+
+    hits, others = (
+        sum(getattr(counts, c) for c in cells) for cells in TESTABLE[constraint.measure.name]
+    )
+    good, bad = (hits, others) if constraint.is_floor else (others, hits)
+    tail = betainc(np.maximum(good, 1e-9), bad + 1, _chance(constraint))
+    return np.where(good > 0, tail, 1.0), hits + others
+
+
+def _starts(constraint: Constraint, risk: float) -> Floats:
+    chance = min(max(_chance(constraint), 1e-9), 1 - 1e-9)
+    fewest = math.ceil(math.log(risk * START_SHARES[0]) / math.log(chance))
+    return fewest * np.array(START_RANKS, dtype=np.float64)
+
+
+def _in_sequence(pvalues: Floats, trials: Floats, constraint: Constraint, risk: float) -> Bools:
+    starts = trials.searchsorted(_starts(constraint, risk))
+    shares = np.array(START_SHARES) * (starts < len(trials))
+    passed, level = np.zeros(len(pvalues), dtype=bool), 0.0
+    for start, stop, share in zip(starts, [*starts[1:], len(trials)], shares, strict=True):
+        # Starts beyond the last row leave their shares to the others.
+        level += risk * share / (shares.sum() or 1)
+        passed[start:stop] = np.logical_and.accumulate(pvalues[start:stop] <= level)
+        level *= bool(passed[start:stop].all())
+    return passed

@@ -1,0 +1,109 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import polars as pl
+import pytest
+
+import cutline
+from tests.samples import codes, gaussian
+
+TRUTH, SCORES = gaussian(3000, share=0.2)
+LANGUAGE = np.r_[["tiny"] * 6, np.resize(["en", "o'fr"], 2994)]
+SCORES = np.where(LANGUAGE == "en", SCORES, SCORES / 3)
+TABLE = pl.DataFrame({"label": TRUTH, "score": SCORES, "language": LANGUAGE})
+RULE = cutline.tune("label", "score", by="language", data=TABLE)
+
+
+def in_sqlite(expression):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("create table t (label, score, language)")
+        db.executemany("insert into t values (?, ?, ?)", TABLE.rows())
+        return [row[0] for row in db.execute(f"select {expression} from t order by rowid")]
+
+
+def test_each_group_has_its_own_rule_and_small_or_unseen_ones_the_pooled():
+    for group in ("en", "o'fr"):
+        own = cutline.tune(TRUTH[group == LANGUAGE], SCORES[group == LANGUAGE])
+        assert RULE.threshold[group] == own.threshold
+    pooled = cutline.tune(TRUTH, SCORES).threshold
+    assert RULE["tiny"].threshold == RULE["unseen"].threshold == pooled
+    assert "small_groups" in codes(RULE)
+    flagged = RULE.predict(SCORES, by=LANGUAGE)
+    assert (flagged & TRUTH).sum() == RULE.counts.tp
+    assert (
+        in_sqlite(RULE.to_sql()) == RULE.predict("score", data=TABLE).tolist() == flagged.tolist()
+    )
+    assert RULE.predict(SCORES, by=LANGUAGE, max_flagged=50).sum() == 50
+    with pytest.raises(cutline.InputError, match="`by`"):
+        RULE.predict(SCORES)
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+def test_groups_are_evaluated_validated_and_gated_one_by_one():
+    result = cutline.evaluate("label", "score", RULE, data=TABLE)
+    assert (result.counts, result.by["en"].counts) == (RULE.counts, RULE["en"].counts)
+    plain = cutline.evaluate(TRUTH, SCORES, 0.2, by=LANGUAGE, subject_to="fpr<=0.12")
+    assert (plain["fpr"].value < 0.12, plain.passed) == (True, False)
+    check = cutline.validate(TRUTH, SCORES, by=LANGUAGE)
+    assert cutline.tune(TRUTH, SCORES).value < check.estimate.value < RULE.value
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+def test_requirements_hold_in_each_group_and_the_guarantee_says_it_is_not_joint():
+    rule = cutline.tune(TRUTH, SCORES, "recall", by=LANGUAGE, subject_to="fpr<=2%", guarantee=0.9)
+    assert all(own.counts.fp < 0.02 * own.counts.negatives for _, own in rule.groups)
+    assert "guarantee_not_joint" in codes(rule)
+    with pytest.raises(cutline.InfeasibleError, match='In group "en"'):
+        cutline.tune(TRUTH, SCORES, by=LANGUAGE, subject_to="f1>=0.99")
+
+
+def test_cutpointr_by_gender(data_folder):
+    data = pl.read_csv(data_folder / "cutpoints" / "suicide.csv")
+    rule = cutline.tune("suicide", "dsi", "youden", by="gender", data=data)
+    assert rule.threshold == {"female": 2, "male": 3}
+    assert (rule["female"].value, rule["male"].value) == pytest.approx(
+        (0.808118, 0.625106), abs=1e-6
+    )
+
+
+def test_bands_are_saved_applied_and_exported(tmp_path):
+    bands = cutline.Bands({"block": 0.9, "it's review": RULE}, otherwise="allow")
+    bands.save(tmp_path / "bands.json")
+    assert cutline.load(tmp_path / "bands.json") == bands
+    expected = np.where(
+        SCORES >= 0.9, "block", np.where(RULE.predict(SCORES, by=LANGUAGE), "it's review", "allow")
+    )
+    assert (
+        bands.predict("score", data=TABLE).tolist()
+        == in_sqlite(bands.to_sql())
+        == expected.tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "bands",
+    [{"a": 0.2, "b": 0.8}, {"a": 0.8, "b": cutline.Rule(0.2, direction="lower")}, {"allow": 1}, {}],
+)
+def test_bands_that_make_no_sense(bands):
+    with pytest.raises(cutline.InputError):
+        cutline.Bands(bands, otherwise="allow")
+
+
+def test_on_the_command_line(run, tmp_path):
+    TABLE.write_csv(file := tmp_path / "scores.csv")
+    rule, bands = tmp_path / "rule.json", tmp_path / "bands.json"
+    tuned = run("tune", file, "--by", "language", "-o", rule, "--json").json
+    assert tuned["threshold"] == RULE.threshold
+    assert (
+        run("evaluate", file, "--rule", rule, "--json").json["by"]["en"]["counts"]
+        == RULE["en"].counts.to_dict()
+    )
+    assert (
+        run("bands", "block=0.9", f"review={rule}", "--otherwise", "allow", "-o", bands).status == 0
+    )
+    applied = pl.read_csv(run("apply", bands, file).out.encode())["decision"]
+    assert applied.to_list() == in_sqlite(run("sql", bands).out)
+    judged = run("evaluate", file, "--rule", bands, "--band", "review", "--json")
+    assert json.loads(judged.out)["counts"] == tuned["counts"]
