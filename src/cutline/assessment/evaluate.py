@@ -34,8 +34,15 @@ from cutline.rules.groups import GroupRule
 from cutline.rules.model import TableModel
 from cutline.rules.record import Finding
 from cutline.rules.threshold import Rule
-from cutline.tally.memory import Rows
+from cutline.search.binary import counts_at, resolve_at
+from cutline.tally.sources import finest, groups_of, source_of
 from cutline.tuning.binary import OneClassError, dropped_rows
+
+BINNED = Finding(
+    "binned_scores",
+    "The counts are exact. ROC AUC, average precision, the Brier score and log loss come from "
+    "narrow bins of scores, so their last digits may be off.",
+)
 
 
 def evaluate(
@@ -111,7 +118,7 @@ def evaluate(
 
 def evaluate_data(data: Any, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
     """`evaluate`, on checked rows."""
-    if not isinstance(data, BinaryData):
+    if data.task != "binary":
         result = evaluate_many(data, rule, goal, sampling)
     elif data.by is not None:
         result = _evaluate_groups(data, rule, goal, sampling)
@@ -129,19 +136,23 @@ def evaluate_data(data: Any, rule: Any, goal: Goal, sampling: Sampling) -> Evalu
 
 
 def _evaluate_threshold(data: BinaryData, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
-    if goal.prevalence is not None and (data.truth.all() or not data.truth.any()):
+    goal, source = replace(goal, direction=rule.direction), source_of(data)
+    tally = resolve_at(
+        source, finest(source).facing(descending=goal.direction == "higher"), rule.threshold
+    )
+    if goal.prevalence is not None and not tally.rows.any(axis=1).all():
         raise OneClassError("`prevalence` reweighs the two classes, so it needs rows of both.")
-    goal = replace(goal, direction=rule.direction)
-    tally = Rows.of(data).by_score().facing(descending=goal.direction == "higher")
     cut = int(tally.cut_at(rule.threshold))
-    outcomes: Outcomes = BinaryOutcomes.of_cut(tally, cut, sampling, goal.prevalence)
-    if data.groups is not None or data.amounts is not None:
-        outcomes = judged(data, [(rule, ALL_ROWS)], goal, sampling)
+    if data.groups is None and data.amounts is None:
+        outcomes = BinaryOutcomes.of_cut(tally, cut, sampling, goal.prevalence)
+    else:
+        outcomes = BinaryOutcomes.of_units(tally, cut, data, sampling, goal.prevalence)
     grouped = None if data.groups is None else data
     findings = (
         *of_decisions(tally, tally.counts.at(cut), None),
         *of_sample_size(tally, None),
         *of_calibration(tally, rule.threshold, data.scale),
+        *([BINNED] if tally.coarse.any() else []),
     )
     return Evaluation(
         rule,
@@ -157,14 +168,22 @@ def _evaluate_threshold(data: BinaryData, rule: Any, goal: Goal, sampling: Sampl
 
 def _evaluate_groups(data: BinaryData, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
     is_plain, each = isinstance(rule, Rule), {}
-    for group, rows in track(data.by_group(), "Evaluating groups"):
+    for group, rows in track(groups_of(data), "Evaluating groups"):
         with suppress(OneClassError):  # Such a group has no value at another prevalence.
             each[group] = _evaluate_threshold(
                 rows, rule if is_plain else rule[group], goal, sampling
             )
     whole = _evaluate_threshold(data, rule if is_plain else rule.fallback, goal, sampling)
     if not is_plain:
-        outcomes = judged(data, [(rule, ALL_ROWS)], goal, sampling)
+        if data.is_lazy:
+            parts = [
+                counts_at(source_of(r), rule[g].threshold, rule.direction)
+                for g, r in groups_of(data)
+            ]
+            overview = source_of(data).overview()
+            outcomes: Outcomes = BinaryOutcomes.of_parts(parts, overview, sampling, goal.prevalence)
+        else:
+            outcomes = judged(data, [(rule, ALL_ROWS)], goal, sampling)
         whole = replace(whole, rule=rule, outcomes=outcomes, profile=None, findings=())
     return replace(whole, by=each)
 

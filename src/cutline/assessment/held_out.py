@@ -8,18 +8,18 @@ import numpy as np
 
 from cutline.assessment.bootstrap import BINS, Bootstrap, bootstrap
 from cutline.assessment.estimate import Sampling
-from cutline.assessment.judging import judged, units_of
+from cutline.assessment.judging import judged
 from cutline.assessment.outcomes import BinaryOutcomes, Outcomes, class_row_weight
 from cutline.assessment.profile import kept_cuts
 from cutline.assessment.units import dealt_to_units, sums_by_unit
 from cutline.errors import InfeasibleError, InputError
-from cutline.inputs.binary import BinaryData
 from cutline.inputs.splits import Split, make_splits, splits_in_time
 from cutline.measures.goal import Goal
 from cutline.progress import track
 from cutline.rules.record import Finding
-from cutline.search.binary import Choice
-from cutline.tuning.binary import OneClassError
+from cutline.search.binary import Choice, counts_at
+from cutline.tally.sources import groups_of, source_of
+from cutline.tuning.binary import OneClassError, choose_for
 from cutline.tuning.tune import tune_data
 
 DEFAULT_FOLDS = 5
@@ -54,8 +54,8 @@ def by_bootstrap(
     starts = kept_cuts(choice.tally, choice.cut, BINS)
     tally = choice.tally.merged(starts)
     independent = data.groups is None and len(tally.sums) <= 3
-    if isinstance(data, BinaryData) and (paired or not independent):
-        by_unit = sums_by_unit(tally, data, units_of(data, sampling))
+    if paired or not independent:
+        by_unit = sums_by_unit(tally, data, sampling)
     else:
         by_unit = dealt_to_units(tally, sampling)
     found = bootstrap(
@@ -69,6 +69,8 @@ def by_bootstrap(
 
 def by_splits(data: Any, goal: Goal, cv: Any, sampling: Sampling) -> HeldOut:
     """Tune on each split's first part and decide on its second."""
+    if data.is_lazy:
+        return _in_engine(data, goal, cv, sampling)
     splits, scheme = _splits(data, cv, sampling)
     tried = list(_rules(data, goal, splits))
     if not tried:
@@ -78,6 +80,32 @@ def by_splits(data: Any, goal: Goal, cv: Any, sampling: Sampling) -> HeldOut:
         )
     outcomes = judged(data, tried, goal, sampling)
     return HeldOut(outcomes, scheme, len(splits), len(splits) - len(tried))
+
+
+def _in_engine(data: Any, goal: Goal, cv: Any, sampling: Sampling) -> HeldOut:
+    if cv is not None:
+        raise InputError("`cv` needs the rows in memory. Leave it out, or collect the frame first.")
+    if data.task == "binary":
+        return _each_group_apart(data, goal, sampling)
+    from cutline.assessment.lazy import Folds
+
+    folds = Folds(data, DEFAULT_FOLDS)
+    rules = [
+        tune_data(folds.training(fold), goal) for fold in track(range(DEFAULT_FOLDS), "Tuning")
+    ]
+    return HeldOut(folds.judged(rules, sampling), "splits", DEFAULT_FOLDS, 0)
+
+
+def _each_group_apart(data: Any, goal: Goal, sampling: Sampling) -> HeldOut:
+    """Groups are independent, so each is resampled alone. A small one barely moves the pool."""
+    rule, parts = tune_data(data, goal), []
+    for group, rows in groups_of(data):
+        if group in rule.threshold:
+            parts.append(by_bootstrap(rows, choose_for(rows, goal), goal, sampling).outcomes.total)
+        else:
+            parts.append(counts_at(source_of(rows), rule.fallback.threshold, goal.direction))
+    outcomes = BinaryOutcomes.of_parts(parts, source_of(data).overview(), sampling, goal.prevalence)
+    return HeldOut(outcomes, "bootstrap", sampling.n_resamples, 0)
 
 
 def shared_splits(data: Any, cv: Any, sampling: Sampling) -> Any:

@@ -54,6 +54,10 @@ class ManyOutcomes(Outcomes):
             )
         measure = for_labels(measure)
         if measure.average == "samples":
+            if not self.rows.size:
+                raise InputError(
+                    f"{measure.name} needs the rows in memory. Collect the frame first."
+                )
             return mean_of(measure(self.kinds, zero_division), weights @ self.rows)
         counts = self.labels
         if measure.average == "micro":

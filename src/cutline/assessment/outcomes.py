@@ -2,19 +2,19 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Floats
 from cutline.assessment.estimate import Estimate, Sampling
-from cutline.assessment.units import Units, unit_weights
+from cutline.assessment.units import Units, sums_by_unit, unit_weights
 from cutline.inputs.binary import BinaryData
 from cutline.measures.averages import over_two_classes
 from cutline.measures.counts import CELLS, Counts
 from cutline.measures.measure import Measure, ZeroDivision
-from cutline.tally.tally import SQUARE, Tally
+from cutline.tally.tally import SQUARE, Tally, cut_counts
 
 DRAWS = 4000
 # Jeffreys' prior: half a row in each cell keeps an interval open where a cell is empty.
@@ -71,6 +71,29 @@ class BinaryOutcomes(Outcomes):
         counts, squares = tally.counts.at([cut]), tally.channel(SQUARE)
         in_cells = np.r_[squares[::-1, :cut].sum(axis=1), squares[::-1, cut:].sum(axis=1)]
         return cls(counts, _row_weight(counts, Counts(*in_cells)), True, sampling, prevalence)
+
+    @classmethod
+    def of_parts(
+        cls, parts: list[Counts], tally: Tally, sampling: Sampling, prevalence: float | None
+    ) -> "BinaryOutcomes":
+        """The counts of several sets of independent rows, which together make up ``tally``."""
+        counts = reduce(Counts.plus, parts).map(np.atleast_1d)
+        return cls(counts, class_row_weight(tally), True, sampling, prevalence)
+
+    @classmethod
+    def of_units(
+        cls, tally: Tally, cut: int, data: Any, sampling: Sampling, prevalence: float | None
+    ) -> "BinaryOutcomes":
+        """As `of_cut`, where rows belong together or have costs of their own."""
+        starts = np.unique([0, cut % len(tally)])
+        counts = cut_counts(sums_by_unit(tally.merged(starts), data, sampling))
+        return cls(
+            counts.at(starts.searchsorted(cut)),
+            class_row_weight(tally),
+            False,
+            sampling,
+            prevalence,
+        )
 
     @classmethod
     def of_rows(

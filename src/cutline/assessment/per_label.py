@@ -7,13 +7,11 @@ import numpy as np
 from cutline.assessment.estimate import Sampling
 from cutline.assessment.evaluation import Evaluation
 from cutline.assessment.judging import ALL_ROWS, judged
-from cutline.assessment.many import ManyOutcomes
 from cutline.findings.labels import among, of_labels, platypuses
-from cutline.inputs.multilabel import MultilabelData
 from cutline.measures.catalogue import CATALOGUE, find_measure
 from cutline.measures.counts import CELLS, Counts
 from cutline.measures.goal import Goal
-from cutline.tally.labels import LabelRows
+from cutline.tally.labels import label_rows
 
 OF_LABELS = [
     f"{m}_{a}" for m in ("f1", "precision", "recall") for a in ("macro", "micro", "samples")
@@ -23,12 +21,19 @@ OF_CLASSES = ["f1_macro", "precision_macro", "accuracy", "balanced_accuracy", "g
 
 def evaluate_many(data: Any, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
     """A rule on rows with several labels, or with one of several classes."""
-    outcomes = judged(data, [(rule, ALL_ROWS)], goal, sampling)
-    assert isinstance(outcomes, ManyOutcomes)
+    if data.is_lazy:
+        from cutline.assessment.lazy import Folds
+
+        outcomes: Any = Folds(data, 1).judged([rule], sampling)
+    else:
+        outcomes = judged(data, [(rule, ALL_ROWS)], goal, sampling)
     counts, flooding, usual = outcomes.by_label, {}, OF_CLASSES
-    if isinstance(data, MultilabelData):
-        rows = LabelRows.of(data, None, None, descending=goal.direction == "higher")
-        flooding, usual = platypuses(rows, counts), OF_LABELS
+    if data.task == "multilabel":
+        rows = label_rows(data, None, None, descending=goal.direction == "higher")
+        flooding, usual = (
+            platypuses(rows, counts),
+            [m for m in OF_LABELS if not (data.is_lazy and "samples" in m)],
+        )
     # Plain "f1" is the default for one label, and says nothing of which average is wanted.
     first = {} if goal.measure is CATALOGUE["f1"] else {goal.measure.name: goal.measure}
     measures = first | {name: find_measure(name) for name in usual}

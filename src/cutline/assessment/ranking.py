@@ -6,7 +6,7 @@ from cutline.arrays import Floats
 from cutline.assessment.estimate import Estimate, Sampling
 from cutline.assessment.outcomes import PRIOR_ROWS, class_row_weight
 from cutline.assessment.profile import kept_cuts
-from cutline.assessment.units import Units, sums_by_unit, unit_weights
+from cutline.assessment.units import sums_by_unit, unit_weights
 from cutline.inputs.binary import BinaryData
 from cutline.inputs.numbers import ScoreScale
 from cutline.tally.tally import SQUARE, WEIGHT, Tally
@@ -81,11 +81,9 @@ def _statistics(
 
 def _redrawn(tally: Tally, sampling: Sampling, grouped: BinaryData | None) -> Floats:
     if grouped is not None:
-        units = Units.of(len(grouped.truth), grouped.groups, sampling)
-        sums = sums_by_unit(tally, grouped, units)
-        return np.asarray(
-            unit_weights(units.count, DRAWS, sampling) @ sums[min(WEIGHT, len(sums) - 1)]
-        )
+        sums = sums_by_unit(tally, grouped, sampling)
+        weights = unit_weights(sums.shape[2], DRAWS, sampling)
+        return np.asarray(weights @ sums[min(WEIGHT, len(sums) - 1)])
     row_weight = (tally.channel(SQUARE) / np.maximum(tally.weight, 1e-300))[:, None]
     rows = tally.weight[:, None] / np.maximum(row_weight, 1e-300)
     return sampling.generator("scores").gamma(rows, row_weight, (2, DRAWS, len(tally)))

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from cutline.errors import InputError
-from cutline.inputs.binary import BinaryData
-from cutline.inputs.multiclass import MulticlassData, positions
+from cutline.inputs.multiclass import positions
 from cutline.inputs.multilabel import MultilabelData
 from cutline.measures.catalogue import find_measure
 from cutline.measures.constraints import Requirements
@@ -60,20 +59,20 @@ def as_rule(given: Any, data: Any, goal: Goal) -> Any:
     if isinstance(given, GroupRule) and getattr(data, "by", None) is None:
         raise InputError("This rule has a threshold for each group. Give each row's with `by`.")
     if isinstance(given, BaseRule):
-        fitting: dict[type, Any] = {
-            BinaryData: Rule | GroupRule,
-            MultilabelData: ManyLabels,
-            MulticlassData: ClassRule,
+        fitting: dict[str, Any] = {
+            "binary": Rule | GroupRule,
+            "multilabel": ManyLabels,
+            "multiclass": ClassRule,
         }
-        if isinstance(given, fitting[type(data)]):
+        if isinstance(given, fitting[data.task]):
             return given
-        if not (isinstance(given, Rule) and isinstance(data, MultilabelData)):
+        if not (isinstance(given, Rule) and data.task == "multilabel"):
             raise InputError(
                 f"This rule ({given.describe()}) is for another kind of task than these labels and "
                 "scores pose. Give them in the form that it was tuned on."
             )
         given = given.threshold
-    if isinstance(data, MulticlassData):
+    if data.task == "multiclass":
         if given is not None:
             raise InputError(
                 "Several classes take no threshold. Give a tuned rule, or none for argmax."
@@ -83,7 +82,7 @@ def as_rule(given: Any, data: Any, goal: Goal) -> Any:
         )
     if given is None:
         return _for_predictions(data, goal)
-    if isinstance(data, MultilabelData):
+    if data.task == "multilabel":
         return _for_labels(given, data, goal)
     return Rule(given, direction=goal.direction)
 

@@ -6,13 +6,13 @@ so nothing is biased, and a resample costs the same at any size.
 
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Floats, Indices
 from cutline.assessment.estimate import Sampling
 from cutline.errors import InputError
-from cutline.inputs.binary import BinaryData
 from cutline.inputs.labels import Coded
 from cutline.tally.memory import Rows
 from cutline.tally.tally import SQUARE, Tally
@@ -36,13 +36,18 @@ class Units:
             np.arange(rows) if groups is None else np.unique(groups.codes, return_inverse=True)[1]
         )
         distinct = int(members.max()) + 1
-        if groups is not None and distinct < 2:
-            raise InputError(
-                "`groups` puts all rows in one group, which shows nothing of how groups vary. "
-                "Give at least two groups."
-            )
+        if groups is not None:
+            _require_groups(distinct)
         count = min(distinct, most)
         return cls((sampling.generator("units").permutation(distinct) % count)[members], count)
+
+
+def _require_groups(count: int) -> None:
+    if count < 2:
+        raise InputError(
+            "`groups` puts all rows in one group, which shows nothing of how groups vary. "
+            "Give at least two groups."
+        )
 
 
 def unit_weights(units: int, draws: int, sampling: Sampling) -> Floats:
@@ -57,8 +62,15 @@ def unit_weights(units: int, draws: int, sampling: Sampling) -> Floats:
     return np.asarray(weights / weights.mean(axis=1, keepdims=True))
 
 
-def sums_by_unit(tally: Tally, data: BinaryData, units: Units) -> Floats:
+def sums_by_unit(tally: Tally, data: Any, sampling: Sampling) -> Floats:
     """The tally's sums for each unit, with shape (channels, 2, units, bins)."""
+    if data.is_lazy:
+        from cutline.tally import lazy
+
+        found = lazy.sums_by_unit(tally, data, MOST_UNITS)
+        _require_groups(found.shape[2])
+        return found
+    units = Units.of(data.origin.rows, data.groups, sampling)
     rows = Rows(data.truth, data.scores, data.scale, data.weights, data.amounts)
     bins = tally.bin_of(data.scores)
     sums = rows.sums_in(units.of_row * len(tally) + bins, units.count * len(tally))

@@ -12,7 +12,6 @@ from cutline.display.blocks import Summary, number
 from cutline.display.shown import Shown
 from cutline.display.words import in_plain_words, rule_summary
 from cutline.findings.issuing import warn_of
-from cutline.inputs.binary import BinaryData
 from cutline.inputs.problem import read_problem
 from cutline.measures.catalogue import find_measure
 from cutline.measures.counts import Counts
@@ -154,7 +153,7 @@ def validate_data(
     data: Any, goal: Goal, cv: Any, sampling: Sampling, *, paired: bool = False
 ) -> Validation:
     """`validate`, on checked rows."""
-    if not isinstance(data, BinaryData) or data.by is not None:
+    if data.task != "binary" or data.by is not None:
         rule, held_out = tune_data(data, goal), by_splits(data, goal, cv, sampling)
         estimate, findings = _estimate(held_out, goal)
         return Validation(rule, estimate, None, (*rule.findings, *findings), goal, held_out)

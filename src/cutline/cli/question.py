@@ -9,12 +9,14 @@ from typing import Any
 from cutline.cli.reading import Selection, named_or_guessed, opened
 from cutline.errors import InputError, one_of, quoted
 from cutline.inputs.files.table import Format
-from cutline.inputs.problem import read_problem
+from cutline.inputs.problem import needs_memory, read_problem
 from cutline.inputs.rows import Reading
 from cutline.measures.catalogue import find_measure
 from cutline.measures.costs import cost
 from cutline.measures.goal import Goal, make_goal
 from cutline.measures.measure import Measure
+
+MOST_ROWS_IN_MEMORY = 12_000_000
 
 
 def _pick(kind: Any, flags: Mapping[str, Any]) -> Any:
@@ -46,6 +48,7 @@ class Question:
     by: str | None = None
     groups: str | None = None
     time: str | None = None
+    cv: int | None = None
     zero_division: str = "0"
     drop_missing: bool = False
     ignore_label: list[str] | None = None
@@ -150,7 +153,10 @@ class Question:
                     named_or_guessed(table, "score", name, label, *others)
                 )
             systems.append((name, found))
-        reading = replace(reading, data=columns.frame(), alongside=tuple(s for _, s in systems))
+        reading = replace(reading, alongside=tuple(s for _, s in systems))
+        can_stream = self.cv is None and not needs_memory(truth, systems[0][1], reading, goal)
+        streams = can_stream and table.count_rows() > MOST_ROWS_IN_MEMORY
+        reading = replace(reading, data=columns.lazy() if streams else columns.frame())
         rows = [(name, read_problem(truth, found, reading, goal)) for name, found in systems]
         return [
             replace(r, origin=replace(r.origin, label_column=label, score_column=n))

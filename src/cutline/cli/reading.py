@@ -71,6 +71,9 @@ class Selection:
 
     def labels(self, name: str, positive: Any, ignored: Sequence[str] | None) -> dict[str, Any]:
         """Add the label column. Returns the options that name labels, in its spelling."""
+        if self.table.schema[name].is_numeric() and positive is None and not ignored:
+            self.keys(name)  # Numbers have one spelling, so a pass over them can be saved.
+            return {}
         found = classes(self.table, name)
         self._add(name, found.expression)
         ignore_labels = [found.spelt(label) for label in ignored] if ignored else None

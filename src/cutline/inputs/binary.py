@@ -1,7 +1,7 @@
 """Checked data for two classes and one score."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -48,6 +48,9 @@ class BinaryData:
     groups: Coded | None = None
     time: Coded | None = None
     kept: Bools | None = None
+
+    task: ClassVar[str] = "binary"
+    is_lazy: ClassVar[bool] = False
 
     @property
     def strata(self) -> Array:

@@ -65,7 +65,7 @@ def column_names(table: Any) -> list[Any] | None:
     if isinstance(table, np.ndarray | list | tuple | str):
         return None
     frame = as_frame(table)
-    return None if frame is None else list(frame.columns)
+    return None if frame is None else list(frame.collect_schema())
 
 
 def as_frame(table: Any) -> Any:
@@ -77,6 +77,12 @@ def as_frame(table: Any) -> Any:
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"The table repeats a column name; rename one. {error}") from error
     return frame if isinstance(frame, nw.DataFrame | nw.LazyFrame) else None
+
+
+def lazy_frame(table: Any) -> Any:
+    """A Narwhals lazy frame, or None if ``table`` is no lazy frame."""
+    frame = None if table is None or isinstance(table, dict) else as_frame(table)
+    return frame if hasattr(frame, "collect") else None
 
 
 def require_column(name: str, names: list[Any]) -> None:

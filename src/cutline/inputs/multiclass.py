@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class MulticlassData:
     groups: Coded | None = None
     time: Coded | None = None
     kept: Bools | None = None
+
+    task: ClassVar[str] = "multiclass"
+    is_lazy: ClassVar[bool] = False
 
     @property
     def strata(self) -> Array:

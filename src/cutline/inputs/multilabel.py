@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -35,6 +35,9 @@ class MultilabelData:
     time: Coded | None = None
     kept: Bools | None = None
     long: tuple[str, str] | None = None
+
+    task: ClassVar[str] = "multilabel"
+    is_lazy: ClassVar[bool] = False
 
     @property
     def strata(self) -> Any:
@@ -114,8 +117,6 @@ def read_long(y_true: Any, y_score: Any, reading: Reading) -> MultilabelData:
 
 def long_keys(row_id: Any, label_name: Any, data: Any, scores: Column) -> tuple[Coded, Coded]:
     """Which row and which label each line of a long table is about."""
-    if row_id is None or label_name is None:
-        raise InputError("A long table needs both `row_id` and `label_name`.")
     columns = take_vector(row_id, "row_id", data), take_vector(label_name, "label_name", data)
     require_same_length(scores, *columns)
     ids, names = (complete_codes(c, encode(c), remedy="Fill it in.") for c in columns)

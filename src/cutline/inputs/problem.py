@@ -8,7 +8,7 @@ import numpy as np
 
 from cutline.errors import InputError
 from cutline.inputs.binary import read_binary
-from cutline.inputs.columns import column_names, lookup, to_array
+from cutline.inputs.columns import column_names, lazy_frame, lookup, to_array
 from cutline.inputs.entries import is_records, is_sparse
 from cutline.inputs.multiclass import read_multiclass
 from cutline.inputs.multilabel import is_label_sets, read_long, read_multilabel
@@ -37,7 +37,19 @@ def read_problem(y_true: Any, y_score: Any, reading: Reading, goal: Goal) -> Any
     """Checked data of the kind that the truth calls for."""
     if goal.guarantee is not None:
         require_independent_rows(reading)
-    if reading.row_id is not None or reading.label_name is not None:
+    is_long = reading.row_id is not None or reading.label_name is not None
+    if is_long and (reading.row_id is None or reading.label_name is None):
+        raise InputError("A long table needs both `row_id` and `label_name`.")
+    if (frame := lazy_frame(reading.data)) is not None:
+        _refuse_unused("long" if is_long else "binary", reading, goal)
+        if reason := needs_memory(y_true, y_score, reading, goal):
+            raise InputError(
+                f"{reason} needs the rows in memory, not in a lazy frame. Collect it first."
+            )
+        from cutline.inputs.lazy import read_lazy
+
+        return read_lazy(y_true, y_score, frame, reading)
+    if is_long:
         _refuse_unused("long", reading, goal)
         return read_long(y_true, y_score, reading)
     truth, scores = (resolved(source, reading.data) for source in (y_true, y_score))
@@ -56,6 +68,31 @@ def read_problem(y_true: Any, y_score: Any, reading: Reading, goal: Goal) -> Any
     return read_binary(
         y_true, y_score if isinstance(y_score, str) else scores, reading, goal.measure
     )
+
+
+def needs_memory(y_true: Any, y_score: Any, reading: Reading, goal: Goal) -> str | None:
+    """What, if anything, keeps this question from being answered from tallies alone."""
+    is_long, average = reading.row_id is not None, goal.measure.average
+    other_shape = goal.per_label is not None and goal.per_label != (average == "macro")
+    on_labels = any(not c.measure.average for c in goal.constraints)
+    reasons = {
+        "Anything but one column of labels and one of scores": not (
+            isinstance(y_true, str) and isinstance(y_score, str)
+        ),
+        "Comparing systems": len(reading.alongside) > 1,
+        "`time`": reading.time is not None,
+        "A cost that differs by row": isinstance(goal.measure, Cost)
+        and goal.measure.differs_by_row,
+        "`by` together with `groups`": reading.by is not None and reading.groups is not None,
+        "A long table with weights or `groups`": is_long
+        and (reading.sample_weight is not None or reading.groups is not None),
+        "Deciding on each row's labels together": is_long
+        and (average == "samples" or goal.bounds_labels),
+        "An exact search that joins the labels": is_long
+        and goal.method == "exact"
+        and (other_shape or (average == "micro" and on_labels)),
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)
 
 
 def require_independent_rows(reading: Reading) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import whole_number
-from cutline.inputs.columns import take_column
+from cutline.inputs.columns import lazy_frame, take_column
 from cutline.inputs.numbers import as_numbers, finite_range
 from cutline.measures.goal import Direction
 
@@ -19,6 +19,15 @@ def new_scores(y_score: Any, data: Any) -> Array:
     column = as_numbers(take_column(y_score, "y_score", data))
     finite_range(column, MISSING_REMEDY)
     return column.values
+
+
+def lazy_scores(y_score: Any, data: Any, key: Any = None) -> Any:
+    """The scores as they stand in a lazy frame; None if ``data`` is not one."""
+    if (frame := lazy_frame(data)) is None:
+        return None
+    from cutline.rules.lazy import LazyScores
+
+    return LazyScores(frame, y_score, key)
 
 
 def reaches(scores: Array, threshold: float, direction: Direction) -> Bools:

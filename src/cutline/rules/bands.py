@@ -10,6 +10,7 @@ import numpy as np
 from cutline.errors import InputError, quoted
 from cutline.inputs.labels import Label
 from cutline.measures.goal import Direction
+from cutline.rules.applying import lazy_scores
 from cutline.rules.base import BaseRule
 from cutline.rules.codec import decode_fields
 from cutline.rules.groups import GroupRule
@@ -99,6 +100,9 @@ class Bands(BaseRule):
         """An action for each score."""
         grouped = any(isinstance(rule, GroupRule) for _, rule in self.bands)
         self._refuse(by=None if grouped else by, max_flagged=max_flagged)
+        if lazy := lazy_scores(y_score, data, self.column if by is None else by):
+            actions = [(action, rule.expression(lazy)) for action, rule in self.bands]
+            return lazy.decided(lazy.first_of(actions, self.otherwise))
         flags = [
             rule.predict(y_score, data=data, by=by if isinstance(rule, GroupRule) else None)
             for _, rule in self.bands

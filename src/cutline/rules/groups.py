@@ -11,7 +11,7 @@ from cutline.inputs.columns import Column, require_same_length, take_vector
 from cutline.inputs.labels import Coded, Label, encode, plain_label
 from cutline.inputs.rows import complete_codes
 from cutline.measures.goal import Direction
-from cutline.rules.applying import capped, new_scores, reaches
+from cutline.rules.applying import capped, lazy_scores, new_scores, reaches
 from cutline.rules.base import BaseRule
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql
@@ -60,6 +60,8 @@ class GroupRule(BaseRule):
         column that the rule was tuned by. ``max_flagged`` caps all groups together."""
         if by is None and (data is None or self.column is None):
             raise InputError("This rule has a threshold for each group. Give each row's with `by`.")
+        if lazy := lazy_scores(y_score, data, self.column if by is None else by):
+            return lazy.decided(lazy.capped(self.expression(lazy), self.direction, max_flagged))
         scores = new_scores(y_score, data)
         groups = take_vector(self.column if by is None else by, "by", data)
         if scores.ndim != 1:
@@ -67,6 +69,12 @@ class GroupRule(BaseRule):
         require_same_length(Column(scores, "y_score"), groups)
         coded = complete_codes(groups, encode(groups), remedy="Fill it in; any new name will do.")
         return capped(self.flags(scores, coded), scores, self.direction, max_flagged)
+
+    def expression(self, lazy: Any) -> Any:
+        """The decision on a lazy frame's scores."""
+        groups = lazy.keys()
+        thresholds = (rule.threshold for rule in self.rules_for(groups))
+        return lazy.reaches(dict(zip(groups, thresholds, strict=True)), self.direction)
 
     def flags(self, scores: Array, groups: Coded) -> Bools:
         flagged = np.empty(len(scores), dtype=bool)

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -12,7 +13,7 @@ from cutline.arrays import Array, Bools
 from cutline.errors import InputError, counted, listed
 from cutline.inputs.columns import take_vector
 from cutline.inputs.entries import Entries, from_places, in_form_of, read_entries
-from cutline.inputs.labels import Label
+from cutline.inputs.labels import Label, plain_label
 from cutline.inputs.multilabel import long_keys
 from cutline.inputs.numbers import as_numbers, finite_range
 from cutline.inputs.problem import resolved
@@ -20,7 +21,7 @@ from cutline.measures.goal import Direction
 from cutline.measures.measure import ZeroDivision
 from cutline.probability.calibration import Calibration, expit
 from cutline.probability.expected import best_in_each_row
-from cutline.rules.applying import MISSING_REMEDY, capped, reaches
+from cutline.rules.applying import MISSING_REMEDY, capped, lazy_scores, reaches
 from cutline.rules.base import COMPARISONS, BaseRule
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for, shortest
@@ -70,6 +71,8 @@ class ManyLabels(BaseRule):
             raise InputError(
                 "`max_flagged` could take away the rule's `min_labels`. Use one of them."
             )
+        if lazy := lazy_scores(y_score, data, self.long and self.long[1]):
+            return lazy.decided(lazy.capped(self._expression(lazy), self.direction, max_flagged))
         if self.long and isinstance(y_score, str) and data is not None:
             return self._predict_long(y_score, data, max_flagged)
         source = resolved(y_score, data)
@@ -77,6 +80,26 @@ class ManyLabels(BaseRule):
         finite_range(scores.column("y_score"), MISSING_REMEDY)
         flags = capped(self.flags(scores), scores.values, self.direction, max_flagged)
         return in_form_of(source, scores, flags)
+
+    def thresholds_for(self, names: Sequence[Label]) -> list[float]:
+        """The named labels' thresholds, if the rule decides on each line of a long table alone."""
+        if not isinstance(self, LabelRule) or self.min_labels or self.max_labels is not None:
+            raise InputError(
+                "This rule looks at a row's labels together, so collect the frame first."
+            )
+        own = dict(
+            zip(map(str, self.labels or range(len(self.thresholds))), self.thresholds, strict=True)
+        )
+        unseen = off_threshold(self.direction) if self.shared is None else self.shared
+        return [own.get(str(plain_label(name)), unseen) for name in names]
+
+    def _expression(self, lazy: Any) -> Any:
+        if not self.long:
+            raise InputError("This rule was not tuned on a long table, so collect the frame first.")
+        names = lazy.keys()
+        return lazy.reaches(
+            dict(zip(names, self.thresholds_for(names), strict=True)), self.direction
+        )
 
     def _predict_long(self, score: str, data: Any, max_flagged: int | None) -> Bools:
         assert self.long is not None

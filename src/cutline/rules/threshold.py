@@ -7,7 +7,7 @@ from typing import Any, ClassVar, get_args
 
 from cutline.errors import InputError, one_of, quoted
 from cutline.measures.goal import Direction
-from cutline.rules.applying import capped, new_scores, reaches
+from cutline.rules.applying import capped, lazy_scores, new_scores, reaches
 from cutline.rules.base import COMPARISONS, BaseRule, Comparison
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, shortest
@@ -74,16 +74,22 @@ class Rule(BaseRule):
         y_score
             Finite scores, or the name of a column of ``data``.
         data
-            A data frame.
+            A data frame. A lazy one is returned, still lazy, with a ``decision`` column.
         by
             Only for rules tuned by group.
         max_flagged
             Flag at most this many, best scores first. Equal scores are never split.
         """
         self._refuse(by=by)
+        if lazy := lazy_scores(y_score, data):
+            return lazy.decided(lazy.capped(self.expression(lazy), self.direction, max_flagged))
         scores = new_scores(y_score, data)
         flagged = reaches(scores, self.threshold, self.direction)
         return capped(flagged, scores, self.direction, max_flagged)
+
+    def expression(self, lazy: Any) -> Any:
+        """The decision on a lazy frame's scores."""
+        return lazy.reaches(self.threshold, self.direction)
 
     def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
         """A condition that is true where flagged, and NULL where the score is NULL.

@@ -43,11 +43,18 @@ def resolve_at(source: Source, tally: Tally, threshold: float) -> Tally:
     return refine(source, tally, neighbours)
 
 
-def counts_at(source: Source, threshold: float, direction: Direction) -> Counts:
+def counts_at(
+    source: Source, threshold: float, direction: Direction, first: Tally | None = None
+) -> Counts:
     """A threshold's confusion matrix alone, which takes no sort."""
-    tally = resolve_at(
-        source, source.overview().facing(descending=direction == "higher"), threshold
-    )
+
+    def straddles(tally: Tally) -> np.ndarray:
+        if tally.descending:
+            return np.asarray((tally.low < threshold) & (threshold <= tally.high))
+        return np.asarray((tally.low <= threshold) & (threshold < tally.high))
+
+    first = source.overview() if first is None else first
+    tally = refine(source, first.facing(descending=direction == "higher"), straddles)
     return tally.counts.at(tally.cut_at(threshold))
 
 

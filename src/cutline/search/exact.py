@@ -5,6 +5,7 @@ negatives. So the best edge of a coarse tally is a floor, and only the bins whos
 that floor need splitting.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -16,13 +17,14 @@ from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
 from cutline.search.guarantee import guaranteed, rows_needed, undecided
 from cutline.tally.refine import Source, every_score, refine
+from cutline.tally.sources import prefetch
 from cutline.tally.tally import Tally
 
 
 def resolve_optima(source: Source, tally: Tally, goal: Goal) -> Tally:
     """Refine until every optimal cut is an edge between two exact scores."""
     if all(m.monotone for m in (goal.measure, *(c.measure for c in goal.constraints))):
-        return refine(source, tally, lambda current: _promising(current, goal))
+        return refine(source, tally, lambda current: promising(current, goal))
     return every_score(source, tally)
 
 
@@ -102,7 +104,8 @@ def _refuse_guarantee(counts: Counts, goal: Goal) -> NoReturn:
     )
 
 
-def _promising(tally: Tally, goal: Goal) -> Bools:
+def promising(tally: Tally, goal: Goal) -> Bools:
+    """The bins that could hold an optimal cut, or border on one."""
     counts = tally.counts
     floor = merits(counts, goal).max()
     corners = _corners(counts.at_prevalence(goal.prevalence))
@@ -127,3 +130,19 @@ def _promising(tally: Tally, goal: Goal) -> Bools:
 def _corners(counts: Counts) -> list[Counts]:
     before, after = counts.at(slice(None, -1)), counts.at(slice(1, None))
     return [before, after, after.with_negatives_of(before), before.with_negatives_of(after)]
+
+
+def prefetch_promising(
+    data: Any, goal: Goal, overview: Callable[[int], Tally] | None = None
+) -> None:
+    """On a lazy engine, fetch in one pass what the search of each group or label will need.
+
+    ``overview`` gives a label's tally with the rows that have no line for it.
+    """
+    descending = goal.direction == "higher"
+
+    def wanted(key: int, own: Tally) -> Bools:
+        tally = overview(key) if overview else own.facing(descending=descending)
+        return promising(tally, goal)[:: -1 if descending else 1]
+
+    prefetch(data, wanted)

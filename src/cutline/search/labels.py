@@ -15,7 +15,7 @@ from cutline.probability.calibration import Calibration, logit
 from cutline.probability.fitting import fit_calibration
 from cutline.progress import track
 from cutline.search.binary import choose
-from cutline.search.exact import merits, preferred, refuse_infeasible, tied_best
+from cutline.search.exact import merits, preferred, prefetch_promising, refuse_infeasible, tied_best
 from cutline.search.placing import place_threshold
 from cutline.search.smooth import Expected, expect, smooth_cut
 from cutline.tally.labels import LabelRows
@@ -54,6 +54,8 @@ class LabelSearch:
 def each_alone(search: LabelSearch) -> dict[int, float]:
     """Each label's best threshold. A label that cannot meet the constraints has none."""
     thresholds, goal, scale = {}, search.goal, search.scale
+    if goal.method != "smooth":
+        prefetch_promising(search.rows.data, goal, search.rows.overview)
     for label in search.each("Tuning labels"):
         if goal.method == "smooth":
             tally = search.rows.by_score(label)

@@ -1,6 +1,7 @@
 """Tallies and counts for many labels."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -98,6 +99,17 @@ class LabelRows:
     def __len__(self) -> int:
         return self.free.label_count
 
+    @property
+    def stored(self) -> Indices:
+        """How many entries each label's threshold decides."""
+        return np.diff(self.free.starts)
+
+    @cached_property
+    def positives(self) -> Floats:
+        """Each label's positives, scored or not."""
+        nothing = Marks.of_labels(self.data, np.zeros_like(self.data.hits))
+        return np.asarray(nothing.by_label(self.data.weights).fn[0])
+
     def source(self, label: int | None) -> Rows:
         """One label's entries, or those of all labels."""
         span = slice(None) if label is None else self.free.span(label)
@@ -131,3 +143,12 @@ def _fixed_sums(data: MultilabelData, forced: Bools, free: Bools, weights: Any) 
         at_most = Marks.of_labels(data, forced | free).by_label(weights)
         rest = at_most.tn[0], at_most.fn[0]
     return np.array([[always.fp[0], rest[0]], [always.tp[0], rest[1]]])
+
+
+def label_rows(data: Any, always: Bools | None, never: Bools | None, *, descending: bool) -> Any:
+    """`LabelRows`, or its twin for a lazy engine."""
+    if not data.is_lazy:
+        return LabelRows.of(data, always, never, descending=descending)
+    from cutline.tally.lazy_keys import LazyLabelRows
+
+    return LazyLabelRows(data, descending)

@@ -16,7 +16,8 @@ from cutline.rules.labels import off_threshold
 from cutline.rules.record import Finding
 from cutline.rules.threshold import Rule
 from cutline.search.binary import counts_at
-from cutline.tally.sources import source_of
+from cutline.search.exact import prefetch_promising
+from cutline.tally.sources import groups_of, source_of
 from cutline.tuning.binary import choose_for, record, rule_of
 
 # With fewer rows of either class than this, the pooled threshold is the better guess.
@@ -27,7 +28,8 @@ def tune_groups(data: Any, goal: Goal) -> GroupRule:
     """Each group's best threshold, and one from all rows for groups that are small or unseen."""
     fallback, findings = _pooled(data, goal)
     own, counts, small = {}, [], {}
-    for group, rows in track(data.by_group(), "Tuning groups"):
+    prefetch_promising(data, goal.for_two_classes())
+    for group, rows in track(groups_of(data), "Tuning groups"):
         source = source_of(rows)
         if source.overview().rows.sum(axis=1).min() < FEWEST_OF_A_CLASS:
             small[group] = counts_at(source, fallback.threshold, goal.direction)

@@ -12,32 +12,36 @@ from cutline.findings.binary import of_guarantee, of_prior
 from cutline.findings.labels import among, of_labels, of_rarity, of_undefined_share, platypuses
 from cutline.inputs.multilabel import MultilabelData
 from cutline.measures.averages import for_labels, mean_of, over_labels
-from cutline.measures.counts import Counts
+from cutline.measures.counts import CELLS, Counts
 from cutline.measures.goal import Goal
 from cutline.probability.decide import beta_of
 from cutline.probability.fitting import fit_calibration
 from cutline.rules.labels import LabelRule, ManyLabels, RowRule, bounded, off_threshold
 from cutline.rules.record import Finding
 from cutline.search import shared
+from cutline.search.binary import counts_at
 from cutline.search.labels import LabelSearch, each_alone, jointly
-from cutline.tally.labels import LabelRows, Marks
+from cutline.tally.labels import LabelRows, Marks, label_rows
+from cutline.tally.sources import prefetch
+from cutline.tally.tally import Tally
 from cutline.tuning.binary import OneClassError, record
 
 
 def tune_labels(data: MultilabelData, goal: Goal) -> ManyLabels:
     """The best rule of the shape that the goal asks for."""
     goal = _settled(goal)
-    bounds = (None, None) if goal.per_row else (goal.min_labels, goal.max_labels)
-    always, never = bounded(data.scores, *bounds, goal.direction)
-    rows = LabelRows.of(data, always, never, descending=goal.direction == "higher")
-    positives = Marks.of_labels(data, np.zeros_like(data.hits)).by_label(data.weights).fn[0]
+    always = never = None
+    if goal.bounds_labels and not goal.per_row:
+        always, never = bounded(data.scores, goal.min_labels, goal.max_labels, goal.direction)
+    rows = label_rows(data, always, never, descending=goal.direction == "higher")
+    positives = rows.positives
     if not positives.any():
         raise OneClassError("No label has any positive examples. Add rows that have labels.")
     each = replace(goal, constraints=tuple(c for c in goal.constraints if not c.measure.average))
     overall = replace(goal, constraints=tuple(c for c in goal.constraints if c.measure.average))
-    search = LabelSearch(rows, data.scale, each, (positives > 0) & (np.diff(rows.free.starts) > 0))
+    search = LabelSearch(rows, data.scale, each, (positives > 0) & (rows.stored > 0))
     common: dict[str, Any] = {
-        "labels": data.scores.names,
+        "labels": data.names if data.is_lazy else data.scores.names,
         "direction": goal.direction,
         "min_labels": goal.min_labels,
         "max_labels": goal.max_labels,
@@ -105,8 +109,8 @@ def _thresholds(
         one = shared.over_labels(search, overall)
 
     def meets_constraints(label: int) -> bool:
-        tally = rows.by_score(label)
-        return bool(search.goal.feasible(tally.counts.at(tally.cut_at(one))))
+        counts = counts_at(rows.source(label), one, overall.direction, rows.overview(label))
+        return bool(search.goal.feasible(counts))
 
     on = (j for j in range(len(rows)) if not search.goal.constraints or meets_constraints(j))
     return dict.fromkeys(on, one), one
@@ -136,8 +140,11 @@ def _of_labels_off(
 
 def _recorded(rule: ManyLabels, rows: LabelRows, goal: Goal, notes: list[Finding]) -> ManyLabels:
     data, measure = rows.data, goal.measure
-    marks = Marks.of_labels(data, rule.flags(data.scores))
-    counts = marks.by_label(data.weights).map(lambda cell: cell[0])
+    if data.is_lazy:
+        counts = _counts_from_tallies(rule, rows)
+    else:
+        marks = Marks.of_labels(data, rule.flags(data.scores))
+        counts = marks.by_label(data.weights).map(lambda cell: cell[0])
     total: Counts = counts.map(np.sum)
     if measure.average == "samples":
         parts, noun = marks.by_row(), "row"
@@ -151,9 +158,7 @@ def _recorded(rule: ManyLabels, rows: LabelRows, goal: Goal, notes: list[Finding
     findings = [
         *of_labels(data.names, counts, platypuses(rows, counts)),
         *notes,
-        *of_rarity(
-            data.names, np.diff(data.positives.starts), goal.method if goal.per_label else ""
-        ),
+        *of_rarity(data.names, rows.positives, goal.method if goal.per_label else ""),
         *of_undefined_share(undefined, noun, measure.name, goal.zero_division),
         *of_prior(goal),
         *of_guarantee(goal, "label"),
@@ -168,3 +173,18 @@ def _recorded(rule: ManyLabels, rows: LabelRows, goal: Goal, notes: list[Finding
         findings=findings,
     )
     return replace(rule, tuning=tuning)
+
+
+def _counts_from_tallies(rule: Any, rows: LabelRows) -> Counts:
+    def holds_threshold(label: int, tally: Tally) -> Bools:
+        threshold = rule.thresholds[label]
+        return np.asarray((tally.low <= threshold) & (threshold <= tally.high))
+
+    if rule.shared is not None:
+        prefetch(rows.data, holds_threshold)
+    each = [
+        counts_at(rows.source(j), t, rule.direction, rows.overview(j))
+        for j, t in enumerate(rule.thresholds)
+    ]
+    tp, fp, fn, tn = (np.array([getattr(counts, cell) for counts in each]) for cell in CELLS)
+    return Counts(tp, fp, fn, tn)

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from cutline.findings.issuing import warn_of
-from cutline.inputs.multiclass import MulticlassData
-from cutline.inputs.multilabel import MultilabelData
 from cutline.inputs.problem import read_problem
 from cutline.measures.constraints import Requirements
 from cutline.measures.goal import Direction, Goal, Method
@@ -117,8 +115,8 @@ def tune(
 
 def tune_data(data: Any, goal: Goal) -> Any:
     """`tune`, on checked rows."""
-    if isinstance(data, MultilabelData):
+    if data.task == "multilabel":
         return tune_labels(data, goal)
-    if isinstance(data, MulticlassData):
+    if data.task == "multiclass":
         return tune_classes(data, goal)
     return tune_binary(data, goal) if data.by is None else tune_groups(data, goal)

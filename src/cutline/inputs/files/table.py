@@ -55,6 +55,9 @@ class Table:
     def columns(self) -> list[str]:
         return self.schema.names()
 
+    def count_rows(self) -> int:
+        return int(self.frame.select(pl.len()).collect(engine="streaming").item())
+
     def find(self, name: str) -> str:
         """The column that a user means."""
         return find_column(name, self.columns, self.name)

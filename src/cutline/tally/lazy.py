@@ -1,0 +1,166 @@
+"""Tallies from a lazy engine: a group-by for the bins, then a filter for the rows that survive."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.inputs.lazy import LazyData, fetch
+from cutline.inputs.numbers import ScoreScale
+from cutline.tally.memory import Rows
+from cutline.tally.tally import Tally
+
+BINS = 1 << 14
+# How many rows may be brought to the driver at once: a small share, within these bounds.
+FETCH_SHARE, FEWEST_FETCHED, MOST_FETCHED = 1 / 25, 50_000, 6_000_000
+
+SCORE = nw.col("score")
+
+
+@dataclass
+class LazyRows:
+    """A `Source` on a lazy frame. Bins are bounded by real scores, and fetched rows are kept."""
+
+    frame: Any
+    scale: ScoreScale
+    weighted: bool
+    known: Tally | None = None
+    fetched: list[Rows] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, data: LazyData) -> "LazyRows":
+        if "source" not in data.cache:
+            data.cache["source"] = cls(scored(data), data.scale, data.origin.weighted)
+        source: LazyRows = data.cache["source"]
+        return source
+
+    def overview(self) -> Tally:
+        if self.known is None:
+            self.known = self._histogram(
+                self.frame, even_bins(self.scale.low, self.scale.high, BINS)
+            )
+        return self.known
+
+    @property
+    def most_fetched(self) -> float:
+        return float(
+            np.clip(FETCH_SHARE * self.overview().rows.sum(), FEWEST_FETCHED, MOST_FETCHED)
+        )
+
+    def split(self, span: Tally, *, fully: bool) -> Tally:
+        low, high = float(span.low[0]), float(span.high[-1])
+        for rows in self.fetched:
+            if rows.scale.low <= low and high <= rows.scale.high:
+                return rows.split(span, fully=fully)
+        within = self.frame.filter(low <= SCORE, high >= SCORE)
+        if span.rows.sum() <= self.most_fetched:
+            rows = self.keep(
+                fetch(within.select("score", "truth", *["weight"] * self.weighted)), low, high
+            )
+            return rows.by_score() if fully else rows.overview()
+        if fully:
+            return self._histogram(within, SCORE)
+        piled_at_zero = len(span) <= 3 and min(abs(low), abs(high)) < 1e-3 * max(-low, high)
+        return self._histogram(
+            within,
+            _log_bins() if piled_at_zero else even_bins(low, high, max(BINS, 16 * len(span))),
+        )
+
+    def keep(self, table: Any, low: float, high: float) -> Rows:
+        """Take these as all the rows from ``low`` to ``high``."""
+        weights = table["weight"].to_numpy() if self.weighted else None
+        scale = replace(self.scale, low=low, high=high)
+        self.fetched.append(
+            Rows(table["truth"].to_numpy() == 1, table["score"].to_numpy(), scale, weights)
+        )
+        return self.fetched[-1]
+
+    def _histogram(self, frame: Any, bins: Any) -> Tally:
+        return tally_of(summed(frame.with_columns(bin=bins), ["bin"], weighted=self.weighted))
+
+
+def scored(data: LazyData) -> Any:
+    """The lines that count: one of weight 0 must not even move the threshold."""
+    frame = data.frame.filter(nw.col("weight") > 0) if data.origin.weighted else data.frame
+    return frame.filter(~SCORE.is_null()) if hasattr(data, "long") else frame
+
+
+def even_bins(low: float, high: float, most: int) -> Any:
+    """Bins whose width is a power of two: dividing by it is exact, and 0.5 is an edge."""
+    # An engine may multiply by the width's reciprocal, so that must be a float too.
+    exponent = math.frexp(max((high / 2 - low / 2) / most, 1e-300))[1] + 1
+    floor = math.frexp(max(-low, high))[1] - 54
+    return (SCORE / math.ldexp(1, min(max(exponent, floor), 1022))).floor().cast(nw.Int64)
+
+
+def _log_bins() -> Any:
+    steps = ((SCORE.abs() + 5e-324).log() * 32 + 24_000).floor().cast(nw.Int64)
+    return nw.when(SCORE < 0).then(steps * -1).otherwise(steps)
+
+
+def summed(frame: Any, keys: Sequence[str], *, weighted: bool) -> Any:
+    """A tally's channels and each cell's range of scores, by some keys and by class."""
+    sums = {"low": SCORE.min(), "high": SCORE.max(), "rows": nw.len()}
+    if weighted:
+        frame = frame.with_columns(square=nw.col("weight") * nw.col("weight"))
+        sums |= {name: nw.col(name).sum() for name in ("weight", "square")}
+    return fetch(frame.group_by(*keys, "truth").agg(**sums))
+
+
+def channels(cells: Any) -> Floats:
+    """The sums of `summed`, with shape (channels, cells)."""
+    return np.array(
+        [cells[c].to_numpy() for c in ("rows", "weight", "square") if c in cells], dtype=float
+    )
+
+
+def tally_of(cells: Any) -> Tally:
+    """Cells are joined by bin, and wherever their ranges overlap: an engine's logarithm need not
+    be exactly monotone, and may tell -0.0 from 0.0."""
+    import polars as pl
+
+    ranges = pl.col("low").min().over("bin") + 0.0, pl.col("high").max().over("bin") + 0.0
+    cells = cells.with_columns(*ranges).sort("low")
+    low, high, truth = (cells[name].to_numpy() for name in ("low", "high", "truth"))
+    sums = channels(cells)[:, None] * np.array([truth == 0, truth == 1])
+    starts = np.flatnonzero(np.r_[True, low[1:] > np.maximum.accumulate(high)[:-1]])
+    return Tally(low, high, sums).merged(starts)
+
+
+def with_units(data: LazyData, most: int) -> tuple[Any, int]:
+    """The frame with its ``unit`` column dealt out into at most this many, and their number."""
+    ids = data.frame.select("unit").unique()
+    count = min(int(fetch(ids.select(nw.len())).item()), most)
+    dealt = ids.with_row_index("dealt", order_by="unit").with_columns(nw.col("dealt") % count)
+    return data.frame.join(dealt, on="unit").drop("unit").rename({"dealt": "unit"}), count
+
+
+def sums_by_unit(tally: Tally, data: LazyData, most: int) -> Floats:
+    """A thinned tally's sums for each unit, with shape (channels, 2, units, bins)."""
+    frame, count = with_units(data, most)
+    frame = scored(replace(data, frame=frame)).with_columns(
+        bin=_search(np.sort(tally.low).tolist(), 0)
+    )
+    cells = summed(frame, ["unit", "bin"], weighted=data.origin.weighted)
+    sums = np.zeros((len(tally.sums), 2, count, len(tally)))
+    truth, unit, position = (
+        cells[name].to_numpy().astype(np.intp) for name in ("truth", "unit", "bin")
+    )
+    sums[:, truth, unit, position] = channels(cells)
+    return sums[..., ::-1] if tally.descending else sums
+
+
+def _search(lows: list[float], first: int) -> Any:
+    """A binary search over the bins, as an expression."""
+    if len(lows) == 1:
+        return nw.lit(first, nw.Int32)
+    half = len(lows) // 2
+    return (
+        nw.when(lows[half] > SCORE)
+        .then(_search(lows[:half], first))
+        .otherwise(_search(lows[half:], first + half))
+    )
