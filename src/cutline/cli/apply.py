@@ -15,6 +15,7 @@ from cutline.cli.reading import Selection, named_or_guessed, opened, require_oth
 from cutline.cli.speaking import say
 from cutline.errors import InputError, counted
 from cutline.inputs.files.writing import write_table
+from cutline.rules.applying import MISSING_REMEDY
 from cutline.rules.classes import ClassRule
 from cutline.rules.labels import ManyLabels
 from cutline.rules.loading import load
@@ -35,6 +36,9 @@ def apply(
     column: Annotated[
         str, Option(metavar="NAME", help="What to call the new column.")
     ] = "decision",
+    allow_missing: Annotated[
+        bool, Option("--allow-missing", help="Leave the decision empty where the score is missing.")
+    ] = False,
     separator: o.Separator = None,
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
@@ -48,39 +52,65 @@ def apply(
         by or getattr(getattr(rule, "rule", rule), "column", None),
     )
     with opened(file, format, [score, by]) as table:
-        added = _as_columns(_decide(rule, Selection(table), score, by, max_flagged), column)
-        write_table(table, added, output)
-    flags = added.width == 1 and added.dtypes == [pl.Boolean]
-    rows = counted(added.height, "row")
-    say(f"Flagged {added.to_series().sum():,} of {rows}." if flags else f"Decided on {rows}.")
+        decisions = _decide(rule, Selection(table), score, by, max_flagged, allow_missing)
+        write_table(table, added := _as_columns(decisions, column), output)
+    say(_outcome(added))
+
+
+def _outcome(added: pl.DataFrame) -> str:
+    first, rows = added.to_series(), counted(added.height, "row")
+    flags = added.dtypes == [pl.Boolean]
+    done = f"Flagged {first.sum():,} of {rows}." if flags else f"Decided on {rows}."
+    gaps = first.null_count()
+    return f"{done} Left {counted(gaps, 'row')} without a score undecided." if gaps else done
 
 
 def _decide(
-    rule: Any, columns: Selection, score: str | None, by: str | None, cap: int | None
+    rule: Any,
+    columns: Selection,
+    score: str | None,
+    by: str | None,
+    cap: int | None,
+    allow_missing: bool,
 ) -> Any:
     options: dict[str, Any] = {"by": columns.keys(by), "max_flagged": cap}
+    several = None if isinstance(rule, TableModel) else columns.several_scores(score)
+    if allow_missing and (several is not None or isinstance(rule, TableModel)):
+        raise InputError("--allow-missing is for one column of scores. Leave it out.")
+    if several is not None:
+        if not isinstance(rule, ManyLabels | ClassRule):
+            raise InputError("This rule is for one column of scores. Name that with --score.")
+        return rule.predict(several, **options)
     if isinstance(rule, TableModel):
         if score:
             raise InputError("A model makes its own scores, so leave out --score.")
         select_features(columns, rule.scorer.is_category)
         predict: Any = partial(rule.predict, **options)
-    elif (several := columns.several_scores(score)) is not None:
-        if not isinstance(rule, ManyLabels | ClassRule):
-            raise InputError("This rule is for one column of scores. Name that with --score.")
-        return rule.predict(several, **options)
     else:
-        score = named_or_guessed(columns.table, "score", score, by)
-        columns.numbers(score)
-        predict = partial(_on_column, rule, score, options)
-
+        score = columns.numbers(named_or_guessed(columns.table, "score", score, by))
+        predict = partial(_where_scored if allow_missing else _on_column, rule, score, options)
     # A cap, or the labels of one row in a long table, tie lines together.
     if cap is not None or getattr(rule, "long", None):
         return predict(columns.with_keys(getattr(rule, "long", None) or ()).frame())
     return pl.concat(_in_batches(columns, predict))
 
 
-def _on_column(rule: Any, score: str, options: dict[str, Any], rows: pl.DataFrame) -> Any:
-    return rule.predict(score, data=rows, **options)
+def _on_column(rule: Any, score: Any, options: dict[str, Any], rows: pl.DataFrame) -> Any:
+    try:
+        return rule.predict(score, data=rows, **options)
+    except InputError as error:
+        remedy = "Fill it in, or leave such rows undecided with --allow-missing."
+        raise InputError(str(error).replace(MISSING_REMEDY, remedy)) from None
+
+
+def _where_scored(rule: Any, score: Any, options: dict[str, Any], rows: pl.DataFrame) -> Any:
+    scored = rows[score].cast(pl.Float64).is_not_nan().fill_null(False)
+    try:
+        decided = _series(rule.predict(score, data=rows.filter(scored), **options))
+    except InputError as error:
+        raise error.moved(lambda index: f"at index {scored.arg_true()[index]}") from None
+    places = pl.select(pl.when(scored).then(scored.cum_sum().cast(pl.Int64) - 1)).to_series()
+    return decided.gather(places)
 
 
 def _in_batches(columns: Selection, predict: Any) -> Iterator[pl.Series]:
@@ -96,6 +126,8 @@ def _in_batches(columns: Selection, predict: Any) -> Iterator[pl.Series]:
 
 
 def _series(decisions: Any) -> pl.Series:
+    if isinstance(decisions, pl.Series):
+        return decisions
     if decisions.dtype.kind in "OU":
         return pl.Series(decisions.astype(str), dtype=pl.String).cast(pl.Categorical)
     return pl.Series(decisions)
@@ -107,4 +139,4 @@ def _as_columns(decisions: Any, name: str) -> pl.DataFrame:
     if isinstance(decisions, list):
         texts = [list(map(str, labels)) for labels in decisions]
         return pl.Series(name, texts, dtype=pl.List(pl.String)).to_frame()
-    return (decisions if isinstance(decisions, pl.Series) else _series(decisions)).to_frame(name)
+    return _series(decisions).to_frame(name)

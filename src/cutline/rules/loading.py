@@ -17,7 +17,7 @@ from cutline.rules.model import TableModel
 from cutline.rules.threshold import Rule
 
 LARGEST_FILE = 256 * 2**20
-_KINDS: dict[str, Any] = {
+KINDS: dict[str, Any] = {
     kind.kind: kind for kind in (Rule, GroupRule, Bands, LabelRule, RowRule, ClassRule, TableModel)
 }
 
@@ -75,9 +75,9 @@ def _build(content: Any, path: object) -> Any:
             f"{path} is in format version {quoted(version)}, newer than this Cutline reads "
             f"({VERSION}). Upgrade Cutline."
         )
-    if not isinstance(kind, str) or kind not in _KINDS:
+    if not isinstance(kind, str) or kind not in KINDS:
         raise DamageError(f"kind cannot be {quoted(kind)}")
-    return _KINDS[kind].from_dict(content)
+    return KINDS[kind].from_dict(content)
 
 
 def _refuse_number(text: str) -> NoReturn:

@@ -1,0 +1,43 @@
+"""Files saved by a release open, whole, in every later one. Never regenerate these samples."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import cutline
+from cutline.rules.loading import KINDS
+
+SAMPLES = sorted((Path(__file__).parent / "saved").glob("v*/*.json"))
+SCORES = [0.02, 0.3, 0.6, 0.97]
+MATRIX = np.array([[0.9, 0.05, 0.05], [0.6, 0.35, 0.05], [0.3, 0.1, 0.6], [0.1, 0.5, 0.4]])
+TABLE = pl.DataFrame({"x": [-2.0, None, 3.0, 1.0], "colour": ["red", "blue", "new", None]})
+DECISIONS = {
+    "bands": ["allow", "review", "block", "block"],
+    "classes": ["cat", "bee", "cat", "cat"],
+    "groups": [0, 1, 1, 1],
+    "labels": [[1, 0, 0], [1, 0, 0], [1, 0, 0], [0, 1, 0]],
+    "model": [0, 0, 1, 0],
+    "rows": [[1, 0, 0], [1, 1, 0], [1, 0, 0], [0, 1, 0]],
+    "threshold": [0, 0, 1, 1],
+}
+
+
+def use(kind, rule):
+    if kind == "groups":
+        return rule.predict(SCORES, by=["en", "fr", "en", "new"]).tolist()
+    inputs = {"threshold": SCORES, "bands": SCORES, "model": TABLE}
+    return rule.predict(inputs.get(kind, MATRIX)).tolist()
+
+
+def test_every_kind_has_a_sample():
+    assert {sample.stem for sample in SAMPLES} == set(KINDS)
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_saved_file_opens_whole_and_decides_as_it_did(sample):
+    rule = cutline.load(sample)
+    assert json.loads(rule.to_json()) == json.loads(sample.read_text())
+    assert use(sample.stem, rule) == DECISIONS[sample.stem]
