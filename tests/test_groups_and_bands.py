@@ -107,3 +107,18 @@ def test_on_the_command_line(run, tmp_path):
     assert applied.to_list() == in_sqlite(run("sql", bands).out)
     judged = run("evaluate", file, "--rule", bands, "--band", "review", "--json")
     assert json.loads(judged.out)["counts"] == tuned["counts"]
+
+
+def test_spellings_of_a_group_are_one_group_and_unseen_ones_are_named(run, tmp_path):
+    lines = [
+        f"{y},{y + offset},{name}" for y in (0, 1) * 6 for name, offset in (("en", 0), ("fr", 5))
+    ]
+    (file := tmp_path / "f.csv").write_text("\n".join(["y,s,lang", *lines, "1,1,EN "]))
+    options = "--label", "y", "--score", "s", "--by", "lang"
+    tuned = run("tune", file, *options, "-o", rule := tmp_path / "r.json", "--json").json
+    assert tuned["threshold"] == {"en": 1, "fr": 6}
+    file.write_text("y,s,lang\n0,5,FR\n1,1,En\n0,0,de\n")
+    applied = run("apply", rule, file)
+    assert [line.split(",")[-1] for line in applied.out.split()[1:]] == ["false", "true", "false"]
+    assert 'other group on "de".' in applied.err
+    assert run("evaluate", file, "--rule", rule, "--json").json["counts"]["fp"] == 0

@@ -13,10 +13,11 @@ from cutline.cli.features import select_features
 from cutline.cli.question import format_of
 from cutline.cli.reading import Selection, named_or_guessed, opened, require_other_file
 from cutline.cli.speaking import say
-from cutline.errors import InputError, counted
+from cutline.errors import InputError, counted, listed
 from cutline.inputs.files.writing import write_table
 from cutline.rules.applying import MISSING_REMEDY
 from cutline.rules.classes import ClassRule
+from cutline.rules.groups import group_key
 from cutline.rules.labels import ManyLabels
 from cutline.rules.loading import load
 from cutline.rules.model import TableModel
@@ -47,14 +48,23 @@ def apply(
     """Add a rule's decision to every row of a file, and change nothing else."""
     format, rule = format_of(locals()), load(rule_file)
     require_other_file(output, rule_file)
-    score, by = (
-        score or rule.score_column,
-        by or getattr(getattr(rule, "rule", rule), "column", None),
-    )
+    inner = rule.rule if isinstance(rule, TableModel) else rule
+    score, by = score or rule.score_column, by or getattr(inner, "column", None)
     with opened(file, format, [score, by]) as table:
-        decisions = _decide(rule, Selection(table), score, by, max_flagged, allow_missing)
+        columns = Selection(table)
+        by = columns.group_names(by, inner)
+        decisions = _decide(rule, columns, score, by, max_flagged, allow_missing)
         write_table(table, added := _as_columns(decisions, column), output)
+        if by:
+            _point_out_other_groups(columns, by, inner)
     say(_outcome(added))
+
+
+def _point_out_other_groups(columns: Selection, by: str, rule: Any) -> None:
+    groups = columns.table.frame.select(columns.parsed[by].unique().sort().drop_nulls())
+    found = groups.collect(engine="streaming").to_series()
+    if others := [group for group in found if group_key(group) not in rule.known_groups]:
+        say(f"Used the threshold for any other group on {listed(others)}.")
 
 
 def _outcome(added: pl.DataFrame) -> str:
@@ -73,7 +83,7 @@ def _decide(
     cap: int | None,
     allow_missing: bool,
 ) -> Any:
-    options: dict[str, Any] = {"by": columns.keys(by), "max_flagged": cap}
+    options: dict[str, Any] = {"by": by, "max_flagged": cap}
     several = None if isinstance(rule, TableModel) else columns.several_scores(score)
     if allow_missing and (several is not None or isinstance(rule, TableModel)):
         raise InputError("--allow-missing is for one column of scores. Leave it out.")

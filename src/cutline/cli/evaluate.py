@@ -104,6 +104,7 @@ def _as_tuned(question: Question, rule: Any) -> Question:
         "label": tuning and tuning.label_column,
         "positive": tuning and tuning.pos_label,
         "by": getattr(rule, "column", None),
+        "judged_rule": rule,
         "row_id": long[0],
         "label_name": long[1],
     }

@@ -60,6 +60,7 @@ class Question:
     label_name: str | None = None
     output: Path | None = None
     report: Path | None = None
+    judged_rule: Any = None
     format: Format = field(default_factory=Format)
 
     @classmethod
@@ -128,7 +129,7 @@ class Question:
             **(named if label is None else columns.labels(label, self.positive, self.ignore_label)),
             sample_weight=columns.numbers(self.weight),
             drop_missing=self.drop_missing,
-            by=columns.keys(self.by),
+            by=columns.group_names(self.by, self.judged_rule),
             groups=columns.keys(self.groups),
             time=columns.moments(self.time),
             row_id=columns.keys(self.row_id),

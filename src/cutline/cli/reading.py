@@ -11,7 +11,7 @@ import polars as pl
 from cutline.cli.speaking import say
 from cutline.errors import InputError, quoted
 from cutline.inputs.files import many
-from cutline.inputs.files.classes import classes, keys
+from cutline.inputs.files.classes import classes, group_names, keys
 from cutline.inputs.files.guessing import only_plausible
 from cutline.inputs.files.numbers import numbers
 from cutline.inputs.files.table import Format, Table, open_table
@@ -61,6 +61,11 @@ class Selection:
 
     def keys(self, name: str | None) -> str | None:
         return name and self._add(name, keys(self.table, self.table.find(name)))
+
+    def group_names(self, name: str | None, rule: Any = None) -> str | None:
+        """Add a column of groups, spelt as the rule that will decide on them spells them."""
+        known = getattr(rule, "known_groups", ())
+        return name and self._add(name, group_names(self.table, self.table.find(name), known))
 
     def moments(self, name: str | None) -> str | None:
         """A column of times. Text that is all numbers must sort as numbers."""

@@ -1,6 +1,7 @@
 """Reading class labels, and deciding which is positive."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -73,7 +74,8 @@ def plain_label(label: Any) -> Label:
 
 def label_key(label: Any) -> str:
     """What all spellings of one label have in common: `Yes` and `yes `, or `1` and `1.0`."""
-    text = " ".join(str(plain_label(label)).replace("\u2212", "-").casefold().split())
+    text = unicodedata.normalize("NFC", str(plain_label(label)))
+    text = " ".join(text.replace("\u2212", "-").casefold().split())
     return str(int(whole[1])) if (whole := WHOLE.fullmatch(text)) else text
 
 

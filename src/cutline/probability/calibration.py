@@ -30,6 +30,10 @@ class Axis:
 
     clip: tuple[float, float] | None = None
 
+    def __post_init__(self) -> None:
+        if self.clip is not None and not 0 < self.clip[0] <= self.clip[1] < 1:
+            raise InputError("A calibration's clip must lie strictly between 0 and 1.")
+
     @classmethod
     def suited_to(cls, scores: Array, scale: ScoreScale) -> "Axis":
         if not scale.is_probability or scale.whole:

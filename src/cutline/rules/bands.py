@@ -72,6 +72,11 @@ class Bands(BaseRule):
         return next((rule.column for _, rule in self.bands if isinstance(rule, GroupRule)), None)
 
     @property
+    def known_groups(self) -> frozenset[str]:
+        """The groups that have their own threshold in some band, as text."""
+        return frozenset().union(*(getattr(rule, "known_groups", ()) for _, rule in self.bands))
+
+    @property
     def score_column(self) -> str | None:
         return next(filter(None, (rule.score_column for _, rule in self.bands)), None)
 

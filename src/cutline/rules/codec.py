@@ -63,7 +63,7 @@ def decode(value: Any, kind: Any, where: str) -> Any:
         return kind.from_dict(value, where)
     elif isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return kind(**decode_fields(value, get_type_hints(kind), where))
-    elif kind is float and (value in _NON_FINITE or (type(value) is int and abs(value) < 1e308)):
+    elif kind is float and (value in _NON_FINITE or type(value) is int):
         return float(value)
     elif type(value) is kind:
         return value

@@ -45,6 +45,11 @@ class GroupRule(BaseRule):
         """The threshold of each group that has its own."""
         return {group: rule.threshold for group, rule in self.groups}
 
+    @property
+    def known_groups(self) -> frozenset[str]:
+        """The groups that have their own threshold, as text."""
+        return frozenset(group_key(group) for group, _ in self.groups)
+
     def __getitem__(self, group: Any) -> Rule:
         return self.rules_for([group])[0]
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import InputError, counted, listed
+from cutline.errors import InputError, counted, listed, whole_number
 from cutline.inputs.columns import take_vector
 from cutline.inputs.entries import Entries, from_places, in_form_of, read_entries
 from cutline.inputs.labels import Label, plain_label
@@ -53,6 +53,11 @@ class ManyLabels(BaseRule):
     max_labels: int | None = None
     long: tuple[str, str] | None = None
     tuning: Tuning | None = None
+
+    def __post_init__(self) -> None:
+        least = whole_number("min_labels", self.min_labels or 0)
+        if self.max_labels is not None:
+            whole_number("max_labels", self.max_labels, least or 1)
 
     @abstractmethod
     def flags(self, scores: Entries) -> Bools:
@@ -146,6 +151,7 @@ class LabelRule(ManyLabels):
     shared: int | float | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.labels is not None and len(self.labels) != len(self.thresholds):
             raise InputError("There must be one threshold for each label.")
         if any(math.isnan(threshold) for threshold in (*self.thresholds, self.shared or 0)):
@@ -216,6 +222,7 @@ class RowRule(ManyLabels):
     zero_division: ZeroDivision = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.labels is not None and len(self.labels) != len(self.calibrations):
             raise InputError("There must be one calibration for each label.")
         if not 0 < self.beta < 1e6:

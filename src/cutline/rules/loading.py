@@ -35,6 +35,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             _read(Path(path)),
             parse_constant=_refuse_number,
             parse_float=_finite_float,
+            parse_int=_modest_integer,
             object_pairs_hook=_without_repeats,
         )
         return _build(content, path)
@@ -86,6 +87,11 @@ def _refuse_number(text: str) -> NoReturn:
 
 def _finite_float(text: str) -> float:
     return float(text) if math.isfinite(float(text)) else _refuse_number(text)
+
+
+def _modest_integer(text: str) -> int:
+    _finite_float(text)
+    return int(text)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

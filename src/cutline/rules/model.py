@@ -72,9 +72,10 @@ class Scorer:
 
     def probabilities(self, features: Mapping[str, Feature]) -> Floats:
         """Summed column by column, so that a row's score does not depend on the rows beside it."""
-        return expit(
-            sum((term.log_odds(features[term.column]) for term in self.terms), self.intercept)
-        )
+        terms = (term.log_odds(features[term.column]) for term in self.terms)
+        # Log-odds that overflow are still right; if two cancel, the rule refuses the NaN.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return expit(sum(terms, self.intercept))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

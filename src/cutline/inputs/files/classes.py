@@ -1,5 +1,6 @@
 """Labels as people write them: `Yes`, `yes `, `TRUE` and `1.0`. Only an empty cell is missing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,16 +31,7 @@ class Classes:
 
 def classes(table: Table, name: str) -> Classes:
     """Read a label column. Of several spellings, the most frequent stands for the class."""
-    if table.schema[name].is_nested():
-        raise InputError(f"Column {quoted(name)} holds {table.schema[name]}, not one label a row.")
-    seen = table.frame.group_by(label=column(name)).len().head(MOST_CLASSES + 1)
-    found = seen.collect(engine="streaming").sort("len", "label", descending=[True, False])
-    if found.height > MOST_CLASSES:
-        raise InputError(
-            f"Column {quoted(name)} has over {MOST_CLASSES:,} different values, the limit for "
-            "labels. Name the column of true classes."
-        )
-    spellings = found["label"].drop_nulls()
+    spellings = _spellings(table, name)
     if spellings.dtype.is_numeric() or spellings.dtype == pl.Boolean:
         return Classes(column(name), {label_key(s): plain_label(s) for s in spellings})
     texts = spellings.cast(pl.String).to_list()
@@ -55,8 +47,32 @@ def classes(table: Table, name: str) -> Classes:
     return Classes(as_text.replace_strict(texts, chosen, default=None), by_key)
 
 
+def group_names(table: Table, name: str, known: Collection[str]) -> pl.Expr:
+    """A column of groups with one spelling for each: a rule's, or else the most frequent."""
+    if table.schema[name] != pl.String:
+        return column(name)
+    texts = _spellings(table, name).to_list()
+    usual = {label_key(text): text.strip() for text in (*reversed(texts), *known)}
+    chosen = [(t.strip() if t.strip() in known else usual[label_key(t)]) or None for t in texts]
+    return column(name).replace_strict(texts, pl.Series(chosen, dtype=pl.String), default=None)
+
+
+def _spellings(table: Table, name: str) -> pl.Series:
+    """A column's distinct values, the most frequent first."""
+    if table.schema[name].is_nested():
+        raise InputError(f"Column {quoted(name)} holds {table.schema[name]}, not one label a row.")
+    seen = table.frame.group_by(label=column(name)).len().head(MOST_CLASSES + 1)
+    found = seen.collect(engine="streaming").sort("len", "label", descending=[True, False])
+    if found.height > MOST_CLASSES:
+        raise InputError(
+            f"Column {quoted(name)} has over {MOST_CLASSES:,} different values, the limit for "
+            "labels and groups. Name another column."
+        )
+    return found["label"].drop_nulls()
+
+
 def keys(table: Table, name: str) -> pl.Expr:
-    """A column of ids or group names. Text stays text, so 007 is not 7."""
+    """A column of ids. Text stays text, so 007 is not 7."""
     if table.schema[name] != pl.String:
         return column(name)
     text = column(name).str.strip_chars()
