@@ -37,6 +37,12 @@ def large_row(name, truth, scores):
     return name, f"{ours * 1e3:.0f} ms", *(f"{r:.1f}x" for r in ratios), f"{memory:.0%}"
 
 
+def constrained_row(truth, scores, measure, subject_to):
+    plain = seconds(lambda: cutline.tune(truth, scores), 9)
+    ours = seconds(lambda: cutline.tune(truth, scores, measure, subject_to=subject_to), 9)
+    return f"{measure} with `{subject_to}`", f"{ours / plain:.1f}x"
+
+
 def small_row():
     truth, scores = scored_rows(1000, 0.1)
     ours = seconds(lambda: cutline.tune(truth, scores), 500)
@@ -54,3 +60,8 @@ if __name__ == "__main__":
     ]
     print_table(["10 million rows", *header], (large_row(*case) for case in large_inputs()))
     print_table(["1,000 rows", "tune", "faster than precision_recall_curve"], [small_row()])
+    rows = scored_rows(10_000_000, 0.02)
+    cases = [("recall", "precision>=0.9"), ("f1", "flagged<=2000"), ("precision", "recall>=0.9")]
+    print_table(
+        ["10 million rows", "against plain F1"], (constrained_row(*rows, *c) for c in cases)
+    )

@@ -17,7 +17,7 @@ from sklearn.model_selection import train_test_split
 
 from experiments.table1 import of_decisions
 
-CS = (0.1, 1, 10, 100, 1e3, 1e4)
+CS = (1, 10, 100, 1e3, 1e4, 1e5, 1e6)
 TOLERANCE = 1e-3
 MOST_CUTS = 400
 MOST_IDLE_ROUNDS = 20
@@ -115,8 +115,8 @@ def fit_svmperf(X, truth, measure):
     for C in CS:
         w = svm.fit(C)
         values.append(of_decisions(measure, held, X_held @ w[:-1] + w[-1] > 0))
-        # Each larger C is slower, so the walk ends once two in a row have done worse.
-        if svm.gap > TOLERANCE or max(values[-2:]) < max(values):
+        # The value dips and recovers as C grows, so only a fit that fails to converge ends the walk.
+        if svm.gap > TOLERANCE:
             break
     final = StructuralSVM(X, truth, measure)
     w = final.fit(CS[int(np.argmax(values))])

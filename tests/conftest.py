@@ -39,6 +39,7 @@ def search_path(request, monkeypatch):
     if request.param == "refining":
         monkeypatch.setattr(cutline.tally.memory, "SORT_ROWS", 1)
         monkeypatch.setattr(cutline.tally.memory, "BINS", 4)
+        monkeypatch.setattr(cutline.tally.memory, "GATHER_SHARE", 0.4)
         monkeypatch.setattr(cutline.tally.memory, "ROWS_A_BIN", 1)
         monkeypatch.setattr(cutline.arrays, "BLOCK_ROWS", 16)
 

@@ -92,3 +92,16 @@ def test_text_from_the_file_cannot_drive_the_terminal(run, scores):
     err = run("tune", scores, *COLUMNS).err
     assert "\x1b" not in err
     assert "\\x1b[2J[bold]x" in err
+
+
+def test_a_rule_from_a_file_knows_its_class_in_a_frame(run, scores, rule):
+    scores.write_text("label,score\nTRUE,0.9\nFALSE,0.1\n")
+    assert run("tune", scores, *COLUMNS, "-o", rule).status == 0
+    assert cutline.evaluate([True, False, True], [1, 0, 0], cutline.load(rule)).counts.fn == 1
+
+
+def test_the_tuned_measure_heads_the_table(run, scores):
+    costs = "--cost-fp", "1", "--cost-fn", "id", "--no-validate"
+    scores.write_text("id,label,score\n8,1,0.4\n2,0,0.1\n")
+    out = run("tune", scores, *COLUMNS, *costs).out
+    assert " ".join(out.split("at 0.5")[1].split()).startswith("cost(fp=1, fn=id) 0.000 4.000")

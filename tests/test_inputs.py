@@ -74,7 +74,7 @@ BAD = [
     ({"y_true": [0, 1, 2, 1]}, "3 classes: 0, 1 and 2"),
     ({"y_true": [1, 2, 1, 2]}, "1 and 2. Say which is positive"),
     ({"y_true": ["fraud", "ok"] * 2}, '"fraud" and "ok". Say which is positive'),
-    ({"y_true": ["fraud", "ok"] * 2, "pos_label": "Fraud"}, "Name one of those"),
+    ({"y_true": ["fraud", "ok"] * 2, "pos_label": "frauds"}, "Name one of those"),
     ({"sample_weight": [1, -2, 1, 1]}, "negative value -2 at index 1"),
     ({"sample_weight": [1, 0, 1, 0]}, "no positive examples with any weight"),
     ({"sample_weight": [0, 0, 0, 0]}, "zero in every row"),

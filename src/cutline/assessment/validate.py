@@ -80,7 +80,7 @@ class Validation(Shown):
         return [{"quantity": name} | vars(value) for name, value in found.items() if value]
 
     def summary(self, beside: Mapping[str, Counts] | None = None) -> Summary:
-        in_sample, outcomes = rule_summary(self.rule, beside), self.held_out.outcomes
+        in_sample, outcomes = rule_summary(self.rule, self.goal, beside), self.held_out.outcomes
         interval, where = outcomes.sampling.interval_name, SCHEMES[self.held_out.scheme]
         sentences = []
         if not math.isnan(self.estimate.value):

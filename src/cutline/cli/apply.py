@@ -13,7 +13,7 @@ from cutline.cli.features import select_features
 from cutline.cli.question import format_of
 from cutline.cli.reading import Selection, named_or_guessed, opened, require_other_file
 from cutline.cli.speaking import say
-from cutline.errors import InputError, counted, listed
+from cutline.errors import InputError, counted, listed, quoted
 from cutline.inputs.files.writing import write_table
 from cutline.rules.applying import MISSING_REMEDY
 from cutline.rules.classes import ClassRule
@@ -69,8 +69,12 @@ def _point_out_other_groups(columns: Selection, by: str, rule: Any) -> None:
 
 def _outcome(added: pl.DataFrame) -> str:
     first, rows = added.to_series(), counted(added.height, "row")
-    flags = added.dtypes == [pl.Boolean]
-    done = f"Flagged {first.sum():,} of {rows}." if flags else f"Decided on {rows}."
+    done = f"Decided on {rows}."
+    if added.dtypes == [pl.Boolean]:
+        done = f"Flagged {first.sum():,} of {rows}."
+    elif first.dtype in (pl.Categorical, pl.String) and 0 < first.drop_nulls().n_unique() <= 8:
+        sizes = first.drop_nulls().rename("").value_counts(sort=True).rows()
+        done = f"Decided on {rows}: {', '.join(f'{n:,} {quoted(a)}' for a, n in sizes)}."
     gaps = first.null_count()
     return f"{done} Left {counted(gaps, 'row')} without a score undecided." if gaps else done
 

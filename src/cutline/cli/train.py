@@ -77,7 +77,7 @@ def train(
         model, check = fitting.train(
             features, kinds, rows, goal, cv, sampling if validate else None
         )
-    summary = check.summary() if check else rule_summary(model.rule)
+    summary = check.summary() if check else rule_summary(model.rule, goal)
     about = (
         f"The model is logistic regression on {counted(len(kinds), 'column')}. "
         "Every figure is from scores of rows that it had not seen."

@@ -61,21 +61,15 @@ def tune(
     with question.columns(score) as columns:
         goal = question.goal(question.wanted_measure(columns))
         (rows,) = question.rows(columns, [score], goal)
-        if validate:
-            check = validate_data(rows, goal, cv, sampling)
-            rule, content = check.rule, check.to_dict()
-            summary = check.summary({} if as_json and not report else _at_a_half(rows, rule))
-        else:
-            rule = tune_data(rows, goal)
-            content = rule.facts()
-            summary = rule_summary(rule, {} if as_json and not report else _at_a_half(rows, rule))
+        check = validate_data(rows, goal, cv, sampling) if validate else None
+        rule = check.rule if check else tune_data(rows, goal)
+        beside = {} if as_json and not report else _at_a_half(rows, rule)
+        summary = check.summary(beside) if check else rule_summary(rule, goal, beside)
         if report:
-            write_report(
-                report, check if validate else evaluate_data(rows, rule, goal, sampling), summary
-            )
+            write_report(report, check or evaluate_data(rows, rule, goal, sampling), summary)
     if output:
         rule.save(output)
-    show(summary, content, as_json=as_json)
+    show(summary, check.to_dict() if check else rule.facts(), as_json=as_json)
 
 
 def _at_a_half(rows: Any, rule: Any) -> dict[str, Counts]:

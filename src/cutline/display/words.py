@@ -7,6 +7,7 @@ from cutline.display.blocks import Grid, Summary, amount, confusion, number
 from cutline.errors import counted, quoted
 from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
 from cutline.rules.base import BaseRule
 from cutline.rules.record import Tuning
 
@@ -57,7 +58,8 @@ def in_sample(tuning: Tuning) -> str:
 def convention(zero_division: object, undefined: int) -> str:
     """How 0/0 was treated."""
     treated = "is skipped" if zero_division == "skip" else f"counts as {zero_division}"
-    return f"0/0 {treated}, which touched {counted(undefined, 'value')}."
+    touched = counted(undefined, "value") if undefined else "no value here"
+    return f"0/0 {treated}; that touches {touched}."
 
 
 def worst_labels(labels: Sequence[Mapping[str, Any]]) -> Grid:
@@ -81,24 +83,25 @@ def _of(shown: int, total: int) -> str:
     return f" ({shown:,} of {total:,})" if shown < total else ""
 
 
-def rule_summary(rule: BaseRule, beside: Mapping[str, Counts] | None = None) -> Summary:
+def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts] | None = None) -> Summary:
     """A tuned rule on its own rows, beside other cuts of the same scores."""
-    tuning = rule.tuning
+    tuning, beside = rule.tuning, beside or {}
     assert tuning is not None
-    columns = {"tuned": tuning.counts, **(beside or {})}
+    columns = {"tuned": tuning.counts, **beside}
     scaled = [counts.at_prevalence(tuning.prevalence) for counts in columns.values()]
-    own = [tuning.measure] if tuning.measure in CATALOGUE else []
-    names = dict.fromkeys([*own, *MAIN_MEASURES])
-    rows = [[name, *(number(float(CATALOGUE[name](c))) for c in scaled)] for name in names]
+    own = [tuning.value, *(goal.for_two_classes().value(counts) for counts in beside.values())]
+    values: dict[str, Any] = {tuning.measure: own}
+    values |= {n: [CATALOGUE[n](c) for c in scaled] for n in MAIN_MEASURES if n not in values}
+    rows = [[name, *(number(float(value)) for value in row)] for name, row in values.items()]
     scope = "in sample, all labels together" if tuning.pos_label is None else "in sample"
     grids = [
         confusion(tuning.counts, f"Confusion matrix, {scope}"),
         Grid(f"Measures, {scope}", ["", *columns], rows),
     ]
     if parts := rule.parts():
-        kind, name, values = parts
-        shown = [[str(key), value] for key, value in list(values.items())[:MOST_ROWS]]
-        grids.insert(0, Grid(f"By {kind}{_of(len(shown), len(values))}", [kind, name], shown))
+        kind, name, words = parts
+        shown = [[str(key), value] for key, value in list(words.items())[:MOST_ROWS]]
+        grids.insert(0, Grid(f"By {kind}{_of(len(shown), len(words))}", [kind, name], shown))
     sentences = [in_sample(tuning), *conditions(tuning)]
     if tuning.undefined:
         sentences.append(convention(tuning.zero_division, tuning.undefined))

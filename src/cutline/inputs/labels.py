@@ -112,6 +112,9 @@ def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Labe
         )
     if pos_label is not None:
         positive = plain_label(pos_label)
+        # A rule tuned on a file knows its class as text: "true", where a frame has True.
+        alike = [label for label in classes if label_key(label) == label_key(positive)]
+        positive = alike[0] if len(alike) == 1 else positive
         if len(classes) == 2 and positive not in classes:
             raise InputError(
                 f"`pos_label` is {quoted(positive)}, but {title} holds {listed(classes)}. "

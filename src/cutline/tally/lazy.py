@@ -11,7 +11,7 @@ import numpy as np
 from cutline.arrays import Floats
 from cutline.inputs.lazy import LazyData, fetch
 from cutline.inputs.numbers import ScoreScale
-from cutline.tally.memory import Rows
+from cutline.tally.memory import Rows, holding
 from cutline.tally.tally import Tally
 
 BINS = 1 << 14
@@ -53,9 +53,8 @@ class LazyRows:
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
         low, high = float(span.low[0]), float(span.high[-1])
-        for rows in self.fetched:
-            if rows.scale.low <= low and high <= rows.scale.high:
-                return rows.split(span, fully=fully)
+        if rows := holding(self.fetched, low, high):
+            return rows.split(span, fully=fully)
         within = self.frame.filter(low <= SCORE, high >= SCORE)
         if span.rows.sum() <= self.most_fetched:
             rows = self.keep(

@@ -1,6 +1,6 @@
 """Tallies of arrays in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from cutline.inputs.numbers import ScoreScale
 from cutline.tally.bits import BitBins
 from cutline.tally.tally import Tally, pooled, run_starts
 
-# Up to SORT_ROWS rows, one sort beats a histogram and a second pass. Within a range that is
-# already being split, a further histogram costs two more passes, so the bar is higher.
+# Up to SORT_ROWS rows, one sort beats a histogram and a second pass. A range with up to
+# GATHER_SHARE of the rows is copied out, which saves later passes at little cost in memory.
 SORT_ROWS = 1 << 14
-SORT_SHARE = 1 / 64
+GATHER_SHARE = 1 / 32
 ROWS_A_BIN = 64
 BINS = 1 << 13
 SAMPLE_ROWS = 1 << 12
@@ -22,13 +22,17 @@ SAMPLE_ROWS = 1 << 12
 
 @dataclass(frozen=True)
 class Rows:
-    """Scored rows: a `Source` of tallies."""
+    """Scored rows: a `Source` of tallies.
+
+    ``gathered`` keeps the narrow ranges picked out so far, so that they are split without a pass.
+    """
 
     truth: Bools
     scores: Array
     scale: ScoreScale
     weights: Floats | None = None
     amounts: Floats | None = None
+    gathered: list["Rows"] = field(default_factory=list, repr=False, compare=False)
 
     @classmethod
     def of(cls, data: BinaryData) -> "Rows":
@@ -51,12 +55,18 @@ class Rows:
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
         low, high = float(span.low[0]), float(span.high[-1])
-        few = max(SORT_ROWS, SORT_SHARE * len(self.scores), ROWS_A_BIN * len(span))
+        if rows := holding(self.gathered, low, high):
+            return rows.split(span, fully=fully)
+        few = max(SORT_ROWS, GATHER_SHARE * len(self.scores), ROWS_A_BIN * len(span))
         if span.rows.sum() > few and self._mostly_tied(low, high):
             return pooled(self._scan(low, high, Rows.by_score))
-        if fully or span.rows.sum() <= few:
-            return _concatenated(self._scan(low, high, lambda rows: rows)).by_score()
-        return self._histogram(low, high, max(BINS, 16 * len(span)))
+        if not fully and span.rows.sum() > few:
+            return self._histogram(low, high, max(BINS, 16 * len(span)))
+        rows = _concatenated(self._scan(low, high, lambda rows: rows))
+        if fully or len(rows.scores) <= max(SORT_ROWS, ROWS_A_BIN * len(span)):
+            return rows.by_score()
+        self.gathered.append(replace(rows, scale=replace(self.scale, low=low, high=high)))
+        return self.gathered[-1]._histogram(low, high, max(BINS // 4, 16 * len(span)))
 
     def by_score(self) -> Tally:
         """A bin for each distinct score, by sorting."""
@@ -128,6 +138,11 @@ class Rows:
     def _mostly_tied(self, low: float, high: float) -> bool:
         sample = self._sample(low, high)
         return 0 < len(np.unique(sample)) <= len(sample) // 4
+
+
+def holding(ranges: list[Rows], low: float, high: float) -> Rows | None:
+    """The rows of a range of scores that covers this one."""
+    return next((r for r in ranges if r.scale.low <= low and high <= r.scale.high), None)
 
 
 def _concatenated(parts: list[Rows]) -> Rows:

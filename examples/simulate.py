@@ -1,0 +1,51 @@
+"""Write the files of docs/recipes.md to the current folder. Every value is simulated."""
+
+import numpy as np
+import polars as pl
+
+rng = np.random.default_rng(0)
+
+
+def scored(rows, share, apart):
+    """Truth, and its probability given a Gaussian signal."""
+    truth = rng.random(rows) < share
+    signal = rng.normal(apart * truth)
+    odds = share / (1 - share) * np.exp(apart * signal - apart**2 / 2)
+    return truth, (odds / (1 + odds)).round(5)
+
+
+fraud, risk = scored(20_000, 0.02, 3)
+payments = {
+    "day": np.datetime64("2026-01-01") + np.arange(20_000) // 250,
+    "amount": rng.lognormal(4, 1, 20_000).round(2),
+    "risk": risk,
+    "outcome": np.where(fraud, "fraud", "ok"),
+}
+pl.DataFrame(payments).write_csv("payments.csv")
+
+ill = (rng.random(200) < 0.3).repeat(2)
+level = np.exp(rng.normal(4, 0.5, 200).repeat(2) - ill + rng.normal(0, 0.2, 400))
+visits = {
+    "patient": np.arange(200).repeat(2),
+    "marker": level.round(1),
+    "ill": np.where(ill, "yes", "no"),
+}
+pl.DataFrame(visits).write_csv("visits.csv")
+
+shares = {"sport": 0.3, "politics": 0.2, "science": 0.05, "chess": 0.01}
+tags = {tag: scored(1500, share, 2.5) for tag, share in shares.items()}
+documents = [
+    {
+        "tags": [tag for tag, (truth, _) in tags.items() if truth[row]],
+        "scores": {tag: scores[row] for tag, (_, scores) in tags.items()},
+    }
+    for row in range(1500)
+]
+pl.DataFrame(documents).write_ndjson("documents.jsonl")
+
+for name in ("messages.csv", "messages-next-week.csv"):
+    parts = []
+    for language, rows, apart in [("en", 6000, 3.5), ("fr", 3000, 3), ("sw", 1500, 2)]:
+        abusive, score = scored(rows, 0.08, apart)
+        parts.append(pl.DataFrame({"language": language, "score": score, "abusive": abusive}))
+    pl.concat(parts).write_csv(name)

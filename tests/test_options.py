@@ -1,0 +1,198 @@
+"""Every option with every other, on every task and kind of input, in every function that tunes.
+
+Each combination is refused with a reason if the table says so, and otherwise both options count.
+"""
+
+from functools import cache
+from itertools import combinations, product
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.frozen import FrozenEstimator
+
+import cutline
+from tests.samples import gaussian, tagged, three_classes
+
+pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+
+# Each line is a combination; a|b is either.
+REFUSED = """
+prior subject_to|guarantee
+guarantee sample_weight|prevalence|groups|time
+binary|multiclass per_label|shared|per_row|min_labels|max_labels
+multiclass prior|subject_to|guarantee|prevalence|by|pos_label
+labels prevalence|by
+labels dense|sparse pos_label
+labels prior|guarantee shared|micro|samples
+labels subject_to|guarantee min_labels
+macro|micro per_row
+samples subject_to|per_label
+lazy compare|time|cv
+lazy by groups
+lazy labels samples|sample_weight|groups|min_labels|max_labels
+lazy macro shared exact
+lazy micro per_label|subject_to exact
+"""
+# Where an option, the first word, rightly changes nothing: it names the default, a per-row rule
+# always calibrates, a requirement that binds pins the cut, and three labels a row cannot reach
+# this recall at all.
+MOOT = """
+per_label macro
+shared micro|samples
+smooth per_row|subject_to|guarantee
+guarantee max_labels
+"""
+
+ROWS, RNG = 600, np.random.default_rng(0)
+SIDE = {
+    "w": RNG.integers(1, 9, ROWS) ** 2.0,
+    "site": RNG.choice(["a", "b"], ROWS),
+    "patient": np.arange(ROWS) // 10,
+    "day": RNG.permutation(ROWS),
+}
+OPTIONS = {
+    "smooth": {"method": "smooth"},
+    "prior": {"method": "prior"},
+    "subject_to": {"subject_to": "recall>=0.97"},
+    "guarantee": {"subject_to": "recall>=0.97", "guarantee": 0.8},
+    "sample_weight": {"sample_weight": "w"},
+    "prevalence": {"prevalence": 0.05},
+    "by": {"by": "site"},
+    "groups": {"groups": "patient"},
+    "time": {"time": "day"},
+    "cv": {"cv": 3},
+    "pos_label": {"pos_label": 0, "direction": "lower"},
+    "per_label": {"per_label": True},
+    "shared": {"per_label": False},
+    "per_row": {"per_row": True},
+    "min_labels": {"min_labels": 2},
+    "max_labels": {"max_labels": 3},
+}
+NOT_OFFERED = {"tune": {"groups", "time", "cv"}, "estimator": {"by", "time", "groups", "cv"}}
+TASKS = [
+    *("binary", "binary lazy", "multiclass"),
+    *(
+        f"labels {average} {form}"
+        for average in ("macro", "micro", "samples")
+        for form in ("dense", "sparse", "long", "long lazy")
+    ),
+]
+
+
+@cache
+def problem(task):
+    """Truth, two systems' scores, the measure, and the options that say how to read them."""
+    tags = task.split()
+    if "labels" in tags:
+        (truth, scores), measure = tagged(ROWS, 5, 0.4), f"f1_{tags[1]}"
+        scores = scores ** [1, 2, 0.5, 1, 1]
+    elif "binary" in tags:
+        (truth, scores), measure = gaussian(ROWS, 0.3), "f1"
+    else:
+        (truth, scores), measure = three_classes(ROWS), "f1_macro"
+    systems, side, reading = [scores, scores.round(1)], SIDE, {}
+    if "sparse" in tags:
+        truth, *systems = map(sparse.csr_array, (truth, *systems))
+    if "long" in tags:
+        keys = {"id": np.arange(ROWS).repeat(5), "tag": list("vwxyz") * ROWS}
+        side = {name: values.repeat(5) for name, values in SIDE.items()} | keys
+        reading = {"row_id": "id", "label_name": "tag"}
+    frame = pl.DataFrame(side)
+    if "long" in tags or "lazy" in tags:
+        frame = frame.with_columns(y=truth.ravel(), a=systems[0].ravel(), b=systems[1].ravel())
+        truth, systems = "y", ["a", "b"]
+    return truth, systems, measure, reading | {"data": frame.lazy() if "lazy" in tags else frame}
+
+
+class Echo(ClassifierMixin, BaseEstimator):
+    """A fitted model whose features are its scores."""
+
+    def fit(self, X, y):
+        self.fitted_ = True
+        return self
+
+    def predict_proba(self, X):
+        return X if X.ndim == 2 else np.column_stack([1 - X, X])
+
+
+def of_rule(rule):
+    return repr([getattr(rule, "threshold", None), getattr(rule, "offsets", None), rule.value])
+
+
+def by_tune(truth, systems, measure, options):
+    return of_rule(cutline.tune(truth, systems[0], measure, **options))
+
+
+def by_validate(truth, systems, measure, options):
+    check = cutline.validate(truth, systems[0], measure, n_resamples=20, **options)
+    return of_rule(check.rule), check.estimate
+
+
+def by_compare(truth, systems, measure, options):
+    named = dict(zip("ab", systems, strict=True))
+    result = cutline.compare(truth, named, measure, n_resamples=20, **options)
+    return of_rule(result.systems["a"].rule), result["a", "b"].tuned
+
+
+def by_estimator(truth, systems, measure, options):
+    weights = SIDE.get(options.pop("sample_weight", None))
+    del options["data"]
+    options.pop("direction", None)  # The estimator turns the scores itself.
+    model = FrozenEstimator(Echo().fit(None, None))
+    model = cutline.PluginClassifier(model, measure=measure, **{"method": "exact"} | options)
+    return of_rule(model.fit(systems[0], truth, sample_weight=weights).rule_)
+
+
+FUNCTIONS = {f.__name__[3:]: f for f in (by_tune, by_validate, by_compare, by_estimator)}
+
+
+@cache
+def outcome(function, task, *names):
+    truth, systems, measure, options = problem(task)
+    for name in names:
+        options = options | OPTIONS[name]
+    try:
+        return FUNCTIONS[function](truth, systems, measure, dict(options))
+    except cutline.InputError as error:
+        return error
+
+
+def is_listed(table, tags, first=None):
+    lines = [[word.split("|") for word in line.split()] for line in table.strip().splitlines()]
+    return any(
+        all(tags.intersection(either) for either in line) and first in (None, *line[0])
+        for line in lines
+    )
+
+
+def pairs_for(function):
+    names = [name for name in OPTIONS if name not in NOT_OFFERED.get(function, ())]
+    pairs = [(a, b) for a, b in combinations(names, 2) if not OPTIONS[a].keys() & OPTIONS[b].keys()]
+    return [(), *((name,) for name in names), *pairs]
+
+
+def cases():
+    for function, task in product(FUNCTIONS, TASKS):
+        if function != "estimator" or not {"lazy", "long", "sparse"} & set(task.split()):
+            resamples = function in ("validate", "compare")
+            yield pytest.param(function, task, marks=[pytest.mark.slow] * resamples)
+
+
+@pytest.mark.parametrize(("function", "task"), list(cases()))
+def test_each_pair_works_or_is_refused(function, task):
+    wrong = []
+    for names in pairs_for(function):
+        tags = {function, *task.split(), *names} | ({"exact"} if "smooth" not in names else set())
+        result = outcome(function, task, *names)
+        if isinstance(result, cutline.InputError) != is_listed(REFUSED, tags):
+            wrong.append((names, result))
+        elif not isinstance(result, cutline.InputError):
+            for name in names:
+                rest = [other for other in names if other != name]
+                without = outcome(function, task, *rest, *["subject_to"] * (name == "guarantee"))
+                if without == result and not is_listed(MOOT, tags, first=name):
+                    wrong.append((names, f"{name} is ignored"))
+    assert not wrong
