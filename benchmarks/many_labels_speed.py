@@ -25,7 +25,7 @@ def dense_row():
 def top_20(rows=1_000_000, labels=30_000):
     """Each row scores one label from each of 20 bands, skewed so that most labels are rare."""
     band = labels // 20
-    columns = (np.random.default_rng(0).random((rows, 20)) ** 3 * band).astype(np.int32)
+    columns = (np.random.default_rng(1).random((rows, 20)) ** 3 * band).astype(np.int32)
     places = (
         (columns + np.arange(20, dtype=np.int32) * band).ravel(),
         np.arange(rows + 1, dtype=np.int32) * 20,

@@ -115,7 +115,7 @@ def fit_svmperf(X, truth, measure):
     for C in CS:
         w = svm.fit(C)
         values.append(of_decisions(measure, held, X_held @ w[:-1] + w[-1] > 0))
-        # The value dips and recovers as C grows, so only a fit that fails to converge ends the walk.
+        # The value dips and recovers as C grows, so only a failure to converge ends the walk.
         if svm.gap > TOLERANCE:
             break
     final = StructuralSVM(X, truth, measure)

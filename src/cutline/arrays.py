@@ -20,9 +20,10 @@ BLOCK_ROWS = 1 << 18
 MOST_THREADS = 4
 
 
-def map_blocks(work: Callable[[slice], T], rows: int) -> Iterator[T]:
+def map_blocks(work: Callable[[slice], T], rows: int, width: int = 1) -> Iterator[T]:
     """Yield ``work`` of each block in order, so that no result depends on the thread count."""
-    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS)]
+    step = BLOCK_ROWS if width <= 1 else max(BLOCK_ROWS // width, 256)
+    blocks = [slice(start, start + step) for start in range(0, rows, step)]
     threads = min(_usable_cores(), MOST_THREADS) if len(blocks) >= 4 else 1
     if threads == 1:
         yield from map(work, blocks)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Indices
+from cutline.arrays import Array, Bools, Indices, map_blocks
 from cutline.errors import InputError, quoted
 from cutline.inputs.columns import Column, as_frame, column_names, to_array
 from cutline.inputs.labels import Label, label_order, plain_label
@@ -50,8 +50,10 @@ class Entries:
     def places(self, chosen: Bools) -> tuple[Indices, Indices]:
         """The rows and labels of a few entries, without listing those of all."""
         index = chosen.nonzero()[0]
-        rows = index % self.row_count if self.stored_rows is None else self.stored_rows[index]
-        return rows.astype(np.intp), self.starts.searchsorted(index, side="right") - 1
+        labels = np.repeat(np.arange(self.label_count), np.diff(index.searchsorted(self.starts)))
+        if self.stored_rows is None:
+            return index - labels * self.row_count, labels
+        return self.stored_rows[index].astype(np.intp), labels
 
     def where(self, chosen: Bools) -> "Entries":
         """Only these entries; the rest become absent."""
@@ -135,9 +137,14 @@ def is_records(source: Any) -> bool:
 def from_dense(matrix: Array, names: tuple[Label, ...] | None) -> Entries:
     rows, labels = matrix.shape
     by_label = np.empty((labels, rows), dtype=matrix.dtype)
-    # Transposing a few rows at a time stays in the cache, and is several times faster.
-    for start in range(0, rows, 256):
-        by_label[:, start : start + 256] = matrix[start : start + 256].T
+
+    def transpose(block: slice) -> None:
+        # A few rows at a time stay in the cache, which is several times faster.
+        for start in range(block.start, min(block.stop, rows), 256):
+            end = min(start + 256, block.stop)
+            by_label[:, start:end] = matrix[start:end].T
+
+    list(map_blocks(transpose, rows, width=labels))
     return Entries(by_label.ravel(), np.arange(labels + 1) * rows, None, rows, names)
 
 

@@ -105,16 +105,18 @@ def _refuse_guarantee(counts: Counts, goal: Goal) -> NoReturn:
 
 
 def promising(tally: Tally, goal: Goal) -> Bools:
-    """The bins that could hold an optimal cut, or border on one."""
-    counts = tally.counts
+    """The coarse bins that could hold an optimal cut, or border on one."""
+    counts, coarse = tally.counts, np.flatnonzero(tally.coarse)
     floor = merits(counts, goal).max()
-    corners = _corners(counts.at_prevalence(goal.prevalence))
-    values = [goal.measure(corner) * goal.measure.sign for corner in corners]
+    corners = _corners(counts.at_prevalence(goal.prevalence), coarse)
+    values = goal.measure(corners) * goal.measure.sign
     # Twice the slack, as the corner rounds too. An undefined corner bounds nothing.
-    keep = np.any([~(value < floor - 2 * goal.measure.slack(floor)) for value in values], axis=0)
+    could_win = ~(values < floor - 2 * goal.measure.slack(floor)).all(axis=0)
     for constraint in goal.constraints:
-        values = [constraint.measure(corner) for corner in corners]
-        keep &= np.any([constraint.admits(value) | np.isnan(value) for value in values], axis=0)
+        values = constraint.measure(corners)
+        could_win &= (constraint.admits(values) | np.isnan(values)).any(axis=0)
+    keep = np.zeros(len(tally), dtype=bool)
+    keep[coarse] = could_win
     if goal.guarantee is None and all(
         constraint.asks_for_better for constraint in goal.constraints
     ):
@@ -122,14 +124,15 @@ def promising(tally: Tally, goal: Goal) -> Bools:
         has_positives = tally.rows[1] > 0
         keep[1:] &= has_positives[1:] | has_positives[:-1]
     if goal.guarantee is not None:
-        passed = guaranteed(counts, goal)
+        passed, corners = guaranteed(counts, goal), _corners(counts, np.arange(len(tally)))
         keep = keep & (passed[:-1] | passed[1:]) | undecided(counts, corners, goal)
     return np.asarray(keep)
 
 
-def _corners(counts: Counts) -> list[Counts]:
-    before, after = counts.at(slice(None, -1)), counts.at(slice(1, None))
-    return [before, after, after.with_negatives_of(before), before.with_negatives_of(after)]
+def _corners(counts: Counts, bins: Indices) -> Counts:
+    """Shape (4, bins): each bin with none or all of its positives, and of its negatives."""
+    positives, negatives = (np.add.outer(ends, bins) for ends in ([0, 0, 1, 1], [0, 1, 0, 1]))
+    return counts.at(positives).with_negatives_of(counts.at(negatives))
 
 
 def prefetch_promising(

@@ -35,11 +35,11 @@ def guaranteed(counts: Counts, goal: Goal) -> Bools:
     return passed
 
 
-def undecided(counts: Counts, corners: list[Counts], goal: Goal) -> Bools:
+def undecided(counts: Counts, corners: Counts, goal: Goal) -> Bools:
     """The bins inside which a test's outcome could change, or a run could start."""
     unsure, risk = np.zeros(len(counts.tp) - 1, dtype=bool), _risk(goal)
     for constraint in goal.constraints:
-        pvalues = np.array([_test(constraint, corner)[0] for corner in corners])
+        pvalues = _test(constraint, corners)[0]
         least_risk = risk * min(START_SHARES) if _way(constraint) else risk
         unsure |= (pvalues.min(axis=0) <= risk) & (pvalues.max(axis=0) > least_risk)
         if way := _way(constraint):

@@ -38,17 +38,19 @@ class Marks:
     def by_label(self, weights: Floats | None, unit_of_row: Any = None, units: int = 1) -> Counts:
         """Counts with shape (units, labels)."""
         rows, labels = self.shape
-        weights = np.ones(rows) if weights is None else weights
         unit = np.zeros(rows, dtype=np.intp) if unit_of_row is None else unit_of_row
 
-        def total(places: tuple[Indices, Indices], chosen: Any = slice(None)) -> Floats:
-            row, label = places[0][chosen], places[1][chosen]
-            sums = np.bincount(unit[row] * labels + label, weights[row], units * labels)
-            return sums.astype(np.float64).reshape(units, labels)
+        def total(places: tuple[Indices, Indices], kind: Any = 0) -> Floats:
+            """Shape (2 kinds, units, labels)."""
+            row, label = places
+            cell = label if units == 1 else unit[row] * labels + label
+            own = None if weights is None else weights[row]
+            sums = np.bincount(2 * cell + kind, own, 2 * units * labels).astype(np.float64)
+            return np.moveaxis(sums.reshape(units, labels, 2), -1, 0)
 
-        tp, fp = total(self.flagged, self.right), total(self.flagged, ~self.right)
+        fp, tp = total(self.flagged, self.right)
         everything = np.bincount(unit, weights, units)[:, None]
-        positives = total(self.positives)
+        positives = total(self.positives)[0]
         return Counts(tp, fp, _rest(positives, tp), _rest(_rest(everything, positives), fp))
 
     def by_row(self) -> Counts:
@@ -107,8 +109,9 @@ class LabelRows:
     @cached_property
     def positives(self) -> Floats:
         """Each label's positives, scored or not."""
-        nothing = Marks.of_labels(self.data, np.zeros_like(self.data.hits))
-        return np.asarray(nothing.by_label(self.data.weights).fn[0])
+        true, weights = self.data.positives, self.data.weights
+        weights = None if weights is None else weights[true.rows]
+        return np.bincount(true.labels, weights, len(self)).astype(np.float64)
 
     def source(self, label: int | None) -> Rows:
         """One label's entries, or those of all labels."""

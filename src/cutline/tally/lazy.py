@@ -1,7 +1,6 @@
 """Tallies from a lazy engine: a group-by for the bins, then a filter for the rows that survive."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,11 +13,12 @@ from cutline.inputs.numbers import ScoreScale
 from cutline.tally.memory import Rows, holding
 from cutline.tally.tally import Tally
 
-BINS = 1 << 14
+# More bins leave fewer rows to fetch, but slow the group-by once they outgrow the cache.
+BINS = 1 << 12
 # How many rows may be brought to the driver at once: a small share, within these bounds.
 FETCH_SHARE, FEWEST_FETCHED, MOST_FETCHED = 1 / 25, 50_000, 6_000_000
 
-SCORE = nw.col("score")
+SCORE, TRUTH = nw.col("score"), nw.col("truth")
 
 
 @dataclass
@@ -62,7 +62,7 @@ class LazyRows:
             )
             return rows.by_score() if fully else rows.overview()
         if fully:
-            return self._histogram(within, SCORE)
+            return self._histogram(within, None)
         piled_at_zero = len(span) <= 3 and min(abs(low), abs(high)) < 1e-3 * max(-low, high)
         return self._histogram(
             within,
@@ -79,7 +79,7 @@ class LazyRows:
         return self.fetched[-1]
 
     def _histogram(self, frame: Any, bins: Any) -> Tally:
-        return tally_of(summed(frame.with_columns(bin=bins), ["bin"], weighted=self.weighted))
+        return tally_of(summed(frame, bins, weighted=self.weighted))
 
 
 def scored(data: LazyData) -> Any:
@@ -101,13 +101,20 @@ def _log_bins() -> Any:
     return nw.when(SCORE < 0).then(steps * -1).otherwise(steps)
 
 
-def summed(frame: Any, keys: Sequence[str], *, weighted: bool) -> Any:
-    """A tally's channels and each cell's range of scores, by some keys and by class."""
+def summed(frame: Any, bins: Any, *keys: str, weighted: bool) -> Any:
+    """A tally's channels and each cell's range of scores, by ``bin``, class and any other keys.
+
+    ``bins`` is an expression for whole numbers, or None for a bin for each score.
+    """
     sums = {"low": SCORE.min(), "high": SCORE.max(), "rows": nw.len()}
     if weighted:
         frame = frame.with_columns(square=nw.col("weight") * nw.col("weight"))
         sums |= {name: nw.col(name).sum() for name in ("weight", "square")}
-    return fetch(frame.group_by(*keys, "truth").agg(**sums))
+    if bins is None:
+        return fetch(frame.with_columns(bin=SCORE).group_by(*keys, "bin", "truth").agg(**sums))
+    # Engines group by one integer much faster than by two.
+    cells = fetch(frame.with_columns(cell=bins * 2 + TRUTH).group_by(*keys, "cell").agg(**sums))
+    return cells.with_columns(bin=cells["cell"] // 2, truth=cells["cell"] % 2)
 
 
 def channels(cells: Any) -> Floats:
@@ -141,10 +148,8 @@ def with_units(data: LazyData, most: int) -> tuple[Any, int]:
 def sums_by_unit(tally: Tally, data: LazyData, most: int) -> Floats:
     """A thinned tally's sums for each unit, with shape (channels, 2, units, bins)."""
     frame, count = with_units(data, most)
-    frame = scored(replace(data, frame=frame)).with_columns(
-        bin=_search(np.sort(tally.low).tolist(), 0)
-    )
-    cells = summed(frame, ["unit", "bin"], weighted=data.origin.weighted)
+    frame, bins = scored(replace(data, frame=frame)), _search(np.sort(tally.low).tolist(), 0)
+    cells = summed(frame, bins, "unit", weighted=data.origin.weighted)
     sums = np.zeros((len(tally.sums), 2, count, len(tally)))
     truth, unit, position = (
         cells[name].to_numpy().astype(np.intp) for name in ("truth", "unit", "bin")

@@ -33,7 +33,7 @@ def keyed_sources(data: LazyData) -> list[LazyRows]:
         bins = even_bins(
             data.scale.low, data.scale.high, int(np.clip(MOST_CELLS // len(keys), 16, BINS))
         )
-        cells = summed(frame.with_columns(bin=bins), ["key", "bin"], weighted=weighted)
+        cells = summed(frame, bins, "key", weighted=weighted)
         parts = cells.partition_by("key", as_dict=True)
         data.cache["keyed"] = [
             LazyRows(

@@ -50,7 +50,7 @@ class Rows:
     def overview(self) -> Tally:
         if len(self.scores) <= SORT_ROWS or not self.scale.fits_float:
             return self.by_score()
-        bins = min(BINS, max(len(self.scores) // 256, 4))
+        bins = min(BINS, max(len(self.scores) // 128, 4))
         return self._histogram(float(self.scale.low), float(self.scale.high), bins)
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
@@ -132,7 +132,7 @@ class Rows:
         return self.take(inside.nonzero()[0])
 
     def _sample(self, low: float, high: float) -> Array:
-        step = len(self.scores) // SAMPLE_ROWS | 1
+        step = max(len(self.scores) // SAMPLE_ROWS, 64) | 1
         return self.take(slice(None, None, step))._within(low, high).scores
 
     def _mostly_tied(self, low: float, high: float) -> bool:
