@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-spark lint
+.PHONY: demo test test-slow test-spark test-oldest lint
 
 demo: $(VENV)/.installed
 	$(BIN)/cutline tune examples/scores.csv --label label --score score
@@ -15,6 +15,12 @@ test-slow: $(VENV)/.test
 
 test-spark: $(VENV)/.test $(VENV)/.spark
 	$(BIN)/python -m pytest -m spark
+
+test-oldest: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-oldest
+	$(BIN)/uv pip install --quiet --python $(VENV)-oldest --resolution lowest-direct --editable ".[test]"
+	$(VENV)-oldest/bin/python -m pytest -n 2
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -142,7 +142,10 @@ def test_a_model_that_takes_no_weights_is_reported():
 
 def test_in_a_pipeline_in_a_search_and_pickled():
     pipeline = make_pipeline(StandardScaler(), plugin())
-    grid = {"pluginclassifier__measure": ["precision", "f2"], "pluginclassifier__estimator__C": [1]}
+    grid = {
+        "pluginclassifier__measure": ["precision", "f2"],
+        "pluginclassifier__estimator__tol": [1e-3],
+    }
     search = GridSearchCV(pipeline, grid, scoring="recall", cv=2).fit(X, y)
     assert search.best_params_["pluginclassifier__measure"] == "f2"
     assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))

@@ -34,7 +34,7 @@ class StandardisedLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.scaler_ = StandardScaler(with_mean=not sparse.issparse(X))
         X = self.scaler_.fit(X, sample_weight=weights).transform(X)
         self.C_ = _best_inverse_penalty(X, y, weights)
-        self.model_ = LogisticRegression(C=self.C_, max_iter=2000).fit(X, y, weights)
+        self.model_ = with_penalty(LogisticRegression(max_iter=2000), self.C_).fit(X, y, weights)
         self.classes_ = self.model_.classes_
         return self
 
@@ -61,6 +61,13 @@ class StandardisedLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return tags
 
 
+def with_penalty(model: Any, inverse_penalty: float) -> Any:
+    """Set a `LogisticRegression`'s penalty: scikit-learn 1.10 replaces C by its inverse, alpha."""
+    if hasattr(model, "alpha"):
+        return model.set_params(alpha=1 / inverse_penalty)
+    return model.set_params(C=inverse_penalty)
+
+
 def _best_inverse_penalty(X: Any, y: Any, weights: Floats) -> float:
     if np.unique(y, return_counts=True)[1].min() < 2:
         return 1.0
@@ -83,7 +90,7 @@ def _losses(X: Any, y: Any, weights: Floats, split: Split) -> Iterator[float]:
         with warnings.catch_warnings():
             # A rough fit ranks penalties well enough; the final fit still warns.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            model.set_params(C=inverse_penalty).fit(X_train, y[train], weights[train])
+            with_penalty(model, inverse_penalty).fit(X_train, y[train], weights[train])
         truth = model.predict_proba(X_test)[
             np.arange(len(test)), model.classes_.searchsorted(y[test])
         ]
