@@ -2,8 +2,11 @@
 
 import difflib
 import re
+import sys
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
+from types import FrameType
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -23,6 +26,15 @@ class InfeasibleError(ValueError):
 
 class CutlineWarning(UserWarning):
     """A grave finding: the result is correct, but probably not what was wanted."""
+
+
+def warn(message: str) -> None:
+    """Issue a `CutlineWarning` at the line of the user's call."""
+    frame: FrameType | None = sys._getframe()
+    depth = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("cutline."):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, CutlineWarning, stacklevel=depth)
 
 
 def quoted(value: object) -> str:

@@ -8,7 +8,7 @@ from cutline.assessment.estimate import Estimate, Sampling
 from cutline.assessment.profile import Profile
 from cutline.display.blocks import Grid, Summary, number
 from cutline.display.shown import Shown
-from cutline.errors import counted, quoted
+from cutline.errors import counted, listed, quoted
 from cutline.measures.goal import Goal
 from cutline.rules.record import Finding
 
@@ -94,7 +94,7 @@ class Comparison(Shown):
         for pair in self.pairs:
             if {pair.first, pair.second} == set(key):
                 return pair if pair.first == key[0] else _reversed(pair)
-        raise KeyError(key)
+        raise KeyError(f"No pair {key}: the systems are {listed(self.systems)}.")
 
     def to_dict(self) -> dict[str, Any]:
         return {

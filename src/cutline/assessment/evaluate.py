@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from cutline.assessment.cautions import of_evaluation
 from cutline.assessment.estimate import Estimate, Sampling, make_sampling
 from cutline.assessment.evaluation import Evaluation, Requirement
 from cutline.assessment.judging import ALL_ROWS, judged
@@ -17,12 +16,12 @@ from cutline.assessment.per_label import evaluate_many
 from cutline.assessment.profile import Profile
 from cutline.assessment.ranking import score_measures
 from cutline.assessment.rules import as_rule, goal_for
-from cutline.errors import InputError, listed, quoted
+from cutline.errors import InputError, quoted
 from cutline.findings.binary import of_calibration, of_decisions, of_sample_size
 from cutline.findings.issuing import warn_of
 from cutline.findings.labels import MOST_NAMED
 from cutline.inputs.binary import BinaryData
-from cutline.inputs.problem import read_problem
+from cutline.inputs.problem import has_one_score, read_problem
 from cutline.inputs.rows import Reading
 from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.constraints import Constraint, Requirements, parse_constraints
@@ -102,7 +101,8 @@ def evaluate(
     if by is None and data is not None and isinstance(rule, GroupRule):
         by = rule.column
     goal = goal_for(rule, measure, direction, zero_division, subject_to, prevalence)
-    pos_label = getattr(rule, "pos_label", None) if pos_label is None else pos_label
+    if pos_label is None and has_one_score(y_score, data):
+        pos_label = getattr(rule, "pos_label", None)
     reading = Reading(data, sample_weight, pos_label, drop_missing, ignore_labels, by, groups)
     if isinstance(y_score, str) and row_id is None and label_name is None:
         row_id, label_name = getattr(rule, "long", None) or (None, None)
@@ -125,9 +125,8 @@ def evaluate_data(data: Any, rule: Any, goal: Goal, sampling: Sampling) -> Evalu
     else:
         result = _evaluate_threshold(data, rule, goal, sampling)
     findings = (
-        *_of_leakage(result, data),
+        *of_evaluation(result, data),
         *result.findings,
-        *_of_undefined(result),
         *_of_saved_constraints(result),
         *dropped_rows(data.origin),
     )
@@ -167,19 +166,16 @@ def _evaluate_threshold(data: BinaryData, rule: Any, goal: Goal, sampling: Sampl
 
 
 def _evaluate_groups(data: BinaryData, rule: Any, goal: Goal, sampling: Sampling) -> Evaluation:
-    is_plain, each = isinstance(rule, Rule), {}
-    for group, rows in track(groups_of(data), "Evaluating groups"):
+    is_plain, each, groups = isinstance(rule, Rule), {}, groups_of(data)
+    rules = [rule] * len(groups) if is_plain else rule.rules_for([group for group, _ in groups])
+    judging = [(group, rows, own) for (group, rows), own in zip(groups, rules, strict=True)]
+    for group, rows, own in track(judging, "Evaluating groups"):
         with suppress(OneClassError):  # Such a group has no value at another prevalence.
-            each[group] = _evaluate_threshold(
-                rows, rule if is_plain else rule[group], goal, sampling
-            )
+            each[group] = _evaluate_threshold(rows, own, goal, sampling)
     whole = _evaluate_threshold(data, rule if is_plain else rule.fallback, goal, sampling)
     if not is_plain:
         if data.is_lazy:
-            parts = [
-                counts_at(source_of(r), rule[g].threshold, rule.direction)
-                for g, r in groups_of(data)
-            ]
+            parts = [counts_at(source_of(r), o.threshold, rule.direction) for _, r, o in judging]
             overview = source_of(data).overview()
             outcomes: Outcomes = BinaryOutcomes.of_parts(parts, overview, sampling, goal.prevalence)
         else:
@@ -210,36 +206,6 @@ def _check(constraint: Constraint, result: Evaluation) -> list[Requirement]:
             )
             found.append(Requirement(name, estimate, bool(constraint.admits(value))))
     return found
-
-
-def _of_leakage(result: Evaluation, data: Any) -> Iterator[Finding]:
-    """A rule keeps no rows, but their number, range and confusion matrix mark them well enough."""
-    tuning = result.rule.tuning
-    if tuning is None or tuning.rows != data.origin.rows:
-        return
-    then, now = (list(c.to_dict().values()) for c in (tuning.counts, result.counts))
-    same_range = np.allclose(tuning.score_range, [data.scale.low, data.scale.high], 1e-6, 0)
-    if same_range and np.allclose(then, now, rtol=1e-9, atol=0):
-        yield Finding(
-            "tuned_on_these_rows",
-            "These look like the very rows that the rule was tuned on, so the values are "
-            "optimistic and the intervals too. Evaluate on other rows, or validate the tuning.",
-            grave=True,
-        )
-
-
-def _of_undefined(result: Evaluation) -> Iterator[Finding]:
-    if undefined := result.undefined:
-        treated = (
-            "left undefined"
-            if result.zero_division == "skip"
-            else f"taken as {result.zero_division}"
-        )
-        yield Finding(
-            "undefined_measure",
-            f"0/0 arises in {listed(undefined)}, and is {treated}. `zero_division` sets that.",
-            grave=math.isnan(result.outcomes.value(result.measures[0], "skip")),
-        )
 
 
 def _of_saved_constraints(result: Evaluation) -> Iterator[Finding]:

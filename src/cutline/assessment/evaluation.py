@@ -9,7 +9,14 @@ from cutline.assessment.outcomes import Outcomes
 from cutline.assessment.profile import Profile
 from cutline.display.blocks import Grid, Summary, confusion, number
 from cutline.display.shown import Shown
-from cutline.display.words import MOST_ROWS, convention, headline, in_plain_words, worst_labels
+from cutline.display.words import (
+    MOST_ROWS,
+    convention,
+    headline,
+    in_plain_words,
+    population,
+    worst_labels,
+)
 from cutline.errors import InputError, counted
 from cutline.inputs.binary import Origin
 from cutline.measures.catalogue import find_measure, threshold_free_name
@@ -143,6 +150,7 @@ class Evaluation(Shown):
             f"On {counted(self.rows, 'row')}, {self.measures[0].name} is {number(main.value)} "
             f"({interval} {main.span}).",
             *in_plain_words(self.counts.at_prevalence(self.goal.prevalence)),
+            *population(self.goal.prevalence),
             *(
                 f"{r.constraint} is {'met' if r.met else 'NOT met'}: it is {r.estimate}."
                 for r in sorted(self.requirements, key=lambda r: r.met)[:MOST_ROWS]

@@ -99,8 +99,9 @@ def _in_engine(data: Any, goal: Goal, cv: Any, sampling: Sampling) -> HeldOut:
 def _each_group_apart(data: Any, goal: Goal, sampling: Sampling) -> HeldOut:
     """Groups are independent, so each is resampled alone. A small one barely moves the pool."""
     rule, parts = tune_data(data, goal), []
+    own = rule.threshold
     for group, rows in groups_of(data):
-        if group in rule.threshold:
+        if group in own:
             parts.append(by_bootstrap(rows, choose_for(rows, goal), goal, sampling).outcomes.total)
         else:
             parts.append(counts_at(source_of(rows), rule.fallback.threshold, goal.direction))

@@ -34,7 +34,7 @@ def goal_for(
     if own and direction and own != direction:
         raise InputError(f"The rule flags {own} scores, so leave out `direction`.")
     return make_goal(
-        _saved_measure(rule) if measure is None else measure,
+        (saved_measure(rule) or "f1") if measure is None else measure,
         direction=own or direction or "higher",
         zero_division=zero_division,
         subject_to=subject_to,
@@ -42,12 +42,12 @@ def goal_for(
     )
 
 
-def _saved_measure(rule: Any) -> Measure:
+def saved_measure(rule: Any) -> Measure | None:
+    """The measure that a rule was tuned for, unless it holds only the name of a user's own."""
     try:
-        return find_measure(getattr(rule, "measure", None) or "f1")
+        return find_measure(getattr(rule, "measure", None) or "")
     except InputError:
-        # A rule holds only the name of a user's own function.
-        return find_measure("f1")
+        return None
 
 
 def as_rule(given: Any, data: Any, goal: Goal) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
+from cutline.assessment.cautions import of_groups
 from cutline.assessment.estimate import Estimate, Sampling, make_sampling
 from cutline.assessment.held_out import HeldOut, by_bootstrap, by_splits
 from cutline.assessment.profile import Profile
@@ -155,7 +156,7 @@ def validate_data(
     """`validate`, on checked rows."""
     if data.task != "binary" or data.by is not None:
         rule, held_out = tune_data(data, goal), by_splits(data, goal, cv, sampling)
-        estimate, findings = _estimate(held_out, goal)
+        estimate, findings = _estimate(held_out, goal, data)
         return Validation(rule, estimate, None, (*rule.findings, *findings), goal, held_out)
     choice = choose_for(data, goal)
     rule = rule_of(choice, data, goal)
@@ -165,15 +166,16 @@ def validate_data(
     profile = Profile.of(choice.tally, rule.threshold, data.scale, goal, sampling)
     if cv is not None or data.time is not None:
         held_out = replace(by_splits(data, goal, cv, sampling), bootstrap=held_out.bootstrap)
-    estimate, findings = _estimate(held_out, goal)
+    estimate, findings = _estimate(held_out, goal, data)
     return Validation(
         rule, estimate, threshold, (*rule.findings, *findings), goal, held_out, profile
     )
 
 
-def _estimate(held_out: HeldOut, goal: Goal) -> tuple[Estimate, list[Finding]]:
+def _estimate(held_out: HeldOut, goal: Goal, data: Any) -> tuple[Estimate, list[Finding]]:
     total = held_out.outcomes.total
     if total.positives and total.negatives:
-        return held_out.outcomes.estimate(goal.measure, goal.zero_division), held_out.findings
+        findings = [*held_out.findings, *of_groups(held_out.outcomes, data)]
+        return held_out.outcomes.estimate(goal.measure, goal.zero_division), findings
     message = "A class is too rare to be held out, so there is no estimate. Label more rows."
     return Estimate(math.nan, math.nan, math.nan), [Finding("not_validated", message, grave=True)]

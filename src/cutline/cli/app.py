@@ -4,14 +4,32 @@ import os
 import signal
 import sys
 import warnings
-from typing import Annotated, NoReturn
+from functools import cache
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 import cutline
 from cutline import progress
 from cutline.cli import apply, bands, compare, evaluate, sql, train, tune
 from cutline.cli.speaking import BAD_INPUT, NOT_MET, say
+
+
+class _Command(TyperCommand):
+    """Refuses a repeated option, of which all but the last would be silently dropped."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = [argument.partition("=")[0] for argument in args]
+        for option in self.params:
+            if (
+                not option.multiple
+                and sum(map(given.count, option.opts)) > 1
+                and option.opts[0][0] == "-"
+            ):
+                raise cutline.InputError(f"{option.opts[0]} takes one value. Give it once.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -28,7 +46,7 @@ for command in (
     bands.bands,
     sql.sql,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,8 +73,8 @@ def main(arguments: list[str] | None = None) -> None:
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings(), progress.showing():
-            # Each command shows its findings itself, in the command line's words.
-            warnings.simplefilter("ignore", cutline.CutlineWarning)
+            warnings.simplefilter("default", cutline.CutlineWarning)
+            warnings.showwarning = _saying_each_once()
             app(arguments, prog_name="cutline")
     except cutline.InfeasibleError as error:
         _fail(str(error), NOT_MET)
@@ -67,6 +85,12 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(f"{cause}: {error.filename}" if error.filename else cause, BAD_INPUT)
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _saying_each_once() -> Any:
+    """Warnings in the command line's words. Each batch of a file would repeat them."""
+    say_once = cache(say)
+    return lambda message, *_, **__: say_once(f"Warning: {message}")
 
 
 def _fail(message: str, status: int) -> NoReturn:

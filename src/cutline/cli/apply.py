@@ -55,9 +55,26 @@ def apply(
         by = columns.group_names(by, inner)
         decisions = _decide(rule, columns, score, by, max_flagged, allow_missing)
         write_table(table, added := _as_columns(decisions, column), output)
+        _point_out_other_scale(columns, score, rule)
         if by:
             _point_out_other_groups(columns, by, inner)
     say(_outcome(added))
+
+
+def _point_out_other_scale(columns: Selection, score: str | None, rule: Any) -> None:
+    """Percentages given to a rule for probabilities, say, would flag nearly everything."""
+    is_read = score is not None and "*" not in score and columns.table.find(score) in columns.parsed
+    if score and is_read and rule.tuning:
+        low, high = rule.tuning.score_range
+        inside = columns.parsed[columns.table.find(score)].is_between(
+            2 * low - high, 2 * high - low
+        )
+        share = columns.table.frame.select(inside.mean()).collect(engine="streaming").item()
+        if share is not None and share < 0.5:
+            say(
+                f"Warning: most scores lie far outside {low:g} to {high:g}, the range that the "
+                "rule was tuned on. Check that they are on the same scale."
+            )
 
 
 def _point_out_other_groups(columns: Selection, by: str, rule: Any) -> None:

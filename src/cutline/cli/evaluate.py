@@ -62,12 +62,13 @@ def evaluate(
     if rule is not None and threshold is not None:
         raise InputError("Give --rule or --threshold, not both.")
     require_other_file(report, rule)
-    given = _chosen_band(threshold if rule is None else load(rule), band)
+    saved = threshold if rule is None else load(rule)
+    given = _chosen_band(saved, band)
     model = given if isinstance(given, TableModel) else None
     given = model.rule if model else given
     if model and score:
         raise InputError("A model makes its own scores, so leave out --score.")
-    question, score = _as_tuned(question, given), score or getattr(given, "score_column", None)
+    question, score = _as_tuned(question, given), score or getattr(saved, "score_column", None)
     with question.columns(score) as columns:
         wanted = question.wanted_measure(columns)
         goal = goal_for(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from cutline.cli.reading import Selection
-from cutline.errors import InputError
+from cutline.errors import InputError, quoted
 from cutline.inputs.files.numbers import mostly_numbers
 from cutline.inputs.files.table import Table, column
 
@@ -19,6 +19,12 @@ def feature_kinds(
     names = [table.find(name) for name in table.columns if name not in taken]
     if not names:
         raise InputError(f"{table.name} has no column left to learn from.")
+    for name in names:
+        if (dtype := table.schema[name]).is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(
+                f"Column {quoted(name)} holds {dtype}, neither numbers nor categories. "
+                "Leave it out with --exclude."
+            )
     return {name: name in forced or not mostly_numbers(table, name) for name in names}
 
 

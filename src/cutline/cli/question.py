@@ -160,9 +160,16 @@ class Question:
         reading = replace(reading, data=columns.lazy() if streams else columns.frame())
         rows = [(name, read_problem(truth, found, reading, goal)) for name, found in systems]
         return [
-            replace(r, origin=replace(r.origin, label_column=label, score_column=n))
+            replace(r, origin=replace(r.origin, label_column=label, score_column=_own(n, r)))
             for n, r in rows
         ]
+
+
+def _own(name: str | None, rows: Any) -> str | None:
+    """Of a pattern's two columns, one for each class, the rule is for the positive one."""
+    if name and rows.task == "binary" and rows.origin.score_column is None:
+        return name.replace("*", str(rows.origin.pos_label))
+    return name
 
 
 def _amount(text: str) -> float | str:

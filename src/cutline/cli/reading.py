@@ -13,7 +13,7 @@ from cutline.errors import InputError, quoted
 from cutline.inputs.files import many
 from cutline.inputs.files.classes import classes, group_names, keys
 from cutline.inputs.files.guessing import only_plausible
-from cutline.inputs.files.numbers import numbers
+from cutline.inputs.files.numbers import MISSING, numbers
 from cutline.inputs.files.table import Format, Table, open_table
 
 
@@ -69,10 +69,19 @@ class Selection:
 
     def moments(self, name: str | None) -> str | None:
         """A column of times. Text that is all numbers must sort as numbers."""
-        if name and self.table.schema[self.table.find(name)] == pl.String:
+        if (
+            name
+            and self.table.schema[self.table.find(name)] == pl.String
+            and not self._months(name)
+        ):
             with suppress(InputError):
                 return self.numbers(name)
         return self.keys(name)
+
+    def _months(self, name: str) -> bool:
+        """Whether values are like 01.2025, which as a number comes before 02.2024."""
+        months = keys(self.table, self.table.find(name)).str.contains(r"^\d\d?\.(19|20)\d\d$")
+        return bool(self.table.frame.select(months.all()).collect().item())
 
     def labels(self, name: str, positive: Any, ignored: Sequence[str] | None) -> dict[str, Any]:
         """Add the label column. Returns the options that name labels, in its spelling."""
@@ -82,6 +91,9 @@ class Selection:
         found = classes(self.table, name)
         self._add(name, found.expression)
         ignore_labels = [found.spelt(label) for label in ignored] if ignored else None
+        for key, label in found.by_key.items():
+            if key in MISSING and label not in (found.spelt(positive), *(ignore_labels or ())):
+                say(f"Reading {quoted(label)} as a class. If it marks a gap, use --ignore-label.")
         return {"pos_label": found.spelt(positive), "ignore_labels": ignore_labels}
 
     def with_keys(self, names: Sequence[str]) -> "Selection":

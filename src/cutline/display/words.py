@@ -39,11 +39,16 @@ def conditions(tuning: Tuning) -> Iterator[str]:
         yield f"Subject to {' and '.join(tuning.constraints)}, " + (
             f"guaranteed to {promise}." if promise else "as met on the tuning rows."
         )
-    if tuning.prevalence:
-        yield f"Measures are for a population with {tuning.prevalence * 100:.4g}% positives."
+    yield from population(tuning.prevalence)
     if ratio := tuning.cost_ratio:
         rounded = amount(float(f"{ratio:.2g}"))
         yield f"In effect, it treats one miss as costing {rounded} false alarms."
+
+
+def population(prevalence: float | None) -> Iterator[str]:
+    """Whom the measures are about, if not the rows as they are."""
+    if prevalence:
+        yield f"Measures are for a population with {prevalence * 100:.4g}% positives."
 
 
 def in_sample(tuning: Tuning) -> str:

@@ -1,12 +1,13 @@
 """Getting a NumPy array out of whatever holds a column."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import InputError, quoted, suggestion
+from cutline.errors import InputError, listed, quoted, suggestion
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ def take_column(source: Any, argument: str, data: Any = None) -> Column:
 
 def take_vector(source: Any, argument: str, data: Any = None) -> Column:
     """As `take_column`, for an argument with one value a row."""
+    names = (column_names(data) or ()) if isinstance(source, list) and data is not None else ()
+    if names and 1 < len(source) <= len(names) and all(str(name) in names for name in source):
+        raise InputError(
+            f"`{argument}` takes one column; got {listed(source)}. Join them into one."
+        )
     column = take_column(source, argument, data)
     shape = column.values.shape
     if len(shape) == 1:
@@ -90,6 +96,13 @@ def require_column(name: str, names: list[Any]) -> None:
     if name not in names:
         hint = suggestion(name, [str(known) for known in names])
         raise InputError(f"There is no column {quoted(name)}. {hint}")
+
+
+def matching_columns(names: list[Any], pattern: str) -> dict[str, str]:
+    """The names that fit a pattern such as score_*, by the part that its star stands for."""
+    before, star, after = map(re.escape, pattern.partition("*"))
+    fits = (re.fullmatch(f"{before}(.+){after}", str(n), re.I | re.S) for n in names if star)
+    return {fit[1]: fit[0] for fit in fits if fit}
 
 
 def lookup(data: Any, name: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cutline.arrays import Array, Bools, Indices, map_blocks
 from cutline.errors import InputError, quoted
-from cutline.inputs.columns import Column, as_frame, column_names, to_array
+from cutline.inputs.columns import Column, as_frame, column_names, is_missing, to_array
 from cutline.inputs.labels import Label, label_order, plain_label
 from cutline.inputs.numbers import as_numbers
 
@@ -131,7 +131,12 @@ def read_entries(source: Any, argument: str) -> Entries:
 def is_records(source: Any) -> bool:
     """Whether each row is a mapping of label to score."""
     is_rows = isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 1
-    return is_rows and len(source) > 0 and isinstance(next(iter(source)), Mapping)
+    return is_rows and len(source) > 0 and isinstance(first_present(source), Mapping)
+
+
+def first_present(rows: Any) -> Any:
+    """The row that tells a column's kind. A gap at the top must not change that."""
+    return next((row for row in rows if not is_missing(row)), None)
 
 
 def from_dense(matrix: Array, names: tuple[Label, ...] | None) -> Entries:

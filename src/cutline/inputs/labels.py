@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -65,6 +66,7 @@ def label_order(label: Any) -> tuple[int, Any]:
 def plain_label(label: Any) -> Label:
     """A label as a value that JSON can hold."""
     label = label.item() if isinstance(label, np.generic) else label
+    label = float(label) if isinstance(label, Decimal) and label == float(label) else label
     if isinstance(label, float):
         return int(label) if label.is_integer() else label if np.isfinite(label) else str(label)
     if isinstance(label, bytes):
@@ -77,6 +79,18 @@ def label_key(label: Any) -> str:
     text = unicodedata.normalize("NFC", str(plain_label(label)))
     text = " ".join(text.replace("\u2212", "-").casefold().split())
     return str(int(whole[1])) if (whole := WHOLE.fullmatch(text)) else text
+
+
+def look_alikes(names: Iterable[Any], known: Collection[str]) -> dict[str, str]:
+    """For each name that is not known, the known one that it is probably a spelling of."""
+
+    def loose(name: str) -> str:
+        # Readers drop leading zeros, and turn dates into midnights.
+        return re.sub(r"^0+(?=\d)|[ t]00:00:00$", "", label_key(name))
+
+    unknown = [name for name in map(str, names) if name not in known]
+    spelt = {loose(name): name for name in known} if unknown else {}
+    return {name: spelt[loose(name)] for name in unknown if loose(name) in spelt}
 
 
 def as_label_array(labels: Sequence[Label]) -> Array:

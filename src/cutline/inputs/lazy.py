@@ -66,7 +66,7 @@ def fetch(query: Any) -> Any:
 def number(frame: Any, name: str) -> Any:
     """A numeric column as float64."""
     schema = frame.collect_schema()
-    require_column(name, list(schema))
+    plain_column(name, frame)
     if not (schema[name].is_numeric() or schema[name] == nw.Boolean):
         raise InputError(f"Column {quoted(name)} must hold numbers, not {schema[name]}. Cast it.")
     return nw.col(name).cast(nw.Float64)
@@ -97,7 +97,7 @@ def read_lazy(label: str, score: str, frame: Any, reading: Reading) -> LazyData:
         "key": reading.label_name if is_long else reading.by,
         "unit": reading.row_id if is_long else reading.groups,
     }
-    names = {role: _column_name(name, frame) for role, name in named.items() if name is not None}
+    names = {role: plain_column(name, frame) for role, name in named.items() if name is not None}
     dtypes = {role: frame.collect_schema()[name] for role, name in names.items()}
     columns = {
         r: number(frame, n) if r in ("score", "weight") else nw.col(n) for r, n in names.items()
@@ -138,10 +138,16 @@ def distinct(frame: Any, role: str, name: str) -> list[Any]:
     return sorted((value for value in values if not is_missing(value)), key=label_order)
 
 
-def _column_name(name: Any, frame: Any) -> str:
+def plain_column(name: Any, frame: Any) -> str:
     if not isinstance(name, str):
         raise InputError("With a lazy frame as data, give every column by its name.")
-    require_column(name, frame.collect_schema().names())
+    schema = frame.collect_schema()
+    require_column(name, schema.names())
+    if schema[name].is_nested():
+        raise InputError(
+            f"Column {quoted(name)} holds lists or objects, which need the rows in memory. "
+            "Collect the frame first, or make it a long table."
+        )
     return name
 
 

@@ -10,8 +10,16 @@ from cutline.arrays import Bools, Floats
 from cutline.errors import InputError, listed, quoted
 from cutline.inputs.binary import Origin, read_truth, read_weights, side_columns
 from cutline.inputs.columns import Column, missing_mask, require_same_length, take_vector
-from cutline.inputs.entries import Entries, from_places, read_entries
-from cutline.inputs.labels import Coded, Label, encode, label_order, plain_label, zeros_and_ones
+from cutline.inputs.entries import Entries, first_present, from_places, read_entries
+from cutline.inputs.labels import (
+    Coded,
+    Label,
+    encode,
+    label_order,
+    look_alikes,
+    plain_label,
+    zeros_and_ones,
+)
 from cutline.inputs.numbers import ScoreScale, as_numbers, score_scale
 from cutline.inputs.rows import Reading, complete_codes, read_keys
 
@@ -63,7 +71,7 @@ def is_label_sets(truth: Any) -> bool:
     """Whether each row lists its true labels, rather than having a 0 or 1 for every label."""
     if not (isinstance(truth, list | tuple) or getattr(truth, "ndim", 1) == 1) or not len(truth):
         return False
-    if not isinstance(next(iter(truth)), list | tuple | set | frozenset | np.ndarray):
+    if not isinstance(first_present(truth), list | tuple | set | frozenset | np.ndarray):
         return False
     rows = [row for row in truth if isinstance(row, Collection) and not isinstance(row, str)]
     if len({len(row) for row in rows}) > 1 or isinstance(rows[0], set | frozenset):
@@ -215,6 +223,11 @@ def _aligned(scores: Entries, positives: Entries, *, open_ended: bool) -> tuple[
     own = scores.names or tuple(range(scores.label_count))
     position = {str(name): index for index, name in enumerate(own)}
     unscored = [name for name in positives.names or () if str(name) not in position]
+    if alike := look_alikes(unscored, position):
+        raise InputError(
+            f"The truth has {listed(alike)} where the scores have {listed(alike.values())}. "
+            "Spell each label one way."
+        )
     if scores.stored_rows is None or scores.names is None:
         true_names = set(map(str, positives.names or ()))
         unlabelled = [] if open_ended else [name for name in own if str(name) not in true_names]

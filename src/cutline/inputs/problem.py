@@ -8,8 +8,8 @@ import numpy as np
 
 from cutline.errors import InputError
 from cutline.inputs.binary import read_binary
-from cutline.inputs.columns import column_names, lazy_frame, lookup, to_array
-from cutline.inputs.entries import is_records, is_sparse
+from cutline.inputs.columns import column_names, lazy_frame, lookup, matching_columns, to_array
+from cutline.inputs.entries import first_present, is_records, is_sparse
 from cutline.inputs.multiclass import read_multiclass
 from cutline.inputs.multilabel import is_label_sets, read_long, read_multilabel
 from cutline.inputs.rows import Reading
@@ -65,9 +65,13 @@ def read_problem(y_true: Any, y_score: Any, reading: Reading, goal: Goal) -> Any
         _refuse_unused("multiclass", reading, goal)
         return read_multiclass(y_true, scores, reading)
     _refuse_unused("binary", reading, goal)
-    return read_binary(
-        y_true, y_score if isinstance(y_score, str) else scores, reading, goal.measure
-    )
+    is_one_name = isinstance(y_score, str) and _width(scores) == 1
+    return read_binary(y_true, y_score if is_one_name else scores, reading, goal.measure)
+
+
+def has_one_score(y_score: Any, data: Any) -> bool:
+    """Whether these could be the scores of two classes."""
+    return isinstance(y_score, str) or _width(resolved(y_score, data)) <= 2
 
 
 def needs_memory(y_true: Any, y_score: Any, reading: Reading, goal: Goal) -> str | None:
@@ -106,8 +110,11 @@ def require_independent_rows(reading: Reading) -> None:
 
 
 def resolved(source: Any, data: Any) -> Any:
-    """The columns that a name, or a list of names, stands for."""
+    """The columns that a name, a pattern or a list of names stands for."""
     if data is not None and isinstance(source, str):
+        names = column_names(data) or []
+        if source not in names and len(found := matching_columns(names, source)) > 1:
+            return {label: lookup(data, name) for label, name in found.items()}
         return lookup(data, source)
     is_names = isinstance(source, list) and source and isinstance(source[0], str)
     if data is not None and is_names and set(source) <= set(column_names(data) or ()):
@@ -121,7 +128,7 @@ def _is_nested(truth: Any) -> bool:
         return False
     if is_sparse(truth) or column_names(truth) is not None or not hasattr(truth, "__iter__"):
         return False
-    first = next(iter(truth), None)
+    first = first_present(truth)
     return hasattr(first, "__len__") and not isinstance(first, str | bytes)
 
 

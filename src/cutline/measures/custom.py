@@ -1,5 +1,6 @@
 """Users' own measures."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -10,6 +11,8 @@ from cutline.errors import InputError, one_of
 from cutline.measures.catalogue import averaged
 from cutline.measures.counts import Counts
 from cutline.measures.measure import Average, Measure
+
+_ARGUMENTS = {"rates": ("tpr", "tnr", "p"), "counts": ("tp", "fp", "fn", "tn")}
 
 
 def measure(
@@ -48,13 +51,29 @@ def measure(
     >>> cutline.tune([0, 0, 1, 1], [0.1, 0.4, 0.6, 0.9], product).value
     1.0
     """
-    one_of("of", of, ("rates", "counts"))
+    one_of("of", of, tuple(_ARGUMENTS))
     if not callable(function):
         raise InputError(f"cutline.measure takes a function; got {type(function).__name__}.")
+    _require_order(function, of)
     own_name = getattr(function, "__name__", "")
     name = name or (own_name if own_name.isidentifier() else "custom")
     own = Measure(name, _UserFormula(function, of), greater_is_better, monotone)
     return own if average is None else averaged(own, one_of("average", average, get_args(Average)))
+
+
+def _require_order(function: Callable[..., Any], of: str) -> None:
+    """Arguments go by position, so a familiar name in the wrong place would get a wrong value."""
+    expected = _ARGUMENTS[of]
+    try:
+        names = list(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return
+    for name, wanted in zip(names, expected, strict=False):
+        if name.lower() != wanted and name.lower() in (*expected, "fpr", "fnr"):
+            raise InputError(
+                f"The function takes {name} where it will be given {wanted}. With of={of!r} its "
+                f"arguments are ({', '.join(expected)}), in that order."
+            )
 
 
 @dataclass(frozen=True)
@@ -83,7 +102,7 @@ class _UserFormula:
         except ZeroDivisionError:
             return np.nan
         except (TypeError, ValueError) as error:
-            expected = "(tpr, tnr, p)" if self.of == "rates" else "(tp, fp, fn, tn)"
+            expected = f"({', '.join(_ARGUMENTS[self.of])})"
             raise InputError(
                 f"The measure's function failed on {arguments}: {error}. With of={self.of!r} it "
                 f"must take {expected} and return one number."

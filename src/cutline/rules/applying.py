@@ -1,13 +1,15 @@
 """The steps that rules share when they decide on new scores."""
 
 import math
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import whole_number
+from cutline.errors import listed, warn, whole_number
 from cutline.inputs.columns import lazy_frame, take_column
+from cutline.inputs.labels import look_alikes
 from cutline.inputs.numbers import as_numbers, finite_range
 from cutline.measures.goal import Direction
 
@@ -19,6 +21,24 @@ def new_scores(y_score: Any, data: Any) -> Array:
     column = as_numbers(take_column(y_score, "y_score", data))
     finite_range(column, MISSING_REMEDY)
     return column.values
+
+
+def warn_of_both_classes(scores: Array) -> None:
+    """Thresholding all of ``predict_proba`` gives two decisions a row, one of them backwards."""
+    if scores.shape[1:] == (2,) and len(scores) > 1 and np.allclose(scores.sum(axis=1), 1):
+        warn(
+            "These look like the probabilities of both classes, and each gets a decision. "
+            "Pass the positive class's column alone, such as scores[:, 1]."
+        )
+
+
+def warn_of_spellings(names: Iterable[Any], known: Collection[str], noun: str) -> None:
+    """A name that only differs in spelling would silently be treated as a new one."""
+    if alike := look_alikes(names, known):
+        warn(
+            f"The rule knows {listed(alike.values())}, but not {listed(alike)}, so treats that as "
+            f"an unseen {noun}. Spell each {noun} as it was in tuning."
+        )
 
 
 def lazy_scores(y_score: Any, data: Any, key: Any = None) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cutline.errors import InputError, quoted
+from cutline.errors import InputError, listed, quoted
 from cutline.inputs.labels import Label
 from cutline.measures.goal import Direction
 from cutline.rules.applying import lazy_scores
@@ -51,6 +51,12 @@ class Bands(BaseRule):
             )
         if not all(isinstance(name, str) for name in (*bands, otherwise)) or otherwise in bands:
             raise InputError("Each action, `otherwise` included, needs a name of its own, as text.")
+        if any(
+            isinstance(r, BaseRule) and not isinstance(r, Rule | GroupRule) for r in bands.values()
+        ):
+            raise InputError(
+                "A band takes a threshold on one score, not a model or a rule for many."
+            )
         rules = {n: r if isinstance(r, Rule | GroupRule) else Rule(r) for n, r in bands.items()}
         for earlier, later in pairwise(rules.items()):
             _require_order(*earlier, *later)
@@ -97,7 +103,9 @@ class Bands(BaseRule):
         return tuple(found)
 
     def __getitem__(self, action: str) -> Rule | GroupRule:
-        return dict(self.bands)[action]
+        if action not in (rules := dict(self.bands)):
+            raise KeyError(f"No band {quoted(action)}: there are {listed(rules)}.")
+        return rules[action]
 
     def predict(
         self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None

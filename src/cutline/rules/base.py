@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias, cast, get_type_hints
 
 from cutline.atomic import write_text
 from cutline.errors import InputError
+from cutline.inputs.columns import column_names, lookup, matching_columns
 from cutline.inputs.labels import Label
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Direction
@@ -134,6 +135,13 @@ class BaseRule(ABC):
         tuned = f"; {t.measure} {t.value:.4g} in sample, {t.rows:,} rows" if t else ""
         codes = ", ".join(dict.fromkeys(finding.code for finding in self.findings))
         return f"<{type(self).__name__}: {own}{tuned}{'; findings: ' + codes if codes else ''}>"
+
+    def _named_by_label(self, scores: Any) -> Any:
+        """Columns that all fit the pattern it was tuned on, such as p_*, under their labels."""
+        names = column_names(scores) or []
+        found = matching_columns(names, self.score_column or "")
+        fits = found and len(found) == len(names) and self.score_column != "*"
+        return {label: lookup(scores, name) for label, name in found.items()} if fits else scores
 
     def _refuse(self, **options: Any) -> None:
         """Refuse prediction options that this kind of rule has no use for."""

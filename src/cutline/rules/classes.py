@@ -50,7 +50,7 @@ class ClassRule(BaseRule):
     ) -> Array:
         """A class for each row. Named columns are matched by name, others by position."""
         self._refuse(by=by, max_flagged=max_flagged)
-        source = resolved(y_score, data)
+        source = self._named_by_label(resolved(y_score, data))
         scores = new_scores(source, None)
         if scores.ndim != 2 or scores.shape[1] != len(self.classes):
             raise InputError(
@@ -68,6 +68,11 @@ class ClassRule(BaseRule):
     def merits(self, scores: Array) -> Floats:
         """The scores on the scale of the offsets."""
         values = scores.astype(np.float64) * (1 if self.direction == "higher" else -1)
+        if self.log_scale and (negative := np.flatnonzero((values < 0).any(axis=1))).size:
+            raise InputError(
+                f"The rule is for probabilities, but there is a negative score at index "
+                f"{negative[0]}. Give scores on the scale that it was tuned on."
+            )
         return np.log(np.maximum(values, TINY)) if self.log_scale else values
 
     def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:

@@ -11,7 +11,7 @@ from cutline.inputs.columns import Column, require_same_length, take_vector
 from cutline.inputs.labels import Coded, Label, encode, plain_label
 from cutline.inputs.rows import complete_codes
 from cutline.measures.goal import Direction
-from cutline.rules.applying import capped, lazy_scores, new_scores, reaches
+from cutline.rules.applying import capped, lazy_scores, new_scores, reaches, warn_of_spellings
 from cutline.rules.base import BaseRule
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql
@@ -56,6 +56,7 @@ class GroupRule(BaseRule):
     def rules_for(self, groups: list[Any]) -> list[Rule]:
         """Each group's rule. A file holds text, so 7 and "7" are the same group."""
         own = {group_key(group): rule for group, rule in self.groups}
+        warn_of_spellings(map(group_key, groups), own, "group")
         return [own.get(group_key(group), self.fallback) for group in groups]
 
     def predict(

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -21,7 +21,7 @@ from cutline.measures.goal import Direction
 from cutline.measures.measure import ZeroDivision
 from cutline.probability.calibration import Calibration, expit
 from cutline.probability.expected import best_in_each_row
-from cutline.rules.applying import MISSING_REMEDY, capped, lazy_scores, reaches
+from cutline.rules.applying import MISSING_REMEDY, capped, lazy_scores, reaches, warn_of_spellings
 from cutline.rules.base import COMPARISONS, BaseRule
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for, shortest
@@ -80,7 +80,7 @@ class ManyLabels(BaseRule):
             return lazy.decided(lazy.capped(self._expression(lazy), self.direction, max_flagged))
         if self.long and isinstance(y_score, str) and data is not None:
             return self._predict_long(y_score, data, max_flagged)
-        source = resolved(y_score, data)
+        source = self._named_by_label(resolved(y_score, data))
         scores = read_entries(source, "y_score")
         finite_range(scores.column("y_score"), MISSING_REMEDY)
         flags = capped(self.flags(scores), scores.values, self.direction, max_flagged)
@@ -96,6 +96,7 @@ class ManyLabels(BaseRule):
             zip(map(str, self.labels or range(len(self.thresholds))), self.thresholds, strict=True)
         )
         unseen = off_threshold(self.direction) if self.shared is None else self.shared
+        self._warn_of_spellings(map(plain_label, names))
         return [own.get(str(plain_label(name)), unseen) for name in names]
 
     def _expression(self, lazy: Any) -> Any:
@@ -132,7 +133,11 @@ class ManyLabels(BaseRule):
                 f"Labels are matched by name, and only one of the rule and the scores has "
                 f"{listed(sorted(odd))}. Give a column for each of the rule's labels."
             )
+        self._warn_of_spellings(scores.names)
         return [position.get(str(name)) for name in scores.names]
+
+    def _warn_of_spellings(self, names: Iterable[Label]) -> None:
+        warn_of_spellings(names, set(map(str, self.labels or ())), "label")
 
     def _bounds_in_words(self) -> str:
         least = f", at least {self.min_labels}" if self.min_labels else ""

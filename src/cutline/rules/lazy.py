@@ -5,8 +5,7 @@ from typing import Any
 import narwhals as nw
 
 from cutline.errors import InputError, counted, quoted, whole_number
-from cutline.inputs.columns import require_column
-from cutline.inputs.lazy import absent, distinct, fetch, looked_up, number
+from cutline.inputs.lazy import absent, distinct, fetch, looked_up, number, plain_column
 from cutline.measures.goal import Direction
 
 DECISION = "decision"
@@ -27,7 +26,7 @@ class LazyScores:
         self.frame, self.score, self.key = frame, number(frame, score), key
         faults = {score: ~self.score.is_finite().fill_null(False)}
         if key is not None:
-            require_column(key, list(schema))
+            plain_column(key, frame)
             faults[key] = absent(nw.col(key), schema[key])
         found = fetch(frame.select(**{n: f.cast(nw.Int64).sum() for n, f in faults.items()}))
         for name, count in found.row(0, named=True).items():

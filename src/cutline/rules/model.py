@@ -9,6 +9,7 @@ import numpy as np
 
 from cutline.arrays import Floats
 from cutline.errors import InputError
+from cutline.inputs.columns import lazy_frame
 from cutline.inputs.features import Feature, read_features
 from cutline.probability.calibration import expit
 from cutline.rules.base import BaseRule
@@ -109,6 +110,8 @@ class TableModel(BaseRule):
         """True for each flagged row of a frame of raw columns."""
         if data is not None:
             raise InputError("A model makes its own scores. Pass the table alone: predict(table).")
+        if lazy_frame(y_score) is not None:
+            raise InputError("A model needs the rows in memory. Collect the frame first.")
         return self.rule.predict(self.scores(y_score), data=y_score, by=by, max_flagged=max_flagged)
 
     def to_sql(self, *_: Any, **__: Any) -> str:

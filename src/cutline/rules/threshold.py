@@ -7,7 +7,7 @@ from typing import Any, ClassVar, get_args
 
 from cutline.errors import InputError, one_of, quoted
 from cutline.measures.goal import Direction
-from cutline.rules.applying import capped, lazy_scores, new_scores, reaches
+from cutline.rules.applying import capped, lazy_scores, new_scores, reaches, warn_of_both_classes
 from cutline.rules.base import COMPARISONS, BaseRule, Comparison
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, shortest
@@ -84,6 +84,7 @@ class Rule(BaseRule):
         if lazy := lazy_scores(y_score, data):
             return lazy.decided(lazy.capped(self.expression(lazy), self.direction, max_flagged))
         scores = new_scores(y_score, data)
+        warn_of_both_classes(scores)
         flagged = reaches(scores, self.threshold, self.direction)
         return capped(flagged, scores, self.direction, max_flagged)
 

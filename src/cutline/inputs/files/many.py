@@ -5,8 +5,8 @@ from typing import Any
 import polars as pl
 
 from cutline.errors import InputError, quoted, suggestion
+from cutline.inputs.columns import matching_columns
 from cutline.inputs.files.classes import classes
-from cutline.inputs.files.header import folded
 from cutline.inputs.files.json_lines import parse
 from cutline.inputs.files.numbers import numbers
 from cutline.inputs.files.table import Table, column
@@ -22,11 +22,13 @@ def is_pattern(table: Table, name: str | None) -> bool:
 
 def matching(table: Table, pattern: str, *, besides: str | None = None) -> dict[str, str]:
     """The columns that fit a pattern, by the part that its * stands for."""
-    found = _matches(table.columns, pattern)
+    found = matching_columns(table.columns, pattern)
     if besides is not None:
         # Where two patterns overlap, as * and p_* do, the longer one has the column.
         theirs = (
-            _matches(table.columns, besides).values() if "*" in besides else [table.find(besides)]
+            matching_columns(table.columns, besides).values()
+            if "*" in besides
+            else [table.find(besides)]
         )
         if len(besides) > len(pattern) or "*" not in besides:
             found = {label: name for label, name in found.items() if name not in theirs}
@@ -35,17 +37,6 @@ def matching(table: Table, pattern: str, *, besides: str | None = None) -> dict[
         raise InputError(
             f"{quoted(pattern)} must match two or more columns of {table.name}. {hint}"
         )
-    return found
-
-
-def _matches(columns: list[str], pattern: str) -> dict[str, str]:
-    before, _, after = pattern.partition("*")
-    found = {}
-    for name in columns:
-        end = len(name) - len(after)
-        fits = folded(name[: len(before)]) == folded(before) and folded(name[end:]) == folded(after)
-        if fits and end > len(before):
-            found[name[len(before) : end]] = name
     return found
 
 

@@ -149,8 +149,12 @@ def _convert(table: Table, added: pl.DataFrame, kind: str, stream: IO[bytes]) ->
     if kind == "parquet":
         frame.sink_parquet(stream)
         return
-    if is_text and (nested := [name for name, dtype in table.schema.items() if dtype.is_nested()]):
-        raise InputError(f"CSV cannot hold the lists in {listed(nested)}. Write Parquet, with -o.")
+    for name, dtype in table.schema.items():
+        if dtype == pl.Binary or (is_text and (dtype.is_nested() or dtype == pl.Duration)):
+            raise InputError(
+                f"Column {quoted(name)} holds {dtype}, which {kind.upper()} cannot. "
+                "Write Parquet, with -o."
+            )
     separator = "\t" if kind == "tsv" else ","
     if is_text:
         stream.write(frame.clear().collect().write_csv(separator=separator).encode())

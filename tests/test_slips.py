@@ -1,0 +1,137 @@
+"""Plausible mistakes that would otherwise give wrong decisions in silence."""
+
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+
+import cutline
+from tests.samples import codes, gaussian, tagged, three_classes
+
+Y, S = gaussian(600, 0.3)
+TABLE = pl.DataFrame({"y": Y.astype(int), "s": S, "g": ["en", "fr"] * 300})
+COLUMNS = "--label", "y", "--score", "s"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_scores(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE.write_csv("f.csv")
+
+
+def test_a_gate_at_another_prevalence():
+    rule, fresh = cutline.tune(Y, S, prevalence=0.02), gaussian(600, 0.3, seed=1)
+    with pytest.warns(cutline.CutlineWarning, match="prevalence=0.02"):
+        cutline.evaluate(*fresh, rule, subject_to="precision>=0.9")
+    result = cutline.evaluate(*fresh, rule, prevalence=0.02)
+    assert "other_prevalence" not in codes(result)
+    assert "population with 2% positives" in str(result)
+
+
+def test_both_columns_of_predict_proba(run):
+    with pytest.warns(cutline.CutlineWarning, match="both classes"):
+        cutline.Rule(0.5).predict(np.c_[1 - S, S])
+    TABLE.select("y", p_0=1 - pl.col("s"), p_1="s").write_csv("f.csv")
+    tuned = run("tune", "f.csv", "--label", "y", "--score", "p_*", "-o", "r.json", "--json").json
+    flagged = tuned["counts"]["tp"] + tuned["counts"]["fp"]
+    assert f"Flagged {flagged} of" in run("apply", "r.json", "f.csv").err
+
+
+@pytest.mark.parametrize(
+    ("tuned", "given"), [("en", "EN"), ("01", 1), (date(2026, 1, 2), datetime(2026, 1, 2))]
+)
+def test_a_group_spelt_another_way(tuned, given):
+    rule = cutline.tune(Y, S, by=[tuned, "other"] * 300)
+    rule.predict([0.5], by=["new"])
+    with pytest.warns(cutline.CutlineWarning, match="unseen group"):
+        rule.predict([0.5], by=[given])
+
+
+def test_a_label_spelt_another_way(run):
+    scores = [{"sport": score, "art": 1 - score} for score in S]
+    with pytest.raises(cutline.InputError, match='"Sport" where the scores have "sport"'):
+        cutline.tune([["Sport" if y else "art"] for y in Y], scores, "f1_macro")
+    cutline.tune([["sport" if y else "art"] for y in Y], scores, "f1_macro").save("r.json")
+    pl.DataFrame({"s": [{"Sport": 0.9}]}).write_ndjson("f.jsonl")
+    assert (
+        'Warning: The rule knows "sport"' in run("apply", "r.json", "f.jsonl", "--score", "s").err
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "of"), [(lambda tn, fp, fn, tp: tp, "counts"), (lambda tpr, fpr, p: tpr, "rates")]
+)
+def test_a_measure_with_its_arguments_in_another_order(function, of):
+    with pytest.raises(cutline.InputError, match="in that order"):
+        cutline.measure(function, of=of)
+
+
+def test_scores_on_another_scale(run):
+    truth, probabilities = three_classes(300)
+    with pytest.raises(cutline.InputError, match="negative score"):
+        cutline.tune(truth, probabilities, "f1_macro").predict(np.log(probabilities))
+    run("tune", "f.csv", *COLUMNS, "-o", "r.json")
+    assert "Warning" not in run("apply", "r.json", "f.csv").err
+    TABLE.with_columns(pl.col("s") * 100).write_csv("f.csv")
+    assert "same scale" in run("apply", "r.json", "f.csv").err
+
+
+def test_a_measure_that_a_rule_cannot_hold():
+    by_row, fresh = cutline.cost(fp=1, fn=np.full(600, 3)), gaussian(600, 0.3, seed=1)
+    assert "measure_not_saved" in codes(cutline.evaluate(*fresh, cutline.tune(Y, S, by_row)))
+    fixed = cutline.tune(Y, S, cutline.cost(fp=1, fn=3))
+    assert "measure_not_saved" not in codes(cutline.evaluate(*fresh, fixed))
+
+
+def test_groups_meant_as_by():
+    with pytest.warns(cutline.CutlineWarning, match="only 2 `groups`"):
+        cutline.evaluate(Y, S, 0.5, groups=TABLE["g"])
+    with pytest.warns(cutline.CutlineWarning, match="only 2 `groups`"):
+        cutline.validate(Y, S, groups=TABLE["g"], n_resamples=20)
+
+
+def test_a_repeated_option(run):
+    assert "--by takes one value" in run("tune", "f.csv", *COLUMNS, "--by", "g", "--by=y").err
+
+
+def test_months_that_look_like_numbers_and_gaps_that_look_like_a_class(run):
+    TABLE.with_columns(t=pl.Series(["02.2024", "01.2025"] * 300)).write_csv("f.csv")
+    assert "2024-01-31" in run("tune", "f.csv", *COLUMNS, "--time", "t").err
+    TABLE.with_columns(y=np.where(Y, "fraud", "NA")).write_csv("f.csv")
+    assert '"NA" as a class' in run("tune", "f.csv", *COLUMNS, "--positive", "fraud").err
+
+
+@pytest.mark.parametrize("column", ["y", "s"])
+def test_a_null_on_the_first_line_of_json(run, column):
+    rows = [{"y": ["a"], "s": {"a": 0.9}}, {"y": [], "s": {"a": 0.1}}]
+    pl.DataFrame([rows[0] | {column: None}, *rows]).write_ndjson("f.jsonl")
+    assert "on line 1." in run("tune", "f.jsonl", *COLUMNS, "--measure", "f1_macro").err
+
+
+def test_columns_that_a_model_or_a_format_cannot_take(run):
+    TABLE.with_columns(raw=pl.lit(b"x")).write_parquet("f.parquet")
+    assert "--exclude" in run("train", "f.parquet", "--label", "y").err
+    cutline.Rule(0.5).save("r.json")
+    assert "Write Parquet" in run("apply", "r.json", "f.parquet", "--score", "s").err
+    with pytest.raises(cutline.InputError, match="Collect the frame"):
+        cutline.tune("y", "s", by="g", data=TABLE.lazy().with_columns(g=pl.struct("g")))
+    with pytest.raises(cutline.InputError, match="takes one column"):
+        cutline.tune("y", "s", by=["g", "y"], data=TABLE)
+
+
+def test_patterns_mean_the_same_in_the_library(run):
+    truth, scores = tagged(600, 2, 0.3)
+    table = pl.DataFrame(np.c_[truth, scores], schema=["is_a", "is_b", "p_a", "p_b"])
+    table.write_csv("f.csv")
+    run("tune", "f.csv", "--label", "is_*", "--score", "p_*", "--measure", "f1_macro", "-o", "r")
+    saved, rule = cutline.load("r"), cutline.tune("is_*", "p_*", "f1_macro", data=table)
+    assert saved.thresholds == rule.thresholds
+    expected = rule.predict(scores)[:, 1].tolist()
+    assert saved.predict("p_*", data=table)["b"].tolist() == expected
+    assert saved.predict(table["p_b", "p_a"])["b"].tolist() == expected
+
+
+def test_decimal_labels_are_numbers():
+    assert cutline.tune([Decimal("0.0"), Decimal("1.0")], [1, 2]).pos_label == 1
