@@ -181,3 +181,11 @@ def test_the_default_penalty_follows_the_signal():
 def test_bad_options(options, message):
     with pytest.raises(cutline.InputError, match=message):
         plugin(**options).fit(X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_default_model_does_not_inflate_rare_indicators(form):
+    rng = np.random.default_rng(0)
+    X = np.c_[6.0 * (np.arange(200) < 3), rng.integers(0, 3, 200), np.ones(200)]
+    model = cutline.PluginClassifier().fit(form(X), X[:, 1] + rng.normal(size=200) > 1)
+    assert model.estimator_.scaler_.scale_ == pytest.approx([3, X[:, 1].std(), 1])

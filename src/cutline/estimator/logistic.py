@@ -30,9 +30,8 @@ class StandardisedLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
         weights = weights / weights.mean()
-        # Centring would make a sparse matrix dense, and the intercept absorbs the means anyway.
-        self.scaler_ = StandardScaler(with_mean=not sparse.issparse(X))
-        X = self.scaler_.fit(X, sample_weight=weights).transform(X)
+        self.scaler_ = _scaler(X, weights)
+        X = self.scaler_.transform(X)
         self.C_ = _best_inverse_penalty(X, y, weights)
         self.model_ = with_penalty(LogisticRegression(max_iter=2000), self.C_).fit(X, y, weights)
         self.classes_ = self.model_.classes_
@@ -59,6 +58,20 @@ class StandardisedLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _scaler(X: Any, weights: Floats) -> Any:
+    """Indicators are scaled as if both values were equally common. Divided by its own small
+    deviation, a rare word or category would all but escape the penalty."""
+    # Centring would make a sparse matrix dense, and the intercept absorbs the means anyway.
+    scaler = StandardScaler(with_mean=not sparse.issparse(X)).fit(X, sample_weight=weights)
+    ends = X.min(axis=0), X.max(axis=0)
+    low, high = (np.ravel(end.toarray() if sparse.issparse(end) else end) for end in ends)
+    # Only a column of two values reaches this bound on the variance.
+    bound = (high - scaler.mean_) * (scaler.mean_ - low)
+    is_indicator = (high > low) & np.isclose(scaler.var_, bound, rtol=1e-9, atol=0)
+    scaler.scale_ = np.where(is_indicator, (high - low) / 2, scaler.scale_)
+    return scaler
 
 
 def with_penalty(model: Any, inverse_penalty: float) -> Any:
