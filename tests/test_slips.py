@@ -135,3 +135,8 @@ def test_patterns_mean_the_same_in_the_library(run):
 
 def test_decimal_labels_are_numbers():
     assert cutline.tune([Decimal("0.0"), Decimal("1.0")], [1, 2]).pos_label == 1
+
+
+def test_an_empty_column_is_no_part_of_a_model(run):
+    TABLE.with_columns(blank=None).write_csv("f.csv")
+    assert run("train", "f.csv", "--label", "y", "--json").json["columns"] == ["s", "g"]

@@ -17,6 +17,8 @@ def feature_kinds(
     taken = {table.find(name) for name in left_out if name}
     forced = {table.find(name) for name in categorical}
     names = [table.find(name) for name in table.columns if name not in taken]
+    # An empty column, such as a trailing separator makes, must not be asked of later files.
+    names = [name for name in names if not _is_empty(table, name)]
     if not names:
         raise InputError(f"{table.name} has no column left to learn from.")
     for name in names:
@@ -26,6 +28,13 @@ def feature_kinds(
                 "Leave it out with --exclude."
             )
     return {name: name in forced or not mostly_numbers(table, name) for name in names}
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    blank = column(name).is_null()
+    if table.schema[name] == pl.String:
+        blank |= column(name).str.strip_chars() == ""
+    return table.frame.filter(~blank).select(column(name)).head(1).collect().is_empty()
 
 
 def select_features(columns: Selection, is_category: Mapping[str, bool]) -> Selection:
