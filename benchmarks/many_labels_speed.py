@@ -2,22 +2,20 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import precision_recall_curve
 
 import cutline
+from benchmarks.speed import sklearn_best_f1
 from benchmarks.timing import peak_bytes, print_table, scored_rows, seconds
 
 
 def dense_row():
     truth, scores = (part.reshape(100_000, 200) for part in scored_rows(20_000_000, 0.02))
     truth = truth.astype(np.int8)
-    ours = seconds(lambda: cutline.tune(truth, scores, "f1_macro"), 3)
-    loop = seconds(
-        lambda: [precision_recall_curve(truth[:, j], scores[:, j]) for j in range(200)], 1
-    )
+    ours = seconds(lambda: cutline.tune(truth, scores, "f1_macro"), 9)
+    loop = seconds(lambda: [sklearn_best_f1(truth[:, j], scores[:, j]) for j in range(200)], 3)
     return (
         "100,000 x 200, `exact`",
-        f"{loop / ours:.0f}x faster than a `precision_recall_curve` loop",
+        f"{loop / ours:.1f}x faster than `precision_recall_curve` + argmax for each",
         "",
     )
 

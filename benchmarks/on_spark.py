@@ -4,7 +4,7 @@ import os
 import tempfile
 
 import polars as pl
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 import cutline
@@ -19,7 +19,7 @@ def mllib_best_f1(frame):
     encoders = jvm.org.apache.spark.sql.Encoders
     as_pairs = encoders.tuple(encoders.scalaDouble(), encoders.scalaDouble())
     curve = frame.sparkSession._jsparkSession.createDataset(metrics.fMeasureByThreshold(), as_pairs)
-    best = curve.selectExpr("max(_2)").first().getDouble(0)
+    best = DataFrame(curve.toDF(), frame.sparkSession).agg(F.max("_2")).first()[0]
     metrics.unpersist()
     return best
 

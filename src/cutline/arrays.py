@@ -21,13 +21,14 @@ MOST_THREADS = 4
 
 
 def map_blocks(work: Callable[[slice], T], rows: int, width: int = 1) -> Iterator[T]:
-    """Yield ``work`` of each block in order, so that no result depends on the thread count."""
+    """``work`` of each block in order, so that no result depends on the thread count."""
     step = BLOCK_ROWS if width <= 1 else max(BLOCK_ROWS // width, 256)
     blocks = [slice(start, start + step) for start in range(0, rows, step)]
     threads = min(_usable_cores(), MOST_THREADS) if len(blocks) >= 4 else 1
-    if threads == 1:
-        yield from map(work, blocks)
-        return
+    return map(work, blocks) if threads == 1 else _in_threads(work, blocks, threads)
+
+
+def _in_threads(work: Callable[[slice], T], blocks: list[slice], threads: int) -> Iterator[T]:
     with ThreadPoolExecutor(threads) as pool:
         yield from pool.map(work, blocks)
 

@@ -19,9 +19,10 @@ def roc_auc(tally: Tally) -> float:
     positives, negatives = counts.fn[0], counts.tn[0]
     if not (positives and negatives):
         return math.nan
-    outranked = (counts.tn[1:] + counts.tn[:-1]) / (2 * negatives)
-    unscored = counts.fn[-1] * (counts.tn[-1] / negatives) / 2
-    return float(((tally.weight[1] * outranked).sum() + unscored) / positives)
+    weight = tally.weight[1] / positives
+    outranked = (weight * (counts.tn[1:] + counts.tn[:-1])).sum()
+    unscored = counts.fn[-1] / positives * counts.tn[-1]
+    return float((outranked + unscored) / (2 * negatives))
 
 
 def auc_z(auc: float, tally: Tally) -> float:
@@ -53,7 +54,8 @@ def miscalibration(tally: Tally, threshold: float) -> Miscalibration | None:
     # Coarse bins give a range for the promise; the end nearer to what happened is tested.
     least, most = (sum((weight @ ends[near]).tolist()) / total for ends in (tally.low, tally.high))
     promised = min(max(observed, least), most)
-    rows = total * (total / float(tally.channel(SQUARE)[:, near].sum()))
+    square = total if len(tally.sums) == 1 else float(tally.channel(SQUARE)[:, near].sum())
+    rows = total * (total / square)
     if 0 < promised < 1 and rows * _divergence(observed, promised) > math.log(
         2 / CALIBRATION_LEVEL
     ):

@@ -43,8 +43,9 @@ class Goal:
 
     def merit(self, counts: Counts) -> Floats:
         """The value, turned so that greater is better; minus infinity where it is skipped."""
-        values = self.value(counts) * self.measure.sign
-        return np.where(np.isnan(values), -np.inf, values)
+        values, sign = self.measure(counts.at_prevalence(self.prevalence)), self.measure.sign
+        undefined = -np.inf if self.zero_division == "skip" else sign * self.zero_division
+        return np.where(np.isnan(values), undefined, values if sign > 0 else -values)
 
     def slopes(self, counts: Counts) -> tuple[float, float]:
         """The gain from one more TP and the loss from one more FP, by finite differences."""

@@ -1,5 +1,6 @@
 """What a measure is."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -67,4 +68,6 @@ class Measure:
 
     def slack(self, value: Any) -> Any:
         """How far from ``value`` a result may lie and still tie with it."""
+        if isinstance(value, float):
+            return TOLERANCE * max(abs(value) if math.isfinite(value) else 0, self.unit)
         return TOLERANCE * np.maximum(np.where(np.isfinite(value), np.abs(value), 0), self.unit)

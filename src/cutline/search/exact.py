@@ -24,7 +24,9 @@ from cutline.tally.tally import Tally
 def resolve_optima(source: Source, tally: Tally, goal: Goal) -> Tally:
     """Refine until every optimal cut is an edge between two exact scores."""
     if all(m.monotone for m in (goal.measure, *(c.measure for c in goal.constraints))):
-        return refine(source, tally, lambda current: promising(current, goal))
+        # The floor only rises, so a bin that was dropped stays so; a guarantee's tests may not.
+        settles = goal.guarantee is None
+        return refine(source, tally, lambda current: promising(current, goal), settles=settles)
     return every_score(source, tally)
 
 
@@ -42,7 +44,7 @@ def admissible(counts: Counts, goal: Goal) -> Bools:
 
 def tied_best(merit: Floats, goal: Goal) -> Bools:
     """The cuts within rounding of the best one, along the last axis."""
-    best = merit.max(axis=-1, keepdims=True)
+    best = merit.max(axis=-1, keepdims=merit.ndim > 1)
     return np.asarray((merit >= best - goal.measure.slack(best)) & (merit > -np.inf))
 
 

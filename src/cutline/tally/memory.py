@@ -88,7 +88,9 @@ class Rows:
         starts = run_starts(ordered)
         distinct = ordered[starts]
         sums = np.empty((1, 2, len(starts)))
-        positive_bins = distinct.searchsorted(np.sort(self.scores[self.truth]))
+        positives = self.scores[self.truth]
+        positives.sort()
+        positive_bins = distinct.searchsorted(positives)
         sums[0, 1] = np.bincount(positive_bins, minlength=len(starts))
         sums[0, 0, :-1], sums[0, 0, -1:] = starts[1:], len(ordered)
         sums[0, 0] -= starts + sums[0, 1]

@@ -40,12 +40,19 @@ class Resolved:
         return span
 
 
-def refine(source: Source, tally: Tally, wanted: Callable[[Tally], Bools]) -> Tally:
-    """Split the bins that ``wanted`` marks, until each bin that it marks holds one score."""
+def refine(
+    source: Source, tally: Tally, wanted: Callable[[Tally], Bools], *, settles: bool = False
+) -> Tally:
+    """Split the bins that ``wanted`` marks, until each bin that it marks holds one score.
+
+    ``settles`` promises that a bin not wanted once is never wanted, which saves asking again.
+    """
     rounds = 0
     while (coarse := tally.coarse).any() and (chosen := wanted(tally) & coarse).any():
         rounds += 1
-        tally = split_bins(source, tally, chosen, fully=rounds > MOST_ROUNDS)
+        tally, resolved = _split(source, tally, chosen, fully=rounds > MOST_ROUNDS)
+        if settles and resolved:
+            break
     return tally
 
 
@@ -62,11 +69,11 @@ def evenly_fine(source: Source, tally: Tally) -> Tally:
 def every_score(source: Source, tally: Tally) -> Tally:
     """The tally with a bin for each distinct score."""
     coarse = tally.coarse
-    return split_bins(source, tally, coarse, fully=True) if coarse.any() else tally
+    return _split(source, tally, coarse, fully=True)[0] if coarse.any() else tally
 
 
-def split_bins(source: Source, tally: Tally, chosen: Bools, *, fully: bool = False) -> Tally:
-    """One round of splitting."""
+def _split(source: Source, tally: Tally, chosen: Bools, *, fully: bool) -> tuple[Tally, bool]:
+    """One round of splitting, and whether each bin that it made holds one score."""
     rising = tally.facing(descending=False)
     parts, done = [], 0
     for start, stop in _ranges(chosen[::-1] if tally.descending else chosen, rising):
@@ -74,7 +81,8 @@ def split_bins(source: Source, tally: Tally, chosen: Bools, *, fully: bool = Fal
         parts += [rising.part(slice(done, start)), finer]
         done = stop
     whole = joined([*parts, rising.part(slice(done, None))])
-    return replace(whole, fixed=tally.fixed).facing(descending=tally.descending)
+    resolved = not any(finer.coarse.any() for finer in parts[1::2])
+    return replace(whole, fixed=tally.fixed).facing(descending=tally.descending), resolved
 
 
 def _ranges(chosen: Bools, tally: Tally) -> list[tuple[int, int]]:

@@ -72,7 +72,10 @@ class Tally:
     @cached_property
     def effective_rows(self) -> Floats:
         """For each class, how many equally weighted rows would tell as much (Kish's measure)."""
-        weight, square = self.weight.sum(axis=1), self.channel(SQUARE).sum(axis=1)
+        weight = self.weight.sum(axis=1)
+        if len(self.sums) == 1:
+            return np.asarray(weight)
+        square = self.channel(SQUARE).sum(axis=1)
         return np.asarray(weight * (weight / np.where(square > 0, square, 1)))
 
     @property
@@ -112,8 +115,8 @@ class Tally:
     def cut_at(self, threshold: Any) -> Any:
         """The cut that a threshold makes. It must not fall inside a coarse bin."""
         if self.descending:
-            return len(self) - np.searchsorted(self.low[::-1], threshold, side="left")
-        return np.searchsorted(self.high, threshold, side="right")
+            return len(self) - self.low[::-1].searchsorted(threshold, side="left")
+        return self.high.searchsorted(threshold, side="right")
 
 
 def cut_counts(sums: Floats, fixed: Floats | None = None) -> Counts:
@@ -122,7 +125,7 @@ def cut_counts(sums: Floats, fixed: Floats | None = None) -> Counts:
     def of_channel(channel: int, amounts: Counts | None = None) -> Counts:
         weight = sums[channel]
         flagged = np.zeros((*weight.shape[:-1], weight.shape[-1] + 1))
-        np.cumsum(weight, axis=-1, out=flagged[..., 1:])
+        weight.cumsum(axis=-1, out=flagged[..., 1:])
         if channel == ROWS:
             rest = flagged[..., -1:] - flagged
         else:
