@@ -54,10 +54,11 @@ def apply(
         columns = Selection(table)
         by = columns.group_names(by, inner)
         decisions = _decide(rule, columns, score, by, max_flagged, allow_missing)
-        write_table(table, added := _as_columns(decisions, column), output)
         _point_out_other_scale(columns, score, rule)
         if by:
             _point_out_other_groups(columns, by, inner)
+        # Last, because the output may replace the file that the checks above read.
+        write_table(table, added := _as_columns(decisions, column), output)
     say(_outcome(added))
 
 
