@@ -13,7 +13,7 @@ from cutline.assessment.outcomes import BinaryOutcomes, Outcomes, class_row_weig
 from cutline.assessment.profile import kept_cuts
 from cutline.assessment.units import dealt_to_units, sums_by_unit
 from cutline.errors import InfeasibleError, InputError
-from cutline.inputs.splits import Split, make_splits, splits_in_time
+from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits, splits_in_time
 from cutline.measures.goal import Goal
 from cutline.progress import track
 from cutline.rules.record import Finding
@@ -21,8 +21,6 @@ from cutline.search.binary import Choice, counts_at
 from cutline.tally.sources import groups_of, source_of
 from cutline.tuning.binary import OneClassError, choose_for
 from cutline.tuning.tune import tune_data
-
-DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from cutline.inputs.binary import read_weights, side_columns
 from cutline.inputs.columns import Column, require_same_length, take_vector
 from cutline.inputs.problem import read_problem, require_independent_rows
 from cutline.inputs.rows import Reading, read_keys
-from cutline.inputs.splits import Split, make_splits
+from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits
 from cutline.measures.averages import suits_classes
 from cutline.measures.catalogue import find_measure
 from cutline.measures.constraints import Requirements
@@ -36,8 +36,6 @@ from cutline.measures.goal import Goal, Method, make_goal
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.rules.record import Finding
 from cutline.tuning.tune import tune_data
-
-DEFAULT_FOLDS = 5
 
 
 def _model_has(method: str) -> Callable[[Any], bool]:

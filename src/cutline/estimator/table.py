@@ -19,14 +19,13 @@ from cutline.inputs.columns import Column
 from cutline.inputs.features import Feature, read_features
 from cutline.inputs.labels import Coded
 from cutline.inputs.numbers import score_scale
-from cutline.inputs.splits import Split, make_splits, splits_in_time
+from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits, splits_in_time
 from cutline.measures.goal import Goal
 from cutline.progress import track
 from cutline.rules.model import CategoryTerm, NumberTerm, Scorer, TableModel, Term
 from cutline.tuning.binary import OneClassError
 from cutline.tuning.tune import tune_data
 
-FOLDS = 5
 MOST_LEVELS = 100
 
 
@@ -145,9 +144,9 @@ def _splits(rows: BinaryData, goal: Goal, cv: int | None) -> Iterator[Split]:
     if goal.guarantee is not None and cv is not None:
         raise InputError("`guarantee` tunes on one held-out half of the rows, so leave out `cv`.")
     if rows.time is not None:
-        splits = splits_in_time(rows.time, rows.groups, cv or FOLDS)
+        splits = splits_in_time(rows.time, rows.groups, cv or DEFAULT_FOLDS)
     else:
-        scheme = Holdout(0.5) if goal.guarantee else FOLDS if cv is None else cv
+        scheme = Holdout(0.5) if goal.guarantee else DEFAULT_FOLDS if cv is None else cv
         splits = make_splits(scheme, rows.truth, rows.truth, rows.groups, 0)
     usable = [split for split in splits if len(set(rows.truth[split[0]])) == 2]
     if not usable:

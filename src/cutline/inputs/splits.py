@@ -15,6 +15,8 @@ from cutline.inputs.labels import Coded, encode
 
 Split: TypeAlias = tuple[Indices, Indices]
 
+DEFAULT_FOLDS = 5
+
 
 def generator(rng: Any) -> np.random.Generator:
     """A random generator from a seed, or the generator itself."""
