@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import cutline
-from cutline.inputs.files import writing
+from cutline.cli.files import writing
 from tests.test_files import FORMS, ROWS
 
 DECISIONS = [score >= 0.3 for _, score in ROWS]

@@ -9,8 +9,8 @@ import openpyxl
 import polars as pl
 import pytest
 
-from cutline.inputs.files import json_lines, text, workbook
-from cutline.inputs.files.limits import MOST_COLUMNS
+from cutline.cli.files import json_lines, text_file, workbook
+from cutline.cli.files.limits import MOST_COLUMNS
 
 ROWS = [(0, 0.125), (0, 0.25), (1, 0.375), (0, 0.5), (1, 0.625), (1, 0.875), (0, 0.0625)]
 TABLE = pl.DataFrame(ROWS, schema=["label", "score"], orient="row")
@@ -170,7 +170,7 @@ DAMAGED = {
     "NUL": (csv().replace("0.375", "0.3\x0075"), "Line 4 of"),
     "columns": ("label,score" + ",x" * MOST_COLUMNS + "\n", "the limit is 100,000"),
     "nesting": ('{"label": ' + "[" * 100_000 + "\n", "nested over 64"),
-    "line length": ("label,score\n1," + "9" * (text.LONGEST_LINE + 1), "limit for a line"),
+    "line length": ("label,score\n1," + "9" * (text_file.LONGEST_LINE + 1), "limit for a line"),
     "labels": (
         "label,score\n" + "".join(f"c{i},1\n" for i in range(100_001)),
         "limit for labels",

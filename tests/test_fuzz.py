@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import cutline
-from cutline.inputs.files.delimited import sniff
-from cutline.inputs.files.text import open_text
+from cutline.cli.files.delimited import sniff
+from cutline.cli.files.text_file import open_text
 from tests.test_files import COLUMNS, FORMS
 from tests.test_saved import SAMPLES, use
 

@@ -209,5 +209,5 @@ def test_the_command_line_streams_large_files_by_itself(run, tmp_path, monkeypat
     )
     in_memory = run(*command)
     monkeypatch.setattr(cutline.cli.question, "MOST_ROWS_IN_MEMORY", 10)
-    monkeypatch.setattr(cutline.cli.reading.Selection, "frame", None)
+    monkeypatch.setattr(cutline.cli.selection.Selection, "frame", None)
     assert run(*command).out.split("[")[0] == in_memory.out.split("[")[0]

@@ -11,7 +11,7 @@ from cutline.inputs.numbers import ScoreScale
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
 from cutline.progress import track
-from cutline.search.binary import choose
+from cutline.search.choice import choose
 from cutline.tally.refine import Resolved
 from cutline.tally.tally import AMOUNT, WEIGHT, Tally
 

@@ -17,12 +17,12 @@ from cutline.assessment.profile import Profile
 from cutline.assessment.ranking import score_measures
 from cutline.assessment.rules import as_rule, goal_for
 from cutline.errors import InputError, quoted
-from cutline.findings.binary import of_calibration, of_decisions, of_sample_size
 from cutline.findings.issuing import warn_of
-from cutline.findings.labels import MOST_NAMED
-from cutline.inputs.binary import BinaryData
+from cutline.findings.on_cuts import of_calibration, of_decisions, of_sample_size
+from cutline.findings.on_labels import MOST_NAMED
+from cutline.inputs.binary_data import BinaryData
+from cutline.inputs.dropping import Reading
 from cutline.inputs.problem import has_one_score, read_problem
-from cutline.inputs.rows import Reading
 from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.constraints import Constraint, Requirements, parse_constraints
 from cutline.measures.counts import CELLS, Counts
@@ -33,7 +33,7 @@ from cutline.rules.groups import GroupRule
 from cutline.rules.model import TableModel
 from cutline.rules.record import Finding
 from cutline.rules.threshold import Rule
-from cutline.search.binary import counts_at, resolve_at
+from cutline.search.choice import counts_at, resolve_at
 from cutline.tally.sources import finest, groups_of, source_of
 from cutline.tuning.binary import OneClassError, dropped_rows
 

@@ -18,7 +18,7 @@ from cutline.display.words import (
     worst_labels,
 )
 from cutline.errors import InputError, counted
-from cutline.inputs.binary import Origin
+from cutline.inputs.binary_data import Origin
 from cutline.measures.catalogue import find_measure, threshold_free_name
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal

@@ -17,7 +17,7 @@ from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits, splits_in_t
 from cutline.measures.goal import Goal
 from cutline.progress import track
 from cutline.rules.record import Finding
-from cutline.search.binary import Choice, counts_at
+from cutline.search.choice import Choice, counts_at
 from cutline.tally.sources import groups_of, source_of
 from cutline.tuning.binary import OneClassError, choose_for
 from cutline.tuning.tune import tune_data

@@ -10,9 +10,9 @@ from cutline.assessment.estimate import Sampling
 from cutline.assessment.many import MOST_CELLS, decisions_on_many, judged_on_many, marks_of
 from cutline.assessment.outcomes import BinaryOutcomes, Outcomes
 from cutline.assessment.units import MOST_UNITS, Units
-from cutline.inputs.binary import BinaryData
-from cutline.inputs.multiclass import positions
-from cutline.inputs.multilabel import MultilabelData
+from cutline.inputs.binary_data import BinaryData
+from cutline.inputs.multiclass_data import positions
+from cutline.inputs.multilabel_data import MultilabelData
 from cutline.measures.goal import Goal
 from cutline.rules.groups import GroupRule
 

@@ -10,7 +10,7 @@ import numpy as np
 from cutline.assessment.estimate import Sampling
 from cutline.assessment.many import MOST_CELLS, ManyOutcomes
 from cutline.assessment.units import MOST_UNITS
-from cutline.inputs.lazy import LazyLabels, fetch
+from cutline.inputs.lazy_data import LazyLabels, fetch
 from cutline.measures.counts import Counts
 from cutline.rules.labels import LabelRule
 from cutline.tally.lazy import SCORE, with_units

@@ -11,12 +11,12 @@ from cutline.assessment.estimate import Estimate, Sampling
 from cutline.assessment.outcomes import Outcomes
 from cutline.assessment.units import Units, unit_weights
 from cutline.errors import InputError
-from cutline.inputs.multiclass import MulticlassData, positions
+from cutline.inputs.multiclass_data import MulticlassData, positions
 from cutline.measures.averages import for_labels, mean_of, over_classes, over_labels
 from cutline.measures.costs import CostMatrix
 from cutline.measures.counts import CELLS, Counts
 from cutline.measures.measure import Measure, ZeroDivision
-from cutline.tally.labels import Marks
+from cutline.tally.label_sources import Marks
 
 # Bounds units times labels, and draws times labels, and so memory and time.
 MOST_CELLS = 2_000_000

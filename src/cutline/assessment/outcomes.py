@@ -10,7 +10,7 @@ import numpy as np
 from cutline.arrays import Floats
 from cutline.assessment.estimate import Estimate, Sampling
 from cutline.assessment.units import Units, sums_by_unit, unit_weights
-from cutline.inputs.binary import BinaryData
+from cutline.inputs.binary_data import BinaryData
 from cutline.measures.averages import over_two_classes
 from cutline.measures.counts import CELLS, Counts
 from cutline.measures.measure import Measure, ZeroDivision

@@ -7,11 +7,11 @@ import numpy as np
 from cutline.assessment.estimate import Sampling
 from cutline.assessment.evaluation import Evaluation
 from cutline.assessment.judging import ALL_ROWS, judged
-from cutline.findings.labels import among, of_labels, platypuses
+from cutline.findings.on_labels import among, of_labels, platypuses
 from cutline.measures.catalogue import CATALOGUE, find_measure
 from cutline.measures.counts import CELLS, Counts
 from cutline.measures.goal import Goal
-from cutline.tally.labels import label_rows
+from cutline.tally.label_sources import label_rows
 
 OF_LABELS = [
     f"{m}_{a}" for m in ("f1", "precision", "recall") for a in ("macro", "micro", "samples")

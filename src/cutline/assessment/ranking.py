@@ -7,7 +7,7 @@ from cutline.assessment.estimate import Estimate, Sampling
 from cutline.assessment.outcomes import PRIOR_ROWS, class_row_weight
 from cutline.assessment.profile import kept_cuts
 from cutline.assessment.units import sums_by_unit, unit_weights
-from cutline.inputs.binary import BinaryData
+from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.numbers import ScoreScale
 from cutline.tally.tally import SQUARE, WEIGHT, Tally
 

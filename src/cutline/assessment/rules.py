@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cutline.errors import InputError
-from cutline.inputs.multiclass import positions
-from cutline.inputs.multilabel import MultilabelData
+from cutline.inputs.multiclass_data import positions
+from cutline.inputs.multilabel_data import MultilabelData
 from cutline.measures.catalogue import find_measure
 from cutline.measures.constraints import Requirements
 from cutline.measures.goal import Direction, Goal, make_goal

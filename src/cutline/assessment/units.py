@@ -13,7 +13,7 @@ import numpy as np
 from cutline.arrays import Floats, Indices
 from cutline.assessment.estimate import Sampling
 from cutline.errors import InputError
-from cutline.inputs.labels import Coded
+from cutline.inputs.coding import Coded
 from cutline.tally.memory import Rows
 from cutline.tally.tally import SQUARE, Tally
 

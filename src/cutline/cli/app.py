@@ -12,8 +12,14 @@ from typer.core import TyperCommand
 
 import cutline
 from cutline import progress
-from cutline.cli import apply, bands, compare, evaluate, sql, train, tune
-from cutline.cli.speaking import BAD_INPUT, NOT_MET, say
+from cutline.cli.apply_command import apply
+from cutline.cli.bands_command import bands
+from cutline.cli.compare_command import compare
+from cutline.cli.evaluate_command import evaluate
+from cutline.cli.printing import BAD_INPUT, NOT_MET, say
+from cutline.cli.sql_command import sql
+from cutline.cli.train_command import train
+from cutline.cli.tune_command import tune
 
 
 class _Command(TyperCommand):
@@ -37,15 +43,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    tune.tune,
-    apply.apply,
-    evaluate.evaluate,
-    compare.compare,
-    train.train,
-    bands.bands,
-    sql.sql,
-):
+for command in (tune, apply, evaluate, compare, train, bands, sql):
     app.command(cls=_Command)(command)
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from cutline.cli.reading import Selection, named_or_guessed, opened
+from cutline.cli.files.opening import Format
+from cutline.cli.selection import Selection, named_or_guessed, opened
 from cutline.errors import InputError, one_of, quoted
-from cutline.inputs.files.table import Format
+from cutline.inputs.dropping import Reading
 from cutline.inputs.problem import needs_memory, read_problem
-from cutline.inputs.rows import Reading
 from cutline.measures.catalogue import find_measure
 from cutline.measures.costs import cost
 from cutline.measures.goal import Goal, make_goal

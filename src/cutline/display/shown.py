@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from cutline.display.blocks import Summary
-from cutline.display.text import as_text
+from cutline.display.plain_text import as_text
 from cutline.rules.codec import encode
 
 

@@ -16,17 +16,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from cutline.arrays import Array, Indices
 from cutline.errors import InputError, counted
-from cutline.estimator.held_out import Training, raw_scores
 from cutline.estimator.holdout import Holdout
 from cutline.estimator.logistic import StandardisedLogistic
 from cutline.estimator.one_vs_rest import for_many_labels
 from cutline.estimator.routing import route
 from cutline.estimator.target import Classes, Labels, read_target
+from cutline.estimator.training import Training, raw_scores
 from cutline.findings.issuing import warn_of
-from cutline.inputs.binary import read_weights, side_columns
+from cutline.inputs.binary_data import read_weights, side_columns
 from cutline.inputs.columns import Column, require_same_length, take_vector
+from cutline.inputs.dropping import Reading, read_keys
 from cutline.inputs.problem import read_problem, require_independent_rows
-from cutline.inputs.rows import Reading, read_keys
 from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits
 from cutline.measures.averages import suits_classes
 from cutline.measures.catalogue import find_measure

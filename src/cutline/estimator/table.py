@@ -11,13 +11,13 @@ from cutline.arrays import Array, Floats
 from cutline.assessment.estimate import Sampling
 from cutline.assessment.validate import Validation, validate_data
 from cutline.errors import InputError
-from cutline.estimator.held_out import Training
 from cutline.estimator.holdout import Holdout
 from cutline.estimator.logistic import StandardisedLogistic
-from cutline.inputs.binary import BinaryData
+from cutline.estimator.training import Training
+from cutline.inputs.binary_data import BinaryData
+from cutline.inputs.coding import Coded
 from cutline.inputs.columns import Column
 from cutline.inputs.features import Feature, read_features
-from cutline.inputs.labels import Coded
 from cutline.inputs.numbers import score_scale
 from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits, splits_in_time
 from cutline.measures.goal import Goal

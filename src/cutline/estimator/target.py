@@ -10,11 +10,11 @@ from sklearn.utils.validation import column_or_1d
 
 from cutline.arrays import Array, Indices
 from cutline.errors import InputError, listed, quoted
+from cutline.inputs.coding import encode, infer_positive, plain_label, positive_class
 from cutline.inputs.columns import Column, to_array
+from cutline.inputs.dropping import Reading, complete_codes
 from cutline.inputs.entries import names_of, read_entries
-from cutline.inputs.labels import encode, infer_positive, plain_label, positive_class
-from cutline.inputs.multilabel import true_labels
-from cutline.inputs.rows import Reading, complete_codes
+from cutline.inputs.multilabel_data import true_labels
 from cutline.measures.averages import for_labels, suits_classes
 from cutline.measures.measure import Measure
 from cutline.rules.record import Finding

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from cutline.measures.goal import Goal
-from cutline.search.binary import Choice
+from cutline.search.choice import Choice
 from cutline.tally.tally import SQUARE, Tally
 
 # "Near the cut" is within this factor of its odds.

@@ -9,8 +9,8 @@ import numpy as np
 
 from cutline.arrays import Array, Bools, Indices, map_blocks
 from cutline.errors import InputError, quoted
+from cutline.inputs.coding import Label, label_order, plain_label
 from cutline.inputs.columns import Column, as_frame, column_names, is_missing, to_array
-from cutline.inputs.labels import Label, label_order, plain_label
 from cutline.inputs.numbers import as_numbers
 
 MOST_LABELS = 10_000_000

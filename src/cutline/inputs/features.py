@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cutline.arrays import Floats
+from cutline.inputs.coding import Coded, encode, label_key
 from cutline.inputs.columns import Column, take_vector
-from cutline.inputs.labels import Coded, encode, label_key
 from cutline.inputs.numbers import as_numbers, finite_range
 
 Feature: TypeAlias = Floats | Coded

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from cutline.errors import InputError
-from cutline.inputs.binary import read_binary
+from cutline.inputs.binary_data import read_binary
 from cutline.inputs.columns import column_names, lazy_frame, lookup, matching_columns, to_array
+from cutline.inputs.dropping import Reading
 from cutline.inputs.entries import first_present, is_records, is_sparse
-from cutline.inputs.multiclass import read_multiclass
-from cutline.inputs.multilabel import is_label_sets, read_long, read_multilabel
-from cutline.inputs.rows import Reading
+from cutline.inputs.multiclass_data import read_multiclass
+from cutline.inputs.multilabel_data import is_label_sets, read_long, read_multilabel
 from cutline.measures.costs import Cost, CostMatrix
 from cutline.measures.goal import Goal
 
@@ -46,7 +46,7 @@ def read_problem(y_true: Any, y_score: Any, reading: Reading, goal: Goal) -> Any
             raise InputError(
                 f"{reason} needs the rows in memory, not in a lazy frame. Collect it first."
             )
-        from cutline.inputs.lazy import read_lazy
+        from cutline.inputs.lazy_data import read_lazy
 
         return read_lazy(y_true, y_score, frame, reading)
     if is_long:

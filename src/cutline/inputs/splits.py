@@ -10,8 +10,8 @@ import numpy as np
 
 from cutline.arrays import Bools, Indices
 from cutline.errors import InputError, quoted
+from cutline.inputs.coding import Coded, encode
 from cutline.inputs.columns import Column
-from cutline.inputs.labels import Coded, encode
 
 Split: TypeAlias = tuple[Indices, Indices]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError
+from cutline.inputs.coding import as_label_array
 from cutline.inputs.columns import Column, take_column
 from cutline.inputs.entries import Entries, in_form_of, is_records, is_sparse, read_entries
-from cutline.inputs.labels import as_label_array
 from cutline.inputs.numbers import as_numbers, non_negative, require_probabilities, score_scale
 from cutline.measures.catalogue import FScore
 from cutline.measures.costs import Cost, CostMatrix, cost

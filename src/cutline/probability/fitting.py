@@ -16,7 +16,7 @@ import numpy as np
 from cutline.arrays import Floats, Indices
 from cutline.inputs.numbers import ScoreScale
 from cutline.probability.calibration import Axis, Calibration, expit, logit
-from cutline.probability.logistic import fit_logistic
+from cutline.probability.laplace import fit_logistic
 from cutline.tally.tally import Tally, run_starts
 
 

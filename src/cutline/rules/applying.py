@@ -8,8 +8,8 @@ import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import listed, warn, whole_number
+from cutline.inputs.coding import look_alikes
 from cutline.inputs.columns import lazy_frame, take_column
-from cutline.inputs.labels import look_alikes
 from cutline.inputs.numbers import as_numbers, finite_range
 from cutline.measures.goal import Direction
 
@@ -45,7 +45,7 @@ def lazy_scores(y_score: Any, data: Any, key: Any = None) -> Any:
     """The scores as they stand in a lazy frame; None if ``data`` is not one."""
     if (frame := lazy_frame(data)) is None:
         return None
-    from cutline.rules.lazy import LazyScores
+    from cutline.rules.in_engine import LazyScores
 
     return LazyScores(frame, y_score, key)
 

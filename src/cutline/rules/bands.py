@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from cutline.errors import InputError, listed, quoted
-from cutline.inputs.labels import Label
+from cutline.inputs.coding import Label
 from cutline.measures.goal import Direction
 from cutline.rules.applying import lazy_scores
 from cutline.rules.base import BaseRule

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias, cast, get_type_hints
 
 from cutline.atomic import write_text
 from cutline.errors import InputError
+from cutline.inputs.coding import Label
 from cutline.inputs.columns import column_names, lookup, matching_columns
-from cutline.inputs.labels import Label
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Direction
 from cutline.rules.codec import decode_fields, encode

@@ -8,9 +8,9 @@ import numpy as np
 
 from cutline.arrays import Array, Floats, Indices
 from cutline.errors import InputError
+from cutline.inputs.coding import Label, as_label_array
 from cutline.inputs.entries import names_of
-from cutline.inputs.labels import Label, as_label_array
-from cutline.inputs.multiclass import positions
+from cutline.inputs.multiclass_data import positions
 from cutline.inputs.problem import resolved
 from cutline.measures.goal import Direction
 from cutline.rules.applying import new_scores

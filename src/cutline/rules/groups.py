@@ -7,9 +7,9 @@ import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError, counted
+from cutline.inputs.coding import Coded, Label, encode, plain_label
 from cutline.inputs.columns import Column, require_same_length, take_vector
-from cutline.inputs.labels import Coded, Label, encode, plain_label
-from cutline.inputs.rows import complete_codes
+from cutline.inputs.dropping import complete_codes
 from cutline.measures.goal import Direction
 from cutline.rules.applying import capped, lazy_scores, new_scores, reaches, warn_of_spellings
 from cutline.rules.base import BaseRule

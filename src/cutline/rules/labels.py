@@ -11,10 +11,10 @@ import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError, counted, listed, whole_number
+from cutline.inputs.coding import Label, plain_label
 from cutline.inputs.columns import take_vector
 from cutline.inputs.entries import Entries, from_places, in_form_of, read_entries
-from cutline.inputs.labels import Label, plain_label
-from cutline.inputs.multilabel import long_keys
+from cutline.inputs.multilabel_data import long_keys
 from cutline.inputs.numbers import as_numbers, finite_range
 from cutline.inputs.problem import resolved
 from cutline.measures.goal import Direction

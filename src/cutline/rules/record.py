@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cutline.inputs.labels import Label
+from cutline.inputs.coding import Label
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Method
 from cutline.measures.measure import ZeroDivision

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from cutline.errors import InputError, one_of, quoted
-from cutline.inputs.labels import Label
+from cutline.inputs.coding import Label
 
 Dialect: TypeAlias = Literal["ansi", "mysql", "spark"]
 

@@ -13,12 +13,12 @@ from cutline.inputs.numbers import ScoreScale
 from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
-from cutline.search.binary import choose
+from cutline.search.by_key import LabelSearch
+from cutline.search.choice import choose
 from cutline.search.exact import preferred, refuse_infeasible, tied_best
-from cutline.search.labels import LabelSearch
 from cutline.search.placing import place_threshold
 from cutline.search.smooth import expect, smooth_cut
-from cutline.tally.labels import Marks
+from cutline.tally.label_sources import Marks
 from cutline.tally.tally import Tally, pooled
 
 

@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 
 from cutline.arrays import Floats
-from cutline.inputs.lazy import LazyData, fetch
+from cutline.inputs.lazy_data import LazyData, fetch
 from cutline.inputs.numbers import ScoreScale
 from cutline.tally.memory import Rows, holding
 from cutline.tally.tally import Tally

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from cutline.arrays import Bools, Floats
-from cutline.inputs.lazy import LazyData, LazyLabels, fetch, looked_up
+from cutline.inputs.lazy_data import LazyData, LazyLabels, fetch, looked_up
 from cutline.tally.lazy import (
     BINS,
     MOST_FETCHED,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Bools, Floats, map_blocks
-from cutline.inputs.binary import BinaryData
+from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.numbers import ScoreScale
 from cutline.tally.bits import BitBins
 from cutline.tally.tally import Tally, pooled, run_starts

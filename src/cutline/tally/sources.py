@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cutline.arrays import Bools
-from cutline.inputs.binary import BinaryData
+from cutline.inputs.binary_data import BinaryData
 from cutline.tally.memory import Rows
 from cutline.tally.refine import Source, evenly_fine, every_score
 from cutline.tally.tally import Tally

@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterable
 
 from cutline.errors import InputError, counted, quoted
-from cutline.findings.binary import of_choice, of_undefined
 from cutline.findings.evidence import cost_ratio
-from cutline.inputs.binary import BinaryData, Origin
+from cutline.findings.on_cuts import of_choice, of_undefined
+from cutline.inputs.binary_data import BinaryData, Origin
 from cutline.inputs.numbers import ScoreScale
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.threshold import Rule
-from cutline.search.binary import Choice, choose
+from cutline.search.choice import Choice, choose
 from cutline.tally.refine import Source
 from cutline.tally.sources import source_of
 from cutline.tally.tally import Tally

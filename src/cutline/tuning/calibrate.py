@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from cutline.findings.evidence import roc_auc
-from cutline.inputs.binary import read_binary
-from cutline.inputs.rows import Reading
+from cutline.inputs.binary_data import read_binary
+from cutline.inputs.dropping import Reading
 from cutline.measures.goal import make_goal
 from cutline.probability.calibration import Calibration
 from cutline.probability.fitting import fit_calibration

@@ -6,8 +6,8 @@ import numpy as np
 
 from cutline.arrays import Floats
 from cutline.errors import InputError
-from cutline.findings.labels import among, of_undefined_share
-from cutline.inputs.multiclass import MulticlassData
+from cutline.findings.on_labels import among, of_undefined_share
+from cutline.inputs.multiclass_data import MulticlassData
 from cutline.measures.averages import over_classes
 from cutline.measures.costs import CostMatrix
 from cutline.measures.counts import Counts
@@ -16,7 +16,7 @@ from cutline.probability.calibration import expit
 from cutline.probability.fitting import fit_calibration
 from cutline.rules.classes import ClassRule
 from cutline.search.offsets import Stakes, best_offsets
-from cutline.tally.labels import Marks
+from cutline.tally.label_sources import Marks
 from cutline.tally.memory import Rows
 from cutline.tuning.binary import OneClassError, record
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Floats
-from cutline.inputs.binary import read_binary
-from cutline.inputs.rows import Reading
+from cutline.inputs.binary_data import read_binary
+from cutline.inputs.dropping import Reading
 from cutline.measures.averages import over_two_classes
 from cutline.measures.catalogue import find_measure
 from cutline.measures.counts import CELLS, Counts

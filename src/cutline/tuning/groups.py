@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from cutline.errors import InfeasibleError, counted, listed, quoted
-from cutline.findings.binary import of_guarantee, of_undefined
+from cutline.findings.on_cuts import of_guarantee, of_undefined
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
 from cutline.progress import track
@@ -15,7 +15,7 @@ from cutline.rules.groups import GroupRule
 from cutline.rules.labels import off_threshold
 from cutline.rules.record import Finding
 from cutline.rules.threshold import Rule
-from cutline.search.binary import counts_at
+from cutline.search.choice import counts_at
 from cutline.search.exact import prefetch_promising
 from cutline.tally.sources import groups_of, source_of
 from cutline.tuning.binary import choose_for, record, rule_of

@@ -8,9 +8,9 @@ import numpy as np
 
 from cutline.arrays import Bools
 from cutline.errors import InputError
-from cutline.findings.binary import of_guarantee, of_prior
-from cutline.findings.labels import among, of_labels, of_rarity, of_undefined_share, platypuses
-from cutline.inputs.multilabel import MultilabelData
+from cutline.findings.on_cuts import of_guarantee, of_prior
+from cutline.findings.on_labels import among, of_labels, of_rarity, of_undefined_share, platypuses
+from cutline.inputs.multilabel_data import MultilabelData
 from cutline.measures.averages import for_labels, mean_of, over_labels
 from cutline.measures.counts import CELLS, Counts
 from cutline.measures.goal import Goal
@@ -19,9 +19,9 @@ from cutline.probability.fitting import fit_calibration
 from cutline.rules.labels import LabelRule, ManyLabels, RowRule, bounded, off_threshold
 from cutline.rules.record import Finding
 from cutline.search import shared
-from cutline.search.binary import counts_at
-from cutline.search.labels import LabelSearch, each_alone, jointly
-from cutline.tally.labels import LabelRows, Marks, label_rows
+from cutline.search.by_key import LabelSearch, each_alone, jointly
+from cutline.search.choice import counts_at
+from cutline.tally.label_sources import LabelRows, Marks, label_rows
 from cutline.tally.sources import prefetch
 from cutline.tally.tally import Tally
 from cutline.tuning.binary import OneClassError, record

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any, TypedDict
 
-from cutline.inputs.rows import Reading
+from cutline.inputs.dropping import Reading
 from cutline.measures.constraints import Requirements
 from cutline.measures.goal import Direction, Goal, Method, make_goal
 from cutline.measures.measure import Measure, ZeroDivision

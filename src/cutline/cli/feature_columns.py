@@ -1,0 +1,48 @@
+"""A file's raw columns, for training a model or applying one."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from cutline.cli.files.number_cells import mostly_numbers
+from cutline.cli.files.opening import Table, column
+from cutline.cli.selection import Selection
+from cutline.errors import InputError, quoted
+
+
+def feature_kinds(
+    table: Table, left_out: Sequence[str | None], categorical: Sequence[str]
+) -> dict[str, bool]:
+    """For each remaining column, whether it is a category."""
+    taken = {table.find(name) for name in left_out if name}
+    forced = {table.find(name) for name in categorical}
+    names = [table.find(name) for name in table.columns if name not in taken]
+    # An empty column, such as a trailing separator makes, must not be asked of later files.
+    names = [name for name in names if not _is_empty(table, name)]
+    if not names:
+        raise InputError(f"{table.name} has no column left to learn from.")
+    for name in names:
+        if (dtype := table.schema[name]).is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(
+                f"Column {quoted(name)} holds {dtype}, neither numbers nor categories. "
+                "Leave it out with --exclude."
+            )
+    return {name: name in forced or not mostly_numbers(table, name) for name in names}
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    blank = column(name).is_null()
+    if table.schema[name] == pl.String:
+        blank |= column(name).str.strip_chars() == ""
+    return table.frame.filter(~blank).select(column(name)).head(1).collect().is_empty()
+
+
+def select_features(columns: Selection, is_category: Mapping[str, bool]) -> Selection:
+    """Add a model's columns, under the names that it knows them by."""
+    for name, is_text in is_category.items():
+        found = columns.table.find(name)
+        if is_text:
+            columns.parsed[name] = column(found).cast(pl.String).str.strip_chars()
+        else:
+            columns.parsed[name] = columns.parsed[str(columns.numbers(found))]
+    return columns

@@ -1,0 +1,82 @@
+"""JSON Lines: an object on each line. Each value is kept as text; a list or object as its JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cutline.cli.files.limits import DEEPEST_NESTING, MOST_COLUMNS
+from cutline.cli.files.spool import spool_rows
+from cutline.cli.files.text_file import TextFile
+from cutline.errors import InputError
+
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
+_DEPTH = {"[": 1, "{": 1, "]": -1, "}": -1}
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    """A text file of objects."""
+
+    file: TextFile
+
+    def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each line's number and content. Empty lines are passed over."""
+        for number, line in enumerate(self.file.lines(), start=1):
+            if line.strip():
+                content = parse(line, f"Line {number:,} of {self.file.name}")
+                if not isinstance(content, dict):
+                    raise InputError(f"Line {number:,} of {self.file.name} must be a JSON object.")
+                yield number, content
+
+    def line_of(self, row: int) -> int:
+        return next(islice(self.objects(), row, None))[0]
+
+    def scan(self, scratch: Path) -> pl.LazyFrame:
+        names: dict[str, Any] = {}
+        for _, content in self.objects():
+            names.update(content)
+            if len(names) > MOST_COLUMNS:
+                raise InputError(f"{self.file.name} has over {MOST_COLUMNS:,} keys, the limit.")
+        if not names:
+            raise InputError(f"{self.file.name} has only empty objects.")
+        rows = ([_as_text(content.get(name)) for name in names] for _, content in self.objects())
+        return spool_rows(rows, [_as_text(name) or "" for name in names], scratch)
+
+
+def looks_like_json(file: TextFile) -> bool:
+    """Whether the first line that holds anything opens an object, or a list of them."""
+    first = next((line for line in file.lines() if line.strip()), "")
+    return bool(re.match(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))', first))
+
+
+def parse(text: str, where: str) -> Any:
+    """One JSON value, or an error that says where it is not one."""
+    if text.count("[") + text.count("{") > DEEPEST_NESTING:
+        steps = (_DEPTH.get(token[0], 0) for token in _STRING_OR_BRACKET.finditer(text))
+        if any(depth > DEEPEST_NESTING for depth in accumulate(steps)):
+            raise InputError(f"{where} is nested over {DEEPEST_NESTING} deep, the limit.")
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except ValueError as error:
+        raise InputError(
+            f"{where} is not valid JSON ({getattr(error, 'msg', error)}). It may be cut short; "
+            "each line must hold one whole object."
+        ) from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(content := dict(pairs)) < len(pairs):
+        raise ValueError("an object repeats a key")
+    return content
+
+
+def _as_text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    return None if value is None else json.dumps(value)
