@@ -35,9 +35,11 @@ def test_every_form_gets_a_decision_for_each_row(apply, tmp_path, form):
     assert pl.read_parquet(tmp_path / "out.parquet")["decision"].to_list() == DECISIONS
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_text_is_kept_byte_for_byte(apply, tmp_path, encoding):
-    text = "Größe\r\n\r\n" + AWKWARD
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-be", "cp1252"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_text_is_kept_byte_for_byte(apply, tmp_path, encoding, mark):
+    mark = {"cp1252": "", "utf-32-be": "\ufeff"}.get(encoding, mark)
+    text = mark + "Größe\r\n\r\n" + AWKWARD
     assert apply(text.encode(encoding), "out.csv.gz").status == 0
     expected = text.replace("note", "note;decision").replace("+1", "+1;false")
     written = gzip.decompress((tmp_path / "out.csv.gz").read_bytes())

@@ -169,7 +169,7 @@ DAMAGED = {
     "no header": ("0,0.1\n1,0.9\n", "names the columns"),
     "NUL": (csv().replace("0.375", "0.3\x0075"), "Line 4 of"),
     "columns": ("label,score" + ",x" * MOST_COLUMNS + "\n", "the limit is 100,000"),
-    "nesting": ('{"label": ' + "[" * 100_000 + "\n", "nested over 64"),
+    "nesting": ('{"label": ' + "[" * 100_000 + "\n", "nested too deeply"),
     "line length": ("label,score\n1," + "9" * (text_file.LONGEST_LINE + 1), "limit for a line"),
     "labels": (
         "label,score\n" + "".join(f"c{i},1\n" for i in range(100_001)),
@@ -211,3 +211,31 @@ def test_json_keys_in_any_order(tune):
         for i, row in enumerate(TABLE.to_dicts())
     ]
     assert answer(tune("\n\n".join(lines))) == EXPECTED
+
+
+def by_city(*encodings):
+    """A header, then the rows once in each encoding."""
+    rows = "".join(f"{label},{score},Kraków\n" for label, score in ROWS * 2)
+    return b"label,score,city\n" + b"".join(rows.encode(encoding) for encoding in encodings)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_accents_are_read_right_even_far_down_a_file(tune, encoding):
+    header, rows = by_city(encoding).split(b"\n", 1)
+    result = tune(header + b"\n" + b"0,0.1,Oslo\n" * 100_000 + rows, "--by", "city")
+    assert list(result.json["threshold"]) == ["Kraków"]
+    assert ("Windows-1252" in result.err) == (encoding == "cp1252")
+
+
+def test_one_line_in_another_encoding_is_never_silent(tune):
+    mixed = by_city("utf-8") + "0,0.1,Málaga\n".encode("cp1252")
+    assert "as Windows-1252, since it is not all UTF-8" in tune(mixed, "--by", "city").err
+    assert tune(mixed, "--encoding", "utf-8").status == 2
+
+
+def test_a_named_encoding_is_taken_unless_the_file_has_a_mark(tune):
+    header, rows = by_city("utf-8").decode().replace("Kraków", "Łódź").split("\n", 1)
+    for encoding in ("cp1250", "utf-8-sig", "utf-16"):
+        content = f"{header}\n{rows}".encode(encoding)
+        result = tune(content, "--by", "city", "--encoding", "cp1250")
+        assert (list(result.json["threshold"]), result.err) == (["Łódź"], "")

@@ -1,5 +1,6 @@
 """A summary as text."""
 
+import sys
 import unicodedata
 
 from cutline.display.blocks import Grid, Summary
@@ -22,14 +23,16 @@ def as_text(summary: Summary) -> str:
 
 
 def _grid(grid: Grid) -> str:
-    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.table import Column, Table
 
-    rows = [[inert(cell) for cell in row] for row in (grid.header, *grid.rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lines = [inert(grid.title)]
-    for name, *cells in rows:
-        padded = (" " * (w - cell_len(c)) + c for c, w in zip(cells, widths[1:], strict=True))
-        lines.append(
-            "   ".join(["  " + name + " " * (widths[0] - cell_len(name)), *padded]).rstrip()
-        )
-    return "\n".join(lines)
+    columns = [Column(justify="right") for _ in grid.header[1:]]
+    table = Table(Column(), *columns, box=None, show_header=False, padding=(0, 1, 0, 2))
+    for row in (grid.header, *grid.rows):
+        table.add_row(*map(inert, row))
+    # Cells hold users' text, which must be neither wrapped nor read as markup.
+    console = Console(width=sys.maxsize, markup=False, emoji=False, force_jupyter=False)
+    lines = (
+        "".join(piece.text for piece in line) for line in console.render_lines(table, pad=False)
+    )
+    return "\n".join([inert(grid.title), *map(str.rstrip, lines)])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import sys
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -47,7 +48,10 @@ def decode_fields(value: Any, kinds: dict[str, Any], where: str = "") -> dict[st
 
 def decode(value: Any, kind: Any, where: str) -> Any:
     """One JSON value as the annotated kind."""
-    origin, parts = get_origin(kind), get_args(kind)
+    if isinstance(value, int | float) and not abs(value) <= sys.float_info.max:
+        raise DamageError(f"{where} is not a JSON number that fits a float")
+    origin = get_origin(kind)
+    parts = get_args(kind)
     if origin in (Union, UnionType):
         return _decode_union(value, parts, where)
     if origin is tuple and isinstance(value, list):

@@ -1,10 +1,8 @@
 """Reading a saved rule. The file is only ever parsed as JSON, so loading runs no code."""
 
-import json
-import math
 import os
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from cutline.errors import InputError, quoted
 from cutline.rules.bands import Bands
@@ -15,6 +13,7 @@ from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
 from cutline.rules.model import TableModel
 from cutline.rules.threshold import Rule
+from cutline.strict_json import parse_json
 
 LARGEST_FILE = 256 * 2**20
 KINDS: dict[str, Any] = {
@@ -31,20 +30,12 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is missing, damaged, or in a newer format than this Cutline knows.
     """
     try:
-        content = json.loads(
-            _read(Path(path)),
-            parse_constant=_refuse_number,
-            parse_float=_finite_float,
-            parse_int=_modest_integer,
-            object_pairs_hook=_without_repeats,
-        )
-        return _build(content, path)
+        return _build(parse_json(_read(Path(path))), path)
     except _NotOursError as error:
         raise InputError(str(error)) from None
-    except (DamageError, ValueError, RecursionError) as error:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+    except (DamageError, ValueError) as error:
         raise InputError(
-            f"{path} is damaged, or is no Cutline rule: {str(cause).rstrip('.')}. "
+            f"{path} is damaged, or is no Cutline rule: {str(error).rstrip('.')}. "
             "Restore it from a copy, or tune again."
         ) from None
 
@@ -79,23 +70,3 @@ def _build(content: Any, path: object) -> Any:
     if not isinstance(kind, str) or kind not in KINDS:
         raise DamageError(f"kind cannot be {quoted(kind)}")
     return KINDS[kind].from_dict(content)
-
-
-def _refuse_number(text: str) -> NoReturn:
-    raise DamageError(f"{text[:30]} is not a JSON number that fits a float")
-
-
-def _finite_float(text: str) -> float:
-    return float(text) if math.isfinite(float(text)) else _refuse_number(text)
-
-
-def _modest_integer(text: str) -> int:
-    _finite_float(text)
-    return int(text)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    content = dict(pairs)
-    if len(content) < len(pairs):
-        raise DamageError("an object repeats a field")
-    return content

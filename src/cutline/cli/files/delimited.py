@@ -1,7 +1,6 @@
 """CSV and its relatives, read as text and strictly: a ragged row is an error, never a gap."""
 
 import csv
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,10 +19,11 @@ from cutline.cli.files.header import (
 )
 from cutline.cli.files.limits import LONGEST_LINE
 from cutline.cli.files.spool import spool_rows
-from cutline.cli.files.text_file import BLOCK_BYTES, TextFile
+from cutline.cli.files.text_file import TextFile
 from cutline.errors import InputError, counted, listed, quoted
 
 SEPARATORS = ",;\t|"
+BLOCK_BYTES = 1 << 22
 
 
 class Record(NamedTuple):
@@ -80,8 +80,14 @@ class Delimited:
 
     def _is_plain(self) -> bool:
         """Whether Polars, which is far faster but pads short rows, will read what `rows` would."""
-        file, width = self.file, len(self.header.cells)
-        if file.gzipped or file.encoding != "utf-8" or self.header.line > 1 or width < 2:
+        file = self.file
+        width = len(self.header.cells)
+        if (
+            file.gzipped
+            or file.encoding not in ("utf-8", "utf-8-sig")
+            or self.header.line > 1
+            or width < 2
+        ):
             return False
         if len(set(self.header.cells)) < width or not self.separator.isascii():
             return False
@@ -162,7 +168,9 @@ def _fit(
     if not head:
         return None
     position = header_position([record.cells for record in head], expected)
-    header, widths = head[position].cells, Counter(len(record.cells) for record in head[position:])
-    wide = len(header) > 1
-    merit = names_found(header, expected), wide and not has_numbers(header), widths[len(header)]
-    return (*merit[:2], wide, merit[2], len(header)), Delimited(file, separator, head[position])
+    header = head[position].cells
+    is_wide = len(header) > 1
+    looks_like_names = is_wide and not has_numbers(header)
+    rows_as_wide = sum(len(record.cells) == len(header) for record in head[position:])
+    merit = names_found(header, expected), looks_like_names, is_wide, rows_as_wide, len(header)
+    return merit, Delimited(file, separator, head[position])

@@ -4,19 +4,17 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from cutline.cli.files.limits import DEEPEST_NESTING, MOST_COLUMNS
+from cutline.cli.files.limits import MOST_COLUMNS
 from cutline.cli.files.spool import spool_rows
 from cutline.cli.files.text_file import TextFile
 from cutline.errors import InputError
-
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
-_DEPTH = {"[": 1, "{": 1, "]": -1, "}": -1}
+from cutline.strict_json import parse_json
 
 
 @dataclass(frozen=True)
@@ -57,23 +55,13 @@ def looks_like_json(file: TextFile) -> bool:
 
 def parse(text: str, where: str) -> Any:
     """One JSON value, or an error that says where it is not one."""
-    if text.count("[") + text.count("{") > DEEPEST_NESTING:
-        steps = (_DEPTH.get(token[0], 0) for token in _STRING_OR_BRACKET.finditer(text))
-        if any(depth > DEEPEST_NESTING for depth in accumulate(steps)):
-            raise InputError(f"{where} is nested over {DEEPEST_NESTING} deep, the limit.")
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return parse_json(text)
     except ValueError as error:
         raise InputError(
             f"{where} is not valid JSON ({getattr(error, 'msg', error)}). It may be cut short; "
             "each line must hold one whole object."
         ) from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(content := dict(pairs)) < len(pairs):
-        raise ValueError("an object repeats a key")
-    return content
 
 
 def _as_text(value: Any) -> str | None:

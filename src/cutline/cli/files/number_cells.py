@@ -49,7 +49,7 @@ def _integers(text: pl.Expr) -> pl.Expr:
 
 def _points_may_group(table: Table) -> bool:
     """Semicolons come from places that write a thousand as 1.000."""
-    return getattr(table.layout, "separator", None) == ";"
+    return table.separator == ";"
 
 
 def _tidy(text: pl.Expr) -> pl.Expr:

@@ -47,6 +47,10 @@ class Table:
         where = "in row" if isinstance(self.layout, Sheet) else "on line"
         return f"{where} {self.layout.line_of(row):,}"
 
+    @property
+    def separator(self) -> str | None:
+        return self.layout.separator if isinstance(self.layout, Delimited) else None
+
     @cached_property
     def schema(self) -> pl.Schema:
         return self.frame.collect_schema()
@@ -78,7 +82,7 @@ def open_table(source: str, format: Format, expected: Sequence[str] = ()) -> Ite
         scratch = Path(folder)
         try:
             yield _open(_locate(source, scratch), name, format, expected, scratch)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, RecursionError) as error:
             cause = str(error).partition("\n")[0][:300]
             raise InputError(
                 f"Cannot read {name}: {cause}. If it is cut short or damaged, export it again."

@@ -6,39 +6,36 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, cast
 
+import chardet
+
 from cutline.cli.files.limits import LONGEST_LINE
+from cutline.cli.printing import say
 from cutline.errors import InputError, quoted
 
-BLOCK_BYTES = 1 << 22
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+# Accents may first appear far down a file, so much of it is looked at.
+DETECTION_BYTES = 64 * 2**20
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
 
 
 @dataclass(frozen=True)
 class TextFile:
-    """A file and how to decode it. ``mark`` is its byte-order mark, if it has one."""
+    """A file and how to decode it."""
 
     path: Path
     name: str
     gzipped: bool
     encoding: str = "utf-8"
-    mark: bytes = b""
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
-        """The bytes after the mark."""
+        """The bytes, unpacked."""
         try:
             with gzip.open(self.path) if self.gzipped else self.path.open("rb") as stream:
-                stream.read(len(self.mark))
                 yield cast(IO[bytes], stream)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(
@@ -61,7 +58,7 @@ class TextFile:
             except UnicodeError:
                 raise InputError(
                     f"{self.name} is not {self.encoding} text after line {number:,}: it is cut "
-                    "short, or in another encoding. Name that with --encoding."
+                    "short, or in another encoding. Save it as UTF-8, or name its --encoding."
                 ) from None
 
     def _unreadable(self, number: int, line: str) -> InputError:
@@ -72,22 +69,24 @@ class TextFile:
         return InputError(f"Line {number:,} of {self.name} {cause}. Export the table again.")
 
 
-def open_text(path: Path, name: str, encoding: str | None) -> TextFile:
-    """Find the encoding: a mark, UTF-16's zero bytes, valid UTF-8, or else Windows-1252."""
+def open_text(path: Path, name: str, named_encoding: str | None) -> TextFile:
+    """A file, in the encoding that the user named or else in the one that chardet finds."""
     with path.open("rb") as raw:
         file = TextFile(path, name, gzipped=raw.read(2) == b"\x1f\x8b")
     with file.binary() as stream:
-        head = stream.read(64)
-    mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
-    if mark:
-        encoding = _MARKS[mark]
-    elif encoding is not None:
-        encoding = _known_encoding(encoding)
-    elif max(head[0::2].count(0), head[1::2].count(0)) > len(head) / 4:
-        encoding = "utf-16-le" if head[1::2].count(0) > head[0::2].count(0) else "utf-16-be"
-    else:
-        encoding = "utf-8" if _is_utf8(file) else "cp1252"
-    return TextFile(path, name, file.gzipped, encoding, mark)
+        head = stream.read(DETECTION_BYTES)
+    encoding = chardet.detect(
+        head, max_bytes=DETECTION_BYTES, include_encodings=ENCODINGS, compat_names=False
+    )["encoding"]
+    # A byte-order mark is the file's own word, and outranks the user's.
+    if named_encoding is not None and encoding not in MARKED_ENCODINGS:
+        return replace(file, encoding=_known_encoding(named_encoding))
+    if encoding == "cp1252":
+        say(
+            f"Reading {name} as Windows-1252, since it is not all UTF-8. If its accents come out "
+            "wrong, save all of it as UTF-8, or name its --encoding."
+        )
+    return file if encoding in (None, "ascii") else replace(file, encoding=str(encoding))
 
 
 def _known_encoding(encoding: str) -> str:
@@ -96,17 +95,3 @@ def _known_encoding(encoding: str) -> str:
     except LookupError:
         raise InputError(f"Unknown encoding {quoted(encoding)}. Try utf-8 or cp1252.") from None
     return codecs.lookup(encoding).name.removesuffix("-sig")
-
-
-def _is_utf8(file: TextFile) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    with file.binary() as stream:
-        try:
-            while block := stream.read(BLOCK_BYTES):
-                decoder.decode(block)
-                if b"\n" not in block and b"\r" not in block and stream.tell() > LONGEST_LINE:
-                    return True  # Reading its lines will refuse it; there is no need to go on.
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return False
-    return True

@@ -1,5 +1,6 @@
 """Writing a table back with columns added, and nothing else changed."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -19,7 +20,7 @@ from cutline.cli.files.delimited import Delimited
 from cutline.cli.files.header import folded
 from cutline.cli.files.json_lines import JsonLines
 from cutline.cli.files.opening import Table
-from cutline.cli.files.text_file import TextFile
+from cutline.cli.files.text_file import MARKED_ENCODINGS, TextFile
 from cutline.cli.files.workbook import Sheet, write_workbook
 from cutline.errors import InputError, listed, quoted
 
@@ -42,11 +43,11 @@ def write_table(table: Table, added: pl.DataFrame, output: Path | None) -> None:
             f"{table.name} already has a column {quoted(clashes[0])}. "
             "Name the new one with --column."
         )
-    kind, layout = _kind(output, table), table.layout
+    kind = _kind(output, table)
+    layout = table.layout
+    stays_tsv = kind == "tsv" and table.separator == "\t"
     with _opened(output) as stream:
-        if isinstance(layout, Delimited) and (
-            kind == "csv" or (kind, layout.separator) == ("tsv", "\t")
-        ):
+        if isinstance(layout, Delimited) and (kind == "csv" or stays_tsv):
             _write_lines(_extended_records(layout, added), layout.file, stream)
         elif isinstance(layout, JsonLines) and kind == "jsonl":
             _write_lines(_extended_objects(layout, added), layout.file, stream)
@@ -88,9 +89,18 @@ def _opened(output: Path | None) -> Iterator[IO[bytes]]:
 
 
 def _write_lines(lines: Iterator[str], like: TextFile, stream: IO[bytes]) -> None:
-    stream.write(like.mark)
+    encoding = like.encoding
+    with like.binary() as original:
+        start = original.read(4)
+    # These codecs would write in this machine's byte order, not in the file's.
+    if (
+        start.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+        and encoding in MARKED_ENCODINGS
+    ):
+        encoding += "-be"
+        lines = chain(["\ufeff"], lines)
     try:
-        stream.writelines(line.encode(like.encoding) for line in lines)
+        stream.writelines(codecs.iterencode(lines, encoding))
     except UnicodeEncodeError as error:
         raise InputError(
             f"{like.name} is in {like.encoding}, which cannot hold "
@@ -134,7 +144,8 @@ def _flat(added: pl.DataFrame) -> pl.DataFrame:
 
 def _typed_rows(table: Table, added: pl.DataFrame) -> Iterator[list[Any]]:
     if isinstance(table.layout, Sheet):
-        header, rows = table.layout.header, (values for _, values in table.layout.rows())
+        header = table.layout.header
+        rows = (values for _, values in table.layout.rows())
     else:
         header = table.columns
         rows = (list(row) for batch in table.frame.collect_batches() for row in batch.iter_rows())
@@ -155,13 +166,7 @@ def _convert(table: Table, added: pl.DataFrame, kind: str, stream: IO[bytes]) ->
                 f"Column {quoted(name)} holds {dtype}, which {kind.upper()} cannot. "
                 "Write Parquet, with -o."
             )
-    separator = "\t" if kind == "tsv" else ","
     if is_text:
-        stream.write(frame.clear().collect().write_csv(separator=separator).encode())
-    for batch in frame.collect_batches():
-        text = (
-            batch.write_csv(separator=separator, include_header=False)
-            if is_text
-            else batch.write_ndjson()
-        )
-        stream.write(text.encode())
+        frame.sink_csv(stream, separator="\t" if kind == "tsv" else ",")
+    else:
+        frame.sink_ndjson(stream)
