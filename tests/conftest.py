@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,10 @@ def run(capsys):
     def run(*arguments):
         with pytest.raises(SystemExit) as exit:
             main([str(argument) for argument in arguments])
-        return Ran(exit.value.code, *capsys.readouterr())
+        ran = Ran(exit.value.code, *capsys.readouterr())
+        # A message that lost its parts, as in an f-string, would show Python's words here.
+        assert not re.search(r"`(\w+_\w+|\w+=.*|by|cv|time|groups)`|at index \d+[.,]", ran.err)
+        return ran
 
     return run
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import cutline
+from cutline.rules.base import VERSION
 from cutline.rules.loading import KINDS
 
 SAMPLES = sorted((Path(__file__).parent / "saved").glob("v*/*.json"))
@@ -32,6 +33,12 @@ def use(kind, rule):
     return rule.predict(inputs.get(kind, MATRIX)).tolist()
 
 
+def without_additions(sample):
+    """Drops the fields that the sample's format lacked, if they have their migrated values."""
+    added = {"v1": [("measure_saved", True)]}.get(sample.parent.name, [])
+    return lambda content: dict(item for item in content.items() if item not in added)
+
+
 def test_every_kind_has_a_sample():
     assert {sample.stem for sample in SAMPLES} == set(KINDS)
 
@@ -39,5 +46,6 @@ def test_every_kind_has_a_sample():
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_saved_file_opens_whole_and_decides_as_it_did(sample):
     rule = cutline.load(sample)
-    assert json.loads(rule.to_json()) == json.loads(sample.read_text())
+    now = json.loads(rule.to_json(), object_hook=without_additions(sample))
+    assert now == json.loads(sample.read_text()) | {"version": VERSION}
     assert use(sample.stem, rule) == DECISIONS[sample.stem]

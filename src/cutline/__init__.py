@@ -1,38 +1,66 @@
 """Cutline turns a classifier's scores into decisions."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cutline.assessment.compare import compare
-from cutline.assessment.evaluate import evaluate
-from cutline.assessment.validate import validate
+from cutline.api.calibrate import calibrate
+from cutline.api.compare import Comparison, Flips, Pair, System, compare
+from cutline.api.curve import Curve, curve
+from cutline.api.decide import decide
+from cutline.api.evaluate import Evaluation, Requirement, evaluate
+from cutline.api.save_report import save_report
+from cutline.api.tune import tune
+from cutline.api.validate import Validation, validate
 from cutline.errors import CutlineWarning, InfeasibleError, InputError
-from cutline.measures.costs import cost, cost_matrix
+from cutline.measures.costs import Cost, CostMatrix, cost, cost_matrix
+from cutline.measures.counts import Counts
 from cutline.measures.custom import measure
-from cutline.probability.decide import decide
-from cutline.report.page import save_report
+from cutline.measures.measure import Measure
+from cutline.probability.calibration import Calibration
 from cutline.rules.bands import Bands
+from cutline.rules.base import BaseRule
+from cutline.rules.classes import ClassRule
+from cutline.rules.groups import GroupRule
+from cutline.rules.labels import LabelRule, RowRule
 from cutline.rules.loading import load
+from cutline.rules.model import TableModel
+from cutline.rules.record import Finding, Tuning
 from cutline.rules.threshold import Rule
-from cutline.tuning.calibrate import calibrate
-from cutline.tuning.curve import curve
-from cutline.tuning.tune import tune
-
-if TYPE_CHECKING:
-    from cutline import plot
-    from cutline.estimator.classifier import PluginClassifier
-    from cutline.estimator.holdout import Holdout
+from cutline.uncertainty.differences import Difference
+from cutline.uncertainty.estimate import Estimate
 
 __version__ = "0.1.0"
-
 __all__ = [
     "Bands",
+    "BaseRule",
+    "Calibration",
+    "ClassRule",
+    "Comparison",
+    "Cost",
+    "CostMatrix",
+    "Counts",
+    "Curve",
     "CutlineWarning",
+    "Difference",
+    "Estimate",
+    "Evaluation",
+    "Finding",
+    "Flips",
+    "GroupRule",
     "Holdout",
     "InfeasibleError",
     "InputError",
+    "LabelRule",
+    "Measure",
+    "Pair",
     "PluginClassifier",
+    "Requirement",
+    "RowRule",
     "Rule",
+    "System",
+    "TableModel",
+    "Tuning",
+    "Validation",
     "calibrate",
     "compare",
     "cost",
@@ -49,15 +77,20 @@ __all__ = [
 ]
 
 # scikit-learn and Matplotlib are slow to import, so what needs them is loaded on first use.
-_LATE = {"PluginClassifier": "estimator.classifier", "Holdout": "estimator.holdout"}
+# A type checker must not see that hook, or it would accept any name at all.
+if TYPE_CHECKING:
+    from cutline import plot
+    from cutline.estimator.classifier import PluginClassifier
+    from cutline.estimator.holdout import Holdout
+else:
+    _LATE = {"PluginClassifier": "estimator.classifier", "Holdout": "estimator.holdout"}
 
-
-def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module("cutline.plot")
-    if name not in _LATE:
-        raise AttributeError(f"module 'cutline' has no attribute {name!r}")
-    return getattr(import_module(f"cutline.{_LATE[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name == "plot":
+            return import_module("cutline.plot")
+        if name not in _LATE:
+            raise AttributeError(f"module 'cutline' has no attribute {name!r}")
+        return getattr(import_module(f"cutline.{_LATE[name]}"), name)
 
 
 def __dir__() -> list[str]:

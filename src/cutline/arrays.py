@@ -13,6 +13,9 @@ Floats: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
 Indices: TypeAlias = NDArray[np.intp]
 
+Selector: TypeAlias = Indices | Bools | slice
+ALL_ROWS = slice(None)
+
 T = TypeVar("T")
 
 BLOCK_ROWS = 1 << 18

@@ -1,89 +1,112 @@
-"""Cutline's errors and its warning, and the phrases that their messages share."""
+"""Cutline's errors and its warning, and checks of single options."""
 
-import difflib
-import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from types import FrameType
-from typing import TypeVar
+from typing import Self, TypeVar
+
+from cutline.messages import Message, Option, Part, Row, listed, quoted
 
 T = TypeVar("T")
 
 
-class InputError(ValueError):
-    """The data or an option cannot be used. The message names the cause and the remedy."""
+class _Explained(Exception):
+    """Made from the parts of a `Message`."""
 
-    def moved(self, place: Callable[[int], str]) -> "InputError":
-        """The same error, with each "at index 7" said another way, such as by line number."""
-        return InputError(re.sub(r"at index (\d+)", lambda at: place(int(at[1])), str(self)))
+    def __init__(self, *parts: Part) -> None:
+        self.message = Message(*parts)
+        super().__init__(self.message)
 
-
-class InfeasibleError(ValueError):
-    """No threshold meets the requirements. The message gives the best attainable value."""
-
-
-class CutlineWarning(UserWarning):
-    """A grave finding: the result is correct, but probably not what was wanted."""
+    def with_rows(self, place: Callable[[int], Part]) -> Self:
+        """The same error, with each row's index put another way, such as by line number."""
+        return type(self)(self.message.with_each(Row, lambda row: place(row.index)))
 
 
-def warn(message: str) -> None:
+class InputError(_Explained, ValueError):
+    """The data or an option cannot be used. The message names the cause and the remedy.
+
+    Examples
+    --------
+    >>> cutline.tune([0, 1], [0.2, 0.9], "recal")
+    Traceback (most recent call last):
+    cutline.errors.InputError: Unknown measure "recal". Did you mean "recall"?
+    """
+
+
+class OneClassError(InputError):
+    """The rows lack a class. A resample that does is passed over."""
+
+
+class NeedsMemoryError(InputError):
+    """A lazy frame cannot answer this. The command line then collects the file."""
+
+
+class InfeasibleError(_Explained, ValueError):
+    """No threshold meets the requirements. The message gives the best attainable value.
+
+    Examples
+    --------
+    >>> cutline.tune([1, 0, 1], [0.1, 0.9, 0.5], subject_to="precision>=0.9")
+    Traceback (most recent call last):
+    cutline.errors.InfeasibleError: No threshold meets precision>=0.9: the best attainable ...
+    """
+
+
+class CutlineWarning(_Explained, UserWarning):
+    """A grave finding: the result is correct, but probably not what was wanted.
+
+    Attributes
+    ----------
+    code : str or None
+        The `Finding`'s code. None for a warning of ``predict``, which has no result to hold one.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     rule = cutline.tune([0, 1, 0, 0], [0.2, 0.4, 0.6, 0.8], "accuracy")
+    >>> caught[0].message.code
+    'flags_nothing'
+    """
+
+    code: str | None = None
+
+
+def warn(message: str, code: str | None = None) -> None:
     """Issue a `CutlineWarning` at the line of the user's call."""
     frame: FrameType | None = sys._getframe()
     depth = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("cutline."):
-        frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, CutlineWarning, stacklevel=depth)
+        frame = frame.f_back
+        depth += 1
+    warning = CutlineWarning(message)
+    warning.code = code
+    warnings.warn(warning, stacklevel=depth)
 
 
-def quoted(value: object) -> str:
-    """Show a user's value in a message: text in quotes, cut short if it is long."""
-    if not isinstance(value, str):
-        return str(value)[:60]
-    return f'"{value}"' if len(value) <= 60 else f'"{value[:57]}..."'
-
-
-def listed(values: Iterable[object], *, most: int = 8, last: str = "and") -> str:
-    """Join values as a person would, leaving out all but the first few."""
-    shown = [quoted(value) for value in values]
-    if len(shown) > most:
-        return f"{', '.join(shown[:most])} {last} {len(shown) - most:,} more"
-    if len(shown) < 2:
-        return "".join(shown) or "nothing"
-    return f"{', '.join(shown[:-1])} {last} {shown[-1]}"
-
-
-def counted(number: float, noun: str) -> str:
-    """Write "1 row" or "2,000 rows"."""
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
-
-
-def suggestion(name: str, known: Sequence[str]) -> str:
-    """Point from a misspelt name to the nearest known ones, or else list them."""
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    near = difflib.get_close_matches(name.casefold()[:100], by_folded, n=3)
-    if near:
-        return f"Did you mean {listed((by_folded[match] for match in near), last='or')}?"
-    return f"Choose from {listed(known, most=24, last='or')}."
-
-
-def one_of(name: str, value: T, choices: Sequence[T]) -> T:
+def one_of(name: str, value: object, choices: Sequence[T]) -> T:
     """Return an option's value if it is among its choices."""
     if not isinstance(value, str | int | float) or value not in choices:
-        raise InputError(f"`{name}` must be {listed(choices, last='or')}; got {quoted(value)}.")
+        raise must_be(name, listed(choices, last="or"), value)
     return choices[choices.index(value)]
 
 
 def whole_number(name: str, value: object, least: int = 0) -> int:
     """Return an option's value if it is an integer of at least ``least``."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"`{name}` must be a whole number, {least} or more; got {quoted(value)}.")
+        raise must_be(name, f"a whole number, {least} or more", value)
     return int(value)
 
 
 def share(name: str, value: object) -> float:
     """Return an option's value if it lies strictly between 0 and 1."""
     if isinstance(value, str) or not hasattr(value, "__float__") or not 0 < float(value) < 1:
-        raise InputError(f"`{name}` must be a number between 0 and 1; got {quoted(value)}.")
+        raise must_be(name, "a number between 0 and 1", value)
     return float(value)
+
+
+def must_be(name: str, requirement: str, value: object) -> InputError:
+    """The one shape of error for an option: its name, the requirement, the value received."""
+    return InputError(Option(name), f" must be {requirement}; got {quoted(value)}.")

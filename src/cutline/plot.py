@@ -6,31 +6,66 @@ A result keeps a few hundred cuts, so a plot of ten million rows is as light as 
 import math
 import textwrap
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from cutline.assessment.comparison import PARTS, Comparison
-from cutline.assessment.profile import Profile
+from cutline.display.words import PARTS
 from cutline.errors import InputError
-from cutline.measures.catalogue import CATALOGUE, find_measure
+from cutline.measures.catalogue import CATALOGUE
+from cutline.measures.lookup import find_measure
 from cutline.measures.measure import Measure
+from cutline.uncertainty.profile import Profile
+
+if TYPE_CHECKING:
+    from cutline.api.compare import Comparison
+    from cutline.api.evaluate import Evaluation
+    from cutline.api.validate import Validation
 
 __all__ = ["comparison", "measure", "precision_recall", "reliability", "roc", "scores"]
 
-BLUE, ORANGE, GREY = "#1f66ad", "#c8501e", "#7b8494"
+BLUE = "#1f66ad"
+ORANGE = "#c8501e"
+GREY = "#7b8494"
+
+OneThreshold: TypeAlias = "Evaluation | Validation"
 
 
-def measure(result: Any, measure: str | Measure | None = None, *, ax: Axes | None = None) -> Axes:
-    """A measure against the threshold, for a result of `evaluate` or `validate`.
+def measure(
+    result: OneThreshold, measure: str | Measure | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """A measure against the threshold, with its pointwise interval for independent rows.
 
-    The band is the pointwise interval for independent rows.
+    Parameters
+    ----------
+    result : Evaluation or Validation
+        For one threshold.
+    measure : str or Measure, optional
+        By default the result's own.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
+
+    Raises
+    ------
+    InputError
+        If the result is not for one threshold.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
+    >>> ax = cutline.plot.measure(result)
     """
     profile = _profile(result)
-    goal = profile.goal if measure is None else replace(profile.goal, measure=find_measure(measure))
-    goal = goal.for_two_classes()
-    ax, tally = _axes(ax, "threshold", goal.measure.name), profile.tally
+    wanted = find_measure(measure or profile.goal.measure, own=[profile.goal.measure])
+    goal = replace(profile.goal, measure=wanted).for_two_classes()
+    ax = _axes(ax, "threshold", goal.measure.name)
+    tally = profile.tally
     edges = (tally.low if tally.descending else tally.high).astype(float)
     if (band := profile.band(goal)) is not None:
         ax.fill_between(edges, band[0, 1:], band[1, 1:], color=BLUE, alpha=0.18, linewidth=0)
@@ -38,31 +73,125 @@ def measure(result: Any, measure: str | Measure | None = None, *, ax: Axes | Non
     return _mark_threshold(ax, profile)
 
 
-def precision_recall(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Precision against recall, with the rule's point."""
+def precision_recall(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
+    """Precision against recall, with the rule's point.
+
+    Parameters
+    ----------
+    result : Evaluation or Validation
+        For one threshold.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
+
+    Raises
+    ------
+    InputError
+        If the result is not for one threshold.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
+    >>> ax = cutline.plot.precision_recall(result)
+    """
     return _trade_off(_profile(result), "recall", "precision", ax)
 
 
-def roc(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Recall against the false positive rate, with the rule's point."""
+def roc(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
+    """Recall against the false positive rate, with the rule's point.
+
+    Parameters
+    ----------
+    result : Evaluation or Validation
+        For one threshold.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
+
+    Raises
+    ------
+    InputError
+        If the result is not for one threshold.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
+    >>> ax = cutline.plot.roc(result)
+    """
     ax = _trade_off(_profile(result), "fpr", "recall", ax)
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     ax.set_xlabel("false positive rate")
     return ax
 
 
-def scores(result: Any, *, ax: Axes | None = None) -> Axes:
-    """How each class's scores are spread, with the threshold."""
-    profile, ax = _profile(result), _axes(ax, "score", "share of the class")
+def scores(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
+    """How each class's scores are spread, with the threshold.
+
+    Parameters
+    ----------
+    result : Evaluation or Validation
+        For one threshold.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
+
+    Raises
+    ------
+    InputError
+        If the result is not for one threshold.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
+    >>> ax = cutline.plot.scores(result)
+    """
+    profile = _profile(result)
+    ax = _axes(ax, "score", "share of the class")
     for name, colour, side in (("negative", GREY, 0), ("positive", BLUE, 1)):
         edges, shares = profile.histogram(side)
         ax.stairs(shares, edges, fill=True, color=colour, alpha=0.55, label=name)
     return _mark_threshold(ax, profile)
 
 
-def reliability(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The share of positives against the score, with intervals."""
-    profile, ax = _profile(result), _axes(ax, "mean score", "share of positives")
+def reliability(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
+    """The share of positives against the score, with intervals.
+
+    Parameters
+    ----------
+    result : Evaluation or Validation
+        For one threshold.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
+
+    Raises
+    ------
+    InputError
+        If the result is not for one threshold.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
+    >>> ax = cutline.plot.reliability(result)
+    """
+    profile = _profile(result)
+    ax = _axes(ax, "mean score", "share of positives")
     means, shares, lows, highs = profile.reliability()
     ax.errorbar(means, shares, [shares - lows, highs - shares], color=BLUE, marker="o", linewidth=1)
     if profile.scale.is_probability and profile.tally.descending:
@@ -70,8 +199,26 @@ def reliability(result: Any, *, ax: Axes | None = None) -> Axes:
     return _mark_threshold(ax, profile)
 
 
-def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
-    """Each system's value with its interval, for a result of `compare`."""
+def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
+    """Each system's value, with its interval.
+
+    Parameters
+    ----------
+    result : Comparison
+        What `compare` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
+
+    Examples
+    --------
+    >>> result = cutline.compare([0, 1] * 20, {"a": [1, 2] * 20, "b": [1, 3, 4, 5] * 10})
+    >>> ax = cutline.plot.comparison(result)
+    """
     ax = _axes(ax, result.goal.measure.name, "")
     systems = list(result.systems.values())
     parts = ["tuned", "given"] if systems[0].given else ["tuned"]
@@ -81,15 +228,14 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
         rows = np.arange(len(systems)) + 0.2 * order - 0.1 * (len(parts) - 1)
         errors = [values - lows, highs - values]
         ax.errorbar(values, rows, xerr=errors, fmt="o", color=colour, label=PARTS[part])
-    ax.set_yticks(
-        range(len(systems)), [textwrap.fill(n[:60], 20) for n in result.systems], parse_math=False
-    )
+    names = [textwrap.fill(name[:60], 20) for name in result.systems]
+    ax.set_yticks(range(len(systems)), names, parse_math=False)
     ax.set_ylim(len(systems) - 0.5, -0.9)
     ax.legend(frameon=False, ncols=2, loc="upper center")
     return ax
 
 
-def _profile(result: Any) -> Profile:
+def _profile(result: OneThreshold) -> Profile:
     profile = getattr(result, "profile", None)
     if not isinstance(profile, Profile):
         raise InputError("This plot needs the result of evaluate or validate for one threshold.")

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, NoReturn
 
@@ -16,6 +17,7 @@ from cutline.cli.apply_command import apply
 from cutline.cli.bands_command import bands
 from cutline.cli.compare_command import compare
 from cutline.cli.evaluate_command import evaluate
+from cutline.cli.flags import with_flags
 from cutline.cli.printing import BAD_INPUT, NOT_MET, say
 from cutline.cli.sql_command import sql
 from cutline.cli.train_command import train
@@ -28,11 +30,8 @@ class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = [argument.partition("=")[0] for argument in args]
         for option in self.params:
-            if (
-                not option.multiple
-                and sum(map(given.count, option.opts)) > 1
-                and option.opts[0][0] == "-"
-            ):
+            is_single_flag = option.opts[0].startswith("-") and not option.multiple
+            if is_single_flag and sum(map(given.count, option.opts)) > 1:
                 raise cutline.InputError(f"{option.opts[0]} takes one value. Give it once.")
         return super().parse_args(ctx, args)
 
@@ -44,7 +43,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (tune, apply, evaluate, compare, train, bands, sql):
-    app.command(cls=_Command)(command)
+    app.command(command.__name__, cls=_Command)(with_flags(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -71,13 +70,13 @@ def main(arguments: list[str] | None = None) -> None:
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings(), progress.showing():
-            warnings.simplefilter("default", cutline.CutlineWarning)
+            warnings.simplefilter("always", cutline.CutlineWarning)
             warnings.showwarning = _saying_each_once()
             app(arguments, prog_name="cutline")
     except cutline.InfeasibleError as error:
-        _fail(str(error), NOT_MET)
+        _fail(error.message, NOT_MET)
     except cutline.InputError as error:
-        _fail(str(error), BAD_INPUT)
+        _fail(error.message, BAD_INPUT)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
         _fail(f"{cause}: {error.filename}" if error.filename else cause, BAD_INPUT)
@@ -85,12 +84,21 @@ def main(arguments: list[str] | None = None) -> None:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _saying_each_once() -> Any:
+def _saying_each_once() -> Callable[..., None]:
     """Warnings in the command line's words. Each batch of a file would repeat them."""
     say_once = cache(say)
-    return lambda message, *_, **__: say_once(f"Warning: {message}")
+
+    def show_warning(warning: Warning | str, *_: object, **__: object) -> None:
+        if isinstance(warning, cutline.CutlineWarning):
+            say_once(
+                f"Warning [{warning.code}]: " if warning.code else "Warning: ", warning.message
+            )
+        else:
+            say_once(f"Warning: {warning}")
+
+    return show_warning
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    say(f"Error: {message}")
+    say("Error: ", message)
     sys.exit(status)

@@ -1,32 +1,32 @@
 """cutline bands"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option
+import typer
 
-from cutline.cli import options as o
+from cutline.cli.flags import JsonFlag, SavedFlag, text_flag
 from cutline.cli.printing import show
 from cutline.cli.selection import require_other_file
 from cutline.display.blocks import Summary
-from cutline.errors import InputError, quoted
+from cutline.errors import InputError
+from cutline.messages import quoted
 from cutline.rules.bands import Bands
+from cutline.rules.base import BaseRule
 from cutline.rules.loading import load
+from cutline.rules.record import warn_of
+
+_STEPS_HELP = "A saved rule or a threshold for each, strictest first."
 
 
 def bands(
-    steps: Annotated[
-        list[str],
-        Argument(
-            metavar="ACTION=RULE...", help="A saved rule or a threshold for each, strictest first."
-        ),
-    ],
-    otherwise: Annotated[str, Option(metavar="ACTION", help="For rows that no rule flags.")],
-    output: o.Saved = None,
-    as_json: o.Json = False,
+    steps: Annotated[list[str], typer.Argument(metavar="ACTION=RULE...", help=_STEPS_HELP)],
+    otherwise: Annotated[str, text_flag("ACTION", "For rows that no rule flags.")],
+    output: SavedFlag = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Join rules into ordered actions: block=strict.json review=loose.json --otherwise allow"""
-    rules: dict[str, Any] = {}
+    rules: dict[str, float | BaseRule] = {}
     for step in steps:
         action, _, source = step.partition("=")
         if not (action and source) or action in rules:
@@ -39,5 +39,6 @@ def bands(
     joined = Bands(rules, otherwise=otherwise)
     if output:
         joined.save(output)
+    warn_of(joined.findings)
     summary = Summary(joined.describe(joined.score_column or "score"), [], [], joined.findings)
     show(summary, {"threshold": joined.threshold, "otherwise": otherwise}, as_json=as_json)

@@ -7,7 +7,9 @@ import polars as pl
 from cutline.cli.files.number_cells import mostly_numbers
 from cutline.cli.files.opening import Table, column
 from cutline.cli.selection import Selection
-from cutline.errors import InputError, quoted
+from cutline.errors import InputError
+from cutline.messages import quoted
+from cutline.rules.base import BaseRule
 
 
 def feature_kinds(
@@ -44,5 +46,16 @@ def select_features(columns: Selection, is_category: Mapping[str, bool]) -> Sele
         if is_text:
             columns.parsed[name] = column(found).cast(pl.String).str.strip_chars()
         else:
-            columns.parsed[name] = columns.parsed[str(columns.numbers(found))]
+            columns.parsed[name] = columns.parsed[columns.numbers(found)]
     return columns
+
+
+def feature_frame(table: Table, is_category: Mapping[str, bool]) -> pl.DataFrame:
+    return select_features(Selection(table), is_category).frame().select(map(column, is_category))
+
+
+def score_for(rule: BaseRule, score: str | None) -> str | None:
+    """The scores' column or pattern: as --score gives it, or as the rule was tuned."""
+    if score and rule.needs.features:
+        raise InputError("A model makes its own scores, so leave out --score.")
+    return score or rule.score_column

@@ -1,64 +1,61 @@
-"""Printing, with the library's option names turned into flags."""
+"""Printing, with a flag in the place of each of the library's options."""
 
 import json
-import re
 import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cutline.atomic import write_text
+from cutline.api.save_report import Reportable, write_report
+from cutline.cli.flags import spelling_of
 from cutline.display.blocks import Summary
 from cutline.display.plain_text import as_text, inert
-from cutline.report.page import page
-from cutline.rules.codec import encode
+from cutline.messages import Message, Option, Part, Wording
+from cutline.rules.codec import to_plain_object
 
-NOT_MET, BAD_INPUT = 1, 2
-
-_FLAGS = {"pos_label": "positive", "sample_weight": "weight", "ignore_labels": "ignore-label"}
-_OPTION = re.compile(r"`([a-z_]+)(?:=([^`]*))?`")
+NOT_MET = 1
+BAD_INPUT = 2
 
 
-def with_flags(message: str) -> str:
-    """`pos_label="fraud"` becomes --positive fraud."""
-
-    def flag(option: re.Match[str]) -> str:
-        name, value = _FLAGS.get(option[1], option[1].replace("_", "-")), option[2]
-        if value in (None, "True"):
-            return f"--{name}"
-        return f"--{name} {'VALUE' if value == '[...]' else shlex.quote(value.strip(chr(34)))}"
-
-    return _OPTION.sub(flag, message)
+def for_command_line(message: str) -> str:
+    """``pos_label="fraud"`` becomes --positive fraud. Text that is no `Message` stays as it is."""
+    worded = Message(message).with_each(Wording, lambda wording: wording.command_line)
+    return str(worded.with_each(Option, _as_flag))
 
 
-def say(message: str) -> None:
+def _as_flag(option: Option) -> str:
+    flag = spelling_of(option.name).partition("/")[0]
+    if option.value is None or option.value is True:
+        return flag
+    return f"{flag} {'VALUE' if option.value is ... else shlex.quote(str(option.value))}"
+
+
+def say(*parts: Part) -> None:
     """Tell the user something on standard error."""
-    print(inert(with_flags(message)), file=sys.stderr)
+    print(inert(for_command_line(Message(*parts))), file=sys.stderr)
 
 
 def in_flag_words(summary: Summary) -> Summary:
     """The summary with its findings' remedies as flags."""
-    return replace(
-        summary, findings=[replace(f, message=with_flags(f.message)) for f in summary.findings]
-    )
-
-
-def write_report(path: Path | None, result: Any, summary: Summary) -> None:
-    """Write the HTML report, if one was asked for."""
-    if path is not None:
-        write_text(path, page(result, in_flag_words(summary)))
+    findings = [replace(f, message=for_command_line(f.message)) for f in summary.findings]
+    return replace(summary, findings=findings)
 
 
 def show(summary: Summary, content: dict[str, Any], *, as_json: bool) -> None:
-    """Print a result as text or as one JSON object. Grave findings go to standard error."""
-    for finding in summary.findings:
-        if finding.grave:
-            say(f"Warning [{finding.code}]: {finding.message}")
+    """Print a result as text or as one JSON object. Grave findings came as warnings already."""
     summary = in_flag_words(summary)
     if as_json:
-        print(json.dumps(encode(content | {"findings": summary.findings}), indent=2))
+        print(json.dumps(to_plain_object(content | {"findings": summary.findings}), indent=2))
         return
     text = as_text(replace(summary, findings=[f for f in summary.findings if not f.grave]))
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def present(result: Reportable, report: Path | None, *, as_json: bool) -> None:
+    """Write a result's report if one is wanted, and print it."""
+    summary = result.summary()
+    if report:
+        write_report(result, in_flag_words(summary), report)
+    show(summary, result.to_dict(), as_json=as_json)

@@ -1,20 +1,24 @@
 """From a command's file and column options to the library's arguments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 
-from cutline.cli.files import wide
 from cutline.cli.files.guessing import only_plausible
 from cutline.cli.files.number_cells import MISSING, numbers
-from cutline.cli.files.opening import Format, Table, open_table
+from cutline.cli.files.opening import Table, open_table
 from cutline.cli.files.spellings import classes, group_names, keys
+from cutline.cli.files.wide import holds_collections, matching, nested_cells
+from cutline.cli.flags import Format
 from cutline.cli.printing import say
-from cutline.errors import InputError, quoted
+from cutline.errors import InputError
+from cutline.messages import quoted
+
+Parser: TypeAlias = Callable[[Table, str], pl.Expr]
 
 
 @contextmanager
@@ -22,13 +26,16 @@ def opened(
     file: str, format: Format, names: Sequence[str | None], outputs: Sequence[Path | None] = ()
 ) -> Iterator[Table]:
     """A table whose errors name lines, and which no output may overwrite."""
+    written = [output.resolve() for output in outputs if output]
+    if len(set(written)) < len(written):
+        raise InputError("--output and --report name the same file. Give each its own.")
     with open_table(file, format, [name for name in names if name]) as table:
         for output in outputs:
             require_other_file(output, *table.paths)
         try:
             yield table
         except InputError as error:
-            raise error.moved(table.place) from None
+            raise error.with_rows(table.place) from None
 
 
 def require_other_file(output: Path | None, *inputs: Path | None) -> None:
@@ -42,38 +49,36 @@ def named_or_guessed(table: Table, option: str, name: str | None, *taken: str | 
     """The column that an option names, or else the only plausible one."""
     if name is not None:
         return table.find(name)
-    guess = only_plausible(
-        table, option, [table.find(other) for other in taken if other and "*" not in other]
-    )
+    others = [table.find(other) for other in taken if other and "*" not in other]
+    guess = only_plausible(table, option, others)
     say(f"Using column {quoted(guess)} as --{option}: it is the only plausible one.")
     return guess
 
 
 @dataclass
 class Selection:
-    """Gathers the columns that a command needs, each parsed for its role."""
+    """Gathers the columns that a command needs, each parsed for its role.
+
+    ``nested`` holds the columns of lists or objects, which are read at once.
+    """
 
     table: Table
     parsed: dict[str, pl.Expr] = field(default_factory=dict)
+    nested: dict[str, list[Any]] = field(default_factory=dict)
 
-    def numbers(self, name: str | None) -> str | None:
-        return name and self._add(name, numbers(self.table, self.table.find(name)))
+    def numbers(self, name: str) -> str:
+        return self._add(name, numbers(self.table, self.table.find(name)))
 
-    def keys(self, name: str | None) -> str | None:
-        return name and self._add(name, keys(self.table, self.table.find(name)))
+    def keys(self, name: str) -> str:
+        return self._add(name, keys(self.table, self.table.find(name)))
 
-    def group_names(self, name: str | None, rule: Any = None) -> str | None:
-        """Add a column of groups, spelt as the rule that will decide on them spells them."""
-        known = getattr(rule, "known_groups", ())
-        return name and self._add(name, group_names(self.table, self.table.find(name), known))
+    def segments(self, name: str, known: Collection[str] | None) -> str:
+        """Add a column of segments, spelt as the rule that will decide on them spells them."""
+        return self._add(name, group_names(self.table, self.table.find(name), known or ()))
 
-    def moments(self, name: str | None) -> str | None:
+    def moments(self, name: str) -> str:
         """A column of times. Text that is all numbers must sort as numbers."""
-        if (
-            name
-            and self.table.schema[self.table.find(name)] == pl.String
-            and not self._months(name)
-        ):
+        if self.table.schema[self.table.find(name)] == pl.String and not self._months(name):
             with suppress(InputError):
                 return self.numbers(name)
         return self.keys(name)
@@ -96,33 +101,27 @@ class Selection:
                 say(f"Reading {quoted(label)} as a class. If it marks a gap, use --ignore-label.")
         return {"pos_label": found.spelt(positive), "ignore_labels": ignore_labels}
 
-    def with_keys(self, names: Sequence[str]) -> "Selection":
-        """Add key columns under the names that a rule knows them by."""
-        self.parsed |= {name: keys(self.table, self.table.find(name)) for name in names}
-        return self
-
-    def several_scores(self, name: str | None, besides: str | None = None) -> Any:
-        """The scores that a pattern or a column of objects gives; None for a plain column."""
-        if name is not None and wide.is_pattern(self.table, name):
-            return wide.score_columns(self.table, wide.matching(self.table, name, besides=besides))
-        return self._nested(name)
-
-    def several_truths(self, name: str | None, besides: str | None) -> Any:
-        """The truth that a pattern or a column of lists gives; None for a plain column."""
-        if name is not None and wide.is_pattern(self.table, name):
-            return wide.truth_columns(self.table, wide.matching(self.table, name, besides=besides))
-        return self._nested(name)
-
-    def _nested(self, name: str | None) -> Any:
-        if name is None or not wide.is_nested(self.table, self.table.find(name)):
+    def several(self, name: str, parse: Parser, besides: str | None = None) -> str | None:
+        """Add what a pattern or a nested column stands for. None if it is a plain column."""
+        if "*" in name and name not in self.table.columns:
+            for found in matching(self.table, name, besides):
+                self.parsed[found] = parse(self.table, found)
+            return name
+        name = self.table.find(name)
+        if not holds_collections(self.table, name):
             return None
-        return wide.nested_cells(self.table, self.table.find(name))
+        self.nested[name] = nested_cells(self.table, name)
+        return name
 
     def lazy(self) -> pl.LazyFrame:
         return self.table.frame.select(e.alias(name) for name, e in self.parsed.items())
 
     def frame(self) -> pl.DataFrame:
         return self.lazy().collect(engine="streaming")
+
+    def collected(self) -> dict[str, Any]:
+        """Every column, in memory."""
+        return {**self.frame().to_dict(), **self.nested}
 
     def _add(self, name: str, expression: pl.Expr) -> str:
         column = self.table.find(name)

@@ -1,29 +1,24 @@
 """cutline sql"""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated, cast
 
-from typer import Option
-
-from cutline.cli import options as o
+from cutline.cli.flags import RuleFlag, ScoreFlag, text_flag
 from cutline.display.plain_text import inert
 from cutline.rules.loading import load
-from cutline.rules.sql import Sql
+from cutline.rules.sql import Dialect, Sql
 
 
 def sql(
-    rule_file: o.RuleFile,
-    score: o.Score = None,
-    dialect: Annotated[
-        str, Option(metavar="ansi|mysql|spark", help="How names are quoted.")
-    ] = "ansi",
+    rule_file: RuleFlag,
+    score: ScoreFlag = None,
+    dialect: Annotated[str, text_flag("ansi|mysql|spark", "How names are quoted.")] = "ansi",
 ) -> None:
     """Print a rule as a SQL expression; for several labels, as a list of them."""
-    rule, quoting = load(rule_file), Sql(dialect)  # type: ignore[arg-type]
-    text: Any = rule.to_sql(score or rule.score_column, dialect=dialect)
-    parts = (
-        [text]
-        if isinstance(text, str)
-        else [f"{c} AS {quoting.name(str(n))}" for n, c in text.items()]
-    )
-    print(",\n".join(map(inert, parts) if sys.stdout.isatty() else parts))
+    quoting = Sql(cast(Dialect, dialect))
+    written = load(rule_file).to_sql(score, dialect=quoting.dialect)
+    if isinstance(written, str):
+        lines = [written]
+    else:
+        lines = [f"{each} AS {quoting.name(str(label))}" for label, each in written.items()]
+    print(",\n".join(map(inert, lines) if sys.stdout.isatty() else lines))

@@ -1,79 +1,72 @@
 """cutline tune"""
 
-from typing import Any
+import warnings
+from dataclasses import replace
 
-from cutline.assessment.estimate import make_sampling
-from cutline.assessment.evaluate import evaluate_data
-from cutline.assessment.validate import RESAMPLES, validate_data
-from cutline.cli import options as o
-from cutline.cli.printing import show, write_report
-from cutline.cli.question import Question
-from cutline.display.words import rule_summary
-from cutline.errors import InputError
-from cutline.measures.counts import Counts
-from cutline.rules.threshold import Rule
-from cutline.search.choice import counts_at
-from cutline.tally.sources import source_of
-from cutline.tuning.tune import tune_data
+import cutline
+from cutline.api.evaluate import Evaluation
+from cutline.api.save_report import write_report
+from cutline.api.tune import tune_and_summarise
+from cutline.cli.flags import (
+    FileFlag,
+    Format,
+    JsonFlag,
+    LabelFlag,
+    MeasureFlags,
+    ReportFlag,
+    SavedFlag,
+    ScoreFlag,
+    ValidateFlag,
+)
+from cutline.cli.labelled import Labelled, select_labelled, side_names
+from cutline.cli.printing import in_flag_words, show
+from cutline.cli.selection import opened
+from cutline.errors import CutlineWarning, InputError
+from cutline.measures.catalogue import DEFAULT_MEASURE
+from cutline.options import EvaluateOptions, ValidateOptions
+from cutline.rules.base import BaseRule
 
 
 def tune(
-    file: o.File,
-    label: o.Label = None,
-    score: o.Score = None,
-    measure: o.Measure = None,
-    method: o.Method = "exact",
-    subject_to: o.SubjectTo = None,
-    guarantee: o.Guarantee = None,
-    prevalence: o.Prevalence = None,
-    cost_fp: o.CostFp = None,
-    cost_fn: o.CostFn = None,
-    positive: o.Positive = None,
-    direction: o.Direction = None,
-    weight: o.Weight = None,
-    by: o.By = None,
-    validate: o.Validate = True,
-    groups: o.Groups = None,
-    time: o.Time = None,
-    cv: o.Folds = None,
-    per_label: o.PerLabel = None,
-    per_row: o.PerRow = False,
-    min_labels: o.MinLabels = None,
-    max_labels: o.MaxLabels = None,
-    row_id: o.RowId = None,
-    label_name: o.LabelName = None,
-    confidence_level: o.ConfidenceLevel = 0.95,
-    zero_division: o.ZeroDivision = "0",
-    drop_missing: o.DropMissing = False,
-    ignore_label: o.IgnoreLabel = None,
-    output: o.Saved = None,
-    report: o.Report = None,
-    as_json: o.Json = False,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
+    file: FileFlag,
+    *,
+    label: LabelFlag = None,
+    score: ScoreFlag = None,
+    measure: MeasureFlags,
+    options: ValidateOptions,
+    validate: ValidateFlag = True,
+    output: SavedFlag = None,
+    report: ReportFlag = None,
+    as_json: JsonFlag = False,
+    format: Format,
 ) -> None:
     """Find the best threshold for a file of labels and scores."""
-    question, sampling = Question.of(locals()), make_sampling(confidence_level, RESAMPLES, 0)
-    if not validate and (groups or time or cv):
+    if not validate and options.keys() & {"groups", "time", "cv"}:
         raise InputError("--groups, --time and --cv shape the validation. Drop --no-validate.")
-    with question.columns(score) as columns:
-        goal = question.goal(question.wanted_measure(columns))
-        (rows,) = question.rows(columns, [score], goal)
-        check = validate_data(rows, goal, cv, sampling) if validate else None
-        rule = check.rule if check else tune_data(rows, goal)
-        beside = {} if as_json and not report else _at_a_half(rows, rule)
-        summary = check.summary(beside) if check else rule_summary(rule, goal, beside)
+    names = [label, score, *side_names(measure, options)]
+    with opened(file, format, names, [output, report]) as table:
+        rows = select_labelled(table, label, [score], measure, options)
+        arguments = *rows.scores, rows.measure or DEFAULT_MEASURE
+        if validate:
+            check = rows.call(cutline.validate, *arguments)
+            rule = check.rule
+            summary = check.summary()
+        else:
+            rule, summary = rows.call(tune_and_summarise, *arguments)
         if report:
-            write_report(report, check or evaluate_data(rows, rule, goal, sampling), summary)
+            write_report(
+                check if validate else _in_sample(rows, rule), in_flag_words(summary), report
+            )
     if output:
         rule.save(output)
-    show(summary, check.to_dict() if check else rule.facts(), as_json=as_json)
+    show(summary, check.to_dict() if validate else rule.facts(), as_json=as_json)
 
 
-def _at_a_half(rows: Any, rule: Any) -> dict[str, Counts]:
-    """The cut that probabilities get when nobody tunes."""
-    if not (isinstance(rule, Rule) and rows.scale.is_probability):
-        return {}
-    return {"at 0.5": counts_at(source_of(rows), 0.5, rule.direction)}
+def _in_sample(rows: Labelled, rule: BaseRule) -> Evaluation:
+    """The rule on its own rows, for a report's pictures."""
+    options = {n: v for n, v in rows.options.items() if n in EvaluateOptions.__annotations__}
+    # The summary says that it is in sample, and tuning gave the other warnings.
+    with warnings.catch_warnings(action="ignore", category=CutlineWarning):
+        return replace(rows, options=options).call(
+            cutline.evaluate, *rows.scores, rule, measure=rows.measure
+        )

@@ -3,21 +3,22 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from cutline.display.blocks import Grid, Summary, amount, confusion, number
-from cutline.errors import counted, quoted
+from cutline.display.blocks import Grid, Summary, confusion
 from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
+from cutline.messages import counted, format_count, format_value, quoted
 from cutline.rules.base import BaseRule
 from cutline.rules.record import Tuning
 
+PARTS = {"tuned": "tuned alike", "given": "at own thresholds", "thresholding": "from thresholding"}
 MOST_ROWS = 20
 MAIN_MEASURES = ("f1", "precision", "recall", "specificity", "accuracy", "flag_rate")
 
 
 def headline(rule: BaseRule, score: str | None = None) -> str:
     """The decision in a sentence."""
-    words = rule.describe(score or (rule.tuning and rule.tuning.score_column) or "score")
+    words = rule.describe(score or rule.score_column or "score")
     return words[0].upper() + words[1:]
 
 
@@ -33,15 +34,13 @@ def in_plain_words(counts: Counts) -> Iterator[str]:
 def conditions(tuning: Tuning) -> Iterator[str]:
     """What else shaped a rule."""
     if tuning.constraints:
-        promise = (
-            f"hold on new rows with probability {tuning.guarantee}" if tuning.guarantee else ""
-        )
-        yield f"Subject to {' and '.join(tuning.constraints)}, " + (
-            f"guaranteed to {promise}." if promise else "as met on the tuning rows."
-        )
+        how = "as met on the tuning rows"
+        if tuning.guarantee:
+            how = f"guaranteed to hold on new rows with probability {tuning.guarantee}"
+        yield f"Subject to {' and '.join(tuning.constraints)}, {how}."
     yield from population(tuning.prevalence)
     if ratio := tuning.cost_ratio:
-        rounded = amount(float(f"{ratio:.2g}"))
+        rounded = format_count(float(f"{ratio:.2g}"))
         yield f"In effect, it treats one miss as costing {rounded} false alarms."
 
 
@@ -55,7 +54,7 @@ def in_sample(tuning: Tuning) -> str:
     """The optimistic value, labelled as such."""
     positive = "" if tuning.pos_label is None else f", positive class {quoted(tuning.pos_label)}"
     return (
-        f"In sample, which is optimistic, {tuning.measure} is {number(tuning.value)} "
+        f"In sample, which is optimistic, {tuning.measure} is {format_value(tuning.value)} "
         f"({counted(tuning.rows, 'row')}{positive}, {tuning.method} method)."
     )
 
@@ -74,30 +73,30 @@ def worst_labels(labels: Sequence[Mapping[str, Any]]) -> Grid:
     rows = [
         [
             f"{record['label']}{' (platypus)' if record['platypus'] else ''}",
-            amount(record["tp"] + record["fn"]),
-            *(number(record[name]) for name in columns),
+            format_count(record["tp"] + record["fn"]),
+            *(format_value(record[name]) for name in columns),
         ]
         for record in shown
     ]
-    return Grid(
-        f"Labels, worst first{_of(len(shown), len(labels))}", ["", "positives", *columns], rows
-    )
+    title = f"Labels, worst first{_out_of(len(shown), len(labels))}"
+    return Grid(title, ["", "positives", *columns], rows)
 
 
-def _of(shown: int, total: int) -> str:
+def _out_of(shown: int, total: int) -> str:
     return f" ({shown:,} of {total:,})" if shown < total else ""
 
 
-def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts] | None = None) -> Summary:
+def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts]) -> Summary:
     """A tuned rule on its own rows, beside other cuts of the same scores."""
-    tuning, beside = rule.tuning, beside or {}
+    tuning = rule.tuning
     assert tuning is not None
     columns = {"tuned": tuning.counts, **beside}
     scaled = [counts.at_prevalence(tuning.prevalence) for counts in columns.values()]
-    own = [tuning.value, *(goal.for_two_classes().value(counts) for counts in beside.values())]
-    values: dict[str, Any] = {tuning.measure: own}
-    values |= {n: [CATALOGUE[n](c) for c in scaled] for n in MAIN_MEASURES if n not in values}
-    rows = [[name, *(number(float(value)) for value in row)] for name, row in values.items()]
+    others = [float(goal.for_two_classes().value(counts)) for counts in beside.values()]
+    values = {tuning.measure: [tuning.value, *others]}
+    for name in MAIN_MEASURES:
+        values.setdefault(name, [float(CATALOGUE[name](counts)) for counts in scaled])
+    rows = [[name, *map(format_value, row)] for name, row in values.items()]
     scope = "in sample, all labels together" if tuning.pos_label is None else "in sample"
     grids = [
         confusion(tuning.counts, f"Confusion matrix, {scope}"),
@@ -106,7 +105,7 @@ def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts] | None
     if parts := rule.parts():
         kind, name, words = parts
         shown = [[str(key), value] for key, value in list(words.items())[:MOST_ROWS]]
-        grids.insert(0, Grid(f"By {kind}{_of(len(shown), len(words))}", [kind, name], shown))
+        grids.insert(0, Grid(f"By {kind}{_out_of(len(shown), len(words))}", [kind, name], shown))
     sentences = [in_sample(tuning), *conditions(tuning)]
     if tuning.undefined:
         sentences.append(convention(tuning.zero_division, tuning.undefined))

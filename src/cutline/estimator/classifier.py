@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
@@ -15,27 +15,25 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from cutline.arrays import Array, Indices
-from cutline.errors import InputError, counted
+from cutline.errors import InputError
 from cutline.estimator.holdout import Holdout
 from cutline.estimator.logistic import StandardisedLogistic
-from cutline.estimator.one_vs_rest import for_many_labels
 from cutline.estimator.routing import route
-from cutline.estimator.target import Classes, Labels, read_target
+from cutline.estimator.target import Classes, read_target
 from cutline.estimator.training import Training, raw_scores
-from cutline.findings.issuing import warn_of
-from cutline.inputs.binary_data import read_weights, side_columns
+from cutline.inputs.checked import read_weights, side_columns
 from cutline.inputs.columns import Column, require_same_length, take_vector
-from cutline.inputs.dropping import Reading, read_keys
-from cutline.inputs.problem import read_problem, require_independent_rows
+from cutline.inputs.dropping import read_keys
 from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits
-from cutline.measures.averages import suits_classes
-from cutline.measures.catalogue import find_measure
 from cutline.measures.constraints import Requirements
-from cutline.measures.costs import Cost
-from cutline.measures.goal import Goal, Method, make_goal
+from cutline.measures.goal import Goal, Method
+from cutline.measures.lookup import find_measure
 from cutline.measures.measure import Measure, ZeroDivision
-from cutline.rules.record import Finding
-from cutline.tuning.tune import tune_data
+from cutline.messages import counted
+from cutline.options import make_goal, with_defaults
+from cutline.rules.base import BaseRule
+from cutline.rules.record import Finding, warn_of
+from cutline.tasks.door import read_task
 
 
 def _model_has(method: str) -> Callable[[Any], bool]:
@@ -51,43 +49,45 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
 
     Parameters
     ----------
-    estimator
+    estimator : estimator, optional
         Anything with ``predict_proba`` or ``decision_function``; X reaches it untouched. A
         ``FrozenEstimator`` is not fitted again, and all rows tune the threshold. The default is
         ridge logistic regression on standardised columns, its penalty chosen by log loss.
     measure, method, subject_to, prevalence, zero_division
         As in `tune`. ``method="prior"`` needs no held-out rows, so it fits the model once.
-    guarantee
+    guarantee : float, optional
         As in `tune`. It is about one model on rows it never saw, so it needs a
         ``FrozenEstimator``, or ``cv=Holdout(alpha), refit=False``.
     per_label, per_row, min_labels, max_labels
         As in `tune`. An estimator that cannot learn several labels is fitted once for each.
-    pos_label
+    pos_label : label, optional
         The class to flag. If it cannot be inferred, ``classes_[1]`` is taken, with a finding.
-    cv
+    cv : int, splitter or list
         A number of stratified, shuffled folds, a splitter, or a list of (train, test) indices.
-    refit
+    refit : bool
         Fit the final model on all rows. If false, ``cv`` must give one split, whose model is kept.
-    n_jobs
+    n_jobs : int, optional
         How many folds are fitted at once.
-    rng
+    rng : int or numpy.random.Generator
         Seeds the folds.
 
     Attributes
     ----------
-    estimator_
+    estimator_ : estimator
         The fitted model.
-    rule_
+    rule_ : BaseRule
         The tuned rule, which applies to the positive class's probability, or else to the
         decision function turned so that high means positive.
-    threshold_
-        ``rule_.threshold``.
-    classes_
+    classes_ : ndarray
         The class labels.
+
+    References
+    ----------
+    Narasimhan, Vaish and Agarwal (2014), "On the statistical consistency of plug-in classifiers
+    for non-decomposable performance measures", NeurIPS.
 
     Examples
     --------
-    >>> import cutline
     >>> from sklearn.datasets import make_classification
     >>> X, y = make_classification(500, weights=[0.9], random_state=0)
     >>> model = cutline.PluginClassifier(measure="gmean").fit(X, y)
@@ -137,34 +137,53 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the model and tune its threshold.
 
-        ``sample_weight`` weighs both. ``groups`` goes to the splitter, and any other argument to
-        the model; with metadata routing on, each goes to whoever requests it.
+        Parameters
+        ----------
+        X, y : array-like
+            The features, and a class or a row of 0/1 labels for each row.
+        sample_weight : array-like, optional
+            Weighs the rows, for the model and for the threshold.
+        **params
+            ``groups`` goes to the splitter, and any other argument to the model. With metadata
+            routing on, each goes to whoever requests it.
+
+        Returns
+        -------
+        PluginClassifier
+            Itself, fitted.
+
+        Raises
+        ------
+        InputError
+            If the data or an option cannot be used.
+        InfeasibleError
+            If no threshold meets the constraints.
         """
-        goal = self._goal()
+        settings = with_defaults(
+            vars(self), {"sample_weight": sample_weight, "groups": params.get("groups")}
+        )
+        goal = make_goal(self.measure, settings)
         if goal.guarantee is not None:
             self._require_one_model()
-            require_independent_rows(
-                Reading(sample_weight=sample_weight, groups=params.get("groups"))
-            )
+        # Groups are the splitter's concern, and not the tuning's.
+        settings["groups"] = None
         y, target = read_target(y, self.pos_label, goal.measure)
         X, y = indexable(X, y)
-        side = side_columns(Reading(sample_weight=sample_weight), goal.measure)
+        side = side_columns(settings, goal.measure)
         require_same_length(Column(np.arange(y.shape[0]), "y"), *side.values())
         weights = read_weights(side.get("sample_weight"), None)
         routed = route(self, self._model(), weights, params)
-        model = for_many_labels(self._model()) if isinstance(target, Labels) else self._model()
-        training = Training(model, X, y, routed.model)
-        splits, of_splits = self._splits(training, target, goal, routed.splitter)
+        training = Training(target.adapted(self._model()), X, y, routed.model)
+        splits, split_findings = self._splits(training, target, goal, routed.splitter)
         self.estimator_, rows, raw = self._fit_and_score(training, target, splits)
-        if isinstance(goal.measure, Cost):
-            costs: dict[str, Any] = {
-                name: side[name].values[rows] for name in ("fp", "fn") if name in side
-            }
-            goal = replace(goal, measure=replace(goal.measure, **costs))
-        reading = target.reading(None if weights is None else weights[rows], self.pos_label)
-        rule = tune_data(read_problem(y[rows], target.scores(raw), reading, goal), goal)
-        self.rule_ = rule.noting([*target.findings, *routed.findings, *of_splits])
-        self.classes_, self._target = target.classes, target
+        if costs := {name: side[name].values[rows] for name in goal.measure.costs_by_row}:
+            goal = replace(goal, measure=replace(goal.measure, **cast(dict[str, Any], costs)))
+        settings = with_defaults(settings, target.options)
+        settings["sample_weight"] = None if weights is None else weights[rows]
+        rule: BaseRule = read_task(y[rows], target.scores(raw), goal, settings).tune().rule
+        self.rule_ = rule.noting([*target.findings, *routed.findings, *split_findings])
+        self.classes_ = target.classes
+        self._target = target
         warn_of(self.rule_.findings)
         return self
 
@@ -172,7 +191,8 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         """Class labels, by the tuned rule."""
         check_is_fitted(self, "rule_")
         scores = self._target.scores(raw_scores(self.estimator_, X))
-        return self._target.labels(self.rule_.predict(scores))
+        # The model's own scores cannot be on another scale, so there is none to warn of.
+        return self._target.labels(replace(cast(Any, self.rule_), tuning=None).predict(scores))
 
     @available_if(_model_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
@@ -188,14 +208,17 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
 
     @property
     def threshold_(self) -> Any:
+        """``rule_.threshold``."""
         return self.rule_.threshold
 
     @property
     def n_features_in_(self) -> Any:
+        """The model's number of features."""
         return self.estimator_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Any:
+        """The model's names of features."""
         return self.estimator_.feature_names_in_
 
     def get_metadata_routing(self) -> Any:
@@ -214,33 +237,19 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         tags.input_tags = replace(get_tags(self._model()).input_tags)
         with suppress(InputError):  # A bad measure is fit's to report.
             measure = find_measure(self.measure)
-            tags.classifier_tags.multi_class = suits_classes(measure)
+            tags.classifier_tags.multi_class = measure.suits_classes
             tags.classifier_tags.multi_label = measure.average is not None
         return tags
 
     def _model(self) -> Any:
         return StandardisedLogistic() if self.estimator is None else self.estimator
 
-    def _goal(self) -> Goal:
-        return make_goal(
-            self.measure,
-            method=self.method,
-            zero_division=self.zero_division,
-            subject_to=self.subject_to,
-            guarantee=self.guarantee,
-            prevalence=self.prevalence,
-            per_label=self.per_label,
-            per_row=self.per_row,
-            min_labels=self.min_labels,
-            max_labels=self.max_labels,
-        )
-
     def _require_one_model(self) -> None:
         frozen = isinstance(self.estimator, FrozenEstimator) and isinstance(self.cv, int | Holdout)
         if not (frozen or (isinstance(self.cv, Holdout) and not self.refit)):
             raise InputError(
-                "`guarantee` is not valid for a model that is refitted after tuning. Use "
-                "`cv=cutline.Holdout(0.5)` with `refit=False`, or a FrozenEstimator."
+                "A guarantee is not valid for a model that is refitted after tuning. Use "
+                "cv=cutline.Holdout(0.5) with refit=False, or a FrozenEstimator."
             )
 
     def _splits(
@@ -258,8 +267,8 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         )
         if not self.refit and len(splits) > 1:
             raise InputError(
-                f"`refit=False` keeps the model of one split, but cv gives {len(splits)}. "
-                "Use `cv=cutline.Holdout(0.5)`."
+                f"refit=False keeps the model of one split, but cv gives {len(splits)}. "
+                "Use cv=cutline.Holdout(0.5)."
             )
         usable = [s for s in splits if frozen or target.is_learnable(training.y, s[0])]
         if len(usable) == len(splits):
@@ -270,7 +279,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             return usable, [Finding("skipped_splits", message, grave=True)]
         if not isinstance(self.cv, int):
             raise InputError(
-                "No split of `cv` has every class on both sides. Use a stratified splitter, or "
+                "No split of cv has every class on both sides. Use a stratified splitter, or "
                 "add rows of the rare class."
             )
         message = (
@@ -288,7 +297,8 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             model = training.fit() if self.refit else model
             rows = np.concatenate([test for _, test in splits])
         else:
-            model, rows = training.fit(), np.arange(training.y.shape[0])
+            model = training.fit()
+            rows = np.arange(training.y.shape[0])
             raw = raw_scores(model, training.X)
         target.check_known_to(model)
         return model, rows, raw

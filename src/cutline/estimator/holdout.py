@@ -19,16 +19,25 @@ class Holdout:
 
     Parameters
     ----------
-    alpha
+    alpha : float
         The share of rows that the model learns from.
-    shuffle
+    shuffle : bool
         Draw them at random, stratified by class. If false, take the first rows, as the paper does.
-    rng
+    rng : int or numpy.random.Generator
         Seeds the shuffle.
+
+    Raises
+    ------
+    InputError
+        If ``alpha`` is not between 0 and 1.
+
+    References
+    ----------
+    Narasimhan, Vaish and Agarwal (2014), "On the statistical consistency of plug-in classifiers
+    for non-decomposable performance measures", NeurIPS. Algorithm 1.
 
     Examples
     --------
-    >>> import cutline
     >>> next(cutline.Holdout(0.5, shuffle=False).split(range(5)))
     (array([0, 1, 2]), array([3, 4]))
     """
@@ -48,9 +57,7 @@ class Holdout:
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Indices, Indices]]:
         """Yield the rows that fit the model and the rows that tune the threshold."""
         if groups is not None:
-            raise InputError(
-                "Holdout does not keep groups whole. Use GroupShuffleSplit(n_splits=1)."
-            )
+            raise InputError("Holdout would part groups. Use GroupShuffleSplit(n_splits=1).")
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
         # In floats, 100 * 0.07 is a little over 7 and would round up to 8.
         size = math.ceil(rows * Fraction(str(float(self.alpha))))

@@ -9,14 +9,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from cutline.arrays import Array, Indices
-from cutline.errors import InputError, listed, quoted
+from cutline.errors import InputError
+from cutline.estimator.one_vs_rest import for_many_labels
 from cutline.inputs.coding import encode, infer_positive, plain_label, positive_class
 from cutline.inputs.columns import Column, to_array
-from cutline.inputs.dropping import Reading, complete_codes
+from cutline.inputs.dropping import complete_codes
 from cutline.inputs.entries import names_of, read_entries
 from cutline.inputs.multilabel_data import true_labels
-from cutline.measures.averages import for_labels, suits_classes
+from cutline.measures.averages import for_labels
 from cutline.measures.measure import Measure
+from cutline.messages import listed, quoted
 from cutline.rules.record import Finding
 
 
@@ -27,9 +29,14 @@ class Classes:
     classes: Array
     findings: tuple[Finding, ...] = ()
 
-    def reading(self, weights: Any, pos_label: Any) -> Reading:
-        classes = tuple(map(plain_label, self.classes))
-        return Reading(sample_weight=weights, pos_label=pos_label, classes=classes)
+    @property
+    def options(self) -> dict[str, object]:
+        """What tuning must be told, to read the model's scores."""
+        return {"classes": tuple(map(plain_label, self.classes))}
+
+    def adapted(self, model: Any) -> Any:
+        """The model, in a form that can learn this target."""
+        return model
 
     def scores(self, raw: Array) -> Any:
         """The scores that the rule applies to."""
@@ -57,8 +64,9 @@ class TwoClasses(Classes):
 
     positive: int = 1
 
-    def reading(self, weights: Any, pos_label: Any) -> Reading:
-        return Reading(sample_weight=weights, pos_label=self.classes[self.positive])
+    @property
+    def options(self) -> dict[str, object]:
+        return {"pos_label": self.classes[self.positive]}
 
     def scores(self, raw: Array) -> Any:
         if raw.ndim == 2 and raw.shape[1] == 2:
@@ -75,6 +83,9 @@ class Labels(Classes):
 
     dtype: Any = int
     is_sparse: bool = False
+
+    def adapted(self, model: Any) -> Any:
+        return for_many_labels(model)
 
     def scores(self, raw: Array) -> Any:
         named = not np.array_equal(self.classes, np.arange(len(self.classes)))
@@ -112,13 +123,13 @@ def _classes(classes: Array, pos_label: Any, measure: Measure) -> Classes:
     if len(labels) < 2:
         raise InputError(f"y holds one class or none: {listed(labels)}. Add rows of both classes.")
     if len(labels) > 2:
-        if not suits_classes(measure):
+        if not measure.suits_classes:
             raise InputError(
                 f"Only binary classification is supported by {measure.name}, and y holds "
                 f'{listed(labels)}. Choose a measure such as "f1_macro" or "balanced_accuracy".'
             )
         return Classes(classes)
     if pos_label is None and infer_positive(labels) is None:
-        message = f"Took {quoted(labels[1])} as the positive class. Set `pos_label` to be sure."
+        message = f"Took {quoted(labels[1])} as the positive class. Set pos_label to be sure."
         return TwoClasses(classes, (Finding("assumed_positive", message),))
     return TwoClasses(classes, positive=labels.index(positive_class(labels, pos_label, "y")))

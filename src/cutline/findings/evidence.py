@@ -16,7 +16,8 @@ CALIBRATION_LEVEL = 0.02
 def roc_auc(tally: Tally) -> float:
     """The chance that a positive outranks a negative; rows in one bin count as tied."""
     counts = tally.counts
-    positives, negatives = counts.fn[0], counts.tn[0]
+    positives = counts.fn[0]
+    negatives = counts.tn[0]
     if not (positives and negatives):
         return math.nan
     weight = tally.weight[1] / positives
@@ -42,23 +43,20 @@ class Miscalibration:
 
 def miscalibration(tally: Tally, threshold: float) -> Miscalibration | None:
     """Test probabilities near a threshold. Hoeffding's bound holds at any number of rows."""
-    low, high = (
-        threshold * k / (threshold * k + 1 - threshold) for k in (1 / NEAR_ODDS, NEAR_ODDS)
-    )
-    near = slice(*tally.cut_at([high, low]).tolist())
+    ends = [threshold * k / (threshold * k + 1 - threshold) for k in (NEAR_ODDS, 1 / NEAR_ODDS)]
+    near = slice(*tally.cut_at(ends).tolist())
     weight = tally.weight[:, near]
     negatives, positives = weight.sum(axis=1).tolist()
     if not (total := negatives + positives):
         return None
     observed = positives / total
     # Coarse bins give a range for the promise; the end nearer to what happened is tested.
-    least, most = (sum((weight @ ends[near]).tolist()) / total for ends in (tally.low, tally.high))
+    least, most = (sum((weight @ side[near]).tolist()) / total for side in (tally.low, tally.high))
     promised = min(max(observed, least), most)
     square = total if len(tally.sums) == 1 else float(tally.channel(SQUARE)[:, near].sum())
     rows = total * (total / square)
-    if 0 < promised < 1 and rows * _divergence(observed, promised) > math.log(
-        2 / CALIBRATION_LEVEL
-    ):
+    critical = math.log(2 / CALIBRATION_LEVEL)
+    if 0 < promised < 1 and rows * _divergence(observed, promised) > critical:
         return Miscalibration(promised, observed, float(tally.rows[:, near].sum()))
     return None
 
@@ -87,5 +85,6 @@ def _ratio_near(tally: Tally, cut: int, goal: Goal) -> float | None:
     reach = counts.fn[0] / math.sqrt(max(tally.effective_rows[1], 1))
     first, last = counts.tp.searchsorted([counts.tp[cut] - reach, counts.tp[cut] + reach])
     last = min(last, counts.tp.searchsorted(counts.tp[-1]))
-    hits, alarms = counts.tp[last] - counts.tp[first], counts.fp[last] - counts.fp[first]
+    hits = counts.tp[last] - counts.tp[first]
+    alarms = counts.fp[last] - counts.fp[first]
     return float(f"{alarms / hits:.3g}") if hits > 0 and alarms > 0 else None

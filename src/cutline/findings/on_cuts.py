@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from cutline.errors import counted, listed
 from cutline.findings.evidence import auc_z, miscalibration, roc_auc
 from cutline.inputs.numbers import ScoreScale
+from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures.goal import EXACT, SMOOTH, Goal
+from cutline.messages import Message, Option, counted, listed
 from cutline.rules.record import Finding
 from cutline.search.choice import Choice
 from cutline.search.placing import place_threshold
@@ -17,21 +18,21 @@ FEW_ROWS = 30
 TIED_SHARE = 0.05
 
 
-def of_choice(choice: Choice, scale: ScoreScale, goal: Goal) -> list[Finding]:
+def check_choice(choice: Choice, scale: ScoreScale, goal: Goal) -> list[Finding]:
     """Everything to say of a tuned threshold."""
     return [
-        *of_decisions(choice.tally, choice.counts, goal),
-        *of_sample_size(choice.tally, goal.method),
-        *_of_rivals(choice, scale, goal),
-        *of_prior(goal),
-        *_of_ties(choice, goal),
-        *of_calibration(choice.tally, choice.threshold, scale),
+        *check_decisions(choice.tally, choice.counts, goal),
+        *check_sample_size(choice.tally, goal.method),
+        *_check_rivals(choice, scale, goal),
+        *check_prior(goal),
+        *_check_ties(choice, goal),
+        *check_calibration(choice.tally, choice.threshold, scale),
     ]
 
 
-def of_decisions(tally: Tally, counts: Counts, goal: Goal | None) -> Iterator[Finding]:
+def check_decisions(tally: Tally, counts: Counts, goal: Goal | None) -> Iterator[Finding]:
     """What is wrong with the scores, or with what the cut makes of them."""
-    about_scores = of_scores(tally, counts, "The data")
+    about_scores = weak_scores(tally, counts, "The data")
     if about_scores:
         yield about_scores
     if not counts.flagged:
@@ -51,62 +52,58 @@ def of_decisions(tally: Tally, counts: Counts, goal: Goal | None) -> Iterator[Fi
         )
 
 
-def of_undefined(goal: Goal, undefined: bool) -> Iterator[Finding]:
+def check_undefined(goal: Goal, undefined: bool) -> Iterator[Finding]:
     """0/0 is never silent."""
     if undefined:
-        yield Finding(
-            "undefined_measure",
+        message = Message(
             f"{goal.measure.name} is 0/0 at this threshold, and is reported as "
-            f'{goal.zero_division}. With `zero_division="skip"` such thresholds are passed over.',
-            grave=True,
+            f"{goal.zero_division}. To pass over such thresholds, use ",
+            Option("zero_division", "skip"),
         )
+        yield Finding("undefined_measure", message, grave=True)
 
 
-def of_scores(tally: Tally, counts: Counts, subject: str) -> Finding | None:
+def weak_scores(tally: Tally, counts: Counts, subject: str) -> Finding | None:
     """Whether the scores run the wrong way, or say next to nothing."""
     auc = roc_auc(tally)
     if math.isnan(auc) or auc >= 0.7:
         return None
     z = auc_z(auc, tally) if tally.effective_rows.all() else 0.0
     if (auc <= 0.2 and z < -1.5) or (auc < 0.45 and z < -2.33):
-        other = "lower" if tally.descending else "higher"
-        return Finding(
-            "reversed_scores",
+        message = Message(
             f"{subject} has scores that run the wrong way (ROC AUC {auc:.2f}). "
-            f'Check which class is positive, or use `direction="{other}"`.',
-            grave=True,
+            "Check which class is positive, or use ",
+            Option("direction", "lower" if tally.descending else "higher"),
         )
+        return Finding("reversed_scores", message, grave=True)
     flags_most = counts.fp >= 0.5 * counts.negatives
     if not (z < 1.645 or (auc < 0.6 and flags_most)):
         return None
     rows = tally.rows.sum(axis=1) + (0 if tally.fixed is None else tally.fixed[0].sum(axis=1))
     rate = counts.flagged / counts.total
-    return Finding(
-        "uninformative",
+    message = Message(
         f"{subject} has {counted(rows[1], 'positive')} in {counted(rows.sum(), 'row')}, and the "
         f"rule flags {'every row' if rate == 1 else f'{rate:.0%} of rows'}: the scores show "
-        f"almost no information (ROC AUC {auc:.2f}). Improve the features, or cap the flags "
-        'with `subject_to="flag_rate<=0.01"`.',
-        # Weak evidence on a handful of rows is no alarm, unless the rule floods.
-        grave=bool(flags_most or rows.min() >= FEW_ROWS),
+        f"almost no information (ROC AUC {auc:.2f}). Improve the features, or cap the flags with ",
+        Option("subject_to", "flag_rate<=0.01"),
     )
+    # Weak evidence on a handful of rows is no alarm, unless the rule floods.
+    return Finding("uninformative", message, grave=bool(flags_most or rows.min() >= FEW_ROWS))
 
 
-def of_sample_size(tally: Tally, method: str | None) -> Iterator[Finding]:
+def check_sample_size(tally: Tally, method: str | None) -> Iterator[Finding]:
     """Whether either class is too small to place or judge a threshold by."""
     negatives, positives = tally.effective_rows.tolist()
     if min(negatives, positives) < FEW_ROWS:
         noun = "positive" if positives <= negatives else "negative"
         weighted = " (in effect, given the weights)" if len(tally.sums) > 1 else ""
-        remedy = 'Use `method="smooth"`, or label' if method == "exact" else "Label"
-        yield Finding(
-            f"few_{noun}s",
-            f"With only {counted(min(negatives, positives), noun)}{weighted}, the result "
-            f"depends much on chance. {remedy} more rows.",
-        )
+        remedy = Message("Use ", SMOOTH, ", or label") if method == "exact" else "Label"
+        few = counted(min(negatives, positives), noun)
+        cause = f"With only {few}{weighted}, the result depends much on chance. "
+        yield Finding(f"few_{noun}s", Message(cause, remedy, " more rows."))
 
 
-def _of_rivals(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Finding]:
+def _check_rivals(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Finding]:
     if choice.rivals:
         others = [place_threshold(choice.tally, cut, scale) for cut in choice.rivals[:3]]
         yield Finding(
@@ -116,18 +113,15 @@ def _of_rivals(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Findin
         )
 
 
-def of_prior(goal: Goal) -> Iterator[Finding]:
+def check_prior(goal: Goal) -> Iterator[Finding]:
     """Whether the prior is the wrong cut for the measure."""
-    if goal.method == "prior" and goal.measure.base_name not in ("balanced_accuracy", "youden"):
-        yield Finding(
-            "prior_mismatch",
-            f"Cutting at the prior is right for balanced_accuracy and youden, not for "
-            f'{goal.measure.name}. Use `method="exact"` or `method="smooth"`.',
-            grave=True,
-        )
+    if goal.method == "prior" and not goal.measure.best_at_prior:
+        right = " and ".join(name for name, each in CATALOGUE.items() if each.best_at_prior)
+        cause = f"Cutting at the prior is right for {right}, not for {goal.measure.name}. "
+        yield Finding("prior_mismatch", Message(cause, "Use ", EXACT, " or ", SMOOTH), grave=True)
 
 
-def of_guarantee(goal: Goal, part: str) -> Iterator[Finding]:
+def check_guarantee(goal: Goal, part: str) -> Iterator[Finding]:
     """For a rule of several parts, how far its guarantee reaches."""
     if goal.guarantee is not None:
         yield Finding(
@@ -138,18 +132,15 @@ def of_guarantee(goal: Goal, part: str) -> Iterator[Finding]:
         )
 
 
-def _of_ties(choice: Choice, goal: Goal) -> Iterator[Finding]:
+def _check_ties(choice: Choice, goal: Goal) -> Iterator[Finding]:
     tally = choice.tally
     for side in range(max(choice.cut - 1, 0), min(choice.cut + 1, len(tally))):
         rows = tally.rows[:, side].tolist()
         if min(rows) == 0 or sum(rows) < 4 or tally.low[side] != tally.high[side]:
             continue
         if (tally.rows[:, side] >= TIED_SHARE * tally.rows.sum(axis=1)).any():
-            randomised = (
-                f" For {goal.measure.name}, flagging a random part of them could do better."
-                if goal.measure.name in ("gmean", "hmean", "qmean")
-                else ""
-            )
+            hint = f" For {goal.measure.name}, flagging a random part of them could do better."
+            randomised = hint if goal.measure.gains_from_chance else ""
             yield Finding(
                 "tied_scores",
                 f"{counted(sum(rows), 'row')} of both classes share the score "
@@ -159,7 +150,7 @@ def _of_ties(choice: Choice, goal: Goal) -> Iterator[Finding]:
             return
 
 
-def of_calibration(tally: Tally, threshold: float, scale: ScoreScale) -> Iterator[Finding]:
+def check_calibration(tally: Tally, threshold: float, scale: ScoreScale) -> Iterator[Finding]:
     """Whether scores that look like probabilities keep their promise near the cut."""
     if not (scale.is_probability and not scale.whole and tally.descending and 0 < threshold < 1):
         return

@@ -1,158 +1,71 @@
 """Checked data for two classes and one score."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Array, Bools, Floats
-from cutline.errors import InputError, listed, quoted
+from cutline.errors import InputError
+from cutline.inputs.checked import CheckedData, Origin, require_rows, side_columns
 from cutline.inputs.coding import Coded, Label, encode, positive_class, zeros_and_ones
-from cutline.inputs.columns import (
-    Column,
-    column_names,
-    require_same_length,
-    take_column,
-    take_vector,
-)
-from cutline.inputs.dropping import Reading, complete_codes, keep, kept_rows, read_keys
-from cutline.inputs.numbers import ScoreScale, as_numbers, non_negative, score_scale
-from cutline.measures.costs import Cost
+from cutline.inputs.columns import Column, column_names, take_column, take_vector
+from cutline.inputs.dropping import complete_codes, keep, kept_rows, read_keys
+from cutline.inputs.numbers import as_numbers, non_negative, score_scale
 from cutline.measures.measure import Measure
+from cutline.messages import Message, listed, quoted
+from cutline.options import Settings
 
 
 @dataclass(frozen=True)
-class Origin:
-    """Where checked data came from, for results and rule files to tell."""
-
-    rows: int
-    dropped: int = 0
-    pos_label: Label | None = None
-    label_column: str | None = None
-    score_column: str | None = None
-    by_column: str | None = None
-    weighted: bool = False
-
-
-@dataclass(frozen=True)
-class BinaryData:
-    """Complete rows with finite scores. ``amounts`` is what getting each row wrong would cost."""
+class BinaryData(CheckedData):
+    """``amounts`` is what getting each row wrong would cost. ``segments`` are the user's ``by``."""
 
     truth: Bools
     scores: Array
-    scale: ScoreScale
-    origin: Origin
-    weights: Floats | None = None
     amounts: Floats | None = None
-    by: Coded | None = None
-    groups: Coded | None = None
-    time: Coded | None = None
-    kept: Bools | None = None
-
-    task: ClassVar[str] = "binary"
-    is_lazy: ClassVar[bool] = False
+    segments: Coded | None = None
 
     @property
     def strata(self) -> Array:
         return self.truth
 
-    def by_group(self) -> list[tuple[Label, "BinaryData"]]:
-        """The rows of each group of ``by`` that has any."""
-        assert self.by is not None
-        pairs = zip(self.by.classes, self.by.members(), strict=True)
-        parts = ((group, replace(self.take(rows), by=None)) for group, rows in pairs if len(rows))
-        return [
-            (group, part) for group, part in parts if part.weights is None or part.weights.any()
-        ]
-
-    def take(self, rows: Any) -> "BinaryData":
-        """Some of the rows, by index or mask. They keep the scale of the whole."""
-
-        def part(values: Any) -> Any:
-            if isinstance(values, Coded):
-                return Coded(values.codes[rows], values.classes)
-            return None if values is None else values[rows]
-
-        names = ("truth", "scores", "weights", "amounts", "by", "groups", "time")
-        parts = {name: part(getattr(self, name)) for name in names}
-        origin = replace(self.origin, rows=len(parts["truth"]), dropped=0)
-        return BinaryData(scale=self.scale, origin=origin, **parts)
-
 
 def read_binary(
-    y_true: Any, y_score: Any, reading: Reading, measure: Measure | None = None
+    y_true: Any, y_score: Any, settings: Settings, measure: Measure | None = None
 ) -> BinaryData:
     """Check labels, scores and whatever else comes one value a row."""
-    labels = take_vector(y_true, "y_true", reading.data)
-    scores = as_numbers(take_column(y_score, "y_score", reading.data))
-    extras = side_columns(reading, measure)
-    require_rows(labels, scores, *extras.values())
-    truth, classes, positive, kept = read_truth(labels, [scores, *extras.values()], reading)
+    labels = take_vector(y_true, "y_true", settings["data"])
+    scores = as_numbers(take_column(y_score, "y_score", settings["data"]))
+    side = side_columns(settings, measure)
+    require_rows(labels, scores, *side.values())
+    truth, classes, positive, kept = read_truth(labels, [scores, *side.values()], settings)
     scores = keep(_positive_column(scores, column_names(y_score), classes, positive), kept)
-    by, weights = extras.get("by"), extras.get("sample_weight")
-    dropped = len(labels) - len(truth)
-    names = labels.name, scores.name, by.name if by else None
-    return BinaryData(
-        truth,
-        scores.values,
-        score_scale(scores),
-        Origin(len(truth), dropped, positive, *names, weighted=weights is not None),
-        read_weights(weights, kept),
-        _amounts(measure, truth, extras, kept),
-        read_keys(by, kept),
-        read_keys(extras.get("groups"), kept),
-        read_keys(extras.get("time"), kept),
-        kept,
+    by = side.get("by")
+    origin = Origin(len(truth), 0, positive, by_column=by.name if by else None)
+    scale = score_scale(scores)
+    amounts = _amounts(measure, truth, side, kept)
+    data = BinaryData(
+        truth, scores.values, amounts, read_keys(by, kept), scale=scale, origin=origin
     )
-
-
-def side_columns(reading: Reading, measure: Measure | None = None) -> dict[str, Column]:
-    """The given columns other than labels and scores, by argument."""
-    numeric = {"sample_weight": reading.sample_weight}
-    if isinstance(measure, Cost):
-        sides = {"fp": measure.fp, "fn": measure.fn}
-        numeric |= {side: cost for side, cost in sides.items() if not isinstance(cost, float)}
-    keys = {"by": reading.by, "groups": reading.groups, "time": reading.time}
-    columns = {
-        argument: take_vector(source, argument, reading.data)
-        for argument, source in (numeric | keys).items()
-        if source is not None
-    }
-    return {name: as_numbers(c) if name in numeric else c for name, c in columns.items()}
-
-
-def require_rows(labels: Column, scores: Column, *others: Column) -> None:
-    """Refuse empty or unequal columns."""
-    if scores.values.ndim == 0:
-        raise InputError(f"{scores.title} must be an array or a list, with a score for each row.")
-    require_same_length(labels, scores, *others)
-    if not len(labels):
-        raise InputError("There are no rows. Give at least one labelled row of each class.")
-
-
-def read_weights(column: Column | None, kept: Bools | None) -> Floats | None:
-    """Checked sample weights, if any were given."""
-    if column is None:
-        return None
-    weights = non_negative(keep(column, kept))
-    if not weights.any():
-        raise InputError(f"{column.title} is zero in every row. Give some rows a positive weight.")
-    return weights
+    return data.with_side_columns(side, kept)
 
 
 def read_truth(
-    labels: Column, others: list[Column], reading: Reading
+    labels: Column, others: list[Column], settings: Settings
 ) -> tuple[Bools, list[Label], Label, Bools | None]:
-    usual = reading.ignore_labels is None and (reading.pos_label is None or reading.pos_label == 1)
-    truth = zeros_and_ones(labels.values) if usual else None
+    """Which kept rows are positive; the classes; the positive one; and which rows are kept."""
+    pos_label = settings["pos_label"]
+    is_usual = settings["ignore_labels"] is None and (pos_label is None or pos_label == 1)
+    truth = zeros_and_ones(labels.values) if is_usual else None
     if truth is not None:
-        kept = kept_rows(None, others, reading)
+        kept = kept_rows(None, others, settings)
         pair: list[Label] = [False, True] if labels.values.dtype.kind == "b" else [0, 1]
         return (truth if kept is None else truth[kept]), pair, pair[1], kept
     coded = encode(labels)
-    kept = kept_rows(coded, others, reading)
+    kept = kept_rows(coded, others, settings)
     coded = complete_codes(labels, coded, kept)
-    positive = positive_class(coded.classes, reading.pos_label, _title_of(labels, coded, kept))
+    positive = positive_class(coded.classes, pos_label, _title_of(labels, coded, kept))
     is_positive = np.array([label == positive for label in coded.classes])
     return is_positive[coded.codes], coded.classes, positive, kept
 
@@ -163,7 +76,7 @@ def _title_of(labels: Column, coded: Coded, kept: Bools | None) -> str:
         return labels.title
     rarest = int(np.bincount(coded.codes).argmin())
     place = keep(labels, kept).at(np.argmax(coded.codes == rarest))
-    return f"{labels.title}, with {quoted(coded.classes[rarest])} {place},"
+    return Message(f"{labels.title}, with {quoted(coded.classes[rarest])} ", place, ",")
 
 
 def _positive_column(
@@ -191,12 +104,12 @@ def _positive_column(
 
 
 def _amounts(
-    measure: Measure | None, truth: Bools, extras: dict[str, Column], kept: Bools | None
+    measure: Measure | None, truth: Bools, side: dict[str, Column], kept: Bools | None
 ) -> Floats | None:
-    if not isinstance(measure, Cost) or not measure.differs_by_row:
+    if measure is None or not measure.costs_by_row:
         return None
     miss, false_alarm = (
-        non_negative(keep(extras[side], kept)) if side in extras else getattr(measure, side)
-        for side in ("fn", "fp")
+        non_negative(keep(side[name], kept)) if name in side else getattr(measure, name)
+        for name in ("fn", "fp")
     )
     return np.where(truth, miss, false_alarm)

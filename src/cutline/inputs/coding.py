@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Indices, map_blocks
-from cutline.errors import InputError, listed, quoted
+from cutline.arrays import Array, Bools, Indices, Selector, map_blocks
+from cutline.errors import InputError
 from cutline.inputs.columns import Column, is_missing, missing_mask
+from cutline.messages import Message, Option, listed, quoted
 
 Label: TypeAlias = bool | int | float | str
 
@@ -27,6 +28,9 @@ class Coded:
 
     codes: Indices
     classes: list[Any]
+
+    def __getitem__(self, rows: Selector) -> "Coded":
+        return Coded(self.codes[rows], self.classes)
 
     def members(self) -> list[Indices]:
         """The rows of each class."""
@@ -68,7 +72,9 @@ def plain_label(label: Any) -> Label:
     label = label.item() if isinstance(label, np.generic) else label
     label = float(label) if isinstance(label, Decimal) and label == float(label) else label
     if isinstance(label, float):
-        return int(label) if label.is_integer() else label if np.isfinite(label) else str(label)
+        if label.is_integer():
+            return int(label)
+        return label if np.isfinite(label) else str(label)
     if isinstance(label, bytes):
         return label.decode(errors="backslashreplace")
     return label if isinstance(label, bool | int | str) else str(label)
@@ -79,6 +85,17 @@ def label_key(label: Any) -> str:
     text = unicodedata.normalize("NFC", str(plain_label(label)))
     text = " ".join(text.replace("\u2212", "-").casefold().split())
     return str(int(whole[1])) if (whole := WHOLE.fullmatch(text)) else text
+
+
+def positions(wanted: Sequence[Label], known: Sequence[Label], lacking: str) -> Indices:
+    """Where each label stands among the known ones. Column names are text, so 3 and "3" match."""
+    position = {str(name): index for index, name in enumerate(known)}
+    if absent := [name for name in wanted if str(name) not in position]:
+        raise InputError(
+            f"Names are matched, and {listed(absent)} {lacking}: there are {listed(known)}. "
+            "Name them alike."
+        )
+    return np.array([position[str(name)] for name in wanted], dtype=np.intp)
 
 
 def look_alikes(names: Iterable[Any], known: Collection[str]) -> dict[str, str]:
@@ -120,9 +137,10 @@ def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Labe
     """The positive one of at most two classes. It may be absent if they are only one."""
     if len(classes) > 2:
         raise InputError(
-            f"{title} holds {len(classes):,} classes: {listed(classes)}. One score column "
-            "separates two. Correct the labels, leave some out with `ignore_labels=[...]`, or "
-            "give a score column for each class."
+            title,
+            f" holds {len(classes):,} classes: {listed(classes)}. One score column separates two. "
+            "Correct the labels, give a score column for each class, or leave some out with ",
+            Option("ignore_labels", ...),
         )
     if pos_label is not None:
         positive = plain_label(pos_label)
@@ -131,16 +149,14 @@ def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Labe
         positive = alike[0] if len(alike) == 1 else positive
         if len(classes) == 2 and positive not in classes:
             raise InputError(
-                f"`pos_label` is {quoted(positive)}, but {title} holds {listed(classes)}. "
-                "Name one of those."
+                Option("pos_label"),
+                f" is {quoted(positive)}, but {title} holds {listed(classes)}. Name one of those.",
             )
         return classes[classes.index(positive)] if positive in classes else positive
     inferred = infer_positive(classes)
     if inferred is None:
-        raise InputError(
-            f"{title} holds {listed(classes)}. Say which is positive: "
-            f"`pos_label={quoted(classes[0])}`, for example."
-        )
+        example = Message(Option("pos_label", classes[0]), ", for example.")
+        raise InputError(f"{title} holds {listed(classes)}. Say which is positive: ", example)
     return inferred
 
 

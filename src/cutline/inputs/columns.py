@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import InputError, listed, quoted, suggestion
+from cutline.errors import InputError
+from cutline.messages import Message, Option, Row, listed, quoted, suggestion
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,10 @@ class Column:
     def __len__(self) -> int:
         return len(self.values)
 
-    def at(self, flat_index: Any) -> str:
-        """Where a value stands. The command line rewrites this phrase as a line number."""
-        index = np.unravel_index(int(flat_index), self.values.shape or (1,))
-        return f"at index {index[0]}" + (f", column {index[1]}" if len(index) > 1 else "")
+    def at(self, flat_index: int | np.integer) -> Message:
+        """Where a value stands."""
+        row, *columns = np.unravel_index(int(flat_index), self.values.shape or (1,))
+        return Message(Row(int(row)), f", column {columns[0]}" if columns else "")
 
 
 def take_column(source: Any, argument: str, data: Any = None) -> Column:
@@ -43,7 +44,7 @@ def take_vector(source: Any, argument: str, data: Any = None) -> Column:
     names = (column_names(data) or ()) if isinstance(source, list) and data is not None else ()
     if names and 1 < len(source) <= len(names) and all(str(name) in names for name in source):
         raise InputError(
-            f"`{argument}` takes one column; got {listed(source)}. Join them into one."
+            Option(argument), f" takes one column; got {listed(source)}. Join them into one."
         )
     column = take_column(source, argument, data)
     shape = column.values.shape
@@ -98,8 +99,15 @@ def require_column(name: str, names: list[Any]) -> None:
         raise InputError(f"There is no column {quoted(name)}. {hint}")
 
 
-def matching_columns(names: list[Any], pattern: str) -> dict[str, str]:
-    """The names that fit a pattern such as score_*, by the part that its star stands for."""
+def matching_columns(names: list[Any], pattern: str, besides: object = None) -> dict[str, str]:
+    """The names that fit a pattern such as score_*, by the part that its star stands for.
+
+    ``besides`` is what another argument names. Where two patterns overlap, as * and p_* do, the
+    longer one has the column.
+    """
+    if isinstance(besides, str) and (besides in names or len(besides) > len(pattern)):
+        taken = {besides, *matching_columns(names, besides).values()}
+        names = [name for name in names if name not in taken]
     before, star, after = map(re.escape, pattern.partition("*"))
     fits = (re.fullmatch(f"{before}(.+){after}", str(n), re.I | re.S) for n in names if star)
     return {fit[1]: fit[0] for fit in fits if fit}

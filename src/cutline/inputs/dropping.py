@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from cutline.arrays import Bools
-from cutline.errors import InputError, listed
+from cutline.arrays import Array, Bools
+from cutline.errors import InputError
 from cutline.inputs.coding import Coded, Label, encode, plain_label
 from cutline.inputs.columns import (
     Column,
@@ -17,51 +16,33 @@ from cutline.inputs.columns import (
     take_column,
 )
 from cutline.inputs.numbers import DROP_REMEDY, in_all
+from cutline.messages import Message, Row, listed
+from cutline.options import Settings
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A user's options on how to read the rows.
-
-    ``alongside`` holds other systems' scores: a row that any of them lacks is dropped for all.
-    ``classes`` are those of unnamed score columns, where a rule or a model knows them.
-    """
-
-    data: Any = None
-    sample_weight: Any = None
-    pos_label: Any = None
-    drop_missing: bool = False
-    ignore_labels: Iterable[Any] | None = None
-    by: Any = None
-    groups: Any = None
-    time: Any = None
-    alongside: tuple[Any, ...] = ()
-    row_id: Any = None
-    label_name: Any = None
-    classes: tuple[Label, ...] | None = None
-
-    def ignored(self) -> list[Label | None]:
-        """The labels to leave out, with None for a missing one."""
-        given = self.ignore_labels
-        if given is None:
-            return []
-        labels = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-        return [None if is_missing(label) else plain_label(label) for label in labels]
+def ignored_labels(settings: Settings) -> list[Label | None]:
+    """The labels to leave out, with None for a missing one."""
+    given = settings["ignore_labels"]
+    if given is None:
+        return []
+    labels = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    return [None if is_missing(label) else plain_label(label) for label in labels]
 
 
-def kept_rows(labels: Coded | None, columns: list[Column], reading: Reading) -> Bools | None:
+def kept_rows(labels: Coded | None, columns: list[Column], settings: Settings) -> Bools | None:
     """The rows left after ``drop_missing`` and ``ignore_labels``; None if that is all of them."""
-    unwanted: list[Any] = []
+    unwanted: list[Array] = []
     if labels is not None:
-        ignored = reading.ignored()
+        ignored = ignored_labels(settings)
         codes = [code for code, label in enumerate(labels.classes) if label in ignored]
-        codes += [-1] if reading.drop_missing or None in ignored else []
-        unwanted += [np.isin(labels.codes, codes)] if codes else []
-    if reading.drop_missing:
-        others = [take_column(scores, "y_score", reading.data) for scores in reading.alongside]
+        if settings["drop_missing"] or None in ignored:
+            codes.append(-1)
+        unwanted.append(np.isin(labels.codes, codes))
+    if settings["drop_missing"]:
+        others = [take_column(s, "y_score", settings["data"]) for s in settings["alongside"]]
         require_same_length(*columns, *others)
         gaps = (missing_mask(column.values) for column in (*columns, *others))
-        unwanted += [gap.reshape(len(gap), -1).any(axis=1) for gap in gaps]
+        unwanted += [np.asarray(gap.reshape(len(gap), -1).any(axis=1)) for gap in gaps]
     if not unwanted:
         return None
     kept: Bools = ~np.logical_or.reduce(unwanted)
@@ -70,22 +51,20 @@ def kept_rows(labels: Coded | None, columns: list[Column], reading: Reading) -> 
     return None if kept.all() else kept
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Subset(Column):
-    kept: Any = None
+    kept: Bools
 
-    def at(self, flat_index: Any) -> str:
-        width = self.values.size // len(self.values)
-        row, column = divmod(int(flat_index), width)
-        place = f"at index {np.flatnonzero(self.kept)[row]}"
-        return place + (f", column {column}" if self.values.ndim > 1 else "")
+    def at(self, flat_index: int | np.integer) -> Message:
+        given = np.flatnonzero(self.kept)
+        return super().at(flat_index).with_each(Row, lambda row: Row(int(given[row.index])))
 
 
 def keep(column: Column, kept: Bools | None) -> Column:
     """The kept rows of a column, whose errors still name the original index."""
     if kept is None:
         return column
-    return _Subset(column.values[kept], column.title, column.name, kept)
+    return _Subset(column.values[kept], column.title, column.name, kept=kept)
 
 
 def complete_codes(
@@ -99,13 +78,12 @@ def complete_codes(
         coded = replace(coded, codes=renumbered, classes=[coded.classes[code] for code in used])
     missing = np.flatnonzero(codes < 0)
     if missing.size:
-        raise InputError(
-            f"{column.title} has a missing value {keep(column, kept).at(missing[0])}"
-            f"{in_all(missing.size)}, beside {listed(coded.classes)}. {remedy}"
-        )
+        place = keep(column, kept).at(missing[0])
+        rest = f"{in_all(missing.size)}, beside {listed(coded.classes)}. "
+        raise InputError(f"{column.title} has a missing value ", place, rest, remedy)
     return coded
 
 
 def read_keys(column: Column | None, kept: Bools | None) -> Coded | None:
-    """A column that sorts rows into groups."""
+    """A column that sorts rows into segments, clusters or moments."""
     return None if column is None else complete_codes(column, encode(column), kept)

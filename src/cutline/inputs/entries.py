@@ -1,17 +1,20 @@
 """A score for each row and label, or for only some of them, in one form."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Indices, map_blocks
-from cutline.errors import InputError, quoted
+from cutline.arrays import Array, Bools, Indices, Selector, map_blocks
+from cutline.errors import InputError
 from cutline.inputs.coding import Label, label_order, plain_label
-from cutline.inputs.columns import Column, as_frame, column_names, is_missing, to_array
+from cutline.inputs.columns import Column, as_frame, column_names, to_array
 from cutline.inputs.numbers import as_numbers
+from cutline.inputs.shapes import is_records, is_sparse
+from cutline.messages import Message, Row, quoted
 
 MOST_LABELS = 10_000_000
 
@@ -62,11 +65,18 @@ class Entries:
             self, values=self.values[chosen], starts=starts, stored_rows=self.rows[chosen]
         )
 
-    def take(self, rows: Any) -> "Entries":
-        """Some of the rows, by index or mask."""
+    def __len__(self) -> int:
+        return self.row_count
+
+    def __getitem__(self, rows: Selector) -> "Entries":
+        """Some of the rows."""
         if self.stored_rows is None:
             return from_dense(self.dense()[rows], self.names)
         return from_sparse(self.sparse().tocsr()[rows], self.names)
+
+    def holding(self, values: Array) -> "Entries":
+        """For entries that are `numbered`: each with its own one of these values."""
+        return replace(self, values=values[self.values])
 
     def dense(self) -> Array:
         return self.values.reshape(self.label_count, self.row_count).T
@@ -93,19 +103,14 @@ class Entries:
         return _EntryColumn(self.values, title, entries=self)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _EntryColumn(Column):
-    entries: Any = None
+    entries: Entries
 
-    def at(self, flat_index: Any) -> str:
-        row, label = self.entries.rows[flat_index], self.entries.labels[flat_index]
+    def at(self, flat_index: int | np.integer) -> Message:
+        label = self.entries.labels[flat_index]
         name = self.entries.names[label] if self.entries.names else label
-        return f"at index {row}, label {quoted(name)}"
-
-
-def is_sparse(values: Any) -> bool:
-    """Whether this is a SciPy sparse matrix, told without importing SciPy."""
-    return hasattr(values, "tocsc")
+        return Message(Row(int(self.entries.rows[flat_index])), f", label {quoted(name)}")
 
 
 def names_of(table: Any) -> tuple[Label, ...] | None:
@@ -126,17 +131,6 @@ def read_entries(source: Any, argument: str) -> Entries:
     if matrix.ndim != 2:
         raise InputError(f"{argument} must have a column for each label; got shape {matrix.shape}.")
     return from_dense(matrix, names_of(source))
-
-
-def is_records(source: Any) -> bool:
-    """Whether each row is a mapping of label to score."""
-    is_rows = isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 1
-    return is_rows and len(source) > 0 and isinstance(first_present(source), Mapping)
-
-
-def first_present(rows: Any) -> Any:
-    """The row that tells a column's kind. A gap at the top must not change that."""
-    return next((row for row in rows if not is_missing(row)), None)
 
 
 def from_dense(matrix: Array, names: tuple[Label, ...] | None) -> Entries:
@@ -169,34 +163,34 @@ def from_sparse(matrix: Any, names: tuple[Label, ...] | None) -> Entries:
     )
 
 
-def from_places(
-    values: Array, rows: Any, labels: Any, row_count: int, names: tuple[Label, ...]
-) -> Entries:
-    """From each value's row and label number."""
+def numbered(rows: Array, labels: Array, row_count: int, names: Sequence[Label]) -> Entries:
+    """Entries at these rows and label numbers. Each one's value is its position in that list."""
     from scipy import sparse
 
-    places = np.asarray(rows, dtype=np.intp), np.asarray(labels, dtype=np.intp)
-    return from_sparse(sparse.coo_array((values, places), shape=(row_count, len(names))), names)
+    places = np.arange(len(rows)), (rows, labels)
+    return from_sparse(sparse.coo_array(places, shape=(row_count, len(names))), tuple(names))
+
+
+def from_lists(rows: Sequence[Collection[Label]]) -> Entries:
+    """As `numbered`, from the labels that each row lists."""
+    listed_labels = list(chain.from_iterable(rows))
+    names = sorted(set(listed_labels), key=label_order)
+    position = {name: index for index, name in enumerate(names)}
+    labels = np.fromiter(map(position.get, listed_labels), np.intp, len(listed_labels))
+    return numbered(np.repeat(np.arange(len(rows)), list(map(len, rows))), labels, len(rows), names)
 
 
 def _from_records(records: Any, argument: str) -> Entries:
-    found = []
     for row, record in enumerate(records):
         if not isinstance(record, Mapping):
-            raise InputError(
-                f"{argument} must map labels to scores in every row, but does not at index {row}. "
-                "Use an empty mapping for a row with no scores."
-            )
-        found += [(row, plain_label(name), s) for name, s in record.items() if s is not None]
-    names = tuple(sorted({name for _, name, _ in found}, key=label_order))
-    position = {name: index for index, name in enumerate(names)}
-    rows, labels = [row for row, _, _ in found], [position[name] for _, name, _ in found]
-    raw = np.fromiter((score for _, _, score in found), object, len(found))
-    placed = from_places(np.arange(len(found)), rows, labels, len(records), names)
-    return replace(
-        placed,
-        values=as_numbers(replace(placed, values=raw[placed.values]).column(argument)).values,
-    )
+            fault = f"{argument} must map labels to scores in every row, but does not "
+            raise InputError(fault, Row(row), ". Use an empty mapping for a row with no scores.")
+    labels = [
+        [plain_label(name) for name, s in record.items() if s is not None] for record in records
+    ]
+    scores = (score for record in records for score in record.values() if score is not None)
+    entries = from_lists(labels).holding(np.fromiter(scores, object))
+    return replace(entries, values=as_numbers(entries.column(argument)).values)
 
 
 def in_form_of(source: Any, entries: Entries, flags: Bools) -> Any:

@@ -2,77 +2,59 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, TypeAlias, cast
 
 import narwhals as nw
 import numpy as np
+import polars as pl
+from narwhals.dtypes import DType
 
-from cutline.errors import InputError, counted, listed, quoted
-from cutline.inputs.binary_data import Origin
+from cutline.errors import InputError, NeedsMemoryError
+from cutline.inputs.checked import CheckedData, Origin
 from cutline.inputs.coding import Label, label_order, plain_label, positive_class
 from cutline.inputs.columns import is_missing, require_column
-from cutline.inputs.dropping import Reading
+from cutline.inputs.dropping import ignored_labels
 from cutline.inputs.numbers import DROP_REMEDY, LARGEST_EXACT_INTEGER, ScoreScale
+from cutline.messages import counted, listed, quoted
+from cutline.options import Settings
 
 MOST_KEYS = 1_000_000
 _NARROW_FLOATS = {"Float32": np.float32, "Float16": np.float16}
 
 
+# Narwhals' frames and expressions wrap whatever the user's engine makes.
+Frame: TypeAlias = nw.LazyFrame[Any]
+
+
 @dataclass(frozen=True)
-class LazyData:
+class LazyData(CheckedData):
     """A lazy frame with ``score``, ``truth`` (0 or 1) and perhaps ``weight``, ``key`` and ``unit``.
 
-    ``key`` is a position in ``keys``: the groups of ``by``, or a long table's labels. ``unit``
-    holds ``groups``, or a long table's row ids. ``cache`` keeps what has been tallied so far.
+    ``key`` is a position in ``names``: the segments, or a long table's labels. ``unit`` holds the
+    clusters, or a long table's row ids. ``long`` names that table's id and label columns.
     """
 
-    frame: Any
-    scale: ScoreScale
-    origin: Origin
-    keys: tuple[Label, ...] | None = None
-    groups: str | None = None
-    cache: dict[str, Any] = field(default_factory=dict, compare=False)
-
-    task: ClassVar[str] = "binary"
-    is_lazy: ClassVar[bool] = True
-    time = kept = amounts = None
-
-    @property
-    def by(self) -> tuple[Label, ...] | None:
-        return self.keys
-
-
-@dataclass(frozen=True)
-class LazyLabels(LazyData):
-    """A long table. ``long`` names its id and label columns."""
-
+    frame: Frame
     long: tuple[str, str] | None = None
 
-    task: ClassVar[str] = "multilabel"
 
-    @property
-    def names(self) -> tuple[Label, ...]:
-        return self.keys or ()
-
-
-def fetch(query: Any) -> Any:
+def fetch(query: Frame) -> pl.DataFrame:
     """Run a query whose result is small, and return it as a Polars frame."""
     if query.implementation.is_polars():
-        return query.to_native().collect(engine="streaming")
-    return query.collect(backend="polars").to_native()
+        return cast(pl.LazyFrame, query.to_native()).collect(engine="streaming")
+    return cast(pl.DataFrame, query.collect(backend="polars").to_native())
 
 
-def number(frame: Any, name: str) -> Any:
+def number(frame: Frame, name: str) -> nw.Expr:
     """A numeric column as float64."""
-    schema = frame.collect_schema()
-    plain_column(name, frame)
-    if not (schema[name].is_numeric() or schema[name] == nw.Boolean):
-        raise InputError(f"Column {quoted(name)} must hold numbers, not {schema[name]}. Cast it.")
+    dtype = frame.collect_schema()[plain_column(name, frame)]
+    if not (dtype.is_numeric() or dtype == nw.Boolean):
+        raise InputError(f"Column {quoted(name)} must hold numbers, not {dtype}. Cast it.")
     return nw.col(name).cast(nw.Float64)
 
 
-def absent(value: Any, dtype: Any = nw.Float64) -> Any:
+def absent(value: nw.Expr, dtype: object) -> nw.Expr:
     """Whether a value is null or NaN."""
     if dtype not in (nw.Float64, nw.Float32):
         return value.is_null()
@@ -80,55 +62,61 @@ def absent(value: Any, dtype: Any = nw.Float64) -> Any:
     return (~value.is_finite() & (value.abs() != math.inf)).fill_null(True)
 
 
-def looked_up(key: Any, values: Mapping[Any, Any], dtype: Any = nw.Float64) -> Any:
+def looked_up(
+    key: nw.Expr, values: Mapping[Any, float], dtype: type[nw.Float64 | nw.Int32] = nw.Float64
+) -> nw.Expr:
     """Each line's value for its key, as an expression."""
     if not values:
         return nw.lit(None, dtype)
     return key.replace_strict(values, default=nw.lit(None, dtype), return_dtype=dtype)
 
 
-def read_lazy(label: str, score: str, frame: Any, reading: Reading) -> LazyData:
+def read_lazy(label: str, score: str, frame: Frame, settings: Settings) -> LazyData:
     """Check a table of two classes, or a long table of labels, in one pass or a few."""
-    is_long = reading.row_id is not None
+    long = None if settings["row_id"] is None else (settings["row_id"], settings["label_name"])
+    unit, key = long or (settings["groups"], settings["by"])
     named = {
         "label": label,
         "score": score,
-        "weight": reading.sample_weight,
-        "key": reading.label_name if is_long else reading.by,
-        "unit": reading.row_id if is_long else reading.groups,
+        "weight": settings["sample_weight"],
+        "key": key,
+        "unit": unit,
     }
     names = {role: plain_column(name, frame) for role, name in named.items() if name is not None}
-    dtypes = {role: frame.collect_schema()[name] for role, name in names.items()}
-    columns = {
-        r: number(frame, n) if r in ("score", "weight") else nw.col(n) for r, n in names.items()
-    }
-    whole = frame.select(**columns)
-    frame = _without_unwanted(whole, reading)
-    facts = fetch(frame.select(**_questions(frame))).row(0, named=True)
+    score_type = frame.collect_schema()[score]
+    whole = frame.select(
+        (number(frame, name) if role in ("score", "weight") else nw.col(name)).alias(role)
+        for role, name in names.items()
+    )
+    frame = _without_unwanted(whole, settings)
+    facts = fetch(frame.select(**_aggregates(frame))).row(0, named=True)
     if not facts["rows"]:
         raise InputError("There are no rows. Give at least one labelled row of each class.")
-    truth, positive = _truth(frame, facts, names, reading)
+    truth, positive = _truth(frame, facts, label, settings["pos_label"])
     frame = frame.with_columns(truth=truth.cast(nw.Int8))
-    _refuse_bad_values(frame, facts, names, is_long=is_long)
-    keys = distinct(frame, "key", names["key"]) if "key" in names else None
-    if keys is not None:
-        positions = {key: position for position, key in enumerate(keys)}
-        frame = frame.with_columns(key=looked_up(nw.col("key"), positions, nw.Int32))
-    dropped = count_rows(whole) - facts["rows"] if reading.drop_missing or reading.ignored() else 0
-    origin = Origin(facts["rows"], dropped, positive, label, score, reading.by, "weight" in names)
-    scale = _scale(frame, facts, dtypes["score"], score)
-    labels = None if keys is None else tuple(map(plain_label, keys))
-    if is_long:
-        origin = replace(origin, rows=_count_ids(frame), pos_label=None)
-        return LazyLabels(frame, scale, origin, labels, long=(reading.row_id, reading.label_name))
-    return LazyData(frame, scale, origin, labels, reading.groups)
+    _refuse_bad_values(frame, facts, names, is_long=bool(long))
+    keys = [] if key is None else distinct(frame, "key", key)
+    if keys:
+        position = {value: index for index, value in enumerate(keys)}
+        frame = frame.with_columns(key=looked_up(nw.col("key"), position, nw.Int32))
+    may_drop = settings["drop_missing"] or ignored_labels(settings)
+    origin = Origin(
+        rows=_count_ids(frame) if long else facts["rows"],
+        dropped=count_rows(whole) - facts["rows"] if may_drop else 0,
+        pos_label=None if long else positive,
+        by_column=settings["by"],
+        weighted="weight" in names,
+        clustered=settings["groups"] is not None,
+    )
+    scale = _scale(frame, facts, score_type, score)
+    return LazyData(frame, long, names=tuple(map(plain_label, keys)), scale=scale, origin=origin)
 
 
-def count_rows(frame: Any) -> int:
+def count_rows(frame: Frame) -> int:
     return int(fetch(frame.select(nw.len())).item())
 
 
-def distinct(frame: Any, role: str, name: str) -> list[Any]:
+def distinct(frame: Frame, role: str, name: str) -> list[Any]:
     """The values of a column that must not have too many, without the missing one."""
     values = fetch(frame.group_by(role).agg(nw.len()).head(MOST_KEYS + 1))[role].to_list()
     if len(values) > MOST_KEYS:
@@ -138,23 +126,24 @@ def distinct(frame: Any, role: str, name: str) -> list[Any]:
     return sorted((value for value in values if not is_missing(value)), key=label_order)
 
 
-def plain_column(name: Any, frame: Any) -> str:
+def plain_column(name: Any, frame: Frame) -> str:
     if not isinstance(name, str):
         raise InputError("With a lazy frame as data, give every column by its name.")
     schema = frame.collect_schema()
     require_column(name, schema.names())
     if schema[name].is_nested():
-        raise InputError(
+        raise NeedsMemoryError(
             f"Column {quoted(name)} holds lists or objects, which need the rows in memory. "
             "Collect the frame first, or make it a long table."
         )
     return name
 
 
-def _without_unwanted(frame: Any, reading: Reading) -> Any:
-    schema, ignored = frame.collect_schema(), reading.ignored()
-    for role in schema if reading.drop_missing else ["label"] * (None in ignored):
-        frame = frame.filter(~absent(nw.col(role), schema[role]))
+def _without_unwanted(frame: Frame, settings: Settings) -> Frame:
+    ignored = ignored_labels(settings)
+    for role, dtype in frame.collect_schema().items():
+        if settings["drop_missing"] or (role == "label" and None in ignored):
+            frame = frame.filter(~absent(nw.col(role), dtype))
     if any(label is not None for label in ignored):
         for label in distinct(frame, "label", "label"):
             if plain_label(label) in ignored:
@@ -162,34 +151,33 @@ def _without_unwanted(frame: Any, reading: Reading) -> Any:
     return frame
 
 
-def _questions(frame: Any) -> dict[str, Any]:
-    questions = {"rows": nw.len()}
+def _aggregates(frame: Frame) -> dict[str, nw.Expr]:
+    aggregates = {"rows": nw.len()}
     for role, dtype in frame.collect_schema().items():
         value = nw.col(role)
-        questions[f"{role} gaps"] = absent(value, dtype).cast(nw.Int64).sum().cast(nw.Int64)
+        aggregates[f"{role} gaps"] = absent(value, dtype).cast(nw.Int64).sum().cast(nw.Int64)
         if role in ("score", "weight") or (role == "label" and dtype.is_integer()):
-            questions |= {f"{role} low": value.min(), f"{role} high": value.max()}
-    return questions
+            aggregates |= {f"{role} low": value.min(), f"{role} high": value.max()}
+    return aggregates
 
 
-def _truth(
-    frame: Any, facts: dict[str, Any], names: dict[str, str], reading: Reading
-) -> tuple[Any, Label]:
+def _truth(frame: Frame, facts: dict[str, Any], name: str, pos_label: Any) -> tuple[nw.Expr, Label]:
     ends = {facts.get("label low"), facts.get("label high")}
     # The usual labels are known from their range, which saves a pass.
-    values = [0, 1] if ends == {0, 1} else distinct(frame, "label", names["label"])
-    classes, title = list(map(plain_label, values)), f"Column {quoted(names['label'])}"
+    values = [0, 1] if ends == {0, 1} else distinct(frame, "label", name)
+    classes = list(map(plain_label, values))
+    title = f"Column {quoted(name)}"
     if facts["label gaps"]:
         gaps = counted(facts["label gaps"], "missing value")
-        raise InputError(f"{title} has {gaps}, beside {listed(classes)}. {DROP_REMEDY}")
-    positive = positive_class(classes, reading.pos_label, title)
+        raise InputError(f"{title} has {gaps}, beside {listed(classes)}. ", DROP_REMEDY)
+    positive = positive_class(classes, pos_label, title)
     if positive not in classes:
         return nw.col("label").is_null(), positive
     return nw.col("label") == nw.lit(values[classes.index(positive)]), positive
 
 
 def _refuse_bad_values(
-    frame: Any, facts: dict[str, Any], names: dict[str, str], *, is_long: bool
+    frame: Frame, facts: dict[str, Any], names: dict[str, str], *, is_long: bool
 ) -> None:
     if is_long and facts["score gaps"]:
         # A true label that the model did not score has an empty score.
@@ -197,10 +185,8 @@ def _refuse_bad_values(
         facts["score gaps"] -= count_rows(frame.filter(unscored))
     for role, name in names.items():
         if gaps := facts[f"{role} gaps"]:
-            raise InputError(
-                f"Column {quoted(name)} has {counted(gaps, 'missing value')} (null or NaN). "
-                + DROP_REMEDY
-            )
+            missing = counted(gaps, "missing value")
+            raise InputError(f"Column {quoted(name)} has {missing} (null or NaN). ", DROP_REMEDY)
         ends = (facts.get(f"{role} {end}") or 0 for end in ("low", "high"))
         if not all(map(math.isfinite, ends)):
             raise InputError(
@@ -215,8 +201,9 @@ def _refuse_bad_values(
         )
 
 
-def _scale(frame: Any, facts: dict[str, Any], dtype: Any, name: str) -> ScoreScale:
-    low, high = facts["score low"] or 0.0, facts["score high"] or 0.0
+def _scale(frame: Frame, facts: dict[str, Any], dtype: DType, name: str) -> ScoreScale:
+    low = facts["score low"] or 0.0
+    high = facts["score high"] or 0.0
     fits = max(-low, high) < LARGEST_EXACT_INTEGER
     if dtype.is_integer() and not fits:
         raise InputError(f"Column {quoted(name)} has integers beyond 2**53. Subtract an offset.")
@@ -227,7 +214,7 @@ def _scale(frame: Any, facts: dict[str, Any], dtype: Any, name: str) -> ScoreSca
     return ScoreScale(low, high, np.dtype(_NARROW_FLOATS.get(str(dtype), np.float64)), whole)
 
 
-def _count_ids(frame: Any) -> int:
+def _count_ids(frame: Frame) -> int:
     by_id = frame.group_by("unit").agg(lines=nw.len(), labels=nw.col("key").n_unique())
     ids, repeats = fetch(
         by_id.select(ids=nw.len(), repeats=(nw.col("lines") - nw.col("labels")).sum())

@@ -9,11 +9,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cutline.arrays import Array, Floats, map_blocks
-from cutline.errors import InputError, counted, quoted
+from cutline.errors import InputError
 from cutline.inputs.columns import Column, is_missing
+from cutline.messages import Message, Option, Part, counted, quoted
 
 LARGEST_EXACT_INTEGER = 2**53
-DROP_REMEDY = "Fill it in, or leave such rows out with `drop_missing=True`."
+DROP_REMEDY = Message("Fill it in, or leave such rows out with ", Option("drop_missing", True), ".")
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,15 @@ def as_numbers(column: Column) -> Column:
     for index, value in enumerate(values.flat):
         if not (is_missing(value) or isinstance(value, Real | Decimal | np.bool_)):
             raise InputError(
-                f"{column.title} must hold numbers, but has {quoted(value)} {column.at(index)}. "
-                "Correct it, or convert the column to numbers."
+                f"{column.title} must hold numbers, but has {quoted(value)} ",
+                column.at(index),
+                ". Correct it, or convert the column to numbers.",
             )
         numbers.flat[index] = np.nan if is_missing(value) else value
     return replace(column, values=numbers)
 
 
-def finite_range(column: Column, remedy: str = DROP_REMEDY) -> tuple[Any, Any]:
+def finite_range(column: Column, remedy: str = DROP_REMEDY) -> tuple[float, float]:
     """The least and greatest value, all of which must be finite."""
     values = column.values.ravel(order="K") if column.values.ndim != 1 else column.values
     if not values.size:
@@ -66,17 +68,14 @@ def finite_range(column: Column, remedy: str = DROP_REMEDY) -> tuple[Any, Any]:
 
 def refuse_non_finite(column: Column, remedy: str) -> NoReturn:
     """Raise the error that names the first missing or infinite value."""
-    missing = np.flatnonzero(np.isnan(column.values))
-    if missing.size:
-        raise InputError(
-            f"{column.title} has a missing value (NaN) {column.at(missing[0])}"
-            f"{in_all(missing.size)}. {remedy}"
-        )
-    infinite = np.flatnonzero(np.isinf(column.values))
-    raise InputError(
-        f"{column.title} has an infinite value {column.at(infinite[0])}{in_all(infinite.size)}. "
-        "Clip it to a finite number."
-    )
+    fault = "a missing value (NaN)"
+    found = np.flatnonzero(np.isnan(column.values))
+    if not found.size:
+        fault = "an infinite value"
+        found = np.flatnonzero(np.isinf(column.values))
+        remedy = "Clip it to a finite number."
+    place = Message(column.at(found[0]), in_all(found.size))
+    raise InputError(f"{column.title} has {fault} ", place, ". ", remedy)
 
 
 def in_all(number: int) -> str:
@@ -107,8 +106,9 @@ def non_negative(column: Column) -> Floats:
     if low < 0:
         index = np.flatnonzero(column.values < 0)[0]
         raise InputError(
-            f"{column.title} has the negative value {column.values.flat[index]:g} "
-            f"{column.at(index)}. Weights and costs must be 0 or more."
+            f"{column.title} has the negative value {column.values.flat[index]:g} ",
+            column.at(index),
+            ". Weights and costs must be 0 or more.",
         )
     if high > 1e150 or 0 < high < 1e-150:
         raise InputError(
@@ -118,10 +118,8 @@ def non_negative(column: Column) -> Floats:
     return column.values.astype(np.float64, copy=False)
 
 
-def require_probabilities(scale: ScoreScale, purpose: str, remedy: str) -> None:
+def require_probabilities(scale: ScoreScale, purpose: Part, remedy: str) -> None:
     """Refuse scores outside [0, 1]."""
     if not scale.is_probability:
-        raise InputError(
-            f"{purpose} needs probabilities, but the scores run from {scale.low:g} to "
-            f"{scale.high:g}. {remedy}"
-        )
+        span = f"{scale.low:g} to {scale.high:g}"
+        raise InputError(purpose, f" needs probabilities, but the scores run from {span}. ", remedy)

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cutline.arrays import Bools, Indices
-from cutline.errors import InputError, quoted
+from cutline.errors import InputError, must_be
 from cutline.inputs.coding import Coded, encode
 from cutline.inputs.columns import Column
+from cutline.messages import Option
 
 Split: TypeAlias = tuple[Indices, Indices]
 
@@ -23,9 +24,7 @@ def generator(rng: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):
-        raise InputError(
-            f"`rng` must be a whole number, 0 or more, or a NumPy generator; got {quoted(rng)}."
-        ) from None
+        raise must_be("rng", "a whole number, 0 or more, or a NumPy generator", rng) from None
 
 
 def _strata(y: Any, rows: int) -> Indices:
@@ -37,20 +36,24 @@ def _strata(y: Any, rows: int) -> Indices:
 
 def stratified_order(y: Any, rows: int, rng: Any) -> Indices:
     """A shuffle of which any first part has each class's share, and neither part lacks a class."""
-    strata, shuffled = _strata(y, rows), generator(rng).permutation(rows)
+    strata = _strata(y, rows)
+    shuffled = generator(rng).permutation(rows)
     position = np.empty(rows)
     for stratum in np.unique(strata):
         members = shuffled[strata[shuffled] == stratum]
         position[members] = (np.arange(len(members)) + 0.5) / len(members)
-        position[members[-1]], position[members[0]] = 2, -1
+        position[members[-1]] = 2
+        position[members[0]] = -1
     return shuffled[np.argsort(position[shuffled], kind="stable")]
 
 
-def folds(y: Any, rows: int, count: int, groups: Coded | None, rng: Any) -> list[Split]:
-    """Shuffled folds that deal out each class evenly, and keep groups whole."""
+def folds(y: Any, rows: int, count: int, clusters: Coded | None, rng: Any) -> list[Split]:
+    """Shuffled folds that deal out each class evenly, and keep clusters whole."""
     strata = _strata(y, rows)
-    units = np.arange(rows) if groups is None else np.unique(groups.codes, return_inverse=True)[1]
-    # A group is dealt out with the rarest class that it holds.
+    units = (
+        np.arange(rows) if clusters is None else np.unique(clusters.codes, return_inverse=True)[1]
+    )
+    # A cluster is dealt out with the rarest class that it holds.
     rarity = np.full(units.max() + 1, np.inf)
     np.minimum.at(rarity, units, (np.bincount(strata)[strata] + strata / (strata.max() + 1)))
     shuffled = generator(rng).permutation(len(rarity))
@@ -64,7 +67,7 @@ def make_splits(
     cv: Any,
     X: Any,
     y: Any,
-    groups: Coded | None,
+    clusters: Coded | None,
     rng: Any,
     kept: Bools | None = None,
     **params: Any,
@@ -72,46 +75,45 @@ def make_splits(
     """The splits of a number of folds, of a scikit-learn splitter, or of a list of index pairs."""
     rows = y.shape[0]
     if isinstance(cv, Integral) and int(cv) >= 2:
-        return folds(y, rows, int(cv), groups, rng)
+        return folds(y, rows, int(cv), clusters, rng)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise InputError(
-            "`cv` must be a number of folds (2 or more), a splitter such as cutline.Holdout(0.5), "
-            f"or a list of (train, test) indices; got {quoted(cv)}."
-        )
-    if groups is not None:
-        params["groups"] = groups.codes
-    if hasattr(cv, "split"):
-        pairs, kept = cv.split(X, y, **params), None
-    else:
-        pairs = cv
-    # Listed indices count the rows as they were given, before any were dropped.
-    index = np.arange(rows) if kept is None else np.where(kept, np.cumsum(kept) - 1, -1)
+        forms = "a splitter such as cutline.Holdout(0.5), or a list of (train, test) indices"
+        raise must_be("cv", f"a number of folds (2 or more), {forms}", cv)
+    if clusters is not None:
+        params["groups"] = clusters.codes
+    pairs = cv.split(X, y, **params) if hasattr(cv, "split") else cv
+    index = np.arange(rows)
+    if kept is not None and pairs is cv:
+        # Listed indices count the rows as they were given, before any were dropped.
+        index = np.where(kept, np.cumsum(kept) - 1, -1)
     try:
         found = [(index[np.asarray(first)], index[np.asarray(second)]) for first, second in pairs]
     except (IndexError, ValueError) as error:
-        raise InputError(f"`cv` cannot split these {rows:,} rows: {error}") from error
+        raise InputError(Option("cv"), f" cannot split these {rows:,} rows: {error}") from error
     splits = [(first[first >= 0], second[second >= 0]) for first, second in found]
     if not splits:
-        raise InputError("`cv` gave no splits. A generator is used up once read; pass a list.")
+        raise InputError(Option("cv"), " gave no splits. A generator is used up; pass a list.")
     return splits
 
 
-def splits_in_time(time: Coded, groups: Coded | None, steps: Any) -> list[Split]:
+def splits_in_time(time: Coded, clusters: Coded | None, steps: Any) -> list[Split]:
     """Tune on the past and judge on the stretch that follows. Equal times are never parted."""
     if not isinstance(steps, Integral) or int(steps) < 1:
-        raise InputError("With `time`, the splits follow time, so `cv` is only their number.")
+        raise InputError("The splits follow time, so ", Option("cv"), " is only their number.")
     moments = _in_time_order(time)
-    if groups is not None:
-        # A group belongs to the moment at which it first appears.
-        first_seen = np.full(groups.codes.max() + 1, moments.max())
-        np.minimum.at(first_seen, groups.codes, moments)
-        moments = first_seen[groups.codes]
+    if clusters is not None:
+        # A cluster belongs to the moment at which it first appears.
+        first_seen = np.full(clusters.codes.max() + 1, moments.max())
+        np.minimum.at(first_seen, clusters.codes, moments)
+        moments = first_seen[clusters.codes]
     shares = np.arange(1, int(steps) + 1) / (int(steps) + 1)
     starts = np.maximum(np.quantile(moments, shares, method="higher"), moments.min() + 1)
     stretch = np.unique(starts).searchsorted(moments, side="right")
     later = np.unique(stretch[stretch > 0])
     if not later.size:
-        raise InputError("`time` is the same for all rows or groups, so nothing follows anything.")
+        raise InputError(
+            Option("time"), " is the same for all rows or clusters: none follows another."
+        )
     return [(np.flatnonzero(stretch < s), np.flatnonzero(stretch == s)) for s in later]
 
 
@@ -125,8 +127,6 @@ def _in_time_order(time: Coded) -> Indices:
             text = f"{moment}-01" if re.fullmatch(r"\d{4}-\d\d", str(moment)) else str(moment)
             parsed = datetime.fromisoformat(text)
         except ValueError:
-            raise InputError(
-                f"`time` holds {quoted(moment)}. Use numbers, or dates written as 2024-01-31."
-            ) from None
+            raise must_be("time", "numbers, or dates written as 2024-01-31", moment) from None
         seconds.append(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp())
     return np.asarray(np.unique(seconds, return_inverse=True)[1][time.codes])

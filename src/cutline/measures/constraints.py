@@ -4,27 +4,18 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from cutline.arrays import Bools
-from cutline.errors import InputError, quoted
-from cutline.measures.catalogue import find_measure
+from cutline.arrays import Bools, Floats
+from cutline.errors import InputError, must_be
+from cutline.measures.lookup import find_measure
 from cutline.measures.measure import Measure
+from cutline.messages import quoted
 
 Requirements: TypeAlias = str | Iterable[str] | None
 
-# The measures that are a share of some rows, as a guarantee needs: the cells counted, and the rest.
-TESTABLE = {
-    "precision": (("tp",), ("fp",)),
-    "recall": (("tp",), ("fn",)),
-    "specificity": (("tn",), ("fp",)),
-    "fpr": (("fp",), ("tn",)),
-    "fnr": (("fn",), ("tp",)),
-    "npv": (("tn",), ("fn",)),
-    "flag_rate": (("tp", "fp"), ("fn", "tn")),
-}
 LONGEST_TEXT = 1000
 _FORM = re.compile(
     r"(?P<name>[^<>=]+)(?P<comparison>[<>]=?)\s*"
@@ -41,6 +32,11 @@ class Constraint:
     bound: float
 
     @property
+    def is_for_each_key(self) -> bool:
+        """Its scope: each label or segment, or else, if it names an average, all rows together."""
+        return self.measure.average is None
+
+    @property
     def is_floor(self) -> bool:
         return self.comparison.startswith(">")
 
@@ -49,7 +45,7 @@ class Constraint:
         """Whether it pushes the measure the way that tuning would."""
         return self.is_floor == self.measure.greater_is_better
 
-    def admits(self, values: Any) -> Bools:
+    def admits(self, values: float | Floats) -> Bools:
         """Which values satisfy it. An undefined value never does."""
         margin = (values - self.bound) * (1 if self.is_floor else -1)
         slack = self.measure.slack(self.bound)
@@ -67,10 +63,8 @@ def parse_constraints(requirements: Requirements) -> tuple[Constraint, ...]:
     constraints = []
     for text in texts:
         if not isinstance(text, str) or len(text) > LONGEST_TEXT:
-            raise InputError(
-                f'`subject_to` takes text such as "precision>=0.9", at most {LONGEST_TEXT:,} '
-                f"characters long; got {quoted(text)}."
-            )
+            form = f'text such as "precision>=0.9", at most {LONGEST_TEXT:,} characters long'
+            raise must_be("subject_to", form, text)
         parts = re.split(r"\sand\s|;|,(?![0-9])", text.replace("≥", ">=").replace("≤", "<="))
         constraints += [_parse_one(part.strip()) for part in parts]
     return tuple(constraints)
@@ -85,14 +79,14 @@ def _parse_one(text: str) -> Constraint:
         )
     measure = find_measure(form["name"].strip())
     bound = float(form["number"]) / (100 if form["percent"] else 1)
-    if measure.base_name == "flagged":
-        if form["percent"] or not math.isfinite(bound) or bound < 0 or 0 < bound < 1:
-            raise InputError(
-                f"In {quoted(text)}, flagged is a number of rows. For a share, use flag_rate."
-            )
-    elif not -measure.unit <= bound <= 1:
+    low, high = measure.bounds
+    if measure.counts_rows and (form["percent"] or 0 < bound < 1):
         raise InputError(
-            f"In {quoted(text)}, {measure.name} lies between {-measure.unit + 0:g} and 1. "
-            "Write a share such as 0.9, or a percentage such as 90%."
+            f"In {quoted(text)}, {measure.name} is a number of rows. For a share, use flag_rate."
+        )
+    if not (low <= bound <= high and math.isfinite(bound)):
+        example = "a share such as 0.9, or 90%" if high == 1 else "a finite number in that range"
+        raise InputError(
+            f"In {quoted(text)}, {measure.name} lies between {low:g} and {high:g}. Write {example}."
         )
     return Constraint(measure, form["comparison"], bound)

@@ -9,21 +9,46 @@ from typing import Any, Literal
 import numpy as np
 
 from cutline.arrays import Floats
-from cutline.errors import InputError, listed, one_of, quoted
+from cutline.errors import InputError, one_of
 from cutline.measures.counts import Counts
-from cutline.measures.measure import Measure
+from cutline.measures.measure import Formula, Measure
+from cutline.messages import Option, listed, quoted
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Cost(Measure):
-    """The mean cost a row. Made by `cost`."""
+    """The mean cost of mistakes a row. Made by `cost`.
 
-    fp: Any = field(default=1.0, repr=False)
-    fn: Any = field(default=1.0, repr=False)
+    Attributes
+    ----------
+    fp, fn : float, array-like or str
+        The cost of a false alarm and of a miss.
+
+    Examples
+    --------
+    >>> cutline.cost(fp=1, fn=7).threshold
+    0.125
+    """
+
+    fp: Any = 1.0
+    fn: Any = 1.0
+    bounds: tuple[float, float] = (0, math.inf)
+
+    @property
+    def costs_by_row(self) -> dict[str, Any]:
+        """Those of ``fp`` and ``fn`` that are arrays or column names."""
+        sides = {"fp": self.fp, "fn": self.fn}
+        return {side: given for side, given in sides.items() if not isinstance(given, float)}
 
     @property
     def differs_by_row(self) -> bool:
-        return not (isinstance(self.fp, float) and isinstance(self.fn, float))
+        """Whether either cost does."""
+        return bool(self.costs_by_row)
+
+    @property
+    def is_saved_by_name(self) -> bool:
+        """Fixed costs are spelt out in the name."""
+        return not self.differs_by_row
 
     @property
     def threshold(self) -> float:
@@ -44,17 +69,31 @@ def cost(*, fp: Any, fn: Any) -> Cost:
 
     Parameters
     ----------
-    fp, fn
+    fp, fn : float, array-like or str
         The cost of a false alarm and of a miss: a number, an array with an amount for each
         row, or the name of a column of ``data``.
 
+    Returns
+    -------
+    Cost
+        A measure for `tune`, `evaluate` or `decide`.
+
+    Raises
+    ------
+    InputError
+        If a cost is negative or not finite, or both are 0.
+
+    References
+    ----------
+    Elkan (2001), "The foundations of cost-sensitive learning", IJCAI.
+
     Examples
     --------
-    >>> import cutline
-    >>> cutline.cost(fp=1, fn=7).threshold
-    0.125
+    >>> cutline.tune([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], cutline.cost(fp=1, fn=7)).value
+    0.25
     """
-    fp, fn = _checked("fp", fp), _checked("fn", fn)
+    fp = _checked("fp", fp)
+    fn = _checked("fn", fn)
     name = f"cost(fp={_shown(fp)}, fn={_shown(fn)})"
     if not (isinstance(fp, float) and isinstance(fn, float)):
         return Cost(name, _cost_by_row, greater_is_better=False, fp=fp, fn=fn)
@@ -68,14 +107,21 @@ class _FixedCost:
     fp: float
     fn: float
 
-    def __call__(self, c: Counts) -> Any:
-        return (self.fp * c.fp + self.fn * c.fn) / c.total
+    def __call__(self, c: Counts) -> Floats:
+        return np.asarray((self.fp * c.fp + self.fn * c.fn) / c.total)
 
 
-def _cost_by_row(c: Counts) -> Any:
+def _cost_by_row(c: Counts) -> Floats:
     if c.amounts is None:
         raise InputError("Costs that differ by row need the rows: pass the cost with the data.")
-    return (c.amounts.fp + c.amounts.fn) / c.total
+    return np.asarray((c.amounts.fp + c.amounts.fn) / c.total)
+
+
+def _cost_among_classes(c: Counts) -> Floats:
+    """Every mistake is a false alarm for some class, so all costs are booked there."""
+    if c.amounts is None:
+        raise InputError("A cost matrix needs the rows: give it as ", Option("measure"), ".")
+    return np.asarray(np.sum(c.amounts.fp, axis=-1) / np.sum(c.positives, axis=-1))
 
 
 def _checked(name: str, amount: Any) -> Any:
@@ -92,14 +138,32 @@ def _shown(amount: Any) -> str:
     return amount if isinstance(amount, str) else "by row"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class CostMatrix(Measure):
-    """The mean of ``amounts[true, predicted]`` over the rows. Made by `cost_matrix`."""
+    """The mean of ``amounts[true, predicted]`` over the rows. Made by `cost_matrix`.
 
-    amounts: Any = field(default=None, repr=False)
-    classes: tuple[Any, ...] | None = field(default=None, repr=False)
+    Attributes
+    ----------
+    amounts : ndarray
+        The costs, with a row for each true class.
+    classes : tuple or None
+        The classes in that order, if they were named.
 
-    def among(self, classes: Sequence[Any]) -> Floats:
+    Examples
+    --------
+    >>> cutline.cost_matrix({"a": {"b": 1}, "b": {"a": 5}}, rows="true").classes
+    ('a', 'b')
+    """
+
+    amounts: Floats
+    classes: tuple[Any, ...] | None = None
+
+    # Static, since a pickle of the first release lacks this field and finds it on the class.
+    multiclass_formula: Formula | None = field(
+        default=staticmethod(_cost_among_classes), init=False
+    )
+
+    def in_order_of(self, classes: Sequence[Any]) -> Floats:
         """The matrix with its rows and columns in this order."""
         own = list(map(str, self.classes or classes))
         if len(classes) != len(self.amounts) or set(own) != set(map(str, classes)):
@@ -116,16 +180,25 @@ def cost_matrix(costs: Any, *, rows: Literal["true", "predicted"]) -> CostMatrix
 
     Parameters
     ----------
-    costs
+    costs : array-like or mapping
         A square array in the order of the score columns, or ``{class: {class: cost}}``. In a
         mapping, only the cost of being right may be left out; it is then 0.
-    rows
+    rows : {"true", "predicted"}
         What the rows (or the outer keys) are: the ``"true"`` or the ``"predicted"`` class. There
         is no default, since the wrong guess gives a plausible wrong answer.
 
+    Returns
+    -------
+    CostMatrix
+        A measure for `tune`, `evaluate` or `decide`, among three or more classes.
+
+    Raises
+    ------
+    InputError
+        If the costs are not a square of finite numbers.
+
     Examples
     --------
-    >>> import cutline
     >>> costs = cutline.cost_matrix([[0, 1, 1], [1, 0, 1], [9, 9, 0]], rows="true")
     >>> cutline.decide([[0.6, 0.2, 0.2], [0.9, 0.05, 0.05]], costs)
     array([2, 0])

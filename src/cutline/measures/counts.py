@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 CELLS = ("tp", "fp", "fn", "tn")
+# A Python number for one matrix, or an array for many. No static type serves both without casts.
+Cell: TypeAlias = Any
 
 
 @dataclass(frozen=True)
@@ -17,53 +19,78 @@ class Counts:
 
     Attributes
     ----------
-    tp, fp, fn, tn
+    tp, fp, fn, tn : number or ndarray
         Rows, or their total weight: flagged positives, flagged negatives, unflagged positives
         and unflagged negatives.
-    amounts
+    amounts : Counts or None
         With costs that differ by row, the sum of those costs in each cell.
+
+    Examples
+    --------
+    >>> counts = cutline.tune([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).counts
+    >>> counts, counts.flagged
+    (Counts(tp=2, fp=1, fn=0, tn=1), 3)
     """
 
-    tp: Any
-    fp: Any
-    fn: Any
-    tn: Any
+    tp: Cell
+    fp: Cell
+    fn: Cell
+    tn: Cell
     amounts: Counts | None = field(default=None, repr=False)
 
     @property
-    def positives(self) -> Any:
+    def cells(self) -> tuple[Cell, Cell, Cell, Cell]:
+        """``tp``, ``fp``, ``fn`` and ``tn``, in that order."""
+        return self.tp, self.fp, self.fn, self.tn
+
+    @property
+    def positives(self) -> Cell:
+        """``tp + fn``."""
         return self.tp + self.fn
 
     @property
-    def negatives(self) -> Any:
+    def negatives(self) -> Cell:
+        """``fp + tn``."""
         return self.fp + self.tn
 
     @property
-    def flagged(self) -> Any:
+    def flagged(self) -> Cell:
+        """``tp + fp``."""
         return self.tp + self.fp
 
     @property
-    def total(self) -> Any:
+    def unflagged(self) -> Cell:
+        """``fn + tn``."""
+        return self.tn + self.fn
+
+    @property
+    def total(self) -> Cell:
+        """All four cells."""
         return self.positives + self.negatives
 
-    def map(self, change: Callable[[Any], Any]) -> Counts:
+    def map(self, change: Callable[[Cell], Cell]) -> Counts:
         """Apply a function to each cell."""
         amounts = None if self.amounts is None else self.amounts.map(change)
         return Counts(change(self.tp), change(self.fp), change(self.fn), change(self.tn), amounts)
 
-    def at(self, index: Any) -> Counts:
+    def at(self, index: Cell) -> Counts:
         """Pick from many matrices, along the last axis."""
         return self.map(lambda cell: cell[..., index][()])
 
     def plain(self) -> Counts:
         """One matrix as Python numbers, whole ones as integers."""
-        return self.map(lambda cell: int(cell) if _is_whole(float(cell)) else float(cell))
+        return self.map(_plain_number)
 
-    def scaled(self, positives: Any, negatives: Any) -> Counts:
+    def scaled(self, positives: Cell, negatives: Cell) -> Counts:
         """Multiply each class's cells by its own factor."""
         amounts = None if self.amounts is None else self.amounts.scaled(positives, negatives)
-        tp, fn = self.tp * positives, self.fn * positives
-        return Counts(tp, self.fp * negatives, fn, self.tn * negatives, amounts)
+        return Counts(
+            self.tp * positives,
+            self.fp * negatives,
+            self.fn * positives,
+            self.tn * negatives,
+            amounts,
+        )
 
     def at_prevalence(self, prevalence: float | None) -> Counts:
         """The same rates and total, in a population with this share of positives."""
@@ -83,7 +110,7 @@ class Counts:
     def plus(self, other: Counts) -> Counts:
         """The matrix of both sets of rows together."""
         both = self.amounts and other.amounts and self.amounts.plus(other.amounts)
-        tp, fp, fn, tn = (getattr(self, cell) + getattr(other, cell) for cell in CELLS)
+        tp, fp, fn, tn = (own + more for own, more in zip(self.cells, other.cells, strict=True))
         return Counts(tp, fp, fn, tn, both)
 
     def swapped(self) -> Counts:
@@ -91,10 +118,11 @@ class Counts:
         amounts = None if self.amounts is None else self.amounts.swapped()
         return Counts(self.tn, self.fn, self.fp, self.tp, amounts)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Cell]:
         """The four cells by name."""
         return {cell: np.asarray(getattr(self, cell)).tolist() for cell in CELLS}
 
 
-def _is_whole(value: float) -> bool:
-    return value.is_integer() and abs(value) <= 2**53
+def _plain_number(cell: Cell) -> float:
+    is_whole = float(cell).is_integer() and abs(cell) <= 2**53
+    return int(cell) if is_whole else float(cell)

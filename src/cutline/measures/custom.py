@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from cutline.arrays import Floats
 from cutline.errors import InputError, one_of
-from cutline.measures.catalogue import averaged
 from cutline.measures.counts import Counts
 from cutline.measures.measure import Average, Measure
 
@@ -28,25 +28,35 @@ def measure(
 
     Parameters
     ----------
-    function
+    function : callable
         Takes ``(tpr, tnr, p)``, where ``p`` is the share of positives, or ``(tp, fp, fn, tn)``.
         It is called on arrays; a function that only takes numbers also works, more slowly.
         NaN, or a division by zero, means undefined.
-    of
-        ``"rates"`` or ``"counts"``: which arguments the function takes.
-    name
-        Shown in results and saved in rule files. Defaults to the function's name.
-    greater_is_better
+    of : {"rates", "counts"}
+        Which arguments the function takes.
+    name : str, optional
+        Shown in results and saved in rule files; by default the function's. It is only a name,
+        even if a built-in measure has the same one.
+    greater_is_better : bool
         False for a loss.
-    monotone
+    monotone : bool
         Promise that more TP never makes the value worse and more FP never makes it better.
         Large inputs are then searched without a full sort.
-    average
-        For many labels or classes: ``"macro"``, ``"micro"`` or ``"samples"``.
+    average : {"macro", "micro", "samples"}, optional
+        How to average it over many labels or classes.
+
+    Returns
+    -------
+    Measure
+        It can be given wherever a measure's name can.
+
+    Raises
+    ------
+    InputError
+        If the function names its arguments in another order than it is given them.
 
     Examples
     --------
-    >>> import cutline
     >>> product = cutline.measure(lambda tpr, tnr, p: tpr * tnr, of="rates")
     >>> cutline.tune([0, 0, 1, 1], [0.1, 0.4, 0.6, 0.9], product).value
     1.0
@@ -58,7 +68,7 @@ def measure(
     own_name = getattr(function, "__name__", "")
     name = name or (own_name if own_name.isidentifier() else "custom")
     own = Measure(name, _UserFormula(function, of), greater_is_better, monotone)
-    return own if average is None else averaged(own, one_of("average", average, get_args(Average)))
+    return own if average is None else own.averaged(one_of("average", average, get_args(Average)))
 
 
 def _require_order(function: Callable[..., Any], of: str) -> None:
@@ -81,11 +91,11 @@ class _UserFormula:
     function: Callable[..., Any]
     of: str
 
-    def __call__(self, c: Counts) -> Any:
+    def __call__(self, c: Counts) -> Floats:
         if self.of == "rates":
             arguments = [c.tp / c.positives, c.tn / c.negatives, c.positives / c.total]
         else:
-            arguments = [c.tp, c.fp, c.fn, c.tn]
+            arguments = list(c.cells)
         arguments = list(np.broadcast_arrays(*arguments))
         try:
             # Copies, because the function may change its arguments in place.
@@ -94,7 +104,7 @@ class _UserFormula:
                 return values
         except (TypeError, ValueError):
             pass
-        return np.vectorize(self._at_one_cut, otypes=[float])(*arguments)
+        return np.asarray(np.vectorize(self._at_one_cut, otypes=[float])(*arguments))
 
     def _at_one_cut(self, *arguments: float) -> float:
         try:

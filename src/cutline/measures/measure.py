@@ -1,9 +1,9 @@
-"""What a measure is."""
+"""What a measure is, and all that it can declare of itself."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -13,38 +13,84 @@ from cutline.measures.counts import Counts
 ZeroDivision: TypeAlias = Literal[0, 1, "skip"]
 ZERO_DIVISIONS: tuple[ZeroDivision, ...] = (0, 1, "skip")
 Average: TypeAlias = Literal["macro", "micro", "samples"]
+Formula: TypeAlias = Callable[[Counts], Floats]
 
 # Values this close, relative to their size, count as equal: sums of weights round.
 TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
+class Proportion:
+    """The formula of a measure that is a share of some rows, and so has an exact binomial test.
+
+    ``part`` and ``whole`` name attributes of `Counts`. ``grows`` says how the whole changes as
+    more rows are flagged: 1 if it gains rows, -1 if it loses them, and 0 if it stays.
+    """
+
+    part: str
+    whole: str
+    grows: Literal[-1, 0, 1] = 0
+
+    def __call__(self, counts: Counts) -> Floats:
+        return np.asarray(getattr(counts, self.part) / getattr(counts, self.whole))
+
+
+@dataclass(frozen=True, repr=False)
 class Measure:
-    """A vectorised function of the four counts, with the properties that a search relies on.
+    """A vectorised function of the four counts, with the properties that Cutline relies on.
+
+    Make your own with `measure`, `cost` or `cost_matrix`.
 
     Attributes
     ----------
-    name
-        What results and files call it.
-    formula
-        Gives NaN where the measure is 0/0.
-    greater_is_better
+    name : str
+        What results and files call it. It has no other meaning.
+    formula : callable
+        From `Counts` to values, NaN where the measure is 0/0.
+    greater_is_better : bool
         Whether tuning maximises it.
-    monotone
+    monotone : bool
         With the class totals fixed, it moves one way with TP, and more FP never improves it.
         This is what lets the exact search skip whole ranges of scores.
-    unit
+    unit : float
         The size of the terms that cancel in it, which sets its rounding error near zero.
-    average
+    average : {"macro", "micro", "samples"} or None
         How it is averaged over labels, classes or rows, if at all.
+    bounds : tuple of float
+        Its least and greatest value. A constraint must lie within them, and so do intervals.
+    synonyms : str or None
+        For a built-in measure, its other names, parted by spaces. None for any other measure.
+    counts_rows : bool
+        It is a number of rows, so its value says nothing of a batch of another size.
+    multiclass_formula : callable or None
+        Its meaning among several classes, from each class's counts against the rest.
+    best_at_prior : bool
+        For calibrated probabilities, its best threshold is the share of positives.
+    gains_from_chance : bool
+        Flagging a random part of some tied rows can beat every threshold.
+    as_costs : tuple of float or None
+        The costs of a false alarm and of a miss that lead to the same decisions.
+
+    Examples
+    --------
+    >>> product = cutline.measure(lambda tpr, tnr, p: tpr * tnr)
+    >>> float(product(cutline.Counts(tp=8, fp=5, fn=2, tn=5)))
+    0.4
     """
 
     name: str
-    formula: Callable[[Counts], Any] = field(repr=False)
+    formula: Formula
     greater_is_better: bool = True
-    monotone: bool = field(default=True, repr=False)
-    unit: float = field(default=0.0, repr=False)
-    average: Average | None = field(default=None, repr=False)
+    monotone: bool = True
+    unit: float = 0.0
+    average: Average | None = None
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    synonyms: str | None = None
+    counts_rows: bool = False
+    multiclass_formula: Formula | None = None
+    best_at_prior: bool = False
+    gains_from_chance: bool = False
+    as_costs: tuple[float, float] | None = None
 
     @property
     def base_name(self) -> str:
@@ -56,18 +102,47 @@ class Measure:
         """Multiply by this, and greater is better."""
         return 1 if self.greater_is_better else -1
 
+    @property
+    def is_saved_by_name(self) -> bool:
+        """Whether the name in a rule's file is enough to get this measure back."""
+        return self.synonyms is not None
+
+    @property
+    def exact_test(self) -> Proportion | None:
+        """What a guarantee counts, if it can be given for this measure."""
+        return self.formula if isinstance(self.formula, Proportion) and not self.average else None
+
+    @property
+    def costs_by_row(self) -> dict[str, Any]:
+        """The arrays or column names that it needs beside the labels and the scores."""
+        return {}
+
+    @property
+    def suits_classes(self) -> bool:
+        """Whether it has a meaning among several classes."""
+        if self.average:
+            return self.average != "samples"
+        return self.multiclass_formula is not None
+
+    def averaged(self, average: Average) -> Self:
+        """The same formula, marked to be averaged."""
+        return replace(self, name=f"{self.base_name}_{average}", average=average)
+
     def __call__(self, counts: Counts, zero_division: ZeroDivision = "skip") -> Floats:
         """The value for each matrix. With ``"skip"``, an undefined one stays NaN."""
         if getattr(counts.tp, "dtype", None) != np.float64:
             counts = counts.map(lambda cell: np.asarray(cell, dtype=np.float64))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            values: Floats = np.asarray(self.formula(counts))
+            values = np.asarray(self.formula(counts))
         if zero_division == "skip":
             return values
         return np.where(np.isnan(values), float(zero_division), values)
 
-    def slack(self, value: Any) -> Any:
+    def slack(self, value: float | Floats) -> float | Floats:
         """How far from ``value`` a result may lie and still tie with it."""
         if isinstance(value, float):
             return TOLERANCE * max(abs(value) if math.isfinite(value) else 0, self.unit)
         return TOLERANCE * np.maximum(np.where(np.isfinite(value), np.abs(value), 0), self.unit)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.name}>"

@@ -57,6 +57,18 @@ class Calibration:
     """P(positive | score). Made by `calibrate`.
 
     The log-odds are linear between knots, and level beyond the scores that were seen.
+
+    Attributes
+    ----------
+    axis : Axis
+        The scale of the knots: log-odds for probabilities, else the score itself.
+    knots, log_odds : tuple of float
+        The curve's corners.
+
+    Examples
+    --------
+    >>> cutline.calibrate([0, 0, 0, 1] * 500 + [0, 1] * 500, [-2] * 2000 + [3] * 1000)
+    <Calibration: probabilities from 0.25 to 0.5>
     """
 
     axis: Axis
@@ -69,7 +81,20 @@ class Calibration:
             raise InputError("A calibration needs finite knots, with log-odds for each.")
 
     def predict(self, y_score: Any, *, data: Any = None) -> Floats:
-        """The probability of the positive class, in the shape of the scores."""
+        """The probability of the positive class.
+
+        Parameters
+        ----------
+        y_score : array-like or str
+            Finite scores, or the name of a column of ``data``.
+        data : data frame, optional
+            Where that column is.
+
+        Returns
+        -------
+        ndarray
+            Probabilities, in the shape of the scores.
+        """
         column = as_numbers(take_column(y_score, "y_score", data))
         finite_range(column, "Fill it in, or leave the row out.")
         return expit(self.log_odds_of(column.values))

@@ -8,8 +8,10 @@ the number of positives S a product over rows, so all k cost one pass for each q
 import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
+from cutline.errors import InputError
 from cutline.inputs.entries import Entries
-from cutline.measures.measure import TOLERANCE, ZeroDivision
+from cutline.measures.catalogue import FScore
+from cutline.measures.measure import TOLERANCE, Measure, ZeroDivision
 
 # The double-exponential rule with this step is accurate to about fourteen digits.
 STEP = 0.2
@@ -70,3 +72,13 @@ def _best_size(values: Floats, least: int, most: int | None) -> Indices:
     allowed = values[:, least : None if most is None else most + 1]
     tied = allowed >= allowed.max(axis=1, keepdims=True) * (1 - TOLERANCE)
     return np.asarray(least + tied.argmax(axis=1))
+
+
+def require_beta(measure: Measure) -> float:
+    """Expected values are worked out for F-measures only."""
+    if not isinstance(measure.formula, FScore):
+        raise InputError(
+            f"The best expected value is worked out for F-measures and costs, not for "
+            f"{measure.name}. Tune a threshold on labelled rows instead."
+        )
+    return measure.formula.beta

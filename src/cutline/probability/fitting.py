@@ -44,12 +44,13 @@ RANK_ODDS = 0.25
 # Beyond this many spreads from the middle, scores are drawn in, so that outliers have no lever.
 LINEAR_REACH = 4.0
 WAVE_MARGIN = 0.05
-FEWEST_WAVES, MOST_WAVES = 12, 32
+FEWEST_WAVES = 12
+MOST_WAVES = 32
 POINTS_A_WAVE = 4
 
 
 @dataclass(frozen=True)
-class Sample:
+class CurveSample:
     """Bins in the order of flagging, each class scaled to its effective number of rows.
 
     ``position`` falls along the bins: it is the axis times ``sign``. ``row_weight`` takes
@@ -63,7 +64,7 @@ class Sample:
     sign: int
 
     @classmethod
-    def of(cls, tally: Tally, axis: Axis, weight: Floats) -> "Sample":
+    def of(cls, tally: Tally, axis: Axis, weight: Floats) -> "CurveSample":
         effective = np.maximum(tally.effective_rows, 1)
         totals = weight.sum(axis=1)
         row_weight = np.where(totals > 0, totals, effective) / effective
@@ -84,21 +85,21 @@ def fit_calibration(
 ) -> Calibration:
     """The curve for a tally. With ``pooled``, it is one label's, shrunk towards that curve."""
     axis = pooled.axis if pooled else Axis.suited_to(tally.centres, scale)
-    sample = Sample.of(tally, axis, tally.weight)
+    sample = CurveSample.of(tally, axis, tally.weight)
     knots, log_odds = fit_curve(sample, calibrated=axis.clip is not None, pooled=pooled)
+    log_odds = log_odds + sample.weight_shift
     knots, log_odds = (knots[::-1], log_odds[::-1]) if tally.descending else (-knots, log_odds)
-    return Calibration(
-        axis, tuple(knots.tolist()), tuple((log_odds + sample.weight_shift).tolist())
-    )
+    return Calibration(axis, tuple(knots.tolist()), tuple(log_odds.tolist()))
 
 
 def fit_curve(
-    sample: Sample, *, calibrated: bool, pooled: Calibration | None = None
+    sample: CurveSample, *, calibrated: bool, pooled: Calibration | None = None
 ) -> tuple[Floats, Floats]:
     """Falling knots, and the sample's log-odds at each."""
     smaller_class = min(sample.positives.sum(), (sample.rows - sample.positives).sum())
     waves = int(np.clip(2.5 * max(smaller_class, 0) ** 0.25, FEWEST_WAVES, MOST_WAVES))
-    by_score, by_rank = _drawn_in(sample), _rank_log_odds(sample.rows)
+    by_score = _drawn_in(sample)
+    by_rank = _rank_log_odds(sample.rows)
     starts = _group_starts([by_score, by_rank], POINTS_A_WAVE * waves)
     rows, positives = (np.add.reduceat(v, starts) for v in (sample.rows, sample.positives))
     share = sample.rows / np.repeat(rows, np.diff(starts, append=len(sample.rows)))
@@ -132,18 +133,15 @@ def _models(
     balanced = _balanced(positives, rows)
     by_score, by_rank = (_standardised(view, balanced) for view in views)
     score_basis = _basis(by_score, waves)
+    score_line = base + USUAL_SLOPE * by_score
     families: list[tuple[Floats, Floats, tuple[Prior, ...], float]] = []
     if stated is not None:
-        families.append(
-            (score_basis, stated, POOLED_PRIORS if is_pooled else CALIBRATED_PRIORS, 1.0)
-        )
+        families.append((score_basis, stated, POOLED_PRIORS if is_pooled else CALIBRATED_PRIORS, 1))
     if is_pooled:
-        families.append(
-            (score_basis, base + USUAL_SLOPE * by_score, LINE_PRIORS[:2], OWN_CURVE_ODDS)
-        )
+        families.append((score_basis, score_line, LINE_PRIORS[:2], OWN_CURVE_ODDS))
     else:
         families += [
-            (score_basis, base + USUAL_SLOPE * by_score, LINE_PRIORS, 1.0),
+            (score_basis, score_line, LINE_PRIORS, 1.0),
             (_basis(by_rank, waves), base + USUAL_SLOPE * by_rank, LINE_PRIORS, RANK_ODDS),
             (score_basis, base + _binormal(by_score, positives, rows), BINORMAL_PRIORS, 1.0),
         ]
@@ -192,7 +190,7 @@ def _zero_to_one(falling: Floats) -> Floats:
     return np.asarray((falling - falling[-1]) / ((falling[0] - falling[-1]) or 1.0))
 
 
-def _drawn_in(sample: Sample) -> Floats:
+def _drawn_in(sample: CurveSample) -> Floats:
     shares = _balanced(sample.positives, sample.rows)
     ranks = np.minimum(np.cumsum(shares).searchsorted([0.15, 0.5, 0.85]), len(shares) - 1)
     high, middle, low = sample.position[ranks]
@@ -203,7 +201,8 @@ def _drawn_in(sample: Sample) -> Floats:
 
 
 def _rank_log_odds(rows: Floats) -> Floats:
-    above, below = np.cumsum(rows) - rows / 2, np.cumsum(rows[::-1])[::-1] - rows / 2
+    above = np.cumsum(rows) - rows / 2
+    below = np.cumsum(rows[::-1])[::-1] - rows / 2
     return np.asarray(np.log(below / above))
 
 

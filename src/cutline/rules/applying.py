@@ -7,29 +7,47 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import listed, warn, whole_number
+from cutline.errors import warn, whole_number
 from cutline.inputs.coding import look_alikes
-from cutline.inputs.columns import lazy_frame, take_column
-from cutline.inputs.numbers import as_numbers, finite_range
+from cutline.inputs.columns import Column
+from cutline.inputs.numbers import finite_range
 from cutline.measures.goal import Direction
+from cutline.messages import listed
+from cutline.rules.record import Tuning
 
 MISSING_REMEDY = "A missing score has no decision: fill it in, or leave the row out."
 
 
-def new_scores(y_score: Any, data: Any) -> Array:
-    """Checked scores of any shape."""
-    column = as_numbers(take_column(y_score, "y_score", data))
-    finite_range(column, MISSING_REMEDY)
+def check_new_scores(column: Column, tuning: Tuning | None, remedy: str = MISSING_REMEDY) -> Array:
+    """Scores that are all finite, with a warning if they seem to be on another scale."""
+    low, high = finite_range(column, remedy)
+    least, most = familiar_range(tuning)
+    if low < least or high > most:
+        far = (column.values < np.float64(least)) | (column.values > np.float64(most))
+        warn_of_scale(int(far.sum()), far.size, tuning)
     return column.values
 
 
-def warn_of_both_classes(scores: Array) -> None:
-    """Thresholding all of ``predict_proba`` gives two decisions a row, one of them backwards."""
-    if scores.shape[1:] == (2,) and len(scores) > 1 and np.allclose(scores.sum(axis=1), 1):
+def familiar_range(tuning: Tuning | None) -> tuple[float, float]:
+    """The range that a rule was tuned on, and as much again on either side."""
+    low, high = tuning.score_range if tuning else (0, 0)
+    return (2 * low - high, 2 * high - low) if low < high else (-math.inf, math.inf)
+
+
+def warn_of_scale(unfamiliar: int, rows: int, tuning: Tuning | None) -> None:
+    """Percentages given to a rule for probabilities, say, would flag nearly everything."""
+    # A single score, as a service decides on them, may just be a rare one.
+    if tuning and unfamiliar > max(rows / 2, 1):
+        low, high = tuning.score_range
         warn(
-            "These look like the probabilities of both classes, and each gets a decision. "
-            "Pass the positive class's column alone, such as scores[:, 1]."
+            f"Most scores lie far outside {low:g} to {high:g}, the range that the rule was tuned "
+            "on. Check that they are on the same scale."
         )
+
+
+def off_threshold(direction: Direction) -> float:
+    """The threshold that flags nothing."""
+    return math.inf if direction == "higher" else -math.inf
 
 
 def warn_of_spellings(names: Iterable[Any], known: Collection[str], noun: str) -> None:
@@ -41,18 +59,9 @@ def warn_of_spellings(names: Iterable[Any], known: Collection[str], noun: str) -
         )
 
 
-def lazy_scores(y_score: Any, data: Any, key: Any = None) -> Any:
-    """The scores as they stand in a lazy frame; None if ``data`` is not one."""
-    if (frame := lazy_frame(data)) is None:
-        return None
-    from cutline.rules.in_engine import LazyScores
-
-    return LazyScores(frame, y_score, key)
-
-
 def reaches(scores: Array, threshold: float, direction: Direction) -> Bools:
     """Compare exactly. A plain Python float would first be rounded to the scores' dtype."""
-    bound: Any = np.float64(threshold)
+    bound: float = np.float64(threshold)
     if scores.dtype.kind in "iu" and math.isfinite(threshold):
         bound = math.ceil(threshold) if direction == "higher" else math.floor(threshold)
     flagged: Bools = scores >= bound if direction == "higher" else scores <= bound
@@ -66,6 +75,5 @@ def capped(flagged: Bools, scores: Array, direction: Direction, max_flagged: int
     candidates = np.asarray(scores[flagged]).ravel()
     rank = -max_flagged - 1 if direction == "higher" else max_flagged
     first_out = np.partition(candidates, rank)[rank]
-    return np.asarray(
-        flagged & (scores > first_out if direction == "higher" else scores < first_out)
-    )
+    is_better = scores > first_out if direction == "higher" else scores < first_out
+    return np.asarray(flagged & is_better)

@@ -1,38 +1,51 @@
 """Several ordered actions from one score."""
 
+import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from cutline.errors import InputError, listed, quoted
-from cutline.inputs.coding import Label
+from cutline.arrays import Array
+from cutline.errors import InputError, one_of
+from cutline.inputs.coding import Coded, Label
 from cutline.measures.goal import Direction
-from cutline.rules.applying import lazy_scores
+from cutline.messages import Wording, listed, quoted
 from cutline.rules.base import BaseRule
-from cutline.rules.codec import decode_fields
+from cutline.rules.codec import decode_fields, to_plain_object
 from cutline.rules.groups import GroupRule
-from cutline.rules.record import Finding
+from cutline.rules.needs import Needs
+from cutline.rules.one_score import OneScoreRule
+from cutline.rules.record import Finding, Tuning
 from cutline.rules.sql import Dialect, Sql
 from cutline.rules.threshold import Rule
 
+if TYPE_CHECKING:
+    from narwhals import Expr
+
+    from cutline.rules.in_engine import LazyScores
+
 
 @dataclass(frozen=True, repr=False, init=False)
-class Bands(BaseRule):
+class Bands(OneScoreRule):
     """Give each row the action of the first rule that flags it. ``bands["block"]`` is one rule.
 
     Parameters
     ----------
-    bands
+    bands : mapping
         Each action's rule or threshold, the strictest first.
-    otherwise
+    otherwise : str
         The action for rows that no rule flags.
+
+    Raises
+    ------
+    InputError
+        If a band could never be reached, or its rule is not a threshold on one score.
 
     Examples
     --------
-    >>> import cutline
     >>> bands = cutline.Bands({"block": 0.9, "review": 0.4}, otherwise="allow")
     >>> bands.predict([0.95, 0.5, 0.1]).tolist()
     ['block', 'review', 'allow']
@@ -40,24 +53,17 @@ class Bands(BaseRule):
 
     kind: ClassVar[str] = "bands"
     tuning = None
+    _takes_a_cap = False
 
     bands: tuple[tuple[str, Rule | GroupRule], ...]
     otherwise: str
 
     def __init__(self, bands: Mapping[str, Any], *, otherwise: str) -> None:
         if not (isinstance(bands, Mapping) and bands):
-            raise InputError(
-                'Bands takes actions and their rules: {"block": strict, "review": loose}.'
-            )
+            raise InputError('Bands takes actions and their rules: {"block": 0.9, "review": 0.4}.')
         if not all(isinstance(name, str) for name in (*bands, otherwise)) or otherwise in bands:
-            raise InputError("Each action, `otherwise` included, needs a name of its own, as text.")
-        if any(
-            isinstance(r, BaseRule) and not isinstance(r, Rule | GroupRule) for r in bands.values()
-        ):
-            raise InputError(
-                "A band takes a threshold on one score, not a model or a rule for many."
-            )
-        rules = {n: r if isinstance(r, Rule | GroupRule) else Rule(r) for n, r in bands.items()}
+            raise InputError("Each action, the last one too, needs a name of its own, as text.")
+        rules = {action: _as_band(given) for action, given in bands.items()}
         for earlier, later in pairwise(rules.items()):
             _require_order(*earlier, *later)
         object.__setattr__(self, "bands", tuple(rules.items()))
@@ -68,19 +74,29 @@ class Bands(BaseRule):
         return self.bands[0][1].direction
 
     @property
-    def threshold(self) -> dict[str, Any]:
+    def threshold(self) -> dict[str, float | dict[Label, float]]:
         """Each action's threshold."""
         return {action: rule.threshold for action, rule in self.bands}
 
     @property
     def column(self) -> str | None:
         """The column of groups, if a band has a threshold for each."""
-        return next((rule.column for _, rule in self.bands if isinstance(rule, GroupRule)), None)
+        return self.needs.by
 
     @property
     def known_groups(self) -> frozenset[str]:
         """The groups that have their own threshold in some band, as text."""
-        return frozenset().union(*(getattr(rule, "known_groups", ()) for _, rule in self.bands))
+        return self.needs.segments or frozenset()
+
+    @property
+    def needs(self) -> Needs:
+        grouped = [rule for _, rule in self.bands if isinstance(rule, GroupRule)]
+        segments = frozenset().union(*(rule.known_groups for rule in grouped))
+        return Needs(segments=segments, by=grouped[0].column) if grouped else Needs()
+
+    @property
+    def _scale_tuning(self) -> Tuning | None:
+        return next(filter(None, (rule.tuning for _, rule in self.bands)), None)
 
     @property
     def score_column(self) -> str | None:
@@ -88,11 +104,7 @@ class Bands(BaseRule):
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        found = [
-            replace(finding, message=f"{quoted(action)}: {finding.message}")
-            for action, rule in self.bands
-            for finding in rule.findings
-        ]
+        found = [f.about(quoted(action)) for action, rule in self.bands for f in rule.findings]
         risks = [1 - r.tuning.guarantee for _, r in self.bands if r.tuning and r.tuning.guarantee]
         if len(risks) > 1:
             message = (
@@ -107,32 +119,33 @@ class Bands(BaseRule):
             raise KeyError(f"No band {quoted(action)}: there are {listed(rules)}.")
         return rules[action]
 
-    def predict(
-        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
-    ) -> Any:
-        """An action for each score."""
-        grouped = any(isinstance(rule, GroupRule) for _, rule in self.bands)
-        self._refuse(by=None if grouped else by, max_flagged=max_flagged)
-        if lazy := lazy_scores(y_score, data, self.column if by is None else by):
-            actions = [(action, rule.expression(lazy)) for action, rule in self.bands]
-            return lazy.decided(lazy.first_of(actions, self.otherwise))
-        flags = [
-            rule.predict(y_score, data=data, by=by if isinstance(rule, GroupRule) else None)
-            for _, rule in self.bands
-        ]
-        return np.select(flags, [action for action, _ in self.bands], self.otherwise)
+    def band(self, action: str) -> Rule | GroupRule:
+        return self[one_of("band", action, list(self.threshold))]
+
+    def on_scores(self) -> NoReturn:
+        action = self.bands[0][0]
+        remedy = Wording(f"bands[{quoted(action)}]", f"--band {shlex.quote(action)}")
+        raise InputError("Bands make several decisions. Judge one at a time: ", remedy)
+
+    def flags(self, scores: Array, segments: Coded | None) -> Array:
+        flagged = [rule.flags(scores, segments) for _, rule in self.bands]
+        return np.select(flagged, [action for action, _ in self.bands], self.otherwise)
+
+    def _expression(self, scores: "LazyScores") -> "Expr":
+        actions = [(action, rule._expression(scores)) for action, rule in self.bands]
+        return scores.first_of(actions, self.otherwise)
 
     def to_sql(
         self, column: str | None = None, *, by: str | None = None, dialect: Dialect = "ansi"
     ) -> str:
         """An expression for the action, which is NULL where the score is."""
-        sql, column = Sql(dialect), column or self.score_column
+        sql = Sql(dialect)
+        column = column or self.score_column
         cases = [f"WHEN {sql.name(column)} IS NULL THEN NULL"]
         for action, rule in self.bands:
             groups = {"by": by} if isinstance(rule, GroupRule) else {}
-            cases.append(
-                f"WHEN {rule.to_sql(column, dialect=dialect, **groups)} THEN {sql.literal(action)}"
-            )
+            condition = rule.to_sql(column, dialect=dialect, **groups)
+            cases.append(f"WHEN {condition} THEN {sql.literal(action)}")
         return f"CASE {' '.join(cases)} ELSE {sql.literal(self.otherwise)} END"
 
     def describe(self, score: str = "score") -> str:
@@ -140,7 +153,7 @@ class Bands(BaseRule):
         return ", else ".join([*steps, self.otherwise])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"bands": self.bands, "otherwise": self.otherwise}
+        return to_plain_object({"bands": self.bands, "otherwise": self.otherwise})
 
     @classmethod
     def from_dict(cls, content: Any, where: str = "") -> Self:
@@ -149,6 +162,14 @@ class Bands(BaseRule):
         if len(bands := dict(fields["bands"])) < len(fields["bands"]):
             raise InputError("An action is repeated.")
         return cls(bands, otherwise=fields["otherwise"])
+
+
+def _as_band(given: Any) -> Rule | GroupRule:
+    if isinstance(given, Rule | GroupRule):
+        return given
+    if isinstance(given, BaseRule):
+        raise InputError("A band takes a threshold on one score, not a model or a rule for many.")
+    return Rule(given)
 
 
 def _require_order(

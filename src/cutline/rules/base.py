@@ -5,44 +5,209 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import fields, replace
-from typing import Any, ClassVar, Literal, Self, TypeAlias, cast, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+    TypeAlias,
+    cast,
+    get_type_hints,
+    overload,
+)
 
+from cutline.arrays import Array, Floats
 from cutline.atomic import write_text
 from cutline.errors import InputError
 from cutline.inputs.coding import Label
-from cutline.inputs.columns import column_names, lookup, matching_columns
+from cutline.inputs.columns import column_names, lazy_frame, lookup, matching_columns
+from cutline.inputs.numbers import ScoreScale
+from cutline.inputs.shapes import LazyFrameT, MatrixT, resolved
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Direction
-from cutline.rules.codec import decode_fields, encode
+from cutline.messages import Option, quoted
+from cutline.rules.codec import decode_fields, to_plain_object
+from cutline.rules.needs import Needs
 from cutline.rules.record import Finding, Tuning
+from cutline.rules.sql import Dialect
+
+if TYPE_CHECKING:
+    from narwhals import Expr
+
+    from cutline.rules.in_engine import LazyScores
+    from cutline.rules.labels import ManyLabels
 
 FORMAT = "cutline"
-VERSION = 1
-_SHOWN = ("comparison", "labels", "classes", "offsets")
+VERSION = 2
+_IN_FACTS = ("comparison", "labels", "classes", "offsets")
 
-Comparison: TypeAlias = Literal[">=", "<="]
-COMPARISONS: dict[Direction, Comparison] = {"higher": ">=", "lower": "<="}
-DIRECTIONS: dict[Comparison, Direction] = {">=": "higher", "<=": "lower"}
+Operator: TypeAlias = Literal[">=", "<="]
+OPERATORS: dict[Direction, Operator] = {"higher": ">=", "lower": "<="}
+DIRECTIONS: dict[Operator, Direction] = {">=": "higher", "<=": "lower"}
 
 
 class BaseRule(ABC):
-    """A frozen dataclass that leads from scores to decisions.
+    """What every rule can do. A rule is frozen data that leads from scores to decisions.
 
-    ``tuning`` is None for one made by hand.
+    Attributes
+    ----------
+    threshold
+        A number, or one for each group, band or label; None for a rule that has none.
+    direction : {"higher", "lower"}
+        Which scores are flagged.
+    tuning : Tuning or None
+        What it was tuned for and on; None for a rule made by hand.
+
+    Examples
+    --------
+    >>> isinstance(cutline.tune([0, 1], [0.2, 0.9]), cutline.BaseRule)
+    True
     """
 
     kind: ClassVar[str]
-    tuning: Tuning | None
+    # Whether it can decide inside a lazy engine, and whether it has one kind of flag to cap.
+    _decides_lazily: ClassVar[bool] = True
+    _takes_a_cap: ClassVar[bool] = True
 
+    # Each kind has these as a field or a property, and gives its threshold an exact type.
+    if TYPE_CHECKING:
+
+        @property
+        def threshold(self) -> Any: ...
+        @property
+        def direction(self) -> Direction: ...
+        @property
+        def tuning(self) -> Tuning | None: ...
+
+    @property
     @abstractmethod
+    def needs(self) -> Needs:
+        """What it must be given in order to decide."""
+
+    @overload
+    def predict(
+        self, y_score: str, *, data: LazyFrameT, by: Any = None, max_flagged: int | None = None
+    ) -> LazyFrameT: ...
+    @overload
+    def predict(  # type: ignore[misc]  # Only rules for labels answer in kind.
+        self: "ManyLabels", y_score: MatrixT, *, max_flagged: int | None = None
+    ) -> MatrixT: ...
+    @overload
+    def predict(
+        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
+    ) -> Array: ...
+
     def predict(
         self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
     ) -> Any:
-        """Decide on new scores."""
+        """Decide on new scores.
+
+        Parameters
+        ----------
+        y_score : array-like or str
+            Finite scores, in any form that `tune` takes. Named columns are matched by name, and
+            others by position. For a `TableModel`, the frame of raw columns.
+        data : data frame, optional
+            Where named columns are.
+        by : array-like or str, optional
+            Each row's group, if the rule was tuned by group. With ``data`` it defaults to the
+            column that the rule was tuned by.
+        max_flagged : int, optional
+            Flag at most this many in the batch, best scores first. Equal scores are never split.
+
+        Returns
+        -------
+        ndarray or data frame
+            True where flagged, in the shape of the scores; or an action or a class for each row.
+            Several labels come in the form of their scores, and mappings give lists of labels.
+            A lazy ``data`` is returned, still lazy, with a ``decision`` column.
+
+        Raises
+        ------
+        InputError
+            If a score is missing, or the scores do not fit the rule.
+
+        Warns
+        -----
+        CutlineWarning
+            If most scores lie far outside the range that the rule was tuned on, or a group or
+            label seems to be spelt in another way.
+
+        Examples
+        --------
+        >>> cutline.Rule(0.5).predict([0.1, 0.6, 0.9], max_flagged=1)
+        array([False, False,  True])
+        """
+        needs = self.needs
+        if by is not None and needs.segments is None:
+            raise InputError("This rule was not tuned by group, so leave out ", Option("by"))
+        if max_flagged is not None and not self._takes_a_cap:
+            raise InputError("This rule has no flags to cap, so leave out ", Option("max_flagged"))
+        if by is None and data is not None:
+            by = needs.by
+        if not self._decides_lazily or (frame := lazy_frame(data)) is None:
+            return self._decide(y_score, data, by, max_flagged)
+        from cutline.rules.in_engine import LazyScores
+
+        scores = LazyScores(frame, y_score, needs.long[1] if needs.long else by, self._scale_tuning)
+        return scores.decided(self._expression(scores), self.direction, max_flagged)
+
+    @property
+    def _scale_tuning(self) -> Tuning | None:
+        """The tuning whose range of scores new ones are held against."""
+        return self.tuning
+
+    @abstractmethod
+    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Any:
+        """`predict`, in memory."""
+
+    def _expression(self, scores: "LazyScores") -> "Expr":
+        """The decision, for a lazy engine."""
+        raise InputError("This rule needs the rows in memory. Collect the frame first.")
 
     @abstractmethod
     def describe(self, score: str = "score") -> str:
-        """The rule in words."""
+        """The rule in words, in which the score has this name."""
+
+    def to_sql(
+        self, column: str | None = None, *, dialect: Dialect = "ansi"
+    ) -> str | dict[Label, str]:
+        """The rule as SQL. One that is more than thresholds and offsets raises `InputError`."""
+        raise InputError(f"This rule ({self.describe()}) has no SQL form. Use it as it is.")
+
+    def band(self, action: str) -> "BaseRule":
+        """The rule for one action of `Bands`."""
+        raise InputError(f"This rule has no bands, so none is called {quoted(action)}.")
+
+    def on_scores(self) -> "BaseRule":
+        """The rule that can be judged on scores: one that makes a single decision from them."""
+        return self
+
+    def scores(self, table: Any) -> Floats:
+        """Its own scores, for a rule that needs features."""
+        raise InputError("This rule is no model, so it makes no scores.")
+
+    def reading_options(self) -> dict[str, object]:
+        """The options with which its tuning rows were read, and so new labelled rows should be."""
+        needs = self.needs
+        row_id, label_name = needs.long or (None, None)
+        options = {
+            "pos_label": self.pos_label,
+            "by": needs.by,
+            "row_id": row_id,
+            "label_name": label_name,
+        }
+        return {name: value for name, value in options.items() if value is not None}
+
+    def was_fitted_on(self, rows: int, scale: ScoreScale) -> bool:
+        """Whether these look like the scores of a model's own training rows."""
+        return False
+
+    @property
+    def switched_off(self) -> frozenset[Label]:
+        """The labels that no score gets flagged."""
+        return frozenset()
 
     @property
     def value(self) -> float:
@@ -80,13 +245,10 @@ class BaseRule(ABC):
 
     def facts(self) -> dict[str, Any]:
         """The rule and its tuning as one flat mapping, which is what ``--json`` prints."""
-        own = {name: value for name, value in self.to_dict().items() if name in _SHOWN}
-        return (
-            {"threshold": getattr(self, "threshold", None)}
-            | own
-            | vars(self._tuned("facts"))
-            | {"estimate": None}
-        )
+        own = {name: value for name, value in self.to_dict().items() if name in _IN_FACTS}
+        tuning = self._tuned("facts")
+        record = {field.name: getattr(tuning, field.name) for field in fields(tuning)}
+        return {"threshold": self.threshold, **own, **record, "estimate": None}
 
     def noting(self, findings: Iterable[Finding]) -> Self:
         """The same rule, with more findings."""
@@ -95,20 +257,20 @@ class BaseRule(ABC):
         return cast(Self, replace(cast(Any, self), tuning=tuning))
 
     def to_dict(self) -> dict[str, Any]:
-        """The rule's fields as its file holds them, with its direction as a comparison."""
+        """The rule's fields as plain JSON values, as its file holds them."""
         content = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
         if "direction" in content:
-            content["comparison"] = COMPARISONS[content.pop("direction")]
+            content["comparison"] = OPERATORS[content.pop("direction")]
         # The long record goes last, so that a file opens with the decision.
-        return dict(sorted(content.items(), key=lambda item: item[0] == "tuning"))
+        return to_plain_object(dict(sorted(content.items(), key=lambda item: item[0] == "tuning")))
 
     @classmethod
     def from_dict(cls, content: Any, where: str = "") -> Self:
-        """The inverse of `to_dict`, for JSON values."""
+        """The inverse of `to_dict`."""
         hints = get_type_hints(cls)
         kinds = {field.name: hints[field.name] for field in fields(cast(Any, cls))}
         if kinds.pop("direction", None):
-            kinds["comparison"] = Comparison
+            kinds["comparison"] = Operator
         values = decode_fields(content, kinds, where)
         if "comparison" in values:
             values["direction"] = DIRECTIONS[values.pop("comparison")]
@@ -117,7 +279,7 @@ class BaseRule(ABC):
     def to_json(self) -> str:
         """The text of the rule's file."""
         content = {"format": FORMAT, "version": VERSION, "kind": self.kind} | self.to_dict()
-        return json.dumps(encode(content), indent=2, allow_nan=False) + "\n"
+        return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rule as JSON, whole or not at all. `load` reads it back."""
@@ -131,21 +293,17 @@ class BaseRule(ABC):
         return self.tuning
 
     def __repr__(self) -> str:
-        own, t = self.describe(), self.tuning
-        tuned = f"; {t.measure} {t.value:.4g} in sample, {t.rows:,} rows" if t else ""
-        codes = ", ".join(dict.fromkeys(finding.code for finding in self.findings))
-        return f"<{type(self).__name__}: {own}{tuned}{'; findings: ' + codes if codes else ''}>"
+        parts = [self.describe()]
+        if tuning := self.tuning:
+            parts.append(f"{tuning.measure} {tuning.value:.4g} in sample, {tuning.rows:,} rows")
+        if codes := dict.fromkeys(finding.code for finding in self.findings):
+            parts.append(f"findings: {', '.join(codes)}")
+        return f"<{type(self).__name__}: {'; '.join(parts)}>"
 
-    def _named_by_label(self, scores: Any) -> Any:
+    def _named_by_label(self, y_score: Any, data: Any) -> Any:
         """Columns that all fit the pattern it was tuned on, such as p_*, under their labels."""
+        scores = resolved(y_score, data)
         names = column_names(scores) or []
         found = matching_columns(names, self.score_column or "")
         fits = found and len(found) == len(names) and self.score_column != "*"
         return {label: lookup(scores, name) for label, name in found.items()} if fits else scores
-
-    def _refuse(self, **options: Any) -> None:
-        """Refuse prediction options that this kind of rule has no use for."""
-        reasons = {"by": "was not tuned by group", "max_flagged": "has no single kind of flag"}
-        for name, value in options.items():
-            if value is not None:
-                raise InputError(f"This rule {reasons[name]}, so leave out `{name}`.")

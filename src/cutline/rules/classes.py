@@ -1,6 +1,5 @@
 """The rule for one true class a row."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -8,15 +7,17 @@ import numpy as np
 
 from cutline.arrays import Array, Floats, Indices
 from cutline.errors import InputError
-from cutline.inputs.coding import Label, as_label_array
+from cutline.inputs.coding import Label, as_label_array, positions
+from cutline.inputs.columns import take_column
 from cutline.inputs.entries import names_of
-from cutline.inputs.multiclass_data import positions
-from cutline.inputs.problem import resolved
+from cutline.inputs.numbers import as_numbers, finite_range
 from cutline.measures.goal import Direction
-from cutline.rules.applying import new_scores
+from cutline.messages import Row
+from cutline.rules.applying import MISSING_REMEDY, check_new_scores
 from cutline.rules.base import BaseRule
+from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, Sql, column_for, number
+from cutline.rules.sql import Dialect, Sql, column_for
 
 # Stands in for a probability of zero, so that its logarithm is finite.
 TINY = 1e-300
@@ -26,12 +27,28 @@ TINY = 1e-300
 class ClassRule(BaseRule):
     """Choose the class whose score plus offset is highest; of equal ones, the first.
 
-    With ``log_scale`` the scores are probabilities and the offsets are added to their logarithms.
-    With ``direction="lower"`` the scores are negated first.
+    Attributes
+    ----------
+    classes : tuple
+        The classes, in the order of unnamed score columns.
+    offsets : tuple of float
+        One for each class.
+    log_scale : bool
+        Whether the scores are probabilities, to whose logarithms the offsets are added.
+    direction : {"higher", "lower"}
+        With ``"lower"`` the scores are negated first.
+
+    Examples
+    --------
+    >>> scores = [[0.8, 0.1, 0.1], [0.5, 0.4, 0.1], [0.5, 0.1, 0.4]]
+    >>> cutline.tune(["a", "b", "c"], scores, "f1_macro").predict(scores).tolist()
+    ['a', 'b', 'c']
     """
 
     kind: ClassVar[str] = "classes"
     threshold: ClassVar[None] = None
+    _decides_lazily = False
+    _takes_a_cap = False
 
     classes: tuple[Label, ...]
     offsets: tuple[float, ...]
@@ -40,25 +57,27 @@ class ClassRule(BaseRule):
     tuning: Tuning | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.classes) == len(self.offsets) or not all(
-            map(math.isfinite, self.offsets)
-        ):
+        if not (0 < len(self.classes) == len(self.offsets) and np.isfinite(self.offsets).all()):
             raise InputError("There must be one finite offset for each class.")
 
-    def predict(
-        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
-    ) -> Array:
-        """A class for each row. Named columns are matched by name, others by position."""
-        self._refuse(by=by, max_flagged=max_flagged)
-        source = self._named_by_label(resolved(y_score, data))
-        scores = new_scores(source, None)
+    @property
+    def needs(self) -> Needs:
+        return Needs("classes", classes=self.classes)
+
+    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Array:
+        source = self._named_by_label(y_score, data)
+        column = as_numbers(take_column(source, "y_score"))
+        finite_range(column, MISSING_REMEDY)
+        scores = column.values
         if scores.ndim != 2 or scores.shape[1] != len(self.classes):
             raise InputError(
                 f"The rule needs a score for each of its {len(self.classes):,} classes in every "
                 f"row; got shape {scores.shape}."
             )
-        names = names_of(source) or self.classes
-        return np.asarray(as_label_array(self.classes)[self.chosen(scores, names)])
+        chosen = self.chosen(scores, names_of(source) or self.classes)
+        # Last, so that a negative probability is an error and not a warning as well.
+        check_new_scores(column, self.tuning)
+        return np.asarray(as_label_array(self.classes)[chosen])
 
     def chosen(self, scores: Array, names: tuple[Label, ...]) -> Indices:
         """Each row's class, as a position in ``classes``."""
@@ -69,26 +88,21 @@ class ClassRule(BaseRule):
         """The scores on the scale of the offsets."""
         values = scores.astype(np.float64) * (1 if self.direction == "higher" else -1)
         if self.log_scale and (negative := np.flatnonzero((values < 0).any(axis=1))).size:
-            raise InputError(
-                f"The rule is for probabilities, but there is a negative score at index "
-                f"{negative[0]}. Give scores on the scale that it was tuned on."
-            )
+            fault = "The rule is for probabilities, but there is a negative score "
+            raise InputError(fault, Row(negative[0]), ". Give scores on the scale of its tuning.")
         return np.log(np.maximum(values, TINY)) if self.log_scale else values
 
     def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
         """An expression for the class. In ``column``, ``*`` stands for the class's name."""
-        sql, sign = Sql(dialect), "" if self.direction == "higher" else "-"
-        names = [sql.name(column_for(name, column or self.score_column)) for name in self.classes]
-        scaled = (
-            f"LN(CASE WHEN {name} < {TINY} THEN {TINY} ELSE {name} END)"
-            if self.log_scale
-            else sign + name
-            for name in names
-        )
-        merits = [
-            f"{merit} + {number(offset)}"
-            for merit, offset in zip(scaled, self.offsets, strict=True)
-        ]
+        sql = Sql(dialect)
+        merits = []
+        for label, offset in zip(self.classes, self.offsets, strict=True):
+            score = sql.name(column_for(label, column or self.score_column))
+            if self.log_scale:
+                score = f"LN(CASE WHEN {score} < {TINY} THEN {TINY} ELSE {score} END)"
+            elif self.direction == "lower":
+                score = f"-{score}"
+            merits.append(f"{score} + {sql.literal(offset)}")
         is_best = (" AND ".join(f"{own} >= {other}" for other in merits) for own in merits)
         cases = map("WHEN {} THEN {}".format, is_best, map(sql.literal, self.classes))
         return f"CASE {' '.join(cases)} END"

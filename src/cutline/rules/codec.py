@@ -3,47 +3,60 @@
 import dataclasses
 import math
 import sys
+from collections.abc import Collection, Mapping
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from cutline.errors import listed, quoted
 from cutline.measures.counts import CELLS, Counts
+from cutline.messages import listed, quoted
 
 # JSON has no such numbers, so they are written as text.
 _NON_FINITE = ("inf", "-inf", "nan")
+
+
+# A field's metadata, if older files lack it. It then takes its default, which is their migration.
+ADDED_LATER = {"added later": True}
 
 
 class DamageError(Exception):
     """A JSON value is not what the format says it must be."""
 
 
-def encode(value: Any) -> Any:
+def to_plain(value: Any) -> Any:
     """Anything made of dataclasses, arrays and containers, as strict JSON values."""
     if hasattr(value, "to_dict"):
-        return encode(value.to_dict())
+        return to_plain(value.to_dict())
     if dataclasses.is_dataclass(value):
-        return {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {f.name: to_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, np.ndarray | np.generic):
-        return encode(value.tolist())
+        return to_plain(value.tolist())
     if isinstance(value, dict):
-        return {str(key): encode(item) for key, item in value.items()}
+        return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [encode(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+        return [to_plain(item) for item in value]
+    is_non_finite = isinstance(value, float) and not math.isfinite(value)
+    return str(value) if is_non_finite or isinstance(value, str) else value
 
 
-def decode_fields(value: Any, kinds: dict[str, Any], where: str = "") -> dict[str, Any]:
+def to_plain_object(content: Mapping[str, object]) -> dict[str, Any]:
+    """`to_plain`, for a JSON object."""
+    return {key: to_plain(value) for key, value in content.items()}
+
+
+def decode_fields(
+    value: Any, kinds: dict[str, Any], where: str = "", optional: Collection[str] = ()
+) -> dict[str, Any]:
     """An object with exactly these keys, each of its kind."""
     if not isinstance(value, dict):
         raise DamageError(f"{where or 'it'} must be an object")
-    if missing := [key for key in kinds if key not in value]:
+    if missing := [key for key in kinds if key not in value and key not in optional]:
         raise DamageError(f"{where or 'it'} lacks {listed(missing)}")
     if unknown := [key for key in value if key not in kinds]:
         raise DamageError(f"{where or 'it'} has the unknown field {listed(unknown)}")
     prefix = f"{where}." if where else ""
-    return {key: decode(value[key], kind, prefix + key) for key, kind in kinds.items()}
+    return {key: decode(item, kinds[key], prefix + key) for key, item in value.items()}
 
 
 def decode(value: Any, kind: Any, where: str) -> Any:
@@ -66,7 +79,8 @@ def decode(value: Any, kind: Any, where: str) -> Any:
     elif hasattr(kind, "from_dict"):
         return kind.from_dict(value, where)
     elif isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return kind(**decode_fields(value, get_type_hints(kind), where))
+        optional = [f.name for f in dataclasses.fields(kind) if f.metadata == ADDED_LATER]
+        return kind(**decode_fields(value, get_type_hints(kind), where, optional))
     elif kind is float and (value in _NON_FINITE or type(value) is int):
         return float(value)
     elif type(value) is kind:

@@ -1,28 +1,49 @@
 """A threshold for each group of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import InputError, counted
-from cutline.inputs.coding import Coded, Label, encode, plain_label
-from cutline.inputs.columns import Column, require_same_length, take_vector
-from cutline.inputs.dropping import complete_codes
+from cutline.errors import InputError
+from cutline.inputs.coding import Coded, Label, plain_label
 from cutline.measures.goal import Direction
-from cutline.rules.applying import capped, lazy_scores, new_scores, reaches, warn_of_spellings
-from cutline.rules.base import BaseRule
+from cutline.messages import counted
+from cutline.rules.applying import reaches, warn_of_spellings
+from cutline.rules.needs import Needs
+from cutline.rules.one_score import OneScoreRule
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql
 from cutline.rules.threshold import Rule
 
+if TYPE_CHECKING:
+    from narwhals import Expr
+
+    from cutline.rules.in_engine import LazyScores
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class GroupRule(BaseRule):
-    """``rule["fr"]`` is one group's rule. Groups that were small or unseen get ``fallback``.
+class GroupRule(OneScoreRule):
+    """A threshold for each group of ``by``. ``rule["fr"]`` is one group's `Rule`.
 
-    ``column`` is where the groups came from, if they came from a named column.
+    Attributes
+    ----------
+    groups : tuple of (label, Rule)
+        The groups that have their own threshold.
+    fallback : Rule
+        For groups that were small or unseen.
+    column : str or None
+        Where the groups came from, if they came from a named column.
+
+    Examples
+    --------
+    >>> rule = cutline.tune([0, 1] * 10, [1, 3] * 5 + [5, 9] * 5, by=["en"] * 10 + ["fr"] * 10)
+    >>> rule.threshold
+    {'en': 3.0, 'fr': 9.0}
+    >>> rule.predict([4, 4], by=["en", "fr"])
+    array([ True, False])
     """
 
     kind: ClassVar[str] = "groups"
@@ -50,53 +71,39 @@ class GroupRule(BaseRule):
         """The groups that have their own threshold, as text."""
         return frozenset(group_key(group) for group, _ in self.groups)
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(segments=self.known_groups, by=self.column)
+
     def __getitem__(self, group: Any) -> Rule:
         return self.rules_for([group])[0]
 
-    def rules_for(self, groups: list[Any]) -> list[Rule]:
+    def rules_for(self, groups: Sequence[Any]) -> list[Rule]:
         """Each group's rule. A file holds text, so 7 and "7" are the same group."""
         own = {group_key(group): rule for group, rule in self.groups}
         warn_of_spellings(map(group_key, groups), own, "group")
         return [own.get(group_key(group), self.fallback) for group in groups]
 
-    def predict(
-        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
-    ) -> Any:
-        """As `Rule.predict`. ``by`` gives each row's group; with ``data`` it defaults to the
-        column that the rule was tuned by. ``max_flagged`` caps all groups together."""
-        if by is None and (data is None or self.column is None):
-            raise InputError("This rule has a threshold for each group. Give each row's with `by`.")
-        if lazy := lazy_scores(y_score, data, self.column if by is None else by):
-            return lazy.decided(lazy.capped(self.expression(lazy), self.direction, max_flagged))
-        scores = new_scores(y_score, data)
-        groups = take_vector(self.column if by is None else by, "by", data)
-        if scores.ndim != 1:
-            raise InputError(f"y_score must have one value a row; got shape {scores.shape}.")
-        require_same_length(Column(scores, "y_score"), groups)
-        coded = complete_codes(groups, encode(groups), remedy="Fill it in; any new name will do.")
-        return capped(self.flags(scores, coded), scores, self.direction, max_flagged)
-
-    def expression(self, lazy: Any) -> Any:
-        """The decision on a lazy frame's scores."""
-        groups = lazy.keys()
-        thresholds = (rule.threshold for rule in self.rules_for(groups))
-        return lazy.reaches(dict(zip(groups, thresholds, strict=True)), self.direction)
-
-    def flags(self, scores: Array, groups: Coded) -> Bools:
+    def flags(self, scores: Array, segments: Coded | None) -> Bools:
+        assert segments is not None
         flagged = np.empty(len(scores), dtype=bool)
-        for rule, rows in zip(self.rules_for(groups.classes), groups.members(), strict=True):
+        for rule, rows in zip(self.rules_for(segments.classes), segments.members(), strict=True):
             flagged[rows] = reaches(scores[rows], rule.threshold, self.direction)
         return flagged
+
+    def _expression(self, scores: "LazyScores") -> "Expr":
+        groups = scores.keys()
+        thresholds = (rule.threshold for rule in self.rules_for(groups))
+        return scores.reaches(dict(zip(groups, thresholds, strict=True)), self.direction)
 
     def to_sql(
         self, column: str | None = None, *, by: str | None = None, dialect: Dialect = "ansi"
     ) -> str:
         """A condition that is true where flagged. ``by`` names the column of groups."""
         if (by := by or self.column) is None:
-            raise InputError(
-                'SQL needs the column of groups, as in to_sql("score", by="language").'
-            )
-        sql, otherwise = Sql(dialect), self.fallback.to_sql(column, dialect=dialect)
+            raise InputError('SQL needs the column of groups, as in to_sql("score", by="site").')
+        sql = Sql(dialect)
+        otherwise = self.fallback.to_sql(column, dialect=dialect)
         cases = [
             f"WHEN {sql.literal(g)} THEN {r.to_sql(column, dialect=dialect)}"
             for g, r in self.groups
@@ -108,14 +115,12 @@ class GroupRule(BaseRule):
         return "group", "rule", {group: rule.describe() for group, rule in rules.items()}
 
     def describe(self, score: str = "score") -> str:
-        own, group = counted(len(self.groups), "threshold"), self.column or "group"
+        own = counted(len(self.groups), "threshold")
+        group = self.column or "group"
         return f"flag when {score} {self.fallback.comparison} its {group}'s threshold ({own})"
 
 
 def group_key(group: Any) -> str:
     """What a group is matched by."""
-    return (
-        str(plain_label(group)).lower()
-        if isinstance(group, bool | np.bool_)
-        else str(plain_label(group))
-    )
+    label = plain_label(group)
+    return str(label).lower() if isinstance(label, bool) else str(label)

@@ -1,12 +1,17 @@
 """Deciding inside a lazy engine: the result is the same lazy frame with one more column."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
 
-from cutline.errors import InputError, counted, quoted, whole_number
-from cutline.inputs.lazy_data import absent, distinct, fetch, looked_up, number, plain_column
+from cutline.errors import InputError, whole_number
+from cutline.inputs.lazy_data import Frame, absent, distinct, fetch, looked_up, number, plain_column
 from cutline.measures.goal import Direction
+from cutline.messages import counted, quoted
+from cutline.rules.applying import familiar_range, warn_of_scale
+from cutline.rules.needs import NEEDS_BY
+from cutline.rules.record import Tuning
 
 DECISION = "decision"
 
@@ -17,57 +22,62 @@ class LazyScores:
     Checking takes one pass at once: left for later, a NaN would be flagged on most engines.
     """
 
-    def __init__(self, frame: Any, score: Any, key: Any) -> None:
-        if not isinstance(score, str) or not isinstance(key, str | None):
-            raise InputError("With a lazy frame as data, give every column by its name.")
+    def __init__(self, frame: Frame, score: Any, key: Any, tuning: Tuning | None) -> None:
+        self.frame = frame
+        self.score = number(frame, score)
+        self.key = None if key is None else plain_column(key, frame)
         schema = frame.collect_schema()
         if DECISION in schema:
             raise InputError(f'The frame already has a column "{DECISION}". Rename or drop it.')
-        self.frame, self.score, self.key = frame, number(frame, score), key
-        faults = {score: ~self.score.is_finite().fill_null(False)}
-        if key is not None:
-            plain_column(key, frame)
-            faults[key] = absent(nw.col(key), schema[key])
-        found = fetch(frame.select(**{n: f.cast(nw.Int64).sum() for n, f in faults.items()}))
-        for name, count in found.row(0, named=True).items():
-            if count:
+        faults = {
+            "score": ~self.score.is_finite().fill_null(False),
+            "key": self.score.is_null() if key is None else absent(nw.col(key), schema[key]),
+            "unfamiliar": ~self.score.is_between(*familiar_range(tuning)),
+        }
+        sums = {name: fault.cast(nw.Int64).sum() for name, fault in faults.items()}
+        found = fetch(frame.select(rows=nw.len(), **sums)).row(0, named=True)
+        for role, name in (("score", score), ("key", key)):
+            if found[role]:
                 raise InputError(
-                    f"Column {quoted(name)} has {counted(count, 'missing or infinite value')} "
-                    "(null, NaN or inf). Those rows have no decision: mend or filter them first."
+                    f"Column {quoted(name)} has {counted(found[role], 'missing or infinite value')}"
+                    " (null, NaN or inf). Those rows have no decision: mend or filter them first."
                 )
+        warn_of_scale(found["unfamiliar"] or 0, found["rows"], tuning)
 
     def keys(self) -> list[Any]:
-        assert self.key is not None
+        """The distinct segments, or a long table's labels."""
+        if self.key is None:
+            raise InputError(NEEDS_BY)
         return distinct(self.frame, self.key, self.key)
 
-    def reaches(self, threshold: Any, direction: Direction) -> Any:
-        """``threshold`` is a number, or a mapping from each of `keys` to one."""
-        if isinstance(threshold, dict):
-            each = {key: float(own) for key, own in threshold.items()}
-            threshold = looked_up(nw.col(str(self.key)), each)
-        return self.score >= threshold if direction == "higher" else self.score <= threshold
+    def reaches(self, threshold: float | Mapping[Any, float], direction: Direction) -> nw.Expr:
+        """``threshold`` is a number, or one for each of `keys`."""
+        if isinstance(threshold, Mapping):
+            bound = looked_up(nw.col(str(self.key)), {k: float(t) for k, t in threshold.items()})
+        else:
+            bound = nw.lit(threshold, nw.Float64)
+        return self.score >= bound if direction == "higher" else self.score <= bound
 
-    def capped(self, flagged: Any, direction: Direction, max_flagged: int | None) -> Any:
-        if max_flagged is None:
-            return flagged
-        cap, higher = whole_number("max_flagged", max_flagged), direction == "higher"
-        best = (
-            self.frame.filter(flagged)
-            .select(s=self.score)
-            .top_k(cap + 1, by="s", reverse=not higher)
-        )
-        count, first_out = fetch(
-            best.select(n=nw.len(), s=nw.col("s").min() if higher else nw.col("s").max())
-        ).row(0)
+    def _capped(self, flagged: nw.Expr, direction: Direction, cap: int) -> nw.Expr:
+        higher = direction == "higher"
+        candidates = self.frame.filter(flagged).select(score=self.score)
+        best = candidates.top_k(cap + 1, by="score", reverse=not higher)
+        worst = nw.col("score").min() if higher else nw.col("score").max()
+        count, first_out = fetch(best.select(nw.len(), worst)).row(0)
         if count <= cap:
             return flagged
-        return flagged & (self.score > first_out if higher else self.score < first_out)
+        return flagged & (
+            self.score > nw.lit(first_out) if higher else self.score < nw.lit(first_out)
+        )
 
-    def first_of(self, actions: list[tuple[str, Any]], otherwise: str) -> Any:
+    def first_of(self, actions: list[tuple[str, nw.Expr]], otherwise: str) -> nw.Expr:
         chosen = nw.lit(otherwise)
         for action, flagged in reversed(actions):
             chosen = nw.when(flagged).then(nw.lit(action)).otherwise(chosen)
         return chosen
 
-    def decided(self, decision: Any) -> Any:
+    def decided(self, decision: nw.Expr, direction: Direction, max_flagged: int | None) -> Any:
+        """The user's frame, with the decision."""
+        if max_flagged is not None:
+            decision = self._capped(decision, direction, whole_number("max_flagged", max_flagged))
         return self.frame.with_columns(decision.alias(DECISION)).to_native()

@@ -4,30 +4,41 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import InputError, counted, listed, whole_number
+from cutline.errors import InputError, NeedsMemoryError, whole_number
 from cutline.inputs.coding import Label, plain_label
 from cutline.inputs.columns import take_vector
-from cutline.inputs.entries import Entries, from_places, in_form_of, read_entries
-from cutline.inputs.multilabel_data import long_keys
-from cutline.inputs.numbers import as_numbers, finite_range
-from cutline.inputs.problem import resolved
+from cutline.inputs.entries import Entries, in_form_of, read_entries
+from cutline.inputs.multilabel_data import long_lines
+from cutline.inputs.numbers import as_numbers
 from cutline.measures.goal import Direction
 from cutline.measures.measure import ZeroDivision
+from cutline.messages import Option, counted, listed
 from cutline.probability.calibration import Calibration, expit
 from cutline.probability.expected import best_in_each_row
-from cutline.rules.applying import MISSING_REMEDY, capped, lazy_scores, reaches, warn_of_spellings
-from cutline.rules.base import COMPARISONS, BaseRule
+from cutline.rules.applying import (
+    capped,
+    check_new_scores,
+    off_threshold,
+    reaches,
+    warn_of_spellings,
+)
+from cutline.rules.base import OPERATORS, BaseRule
+from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for, shortest
 
+if TYPE_CHECKING:
+    from narwhals import Expr
 
-def bounded(
+    from cutline.rules.in_engine import LazyScores
+
+
+def forced_by_rank(
     scores: Entries, least: int | None, most: int | None, direction: Direction
 ) -> tuple[Bools | None, Bools | None]:
     """The entries that are always flagged, and those that never are: by their rank in the row."""
@@ -63,60 +74,37 @@ class ManyLabels(BaseRule):
     def flags(self, scores: Entries) -> Bools:
         """The decision on each stored score."""
 
-    def predict(
-        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
-    ) -> Any:
-        """Booleans in the form of the scores: an array, a sparse matrix, a frame, or one for each
-        line of a long table. Rows that map labels to scores give lists of labels.
-
-        ``max_flagged`` caps the flags in the whole batch, best scores first.
-        """
-        self._refuse(by=by)
-        if self.min_labels and max_flagged is not None:
-            raise InputError(
-                "`max_flagged` could take away the rule's `min_labels`. Use one of them."
-            )
-        if lazy := lazy_scores(y_score, data, self.long and self.long[1]):
-            return lazy.decided(lazy.capped(self._expression(lazy), self.direction, max_flagged))
-        if self.long and isinstance(y_score, str) and data is not None:
-            return self._predict_long(y_score, data, max_flagged)
-        source = self._named_by_label(resolved(y_score, data))
-        scores = read_entries(source, "y_score")
-        finite_range(scores.column("y_score"), MISSING_REMEDY)
-        flags = capped(self.flags(scores), scores.values, self.direction, max_flagged)
-        return in_form_of(source, scores, flags)
+    @property
+    def needs(self) -> Needs:
+        return Needs("labels", long=self.long)
 
     def thresholds_for(self, names: Sequence[Label]) -> list[float]:
         """The named labels' thresholds, if the rule decides on each line of a long table alone."""
-        if not isinstance(self, LabelRule) or self.min_labels or self.max_labels is not None:
-            raise InputError(
-                "This rule looks at a row's labels together, so collect the frame first."
-            )
-        own = dict(
-            zip(map(str, self.labels or range(len(self.thresholds))), self.thresholds, strict=True)
-        )
-        unseen = off_threshold(self.direction) if self.shared is None else self.shared
-        self._warn_of_spellings(map(plain_label, names))
-        return [own.get(str(plain_label(name)), unseen) for name in names]
+        raise NeedsMemoryError("This rule looks at a row's labels together, so collect the frame.")
 
-    def _expression(self, lazy: Any) -> Any:
+    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Any:
+        if self.min_labels and max_flagged is not None:
+            reason = f" could leave a row fewer than the rule's {self.min_labels}. Leave it out."
+            raise InputError(Option("max_flagged"), reason)
+        if self.long and isinstance(y_score, str) and data is not None:
+            column = as_numbers(take_vector(y_score, "y_score", data))
+            values = check_new_scores(column, self.tuning)
+            _, lines = long_lines(*self.long, data, column)
+            flags = np.empty(len(values), dtype=bool)
+            flags[lines.values] = self.flags(lines.holding(values))
+            return capped(flags, values, self.direction, max_flagged)
+        source = self._named_by_label(y_score, data)
+        scores = read_entries(source, "y_score")
+        check_new_scores(scores.column("y_score"), self.tuning)
+        flags = capped(self.flags(scores), scores.values, self.direction, max_flagged)
+        return in_form_of(source, scores, flags)
+
+    def _expression(self, scores: "LazyScores") -> "Expr":
         if not self.long:
             raise InputError("This rule was not tuned on a long table, so collect the frame first.")
-        names = lazy.keys()
-        return lazy.reaches(
-            dict(zip(names, self.thresholds_for(names), strict=True)), self.direction
-        )
-
-    def _predict_long(self, score: str, data: Any, max_flagged: int | None) -> Bools:
-        assert self.long is not None
-        column = as_numbers(take_vector(score, "y_score", data))
-        finite_range(column, MISSING_REMEDY)
-        ids, names = long_keys(*self.long, data, column)
-        shape = len(ids.classes), tuple(names.classes)
-        lines = from_places(np.arange(len(column)), ids.codes, names.codes, *shape)
-        flags = np.empty(len(column), dtype=bool)
-        flags[lines.values] = self.flags(replace(lines, values=column.values[lines.values]))
-        return capped(flags, column.values, self.direction, max_flagged)
+        names = scores.keys()
+        thresholds = dict(zip(names, self.thresholds_for(names), strict=True))
+        return scores.reaches(thresholds, self.direction)
 
     def _positions(self, scores: Entries, count: int) -> list[int | None]:
         """For each label of the scores, its place in the rule; None for one it has never seen."""
@@ -147,8 +135,27 @@ class ManyLabels(BaseRule):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class LabelRule(ManyLabels):
-    """A threshold for each label. ``shared`` is set if all that are not switched off have the same
-    one, which then also serves labels that were never seen."""
+    """A threshold for each label.
+
+    Attributes
+    ----------
+    thresholds : tuple of float
+        In the order of the labels; infinite for one that is switched off.
+    shared : float or None
+        Set if all labels that are on have one threshold, which then serves unseen labels too.
+    labels : tuple or None
+        The names that scores are matched by, or None to match by position.
+    min_labels, max_labels : int or None
+        Each row's best ``min_labels`` are always flagged, and only its best ``max_labels`` can be.
+    long : tuple of str or None
+        The id and label columns of a long table.
+
+    Examples
+    --------
+    >>> rule = cutline.tune([[1, 0], [0, 1]], [[0.9, 0.1], [0.5, 0.3]], "f1_macro")
+    >>> rule.thresholds
+    (0.7, 0.2)
+    """
 
     kind: ClassVar[str] = "labels"
 
@@ -163,52 +170,61 @@ class LabelRule(ManyLabels):
             raise InputError("A threshold must be a number; got nan.")
 
     @property
-    def threshold(self) -> Any:
+    def threshold(self) -> float | Array:
         """The shared threshold, or else an array in the order of ``labels``."""
         return np.array(self.thresholds) if self.shared is None else self.shared
 
-    @cached_property
+    @property
     def switched_off(self) -> frozenset[Label]:
-        """The labels that no score gets flagged."""
-        names, off = self.labels or range(len(self.thresholds)), off_threshold(self.direction)
-        return frozenset(n for n, t in zip(names, self.thresholds, strict=True) if t == off)
+        off = off_threshold(self.direction)
+        return frozenset(name for name, threshold in self._by_name.items() if threshold == off)
+
+    @property
+    def _by_name(self) -> dict[Label, float]:
+        return dict(zip(self.labels or range(len(self.thresholds)), self.thresholds, strict=True))
+
+    @property
+    def _for_unseen(self) -> float:
+        return off_threshold(self.direction) if self.shared is None else self.shared
+
+    def thresholds_for(self, names: Sequence[Label]) -> list[float]:
+        if self.min_labels or self.max_labels is not None:
+            return super().thresholds_for(names)
+        own = {str(name): threshold for name, threshold in self._by_name.items()}
+        self._warn_of_spellings(map(plain_label, names))
+        return [own.get(str(plain_label(name)), self._for_unseen) for name in names]
 
     def flags(self, scores: Entries) -> Bools:
-        unseen = off_threshold(self.direction) if self.shared is None else self.shared
         flags = np.empty(len(scores.values), dtype=bool)
         for label, own in enumerate(self._positions(scores, len(self.thresholds))):
-            threshold, span = unseen if own is None else self.thresholds[own], scores.span(label)
+            threshold = self._for_unseen if own is None else self.thresholds[own]
+            span = scores.span(label)
             flags[span] = reaches(scores.values[span], threshold, self.direction)
-        always, never = bounded(scores, self.min_labels, self.max_labels, self.direction)
+        always, never = forced_by_rank(scores, self.min_labels, self.max_labels, self.direction)
         return flags if always is None or never is None else (flags | always) & ~never
 
     def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> dict[Label, str]:
         """A condition for each label. In ``column``, ``*`` stands for the label's name."""
         if self.min_labels or self.max_labels is not None:
-            raise InputError(
-                "SQL conditions cannot count a row's labels. Use predict for this rule."
-            )
-        sql, comparison = Sql(dialect), COMPARISONS[self.direction]
+            raise InputError("SQL cannot count a row's labels. Use this rule as it is.")
+        sql = Sql(dialect)
+        pattern = column or self.score_column
         return {
-            name: sql.condition(
-                column_for(name, column or self.score_column), comparison, threshold
-            )
-            for name, threshold in zip(
-                self.labels or range(len(self.thresholds)), self.thresholds, strict=True
-            )
+            name: sql.condition(column_for(name, pattern), OPERATORS[self.direction], threshold)
+            for name, threshold in self._by_name.items()
         }
 
     def parts(self) -> tuple[str, str, dict[Any, str]] | None:
         if set(self.thresholds) == {self.shared}:
             return None
-        off, names = off_threshold(self.direction), self.labels or range(len(self.thresholds))
-        pairs = zip(names, self.thresholds, strict=True)
+        off = off_threshold(self.direction)
+        pairs = self._by_name.items()
         return "label", "threshold", {name: "off" if t == off else shortest(t) for name, t in pairs}
 
     def describe(self, score: str = "score") -> str:
         threshold = "its own threshold" if self.shared is None else shortest(self.shared)
         each = f"each of {counted(len(self.thresholds), 'label')}"
-        condition = f"its score {COMPARISONS[self.direction]} {threshold}"
+        condition = f"its score {OPERATORS[self.direction]} {threshold}"
         return f"flag {each} when {condition}{self._bounds_in_words()}"
 
 
@@ -216,7 +232,23 @@ class LabelRule(ManyLabels):
 class RowRule(ManyLabels):
     """Calibrate each label's score, then give each row the labels with its best expected F-beta.
 
-    A label whose calibration is None is switched off. There is no threshold.
+    There is no threshold. It also has the ``labels``, ``min_labels``, ``max_labels`` and ``long``
+    of a `LabelRule`.
+
+    Attributes
+    ----------
+    calibrations : tuple of Calibration or None
+        Each label's curve. A label with None is never flagged.
+    beta : float
+        That of the F-measure.
+    zero_division : {0, 1, "skip"}
+        What flagging nothing is worth when nothing is positive.
+
+    Examples
+    --------
+    >>> truth, scores = [[1, 0], [0, 1]] * 20, [[0.9, 0.1], [0.2, 0.7]] * 20
+    >>> cutline.tune(truth, scores, "f1_samples", per_row=True).predict([[0.8, 0.1]])
+    array([[ True, False]])
     """
 
     kind: ClassVar[str] = "rows"
@@ -242,16 +274,5 @@ class RowRule(ManyLabels):
         options = self.beta, self.zero_division, self.min_labels, self.max_labels
         return best_in_each_row(replace(scores, values=probabilities), *options)
 
-    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
-        """Always an error: the decision on one label depends on all the row's scores."""
-        raise InputError("A `per_row` rule has no thresholds to write as SQL. Use predict.")
-
     def describe(self, score: str = "score") -> str:
-        return (
-            f"flag the labels with each row's best expected f{self.beta:g}{self._bounds_in_words()}"
-        )
-
-
-def off_threshold(direction: Direction) -> float:
-    """The threshold that flags nothing."""
-    return math.inf if direction == "higher" else -math.inf
+        return f"flag each row's labels of best expected f{self.beta:g}{self._bounds_in_words()}"

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from cutline.errors import InputError, quoted
+from cutline.errors import InputError
+from cutline.messages import quoted
 from cutline.rules.bands import Bands
-from cutline.rules.base import FORMAT, VERSION
+from cutline.rules.base import FORMAT, VERSION, BaseRule
 from cutline.rules.classes import ClassRule
 from cutline.rules.codec import DamageError
 from cutline.rules.groups import GroupRule
@@ -16,18 +17,38 @@ from cutline.rules.threshold import Rule
 from cutline.strict_json import parse_json
 
 LARGEST_FILE = 256 * 2**20
-KINDS: dict[str, Any] = {
+KINDS: dict[str, type[BaseRule]] = {
     kind.kind: kind for kind in (Rule, GroupRule, Bands, LabelRule, RowRule, ClassRule, TableModel)
 }
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> BaseRule:
     """Read a rule or a model written by ``save`` or by the command line.
+
+    The file is only parsed as JSON, so loading runs no code. Every older format opens.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+
+    Returns
+    -------
+    BaseRule
+        Of the kind that was saved, such as `Rule` or `TableModel`.
 
     Raises
     ------
     InputError
         If the file is missing, damaged, or in a newer format than this Cutline knows.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cutline.Rule(0.37).save(f"{folder}/rule.json")
+    ...     cutline.load(f"{folder}/rule.json")
+    <Rule: flag when score >= 0.37>
     """
     try:
         return _build(parse_json(_read(Path(path))), path)
@@ -56,10 +77,11 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def _build(content: Any, path: object) -> Any:
+def _build(content: Any, path: object) -> BaseRule:
     if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
         raise DamageError(f'it lacks "format": "{FORMAT}"')
-    version, kind = content.pop("version", None), content.pop("kind", None)
+    version = content.pop("version", None)
+    kind = content.pop("kind", None)
     if type(version) is not int or version < 1:
         raise DamageError(f"version cannot be {quoted(version)}")
     if version > VERSION:

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from cutline.arrays import Floats
+from cutline.arrays import Array, Floats
 from cutline.errors import InputError
-from cutline.inputs.columns import lazy_frame
+from cutline.inputs.coding import Coded, Label
+from cutline.inputs.columns import column_names, lazy_frame
 from cutline.inputs.features import Feature, read_features
+from cutline.inputs.numbers import ScoreScale
+from cutline.measures.goal import Direction
 from cutline.probability.calibration import expit
 from cutline.rules.base import BaseRule
 from cutline.rules.groups import GroupRule
+from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.threshold import Rule
 
@@ -27,6 +31,10 @@ class NumberTerm:
     weight: float
     if_missing: float
 
+    @property
+    def numbers(self) -> list[float]:
+        return [self.centre, self.weight, self.if_missing]
+
     def log_odds(self, values: Any) -> Floats:
         return np.where(np.isnan(values), self.if_missing, self.weight * (values - self.centre))
 
@@ -39,11 +47,14 @@ class CategoryTerm:
     column: str
     effects: tuple[tuple[str, float], ...]
 
+    @property
+    def numbers(self) -> list[float]:
+        return [effect for _, effect in self.effects]
+
     def log_odds(self, values: Any) -> Floats:
+        assert isinstance(values, Coded)
         effects = dict(self.effects)
-        return np.asarray(
-            np.array([effects.get(str(level), 0.0) for level in values.classes])[values.codes]
-        )
+        return np.array([effects.get(str(level), 0.0) for level in values.classes])[values.codes]
 
 
 Term: TypeAlias = NumberTerm | CategoryTerm
@@ -57,12 +68,7 @@ class Scorer:
     terms: tuple[Term, ...]
 
     def __post_init__(self) -> None:
-        numbers = [self.intercept]
-        for term in self.terms:
-            is_number = isinstance(term, NumberTerm)
-            numbers += (
-                list(vars(term).values())[1:] if is_number else dict(vars(term)["effects"]).values()
-            )
+        numbers = [self.intercept, *(number for term in self.terms for number in term.numbers)]
         if not (self.terms and all(map(math.isfinite, numbers))):
             raise InputError("A model needs at least one column, and finite weights.")
 
@@ -83,40 +89,68 @@ class Scorer:
 class TableModel(BaseRule):
     """What ``cutline train`` saves: a scorer, and the rule for its probabilities.
 
-    ``trained_on`` is the number of training rows and their least and greatest score.
+    Its ``predict`` takes a frame of raw columns, and so does `evaluate` in place of scores.
+
+    Attributes
+    ----------
+    scorer : Scorer
+        Logistic regression, as plain data.
+    rule : Rule or GroupRule
+        The rule for the scorer's probabilities. Unlike the model, it can be written as SQL.
+    trained_on : tuple
+        The number of training rows, and their least and greatest score.
+
+    Examples
+    --------
+    After ``cutline train patients.csv --label sick -o model.json``:
+
+    >>> model = cutline.load("model.json")  # doctest: +SKIP
+    >>> cutline.evaluate("sick", patients, model)  # doctest: +SKIP
     """
 
     kind: ClassVar[str] = "model"
+    _decides_lazily = False
 
     scorer: Scorer
     rule: Rule | GroupRule
     trained_on: tuple[int, float, float]
 
     @property
-    def tuning(self) -> Tuning | None:  # type: ignore[override]
+    def tuning(self) -> Tuning | None:
         return self.rule.tuning
 
     @property
-    def threshold(self) -> Any:
+    def threshold(self) -> float | dict[Label, float]:
         return self.rule.threshold
+
+    @property
+    def direction(self) -> Direction:
+        return self.rule.direction
+
+    @property
+    def needs(self) -> Needs:
+        return replace(self.rule.needs, features=self.scorer.is_category)
 
     def scores(self, table: Any) -> Floats:
         """The positive class's probability for each row of a frame. Columns are found by name."""
+        if column_names(table) is None or lazy_frame(table) is not None:
+            raise InputError(
+                "A model makes its own scores. Give it a frame of raw columns, in memory."
+            )
         return self.scorer.probabilities(read_features(table, self.scorer.is_category))
 
-    def predict(
-        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
-    ) -> Any:
-        """True for each flagged row of a frame of raw columns."""
+    def on_scores(self) -> BaseRule:
+        return self.rule
+
+    def was_fitted_on(self, rows: int, scale: ScoreScale) -> bool:
+        return self.trained_on == (rows, scale.low, scale.high)
+
+    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Array:
         if data is not None:
             raise InputError("A model makes its own scores. Pass the table alone: predict(table).")
-        if lazy_frame(y_score) is not None:
-            raise InputError("A model needs the rows in memory. Collect the frame first.")
-        return self.rule.predict(self.scores(y_score), data=y_score, by=by, max_flagged=max_flagged)
-
-    def to_sql(self, *_: Any, **__: Any) -> str:
-        """Always an error."""
-        raise InputError("A trained model has no SQL form. Its threshold has: see model.rule.")
+        # The model's own scores cannot be on another scale, so there is none to warn of.
+        rule = replace(self.rule, tuning=None)
+        return rule.predict(self.scores(y_score), data=y_score, by=by, max_flagged=max_flagged)
 
     def describe(self, score: str = "score") -> str:
         return self.rule.describe("the model's probability")

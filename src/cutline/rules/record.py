@@ -1,11 +1,18 @@
 """What a rule remembers of how it was tuned."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from cutline.errors import InputError, warn
 from cutline.inputs.coding import Label
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Method
-from cutline.measures.measure import ZeroDivision
+from cutline.measures.lookup import find_measure
+from cutline.measures.measure import Measure, ZeroDivision
+from cutline.messages import Message
+from cutline.rules.codec import ADDED_LATER
 
 
 @dataclass(frozen=True)
@@ -14,25 +21,71 @@ class Finding:
 
     Attributes
     ----------
-    code
-        A stable name, for programs.
-    message
+    code : str
+        A stable name, for programs. The page on findings lists them.
+    message : str
         What was found and what to do about it, for people.
-    grave
+    grave : bool
         Whether it was also issued as a `CutlineWarning`.
+
+    Examples
+    --------
+    >>> [finding.code for finding in cutline.tune([0, 1], [0.2, 0.9]).findings]
+    ['few_positives']
     """
 
     code: str
     message: str
     grave: bool = False
 
+    def about(self, subject: str) -> "Finding":
+        """The same finding, said of one segment, band or system."""
+        return replace(self, message=Message(f"{subject}: ", self.message))
+
+
+def warn_of(findings: Iterable[Finding]) -> None:
+    """Issue each grave finding as a warning."""
+    for finding in findings:
+        if finding.grave:
+            warn(finding.message, finding.code)
+
 
 @dataclass(frozen=True)
 class Tuning:
     """The question that a rule answers, and the rows that it was asked of.
 
-    ``value`` and ``counts`` are in sample, and so optimistic. ``undefined`` is how many values
-    (one, or one a label or row) were 0/0 and fell to ``zero_division``.
+    Attributes
+    ----------
+    measure, method, zero_division, constraints, guarantee, prevalence
+        What `tune` was asked for. The measure and the constraints are text.
+    value : float
+        The measure on the tuning rows, and so optimistic.
+    counts : Counts
+        The confusion matrix there; for many labels or classes, summed over them.
+    rows, dropped : int
+        How many rows were used, and how many were left out on request.
+    weighted : bool
+        Whether they had weights.
+    pos_label
+        The class that is flagged; None for many labels or classes.
+    label_column, score_column : str or None
+        The columns, or patterns of columns, if they were given by name.
+    score_range : tuple of float
+        The least and the greatest score.
+    undefined : int
+        How many values (one, or one a label or row) were 0/0 and fell to ``zero_division``.
+    cost_ratio : float or None
+        How many false alarms the rule treats as worth one miss.
+    findings : tuple of Finding
+        What the user should know.
+    measure_saved : bool
+        Whether the measure's name is enough to get it back. It is not for your own measure.
+
+    Examples
+    --------
+    >>> tuning = cutline.tune([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).tuning
+    >>> tuning.measure, tuning.rows, tuning.score_range
+    ('f1', 4, (0.1, 0.9))
     """
 
     measure: str
@@ -53,3 +106,17 @@ class Tuning:
     prevalence: float | None
     cost_ratio: float | None
     findings: tuple[Finding, ...]
+    measure_saved: bool = field(default=True, metadata=ADDED_LATER)
+
+    def saved_measure(self) -> Measure | None:
+        """The measure that was tuned for, or None if only its name is known."""
+        try:
+            measure = find_measure(self.measure)
+        except InputError:
+            return None
+        if self.pos_label is None or measure.average:
+            return measure if self.measure_saved else None
+        # Format 1 did not say whose measure it was, but for two classes its value tells.
+        value = measure(self.counts.at_prevalence(self.prevalence), self.zero_division)
+        agrees = np.isclose(value, self.value, rtol=1e-9, equal_nan=True)
+        return measure if self.measure_saved and agrees else None

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
-from cutline.errors import InputError, one_of, quoted
+from cutline.errors import InputError, one_of
 from cutline.inputs.coding import Label
+from cutline.messages import quoted
 
 Dialect: TypeAlias = Literal["ansi", "mysql", "spark"]
 
@@ -31,7 +32,7 @@ class Sql:
         if isinstance(value, bool):
             return str(value).upper()
         if not isinstance(value, str):
-            return number(value)
+            return _number_literal(value)
         if self.dialect != "ansi":
             value = value.replace("\\", "\\\\")
         return "'" + value.replace("'", "\\'" if self.dialect == "spark" else "''") + "'"
@@ -40,7 +41,7 @@ class Sql:
         """True where flagged, and NULL where the score is."""
         name = self.name(column)
         if math.isfinite(threshold):
-            return f"{name} {comparison} {number(threshold)}"
+            return f"{name} {comparison} {_number_literal(threshold)}"
         flags_everything = (threshold < 0) == (comparison == ">=")
         return f"{name} {'=' if flags_everything else '<>'} {name}"
 
@@ -48,13 +49,11 @@ class Sql:
 def column_for(label: Label, pattern: str | None) -> str:
     """A label's own column: the pattern with its name for the star."""
     if pattern is not None and "*" not in pattern:
-        raise InputError(
-            'SQL needs a column for each label. Give their pattern, such as "score_*".'
-        )
+        raise InputError('SQL needs a column for each label. Give a pattern, such as "score_*".')
     return (pattern or "*").replace("*", str(label), 1)
 
 
-def number(value: float) -> str:
+def _number_literal(value: float) -> str:
     """A literal that reads back as the same float."""
     text = shortest(value)
     # Without an exponent a literal is a DECIMAL, whose conversion may round twice.

@@ -1,34 +1,49 @@
 """The plainest rule: one threshold on one score."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
-from cutline.errors import InputError, one_of, quoted
+from cutline.arrays import Array, Bools
+from cutline.errors import InputError, one_of
+from cutline.inputs.coding import Coded
 from cutline.measures.goal import Direction
-from cutline.rules.applying import capped, lazy_scores, new_scores, reaches, warn_of_both_classes
-from cutline.rules.base import COMPARISONS, BaseRule, Comparison
+from cutline.messages import quoted
+from cutline.rules.applying import reaches
+from cutline.rules.base import OPERATORS, Operator
+from cutline.rules.needs import Needs
+from cutline.rules.one_score import OneScoreRule
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, shortest
 
+if TYPE_CHECKING:
+    from narwhals import Expr
+
+    from cutline.rules.in_engine import LazyScores
+
 
 @dataclass(frozen=True, repr=False)
-class Rule(BaseRule):
+class Rule(OneScoreRule):
     """Flag each row whose score is at least the threshold.
 
     Parameters
     ----------
-    threshold
+    threshold : float
         Infinite for a rule that flags everything or nothing.
-    direction
+    direction : {"higher", "lower"}
         ``"lower"`` flags scores of at most the threshold instead.
-    tuning
+    tuning : Tuning, optional
         What it was tuned for and on; set by `tune`.
+
+    Raises
+    ------
+    InputError
+        If the threshold is no number.
 
     Examples
     --------
-    >>> import cutline
     >>> rule = cutline.Rule(0.37)
     >>> rule.predict([0.1, 0.37, 0.9])
     array([False,  True,  True])
@@ -48,9 +63,9 @@ class Rule(BaseRule):
         object.__setattr__(self, "threshold", checked_threshold(self.threshold))
 
     @property
-    def comparison(self) -> Comparison:
+    def comparison(self) -> Operator:
         """``">="`` or ``"<="``."""
-        return COMPARISONS[self.direction]
+        return OPERATORS[self.direction]
 
     @property
     def cost_ratio(self) -> float | None:
@@ -64,44 +79,43 @@ class Rule(BaseRule):
         probability = self.threshold if self.direction == "higher" else 1 - self.threshold
         return (1 - probability) / probability if 0 < probability < 1 else None
 
-    def predict(
-        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
-    ) -> Any:
-        """Booleans in the shape of the scores: true where flagged.
+    @property
+    def needs(self) -> Needs:
+        return Needs()
 
-        Parameters
-        ----------
-        y_score
-            Finite scores, or the name of a column of ``data``.
-        data
-            A data frame. A lazy one is returned, still lazy, with a ``decision`` column.
-        by
-            Only for rules tuned by group.
-        max_flagged
-            Flag at most this many, best scores first. Equal scores are never split.
-        """
-        self._refuse(by=by)
-        if lazy := lazy_scores(y_score, data):
-            return lazy.decided(lazy.capped(self.expression(lazy), self.direction, max_flagged))
-        scores = new_scores(y_score, data)
-        warn_of_both_classes(scores)
-        flagged = reaches(scores, self.threshold, self.direction)
-        return capped(flagged, scores, self.direction, max_flagged)
+    @property
+    def fallback(self) -> "Rule":
+        """The rule itself: as in a `GroupRule`, the one for a group that has none of its own."""
+        return self
 
-    def expression(self, lazy: Any) -> Any:
-        """The decision on a lazy frame's scores."""
-        return lazy.reaches(self.threshold, self.direction)
+    def rules_for(self, groups: Sequence[Any]) -> list["Rule"]:
+        """Each group's rule, which is this one."""
+        return [self] * len(groups)
+
+    def flags(self, scores: Array, segments: Coded | None) -> Bools:
+        return reaches(scores, self.threshold, self.direction)
+
+    def _expression(self, scores: "LazyScores") -> "Expr":
+        return scores.reaches(self.threshold, self.direction)
 
     def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
         """A condition that is true where flagged, and NULL where the score is NULL.
 
-        ``column`` defaults to the one it was tuned on. ``"ansi"`` suits SQLite, PostgreSQL and
-        DuckDB; ``"mysql"`` and ``"spark"`` quote names with backticks.
+        Parameters
+        ----------
+        column : str, optional
+            The scores' column; by default the one it was tuned on.
+        dialect : {"ansi", "mysql", "spark"}
+            ``"ansi"`` suits SQLite, PostgreSQL and DuckDB; the others quote names with backticks.
+
+        Returns
+        -------
+        str
+            An expression, in which names are quoted.
         """
         return Sql(dialect).condition(column or self.score_column, self.comparison, self.threshold)
 
     def describe(self, score: str = "score") -> str:
-        """The rule in words."""
         if math.isfinite(self.threshold):
             return f"flag when {score} {self.comparison} {shortest(self.threshold)}"
         everything = (self.threshold < 0) == (self.direction == "higher")

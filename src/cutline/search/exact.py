@@ -5,19 +5,18 @@ negatives. So the best edge of a coarse tally is a floor, and only the bins whos
 that floor need splitting.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
-from cutline.errors import InfeasibleError, counted
+from cutline.errors import InfeasibleError
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
+from cutline.messages import Option, counted
 from cutline.search.guarantee import guaranteed, rows_needed, undecided
 from cutline.tally.refine import Source, every_score, refine
-from cutline.tally.sources import prefetch
 from cutline.tally.tally import Tally
 
 
@@ -59,7 +58,8 @@ def optima(counts: Counts, goal: Goal) -> Indices:
     cuts = tied_best(merits(counts, goal), goal).nonzero()[0]
     if len(cuts) < 2:
         return cuts
-    tp, fp = counts.tp[cuts], counts.fp[cuts]
+    tp = counts.tp[cuts]
+    fp = counts.fp[cuts]
     has_more_tp_later = tp[fp.searchsorted(fp, side="right") - 1] > tp
     has_fewer_fp_earlier = fp[tp.searchsorted(tp, side="left")] < fp
     return np.asarray(cuts[~(has_more_tp_later | has_fewer_fp_earlier)])
@@ -68,7 +68,8 @@ def optima(counts: Counts, goal: Goal) -> Indices:
 def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
     """Name the first constraint that cannot be added to the earlier ones, and how near it gets."""
     for position, constraint in enumerate(goal.constraints):
-        earlier, measure = goal.constraints[:position], constraint.measure
+        earlier = goal.constraints[:position]
+        measure = constraint.measure
         if not constraint.asks_for_better:
             measure = replace(measure, greater_is_better=constraint.is_floor, monotone=False)
         attempt = replace(
@@ -88,27 +89,25 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
         _refuse_guarantee(resolve_optima(source, tally, replace(goal, guarantee=None)).counts, goal)
     raise InfeasibleError(
         f"{goal.measure.name} is undefined at every threshold allowed. Check its definition, "
-        "or give undefined values a number with `zero_division=0`."
+        "or give undefined values a number with ",
+        Option("zero_division", 0),
     )
 
 
 def _refuse_guarantee(counts: Counts, goal: Goal) -> NoReturn:
     needed = rows_needed(counts, goal)
-    remedy = (
-        f"About {needed:,.0f} rows like these would do."
-        if needed < np.inf
-        else "No number of rows like these would do."
-    )
-    rows, needs = counted(counts.total[0], "row"), " and ".join(map(str, goal.constraints))
+    enough = f"About {needed:,.0f}" if needed < np.inf else "No number of"
+    rows = counted(counts.total[0], "row")
     raise InfeasibleError(
-        f"{rows} can meet {needs}, but are too few to guarantee it with probability "
-        f"{goal.guarantee}. {remedy} Or relax the requirement."
+        f"{rows} can meet {goal.requirements}, but are too few to guarantee it with probability "
+        f"{goal.guarantee}. {enough} rows like these would do. Or relax the requirement."
     )
 
 
 def promising(tally: Tally, goal: Goal) -> Bools:
     """The coarse bins that could hold an optimal cut, or border on one."""
-    counts, coarse = tally.counts, np.flatnonzero(tally.coarse)
+    counts = tally.counts
+    coarse = np.flatnonzero(tally.coarse)
     floor = merits(counts, goal).max()
     corners = _corners(counts.at_prevalence(goal.prevalence), coarse)
     values = goal.measure(corners) * goal.measure.sign
@@ -119,14 +118,13 @@ def promising(tally: Tally, goal: Goal) -> Bools:
         could_win &= (constraint.admits(values) | np.isnan(values)).any(axis=0)
     keep = np.zeros(len(tally), dtype=bool)
     keep[coarse] = could_win
-    if goal.guarantee is None and all(
-        constraint.asks_for_better for constraint in goal.constraints
-    ):
+    if goal.guarantee is None and all(each.asks_for_better for each in goal.constraints):
         # Deep in a run of negatives every cut is dominated, though it may tie (as recall does).
         has_positives = tally.rows[1] > 0
         keep[1:] &= has_positives[1:] | has_positives[:-1]
     if goal.guarantee is not None:
-        passed, corners = guaranteed(counts, goal), _corners(counts, np.arange(len(tally)))
+        passed = guaranteed(counts, goal)
+        corners = _corners(counts, np.arange(len(tally)))
         keep = keep & (passed[:-1] | passed[1:]) | undecided(counts, corners, goal)
     return np.asarray(keep)
 
@@ -135,19 +133,3 @@ def _corners(counts: Counts, bins: Indices) -> Counts:
     """Shape (4, bins): each bin with none or all of its positives, and of its negatives."""
     positives, negatives = (np.add.outer(ends, bins) for ends in ([0, 0, 1, 1], [0, 1, 0, 1]))
     return counts.at(positives).with_negatives_of(counts.at(negatives))
-
-
-def prefetch_promising(
-    data: Any, goal: Goal, overview: Callable[[int], Tally] | None = None
-) -> None:
-    """On a lazy engine, fetch in one pass what the search of each group or label will need.
-
-    ``overview`` gives a label's tally with the rows that have no line for it.
-    """
-    descending = goal.direction == "higher"
-
-    def wanted(key: int, own: Tally) -> Bools:
-        tally = overview(key) if overview else own.facing(descending=descending)
-        return promising(tally, goal)[:: -1 if descending else 1]
-
-    prefetch(data, wanted)

@@ -8,14 +8,14 @@ that reaches the next start hands its share of the risk on to that one.
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Bools, Floats
-from cutline.measures.constraints import TESTABLE, Constraint
+from cutline.measures.constraints import Constraint
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
+from cutline.measures.measure import Proportion
 
 # Starts, in multiples of the fewest rows that could pass at all, and their shares of the risk.
 START_RANKS = (1, 2, 4, 8, 32, 256, 2048, 16384)
@@ -27,9 +27,8 @@ def guaranteed(counts: Counts, goal: Goal) -> Bools:
     passed = np.ones(len(counts.tp), dtype=bool)
     for constraint in goal.constraints:
         pvalues, trials = _test(constraint, counts)
-        if way := _way(constraint):
-            pvalues, trials = pvalues[::way], trials[::way]
-            passed &= _in_sequence(pvalues, trials, constraint, _risk(goal))[::way]
+        if way := _test_order(constraint):
+            passed &= _in_sequence(pvalues[::way], trials[::way], constraint, _risk(goal))[::way]
         else:
             passed &= pvalues <= _risk(goal)
     return passed
@@ -37,12 +36,13 @@ def guaranteed(counts: Counts, goal: Goal) -> Bools:
 
 def undecided(counts: Counts, corners: Counts, goal: Goal) -> Bools:
     """The bins inside which a test's outcome could change, or a run could start."""
-    unsure, risk = np.zeros(len(counts.tp) - 1, dtype=bool), _risk(goal)
+    unsure = np.zeros(len(counts.tp) - 1, dtype=bool)
+    risk = _risk(goal)
     for constraint in goal.constraints:
         pvalues = _test(constraint, corners)[0]
-        least_risk = risk * min(START_SHARES) if _way(constraint) else risk
+        least_risk = risk * min(START_SHARES) if _test_order(constraint) else risk
         unsure |= (pvalues.min(axis=0) <= risk) & (pvalues.max(axis=0) > least_risk)
-        if way := _way(constraint):
+        if way := _test_order(constraint):
             starts = _test(constraint, counts)[1][::way].searchsorted(_starts(constraint, risk))
             unsure[::way][starts[(starts > 0) & (starts <= len(unsure))] - 1] = True
     return unsure
@@ -55,7 +55,7 @@ def rows_needed(counts: Counts, goal: Goal) -> float:
     for factor in np.geomspace(1.2, 1e6, 100):
         larger = candidates.scaled(factor, factor)
         passed = [
-            _test(c, larger)[0] <= _risk(goal) * (max(START_SHARES) if _way(c) else 1)
+            _test(c, larger)[0] <= _risk(goal) * (max(START_SHARES) if _test_order(c) else 1)
             for c in goal.constraints
         ]
         if np.all(passed, axis=0).any():
@@ -68,9 +68,14 @@ def _risk(goal: Goal) -> float:
     return (1 - goal.guarantee) / len(goal.constraints)
 
 
-def _way(constraint: Constraint) -> int:
+def _test_order(constraint: Constraint) -> int:
     """In which order the cuts are tested: precision gains rows downwards, and NPV upwards."""
-    return {"precision": 1, "npv": -1}.get(constraint.measure.name, 0)
+    return _proportion(constraint).grows
+
+
+def _proportion(constraint: Constraint) -> Proportion:
+    assert constraint.measure.exact_test is not None
+    return constraint.measure.exact_test
 
 
 def _chance(constraint: Constraint) -> float:
@@ -78,16 +83,16 @@ def _chance(constraint: Constraint) -> float:
     return constraint.bound if constraint.is_floor else 1 - constraint.bound
 
 
-def _test(constraint: Constraint, counts: Counts) -> tuple[Floats, Any]:
+def _test(constraint: Constraint, counts: Counts) -> tuple[Floats, Floats]:
     """The chance of so good a count were the constraint only just met, and the rows it rests on."""
     from scipy.special import betainc
 
-    hits, others = (
-        sum(getattr(counts, c) for c in cells) for cells in TESTABLE[constraint.measure.name]
-    )
-    good, bad = (hits, others) if constraint.is_floor else (others, hits)
-    tail = betainc(np.maximum(good, 1e-9), bad + 1, _chance(constraint))
-    return np.where(good > 0, tail, 1.0), hits + others
+    proportion = _proportion(constraint)
+    trials = getattr(counts, proportion.whole)
+    part = getattr(counts, proportion.part)
+    good = part if constraint.is_floor else trials - part
+    tail = betainc(np.maximum(good, 1e-9), trials - good + 1, _chance(constraint))
+    return np.where(good > 0, tail, 1.0), trials
 
 
 def _starts(constraint: Constraint, risk: float) -> Floats:
@@ -99,10 +104,12 @@ def _starts(constraint: Constraint, risk: float) -> Floats:
 def _in_sequence(pvalues: Floats, trials: Floats, constraint: Constraint, risk: float) -> Bools:
     starts = trials.searchsorted(_starts(constraint, risk))
     shares = np.array(START_SHARES) * (starts < len(trials))
-    passed, level = np.zeros(len(pvalues), dtype=bool), 0.0
+    passed = np.zeros(len(pvalues), dtype=bool)
+    level = 0.0
     for start, stop, share in zip(starts, [*starts[1:], len(trials)], shares, strict=True):
         # Starts beyond the last row leave their shares to the others.
         level += risk * share / (shares.sum() or 1)
         passed[start:stop] = np.logical_and.accumulate(pvalues[start:stop] <= level)
-        level *= bool(passed[start:stop].all())
+        if not passed[start:stop].all():
+            level = 0.0
     return passed

@@ -15,7 +15,7 @@ MOST_CANDIDATES = 2048
 
 
 @dataclass(frozen=True)
-class Stakes:
+class Objective:
     """For each row and class: the weight with which it is true, and what choosing it costs."""
 
     truth: Floats
@@ -33,54 +33,57 @@ class Stakes:
     def merits(self, sums: Floats) -> Floats:
         positives = self.truth.sum(axis=0)
         tp, flagged = np.where(sums[:2] > 1e-11 * positives.sum(), sums[:2], 0)
-        fp, fn = np.maximum(flagged - tp, 0), np.maximum(positives - tp, 0)
+        fp = np.maximum(flagged - tp, 0)
+        fn = np.maximum(positives - tp, 0)
         amounts = None if self.costs is None else Counts(0, sums[2], 0, 0)
         return self.merit(Counts(tp, fp, fn, positives.sum() - tp - fp - fn, amounts))
 
-    def of(self, scores: Floats, offsets: Floats) -> float:
+    def at(self, scores: Floats, offsets: Floats) -> float:
         rows = np.arange(len(scores))
-        return float(
-            self.merits(self.sums(rows, (scores + offsets).argmax(axis=1), 0 * rows, 1))[0]
-        )
+        chosen = (scores + offsets).argmax(axis=1)
+        return float(self.merits(self.sums(rows, chosen, np.zeros_like(rows), 1))[0])
 
 
-def best_offsets(scores: Floats, stakes: Stakes) -> Floats:
+def best_offsets(scores: Floats, objective: Objective) -> Floats:
     """Climb from plain argmax, and from offsets that even out the classes' typical scores."""
-    weights = stakes.truth.sum(axis=1)
+    weights = objective.truth.sum(axis=1)
     spread = np.exp(scores - scores.max(axis=1, keepdims=True))
     shares = weights @ (spread / spread.sum(axis=1, keepdims=True)) / weights.sum()
     starts = [np.zeros(scores.shape[1]), -np.log(np.maximum(shares, 1e-12))]
-    summits = [_climb(scores, stakes, start) for start in track(starts, "Tuning offsets")]
-    return max(summits, key=lambda offsets: stakes.of(scores, offsets))
+    summits = [_climb(scores, objective, start) for start in track(starts, "Tuning offsets")]
+    return max(summits, key=lambda offsets: objective.at(scores, offsets))
 
 
-def _climb(scores: Floats, stakes: Stakes, offsets: Floats) -> Floats:
-    height = stakes.of(scores, offsets)
+def _climb(scores: Floats, objective: Objective, offsets: Floats) -> Floats:
+    height = objective.at(scores, offsets)
     for _ in range(MOST_SWEEPS):
         before = height
         for moved in range(scores.shape[1]):
             trial = offsets.copy()
-            trial[moved] = _best_offset(scores, stakes, offsets, moved)
-            reached = stakes.of(scores, trial)
+            trial[moved] = _best_offset(scores, objective, offsets, moved)
+            reached = objective.at(scores, trial)
             if reached > height and not np.isclose(reached, height, TOLERANCE, 0):
-                offsets, height = trial, reached
+                offsets = trial
+                height = reached
         if height == before:
             break
     return offsets
 
 
-def _best_offset(scores: Floats, stakes: Stakes, offsets: Floats, moved: int) -> float:
+def _best_offset(scores: Floats, objective: Objective, offsets: Floats, moved: int) -> float:
     """As one offset rises, rows leave their best other class in the order of their margins."""
     others = scores + offsets
     others[:, moved] = -np.inf
-    rows, rivals = np.arange(len(scores)), others.argmax(axis=1)
+    rows = np.arange(len(scores))
+    rivals = others.argmax(axis=1)
     margins = others[rows, rivals] - scores[:, moved]
     candidates = _between(np.unique(margins), offsets[moved])
-    bins, size = candidates.searchsorted(margins, side="right"), len(candidates) + 1
-    leaving = stakes.sums(rows, rivals, bins, size)
-    changes = stakes.sums(rows, np.full(len(rows), moved), bins, size) - leaving
+    bins = candidates.searchsorted(margins, side="right")
+    size = len(candidates) + 1
+    leaving = objective.sums(rows, rivals, bins, size)
+    changes = objective.sums(rows, np.full(len(rows), moved), bins, size) - leaving
     sums = leaving.sum(axis=1, keepdims=True) + np.cumsum(changes, axis=1)[:, :-1]
-    merits = stakes.merits(sums)
+    merits = objective.merits(sums)
     best = candidates[merits == merits.max()]
     return float(best[np.abs(best - offsets[moved]).argmin()])
 

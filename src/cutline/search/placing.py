@@ -14,7 +14,8 @@ def place_threshold(tally: Tally, cut: int, scale: ScoreScale, aim: float | None
     if cut in (0, len(tally)):
         return math.inf if (cut == 0) == tally.descending else -math.inf
     inner, outer = (tally.low, tally.high) if tally.descending else (tally.high, tally.low)
-    flagged, unflagged = inner[cut - 1].item(), outer[cut].item()
+    flagged = inner[cut - 1].item()
+    unflagged = outer[cut].item()
     if scale.whole:
         return flagged if isinstance(flagged, int) else float(flagged)
     sign = 1 if tally.descending else -1
@@ -25,9 +26,11 @@ def place_threshold(tally: Tally, cut: int, scale: ScoreScale, aim: float | None
 def _between(below: float, above: float, own_type: Any, aim: float | None) -> float:
     """The shortest decimal near the middle that separates the two in their own dtype too."""
     half_gap = above / 2 - below / 2
-    middle, reach = below + half_gap, half_gap / 2
+    middle = below + half_gap
+    reach = half_gap / 2
     if aim is not None and below < aim < above:
-        middle, reach = aim, min(aim - below, above - aim, half_gap) / 4
+        middle = aim
+        reach = min(aim - below, above - aim, half_gap) / 4
     for digits in range(-1, 17):
         candidate = float(f"{middle:.{digits}e}") if digits >= 0 else 0.0
         near = abs(candidate - middle) <= reach and below < candidate < above

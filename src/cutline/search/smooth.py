@@ -9,7 +9,7 @@ from cutline.inputs.numbers import ScoreScale
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
 from cutline.probability.calibration import Axis, Calibration, expit, logit
-from cutline.probability.fitting import Sample, fit_curve
+from cutline.probability.fitting import CurveSample, fit_curve
 from cutline.search.exact import merits, preferred, tied_best
 from cutline.tally.tally import AMOUNT, WEIGHT, Tally, cut_counts
 
@@ -38,8 +38,8 @@ def expect(
     axis = pooled.axis if pooled else Axis.suited_to(tally.centres, scale)
     sums = tally.sums.copy() if len(tally.sums) > 1 else np.stack([tally.rows, tally.rows])
     # Costs by row act as weights, and get a curve of their own.
-    for channel in (WEIGHT, AMOUNT)[: 1 + (len(sums) > AMOUNT)]:
-        sample = Sample.of(tally, axis, sums[channel])
+    for channel in (WEIGHT, AMOUNT) if len(sums) > AMOUNT else (WEIGHT,):
+        sample = CurveSample.of(tally, axis, sums[channel])
         trusted = calibrated and axis.clip is not None and channel == WEIGHT
         knots, at_knots = fit_curve(sample, calibrated=trusted, pooled=pooled)
         log_odds = np.interp(-sample.position, -knots, at_knots)
@@ -48,22 +48,23 @@ def expect(
     return Expected(axis, log_odds, sample.rows, cut_counts(sums, fixed))
 
 
-def expected_weight(log_odds: Floats, sample: Sample) -> Floats:
+def expected_weight(log_odds: Floats, sample: CurveSample) -> Floats:
     """Each class's weight in each bin, as the curve has it."""
     return np.asarray(expit([-log_odds, log_odds]) * sample.rows * sample.row_weight[:, None])
 
 
 def smooth_cut(tally: Tally, expected: Expected, goal: Goal) -> tuple[int, float | None]:
     """The cut, and the score in its gap at which flagging stops paying. One must be feasible."""
-    observed, hoped = merits(tally.counts, goal), goal.merit(expected.counts)
+    observed = merits(tally.counts, goal)
+    expected_merit = goal.merit(expected.counts)
     allowed = observed > -np.inf
     if goal.constraints and (safe := allowed & goal.feasible(expected.counts)).any():
         allowed = safe
     best = int(preferred(tied_best(np.where(allowed, observed, -np.inf), goal), tally.counts))
     allowed &= _not_refuted(tally, observed, best, goal)
-    tied = tied_best(np.where(allowed, hoped, -np.inf), goal)
+    tied = tied_best(np.where(allowed, expected_merit, -np.inf), goal)
     cut = int(preferred(tied, expected.counts)) if tied.any() else best
-    return cut, _break_even(tally, expected, hoped, cut)
+    return cut, _break_even(tally, expected, expected_merit, cut)
 
 
 def _not_refuted(tally: Tally, observed: Floats, best: int, goal: Goal) -> Bools:
@@ -87,13 +88,13 @@ def _not_refuted(tally: Tally, observed: Floats, best: int, goal: Goal) -> Bools
     return np.asarray(observed >= observed[best] - doubt)
 
 
-def _break_even(tally: Tally, expected: Expected, hoped: Floats, cut: int) -> float | None:
+def _break_even(tally: Tally, expected: Expected, expected_merit: Floats, cut: int) -> float | None:
     """With few rows the gap is wide, and where the threshold lies in it matters."""
-    if not 0 < cut < len(tally) or not np.isfinite(hoped[cut - 1 : cut + 2]).all():
+    if not 0 < cut < len(tally) or not np.isfinite(expected_merit[cut - 1 : cut + 2]).all():
         return None
     sides = slice(cut - 1, cut + 1)
     inside, outside = expected.log_odds[sides]
-    gain, loss = np.diff(hoped[cut - 1 : cut + 2]) / expected.rows[sides] * [1, -1]
+    gain, loss = np.diff(expected_merit[cut - 1 : cut + 2]) / expected.rows[sides] * [1, -1]
     if not (gain > 0 and loss > 0 and inside > outside):
         return None
     # A row's worth is linear in its probability, so it crosses zero at this one.

@@ -2,30 +2,34 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 
 from cutline.arrays import Floats
-from cutline.inputs.lazy_data import LazyData, fetch
+from cutline.inputs.lazy_data import Frame, LazyData, fetch
 from cutline.inputs.numbers import ScoreScale
 from cutline.tally.memory import Rows, holding
+from cutline.tally.refine import evenly_fine, every_score
 from cutline.tally.tally import Tally
 
 # More bins leave fewer rows to fetch, but slow the group-by once they outgrow the cache.
 BINS = 1 << 12
 # How many rows may be brought to the driver at once: a small share, within these bounds.
-FETCH_SHARE, FEWEST_FETCHED, MOST_FETCHED = 1 / 25, 50_000, 6_000_000
+FETCH_SHARE = 1 / 25
+FEWEST_FETCHED = 50_000
+MOST_FETCHED = 6_000_000
 
-SCORE, TRUTH = nw.col("score"), nw.col("truth")
+SCORE = nw.col("score")
+TRUTH = nw.col("truth")
 
 
 @dataclass
 class LazyRows:
     """A `Source` on a lazy frame. Bins are bounded by real scores, and fetched rows are kept."""
 
-    frame: Any
+    frame: Frame
     scale: ScoreScale
     weighted: bool
     known: Tally | None = None
@@ -33,62 +37,57 @@ class LazyRows:
 
     @classmethod
     def of(cls, data: LazyData) -> "LazyRows":
-        if "source" not in data.cache:
-            data.cache["source"] = cls(scored(data), data.scale, data.origin.weighted)
-        source: LazyRows = data.cache["source"]
-        return source
+        return cls(scored(data), data.scale, data.origin.weighted)
 
     def overview(self) -> Tally:
         if self.known is None:
-            self.known = self._histogram(
-                self.frame, even_bins(self.scale.low, self.scale.high, BINS)
-            )
+            bins = even_bins(self.scale.low, self.scale.high, BINS)
+            self.known = self._histogram(self.frame, bins)
         return self.known
+
+    def finest(self) -> Tally:
+        tally = self.overview()
+        fits = tally.rows.sum() <= self.most_fetched
+        return every_score(self, tally) if fits else evenly_fine(self, tally)
 
     @property
     def most_fetched(self) -> float:
-        return float(
-            np.clip(FETCH_SHARE * self.overview().rows.sum(), FEWEST_FETCHED, MOST_FETCHED)
-        )
+        a_share = FETCH_SHARE * self.overview().rows.sum()
+        return float(np.clip(a_share, FEWEST_FETCHED, MOST_FETCHED))
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
-        low, high = float(span.low[0]), float(span.high[-1])
+        low, high = span.extent
         if rows := holding(self.fetched, low, high):
             return rows.split(span, fully=fully)
         within = self.frame.filter(low <= SCORE, high >= SCORE)
         if span.rows.sum() <= self.most_fetched:
-            rows = self.keep(
-                fetch(within.select("score", "truth", *["weight"] * self.weighted)), low, high
-            )
+            rows = self.keep(fetch(within.drop("label", "unit", "key", strict=False)), low, high)
             return rows.by_score() if fully else rows.overview()
         if fully:
             return self._histogram(within, None)
         piled_at_zero = len(span) <= 3 and min(abs(low), abs(high)) < 1e-3 * max(-low, high)
-        return self._histogram(
-            within,
-            _log_bins() if piled_at_zero else even_bins(low, high, max(BINS, 16 * len(span))),
-        )
+        bins = _log_bins() if piled_at_zero else even_bins(low, high, max(BINS, 16 * len(span)))
+        return self._histogram(within, bins)
 
-    def keep(self, table: Any, low: float, high: float) -> Rows:
+    def keep(self, table: pl.DataFrame, low: float, high: float) -> Rows:
         """Take these as all the rows from ``low`` to ``high``."""
         weights = table["weight"].to_numpy() if self.weighted else None
         scale = replace(self.scale, low=low, high=high)
-        self.fetched.append(
-            Rows(table["truth"].to_numpy() == 1, table["score"].to_numpy(), scale, weights)
-        )
+        truth = table["truth"].to_numpy() == 1
+        self.fetched.append(Rows(truth, table["score"].to_numpy(), scale, weights))
         return self.fetched[-1]
 
-    def _histogram(self, frame: Any, bins: Any) -> Tally:
+    def _histogram(self, frame: Frame, bins: nw.Expr | None) -> Tally:
         return tally_of(summed(frame, bins, weighted=self.weighted))
 
 
-def scored(data: LazyData) -> Any:
+def scored(data: LazyData) -> Frame:
     """The lines that count: one of weight 0 must not even move the threshold."""
     frame = data.frame.filter(nw.col("weight") > 0) if data.origin.weighted else data.frame
-    return frame.filter(~SCORE.is_null()) if hasattr(data, "long") else frame
+    return frame.filter(~SCORE.is_null()) if data.long else frame
 
 
-def even_bins(low: float, high: float, most: int) -> Any:
+def even_bins(low: float, high: float, most: int) -> nw.Expr:
     """Bins whose width is a power of two: dividing by it is exact, and 0.5 is an edge."""
     # An engine may multiply by the width's reciprocal, so that must be a float too.
     exponent = math.frexp(max((high / 2 - low / 2) / most, 1e-300))[1] + 1
@@ -96,12 +95,12 @@ def even_bins(low: float, high: float, most: int) -> Any:
     return (SCORE / math.ldexp(1, min(max(exponent, floor), 1022))).floor().cast(nw.Int64)
 
 
-def _log_bins() -> Any:
+def _log_bins() -> nw.Expr:
     steps = ((SCORE.abs() + 5e-324).log() * 32 + 24_000).floor().cast(nw.Int64)
     return nw.when(SCORE < 0).then(steps * -1).otherwise(steps)
 
 
-def summed(frame: Any, bins: Any, *keys: str, weighted: bool) -> Any:
+def summed(frame: Frame, bins: nw.Expr | None, *keys: str, weighted: bool) -> pl.DataFrame:
     """A tally's channels and each cell's range of scores, by ``bin``, class and any other keys.
 
     ``bins`` is an expression for whole numbers, or None for a bin for each score.
@@ -117,18 +116,15 @@ def summed(frame: Any, bins: Any, *keys: str, weighted: bool) -> Any:
     return cells.with_columns(bin=cells["cell"] // 2, truth=cells["cell"] % 2)
 
 
-def channels(cells: Any) -> Floats:
+def channels(cells: pl.DataFrame) -> Floats:
     """The sums of `summed`, with shape (channels, cells)."""
-    return np.array(
-        [cells[c].to_numpy() for c in ("rows", "weight", "square") if c in cells], dtype=float
-    )
+    present = (name for name in ("rows", "weight", "square") if name in cells)
+    return np.array([cells[name].to_numpy() for name in present], dtype=float)
 
 
-def tally_of(cells: Any) -> Tally:
+def tally_of(cells: pl.DataFrame) -> Tally:
     """Cells are joined by bin, and wherever their ranges overlap: an engine's logarithm need not
     be exactly monotone, and may tell -0.0 from 0.0."""
-    import polars as pl
-
     ranges = pl.col("low").min().over("bin") + 0.0, pl.col("high").max().over("bin") + 0.0
     cells = cells.with_columns(*ranges).sort("low")
     low, high, truth = (cells[name].to_numpy() for name in ("low", "high", "truth"))
@@ -137,7 +133,7 @@ def tally_of(cells: Any) -> Tally:
     return Tally(low, high, sums).merged(starts)
 
 
-def with_units(data: LazyData, most: int) -> tuple[Any, int]:
+def with_units(data: LazyData, most: int) -> tuple[Frame, int]:
     """The frame with its ``unit`` column dealt out into at most this many, and their number."""
     ids = data.frame.select("unit").unique()
     count = min(int(fetch(ids.select(nw.len())).item()), most)
@@ -148,23 +144,19 @@ def with_units(data: LazyData, most: int) -> tuple[Any, int]:
 def sums_by_unit(tally: Tally, data: LazyData, most: int) -> Floats:
     """A thinned tally's sums for each unit, with shape (channels, 2, units, bins)."""
     frame, count = with_units(data, most)
-    frame, bins = scored(replace(data, frame=frame)), _search(np.sort(tally.low).tolist(), 0)
-    cells = summed(frame, bins, "unit", weighted=data.origin.weighted)
+    bins = _bin_of_score(np.sort(tally.low).tolist(), 0)
+    cells = summed(scored(replace(data, frame=frame)), bins, "unit", weighted=data.origin.weighted)
     sums = np.zeros((len(tally.sums), 2, count, len(tally)))
-    truth, unit, position = (
-        cells[name].to_numpy().astype(np.intp) for name in ("truth", "unit", "bin")
-    )
+    truth, unit, position = cells.select("truth", "unit", "bin").to_numpy().astype(np.intp).T
     sums[:, truth, unit, position] = channels(cells)
     return sums[..., ::-1] if tally.descending else sums
 
 
-def _search(lows: list[float], first: int) -> Any:
+def _bin_of_score(lows: list[float], first: int) -> nw.Expr:
     """A binary search over the bins, as an expression."""
     if len(lows) == 1:
         return nw.lit(first, nw.Int32)
     half = len(lows) // 2
-    return (
-        nw.when(lows[half] > SCORE)
-        .then(_search(lows[:half], first))
-        .otherwise(_search(lows[half:], first + half))
-    )
+    below = _bin_of_score(lows[:half], first)
+    above = _bin_of_score(lows[half:], first + half)
+    return nw.when(lows[half] > SCORE).then(below).otherwise(above)

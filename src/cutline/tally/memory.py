@@ -1,11 +1,12 @@
 """Tallies of arrays in memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Floats, map_blocks
+from cutline.arrays import Array, Bools, Floats, Selector, map_blocks
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.numbers import ScoreScale
 from cutline.tally.bits import BitBins
@@ -18,6 +19,8 @@ GATHER_SHARE = 1 / 32
 ROWS_A_BIN = 64
 BINS = 1 << 13
 SAMPLE_ROWS = 1 << 12
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Rows:
             return rows
         return rows.take(data.weights > 0)
 
-    def take(self, rows: Any) -> "Rows":
+    def take(self, rows: Selector) -> "Rows":
         weights = None if self.weights is None else self.weights[rows]
         amounts = None if self.amounts is None else self.amounts[rows]
         return Rows(self.truth[rows], self.scores[rows], self.scale, weights, amounts)
@@ -54,7 +57,7 @@ class Rows:
         return self._histogram(float(self.scale.low), float(self.scale.high), bins)
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
-        low, high = float(span.low[0]), float(span.high[-1])
+        low, high = span.extent
         if rows := holding(self.gathered, low, high):
             return rows.split(span, fully=fully)
         few = max(SORT_ROWS, GATHER_SHARE * len(self.scores), ROWS_A_BIN * len(span))
@@ -77,10 +80,13 @@ class Rows:
             ordered = self.take(order)
             starts = run_starts(ordered.scores)
             bins = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
-            scores, sums = ordered.scores[starts], ordered.sums_in(bins, len(starts))
+            scores = ordered.scores[starts]
+            sums = ordered.sums_in(bins, len(starts))
         # Adding zero widens to float64 and turns -0.0 into 0.0.
         scores = scores + np.float64(0) if self.scale.fits_float else scores
         return Tally(scores, scores, sums)
+
+    finest = by_score
 
     def _count_by_score(self) -> tuple[Array, Floats]:
         # Sorting values is several times faster than sorting indices.
@@ -92,7 +98,8 @@ class Rows:
         positives.sort()
         positive_bins = distinct.searchsorted(positives)
         sums[0, 1] = np.bincount(positive_bins, minlength=len(starts))
-        sums[0, 0, :-1], sums[0, 0, -1:] = starts[1:], len(ordered)
+        sums[0, 0, :-1] = starts[1:]
+        sums[0, 0, -1:] = len(ordered)
         sums[0, 0] -= starts + sums[0, 1]
         return distinct, sums
 
@@ -121,9 +128,9 @@ class Rows:
         for more in blocks:
             sums += more
         tally = Tally(*bins.bounds(), sums)
-        return tally.part(tally.rows.any(axis=0))
+        return tally.part(tally.rows.sum(axis=0) > 0)
 
-    def _scan(self, low: float, high: float, work: Any) -> list[Any]:
+    def _scan(self, low: float, high: float, work: Callable[["Rows"], T]) -> list[T]:
         return list(map_blocks(lambda b: work(self.take(b)._within(low, high)), len(self.scores)))
 
     def _within(self, low: float, high: float) -> "Rows":

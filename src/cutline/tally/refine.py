@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from cutline.arrays import Bools
+from cutline.measures.counts import Counts
 from cutline.tally.tally import Tally, joined
 
 # Each range costs a pass over the rows, so nearby ones are joined.
@@ -26,6 +27,9 @@ class Source(Protocol):
     def split(self, span: Tally, *, fully: bool) -> Tally:
         """The rows of consecutive bins in finer ones; with ``fully``, one for each score."""
 
+    def finest(self) -> Tally:
+        """A bin for each score if the rows can be held, and else bins that are all narrow."""
+
 
 @dataclass(frozen=True)
 class Resolved:
@@ -38,6 +42,8 @@ class Resolved:
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
         return span
+
+    finest = overview
 
 
 def refine(
@@ -72,10 +78,32 @@ def every_score(source: Source, tally: Tally) -> Tally:
     return _split(source, tally, coarse, fully=True)[0] if coarse.any() else tally
 
 
+def resolve_at(source: Source, tally: Tally, threshold: float) -> Tally:
+    """Refine until the scores on either side of a threshold are exact."""
+
+    def neighbours(current: Tally) -> Bools:
+        return np.abs(np.arange(len(current)) + 0.5 - int(current.cut_at(threshold))) < 1
+
+    return refine(source, tally, neighbours)
+
+
+def counts_at(source: Source, tally: Tally, threshold: float) -> Counts:
+    """A threshold's confusion matrix alone, which takes no sort."""
+
+    def straddles(current: Tally) -> Bools:
+        if current.descending:
+            return np.asarray((current.low < threshold) & (threshold <= current.high))
+        return np.asarray((current.low <= threshold) & (threshold < current.high))
+
+    tally = refine(source, tally, straddles)
+    return tally.counts.at(tally.cut_at(threshold))
+
+
 def _split(source: Source, tally: Tally, chosen: Bools, *, fully: bool) -> tuple[Tally, bool]:
     """One round of splitting, and whether each bin that it made holds one score."""
     rising = tally.facing(descending=False)
-    parts, done = [], 0
+    parts = []
+    done = 0
     for start, stop in _ranges(chosen[::-1] if tally.descending else chosen, rising):
         finer = source.split(rising.part(slice(start, stop)), fully=fully)
         parts += [rising.part(slice(done, start)), finer]
@@ -92,5 +120,6 @@ def _ranges(chosen: Bools, tally: Tally) -> list[tuple[int, int]]:
     gaps = rows_before[bins[1:]] - rows_before[bins[:-1] + 1]
     widest = np.argsort(-gaps, kind="stable")[: MOST_RANGES - 1]
     breaks = np.sort(widest[gaps[widest] > NEGLIGIBLE_GAP * rows_before[-1]])
-    starts, ends = [bins[0], *bins[breaks + 1]], [*bins[breaks], bins[-1]]
+    starts = [bins[0], *bins[breaks + 1]]
+    ends = [*bins[breaks], bins[-1]]
     return [(int(start), int(end) + 1) for start, end in zip(starts, ends, strict=True)]

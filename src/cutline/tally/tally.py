@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Floats, Indices
+from cutline.arrays import Array, Bools, Floats, Indices, Selector
 from cutline.measures.counts import Counts
 
 ROWS, WEIGHT, SQUARE, AMOUNT = range(4)
@@ -57,6 +57,11 @@ class Tally:
         return np.asarray(self.low != self.high)
 
     @property
+    def extent(self) -> tuple[float, float]:
+        """The least and the greatest score of a tally in ascending order."""
+        return float(self.low[0]), float(self.high[-1])
+
+    @property
     def centres(self) -> Floats:
         return np.asarray(np.where(self.coarse, self.low / 2 + self.high / 2, self.low), float)
 
@@ -91,7 +96,7 @@ class Tally:
         sums = self.sums[..., ::-1]
         return Tally(self.low[::-1], self.high[::-1], sums, descending, self.fixed)
 
-    def part(self, bins: Any) -> Tally:
+    def part(self, bins: Selector) -> Tally:
         """Some of the bins."""
         return replace(self, low=self.low[bins], high=self.high[bins], sums=self.sums[..., bins])
 
@@ -122,7 +127,7 @@ class Tally:
 def cut_counts(sums: Floats, fixed: Floats | None = None) -> Counts:
     """Counts at every cut, from sums of shape (channels, 2, ..., bins)."""
 
-    def of_channel(channel: int, amounts: Counts | None = None) -> Counts:
+    def from_channel(channel: int, amounts: Counts | None = None) -> Counts:
         weight = sums[channel]
         flagged = np.zeros((*weight.shape[:-1], weight.shape[-1] + 1))
         weight.cumsum(axis=-1, out=flagged[..., 1:])
@@ -137,8 +142,8 @@ def cut_counts(sums: Floats, fixed: Floats | None = None) -> Counts:
             rest += fixed[channel, :, 1:]
         return Counts(flagged[1], flagged[0], rest[1], rest[0], amounts)
 
-    amounts = of_channel(AMOUNT) if len(sums) > AMOUNT else None
-    return of_channel(WEIGHT if len(sums) > WEIGHT else ROWS, amounts)
+    amounts = from_channel(AMOUNT) if len(sums) > AMOUNT else None
+    return from_channel(WEIGHT if len(sums) > WEIGHT else ROWS, amounts)
 
 
 def joined(parts: Sequence[Tally]) -> Tally:

@@ -20,7 +20,8 @@ from cutline.cli.files.header import (
 from cutline.cli.files.limits import LONGEST_LINE
 from cutline.cli.files.spool import spool_rows
 from cutline.cli.files.text_file import TextFile
-from cutline.errors import InputError, counted, listed, quoted
+from cutline.errors import InputError
+from cutline.messages import counted, listed, quoted
 
 SEPARATORS = ",;\t|"
 BLOCK_BYTES = 1 << 22

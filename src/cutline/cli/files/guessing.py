@@ -6,8 +6,9 @@ import polars as pl
 
 from cutline.cli.files.number_cells import MISSING, NUMBER
 from cutline.cli.files.opening import Table
-from cutline.errors import InputError, listed
+from cutline.errors import InputError
 from cutline.inputs.coding import label_key
+from cutline.messages import listed
 
 HEAD_ROWS = 100_000
 
@@ -23,14 +24,10 @@ def only_plausible(table: Table, option: str, taken: Collection[str | None]) -> 
         candidates = [c.name for c in columns if _could_be_scores(c)]
     if len(candidates) == 1:
         return candidates[0]
-    choice = (
-        f"It could be {listed(candidates, last='or')}"
-        if candidates
-        else f"None looks like one among {listed(table.columns)}"
-    )
-    raise InputError(
-        f"Which column of {table.name} is the {option}? {choice}. Say with --{option}."
-    )
+    choice = f"None looks like one among {listed(table.columns)}"
+    if candidates:
+        choice = f"It could be {listed(candidates, last='or')}"
+    raise InputError(f"Which column of {table.name} is the {option}? {choice}. Give --{option}.")
 
 
 def _with_classes(columns: list[pl.Series], number: int) -> list[str]:

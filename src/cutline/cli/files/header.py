@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from cutline.cli.files.limits import MOST_COLUMNS
-from cutline.errors import InputError, listed, quoted, suggestion
+from cutline.errors import InputError
+from cutline.messages import listed, quoted, suggestion
 
 HEAD_ROWS = 200
 _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?%?")

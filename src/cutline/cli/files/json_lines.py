@@ -14,6 +14,7 @@ from cutline.cli.files.limits import MOST_COLUMNS
 from cutline.cli.files.spool import spool_rows
 from cutline.cli.files.text_file import TextFile
 from cutline.errors import InputError
+from cutline.messages import Part
 from cutline.strict_json import parse_json
 
 
@@ -53,14 +54,15 @@ def looks_like_json(file: TextFile) -> bool:
     return bool(re.match(r'\s*(\{\s*("|\}|$)|\[\s*(\{|$))', first))
 
 
-def parse(text: str, where: str) -> Any:
+def parse(text: str, *where: Part) -> Any:
     """One JSON value, or an error that says where it is not one."""
     try:
         return parse_json(text)
     except ValueError as error:
         raise InputError(
-            f"{where} is not valid JSON ({getattr(error, 'msg', error)}). It may be cut short; "
-            "each line must hold one whole object."
+            *where,
+            f" is not valid JSON ({getattr(error, 'msg', error)}). It may be cut short; each line "
+            "must hold one whole object.",
         ) from None
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import polars as pl
 
 from cutline.cli.files.opening import Table, column
-from cutline.errors import InputError, one_of, quoted
+from cutline.errors import InputError, one_of
+from cutline.messages import Row, quoted
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
 NUMBER = r"^[-+\u2212]?[\d.,]*\d[.,]?([eE][-+]?\d+)?\s*%?$"
@@ -72,9 +73,8 @@ def _spelt_numbers(table: Table, name: str, text: pl.Expr) -> pl.Expr:
     # As an exponent, 7% is read as exactly the float that 0.07 is.
     number = digits.str.replace(",", ".").str.replace("%$", "e-2").cast(pl.Float64, strict=False)
     unreadable = text.is_not_null() & number.is_null()
-    _refuse_first(
-        table, name, unreadable, f"is no number (with a decimal {_DECIMAL_NAMES[decimal]})"
-    )
+    fault = f"is no number (with a decimal {_DECIMAL_NAMES[decimal]})"
+    _refuse_first(table, name, unreadable, fault)
     percent = text.str.ends_with("%")
     if _summary(table, any=percent.any())["any"]:
         _refuse_first(table, name, ~percent & (number.abs() > 1), "lacks the % that others have")
@@ -106,5 +106,5 @@ def _refuse_first(
     rows = table.frame.select(value=column(name), wrong=wrong).with_row_index()
     first = rows.filter("wrong").head(1).collect(engine="streaming")
     if first.height:
-        value, place = quoted(first["value"][0]), table.place(first["index"][0])
-        raise InputError(f"Column {quoted(name)} has {value} {place}, which {fault}. {remedy}")
+        found = f"Column {quoted(name)} has {quoted(first['value'][0])} "
+        raise InputError(found, Row(first["index"][0]), f", which {fault}. {remedy}")

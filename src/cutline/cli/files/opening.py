@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,17 +17,8 @@ from cutline.cli.files.header import find_column
 from cutline.cli.files.json_lines import JsonLines, looks_like_json
 from cutline.cli.files.text_file import open_text
 from cutline.cli.files.workbook import Sheet, find_sheet
+from cutline.cli.flags import Format
 from cutline.errors import InputError
-
-
-@dataclass(frozen=True)
-class Format:
-    """What the user says of a file, where it cannot be told from the file itself."""
-
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
 
 
 @dataclass(frozen=True)
@@ -93,12 +84,9 @@ def _locate(source: str, scratch: Path) -> list[Path]:
     path = Path(source)
     if source == "-" or path.is_fifo():
         # A stream can be read only once, and tuning takes several passes.
-        with (scratch / "input").open("wb") as copy:
-            if source == "-":
-                shutil.copyfileobj(sys.stdin.buffer, copy)
-            else:
-                with path.open("rb") as stream:
-                    shutil.copyfileobj(stream, copy)
+        stream = nullcontext(sys.stdin.buffer) if source == "-" else path.open("rb")
+        with stream as original, (scratch / "input").open("wb") as copy:
+            shutil.copyfileobj(original, copy)
         return [scratch / "input"]
     if path.is_file():
         return [path]

@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from cutline.cli.files.opening import Table, column
-from cutline.errors import InputError, quoted
+from cutline.errors import InputError
 from cutline.inputs.coding import WHOLE, Label, label_key, plain_label
+from cutline.messages import quoted
 
 MOST_CLASSES = 100_000
 

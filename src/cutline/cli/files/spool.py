@@ -14,7 +14,8 @@ def spool_rows(
     rows: Iterator[Sequence[str | None]], names: list[str], scratch: Path
 ) -> pl.LazyFrame:
     """Rows of text as one lazy frame."""
-    folder, schema = Path(tempfile.mkdtemp(dir=scratch)), dict.fromkeys(names, pl.String)
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    schema = dict.fromkeys(names, pl.String)
     parts: list[Path] = []
     while batch := list(islice(rows, BATCH_CELLS // len(names))):
         parts.append(folder / f"{len(parts)}.arrow")

@@ -14,7 +14,8 @@ import chardet
 
 from cutline.cli.files.limits import LONGEST_LINE
 from cutline.cli.printing import say
-from cutline.errors import InputError, quoted
+from cutline.errors import InputError
+from cutline.messages import quoted
 
 # Accents may first appear far down a file, so much of it is looked at.
 DETECTION_BYTES = 64 * 2**20

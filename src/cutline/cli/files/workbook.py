@@ -14,9 +14,12 @@ import polars as pl
 from cutline.cli.files.header import HEAD_ROWS, column_labels, header_position, names_found
 from cutline.cli.files.limits import LARGEST_WORKBOOK
 from cutline.cli.files.spool import spool_rows
-from cutline.errors import InputError, listed, quoted
+from cutline.errors import InputError
+from cutline.messages import listed, quoted
 
-MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 1_048_576, 16_384, 32_767
+SHEET_ROWS = 1_048_576
+SHEET_COLUMNS = 16_384
+LONGEST_CELL = 32_767
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ def _opened(path: Path, name: str) -> Iterator[Any]:
 def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
     # Some writers state a wrong size, and rows beyond it would be lost.
     sheet.reset_dimensions()
-    for number, row in enumerate(islice(sheet.iter_rows(values_only=True), MOST_ROWS), start=1):
+    for number, row in enumerate(islice(sheet.iter_rows(values_only=True), SHEET_ROWS), start=1):
         values = list(row)
         while values and (values[-1] is None or not str(values[-1]).strip()):
             values.pop()
@@ -113,7 +116,7 @@ def write_workbook(rows: Iterable[Sequence[Any]], stream: IO[bytes]) -> None:
     sheet = book.create_sheet()
     try:
         for number, row in enumerate(rows, start=1):
-            if number > MOST_ROWS or len(row) > MOST_COLUMNS:
+            if number > SHEET_ROWS or len(row) > SHEET_COLUMNS:
                 raise InputError("The table is larger than an Excel sheet. Write CSV or Parquet.")
             sheet.append([_cell(sheet, value, number) for value in row])
     except BaseException:
@@ -134,7 +137,7 @@ def _cell(sheet: Any, value: Any, row: int) -> Any:
         cell.data_type = "n"
         return cell
     text = str(value)
-    if len(text) > LONGEST_TEXT or ILLEGAL_CHARACTERS_RE.search(text):
+    if len(text) > LONGEST_CELL or ILLEGAL_CHARACTERS_RE.search(text):
         raise InputError(f"Excel cannot hold {quoted(text)}, in row {row:,}. Write CSV or Parquet.")
     cell = WriteOnlyCell(sheet, text)
     cell.data_type = "s"

@@ -22,7 +22,8 @@ from cutline.cli.files.json_lines import JsonLines
 from cutline.cli.files.opening import Table
 from cutline.cli.files.text_file import MARKED_ENCODINGS, TextFile
 from cutline.cli.files.workbook import Sheet, write_workbook
-from cutline.errors import InputError, listed, quoted
+from cutline.errors import InputError
+from cutline.messages import listed, quoted
 
 _KINDS = {
     ".csv": "csv",

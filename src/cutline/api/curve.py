@@ -1,0 +1,111 @@
+"""Counts and measures at every cut."""
+
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from cutline.api.result import frame_of
+from cutline.arrays import Array, Floats
+from cutline.inputs.binary_data import read_binary
+from cutline.measures.averages import over_two_classes
+from cutline.measures.catalogue import DEFAULT_MEASURE
+from cutline.measures.counts import CELLS, Counts
+from cutline.measures.goal import Direction
+from cutline.measures.lookup import find_measure
+from cutline.measures.measure import Measure, ZeroDivision
+from cutline.options import CurveOptions, make_goal, takes_options, with_defaults
+from cutline.tally.memory import Rows
+from cutline.tally.tally import Tally
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve:
+    """Every cut, from flagging nothing to flagging everything. ``curve["f1"]`` is a measure.
+
+    Attributes
+    ----------
+    thresholds : ndarray
+        Infinity, which flags nothing, and then each distinct score in the order of flagging.
+    counts : Counts
+        ``tp``, ``fp``, ``fn`` and ``tn``, each with a value for every threshold.
+    dropped : int
+        How many rows were left out on request.
+
+    Examples
+    --------
+    >>> cutline.curve([0, 1], [0.2, 0.9]).to_frame("f1").columns
+    ['threshold', 'tp', 'fp', 'fn', 'tn', 'f1']
+    """
+
+    thresholds: Array
+    counts: Counts
+    direction: Direction = "higher"
+    zero_division: ZeroDivision = 0
+    prevalence: float | None = None
+    dropped: int = 0
+
+    def __len__(self) -> int:
+        return len(self.thresholds)
+
+    def __getitem__(self, measure: str | Measure) -> Floats:
+        if measure in CELLS:
+            return np.asarray(getattr(self.counts, str(measure)))
+        plain = over_two_classes(find_measure(measure), self.zero_division)
+        return plain(self.counts.at_prevalence(self.prevalence), self.zero_division)
+
+    def to_frame(self, *measures: str | Measure, backend: Any = "polars") -> Any:
+        """A table of thresholds, counts and the named measures, in Polars or another backend."""
+        columns = {"threshold": self.thresholds} | {cell: self[cell] for cell in CELLS}
+        columns |= {find_measure(measure).name: self[measure] for measure in measures}
+        return frame_of(columns, backend)
+
+    def __repr__(self) -> str:
+        return f"<Curve: {len(self):,} cuts>"
+
+
+@takes_options
+def curve(y_true: Any, y_score: Any, **options: Unpack[CurveOptions]) -> Curve:
+    """The confusion matrix, and from it any measure, at every distinct score.
+
+    Parameters
+    ----------
+    y_true, y_score : array-like or str
+        Labels of two classes, and a finite score for each.
+    data, sample_weight, pos_label, drop_missing, ignore_labels
+        How to read the rows, as in `tune`.
+    direction, zero_division, prevalence
+        How to measure them, as in `tune`.
+
+    Returns
+    -------
+    Curve
+        Every cut, from flagging nothing to flagging everything.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used.
+
+    Examples
+    --------
+    >>> cuts = cutline.curve([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
+    >>> cuts.thresholds
+    array([inf, 0.9, 0.6, 0.4, 0.1])
+    >>> cuts["recall"]
+    array([0. , 0.5, 0.5, 1. , 1. ])
+    """
+    settings = with_defaults(options)
+    goal = make_goal(DEFAULT_MEASURE, settings)
+    data = read_binary(y_true, y_score, settings)
+    tally = Rows.of(data).by_score().facing(descending=goal.descending)
+    how = goal.direction, goal.zero_division, goal.prevalence
+    return Curve(_edge_thresholds(tally), tally.counts, *how, data.origin.dropped)
+
+
+def _edge_thresholds(tally: Tally) -> Array:
+    """For each cut, the last score that it flags."""
+    edges = tally.low if tally.descending else tally.high
+    # Integers too large for a float stay Python integers.
+    edges = edges if edges.dtype.kind == "f" else edges.astype(object)
+    return np.concatenate([[np.inf if tally.descending else -np.inf], edges])

@@ -1,0 +1,329 @@
+"""`evaluate`: a fixed rule on labelled rows."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack
+
+from cutline.api.result import Result
+from cutline.display.blocks import Grid, Summary, confusion
+from cutline.display.words import (
+    MOST_ROWS,
+    convention,
+    headline,
+    in_plain_words,
+    population,
+    worst_labels,
+)
+from cutline.errors import InputError, OneClassError
+from cutline.findings.on_judging import (
+    check_clusters,
+    check_dropped,
+    check_leakage,
+    check_lost_measure,
+    check_prevalence,
+    check_training_rows,
+    check_undefined_names,
+)
+from cutline.findings.on_labels import MOST_NAMED
+from cutline.measures.catalogue import CATALOGUE, DEFAULT_MEASURE
+from cutline.measures.constraints import Constraint, parse_constraints
+from cutline.measures.counts import CELLS, Counts
+from cutline.measures.goal import Direction
+from cutline.measures.lookup import by_name, find_measure, threshold_free_name
+from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
+from cutline.messages import Option, counted, format_value, quoted
+from cutline.options import EvaluateOptions, make_goal, takes_options, with_defaults
+from cutline.progress import track
+from cutline.rules.base import BaseRule
+from cutline.rules.record import Finding, Tuning, warn_of
+from cutline.tasks.door import as_tuned, read_task
+from cutline.tasks.task import AnyTask, Assessment
+from cutline.uncertainty.estimate import Estimate, Sampling, make_sampling
+
+
+@takes_options
+def evaluate(
+    y_true: Any,
+    y_score: Any,
+    rule: Any = None,
+    *,
+    measure: str | Measure | None = None,
+    direction: Direction | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> "Evaluation":
+    """Judge a fixed rule on labelled rows: every measure, each with an interval.
+
+    Parameters
+    ----------
+    y_true, y_score : array-like or str
+        As in `tune`. With no rule, ``y_score`` holds 0/1 predictions. For a `TableModel` it is
+        the frame of raw columns, whose other columns can then be given by name.
+    rule : BaseRule, float, sequence or mapping, optional
+        A rule, which brings its own direction, positive class and groups; a threshold; or one
+        for each label.
+    measure : str or Measure, optional
+        The measure to put first; by default the rule's own. Your own measure, and costs by row,
+        must be given again here.
+    direction : {"higher", "lower"}, optional
+        Which scores a bare threshold flags; by default the higher.
+    subject_to : str or list of str, optional
+        Requirements to check: see ``result.passed``.
+    by : array-like or str, optional
+        A group for each row. ``result.by`` then has a result for each group.
+    groups, confidence_level, rng
+        As in `validate`.
+    data, sample_weight, pos_label, drop_missing, ignore_labels, row_id, label_name
+        How to read the rows, as in `tune`.
+    zero_division, prevalence
+        How to measure them, as in `tune`.
+
+    Returns
+    -------
+    Evaluation
+        The counts, the measures, the requirements and the findings.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used, or the rule is for another kind of task.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([1, 1, 1, 0, 0], [0.9, 0.8, 0.3, 0.2, 0.1], 0.5)
+    >>> result.counts
+    Counts(tp=2, fp=0, fn=1, tn=2)
+    >>> result["precision"].value, result["precision"].low < 0.5
+    (1.0, True)
+    """
+    settings = with_defaults(options, {"direction": direction or "higher"})
+    given = rule if isinstance(rule, BaseRule) else None
+    if given:
+        if direction not in (None, given.direction):
+            fault = f"The rule flags {given.direction} scores, so leave out "
+            raise InputError(fault, Option("direction"))
+        if given.needs.features:
+            table = settings["data"] if y_score is None else y_score
+            settings["data"] = table if settings["data"] is None else settings["data"]
+            y_score = given.scores(table)
+        settings = as_tuned(given.on_scores(), y_score, settings)
+    tuning = given.tuning if given else None
+    wanted = measure or (tuning and tuning.saved_measure())
+    task = read_task(y_true, y_score, make_goal(wanted or DEFAULT_MEASURE, settings), settings)
+    result = _evaluation(task, task.accept(rule), make_sampling(settings))
+    findings = (
+        *check_training_rows(given, task.data),
+        *check_leakage(tuning, task.data, result.counts),
+        *_check_undefined(result),
+        *check_prevalence(tuning, result.goal, result.counts),
+        *check_lost_measure(None if wanted else tuning),
+        *check_clusters(result.origin, result.outcomes.unit_count),
+        *result.findings,
+        *_check_saved_constraints(result, tuning),
+        *check_dropped(result.origin),
+    )
+    warn_of(findings)
+    requirements = [found for each in task.goal.constraints for found in _checked(each, result)]
+    return replace(result, findings=findings, requirements=tuple(requirements))
+
+
+def _evaluation(task: AnyTask, rule: BaseRule, sampling: Sampling) -> "Evaluation":
+    by = {}
+    for segment, part, own_rule in track(task.segments(rule), "Evaluating groups"):
+        with suppress(OneClassError):  # Such a segment has no value at another prevalence.
+            by[segment] = _evaluation(part, own_rule, sampling)
+    return Evaluation(**vars(task.assess(rule, sampling)), by=by)
+
+
+def _checked(
+    constraint: Constraint, result: "Evaluation", scope: str = ""
+) -> Iterator["Requirement"]:
+    """A constraint is checked on each segment, and on each label that is not switched off."""
+    measure = constraint.measure
+    if result.by:
+        for segment, own in result.by.items():
+            yield from _checked(constraint, own, f" for {quoted(segment)}")
+    elif result.labels and constraint.is_for_each_key:
+        switched_off = result.rule.switched_off
+        for record in result.labels:
+            if record["label"] not in switched_off:
+                value = float(measure(Counts(*(record[cell] for cell in CELLS))))
+                name = f"{constraint} for {quoted(record['label'])}"
+                estimate = Estimate(value, math.nan, math.nan)
+                yield Requirement(name, estimate, bool(constraint.admits(value)))
+    else:
+        estimate = result.outcomes.estimate(measure, "skip")
+        yield Requirement(f"{constraint}{scope}", estimate, bool(constraint.admits(estimate.value)))
+
+
+def _check_undefined(result: "Evaluation") -> Iterator[Finding]:
+    is_main = math.isnan(result.outcomes.value(result.measures[0], "skip"))
+    return check_undefined_names(result.undefined, result.goal, grave=is_main)
+
+
+def _check_saved_constraints(result: "Evaluation", tuning: Tuning | None) -> Iterator[Finding]:
+    for constraint in parse_constraints(tuning.constraints if tuning else None):
+        # A count of rows means something only for a batch the size of the tuning set.
+        checked = () if constraint.measure.counts_rows else _checked(constraint, result)
+        for found in [found for found in checked if not found.met][:MOST_NAMED]:
+            message = f"The rule was tuned for {found.constraint}; here that is {found.estimate}."
+            yield Finding("requirement_missed", message)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """One constraint of ``subject_to``, as `evaluate` found it.
+
+    Attributes
+    ----------
+    constraint : str
+        Its text, and the group or label that it was checked on.
+    estimate : Estimate
+        The value found.
+    met : bool
+        Whether that value meets it.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 1], [0.1, 0.4, 0.9], 0.5, subject_to="recall>=0.9")
+    >>> result.requirements[0].constraint, result.requirements[0].met
+    ('recall>=0.9', False)
+    """
+
+    constraint: str
+    estimate: Estimate
+    met: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Assessment, Result):
+    """A fixed rule on labelled rows. ``result["f1"]`` is any measure, as an `Estimate`.
+
+    Attributes
+    ----------
+    rule : BaseRule
+        The rule that was judged.
+    findings : tuple of Finding
+        What the user should know.
+    requirements : tuple of Requirement
+        Each constraint of ``subject_to``.
+    by : dict of Evaluation
+        With ``by``, a result for each group.
+    labels : tuple of dict
+        For many labels or classes, a record for each: every platypus first, then the worst.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.3, 0.9], 0.5)
+    >>> result["recall"].value, result["roc_auc"].value
+    (0.5, 1.0)
+    """
+
+    requirements: tuple[Requirement, ...] = ()
+    by: Mapping[Any, "Evaluation"] = field(default_factory=dict)
+
+    @property
+    def counts(self) -> Counts:
+        """The confusion matrix; for many labels or classes, summed over them."""
+        return self.outcomes.total.plain()
+
+    @property
+    def rows(self) -> int:
+        """How many rows were judged."""
+        return self.origin.rows
+
+    @property
+    def passed(self) -> bool:
+        """Whether every requirement is met."""
+        return all(requirement.met for requirement in self.requirements)
+
+    @property
+    def zero_division(self) -> ZeroDivision:
+        """The convention for 0/0."""
+        return self.goal.zero_division
+
+    @property
+    def undefined(self) -> dict[str, int]:
+        """For each measure, how many values that convention touched."""
+        touched = {measure.name: self.outcomes.undefined(measure) for measure in self.measures}
+        return {name: count for name, count in touched.items() if count}
+
+    @property
+    def conventions(self) -> dict[ZeroDivision, float]:
+        """Macro F1 under each convention for 0/0; empty if they agree."""
+        macro = find_measure("f1_macro")
+        if not (self.labels and self.outcomes.undefined(macro)):
+            return {}
+        return {each: self.outcomes.value(macro, each) for each in ZERO_DIVISIONS}
+
+    def __getitem__(self, measure: str | Measure) -> Estimate:
+        is_other_name = isinstance(measure, str) and measure not in by_name(*self.measures)
+        if not (is_other_name and (name := threshold_free_name(str(measure)))):
+            return self.outcomes.estimate(find_measure(measure, self.measures), self.zero_division)
+        if name not in self.of_scores:
+            raise InputError(
+                f"There is no {measure} here. It needs one column of scores, and for the Brier "
+                "score and log loss they must be probabilities of the positive class."
+            )
+        return self.of_scores[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(by_name(*self.measures) | dict.fromkeys(self.of_scores))
+
+    def _content(self) -> dict[str, object]:
+        return {
+            "threshold": self.rule.threshold,
+            "rows": self.rows,
+            "dropped": self.origin.dropped,
+            "counts": self.counts,
+            "measures": {name: self[name] for name in self},
+            "confidence_level": self.outcomes.sampling.confidence_level,
+            "prevalence": self.goal.prevalence,
+            "zero_division": self.zero_division,
+            "undefined": self.undefined,
+            "conventions": self.conventions,
+            "labels": self.labels,
+            "by": dict(self.by),
+            "requirements": self.requirements,
+            "passed": self.passed,
+            "findings": self.findings,
+        }
+
+    def _records(self) -> list[dict[str, object]]:
+        return [{"measure": name} | vars(self[name]) for name in self]
+
+    def summary(self) -> Summary:
+        """The result in words and tables."""
+        estimates = {name: self[name] for name in self}
+        rows = [[name, format_value(found.value), found.span] for name, found in estimates.items()]
+        header = ["", "value", self.outcomes.sampling.interval_name]
+        grids = [confusion(self.counts), Grid("Measures", header, rows)]
+        if self.by:
+            grids.append(self._groups_grid())
+        if self.labels:
+            grids.append(worst_labels(self.labels))
+        title = headline(self.rule, self.origin.score_column)
+        return Summary(title, list(self._sentences()), grids, self.findings)
+
+    def _sentences(self) -> Iterator[str]:
+        main = self[self.measures[0]]
+        value = f"{self.measures[0].name} is {format_value(main.value)}"
+        interval = f"{self.outcomes.sampling.interval_name} {main.span}"
+        yield f"On {counted(self.rows, 'row')}, {value} ({interval})."
+        yield from in_plain_words(self.counts.at_prevalence(self.goal.prevalence))
+        yield from population(self.goal.prevalence)
+        for each in sorted(self.requirements, key=lambda each: each.met)[:MOST_ROWS]:
+            yield f"{each.constraint} is {'met' if each.met else 'NOT met'}: it is {each.estimate}."
+        yield convention(self.zero_division, sum(self.undefined.values()))
+        if values := [f"{format_value(v)} as {name}" for name, v in self.conventions.items()]:
+            yield f"f1_macro depends on that: it is {', '.join(values)}."
+
+    def _groups_grid(self) -> Grid:
+        checked = [constraint.measure for constraint in self.goal.constraints]
+        shown = by_name(self.measures[0], *checked, CATALOGUE["precision"], CATALOGUE["recall"])
+        rows = [
+            [str(group), f"{own.rows:,}", *(str(own[measure]) for measure in shown.values())]
+            for group, own in self.by.items()
+        ]
+        return Grid("By group", ["", "rows", *shown], rows)

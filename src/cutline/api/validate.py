@@ -1,0 +1,187 @@
+"""`validate`: what a tuned rule will score on new rows."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack
+
+from cutline.api.result import Result
+from cutline.display.blocks import Summary
+from cutline.display.words import in_plain_words, rule_summary
+from cutline.findings.on_judging import check_clusters, check_failures
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.measures.lookup import find_measure
+from cutline.measures.measure import Measure
+from cutline.messages import format_value
+from cutline.options import ValidateOptions, make_goal, takes_options, with_defaults
+from cutline.rules.base import BaseRule
+from cutline.rules.record import Finding, warn_of
+from cutline.tasks.door import read_task
+from cutline.tasks.task import AnyTask, HeldOut, Tuned
+from cutline.uncertainty.estimate import Estimate, make_sampling
+from cutline.uncertainty.profile import Profile
+
+SCHEMES = {"bootstrap": "on new rows", "splits": "on held-out rows", "time": "on later rows"}
+
+
+@takes_options
+def validate(
+    y_true: Any, y_score: Any, measure: str | Measure = "f1", **options: Unpack[ValidateOptions]
+) -> "Validation":
+    """Estimate what the tuned rule will score on new rows, by repeating the whole choice.
+
+    By default each bootstrap resample tunes a threshold, which is judged on the rows it left out.
+    A rule with several thresholds is judged on five folds.
+
+    Parameters
+    ----------
+    y_true, y_score, measure
+        As in `tune`.
+    groups : array-like or str, optional
+        Marks rows that belong together, such as one patient's. They are resampled together.
+    cv : int, splitter or list, optional
+        Judge on splits instead: a number of folds, a splitter, or a list of (train, test) indices.
+    time : array-like or str, optional
+        When each row happened. Tunes on the past and judges on what follows, in ``cv`` steps
+        (five by default), since resampling hides drift.
+    confidence_level : float
+        The share of samples in which an interval should hold the true value.
+    n_resamples : int
+        The number of bootstrap resamples.
+    rng : int or numpy.random.Generator
+        Seeds the resamples and the intervals.
+    **options
+        Every option of `tune`.
+
+    Returns
+    -------
+    Validation
+        The rule tuned on all rows, and the estimate for new ones.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used.
+    InfeasibleError
+        If no threshold meets the constraints.
+
+    References
+    ----------
+    Efron and Tibshirani (1997), "Improvements on cross-validation: the .632+ bootstrap method",
+    Journal of the American Statistical Association 92.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.random(300) < 0.1
+    >>> check = cutline.validate(y, rng.normal(2 * y), "f1")
+    >>> check.estimate.low < check.estimate.value < check.rule.value
+    True
+    """
+    settings = with_defaults(options)
+    task = read_task(y_true, y_score, make_goal(measure, settings), settings)
+    sampling = make_sampling(settings)
+    tuned = task.tune()
+    check = validation_of(task, tuned, task.hold_out(tuned, settings["cv"], sampling))
+    warn_of(check.findings)
+    return replace(check, baselines=task.baselines(tuned))
+
+
+def validation_of(task: AnyTask, tuned: Tuned[BaseRule], held_out: HeldOut) -> "Validation":
+    """A tuned rule and its outcomes on unseen rows, as a result."""
+    outcomes = held_out.outcomes
+    findings = list(tuned.rule.findings)
+    if outcomes.total.positives and outcomes.total.negatives:
+        estimate = outcomes.estimate(task.goal.measure, task.goal.zero_division)
+        findings += check_failures(held_out.failures, held_out.tries)
+        findings += check_clusters(task.data.origin, outcomes.unit_count)
+    else:
+        estimate = Estimate(math.nan, math.nan, math.nan)
+        message = "A class is too rare to be held out, so there is no estimate. Label more rows."
+        findings.append(Finding("not_validated", message, grave=True))
+    return Validation(tuned.rule, estimate, tuple(findings), task.goal, held_out)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(Result):
+    """How tuning does on rows it has not seen. ``check["recall"]`` is any other measure there.
+
+    Attributes
+    ----------
+    rule : BaseRule
+        The rule tuned on all rows, as `tune` gives it.
+    estimate : Estimate
+        Its measure on new rows, with an interval.
+    findings : tuple of Finding
+        The rule's, and any on the validation itself.
+    baselines : dict of Counts
+        What untuned rules come to on the same rows: for probabilities, a cut at 0.5.
+
+    Examples
+    --------
+    >>> check = cutline.validate([0, 0, 1, 0, 1, 1] * 20, [0.1, 0.2, 0.4, 0.6, 0.7, 0.9] * 20)
+    >>> check.rule.threshold, check["recall"].value > 0.8
+    (0.3, True)
+    """
+
+    rule: BaseRule
+    estimate: Estimate
+    findings: tuple[Finding, ...]
+    goal: Goal
+    held_out: HeldOut
+    baselines: Mapping[str, Counts] = field(default_factory=dict)
+
+    @property
+    def optimism(self) -> float:
+        """By how much ``rule.value`` flatters the rule."""
+        return float(self.goal.measure.sign * (self.rule.value - self.estimate.value))
+
+    @property
+    def threshold(self) -> Estimate | None:
+        """The threshold, and where other samples would put it. None if there are several."""
+        return self.held_out.threshold
+
+    @property
+    def profile(self) -> Profile | None:
+        """A few hundred cuts, for plots. None if there are several thresholds."""
+        return self.held_out.profile
+
+    def __getitem__(self, measure: str | Measure) -> Estimate:
+        wanted = find_measure(measure, own=[self.goal.measure])
+        return self.held_out.outcomes.estimate(wanted, self.goal.zero_division)
+
+    def _content(self) -> dict[str, object]:
+        return self.rule.facts() | {
+            "estimate": self.estimate,
+            "optimism": self.optimism,
+            "threshold_interval": self.threshold and [self.threshold.low, self.threshold.high],
+            "confidence_level": self.held_out.outcomes.sampling.confidence_level,
+            "scheme": self.held_out.scheme,
+            "findings": self.findings,
+        }
+
+    def _records(self) -> list[dict[str, object]]:
+        found = (self.goal.measure.name, self.estimate), ("threshold", self.threshold)
+        return [{"quantity": name} | vars(value) for name, value in found if value]
+
+    def summary(self, beside: Mapping[str, Counts] | None = None) -> Summary:
+        """The result in words and tables, beside the baselines or other counts."""
+        in_sample = rule_summary(self.rule, self.goal, self.baselines if beside is None else beside)
+        sentences = [*self._expectations(), *in_sample.sentences]
+        return replace(in_sample, sentences=sentences, findings=self.findings)
+
+    def _expectations(self) -> Iterator[str]:
+        outcomes = self.held_out.outcomes
+        if not math.isnan(self.estimate.value):
+            yield (
+                f"Expect {self.goal.measure.name} of {format_value(self.estimate.value)} "
+                f"{SCHEMES[self.held_out.scheme]} "
+                f"({outcomes.sampling.interval_name} {self.estimate.span})."
+            )
+            yield from in_plain_words(outcomes.total.at_prevalence(self.goal.prevalence))
+            for constraint in self.goal.constraints:
+                if self.threshold or not constraint.is_for_each_key:
+                    yield f"Expect {constraint.measure.name} of {self[constraint.measure]}."
+        if (cut := self.threshold) and not math.isnan(cut.low):
+            yield f"Other samples would put the threshold from {cut.low:.6g} to {cut.high:.6g}."

@@ -1,1 +1,0 @@
-"""How good a rule, a way of tuning or a system is, with the uncertainty of the answer."""

@@ -1,0 +1,141 @@
+"""The flags that several commands share, each declared once, and how a command gets them."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from inspect import Parameter
+from pathlib import Path
+from types import GenericAlias
+from typing import Annotated, NamedTuple, is_typeddict
+
+import typer
+
+
+class Flag(NamedTuple):
+    """How one of the library's options is given on the command line."""
+
+    kind: type | GenericAlias
+    metavar: str | None
+    help: str
+    spelling: str | None = None
+
+
+# A command has the flag of every option that its ``options`` argument declares.
+OPTION_FLAGS = {
+    "method": Flag(str, "M", "exact (best on these rows), smooth (best on new rows) or prior."),
+    "subject_to": Flag(list[str], "TEXT", 'A requirement: "precision>=0.9". May be repeated.'),
+    "guarantee": Flag(float, "G", "The probability that --subject-to holds on new rows."),
+    "prevalence": Flag(float, "P", "Production's share of positives, if the file's differs."),
+    "pos_label": Flag(str, "VALUE", "The class to flag.", "--positive"),
+    "direction": Flag(str, "WAY", "Which scores are flagged: higher (default) or lower."),
+    "sample_weight": Flag(str, "COL", "A column of row weights.", "--weight"),
+    "by": Flag(str, "COL", "A threshold, or a result, for each group."),
+    "groups": Flag(str, "COL", "Rows with the same value belong together (one patient)."),
+    "time": Flag(str, "COL", "Validate by tuning on the past, scoring what follows."),
+    "cv": Flag(int, "K", "Validate on K folds, or K steps of --time."),
+    "per_label": Flag(bool, None, "A threshold for each label, or one.", "--per-label/--shared"),
+    "per_row": Flag(bool, None, "Give each row its best expected labels."),
+    "min_labels": Flag(int, "N", "The fewest labels a row."),
+    "max_labels": Flag(int, "N", "The most labels a row."),
+    "row_id": Flag(str, "COL", "In a long table: which row a line is about."),
+    "label_name": Flag(str, "COL", "In a long table: which label a line is about."),
+    "confidence_level": Flag(float, "C", "The width of intervals (default 0.95)."),
+    "zero_division": Flag(str, "0|1|skip", "What a measure counts as where it is 0/0 (default 0)."),
+    "drop_missing": Flag(bool, None, "Leave out incomplete rows, and count them."),
+    "ignore_labels": Flag(
+        list[str], "VALUE", "Leave out this label's rows. May be repeated.", "--ignore-label"
+    ),
+}
+
+
+def spelling_of(option: str) -> str:
+    """The flag for one of the library's options."""
+    own = OPTION_FLAGS[option].spelling if option in OPTION_FLAGS else None
+    return own or f"--{option.replace('_', '-')}"
+
+
+def text_flag(metavar: str, help: str) -> object:
+    return typer.Option(metavar=metavar, help=help)
+
+
+_FILE_HELP = (
+    "CSV, TSV, JSON Lines (any of them gzipped), xlsx, Parquet (a file, a folder or a quoted "
+    "glob), or - for standard input."
+)
+_SAVED_HELP = "Save the result, for cutline apply."
+FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
+RuleFlag = Annotated[Path, typer.Argument(metavar="RULE", help="Saved by tune, train or bands.")]
+LabelFlag = Annotated[
+    str | None, text_flag("COL", "The truth. For several labels: lists, or 'is_*'.")
+]
+ScoreFlag = Annotated[
+    str | None, text_flag("COL", "The scores. For several: objects, or 'score_*'.")
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+SavedFlag = Annotated[Path | None, typer.Option("--output", "-o", help=_SAVED_HELP)]
+ReportFlag = Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")]
+ValidateFlag = Annotated[bool, typer.Option(help="Estimate how the rule will do on new rows.")]
+
+
+@dataclass(frozen=True)
+class Format:
+    """What the user says of a file, where it cannot be told from the file itself."""
+
+    separator: Annotated[str | None, text_flag("CHAR", "Between fields, if not detected.")] = None
+    decimal: Annotated[str | None, text_flag("point|comma", "The decimal mark, if unclear.")] = None
+    encoding: Annotated[str | None, text_flag("NAME", "The text encoding, if not detected.")] = None
+    sheet: Annotated[str | None, text_flag("NAME", "The sheet of a workbook that has several.")] = (
+        None
+    )
+
+
+@dataclass(frozen=True)
+class MeasureFlags:
+    """A measure by its name, or else the costs that make one."""
+
+    measure: Annotated[
+        str | None, text_flag("M", "f1 (the default), f2, gmean, mcc and so on.")
+    ] = None
+    cost_fp: Annotated[str | None, text_flag("N|COL", "What a false alarm costs.")] = None
+    cost_fn: Annotated[str | None, text_flag("N|COL", "What a miss costs.")] = None
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """A command as Typer must see it, with a parameter for each flag.
+
+    An argument that is a dataclass stands for its fields. One that is a `TypedDict` stands for
+    those options' flags, and holds the ones that were given, so defaults are the library's.
+    """
+    parameters = inspect.signature(command).parameters.values()
+    bundles = {each.name: _bundled(each.annotation) for each in parameters}
+
+    def run(**given: object) -> None:
+        for name, bundle in bundles.items():
+            if bundle:
+                values = {flag.name: given.pop(flag.name) for flag in bundle}
+                kind = command.__annotations__[name]
+                given[name] = kind(**{key: v for key, v in values.items() if v is not None})
+        command(**given)
+
+    flags = [flag for each in parameters for flag in bundles[each.name] or [each]]
+    by_keyword = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
+    vars(run)["__signature__"] = inspect.Signature(by_keyword)
+    run.__doc__ = command.__doc__
+    return run
+
+
+def _bundled(kind: type) -> list[Parameter]:
+    if is_dataclass(kind):
+        return list(inspect.signature(kind).parameters.values())
+    declared = kind.__annotations__ if is_typeddict(kind) else {}
+    return [_option_parameter(name) for name in OPTION_FLAGS if name in declared]
+
+
+def _option_parameter(name: str) -> Parameter:
+    flag = OPTION_FLAGS[name]
+    option = typer.Option(
+        spelling_of(name), metavar=flag.metavar, help=flag.help, show_default=False
+    )
+    return Parameter(
+        name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[flag.kind | None, option]
+    )

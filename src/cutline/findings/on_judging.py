@@ -1,0 +1,102 @@
+"""Findings on how a rule was judged, rather than on the rule."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from cutline.inputs.checked import CheckedData, Origin
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.messages import Message, Option, counted, listed
+from cutline.rules.base import BaseRule
+from cutline.rules.record import Finding, Tuning
+
+# With fewer, 95% intervals covered well under 95% of simulated runs.
+FEWEST_CLUSTERS = 5
+# Odds of a positive that differ by more than this factor make precision another quantity.
+SIMILAR_ODDS = 1.5
+
+
+def check_dropped(origin: Origin) -> Iterator[Finding]:
+    """Rows left out on request are still counted."""
+    if origin.dropped:
+        rows = counted(origin.dropped, "row")
+        yield Finding("dropped_rows", f"Left out {rows} as incomplete or ignored.")
+
+
+def check_failures(failures: int, tries: int) -> Iterator[Finding]:
+    """Resamples that gave no rule are counted too."""
+    if failures:
+        message = (
+            f"{failures:,} of {tries:,} resamples gave no rule, because a class was absent or a "
+            "requirement could not be met. The estimate rests on the others."
+        )
+        yield Finding("failed_resamples", message, grave=failures > tries / 2)
+
+
+def check_clusters(origin: Origin, units: int) -> Iterator[Finding]:
+    """Intervals rest on how clusters vary, which a handful cannot show."""
+    if origin.clustered and units < FEWEST_CLUSTERS:
+        message = Message(
+            f"With only {units} ",
+            Option("groups"),
+            ", the intervals are too narrow. That option is for many small sets of rows, such as "
+            "patients; for a result a group, use ",
+            Option("by"),
+        )
+        yield Finding("few_groups", message, grave=True)
+
+
+def check_training_rows(rule: BaseRule | None, data: CheckedData) -> Iterator[Finding]:
+    if rule and rule.was_fitted_on(data.origin.rows, data.scale):
+        message = "These are the rows that the model was trained on, so the values are optimistic."
+        yield Finding("tuned_on_these_rows", message, grave=True)
+
+
+def check_lost_measure(tuning: Tuning | None) -> Iterator[Finding]:
+    """``tuning`` is that of a rule whose measure could not be had again."""
+    if tuning:
+        yield Finding(
+            "measure_not_saved",
+            f"The rule was tuned for your own {tuning.measure}, which it knows only by name. To "
+            "see that value, give the costs or the measure again.",
+        )
+
+
+def check_leakage(tuning: Tuning | None, data: CheckedData, counts: Counts) -> Iterator[Finding]:
+    """A rule keeps no rows, but their number, range and confusion matrix mark them well enough."""
+    if tuning is None or tuning.rows != data.origin.rows:
+        return
+    same_range = np.allclose(tuning.score_range, [data.scale.low, data.scale.high], 1e-6, 0)
+    if same_range and np.allclose(tuning.counts.cells, counts.cells, rtol=1e-9, atol=0):
+        yield Finding(
+            "tuned_on_these_rows",
+            "These look like the very rows that the rule was tuned on, so the values are "
+            "optimistic and the intervals too. Evaluate on other rows, or validate the tuning.",
+            grave=True,
+        )
+
+
+def check_undefined_names(names: Collection[str], goal: Goal, *, grave: bool) -> Iterator[Finding]:
+    """0/0 is never silent."""
+    if names:
+        treated = "undefined" if goal.zero_division == "skip" else f"taken as {goal.zero_division}"
+        cause = f"0/0 arises in {listed(names)}, and is {treated}. "
+        message = Message(cause, Option("zero_division"), " sets that.")
+        yield Finding("undefined_measure", message, grave)
+
+
+def check_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> Iterator[Finding]:
+    """Whether the rule was tuned for another share of positives than these rows have."""
+    if tuning is None or tuning.prevalence is None or goal.prevalence is not None:
+        return
+    here = counts.positives * (1 - tuning.prevalence)
+    there = counts.negatives * tuning.prevalence
+    if max(here, there) > SIMILAR_ODDS * min(here, there):
+        message = Message(
+            f"The rule was tuned for {tuning.prevalence * 100:.4g}% positives, but these values "
+            f"are for the {counts.positives / counts.total:.1%} here. If these rows were "
+            "rebalanced too, add ",
+            Option("prevalence", tuning.prevalence),
+        )
+        yield Finding("other_prevalence", message, grave=bool(goal.constraints))

@@ -1,0 +1,112 @@
+"""What all checked data has in common: where it came from, and the columns beside the scores."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Bools, Floats, Selector
+from cutline.errors import InputError, NeedsMemoryError
+from cutline.inputs.coding import Coded, Label
+from cutline.inputs.columns import Column, require_same_length, take_vector
+from cutline.inputs.dropping import keep, read_keys
+from cutline.inputs.entries import Entries
+from cutline.inputs.numbers import ScoreScale, as_numbers, non_negative
+from cutline.measures.measure import Measure
+from cutline.options import Settings
+
+NEEDS_ROWS = "This needs the rows in memory, not in a lazy frame. Collect it first."
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where checked data came from, for results and rule files to tell."""
+
+    rows: int
+    dropped: int = 0
+    pos_label: Label | None = None
+    label_column: str | None = None
+    score_column: str | None = None
+    by_column: str | None = None
+    weighted: bool = False
+    clustered: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckedData:
+    """Complete rows with finite scores.
+
+    ``clusters`` are the user's ``groups``: rows that belong together. ``kept`` marks, among the
+    rows as they were given, those that were not dropped. The names are those of labels or classes.
+    """
+
+    scale: ScoreScale
+    origin: Origin
+    names: tuple[Label, ...] = ()
+    weights: Floats | None = None
+    clusters: Coded | None = None
+    time: Coded | None = None
+    kept: Bools | None = None
+
+    @property
+    def strata(self) -> Any:
+        """The truth as a scikit-learn splitter sees it."""
+        raise NeedsMemoryError(NEEDS_ROWS)
+
+    def with_side_columns(self, side: dict[str, Column], kept: Bools | None) -> Self:
+        weights = read_weights(side.get("sample_weight"), kept)
+        clusters = read_keys(side.get("groups"), kept)
+        time = read_keys(side.get("time"), kept)
+        dropped = 0 if kept is None else int((~kept).sum())
+        origin = replace(
+            self.origin, dropped=dropped, weighted=weights is not None, clustered=bool(clusters)
+        )
+        return replace(
+            self, origin=origin, weights=weights, clusters=clusters, time=time, kept=kept
+        )
+
+    def take(self, rows: Selector) -> Self:
+        """Some of the rows. They keep the scale of the whole."""
+        if rows is ALL_ROWS:
+            return self
+        columns = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "kept"}
+        parts: dict[str, Any] = {
+            name: value[rows]
+            for name, value in columns.items()
+            if isinstance(value, np.ndarray | Coded | Entries)
+        }
+        origin = replace(self.origin, rows=len(parts["scores"]), dropped=0)
+        return replace(self, origin=origin, kept=None, **parts)
+
+
+def side_columns(settings: Settings, measure: Measure | None = None) -> dict[str, Column]:
+    """The given columns other than labels and scores, by argument."""
+    numeric = {"sample_weight": settings["sample_weight"]} | (
+        measure.costs_by_row if measure else {}
+    )
+    keys = {"by": settings["by"], "groups": settings["groups"], "time": settings["time"]}
+    columns = {
+        argument: take_vector(source, argument, settings["data"])
+        for argument, source in (numeric | keys).items()
+        if source is not None
+    }
+    return {name: as_numbers(c) if name in numeric else c for name, c in columns.items()}
+
+
+def require_rows(labels: Column, scores: Column, *others: Column) -> None:
+    """Refuse empty or unequal columns."""
+    if scores.values.ndim == 0:
+        raise InputError(f"{scores.title} must be an array or a list, with a score for each row.")
+    require_same_length(labels, scores, *others)
+    if not len(labels):
+        raise InputError("There are no rows. Give at least one labelled row of each class.")
+
+
+def read_weights(column: Column | None, kept: Bools | None) -> Floats | None:
+    """Checked sample weights, if any were given."""
+    if column is None:
+        return None
+    weights = non_negative(keep(column, kept))
+    if not weights.any():
+        raise InputError(f"{column.title} is zero in every row. Give some rows a positive weight.")
+    return weights

@@ -1,0 +1,85 @@
+"""From the name that a user typed to a measure."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import get_args
+
+import numpy as np
+
+from cutline.errors import InputError, must_be
+from cutline.measures.catalogue import CATALOGUE, FScore, built_in
+from cutline.measures.costs import cost
+from cutline.measures.measure import Average, Measure
+from cutline.messages import quoted, suggestion
+
+_THRESHOLD_FREE = {
+    "roc_auc": "auc auroc",
+    "average_precision": "ap pr_auc auprc",
+    "brier": "brier_score_loss brier_loss neg_brier",
+    "log_loss": "cross_entropy neg_log_loss",
+}
+
+
+def _key(name: str) -> str:
+    """Spellings such as "G-Mean", "g_mean" and "gmean_score" all mean the same."""
+    return re.sub(r"[\s_/-]", "", name.casefold()).removesuffix("score")
+
+
+_BY_KEY = {
+    _key(spelling): measure
+    for name, measure in CATALOGUE.items()
+    for spelling in f"{name} {measure.synonyms}".split()
+}
+_THRESHOLD_FREE_KEYS = {
+    _key(spelling): name
+    for name, synonyms in _THRESHOLD_FREE.items()
+    for spelling in (name, *synonyms.split())
+}
+
+
+def threshold_free_name(spelling: str) -> str | None:
+    """The name of a measure of the scores themselves, if this is one."""
+    return _THRESHOLD_FREE_KEYS.get(_key(spelling))
+
+
+def find_measure(wanted: str | Measure, own: Iterable[Measure] = ()) -> Measure:
+    """The measure that a user named. One of their ``own`` comes before a built-in one."""
+    if isinstance(wanted, Measure):
+        return wanted
+    if not isinstance(wanted, str):
+        forms = 'a name such as "f1", a cutline.cost(...) or a function in cutline.measure(...)'
+        raise must_be("measure", forms, wanted)
+    if found := by_name(*own).get(wanted) or CATALOGUE.get(wanted):
+        return found
+    if fixed := re.fullmatch(r"cost\(fp=([0-9.e+-]+), fn=([0-9.e+-]+)\)", wanted):
+        with suppress(ValueError):
+            return cost(fp=float(fixed[1]), fn=float(fixed[2]))
+    key = _key(wanted)
+    for average in get_args(Average):
+        if key.endswith(average) or key.startswith(average):
+            base = _key(key.removesuffix(average).removeprefix(average))
+            return _find_plain(base, wanted).averaged(average)
+    return _find_plain(key, wanted)
+
+
+def _find_plain(key: str, spelling: str) -> Measure:
+    if key in _BY_KEY:
+        return _BY_KEY[key]
+    if key in _THRESHOLD_FREE_KEYS:
+        raise InputError(
+            f"{spelling} judges the scores themselves and is independent of the threshold, so "
+            'there is nothing to tune. Choose a measure of decisions, such as "f1" or "youden".'
+        )
+    if re.fullmatch(r"f[0-9]{0,6}\.?[0-9]{1,16}", key) and 0 < float(key[1:]) < 1e6:
+        beta = float(key[1:])
+        return built_in(f"f{np.format_float_positional(beta, trim='-')}", FScore(beta))
+    raise InputError(f"Unknown measure {quoted(spelling)}. {suggestion(spelling, list(CATALOGUE))}")
+
+
+def by_name(*measures: Measure) -> dict[str, Measure]:
+    """Measures to show. Of two with one name the first stays, so put the user's own first."""
+    named: dict[str, Measure] = {}
+    for measure in measures:
+        named.setdefault(measure.name, measure)
+    return named

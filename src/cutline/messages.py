@@ -1,0 +1,111 @@
+"""Messages with typed parts, and the phrases that they share.
+
+A message is text, worded for Python. It also keeps its parts, so the command line can put a flag
+for each `Option` and a line number for each `Row` without ever reading the text, which may quote
+anything from a user's file. An f-string would flatten the parts: pass them one by one.
+"""
+
+import difflib
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias, TypeVar
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option, perhaps with a value. ``...`` stands for values of the user's choice."""
+
+    name: str
+    value: object = None
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return f"`{self.name}`"
+        return f"`{self.name}={'[...]' if self.value is ... else quoted(self.value)}`"
+
+
+@dataclass(frozen=True)
+class Row:
+    """Where a row stands, counted from 0."""
+
+    index: int
+
+    def __str__(self) -> str:
+        return f"at index {self.index}"
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Advice that differs between Python and the command line by more than an option's name."""
+
+    python: str
+    command_line: str
+
+    def __str__(self) -> str:
+        return self.python
+
+
+Part: TypeAlias = str | Option | Row | Wording
+PartT = TypeVar("PartT", Option, Row, Wording)
+
+
+class Message(str):
+    """Text that remembers its parts. A part may be another message."""
+
+    parts: tuple[Part, ...]
+
+    def __new__(cls, *parts: Part) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        nested = (part.parts if isinstance(part, Message) else [part] for part in parts)
+        message.parts = tuple(part for inner in nested for part in inner)
+        return message
+
+    def with_each(self, kind: type[PartT], change: Callable[[PartT], Part]) -> "Message":
+        """The same message, with every part of one kind put another way."""
+        return Message(*(change(part) if isinstance(part, kind) else part for part in self.parts))
+
+
+def quoted(value: object) -> str:
+    """Show a user's value in a message: text in quotes, cut short if it is long."""
+    if not isinstance(value, str):
+        return str(value)[:60]
+    return f'"{value}"' if len(value) <= 60 else f'"{value[:57]}..."'
+
+
+def listed(values: Iterable[object], *, most: int = 8, last: str = "and") -> str:
+    """Join values as a person would, leaving out all but the first few."""
+    shown = [quoted(value) for value in values]
+    if len(shown) > most:
+        return f"{', '.join(shown[:most])} {last} {len(shown) - most:,} more"
+    if len(shown) < 2:
+        return "".join(shown) or "nothing"
+    return f"{', '.join(shown[:-1])} {last} {shown[-1]}"
+
+
+def counted(number: float, noun: str) -> str:
+    """Write "1 row" or "2,000 rows"."""
+    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """Point from a misspelt name to the nearest known ones, or else list them."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    near = difflib.get_close_matches(name.casefold()[:100], by_folded, n=3)
+    if near:
+        return f"Did you mean {listed((by_folded[match] for match in near), last='or')}?"
+    return f"Choose from {listed(known, most=24, last='or')}."
+
+
+def format_value(value: float) -> str:
+    """A measure's value, to the digits that mean something."""
+    if math.isnan(value):
+        return "undefined"
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.3f}" if value == 0 or abs(value) >= 0.01 else f"{value:.2g}"
+
+
+def format_count(value: float) -> str:
+    """A count of rows, which weights can make fractional."""
+    return f"{value:,.0f}" if float(value).is_integer() or value >= 1000 else f"{value:.4g}"

@@ -1,0 +1,204 @@
+"""Every option of the public functions, declared once: its name, its type and its default.
+
+A function takes ``**options: Unpack[SomeOptions]``, so type checkers know them all, and
+`takes_options` shows them in its signature. An option with no `Default` defaults to None.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial, wraps
+from inspect import Parameter
+from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar, cast, get_args, get_type_hints
+
+from cutline.errors import InputError, one_of, share, whole_number
+from cutline.measures.catalogue import CATALOGUE
+from cutline.measures.constraints import Requirements, parse_constraints
+from cutline.measures.goal import EXACT, PRIOR, Direction, Goal, Method
+from cutline.measures.lookup import find_measure
+from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
+from cutline.messages import Option
+
+
+class Default(NamedTuple):
+    value: object
+
+
+class DataOption(TypedDict, total=False):
+    data: Any
+
+
+class ZeroDivisionOption(TypedDict, total=False):
+    zero_division: Annotated[ZeroDivision, Default(0)]
+
+
+class RowOptions(DataOption, total=False):
+    """How to read the rows: the options of `calibrate`."""
+
+    sample_weight: Any
+    pos_label: Any
+    drop_missing: Annotated[bool, Default(False)]
+    ignore_labels: Iterable[Any] | None
+
+
+class MeasureOptions(RowOptions, ZeroDivisionOption, total=False):
+    prevalence: float | None
+
+
+class DecideOptions(DataOption, ZeroDivisionOption, total=False):
+    min_labels: int | None
+    max_labels: int | None
+
+
+class CurveOptions(MeasureOptions, total=False):
+    direction: Annotated[Direction, Default("higher")]
+
+
+class ConstraintOptions(MeasureOptions, total=False):
+    subject_to: Requirements
+
+
+class SearchOptions(ConstraintOptions, total=False):
+    method: Annotated[Method, Default("exact")]
+    guarantee: float | None
+
+
+class LongTableOptions(TypedDict, total=False):
+    row_id: Any
+    label_name: Any
+
+
+class SegmentOptions(TypedDict, total=False):
+    by: Any
+
+
+class IntervalOptions(TypedDict, total=False):
+    groups: Any
+    confidence_level: Annotated[float, Default(0.95)]
+    rng: Annotated[Any, Default(0)]
+
+
+class HoldOutOptions(IntervalOptions, total=False):
+    cv: Any
+    time: Any
+    n_resamples: Annotated[int, Default(500)]
+
+
+class UnsegmentedOptions(SearchOptions, CurveOptions, DecideOptions, LongTableOptions, total=False):
+    """The options of `tune` but for ``by``, which changes the type of the rule."""
+
+    per_label: bool | None
+    per_row: Annotated[bool, Default(False)]
+
+
+class TuneOptions(UnsegmentedOptions, SegmentOptions):
+    """Those of `tune`."""
+
+
+class ValidateOptions(TuneOptions, HoldOutOptions):
+    """Those of `validate` and `compare`."""
+
+
+class EvaluateOptions(ConstraintOptions, LongTableOptions, SegmentOptions, IntervalOptions):
+    """Those of `evaluate`."""
+
+
+class TrainOptions(SearchOptions, SegmentOptions, HoldOutOptions):
+    """Those of ``cutline train``."""
+
+
+class Settings(ValidateOptions, total=False):
+    """Every option, given or not, and two that Cutline sets for itself.
+
+    ``alongside`` holds all compared systems' scores: a row that any lacks is dropped for all.
+    ``classes`` are those of unnamed score columns, where a rule or a model knows them.
+    """
+
+    alongside: Annotated[tuple[Any, ...], Default(())]
+    classes: tuple[Any, ...] | None
+
+
+DEFAULTS = {
+    name: hint.__metadata__[0].value if hasattr(hint, "__metadata__") else None
+    for name, hint in Settings.__annotations__.items()
+}
+T = TypeVar("T")
+FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
+
+
+def with_defaults(*options: Mapping[str, object]) -> Settings:
+    """Every option's value. Later mappings outrank earlier ones."""
+    return cast(
+        Settings, DEFAULTS | {name: value for each in options for name, value in each.items()}
+    )
+
+
+def takes_options(function: FunctionT) -> FunctionT:
+    """Spell out ``**options`` in the signature, and refuse any other keyword."""
+    signature = inspect.signature(function)
+    *own, options = signature.parameters.values()
+    (declared,) = get_args(options.annotation)
+    spelt_out = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=DEFAULTS[name], annotation=hint)
+        for name, hint in get_type_hints(declared).items()
+    ]
+    signature = signature.replace(parameters=[*own, *spelt_out])
+
+    @wraps(function)
+    def checked(*arguments: object, **keywords: object) -> object:
+        if unknown := keywords.keys() - signature.parameters.keys():
+            name = min(unknown)
+            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
+        return function(*arguments, **keywords)
+
+    vars(checked)["__signature__"] = signature
+    return cast(FunctionT, checked)
+
+
+def make_goal(measure: str | Measure, settings: Settings) -> Goal:
+    """Check what is wanted: each option alone, and then against the others."""
+    least = _optional(whole_number, "min_labels", settings)
+    goal = Goal(
+        find_measure(measure),
+        one_of("method", settings["method"], get_args(Method)),
+        one_of("direction", settings["direction"], get_args(Direction)),
+        one_of("zero_division", settings["zero_division"], ZERO_DIVISIONS),
+        parse_constraints(settings["subject_to"]),
+        _optional(share, "guarantee", settings),
+        _optional(share, "prevalence", settings),
+        None if settings["per_label"] is None else bool(settings["per_label"]),
+        bool(settings["per_row"]),
+        least,
+        _optional(partial(whole_number, least=least or 1), "max_labels", settings),
+    )
+    if goal.method == "prior" and goal.constraints:
+        raise InputError(
+            PRIOR, " fixes the cut in advance, so it takes no constraints. Use ", EXACT, "."
+        )
+    if goal.guarantee is not None:
+        _require_testable(goal, settings)
+    return goal
+
+
+def _optional(check: Callable[[str, object], T], name: str, settings: Settings) -> T | None:
+    value = settings.get(name)
+    return None if value is None else check(name, value)
+
+
+def _require_testable(goal: Goal, settings: Settings) -> None:
+    """A guarantee's tests are exact only for shares of independent rows of equal weight."""
+    guarantee = Option("guarantee")
+    if not goal.constraints:
+        example = Option("subject_to", "precision>=0.9")
+        raise InputError(guarantee, " is about constraints. Add one: ", example, ".")
+    for name in ("prevalence", "sample_weight", "groups", "time"):
+        if settings.get(name) is not None:
+            reason = " is valid only for independent rows of equal weight, so not with "
+            raise InputError(guarantee, reason, Option(name), ". Leave one of them out.")
+    for constraint in goal.constraints:
+        if constraint.measure.exact_test is None or not constraint.asks_for_better:
+            testable = ", ".join(name for name, each in CATALOGUE.items() if each.exact_test)
+            raise InputError(
+                f"There is no exact test for {constraint}. ",
+                guarantee,
+                f" takes a floor on what should be high, or a ceiling on the rest, of: {testable}.",
+            )

@@ -1,0 +1,56 @@
+"""What rules on one score a row share, whether they have one threshold, segments or bands."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Array
+from cutline.errors import InputError, warn
+from cutline.inputs.coding import Coded, encode
+from cutline.inputs.columns import Column, require_same_length, take_column, take_vector
+from cutline.inputs.dropping import complete_codes
+from cutline.inputs.numbers import as_numbers
+from cutline.messages import Message, Wording
+from cutline.rules.applying import capped, check_new_scores
+from cutline.rules.base import BaseRule
+from cutline.rules.needs import NEEDS_BY
+
+_MISSING_REMEDY = Message(
+    "A missing score has no decision: fill it in, or ",
+    Wording("leave the row out.", "leave such rows undecided with --allow-missing."),
+)
+
+
+class OneScoreRule(BaseRule):
+    """A rule on one score a row."""
+
+    @abstractmethod
+    def flags(self, scores: Array, segments: Coded | None) -> Array:
+        """The decisions on scores and segments that are already checked."""
+
+    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Array:
+        column = as_numbers(take_column(y_score, "y_score", data))
+        scores = check_new_scores(column, self._scale_tuning, _MISSING_REMEDY)
+        segments = None if self.needs.segments is None else _read_segments(by, data, column)
+        _warn_of_both_classes(scores)
+        return capped(self.flags(scores, segments), scores, self.direction, max_flagged)
+
+
+def _read_segments(by: Any, data: Any, scores: Column) -> Coded:
+    if by is None:
+        raise InputError(NEEDS_BY)
+    column = take_vector(by, "by", data)
+    if scores.values.ndim != 1:
+        raise InputError(f"y_score must have one value a row; got shape {scores.values.shape}.")
+    require_same_length(scores, column)
+    return complete_codes(column, encode(column), remedy="Fill it in; any new name will do.")
+
+
+def _warn_of_both_classes(scores: Array) -> None:
+    """Thresholding all of ``predict_proba`` gives two decisions a row, one of them backwards."""
+    if scores.shape[1:] == (2,) and len(scores) > 1 and np.allclose(scores.sum(axis=1), 1):
+        warn(
+            "These look like the probabilities of both classes, and each gets a decision. "
+            "Pass the positive class's column alone, such as scores[:, 1]."
+        )

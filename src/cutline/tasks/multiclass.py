@@ -1,0 +1,118 @@
+"""One true class a row, and a score for each class."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Floats, Indices, Selector
+from cutline.errors import InputError, OneClassError
+from cutline.findings.on_labels import check_undefined_share, on_labels
+from cutline.inputs.coding import positions
+from cutline.inputs.multiclass_data import MulticlassData
+from cutline.measures.averages import over_classes
+from cutline.measures.costs import CostMatrix
+from cutline.measures.counts import Counts
+from cutline.probability.calibration import expit
+from cutline.probability.fitting import fit_calibration
+from cutline.rules.classes import ClassRule
+from cutline.search.offsets import Objective, best_offsets
+from cutline.tally.marks import Marks
+from cutline.tally.memory import Rows
+from cutline.tasks.many_columns import ManyColumnsTask
+from cutline.tasks.support import require_tunable_classes
+from cutline.tasks.task import Tuned
+from cutline.uncertainty.by_label import ClassOutcomes, LabelOutcomes
+from cutline.uncertainty.estimate import Sampling
+
+
+class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
+    score_kind = "classes"
+    usual_measures = ("f1_macro", "precision_macro", "accuracy", "balanced_accuracy", "gmean")
+
+    def tune(self) -> Tuned[ClassRule]:
+        """Offsets that do at least as well on these rows as the highest score does."""
+        require_tunable_classes(self.goal)
+        data = self.data
+        if data.weights is not None and not data.weights.all():
+            weighty = replace(data.take(data.weights > 0), origin=data.origin)
+            return MulticlassTask(weighty, self.goal).tune()
+        if len(np.unique(data.truth)) < 2:
+            raise OneClassError("There is only one class. Add rows of the others.")
+        rule = replace(
+            self._rule_from(None), log_scale=data.scale.is_probability and self.goal.descending
+        )
+        scores = rule.merits(data.scores)
+        seen = self._objective(np.eye(len(data.names))[data.truth])
+        objective = self._objective(self._probabilities()) if self.goal.method == "smooth" else seen
+        offsets = best_offsets(scores, objective)
+        # What the curves expect may fall short of argmax on these rows; then offsets are shrunk.
+        floor = seen.at(scores, 0 * offsets)
+        shrunk = (offsets * share + 0.0 for share in (1, 0.75, 0.5, 0.25, 0))
+        offsets = next(trial for trial in shrunk if seen.at(scores, trial) >= floor)
+        value = self.goal.measure.sign * seen.at(scores, offsets)
+        return Tuned(self._recorded(replace(rule, offsets=tuple(offsets.tolist())), value))
+
+    def _objective(self, truth: Floats) -> Objective:
+        measure = self.goal.measure
+
+        def merit(counts: Counts) -> Floats:
+            values = measure.sign * over_classes(measure, counts, self.goal.zero_division)
+            return np.where(np.isnan(values), -np.inf, values)
+
+        truth = truth if self.data.weights is None else truth * self.data.weights[:, None]
+        return Objective(truth, None if self._costs is None else truth @ self._costs, merit)
+
+    @property
+    def _costs(self) -> Floats | None:
+        measure = self.goal.measure
+        return measure.in_order_of(self.data.names) if isinstance(measure, CostMatrix) else None
+
+    def _probabilities(self) -> Floats:
+        """Each class calibrated against the rest, then scaled to sum to 1."""
+        data = self.data
+        columns = np.zeros(data.scores.shape)
+        for position in np.unique(data.truth):
+            scores = np.ascontiguousarray(data.scores[:, position])
+            tally = Rows(data.truth == position, scores, data.scale, data.weights).by_score()
+            curve = fit_calibration(tally.facing(descending=self.goal.descending), data.scale)
+            columns[:, position] = expit(curve.log_odds_of(scores))
+        return np.asarray(columns / columns.sum(axis=1, keepdims=True))
+
+    def _recorded(self, rule: ClassRule, value: float) -> ClassRule:
+        names = self.data.names
+        measure = self.goal.measure
+        counts = self._marks(rule).by_label(self.data.weights)
+        undefined = int(np.isnan(measure(counts)).sum()) if measure.average == "macro" else 0
+        is_absent = counts.positives == 0
+        findings = [
+            *on_labels("no_positives", names, is_absent, "no rows to tune on."),
+            *on_labels("never_chosen", names, (counts.flagged == 0) & ~is_absent, "never chosen."),
+            *check_undefined_share(undefined, "label", self.goal),
+        ]
+        return replace(rule, tuning=self._record(counts.map(np.sum), value, undefined, findings))
+
+    def _rule_from(self, given: Any) -> ClassRule:
+        if given is not None:
+            raise InputError("Several classes take no threshold. Give a rule, or none for argmax.")
+        names = self.data.names
+        return ClassRule(classes=names, offsets=(0.0,) * len(names), direction=self.goal.direction)
+
+    def _marks(self, rule: ClassRule, rows: Selector = ALL_ROWS) -> Marks:
+        data = self.data.take(rows)
+        in_data = positions(rule.classes, data.names, "has no score column")
+        chosen = in_data[rule.chosen(data.scores, data.names)]
+        return Marks.from_classes(data.truth, chosen, len(data.names))
+
+    def outcomes(self, rule: ClassRule, sampling: Sampling) -> LabelOutcomes:
+        return self.outcomes_by_part([(rule, ALL_ROWS)], sampling)
+
+    def outcomes_by_part(
+        self, tried: Sequence[tuple[ClassRule, Selector]], sampling: Sampling
+    ) -> LabelOutcomes:
+        marked = [(self._marks(rule, rows), rows) for rule, rows in tried]
+        return ClassOutcomes.from_marks(self.data, marked, self._costs, sampling)
+
+    def mistakes(self, rule: ClassRule, labels: Sequence[str]) -> Indices:
+        return np.flatnonzero(~self._marks(rule).right)

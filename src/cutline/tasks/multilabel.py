@@ -1,0 +1,231 @@
+"""Rows that can have several labels."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Bools, Indices, Selector
+from cutline.errors import NeedsMemoryError, OneClassError
+from cutline.findings.on_cuts import check_guarantee, check_prior
+from cutline.findings.on_labels import (
+    check_labels,
+    check_rarity,
+    check_undefined_share,
+    on_labels,
+    platypuses,
+)
+from cutline.inputs.checked import NEEDS_ROWS
+from cutline.inputs.coding import positions
+from cutline.inputs.multilabel_data import MultilabelData
+from cutline.measures.averages import mean_of
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.measures.measure import Average
+from cutline.probability.calibration import Calibration
+from cutline.probability.expected import require_beta
+from cutline.probability.fitting import fit_calibration
+from cutline.progress import track
+from cutline.rules.applying import off_threshold
+from cutline.rules.base import BaseRule
+from cutline.rules.labels import LabelRule, ManyLabels, RowRule, forced_by_rank
+from cutline.rules.record import Finding
+from cutline.rules.threshold import checked_threshold
+from cutline.search.by_key import KeySearch, each_alone, jointly
+from cutline.search.choice import Choice
+from cutline.search.shared import best_for_micro, best_over_labels, best_over_rows
+from cutline.tally.label_sources import LabelSources
+from cutline.tally.marks import Marks
+from cutline.tasks.many_columns import ManyColumnsTask
+from cutline.tasks.support import with_rule_shape
+from cutline.tasks.task import DataT, Tuned
+from cutline.uncertainty.by_label import LabelOutcomes
+from cutline.uncertainty.estimate import Sampling
+
+if TYPE_CHECKING:
+    from cutline.tally.lazy_keys import LazyLabelSources
+
+
+class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
+    """All of it works on `KeyedSources`. Subclasses say where the rows are."""
+
+    score_kind = "labels"
+    usual_measures = tuple(
+        f"{name}_{average}"
+        for name in ("f1", "precision", "recall")
+        for average in get_args(Average)
+    )
+
+    @property
+    @abstractmethod
+    def sources(self) -> "LabelSources | LazyLabelSources": ...
+
+    @abstractmethod
+    def _result(self, rule: ManyLabels) -> tuple[Counts, Counts | None]:
+        """A tuned rule's counts for each label, and for each row if the measure is by row."""
+
+    def _best_over_rows(self, search: KeySearch, overall: Goal) -> float:
+        raise NeedsMemoryError(NEEDS_ROWS)
+
+    def tune(self) -> Tuned[ManyLabels]:
+        task = replace(self, goal=with_rule_shape(self.goal))
+        if not task.sources.positives.any():
+            raise OneClassError("No label has any positive examples. Add rows that have labels.")
+        return Tuned(task._tune())
+
+    def _tune(self) -> ManyLabels:
+        goal = self.goal
+        sources = self.sources
+        each = goal.keeping(lambda constraint: constraint.is_for_each_key)
+        live = np.flatnonzero((sources.positives > 0) & (sources.stored > 0)).tolist()
+        search = KeySearch(sources, self.data.scale, each, live, borrows=True)
+        common: dict[str, Any] = {
+            "labels": sources.given_names,
+            "long": sources.data.long,
+            "direction": goal.direction,
+            "min_labels": goal.min_labels,
+            "max_labels": goal.max_labels,
+        }
+        unmet = np.zeros(len(sources), dtype=bool)
+        if goal.per_row:
+            beta = require_beta(goal.measure)
+            curves = self._calibrations(search)
+            by_row = RowRule(
+                calibrations=curves, beta=beta, zero_division=goal.zero_division, **common
+            )
+            return self._recorded(by_row, unmet)
+        found, shared = self._thresholds(search)
+        thresholds = tuple(
+            found.get(key, off_threshold(goal.direction)) for key in range(len(sources))
+        )
+        if each.constraints:
+            unmet = ~np.isin(np.arange(len(sources)), list(found)) & (sources.positives > 0)
+        return self._recorded(LabelRule(thresholds=thresholds, shared=shared, **common), unmet)
+
+    def _calibrations(self, search: KeySearch) -> tuple[Calibration | None, ...]:
+        curves = {
+            key: fit_calibration(self.sources.by_score(key), search.scale, search.pooled_curve)
+            for key in track(search.keys, "Calibrating labels")
+        }
+        return tuple(map(curves.get, range(len(self.sources))))
+
+    def _thresholds(self, search: KeySearch) -> tuple[dict[int, float], float | None]:
+        """The thresholds of the labels that are on, and the shared one if there is one."""
+        overall = self.goal.keeping(lambda constraint: not constraint.is_for_each_key)
+        average = overall.measure.average
+        if not search.keys:
+            return {}, None if overall.per_label else off_threshold(overall.direction)
+        if overall.per_label and average == "macro":
+            return {
+                key: c.threshold for key, c in each_alone(search) if isinstance(c, Choice)
+            }, None
+        if overall.per_label:
+            return jointly(search, overall), None
+        if average == "samples":
+            shared = self._best_over_rows(search, overall)
+        elif average == "micro" and not search.goal.constraints:
+            shared = best_for_micro(search, overall)
+        else:
+            shared = best_over_labels(search, overall)
+        on: Iterable[int] = range(len(self.sources))
+        if search.goal.constraints:
+            on = [key for key in on if search.goal.feasible(self.sources.counts_at(key, shared))]
+        return dict.fromkeys(on, shared), shared
+
+    def _recorded(self, rule: ManyLabels, unmet: Bools) -> ManyLabels:
+        goal = self.goal
+        names = self.data.names
+        positives = self.sources.positives
+        by_label, by_row = self._result(rule)
+        value, undefined, noun = self._average(by_label, by_row)
+        fate = "switched off" if goal.per_label or goal.per_row else "left to the shared threshold"
+        why_off = f"cannot meet {goal.requirements}, so switched off. Relax it, or improve scores."
+        findings = [
+            *check_labels(names, by_label, self.flooding(by_label)),
+            *on_labels(
+                "no_positives", names, positives == 0, f"no positives to tune on, so {fate}."
+            ),
+            *on_labels("labels_off", names, unmet, why_off, grave=True),
+            *check_rarity(names, positives, goal),
+            *check_undefined_share(undefined, noun, goal),
+            *check_prior(goal),
+            *check_guarantee(goal, "label"),
+        ]
+        return replace(rule, tuning=self._record(by_label.map(np.sum), value, undefined, findings))
+
+    def _average(self, by_label: Counts, by_row: Counts | None) -> tuple[float, int, str]:
+        """The measure's value, how many of its parts are 0/0, and what those parts are."""
+        measure = self.goal.measure
+        parts, noun = (by_label, "label") if by_row is None else (by_row, "row")
+        if measure.average == "micro":
+            parts = by_label.map(lambda cell: np.sum(cell, keepdims=True))
+            noun = "average"
+        weights = 1.0 if by_row is None or self.data.weights is None else self.data.weights
+        value = mean_of(measure(parts, self.goal.zero_division), weights)
+        return float(value), int(np.isnan(measure(parts)).sum()), noun
+
+    def flooding(self, counts: Counts) -> dict[int, Finding]:
+        return platypuses(self.data.names, self.sources, counts)
+
+    def _adapted(self, rule: BaseRule) -> ManyLabels:
+        if rule.needs.scores != "one score":
+            return super()._adapted(rule)
+        return replace(self._rule_from(rule.threshold), direction=rule.direction)
+
+    def _rule_from(self, given: Any) -> ManyLabels:
+        """From one threshold, a sequence of them, or a mapping by label."""
+        names = self.data.names
+        if given is None:
+            return super()._rule_from(given)
+        if isinstance(given, Mapping):
+            values = list(given.values())
+            given = [values[index] for index in positions(names, list(given), "has no threshold")]
+        shared = None if np.ndim(given) else checked_threshold(given)
+        thresholds = tuple(
+            map(checked_threshold, given if shared is None else [shared] * len(names))
+        )
+        return LabelRule(
+            thresholds=thresholds, shared=shared, labels=names, direction=self.goal.direction
+        )
+
+
+class MemoryMultilabelTask(MultilabelTask[MultilabelData]):
+    @cached_property
+    def sources(self) -> LabelSources:
+        goal = self.goal
+        bounds = (None, None) if goal.per_row else (goal.min_labels, goal.max_labels)
+        always, never = forced_by_rank(self.data.scores, *bounds, goal.direction)
+        return LabelSources(self.data, always, never, descending=goal.descending)
+
+    def _marks(self, rule: ManyLabels, rows: Selector = ALL_ROWS) -> Marks:
+        data = self.data.take(rows)
+        return Marks.from_flags(data, rule.flags(data.scores))
+
+    def _result(self, rule: ManyLabels) -> tuple[Counts, Counts | None]:
+        marks = self._marks(rule)
+        by_row = marks.by_row() if self.goal.measure.average == "samples" else None
+        return marks.by_label(self.data.weights), by_row
+
+    def _best_over_rows(self, search: KeySearch, overall: Goal) -> float:
+        return best_over_rows(search, overall, self.sources)
+
+    def outcomes(self, rule: ManyLabels, sampling: Sampling) -> LabelOutcomes:
+        return self.outcomes_by_part([(rule, ALL_ROWS)], sampling)
+
+    def outcomes_by_part(
+        self, tried: Sequence[tuple[ManyLabels, Selector]], sampling: Sampling
+    ) -> LabelOutcomes:
+        marked = [(self._marks(rule, rows), rows) for rule, rows in tried]
+        return LabelOutcomes.from_marks(self.data, marked, None, sampling)
+
+    def mistakes(self, rule: ManyLabels, labels: Sequence[str]) -> Indices:
+        marks = self._marks(rule)
+        common = positions(self.data.names, labels, "is unknown")
+        flagged, true = (
+            rows.astype(np.intp) * len(labels) + common[own]
+            for rows, own in (marks.flagged, marks.positives)
+        )
+        return np.asarray(np.setxor1d(flagged, true))

@@ -1,0 +1,142 @@
+"""Two classes and one score, with a threshold for each segment of ``by``."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import TypeAlias
+
+from cutline.arrays import Indices, Selector
+from cutline.errors import InfeasibleError
+from cutline.findings.on_cuts import check_guarantee, check_undefined
+from cutline.inputs.binary_data import BinaryData
+from cutline.inputs.checked import CheckedData
+from cutline.inputs.coding import Label
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.messages import Message, counted, listed, quoted
+from cutline.rules.applying import off_threshold
+from cutline.rules.groups import GroupRule
+from cutline.rules.record import Finding
+from cutline.rules.threshold import Rule
+from cutline.search.by_key import KeySearch, each_alone
+from cutline.search.choice import Choice
+from cutline.tally.keyed import KeyedSources
+from cutline.tally.refine import counts_at
+from cutline.tasks.binary import BinaryTask, MemoryBinaryTask
+from cutline.tasks.task import AnyTask, Assessment, DataT, Task, Tuned
+from cutline.uncertainty.estimate import Sampling
+from cutline.uncertainty.outcomes import Outcomes
+
+# With fewer rows of either class than this, the pooled threshold is the better guess.
+FEWEST_OF_A_CLASS = 5
+
+ThresholdRule: TypeAlias = Rule | GroupRule
+
+
+class SegmentedTask(Task[DataT, ThresholdRule]):
+    """It tunes a `GroupRule`, and judges a plain `Rule` too. Subclasses say where the rows are."""
+
+    has_segments = True
+
+    @property
+    @abstractmethod
+    def whole(self) -> BinaryTask[DataT]:
+        """All segments as one."""
+
+    @cached_property
+    def _parted(self) -> tuple[dict[Label, BinaryTask[CheckedData]], KeyedSources]:
+        return self.whole.by_segment()
+
+    @cached_property
+    def parts(self) -> dict[Label, BinaryTask[CheckedData]]:
+        """The segments that have any rows with weight."""
+        return {name: part for name, part in self._parted[0].items() if len(part.overview)}
+
+    def tune(self) -> Tuned[ThresholdRule]:
+        goal = self.whole.plain_goal
+        fallback, findings = self._fallback()
+        choices = dict(self._choices())
+        own = {name: self.parts[name].rule_for(choice) for name, choice in choices.items()}
+        small = {name: self.counts_in(name, fallback) for name in self.parts if name not in own}
+        total = reduce(Counts.plus, [*(c.counts for c in choices.values()), *small.values()])
+        undefined = math.isnan(goal.measure(total))
+        for name, rule in own.items():
+            findings += [finding.about(f"Group {quoted(name)}") for finding in rule.findings]
+        findings += _check_small(small, goal)
+        findings += check_undefined(goal, undefined)
+        findings += check_guarantee(goal, "group")
+        tuning = self._record(total, float(goal.value(total)), undefined, findings)
+        column = self.data.origin.by_column
+        groups = GroupRule(
+            groups=tuple(own.items()), fallback=fallback, column=column, tuning=tuning
+        )
+        return Tuned(groups, dict(choices.items()))
+
+    def _fallback(self) -> tuple[Rule, list[Finding]]:
+        """The threshold of all rows together, for segments that are small or unseen."""
+        # A count of flags is for one segment, which the pool of all is not.
+        goal = self.goal.keeping(lambda constraint: not constraint.measure.counts_rows)
+        try:
+            return replace(self.whole, goal=goal).tune().rule, []
+        except InfeasibleError as error:
+            cause = "Small and unseen groups get no flags, since on all rows together: "
+            nothing = Rule(off_threshold(goal.direction), direction=goal.direction)
+            return nothing, [Finding("fallback_off", Message(cause, error.message), grave=True)]
+
+    def _choices(self) -> Iterator[tuple[Label, Choice]]:
+        """The best cut of each segment that is large enough."""
+        parts, sources = self._parted
+        names = list(parts)
+        smaller_classes = (part.overview.rows.sum(axis=1).min() for part in parts.values())
+        large = [key for key, rows in enumerate(smaller_classes) if rows >= FEWEST_OF_A_CLASS]
+        search = KeySearch(sources, self.data.scale, self.whole.plain_goal, large)
+        for key, choice in each_alone(search):
+            if isinstance(choice, InfeasibleError):
+                raise InfeasibleError(f"In group {quoted(names[key])}: ", choice.message)
+            yield names[key], choice
+
+    def counts_in(self, segment: Label, rule: Rule) -> Counts:
+        part = self.parts[segment]
+        return counts_at(part.source, part.overview, rule.threshold)
+
+    def segments(self, rule: ThresholdRule) -> list[tuple[Label, AnyTask, Rule]]:
+        rules = rule.rules_for(list(self.parts))
+        return list(zip(self.parts, self.parts.values(), rules, strict=True))
+
+    def assess(self, rule: ThresholdRule, sampling: Sampling) -> Assessment:
+        whole = self.whole.assess(rule.fallback, sampling)
+        if rule.needs.segments is None:
+            return whole
+        # Of the fallback on all rows, only the measures of the scores themselves still hold.
+        outcomes = self.outcomes(rule, sampling)
+        return replace(whole, rule=rule, outcomes=outcomes, profile=None, findings=())
+
+
+class MemorySegmentedTask(SegmentedTask[BinaryData]):
+    @cached_property
+    def whole(self) -> MemoryBinaryTask:
+        return MemoryBinaryTask(self.data, self.goal)
+
+    def outcomes_by_part(
+        self, tried: Sequence[tuple[ThresholdRule, Selector]], sampling: Sampling
+    ) -> Outcomes:
+        return self.whole.outcomes_by_part(tried, sampling)
+
+    def mistakes(self, rule: ThresholdRule, labels: Sequence[str]) -> Indices:
+        return self.whole.mistakes(rule, labels)
+
+
+def _check_small(small: dict[Label, Counts], goal: Goal) -> Iterator[Finding]:
+    if small:
+        uncovered = " The guarantee does not cover them." if goal.guarantee else ""
+        yield Finding(
+            "small_groups",
+            f"{counted(len(small), 'group')} ({listed(small)}) with under {FEWEST_OF_A_CLASS} rows "
+            f"of a class will use the threshold of all rows together.{uncovered}",
+            grave=bool(uncovered),
+        )
+    if missed := [name for name, counts in small.items() if not goal.feasible(counts)]:
+        message = f"With that threshold, {listed(missed)} did not meet {goal.requirements}."
+        yield Finding("requirement_missed", f"{message} Label more rows there.", grave=True)

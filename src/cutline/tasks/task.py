@@ -1,0 +1,209 @@
+"""What every kind of task can do, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Indices, Selector
+from cutline.errors import InfeasibleError, InputError, NeedsMemoryError, OneClassError
+from cutline.findings.on_judging import check_dropped
+from cutline.inputs.checked import NEEDS_ROWS, CheckedData, Origin
+from cutline.inputs.coding import Label
+from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits, splits_in_time
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.measures.measure import Measure
+from cutline.progress import track
+from cutline.rules.base import BaseRule
+from cutline.rules.needs import NEEDS_BY, ScoreKind
+from cutline.rules.record import Finding, Tuning
+from cutline.rules.threshold import Rule
+from cutline.search.choice import Choice
+from cutline.uncertainty.bootstrap import Bootstrap
+from cutline.uncertainty.estimate import Estimate, Sampling
+from cutline.uncertainty.outcomes import Outcomes
+from cutline.uncertainty.profile import Profile
+
+DataT = TypeVar("DataT", bound=CheckedData, covariant=True)
+RuleT = TypeVar("RuleT", bound=BaseRule)
+
+
+@dataclass(frozen=True)
+class Tuned(Generic[RuleT]):
+    """A rule and the cuts behind it, by segment or under None, so that none is searched twice."""
+
+    rule: RuleT
+    choices: Mapping[Label | None, Choice] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment:
+    """What a fixed rule comes to on a task's rows. ``measures`` are those to show, in order."""
+
+    rule: BaseRule
+    goal: Goal
+    origin: Origin
+    outcomes: Outcomes
+    measures: tuple[Measure, ...]
+    findings: tuple[Finding, ...] = ()
+    of_scores: Mapping[str, Estimate] = field(default_factory=dict)
+    profile: Profile | None = None
+    labels: tuple[dict[str, Any], ...] = ()
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Outcomes on unseen rows, how they were had, and how many tries gave no rule.
+
+    A single threshold also has its resamples, its interval and its profile.
+    """
+
+    outcomes: Outcomes
+    scheme: str
+    tries: int
+    failures: int = 0
+    bootstrap: Bootstrap | None = None
+    threshold: Estimate | None = None
+    profile: Profile | None = None
+
+
+@dataclass(frozen=True)
+class Task(ABC, Generic[DataT, RuleT]):
+    """Checked data and a goal. `read_task` makes the one that fits a user's arguments."""
+
+    score_kind: ClassVar[ScoreKind] = "one score"
+    has_segments: ClassVar[bool] = False
+
+    data: DataT
+    goal: Goal
+
+    @abstractmethod
+    def tune(self) -> Tuned[RuleT]:
+        """The best rule for the goal."""
+
+    @abstractmethod
+    def assess(self, rule: RuleT, sampling: Sampling) -> Assessment:
+        """Judge a fixed rule on all the rows."""
+
+    def accept(self, given: Any) -> RuleT:
+        """A rule that fits the rows: from a rule, thresholds, or None for 0/1 predictions."""
+        if not isinstance(given, BaseRule):
+            return self._rule_from(given)
+        rule = given.on_scores()
+        if rule.needs.segments is not None and not self.has_segments:
+            raise InputError(NEEDS_BY)
+        return cast(RuleT, rule) if rule.needs.scores == self.score_kind else self._adapted(rule)
+
+    def _rule_from(self, given: Any) -> RuleT:
+        if given is not None:
+            return self.accept(Rule(given, direction=self.goal.direction))
+        scale = self.data.scale
+        if not (scale.whole and scale.low >= -1 and scale.high <= 1):
+            raise InputError("These are scores, not 0/1 predictions. Give a rule or a threshold.")
+        # Predictions in the labels' own 0/1 coding flag the zeros if zero is the positive class.
+        flags_zeros = not self.goal.descending or self.data.origin.pos_label in (0, -1)
+        return self.accept(Rule(0, direction="lower") if flags_zeros else Rule(1))
+
+    def _adapted(self, rule: BaseRule) -> RuleT:
+        """A rule for other scores than these, if it can serve all the same."""
+        raise InputError(
+            f"This rule ({rule.describe()}) is for another kind of task than these labels and "
+            "scores pose. Give them in the form that it was tuned on."
+        )
+
+    def segments(self, rule: RuleT) -> list[tuple[Label, "AnyTask", Rule]]:
+        """Each segment's rows, and the rule that decides on them."""
+        return []
+
+    def baselines(self, tuned: Tuned[RuleT]) -> dict[str, Counts]:
+        """What the obvious untuned rules come to, by name."""
+        return {}
+
+    def outcomes(self, rule: RuleT, sampling: Sampling) -> Outcomes:
+        """What a rule's decisions on all the rows come to."""
+        return self.outcomes_by_part([(rule, ALL_ROWS)], sampling)
+
+    def outcomes_by_part(
+        self, tried: Sequence[tuple[RuleT, Selector]], sampling: Sampling
+    ) -> Outcomes:
+        """The same for several rules, each on its own rows."""
+        raise NeedsMemoryError(NEEDS_ROWS)
+
+    def mistakes(self, rule: RuleT, labels: Sequence[str]) -> Indices:
+        """A number for each wrong decision, the same in every task given the same ``labels``."""
+        raise NeedsMemoryError(NEEDS_ROWS)
+
+    def take(self, rows: Selector) -> Self:
+        """The same task on some of the rows."""
+        return replace(self, data=self.data.take(rows))
+
+    def hold_out(
+        self, tuned: Tuned[RuleT], cv: Any, sampling: Sampling, *, paired: bool = False
+    ) -> HeldOut:
+        """Tune on each split's first part and decide on its second.
+
+        With ``paired``, tasks on the same rows must draw the same resamples.
+        """
+        splits = self.splits(cv, sampling.generator("folds"))
+        tried = []
+        for train, test in track(splits, "Tuning on each split"):
+            with suppress(InfeasibleError, OneClassError):
+                tried.append((self.take(train).tune().rule, test))
+        if not tried:
+            raise InputError(
+                "No split gave a rule: its tuning rows lack a class, or cannot meet the "
+                "requirements. Use fewer or stratified splits, or more rows."
+            )
+        outcomes = self.outcomes_by_part(tried, sampling)
+        scheme = "splits" if self.data.time is None else "time"
+        return HeldOut(outcomes, scheme, len(splits), len(splits) - len(tried))
+
+    def splits(self, cv: Any, rng: Any) -> list[Split]:
+        """The rows that tune and the rows that judge, for each split of ``cv``."""
+        data = self.data
+        cv = DEFAULT_FOLDS if cv is None else cv
+        if data.time is not None:
+            return splits_in_time(data.time, data.clusters, cv)
+        no_features = np.zeros((data.origin.rows, 1))
+        return make_splits(cv, no_features, data.strata, data.clusters, rng, kept=data.kept)
+
+    def _record(
+        self,
+        counts: Counts,
+        value: float,
+        undefined: int,
+        findings: Iterable[Finding],
+        ratio: float | None = None,
+    ) -> Tuning:
+        """What a tuned rule of any kind remembers."""
+        goal = self.goal
+        origin = self.data.origin
+        return Tuning(
+            measure=goal.measure.name,
+            method=goal.method,
+            value=float(value),
+            counts=Counts(*counts.cells).plain(),
+            rows=origin.rows,
+            dropped=origin.dropped,
+            weighted=origin.weighted,
+            pos_label=origin.pos_label,
+            label_column=origin.label_column,
+            score_column=origin.score_column,
+            score_range=(float(self.data.scale.low), float(self.data.scale.high)),
+            zero_division=goal.zero_division,
+            undefined=int(undefined),
+            constraints=tuple(map(str, goal.constraints)),
+            guarantee=goal.guarantee,
+            prevalence=goal.prevalence,
+            cost_ratio=ratio,
+            findings=(*findings, *check_dropped(origin)),
+            measure_saved=goal.measure.is_saved_by_name,
+        )
+
+
+# A task is given only the rules that it tuned or accepted, so callers need not know their kind.
+AnyTask: TypeAlias = Task[CheckedData, Any]

@@ -1,1 +1,0 @@
-"""From inputs, through a tally and a search, to a rule."""

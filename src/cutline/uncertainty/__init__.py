@@ -1,0 +1,1 @@
+"""Intervals and resampling. Like the other kernels, they know nothing of tasks."""

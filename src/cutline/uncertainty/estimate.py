@@ -1,0 +1,77 @@
+"""A value with an interval, and the settings that intervals are drawn with."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.errors import share, whole_number
+from cutline.inputs.splits import generator
+from cutline.messages import format_value
+from cutline.options import Settings
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its interval. Each is NaN where it is undefined.
+
+    Attributes
+    ----------
+    value, low, high : float
+        The value, which ``float(estimate)`` also gives, and the interval's ends.
+
+    Examples
+    --------
+    >>> print(cutline.Estimate(0.8, 0.71, 0.87))
+    0.800 (0.710 to 0.870)
+    """
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def span(self) -> str:
+        """The interval in words."""
+        ends = f"{format_value(self.low)} to {format_value(self.high)}"
+        return "undefined" if math.isnan(self.low) else ends
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __str__(self) -> str:
+        return format_value(self.value) + ("" if math.isnan(self.low) else f" ({self.span})")
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How many draws, from which seed, for how wide an interval."""
+
+    confidence_level: float
+    n_resamples: int
+    seed: int
+
+    def generator(self, purpose: str) -> np.random.Generator:
+        """A stream of its own for each purpose, so that asking twice gives the same answer."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+    @property
+    def interval_name(self) -> str:
+        return f"{self.confidence_level * 100:g}% interval"
+
+    def interval(self, value: float, draws: Floats) -> Estimate:
+        """The central range of the draws, stretched if need be to hold the value."""
+        draws = np.sort(draws[~np.isnan(draws)])
+        if not draws.size or math.isnan(value):
+            return Estimate(value, math.nan, math.nan)
+        outside = int(len(draws) * (1 - self.confidence_level) / 2)
+        low, high = draws[[outside, -1 - outside]].tolist()
+        return Estimate(value, min(low, value), max(high, value))
+
+
+def make_sampling(settings: Settings) -> Sampling:
+    """Check a user's options."""
+    level = share("confidence_level", settings["confidence_level"])
+    resamples = whole_number("n_resamples", settings["n_resamples"], 10)
+    return Sampling(level, resamples, int(generator(settings["rng"]).integers(2**63)))

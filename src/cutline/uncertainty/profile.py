@@ -1,0 +1,114 @@
+"""A few hundred cuts that stand for all of them: to resample, plot and slide through."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cutline.arrays import Floats, Indices
+from cutline.inputs.numbers import ScoreScale
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.search.placing import place_threshold
+from cutline.tally.tally import Tally
+from cutline.uncertainty.estimate import Sampling
+from cutline.uncertainty.outcomes import class_row_weight, posterior
+
+BAND_DRAWS = 400
+HISTOGRAM_BINS = 40
+RELIABILITY_BINS = 10
+
+
+def kept_cuts(tally: Tally, cut: int, most: int) -> Indices:
+    """Where thinned bins start: evenly through each class, and ever closer towards ``cut``."""
+    if len(tally) <= most:
+        return np.arange(len(tally))
+    counts = tally.counts
+    rows = np.r_[0, np.cumsum(tally.rows.sum(axis=0))]
+    reach = np.sinh(np.linspace(-1, 1, most // 2) * np.arcsinh(rows[-1] ** 0.6)) * rows[-1] ** 0.4
+    evenly = [c.searchsorted(np.linspace(0, c[-1], most // 4)) for c in (counts.tp, counts.fp)]
+    cuts = np.unique(np.concatenate([[0, cut], rows.searchsorted(rows[cut] + reach), *evenly]))
+    return np.asarray(cuts[cuts < len(tally)])
+
+
+def balanced_shares(tally: Tally) -> Floats:
+    """For each bin, its share of the negatives plus its share of the positives."""
+    totals = np.maximum(tally.weight.sum(axis=1, keepdims=True), 1e-300)
+    return np.asarray((tally.weight / totals).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A thinned tally, whose counts are exact at the cuts it keeps. ``cut`` is the rule's."""
+
+    tally: Tally
+    mean_scores: Floats
+    cut: int
+    threshold: float
+    scale: ScoreScale
+    goal: Goal
+    sampling: Sampling
+
+    @classmethod
+    def of(
+        cls, tally: Tally, threshold: float, scale: ScoreScale, goal: Goal, sampling: Sampling
+    ) -> "Profile":
+        starts = kept_cuts(tally, int(tally.cut_at(threshold)), 300)
+        thinned = tally.merged(starts)
+        weight = tally.weight.sum(axis=0)
+        shares = weight / np.repeat(thinned.weight.sum(axis=0), np.diff(starts, append=len(tally)))
+        means = np.add.reduceat(tally.centres * shares, starts)
+        return cls(thinned, means, int(thinned.cut_at(threshold)), threshold, scale, goal, sampling)
+
+    @property
+    def counts(self) -> Counts:
+        """At each cut, and at the production prevalence if one was given."""
+        return self.tally.counts.at_prevalence(self.goal.prevalence)
+
+    @cached_property
+    def thresholds(self) -> list[float]:
+        """A threshold for each cut."""
+        return [
+            self.threshold if cut == self.cut else place_threshold(self.tally, cut, self.scale)
+            for cut in range(len(self.tally) + 1)
+        ]
+
+    def band(self, goal: Goal) -> Floats | None:
+        """The measure's pointwise interval, for independent rows and fixed costs."""
+        if self.tally.counts.amounts is not None:
+            return None
+        rng = self.sampling.generator("band")
+        draws = posterior(self.tally.counts, class_row_weight(self.tally), rng, BAND_DRAWS)
+        tail = (1 - self.sampling.confidence_level) / 2
+        return np.asarray(np.quantile(goal.value(draws), [tail, 1 - tail], axis=-1))
+
+    def histogram(self, side: int) -> tuple[Floats, Floats]:
+        """Even edges, and the share of the negatives (0) or the positives (1) between them."""
+        tally = self.tally.facing(descending=False)
+        low, high = tally.extent
+        weight = tally.weight[side]
+        if (self.scale.whole and high - low <= HISTOGRAM_BINS) or low == high:
+            edges = np.arange(low - 0.5, high + 1)
+        else:
+            edges = np.linspace(low, high, HISTOGRAM_BINS + 1)
+        # A thinned bin's rows are taken as spread evenly over its range.
+        below = np.repeat(np.r_[0, np.cumsum(weight)], 2)[1:-1]
+        ends = np.column_stack([tally.low, tally.high]).ravel().astype(float)
+        upto = np.r_[0, np.interp(edges[1:], ends, below)]
+        return edges, np.diff(upto) / (weight.sum() or 1)
+
+    def reliability(self) -> Floats:
+        """By range of score: the mean score, and the share of positives with its interval."""
+        weight = self.tally.weight
+        balanced = np.cumsum(balanced_shares(self.tally))
+        steps = np.linspace(0, balanced[-1], RELIABILITY_BINS + 1)[:-1]
+        starts = np.unique(balanced.searchsorted(steps))
+        negatives, positives = np.add.reduceat(weight, starts, axis=1)
+        score_sums = np.add.reduceat(self.mean_scores * weight.sum(axis=0), starts)
+        means = score_sums / (negatives + positives)
+        ranges = Counts(positives, negatives, 0 * means, 0 * means)
+        rng = self.sampling.generator("band")
+        draws = posterior(ranges, class_row_weight(self.tally), rng, BAND_DRAWS)
+        shares = zip(positives / (negatives + positives), draws.tp / draws.flagged, strict=True)
+        found = [self.sampling.interval(share, drawn) for share, drawn in shares]
+        return np.array([means, *zip(*((e.value, e.low, e.high) for e in found), strict=True)])

@@ -1,0 +1,101 @@
+"""Measures of the scores themselves, which no threshold changes."""
+
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.inputs.numbers import ScoreScale
+from cutline.tally.tally import SQUARE, WEIGHT, Tally
+from cutline.uncertainty.estimate import Estimate, Sampling
+from cutline.uncertainty.outcomes import PRIOR_ROWS, class_row_weight
+from cutline.uncertainty.profile import balanced_shares, kept_cuts
+from cutline.uncertainty.units import SumsByUnit, unit_weights
+
+DRAWS = 1000
+BINS = 120
+GREATEST = {"roc_auc": 1, "average_precision": 1, "brier": 1, "log_loss": np.inf}
+
+
+def score_measures(
+    tally: Tally,
+    scale: ScoreScale,
+    prevalence: float | None,
+    sampling: Sampling,
+    by_cluster: SumsByUnit | None,
+) -> dict[str, Estimate]:
+    """ROC AUC and average precision; Brier score and log loss too, for probabilities.
+
+    The values come from the whole tally, and their spread from redrawing a thinned one.
+    """
+    starts = kept_cuts(tally, 0, BINS)
+    thinned = tally.merged(starts)
+    losses = _losses(tally, scale)
+    thinned_losses = {
+        name: np.add.reduceat(loss * tally.weight, starts, axis=1)
+        / np.maximum(thinned.weight, 1e-300)
+        for name, loss in losses.items()
+    }
+    drawn = _redrawn(thinned, sampling, by_cluster)
+    values = _statistics(tally.weight[:, None], losses, prevalence)
+    centres = _statistics(thinned.weight[:, None], thinned_losses, prevalence)
+    draws = _statistics(drawn, thinned_losses, prevalence)
+    draws |= _statistics(drawn + _prior(thinned, sampling), {}, prevalence)
+    estimates = {}
+    for name, value in values.items():
+        shifted = np.clip(draws[name] + value - centres[name], 0, GREATEST[name])
+        estimates[name] = sampling.interval(float(value[0]), shifted)
+    return estimates
+
+
+def _losses(tally: Tally, scale: ScoreScale) -> dict[str, Floats]:
+    """What a row of each class loses in each bin."""
+    if not (scale.is_probability and tally.descending):
+        return {}
+    given_to_truth = np.array([1 - tally.centres, tally.centres])
+    # As in scikit-learn, a certain mistake costs much but not infinitely much.
+    tiny = np.finfo(scale.dtype if scale.dtype.kind == "f" else np.float64).eps.item()
+    log_loss = -np.log(np.clip(given_to_truth, tiny, 1 - tiny))
+    return {"brier": (1 - given_to_truth) ** 2, "log_loss": log_loss}
+
+
+def _statistics(
+    weight: Floats, losses: dict[str, Floats], prevalence: float | None
+) -> dict[str, Floats]:
+    """``weight`` has shape (2, draws, bins)."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        totals = weight.sum(axis=-1, keepdims=True)
+        if prevalence is not None:
+            weight = weight / totals * np.array([1 - prevalence, prevalence])[:, None, None]
+            totals = weight.sum(axis=-1, keepdims=True)
+        fp, tp = np.cumsum(weight, axis=-1)
+        shares = weight / totals
+        outranked = 1 - fp / totals[0] + shares[0] / 2
+        precision = np.nan_to_num(tp / (tp + fp))
+        return {
+            "roc_auc": np.minimum((shares[1] * outranked).sum(axis=-1), 1),
+            "average_precision": np.minimum((shares[1] * precision).sum(axis=-1), 1),
+        } | {
+            name: (weight * loss[:, None]).sum(axis=(0, 2)) / totals.sum(axis=(0, 2))
+            for name, loss in losses.items()
+        }
+
+
+def _redrawn(tally: Tally, sampling: Sampling, by_cluster: SumsByUnit | None) -> Floats:
+    if by_cluster is not None:
+        sums = by_cluster(tally, sampling)
+        weights = unit_weights(sums.shape[2], DRAWS, sampling)
+        return np.asarray(weights @ sums[min(WEIGHT, len(sums) - 1)])
+    row_weight = (tally.channel(SQUARE) / np.maximum(tally.weight, 1e-300))[:, None]
+    rows = tally.weight[:, None] / np.maximum(row_weight, 1e-300)
+    return sampling.generator("scores").gamma(rows, row_weight, (2, DRAWS, len(tally)))
+
+
+def _prior(tally: Tally, sampling: Sampling) -> Floats:
+    """Half a row of each class, scored like either class, so a perfect ranking leaves doubt."""
+    rng = sampling.generator("prior")
+    prior = np.zeros((2, DRAWS, len(tally)))
+    shares = balanced_shares(tally)
+    typical = class_row_weight(tally)
+    for side, weight in enumerate((typical.fp, typical.tp)):
+        bins = rng.choice(len(tally), DRAWS, p=shares / shares.sum())
+        prior[side, np.arange(DRAWS), bins] = rng.gamma(PRIOR_ROWS, weight, DRAWS)
+    return prior
