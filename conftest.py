@@ -1,5 +1,18 @@
 import os
 
+import pytest
+
 # Tests run in several processes, whose BLAS threads would otherwise fight over the cores.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+
+@pytest.fixture(autouse=True)
+def names_for_examples(doctest_namespace):
+    """Docstring examples use ``cutline`` and ``np`` without importing them."""
+    import numpy
+
+    import cutline
+
+    doctest_namespace.update(cutline=cutline, np=numpy)

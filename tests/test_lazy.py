@@ -65,7 +65,7 @@ def lazily(request, tmp_path, monkeypatch):
     """Puts a table into an engine. Small limits make it take several rounds of bins."""
     monkeypatch.setattr(cutline.tally.lazy, "BINS", 32)
     monkeypatch.setattr(cutline.tally.lazy, "FEWEST_FETCHED", 1)
-    monkeypatch.setattr("cutline.tally.lazy_keys.BINS", 256)
+    monkeypatch.setattr("cutline.tally.lazy_keys.MOST_BINS", 256)
     read = {"polars": pl.scan_parquet, "duckdb": duckdb.read_parquet}.get(request.param)
 
     def lazily(table):

@@ -11,10 +11,9 @@ from inspect import Parameter
 from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar, cast, get_args, get_type_hints
 
 from cutline.errors import InputError, one_of, share, whole_number
-from cutline.measures.catalogue import CATALOGUE
+from cutline.measures import CATALOGUE, find_measure
 from cutline.measures.constraints import Requirements, parse_constraints
-from cutline.measures.goal import EXACT, PRIOR, Direction, Goal, Method
-from cutline.measures.lookup import find_measure
+from cutline.measures.goal import EXACT, PRIOR, SMOOTH, Direction, Goal, Method
 from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
 from cutline.messages import Option
 
@@ -127,9 +126,10 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 def with_defaults(*options: Mapping[str, object]) -> Settings:
     """Every option's value. Later mappings outrank earlier ones."""
-    return cast(
-        Settings, DEFAULTS | {name: value for each in options for name, value in each.items()}
-    )
+    settings = dict(DEFAULTS)
+    for each in options:
+        settings.update(each)
+    return cast(Settings, settings)
 
 
 def takes_options(function: FunctionT) -> FunctionT:
@@ -171,9 +171,8 @@ def make_goal(measure: str | Measure, settings: Settings) -> Goal:
         _optional(partial(whole_number, least=least or 1), "max_labels", settings),
     )
     if goal.method == "prior" and goal.constraints:
-        raise InputError(
-            PRIOR, " fixes the cut in advance, so it takes no constraints. Use ", EXACT, "."
-        )
+        reason = " fixes the cut in advance, so it takes no constraints. Use "
+        raise InputError(PRIOR, reason, EXACT, " or ", SMOOTH)
     if goal.guarantee is not None:
         _require_testable(goal, settings)
     return goal

@@ -13,9 +13,7 @@ from matplotlib.axes import Axes
 
 from cutline.display.words import PARTS
 from cutline.errors import InputError
-from cutline.measures.catalogue import CATALOGUE
-from cutline.measures.lookup import find_measure
-from cutline.measures.measure import Measure
+from cutline.measures import CATALOGUE, Measure, find_measure
 from cutline.uncertainty.profile import Profile
 
 if TYPE_CHECKING:

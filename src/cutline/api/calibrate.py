@@ -4,8 +4,8 @@ from typing import Any, Unpack
 
 from cutline.findings.evidence import roc_auc
 from cutline.inputs.binary_data import read_binary
+from cutline.measures import Goal
 from cutline.measures.catalogue import DEFAULT_MEASURE
-from cutline.measures.goal import Goal
 from cutline.options import RowOptions, takes_options, with_defaults
 from cutline.probability.calibration import Calibration
 from cutline.probability.fitting import fit_calibration

@@ -13,13 +13,11 @@ from cutline.display.blocks import Grid, Summary
 from cutline.display.words import PARTS
 from cutline.errors import InputError
 from cutline.inputs.columns import column_names
-from cutline.measures.goal import Goal
-from cutline.measures.measure import Measure
+from cutline.measures import Goal, Measure
 from cutline.messages import counted, format_value, listed, quoted
 from cutline.options import ValidateOptions, make_goal, takes_options, with_defaults
-from cutline.rules.base import BaseRule
+from cutline.rules import BaseRule, Finding, warn_of
 from cutline.rules.codec import to_plain_object
-from cutline.rules.record import Finding, warn_of
 from cutline.tasks.door import read_task
 from cutline.tasks.task import AnyTask
 from cutline.uncertainty.differences import Difference, NoisyValue, differences
@@ -80,7 +78,8 @@ def compare(
     settings = with_defaults(options, {"alongside": tuple(scores.values())})
     goal = make_goal(measure, settings)
     tasks = {name: read_task(y_true, own, goal, settings) for name, own in scores.items()}
-    result = _compare(tasks, thresholds, settings["cv"], make_sampling(settings))
+    sampling = replace(make_sampling(settings), paired=True)
+    result = _compare(tasks, thresholds, settings["cv"], sampling)
     warn_of(result.findings)
     return result
 
@@ -111,7 +110,7 @@ def _compare(
     findings: list[Finding] = []
     for name, task in tasks.items():
         tuned = task.tune()
-        check = validation_of(task, tuned, task.hold_out(tuned, cv, sampling, paired=True))
+        check = validation_of(task, tuned, task.hold_out(tuned, cv, sampling))
         alike[name] = NoisyValue.of(check.held_out.outcomes, goal, check.held_out.bootstrap)
         systems[name] = System(tuned.rule, check.estimate, None, check.profile)
         findings += [finding.about(quoted(name)) for finding in check.findings]

@@ -8,12 +8,10 @@ import numpy as np
 from cutline.api.result import frame_of
 from cutline.arrays import Array, Floats
 from cutline.inputs.binary_data import read_binary
+from cutline.measures import Direction, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import over_two_classes
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.counts import CELLS, Counts
-from cutline.measures.goal import Direction
-from cutline.measures.lookup import find_measure
-from cutline.measures.measure import Measure, ZeroDivision
 from cutline.options import CurveOptions, make_goal, takes_options, with_defaults
 from cutline.tally.memory import Rows
 from cutline.tally.tally import Tally

@@ -12,9 +12,8 @@ from cutline.inputs.columns import Column, take_column
 from cutline.inputs.entries import Entries, in_form_of, read_entries
 from cutline.inputs.numbers import as_numbers, non_negative, require_probabilities, score_scale
 from cutline.inputs.shapes import MatrixT, is_records, is_sparse
+from cutline.measures import Goal, Measure
 from cutline.measures.costs import Cost, CostMatrix, cost
-from cutline.measures.goal import Goal
-from cutline.measures.measure import Measure
 from cutline.messages import Message, Option
 from cutline.options import DecideOptions, make_goal, takes_options, with_defaults
 from cutline.probability.expected import best_in_each_row, require_beta

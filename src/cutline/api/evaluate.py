@@ -7,37 +7,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 from cutline.api.result import Result
+from cutline.display import words
 from cutline.display.blocks import Grid, Summary, confusion
-from cutline.display.words import (
-    MOST_ROWS,
-    convention,
-    headline,
-    in_plain_words,
-    population,
-    worst_labels,
-)
 from cutline.errors import InputError, OneClassError
-from cutline.findings.on_judging import (
-    check_clusters,
-    check_dropped,
-    check_leakage,
-    check_lost_measure,
-    check_prevalence,
-    check_training_rows,
-    check_undefined_names,
-)
+from cutline.findings import on_judging
 from cutline.findings.on_labels import MOST_NAMED
+from cutline.measures import Direction
 from cutline.measures.catalogue import CATALOGUE, DEFAULT_MEASURE
 from cutline.measures.constraints import Constraint, parse_constraints
 from cutline.measures.counts import CELLS, Counts
-from cutline.measures.goal import Direction
 from cutline.measures.lookup import by_name, find_measure, threshold_free_name
 from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
-from cutline.messages import Option, counted, format_value, quoted
+from cutline.messages import Option, counted, format_value, listed, quoted
 from cutline.options import EvaluateOptions, make_goal, takes_options, with_defaults
 from cutline.progress import track
-from cutline.rules.base import BaseRule
-from cutline.rules.record import Finding, Tuning, warn_of
+from cutline.rules import BaseRule, Finding, Tuning, warn_of
 from cutline.tasks.door import as_tuned, read_task
 from cutline.tasks.task import AnyTask, Assessment
 from cutline.uncertainty.estimate import Estimate, Sampling, make_sampling
@@ -113,15 +97,15 @@ def evaluate(
     task = read_task(y_true, y_score, make_goal(wanted or DEFAULT_MEASURE, settings), settings)
     result = _evaluation(task, task.accept(rule), make_sampling(settings))
     findings = (
-        *check_training_rows(given, task.data),
-        *check_leakage(tuning, task.data, result.counts),
+        *on_judging.check_training_rows(given, task.data),
+        *on_judging.check_leakage(tuning, task.data, result.counts),
         *_check_undefined(result),
-        *check_prevalence(tuning, result.goal, result.counts),
-        *check_lost_measure(None if wanted else tuning),
-        *check_clusters(result.origin, result.outcomes.unit_count),
+        *on_judging.check_prevalence(tuning, result.goal, result.counts),
+        *on_judging.check_lost_measure(None if wanted else tuning),
+        *on_judging.check_clusters(result.origin, result.outcomes.unit_count),
         *result.findings,
         *_check_saved_constraints(result, tuning),
-        *check_dropped(result.origin),
+        *on_judging.check_dropped(result.origin),
     )
     warn_of(findings)
     requirements = [found for each in task.goal.constraints for found in _checked(each, result)]
@@ -158,8 +142,9 @@ def _checked(
 
 
 def _check_undefined(result: "Evaluation") -> Iterator[Finding]:
+    where = listed(result.undefined) if result.undefined else ""
     is_main = math.isnan(result.outcomes.value(result.measures[0], "skip"))
-    return check_undefined_names(result.undefined, result.goal, grave=is_main)
+    return on_judging.check_convention(where, result.goal, grave=is_main)
 
 
 def _check_saved_constraints(result: "Evaluation", tuning: Tuning | None) -> Iterator[Finding]:
@@ -240,18 +225,18 @@ class Evaluation(Assessment, Result):
 
     @property
     def zero_division(self) -> ZeroDivision:
-        """The convention for 0/0."""
+        """The words.convention for 0/0."""
         return self.goal.zero_division
 
     @property
     def undefined(self) -> dict[str, int]:
-        """For each measure, how many values that convention touched."""
+        """For each measure, how many values that words.convention touched."""
         touched = {measure.name: self.outcomes.undefined(measure) for measure in self.measures}
         return {name: count for name, count in touched.items() if count}
 
     @property
     def conventions(self) -> dict[ZeroDivision, float]:
-        """Macro F1 under each convention for 0/0; empty if they agree."""
+        """Macro F1 under each words.convention for 0/0; empty if they agree."""
         macro = find_measure("f1_macro")
         if not (self.labels and self.outcomes.undefined(macro)):
             return {}
@@ -302,8 +287,8 @@ class Evaluation(Assessment, Result):
         if self.by:
             grids.append(self._groups_grid())
         if self.labels:
-            grids.append(worst_labels(self.labels))
-        title = headline(self.rule, self.origin.score_column)
+            grids.append(words.worst_labels(self.labels))
+        title = words.headline(self.rule, self.origin.score_column)
         return Summary(title, list(self._sentences()), grids, self.findings)
 
     def _sentences(self) -> Iterator[str]:
@@ -311,11 +296,11 @@ class Evaluation(Assessment, Result):
         value = f"{self.measures[0].name} is {format_value(main.value)}"
         interval = f"{self.outcomes.sampling.interval_name} {main.span}"
         yield f"On {counted(self.rows, 'row')}, {value} ({interval})."
-        yield from in_plain_words(self.counts.at_prevalence(self.goal.prevalence))
-        yield from population(self.goal.prevalence)
-        for each in sorted(self.requirements, key=lambda each: each.met)[:MOST_ROWS]:
+        yield from words.in_plain_words(self.counts.at_prevalence(self.goal.prevalence))
+        yield from words.population(self.goal.prevalence)
+        for each in sorted(self.requirements, key=lambda each: each.met)[: words.MOST_ROWS]:
             yield f"{each.constraint} is {'met' if each.met else 'NOT met'}: it is {each.estimate}."
-        yield convention(self.zero_division, sum(self.undefined.values()))
+        yield words.convention(self.zero_division, sum(self.undefined.values()))
         if values := [f"{format_value(v)} as {name}" for name, v in self.conventions.items()]:
             yield f"f1_macro depends on that: it is {', '.join(values)}."
 

@@ -18,13 +18,12 @@ from cutline.inputs.binary_data import BinaryData, read_binary
 from cutline.inputs.columns import Column
 from cutline.inputs.numbers import score_scale
 from cutline.inputs.splits import Split
-from cutline.measures.goal import Goal
-from cutline.measures.measure import Measure
+from cutline.measures import Goal, Measure
 from cutline.messages import Option
 from cutline.options import TrainOptions, make_goal, with_defaults
 from cutline.progress import track
+from cutline.rules import warn_of
 from cutline.rules.model import TableModel
-from cutline.rules.record import warn_of
 from cutline.tasks.door import one_score_task
 from cutline.uncertainty.estimate import make_sampling
 
@@ -34,7 +33,6 @@ def train(
     table: Any,
     is_category: Mapping[str, bool],
     measure: str | Measure,
-    *,
     validate: bool,
     **options: Unpack[TrainOptions],
 ) -> tuple[TableModel, Validation | None, Summary]:
@@ -71,9 +69,8 @@ def train(
 
 def _held_out(rows: BinaryData, scores: Floats, splits: list[Split], label: str) -> BinaryData:
     """The rows that got a score from a model which had not seen them."""
-    scored = replace(rows, scores=scores).take(
-        np.sort(np.concatenate([test for _, test in splits]))
-    )
+    tested = np.sort(np.concatenate([test for _, test in splits]))
+    scored = replace(rows, scores=scores).take(tested)
     origin = replace(scored.origin, dropped=rows.origin.dropped, label_column=label)
     return replace(scored, scale=score_scale(Column(scored.scores, "The scores")), origin=origin)
 
@@ -82,9 +79,8 @@ def _splits(rows: BinaryData, goal: Goal, cv: int | None) -> list[Split]:
     if min(rows.truth.sum(), (~rows.truth).sum()) < 2:
         raise OneClassError("Training needs at least two rows of each class. Label more rows.")
     if goal.guarantee is not None and cv is not None:
-        raise InputError(
-            Option("guarantee"), " tunes on one held-out half. Leave out ", Option("cv")
-        )
+        reason = " tunes on one held-out half of the rows, so leave out "
+        raise InputError(Option("guarantee"), reason, Option("cv"))
     splits = one_score_task(rows, goal).splits(Holdout(0.5) if goal.guarantee else cv, 0)
     usable = [split for split in splits if len(set(rows.truth[split[0]])) == 2]
     if not usable:

@@ -4,8 +4,8 @@ from typing import Any, Literal, TypeAlias, Unpack, overload
 
 from cutline.display.blocks import Summary
 from cutline.display.words import rule_summary
+from cutline.measures import Measure
 from cutline.measures.costs import CostMatrix
-from cutline.measures.measure import Measure
 from cutline.options import (
     Settings,
     TuneOptions,
@@ -14,12 +14,10 @@ from cutline.options import (
     takes_options,
     with_defaults,
 )
-from cutline.rules.base import BaseRule
+from cutline.rules import BaseRule, Rule, warn_of
 from cutline.rules.classes import ClassRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
-from cutline.rules.record import warn_of
-from cutline.rules.threshold import Rule
 from cutline.tasks.door import read_task
 from cutline.tasks.task import AnyTask, Tuned
 

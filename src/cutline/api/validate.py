@@ -9,14 +9,10 @@ from cutline.api.result import Result
 from cutline.display.blocks import Summary
 from cutline.display.words import in_plain_words, rule_summary
 from cutline.findings.on_judging import check_clusters, check_failures
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
-from cutline.measures.lookup import find_measure
-from cutline.measures.measure import Measure
+from cutline.measures import Counts, Goal, Measure, find_measure
 from cutline.messages import format_value
 from cutline.options import ValidateOptions, make_goal, takes_options, with_defaults
-from cutline.rules.base import BaseRule
-from cutline.rules.record import Finding, warn_of
+from cutline.rules import BaseRule, Finding, warn_of
 from cutline.tasks.door import read_task
 from cutline.tasks.task import AnyTask, HeldOut, Tuned
 from cutline.uncertainty.estimate import Estimate, make_sampling

@@ -90,9 +90,8 @@ def _saying_each_once() -> Callable[..., None]:
 
     def show_warning(warning: Warning | str, *_: object, **__: object) -> None:
         if isinstance(warning, cutline.CutlineWarning):
-            say_once(
-                f"Warning [{warning.code}]: " if warning.code else "Warning: ", warning.message
-            )
+            code = f" [{warning.code}]" if warning.code else ""
+            say_once(f"Warning{code}: ", warning.message)
         else:
             say_once(f"Warning: {warning}")
 

@@ -19,7 +19,7 @@ from cutline.errors import InputError
 from cutline.inputs.shapes import resolved
 from cutline.messages import Row, counted, listed, quoted
 from cutline.options import SegmentOptions
-from cutline.rules.base import BaseRule
+from cutline.rules import BaseRule
 from cutline.rules.groups import group_key
 from cutline.rules.loading import load
 

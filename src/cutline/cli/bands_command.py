@@ -11,10 +11,9 @@ from cutline.cli.selection import require_other_file
 from cutline.display.blocks import Summary
 from cutline.errors import InputError
 from cutline.messages import quoted
+from cutline.rules import BaseRule, warn_of
 from cutline.rules.bands import Bands
-from cutline.rules.base import BaseRule
 from cutline.rules.loading import load
-from cutline.rules.record import warn_of
 
 _STEPS_HELP = "A saved rule or a threshold for each, strictest first."
 

@@ -3,18 +3,9 @@
 from typing import Annotated
 
 import cutline
-from cutline.cli.flags import (
-    FileFlag,
-    Format,
-    JsonFlag,
-    LabelFlag,
-    MeasureFlags,
-    ReportFlag,
-    text_flag,
-)
-from cutline.cli.labelled import select_labelled, side_names
+from cutline.cli.flags import LabelledFlags, text_flag
+from cutline.cli.labelled import read_labelled
 from cutline.cli.printing import present
-from cutline.cli.selection import opened
 from cutline.errors import InputError
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.messages import quoted
@@ -24,27 +15,21 @@ _THRESHOLD_HELP = "Each system's own threshold: in the order of --score, or COL=
 
 
 def compare(
-    file: FileFlag,
+    flags: LabelledFlags,
     *,
-    label: LabelFlag = None,
     score: Annotated[list[str], text_flag("COL", "A system's scores. Give two or more.")],
     threshold: Annotated[list[str] | None, text_flag("T", _THRESHOLD_HELP)] = None,
-    measure: MeasureFlags,
     options: ValidateOptions,
-    report: ReportFlag = None,
-    as_json: JsonFlag = False,
-    format: Format,
 ) -> None:
     """Compare systems on the same rows, each tuned alike."""
     if len(set(score)) < max(len(score), 2):
         raise InputError("Give two or more different systems: --score A --score B.")
     thresholds = _thresholds(score, threshold) if threshold else None
-    with opened(file, format, [label, *score, *side_names(measure, options)], [report]) as table:
-        rows = select_labelled(table, label, score, measure, options)
+    with read_labelled(flags, score, options) as rows:
         systems = dict(zip(score, rows.scores, strict=True))
         wanted = rows.measure or DEFAULT_MEASURE
         result = rows.call(cutline.compare, systems, wanted, thresholds=thresholds)
-    present(result, report, as_json=as_json)
+    present(result, flags)
 
 
 def _thresholds(systems: list[str], texts: list[str]) -> dict[str, float]:

@@ -9,7 +9,7 @@ from cutline.cli.files.opening import Table, column
 from cutline.cli.selection import Selection
 from cutline.errors import InputError
 from cutline.messages import quoted
-from cutline.rules.base import BaseRule
+from cutline.rules import BaseRule
 
 
 def feature_kinds(

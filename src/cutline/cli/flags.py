@@ -65,39 +65,34 @@ _FILE_HELP = (
 _SAVED_HELP = "Save the result, for cutline apply."
 FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 RuleFlag = Annotated[Path, typer.Argument(metavar="RULE", help="Saved by tune, train or bands.")]
-LabelFlag = Annotated[
-    str | None, text_flag("COL", "The truth. For several labels: lists, or 'is_*'.")
-]
-ScoreFlag = Annotated[
-    str | None, text_flag("COL", "The scores. For several: objects, or 'score_*'.")
-]
+ScoreFlag = Annotated[str | None, text_flag("COL", "The scores; or objects, or 'score_*'.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 SavedFlag = Annotated[Path | None, typer.Option("--output", "-o", help=_SAVED_HELP)]
-ReportFlag = Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")]
 ValidateFlag = Annotated[bool, typer.Option(help="Estimate how the rule will do on new rows.")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Format:
     """What the user says of a file, where it cannot be told from the file itself."""
 
     separator: Annotated[str | None, text_flag("CHAR", "Between fields, if not detected.")] = None
     decimal: Annotated[str | None, text_flag("point|comma", "The decimal mark, if unclear.")] = None
     encoding: Annotated[str | None, text_flag("NAME", "The text encoding, if not detected.")] = None
-    sheet: Annotated[str | None, text_flag("NAME", "The sheet of a workbook that has several.")] = (
-        None
-    )
+    sheet: Annotated[str | None, text_flag("NAME", "Which sheet of a workbook.")] = None
 
 
 @dataclass(frozen=True)
-class MeasureFlags:
-    """A measure by its name, or else the costs that make one."""
+class LabelledFlags(Format):
+    """Those of every command that reads labelled rows. Costs make a measure too."""
 
-    measure: Annotated[
-        str | None, text_flag("M", "f1 (the default), f2, gmean, mcc and so on.")
-    ] = None
+    file: FileFlag
+    label: Annotated[str | None, text_flag("COL", "The truth; or lists, or 'is_*'.")] = None
+
+    measure: Annotated[str | None, text_flag("M", "f1 (the default), gmean, mcc...")] = None
     cost_fp: Annotated[str | None, text_flag("N|COL", "What a false alarm costs.")] = None
     cost_fn: Annotated[str | None, text_flag("N|COL", "What a miss costs.")] = None
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None
+    as_json: JsonFlag = False
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -118,6 +113,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         command(**given)
 
     flags = [flag for each in parameters for flag in bundles[each.name] or [each]]
+    # In the help, the flags that are seldom needed come last.
+    flags.sort(key=lambda flag: flag.name in Format.__annotations__)
     by_keyword = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
     vars(run)["__signature__"] = inspect.Signature(by_keyword)
     run.__doc__ = command.__doc__
@@ -133,9 +130,6 @@ def _bundled(kind: type) -> list[Parameter]:
 
 def _option_parameter(name: str) -> Parameter:
     flag = OPTION_FLAGS[name]
-    option = typer.Option(
-        spelling_of(name), metavar=flag.metavar, help=flag.help, show_default=False
-    )
-    return Parameter(
-        name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[flag.kind | None, option]
-    )
+    option = typer.Option(spelling_of(name), metavar=flag.metavar, help=flag.help)
+    annotation: object = Annotated[flag.kind | None, option]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

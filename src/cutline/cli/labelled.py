@@ -1,39 +1,28 @@
 """From the flags of a command that reads labelled rows to the arguments of the library."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from cutline.cli.files.number_cells import numbers
-from cutline.cli.files.opening import Table
 from cutline.cli.files.wide import zero_or_one
-from cutline.cli.flags import OPTION_FLAGS, MeasureFlags
-from cutline.cli.selection import Selection, named_or_guessed
+from cutline.cli.flags import OPTION_FLAGS, LabelledFlags
+from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
 from cutline.errors import InputError, NeedsMemoryError
+from cutline.measures import Measure
 from cutline.measures.costs import cost
-from cutline.measures.measure import Measure
 from cutline.messages import quoted
 
 T = TypeVar("T")
 
 MOST_ROWS_IN_MEMORY = 12_000_000
 _COLUMN_OPTIONS = [name for name, flag in OPTION_FLAGS.items() if flag.metavar == "COL"]
-_PARSERS: dict[str, Callable[[Selection, str], str]] = {
-    "sample_weight": Selection.numbers,
-    "time": Selection.moments,
-}
 
 
-def side_names(measure: MeasureFlags, options: Mapping[str, Any]) -> list[str]:
-    """The columns that the flags name, other than the labels and the scores."""
-    costs = [_amount(text) for text in (measure.cost_fp, measure.cost_fn) if text]
-    named = [*costs, *map(options.get, _COLUMN_OPTIONS)]
-    return [name for name in named if isinstance(name, str)]
-
-
-def wanted_measure(flags: MeasureFlags, columns: Selection) -> str | Measure | None:
+def _wanted_measure(flags: LabelledFlags, columns: Selection) -> str | Measure | None:
     """The measure named, or the one that the costs make."""
     if flags.cost_fp is None and flags.cost_fn is None:
         if flags.measure == "cost":
@@ -78,36 +67,59 @@ class Labelled:
         return call(data=self.columns.collected())
 
 
-def select_labelled(
-    table: Table,
-    label: str | None,
+@contextmanager
+def read_labelled(
+    flags: LabelledFlags,
     scores: Sequence[str | None],
-    measure: MeasureFlags,
     given: Mapping[str, Any],
+    output: Path | None = None,
     segments: Collection[str] | None = None,
     unusable: Sequence[str] = (),
-) -> Labelled:
-    """Select the columns, guessing a label or a score that is None among those not ``unusable``.
+) -> Iterator[Labelled]:
+    """Open the file, and select its columns.
 
+    A label or a score that is None is guessed, but not among the ``unusable`` columns.
     ``segments`` are those that a rule knows.
     """
-    columns = Selection(table)
-    options = dict(given)
-    wanted = wanted_measure(measure, columns)
-    others = [*side_names(measure, given), *unusable]
-    truth = label and columns.several(label, zero_or_one, besides=next(iter(scores), None))
-    if not truth:
-        truth = named_or_guessed(table, "label", label, *scores, *others)
-        options |= columns.labels(truth, given.get("pos_label"), given.get("ignore_labels"))
-    parsers = _PARSERS | {"by": partial(Selection.segments, known=segments)}
-    for name in _COLUMN_OPTIONS:
-        if name in given:
-            options[name] = parsers.get(name, Selection.keys)(columns, given[name])
-    if given.get("zero_division") in ("0", "1"):
-        options["zero_division"] = int(given["zero_division"])
-    found = [
-        (score and columns.several(score, numbers, besides=truth))
-        or columns.numbers(named_or_guessed(table, "score", score, truth, *others))
-        for score in scores
-    ]
-    return Labelled(columns, truth, found, wanted, options)
+    if output and flags.report and output.resolve() == flags.report.resolve():
+        raise InputError("--output and --report name the same file. Give each its own.")
+    costs = [_amount(text) for text in (flags.cost_fp, flags.cost_fn) if text]
+    named = [*costs, *map(given.get, _COLUMN_OPTIONS), *unusable]
+    others = [name for name in named if isinstance(name, str)]
+    with opened(flags.file, flags, [flags.label, *scores, *others]) as table:
+        require_other_file(output, *table.paths)
+        require_other_file(flags.report, *table.paths)
+        columns = Selection(table)
+        measure = _wanted_measure(flags, columns)
+        label, options = _select_label(columns, flags.label, scores, others, given)
+        parsers: dict[str, Callable[[str], str]] = {
+            "sample_weight": columns.numbers,
+            "time": columns.moments,
+            "by": partial(columns.segments, known=segments),
+        }
+        options |= {
+            n: parsers.get(n, columns.keys)(given[n]) for n in _COLUMN_OPTIONS if n in given
+        }
+        if given.get("zero_division") in ("0", "1"):
+            options["zero_division"] = int(given["zero_division"])
+        found = [
+            (score and columns.several(score, numbers, besides=label))
+            or columns.numbers(named_or_guessed(table, "score", score, label, *others))
+            for score in scores
+        ]
+        yield Labelled(columns, label, found, measure, options)
+
+
+def _select_label(
+    columns: Selection,
+    name: str | None,
+    scores: Sequence[str | None],
+    others: list[str],
+    given: Mapping[str, Any],
+) -> tuple[str, dict[str, Any]]:
+    """The truth's name or pattern, and the options with their labels as the file spells them."""
+    if name and (several := columns.several(name, zero_or_one, besides=next(iter(scores), None))):
+        return several, dict(given)
+    name = named_or_guessed(columns.table, "label", name, *scores, *others)
+    spelt = columns.labels(name, given.get("pos_label"), given.get("ignore_labels"))
+    return name, {**given, **spelt}

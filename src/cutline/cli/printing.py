@@ -4,11 +4,10 @@ import json
 import shlex
 import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from cutline.api.save_report import Reportable, write_report
-from cutline.cli.flags import spelling_of
+from cutline.cli.flags import LabelledFlags, spelling_of
 from cutline.display.blocks import Summary
 from cutline.display.plain_text import as_text, inert
 from cutline.messages import Message, Option, Part, Wording
@@ -53,9 +52,9 @@ def show(summary: Summary, content: dict[str, Any], *, as_json: bool) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def present(result: Reportable, report: Path | None, *, as_json: bool) -> None:
+def present(result: Reportable, flags: LabelledFlags) -> None:
     """Write a result's report if one is wanted, and print it."""
     summary = result.summary()
-    if report:
-        write_report(result, in_flag_words(summary), report)
-    show(summary, result.to_dict(), as_json=as_json)
+    if flags.report:
+        write_report(result, in_flag_words(summary), flags.report)
+    show(summary, result.to_dict(), as_json=flags.as_json)

@@ -22,16 +22,9 @@ Parser: TypeAlias = Callable[[Table, str], pl.Expr]
 
 
 @contextmanager
-def opened(
-    file: str, format: Format, names: Sequence[str | None], outputs: Sequence[Path | None] = ()
-) -> Iterator[Table]:
-    """A table whose errors name lines, and which no output may overwrite."""
-    written = [output.resolve() for output in outputs if output]
-    if len(set(written)) < len(written):
-        raise InputError("--output and --report name the same file. Give each its own.")
+def opened(file: str, format: Format, names: Sequence[str | None]) -> Iterator[Table]:
+    """A table whose errors name lines. ``names`` help to find its header."""
     with open_table(file, format, [name for name in names if name]) as table:
-        for output in outputs:
-            require_other_file(output, *table.paths)
         try:
             yield table
         except InputError as error:

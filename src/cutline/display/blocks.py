@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cutline.measures.counts import Counts
+from cutline.measures import Counts
 from cutline.messages import format_count
-from cutline.rules.record import Finding
+from cutline.rules import Finding
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from cutline.display.blocks import Summary
 from cutline.display.words import headline
-from cutline.measures.catalogue import CATALOGUE
+from cutline.measures import CATALOGUE
 from cutline.messages import format_count, format_value
-from cutline.rules.threshold import Rule
+from cutline.rules import Rule
 from cutline.uncertainty.profile import Profile
 
 _CELLS = {"tp": "Caught", "fn": "Missed", "fp": "False alarms", "tn": "Rightly passed"}

@@ -9,10 +9,7 @@ from cutline.display.blocks import Grid, Summary
 def inert(text: str) -> str:
     """Spell out control characters, so that a user's text cannot drive the terminal."""
     hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
-    return "".join(
-        c.encode("unicode_escape").decode() if unicodedata.category(c) in hidden else c
-        for c in text
-    )
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
 
 
 def as_text(summary: Summary) -> str:
@@ -32,7 +29,6 @@ def _grid(grid: Grid) -> str:
         table.add_row(*map(inert, row))
     # Cells hold users' text, which must be neither wrapped nor read as markup.
     console = Console(width=sys.maxsize, markup=False, emoji=False, force_jupyter=False)
-    lines = (
-        "".join(piece.text for piece in line) for line in console.render_lines(table, pad=False)
-    )
+    rendered = console.render_lines(table, pad=False)
+    lines = ("".join(piece.text for piece in line) for line in rendered)
     return "\n".join([inert(grid.title), *map(str.rstrip, lines)])

@@ -4,12 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cutline.display.blocks import Grid, Summary, confusion
-from cutline.measures.catalogue import CATALOGUE
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.messages import counted, format_count, format_value, quoted
-from cutline.rules.base import BaseRule
-from cutline.rules.record import Tuning
+from cutline.rules import BaseRule, Tuning
 
 PARTS = {"tuned": "tuned alike", "given": "at own thresholds", "thresholding": "from thresholding"}
 MOST_ROWS = 20
@@ -98,10 +95,8 @@ def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts]) -> Su
         values.setdefault(name, [float(CATALOGUE[name](counts)) for counts in scaled])
     rows = [[name, *map(format_value, row)] for name, row in values.items()]
     scope = "in sample, all labels together" if tuning.pos_label is None else "in sample"
-    grids = [
-        confusion(tuning.counts, f"Confusion matrix, {scope}"),
-        Grid(f"Measures, {scope}", ["", *columns], rows),
-    ]
+    grids = [confusion(tuning.counts, f"Confusion matrix, {scope}")]
+    grids.append(Grid(f"Measures, {scope}", ["", *columns], rows))
     if parts := rule.parts():
         kind, name, words = parts
         shown = [[str(key), value] for key, value in list(words.items())[:MOST_ROWS]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -25,14 +25,12 @@ from cutline.inputs.checked import read_weights, side_columns
 from cutline.inputs.columns import Column, require_same_length, take_vector
 from cutline.inputs.dropping import read_keys
 from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits
+from cutline.measures import Measure, ZeroDivision, find_measure
 from cutline.measures.constraints import Requirements
 from cutline.measures.goal import Goal, Method
-from cutline.measures.lookup import find_measure
-from cutline.measures.measure import Measure, ZeroDivision
 from cutline.messages import counted
 from cutline.options import make_goal, with_defaults
-from cutline.rules.base import BaseRule
-from cutline.rules.record import Finding, warn_of
+from cutline.rules import BaseRule, Finding, warn_of
 from cutline.tasks.door import read_task
 
 
@@ -40,6 +38,7 @@ def _model_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self._model()), method)
 
 
+@dataclass(eq=False, repr=False)
 class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """A classifier whose threshold is tuned for a measure, on rows its model has not seen.
 
@@ -97,42 +96,23 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        measure: str | Measure = "f1",
-        method: Method = "smooth",
-        subject_to: Requirements = None,
-        guarantee: float | None = None,
-        prevalence: float | None = None,
-        pos_label: Any = None,
-        zero_division: ZeroDivision = 0,
-        per_label: bool | None = None,
-        per_row: bool = False,
-        min_labels: int | None = None,
-        max_labels: int | None = None,
-        cv: Any = DEFAULT_FOLDS,
-        refit: bool = True,
-        n_jobs: int | None = None,
-        rng: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.measure = measure
-        self.method = method
-        self.subject_to = subject_to
-        self.guarantee = guarantee
-        self.prevalence = prevalence
-        self.pos_label = pos_label
-        self.zero_division = zero_division
-        self.per_label = per_label
-        self.per_row = per_row
-        self.min_labels = min_labels
-        self.max_labels = max_labels
-        self.cv = cv
-        self.refit = refit
-        self.n_jobs = n_jobs
-        self.rng = rng
+    estimator: Any = None
+    _: KW_ONLY
+    measure: str | Measure = "f1"
+    method: Method = "smooth"
+    subject_to: Requirements = None
+    guarantee: float | None = None
+    prevalence: float | None = None
+    pos_label: Any = None
+    zero_division: ZeroDivision = 0
+    per_label: bool | None = None
+    per_row: bool = False
+    min_labels: int | None = None
+    max_labels: int | None = None
+    cv: Any = DEFAULT_FOLDS
+    refit: bool = True
+    n_jobs: int | None = None
+    rng: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the model and tune its threshold.
@@ -159,9 +139,8 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         InfeasibleError
             If no threshold meets the constraints.
         """
-        settings = with_defaults(
-            vars(self), {"sample_weight": sample_weight, "groups": params.get("groups")}
-        )
+        of_rows = {"sample_weight": sample_weight, "groups": params.get("groups")}
+        settings = with_defaults(vars(self), of_rows)
         goal = make_goal(self.measure, settings)
         if goal.guarantee is not None:
             self._require_one_model()
@@ -192,7 +171,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         check_is_fitted(self, "rule_")
         scores = self._target.scores(raw_scores(self.estimator_, X))
         # The model's own scores cannot be on another scale, so there is none to warn of.
-        return self._target.labels(replace(cast(Any, self.rule_), tuning=None).predict(scores))
+        return self._target.labels(self.rule_.without_tuning().predict(scores))
 
     @available_if(_model_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
@@ -225,12 +204,9 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         """Which of fit's arguments go to the model, and which to the splitter."""
         # Cutline's own folds keep groups whole, so they ask for what GroupKFold asks for.
         splitter = self.cv if hasattr(self.cv, "split") else GroupKFold()
-        return (
-            MetadataRouter(owner=type(self).__name__)
-            .add_self_request(self)
-            .add(estimator=self._model(), method_mapping=_from_fit("fit"))
-            .add(splitter=splitter, method_mapping=_from_fit("split"))
-        )
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(estimator=self._model(), method_mapping=_from_fit("fit"))
+        return router.add(splitter=splitter, method_mapping=_from_fit("split"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -262,9 +238,8 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         given = params.pop("groups", None)
         groups = None if given is None else take_vector(given, "groups")
         require_same_length(Column(np.arange(training.y.shape[0]), "y"), groups)
-        splits = make_splits(
-            self.cv, training.X, training.y, read_keys(groups, None), self.rng, **params
-        )
+        clusters = read_keys(groups, None)
+        splits = make_splits(self.cv, training.X, training.y, clusters, self.rng, **params)
         if not self.refit and len(splits) > 1:
             raise InputError(
                 f"refit=False keeps the model of one split, but cv gives {len(splits)}. "

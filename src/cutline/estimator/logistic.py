@@ -85,12 +85,14 @@ def _best_inverse_penalty(X: Any, y: Any, weights: Floats) -> float:
     if np.unique(y, return_counts=True)[1].min() < 2:
         return 1.0
     paths = [_losses(X, y, weights, split) for split in folds(y, len(y), FOLDS, None, 0)]
-    best, least = 1.0, np.inf
+    best = 1.0
+    least = np.inf
     for inverse_penalty, *losses in zip(INVERSE_PENALTIES, *paths, strict=True):
         if sum(losses) > least * (1 - LEAST_GAIN) and inverse_penalty > 0.01:
             break
         if sum(losses) < least:
-            best, least = float(inverse_penalty), sum(losses)
+            best = float(inverse_penalty)
+            least = sum(losses)
     return best
 
 
@@ -98,13 +100,13 @@ def _losses(X: Any, y: Any, weights: Floats, split: Split) -> Iterator[float]:
     """Held-out log loss along the penalties, each fit starting from the one before."""
     train, test = split
     model = LogisticRegression(warm_start=True, max_iter=300)
-    X_train, X_test = X[train], X[test]
+    X_train = X[train]
+    X_test = X[test]
     for inverse_penalty in INVERSE_PENALTIES:
         with warnings.catch_warnings():
             # A rough fit ranks penalties well enough; the final fit still warns.
             warnings.simplefilter("ignore", ConvergenceWarning)
             with_penalty(model, inverse_penalty).fit(X_train, y[train], weights[train])
-        truth = model.predict_proba(X_test)[
-            np.arange(len(test)), model.classes_.searchsorted(y[test])
-        ]
+        true_columns = model.classes_.searchsorted(y[test])
+        truth = model.predict_proba(X_test)[np.arange(len(test)), true_columns]
         yield float(-weights[test] @ np.log(np.maximum(truth, 1e-300)))

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from cutline.arrays import Array
 
 # The decision value of a label that never, or always, occurred in training.
-CERTAIN_MARGIN = 30.0
+CERTAIN_MARGINS = (-30.0, 30.0)
 
 
 class ModelForEachLabel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,18 +41,13 @@ class ModelForEachLabel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Array:
-        return self._stacked(
-            X, lambda model: model.decision_function(X), (-CERTAIN_MARGIN, CERTAIN_MARGIN)
-        )
+        return self._stacked(X, lambda model: model.decision_function(X), CERTAIN_MARGINS)
 
     def _stacked(self, X: Any, score: Any, constants: tuple[float, float]) -> Array:
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        return np.column_stack(
-            [
-                np.full(rows, constants[m]) if isinstance(m, int) else score(m)
-                for m in self.estimators_
-            ]
-        )
+        models = self.estimators_
+        columns = [np.full(rows, constants[m]) if isinstance(m, int) else score(m) for m in models]
+        return np.column_stack(columns)
 
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimator)
@@ -71,6 +66,5 @@ def _learns_many(model: Any) -> bool:
     tags = get_tags(model)
     if hasattr(model, "param_grid") or hasattr(model, "param_distributions"):
         return _learns_many(model.estimator)
-    return bool(
-        tags.target_tags.multi_output or getattr(tags.classifier_tags, "multi_label", False)
-    )
+    multi_label = getattr(tags.classifier_tags, "multi_label", False)
+    return bool(tags.target_tags.multi_output or multi_label)

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import has_fit_parameter
 
-from cutline.rules.record import Finding
+from cutline.rules import Finding
 
 
 @dataclass(frozen=True)

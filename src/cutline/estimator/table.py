@@ -33,9 +33,8 @@ class TableLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         fitted = StandardisedLogistic().fit(design, y, sample_weight)
         weights = fitted.model_.coef_[0] / fitted.scaler_.scale_
         ends = np.cumsum([block.design.shape[1] for block in blocks])[:-1]
-        parts = map(
-            _Block.term, blocks, np.split(weights, ends), np.split(fitted.scaler_.mean_, ends)
-        )
+        means = np.split(fitted.scaler_.mean_, ends)
+        parts = map(_Block.term, blocks, np.split(weights, ends), means)
         terms, shifts = zip(*parts, strict=True)
         self.scorer_ = Scorer(float(fitted.model_.intercept_[0] + sum(shifts)), terms)
         self.classes_ = fitted.classes_

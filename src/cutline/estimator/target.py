@@ -16,10 +16,10 @@ from cutline.inputs.columns import Column, to_array
 from cutline.inputs.dropping import complete_codes
 from cutline.inputs.entries import names_of, read_entries
 from cutline.inputs.multilabel_data import true_labels
+from cutline.measures import Measure
 from cutline.measures.averages import for_labels
-from cutline.measures.measure import Measure
 from cutline.messages import listed, quoted
-from cutline.rules.record import Finding
+from cutline.rules import Finding
 
 
 @dataclass(frozen=True)

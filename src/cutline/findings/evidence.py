@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from cutline.measures.goal import Goal
+from cutline.measures import Goal
 from cutline.search.choice import Choice
 from cutline.tally.tally import SQUARE, Tally
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from cutline.findings.evidence import auc_z, miscalibration, roc_auc
 from cutline.inputs.numbers import ScoreScale
-from cutline.measures.catalogue import CATALOGUE
-from cutline.measures.counts import Counts
+from cutline.measures import CATALOGUE, Counts
 from cutline.measures.goal import EXACT, SMOOTH, Goal
 from cutline.messages import Message, Option, counted, listed
-from cutline.rules.record import Finding
+from cutline.rules import Finding
 from cutline.search.choice import Choice
 from cutline.search.placing import place_threshold
 from cutline.tally.tally import Tally

@@ -1,15 +1,13 @@
 """Findings on how a rule was judged, rather than on the rule."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from cutline.inputs.checked import CheckedData, Origin
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
-from cutline.messages import Message, Option, counted, listed
-from cutline.rules.base import BaseRule
-from cutline.rules.record import Finding, Tuning
+from cutline.measures import Counts, Goal
+from cutline.messages import Message, Option, counted
+from cutline.rules import BaseRule, Finding, Tuning
 
 # With fewer, 95% intervals covered well under 95% of simulated runs.
 FEWEST_CLUSTERS = 5
@@ -77,13 +75,18 @@ def check_leakage(tuning: Tuning | None, data: CheckedData, counts: Counts) -> I
         )
 
 
-def check_undefined_names(names: Collection[str], goal: Goal, *, grave: bool) -> Iterator[Finding]:
-    """0/0 is never silent."""
-    if names:
-        treated = "undefined" if goal.zero_division == "skip" else f"taken as {goal.zero_division}"
-        cause = f"0/0 arises in {listed(names)}, and is {treated}. "
+def check_convention(where: str, goal: Goal, *, grave: bool = False) -> Iterator[Finding]:
+    """0/0 is never silent. ``where`` is empty if it did not arise."""
+    if where:
+        treated = "left out" if goal.zero_division == "skip" else f"taken as {goal.zero_division}"
+        cause = f"0/0 arises in {where}, and is {treated}. "
         message = Message(cause, Option("zero_division"), " sets that.")
         yield Finding("undefined_measure", message, grave)
+
+
+def check_undefined_share(undefined: int, noun: str, goal: Goal) -> Iterator[Finding]:
+    where = f"{goal.measure.name} for {counted(undefined, noun)}"
+    return check_convention(where if undefined else "", goal)
 
 
 def check_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> Iterator[Finding]:

@@ -7,10 +7,10 @@ import numpy as np
 from cutline.arrays import Bools, Floats
 from cutline.findings.on_cuts import FEW_ROWS, weak_scores
 from cutline.inputs.coding import Label
-from cutline.measures.counts import Counts
+from cutline.measures import Counts
 from cutline.measures.goal import SMOOTH, Goal
-from cutline.messages import Message, Option, counted, listed, quoted
-from cutline.rules.record import Finding
+from cutline.messages import Message, counted, listed, quoted
+from cutline.rules import Finding
 from cutline.tally.keyed import KeyedSources
 
 MOST_NAMED = 10
@@ -18,7 +18,7 @@ MOST_NAMED = 10
 SUSPECT_RATE = 0.05
 
 
-def on_labels(
+def about_labels(
     code: str, names: Sequence[Label], which: Bools, text: str, *, grave: bool = False
 ) -> Iterator[Finding]:
     """One finding for all the labels that it is true of."""
@@ -45,9 +45,8 @@ def check_labels(
     """What to say of any decisions on many labels."""
     yield from list(flooding.values())[:MOST_NAMED]
     rest = np.isin(np.arange(len(names)), list(flooding)[MOST_NAMED:])
-    yield from on_labels(
-        "uninformative", names, rest, "these too flag many rows on little evidence."
-    )
+    text = "these too flag many rows on little evidence."
+    yield from about_labels("uninformative", names, rest, text)
     if not counts.flagged.any():
         yield Finding("flags_nothing", "Nothing is flagged, for any label.", grave=True)
 
@@ -57,12 +56,4 @@ def check_rarity(names: Sequence[Label], positives: Floats, goal: Goal) -> Itera
     if goal.per_label and goal.method == "exact":
         text = Message(f"under {FEW_ROWS} positives. With ", SMOOTH, " they learn from the others.")
         is_rare = (positives > 0) & (positives < FEW_ROWS)
-        yield from on_labels("few_positives", names, is_rare, text)
-
-
-def check_undefined_share(undefined: int, noun: str, goal: Goal) -> Iterator[Finding]:
-    """0/0 is never silent."""
-    if undefined:
-        treated = "left out" if goal.zero_division == "skip" else f"taken as {goal.zero_division}"
-        cause = f"{goal.measure.name} is 0/0 for {counted(undefined, noun)}, and is {treated}. "
-        yield Finding("undefined_measure", Message(cause, Option("zero_division"), " sets that."))
+        yield from about_labels("few_positives", names, is_rare, text)

@@ -12,7 +12,7 @@ from cutline.inputs.coding import Coded, Label, encode, positive_class, zeros_an
 from cutline.inputs.columns import Column, column_names, take_column, take_vector
 from cutline.inputs.dropping import complete_codes, keep, kept_rows, read_keys
 from cutline.inputs.numbers import as_numbers, non_negative, score_scale
-from cutline.measures.measure import Measure
+from cutline.measures import Measure
 from cutline.messages import Message, listed, quoted
 from cutline.options import Settings
 
@@ -45,9 +45,8 @@ def read_binary(
     origin = Origin(len(truth), 0, positive, by_column=by.name if by else None)
     scale = score_scale(scores)
     amounts = _amounts(measure, truth, side, kept)
-    data = BinaryData(
-        truth, scores.values, amounts, read_keys(by, kept), scale=scale, origin=origin
-    )
+    segments = read_keys(by, kept)
+    data = BinaryData(truth, scores.values, amounts, segments, scale=scale, origin=origin)
     return data.with_side_columns(side, kept)
 
 

@@ -12,7 +12,7 @@ from cutline.inputs.columns import Column, require_same_length, take_vector
 from cutline.inputs.dropping import keep, read_keys
 from cutline.inputs.entries import Entries
 from cutline.inputs.numbers import ScoreScale, as_numbers, non_negative
-from cutline.measures.measure import Measure
+from cutline.measures import Measure
 from cutline.options import Settings
 
 NEEDS_ROWS = "This needs the rows in memory, not in a lazy frame. Collect it first."
@@ -58,9 +58,8 @@ class CheckedData:
         clusters = read_keys(side.get("groups"), kept)
         time = read_keys(side.get("time"), kept)
         dropped = 0 if kept is None else int((~kept).sum())
-        origin = replace(
-            self.origin, dropped=dropped, weighted=weights is not None, clustered=bool(clusters)
-        )
+        origin = replace(self.origin, dropped=dropped)
+        origin = replace(origin, weighted=weights is not None, clustered=clusters is not None)
         return replace(
             self, origin=origin, weights=weights, clusters=clusters, time=time, kept=kept
         )
@@ -81,9 +80,8 @@ class CheckedData:
 
 def side_columns(settings: Settings, measure: Measure | None = None) -> dict[str, Column]:
     """The given columns other than labels and scores, by argument."""
-    numeric = {"sample_weight": settings["sample_weight"]} | (
-        measure.costs_by_row if measure else {}
-    )
+    costs = measure.costs_by_row if measure else {}
+    numeric = {"sample_weight": settings["sample_weight"], **costs}
     keys = {"by": settings["by"], "groups": settings["groups"], "time": settings["time"]}
     columns = {
         argument: take_vector(source, argument, settings["data"])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import InputError
+from cutline.errors import InputError, must_be
 from cutline.messages import Message, Option, Row, listed, quoted, suggestion
 
 
@@ -33,9 +33,8 @@ def take_column(source: Any, argument: str, data: Any = None) -> Column:
     if not isinstance(source, str):
         return Column(to_array(source, argument), argument)
     if data is None:
-        raise InputError(
-            f"{argument} is the text {quoted(source)}. To name a column, pass the table as data=."
-        )
+        fault = f"{argument} is the text {quoted(source)}."
+        raise InputError(f"{fault} To name a column, pass the table as data=.")
     return Column(to_array(lookup(data, source), argument), f"Column {quoted(source)}", source)
 
 
@@ -43,9 +42,8 @@ def take_vector(source: Any, argument: str, data: Any = None) -> Column:
     """As `take_column`, for an argument with one value a row."""
     names = (column_names(data) or ()) if isinstance(source, list) and data is not None else ()
     if names and 1 < len(source) <= len(names) and all(str(name) in names for name in source):
-        raise InputError(
-            Option(argument), f" takes one column; got {listed(source)}. Join them into one."
-        )
+        fault = f" takes one column; got {listed(source)}."
+        raise InputError(Option(argument), fault, " Join them into one.")
     column = take_column(source, argument, data)
     shape = column.values.shape
     if len(shape) == 1:
@@ -117,9 +115,7 @@ def lookup(data: Any, name: Any) -> Any:
     """One column of a frame or a dict."""
     names = column_names(data)
     if names is None:
-        raise InputError(
-            f"data must be a data frame or a dict of columns; got {type(data).__name__}."
-        )
+        raise must_be("data", "a data frame or a dict of columns", type(data))
     require_column(name, names)
     if isinstance(data, dict):
         return data[name]

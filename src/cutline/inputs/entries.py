@@ -61,9 +61,7 @@ class Entries:
     def where(self, chosen: Bools) -> "Entries":
         """Only these entries; the rest become absent."""
         starts = chosen.nonzero()[0].searchsorted(self.starts)
-        return replace(
-            self, values=self.values[chosen], starts=starts, stored_rows=self.rows[chosen]
-        )
+        return Entries(self.values[chosen], starts, self.rows[chosen], self.row_count, self.names)
 
     def __len__(self) -> int:
         return self.row_count
@@ -158,9 +156,8 @@ def from_sparse(matrix: Any, names: tuple[Label, ...] | None) -> Entries:
     if by_label.nnz < matrix.nnz:
         raise InputError("A row has the same label twice. Keep one entry for each row and label.")
     values = as_numbers(Column(by_label.data, "The sparse matrix")).values
-    return Entries(
-        values, by_label.indptr.astype(np.intp), by_label.indices, matrix.shape[0], names
-    )
+    starts = by_label.indptr.astype(np.intp)
+    return Entries(values, starts, by_label.indices, matrix.shape[0], names)
 
 
 def numbered(rows: Array, labels: Array, row_count: int, names: Sequence[Label]) -> Entries:
@@ -185,9 +182,7 @@ def _from_records(records: Any, argument: str) -> Entries:
         if not isinstance(record, Mapping):
             fault = f"{argument} must map labels to scores in every row, but does not "
             raise InputError(fault, Row(row), ". Use an empty mapping for a row with no scores.")
-    labels = [
-        [plain_label(name) for name, s in record.items() if s is not None] for record in records
-    ]
+    labels = [[plain_label(name) for name in each if each[name] is not None] for each in records]
     scores = (score for record in records for score in record.values() if score is not None)
     entries = from_lists(labels).holding(np.fromiter(scores, object))
     return replace(entries, values=as_numbers(entries.column(argument)).values)

@@ -75,13 +75,8 @@ def read_lazy(label: str, score: str, frame: Frame, settings: Settings) -> LazyD
     """Check a table of two classes, or a long table of labels, in one pass or a few."""
     long = None if settings["row_id"] is None else (settings["row_id"], settings["label_name"])
     unit, key = long or (settings["groups"], settings["by"])
-    named = {
-        "label": label,
-        "score": score,
-        "weight": settings["sample_weight"],
-        "key": key,
-        "unit": unit,
-    }
+    weight = settings["sample_weight"]
+    named = {"label": label, "score": score, "weight": weight, "key": key, "unit": unit}
     names = {role: plain_column(name, frame) for role, name in named.items() if name is not None}
     score_type = frame.collect_schema()[score]
     whole = frame.select(
@@ -120,9 +115,7 @@ def distinct(frame: Frame, role: str, name: str) -> list[Any]:
     """The values of a column that must not have too many, without the missing one."""
     values = fetch(frame.group_by(role).agg(nw.len()).head(MOST_KEYS + 1))[role].to_list()
     if len(values) > MOST_KEYS:
-        raise InputError(
-            f"Column {quoted(name)} has over {MOST_KEYS:,} different values, the limit."
-        )
+        raise InputError(f"Column {quoted(name)} has over {MOST_KEYS:,} values, the limit.")
     return sorted((value for value in values if not is_missing(value)), key=label_order)
 
 
@@ -189,9 +182,7 @@ def _refuse_bad_values(
             raise InputError(f"Column {quoted(name)} has {missing} (null or NaN). ", DROP_REMEDY)
         ends = (facts.get(f"{role} {end}") or 0 for end in ("low", "high"))
         if not all(map(math.isfinite, ends)):
-            raise InputError(
-                f"Column {quoted(name)} has an infinite value. Clip it to a finite number."
-            )
+            raise InputError(f"Column {quoted(name)} has an infinite value. Clip it to a number.")
     if "weight" in names and not (
         facts["weight low"] >= 0 and 1e-150 < facts["weight high"] < 1e150
     ):
@@ -216,11 +207,8 @@ def _scale(frame: Frame, facts: dict[str, Any], dtype: DType, name: str) -> Scor
 
 def _count_ids(frame: Frame) -> int:
     by_id = frame.group_by("unit").agg(lines=nw.len(), labels=nw.col("key").n_unique())
-    ids, repeats = fetch(
-        by_id.select(ids=nw.len(), repeats=(nw.col("lines") - nw.col("labels")).sum())
-    ).row(0)
+    repeated = (nw.col("lines") - nw.col("labels")).sum()
+    ids, repeats = fetch(by_id.select(nw.len(), repeated)).row(0)
     if repeats:
-        raise InputError(
-            f"{counted(repeats, 'line')} repeat a row's label. Keep one line for each."
-        )
+        raise InputError(f"{counted(repeats, 'line')} repeat a row's label. Keep one of each.")
     return int(ids)

@@ -43,9 +43,8 @@ def read_multiclass(y_true: Any, y_score: Any, settings: Settings) -> Multiclass
     scores = keep(scores, kept)
     truth = positions(coded.classes, names, "has no score column")[coded.codes]
     origin = Origin(len(truth))
-    data = MulticlassData(
-        truth, scores.values, names=names, scale=score_scale(scores), origin=origin
-    )
+    scale = score_scale(scores)
+    data = MulticlassData(truth, scores.values, names=names, scale=scale, origin=origin)
     return data.with_side_columns(side, kept)
 
 

@@ -20,9 +20,7 @@ from cutline.inputs.shapes import resolved
 from cutline.messages import Message, Option, Row, listed, quoted
 from cutline.options import Settings
 
-ABSENT_REMEDY = Message(
-    DROP_REMEDY, " Or give the scores in a sparse form, where one can be absent."
-)
+ABSENT_REMEDY = Message(DROP_REMEDY, " Or give the scores in a sparse form, which may lack some.")
 
 
 @dataclass(frozen=True)

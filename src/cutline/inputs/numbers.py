@@ -87,9 +87,8 @@ def score_scale(column: Column, remedy: str = DROP_REMEDY) -> ScoreScale:
     """Check that scores are finite, and describe them."""
     low, high = finite_range(column, remedy)
     values = column.values
-    whole = values.dtype.kind != "f" or (
-        max(-low, high) <= LARGEST_EXACT_INTEGER and _all_whole(values)
-    )
+    is_exact = max(-low, high) <= LARGEST_EXACT_INTEGER
+    whole = values.dtype.kind != "f" or (is_exact and _all_whole(values))
     return ScoreScale(low, high, values.dtype, whole)
 
 

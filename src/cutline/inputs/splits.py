@@ -50,9 +50,8 @@ def stratified_order(y: Any, rows: int, rng: Any) -> Indices:
 def folds(y: Any, rows: int, count: int, clusters: Coded | None, rng: Any) -> list[Split]:
     """Shuffled folds that deal out each class evenly, and keep clusters whole."""
     strata = _strata(y, rows)
-    units = (
-        np.arange(rows) if clusters is None else np.unique(clusters.codes, return_inverse=True)[1]
-    )
+    members = np.arange(rows) if clusters is None else clusters.codes
+    units = members if clusters is None else np.unique(members, return_inverse=True)[1]
     # A cluster is dealt out with the rarest class that it holds.
     rarity = np.full(units.max() + 1, np.inf)
     np.minimum.at(rarity, units, (np.bincount(strata)[strata] + strata / (strata.max() + 1)))
@@ -111,9 +110,7 @@ def splits_in_time(time: Coded, clusters: Coded | None, steps: Any) -> list[Spli
     stretch = np.unique(starts).searchsorted(moments, side="right")
     later = np.unique(stretch[stretch > 0])
     if not later.size:
-        raise InputError(
-            Option("time"), " is the same for all rows or clusters: none follows another."
-        )
+        raise InputError(Option("time"), " is the same for all rows or groups, so none is later.")
     return [(np.flatnonzero(stretch < s), np.flatnonzero(stretch == s)) for s in later]
 
 

@@ -81,12 +81,10 @@ def _parse_one(text: str) -> Constraint:
     bound = float(form["number"]) / (100 if form["percent"] else 1)
     low, high = measure.bounds
     if measure.counts_rows and (form["percent"] or 0 < bound < 1):
-        raise InputError(
-            f"In {quoted(text)}, {measure.name} is a number of rows. For a share, use flag_rate."
-        )
+        fault = f"In {quoted(text)}, {measure.name} is a number of rows."
+        raise InputError(f"{fault} For a share, use flag_rate.")
     if not (low <= bound <= high and math.isfinite(bound)):
         example = "a share such as 0.9, or 90%" if high == 1 else "a finite number in that range"
-        raise InputError(
-            f"In {quoted(text)}, {measure.name} lies between {low:g} and {high:g}. Write {example}."
-        )
+        fault = f"In {quoted(text)}, {measure.name} lies between {low:g} and {high:g}."
+        raise InputError(f"{fault} Write {example}.")
     return Constraint(measure, form["comparison"], bound)

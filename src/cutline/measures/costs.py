@@ -117,7 +117,7 @@ def _cost_by_row(c: Counts) -> Floats:
     return np.asarray((c.amounts.fp + c.amounts.fn) / c.total)
 
 
-def _cost_among_classes(c: Counts) -> Floats:
+def _cost_of_classes(c: Counts) -> Floats:
     """Every mistake is a false alarm for some class, so all costs are booked there."""
     if c.amounts is None:
         raise InputError("A cost matrix needs the rows: give it as ", Option("measure"), ".")
@@ -159,9 +159,7 @@ class CostMatrix(Measure):
     classes: tuple[Any, ...] | None = None
 
     # Static, since a pickle of the first release lacks this field and finds it on the class.
-    multiclass_formula: Formula | None = field(
-        default=staticmethod(_cost_among_classes), init=False
-    )
+    multiclass_formula: Formula | None = field(default=staticmethod(_cost_of_classes), init=False)
 
     def in_order_of(self, classes: Sequence[Any]) -> Floats:
         """The matrix with its rows and columns in this order."""
@@ -212,9 +210,7 @@ def cost_matrix(costs: Any, *, rows: Literal["true", "predicted"]) -> CostMatrix
             raise InputError("Give a frame of costs as a mapping, so that its names are kept.")
         amounts = np.array(costs, dtype=np.float64)
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"The cost matrix needs a number for each pair of classes: {error}"
-        ) from None
+        raise InputError(f"The cost matrix needs a number for each pair: {error}") from None
     if amounts.ndim != 2 or len(amounts) != amounts.shape[1] or not np.isfinite(amounts).all():
         raise InputError(f"A cost matrix must be square and finite; got shape {amounts.shape}.")
     amounts = amounts if rows == "true" else amounts.T

@@ -84,13 +84,9 @@ class Counts:
     def scaled(self, positives: Cell, negatives: Cell) -> Counts:
         """Multiply each class's cells by its own factor."""
         amounts = None if self.amounts is None else self.amounts.scaled(positives, negatives)
-        return Counts(
-            self.tp * positives,
-            self.fp * negatives,
-            self.fn * positives,
-            self.tn * negatives,
-            amounts,
-        )
+        tp, fn = (cell * positives for cell in (self.tp, self.fn))
+        fp, tn = (cell * negatives for cell in (self.fp, self.tn))
+        return Counts(tp, fp, fn, tn, amounts)
 
     def at_prevalence(self, prevalence: float | None) -> Counts:
         """The same rates and total, in a population with this share of positives."""
@@ -98,9 +94,8 @@ class Counts:
             return self
         total = np.asarray(self.total, dtype=float)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.scaled(
-                prevalence * total / self.positives, (1 - prevalence) * total / self.negatives
-            )
+            for_positives = prevalence * total / self.positives
+            return self.scaled(for_positives, (1 - prevalence) * total / self.negatives)
 
     def with_negatives_of(self, other: Counts) -> Counts:
         """This matrix's positives beside another's negatives."""

@@ -15,6 +15,7 @@ from cutline.messages import Option
 
 Method: TypeAlias = Literal["exact", "smooth", "prior"]
 Direction: TypeAlias = Literal["higher", "lower"]
+Operator: TypeAlias = Literal[">=", "<="]
 EXACT = Option("method", "exact")
 SMOOTH = Option("method", "smooth")
 PRIOR = Option("method", "prior")
@@ -105,8 +106,6 @@ class Goal:
         """Read any averaged measure as an average over the two classes of binary truth."""
         if not self.measure.average and not any(c.measure.average for c in self.constraints):
             return self
-        constraints = tuple(
-            replace(c, measure=over_two_classes(c.measure, 0)) for c in self.constraints
-        )
+        constraints = [replace(c, measure=over_two_classes(c.measure, 0)) for c in self.constraints]
         measure = over_two_classes(self.measure, self.zero_division)
-        return replace(self, measure=measure, constraints=constraints)
+        return replace(self, measure=measure, constraints=tuple(constraints))

@@ -21,7 +21,8 @@ CHUNK_ENTRIES = 1 << 16
 
 def expected_f(falling: Floats, beta: float, zero_division: ZeroDivision) -> Floats:
     """For each batch (a row of probabilities, highest first), the value of flagging 0, 1, 2..."""
-    size, weight = falling.shape[1], beta**2
+    size = falling.shape[1]
+    weight = beta**2
     flagged = np.arange(1, size + 1)
     values = np.zeros((len(falling), size + 1))
     values[:, 0] = np.prod(1 - falling, axis=1) if zero_division == 1 else 0
@@ -48,20 +49,20 @@ def best_in_each_row(
     probabilities: Entries,
     beta: float,
     zero_division: ZeroDivision,
-    least: int | None = None,
-    most: int | None = None,
+    least: int | None,
+    most: int | None,
 ) -> Bools:
     """The entries to flag, each row being one batch. Of equal values, the fewest flags win."""
     order, ranks = probabilities.by_row(descending=True)
     falling = probabilities.values[order].astype(np.float64)
     lengths = np.bincount(probabilities.rows, minlength=probabilities.row_count)
-    firsts, sizes = np.cumsum(lengths) - lengths, np.zeros_like(lengths)
+    firsts = np.cumsum(lengths) - lengths
+    sizes = np.zeros_like(lengths)
     for length in np.unique(lengths[lengths > 0]):
         rows = np.flatnonzero(lengths == length)
         for chunk in np.array_split(rows, min(len(rows), len(rows) * length // CHUNK_ENTRIES + 1)):
-            values = expected_f(
-                falling[firsts[chunk, None] + np.arange(length)], beta, zero_division
-            )
+            batches = falling[firsts[chunk, None] + np.arange(length)]
+            values = expected_f(batches, beta, zero_division)
             sizes[chunk] = _best_size(values, min(least or 0, length), most)
     flags = np.empty(len(order), dtype=bool)
     flags[order] = ranks < np.repeat(sizes, lengths)

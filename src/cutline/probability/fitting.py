@@ -103,9 +103,8 @@ def fit_curve(
     starts = _group_starts([by_score, by_rank], POINTS_A_WAVE * waves)
     rows, positives = (np.add.reduceat(v, starts) for v in (sample.rows, sample.positives))
     share = sample.rows / np.repeat(rows, np.diff(starts, append=len(sample.rows)))
-    knots, *views = (
-        np.add.reduceat(v * share, starts) for v in (sample.position, by_score, by_rank)
-    )
+    axes = sample.position, by_score, by_rank
+    knots, *views = (np.add.reduceat(axis * share, starts) for axis in axes)
     stated = knots if calibrated else None
     if pooled:
         stated = np.interp(knots * sample.sign, pooled.knots, pooled.log_odds)

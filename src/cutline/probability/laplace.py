@@ -31,8 +31,10 @@ def fit_logistic(design: Floats, offset: Floats, positives: Floats, rows: Floats
         likelihood = (positives * log_odds - rows * np.logaddexp(0, log_odds)).sum(axis=1)
         return log_odds, likelihood - (coefficients**2).sum(axis=1) / 2
 
-    transposed, identity = design.transpose(0, 2, 1), np.eye(design.shape[2])
-    coefficients, stride = np.zeros((len(design), design.shape[2])), np.ones((len(design), 1))
+    transposed = design.transpose(0, 2, 1)
+    identity = np.eye(design.shape[2])
+    coefficients = np.zeros((len(design), design.shape[2]))
+    stride = np.ones((len(design), 1))
     log_odds, height = log_posterior(coefficients)
     for _ in range(MOST_STEPS):
         p = expit(log_odds)

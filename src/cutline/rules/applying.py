@@ -11,7 +11,7 @@ from cutline.errors import warn, whole_number
 from cutline.inputs.coding import look_alikes
 from cutline.inputs.columns import Column
 from cutline.inputs.numbers import finite_range
-from cutline.measures.goal import Direction
+from cutline.measures import Direction
 from cutline.messages import listed
 from cutline.rules.record import Tuning
 

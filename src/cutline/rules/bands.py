@@ -11,7 +11,7 @@ import numpy as np
 from cutline.arrays import Array
 from cutline.errors import InputError, one_of
 from cutline.inputs.coding import Coded, Label
-from cutline.measures.goal import Direction
+from cutline.measures import Direction
 from cutline.messages import Wording, listed, quoted
 from cutline.rules.base import BaseRule
 from cutline.rules.codec import decode_fields, to_plain_object
@@ -23,9 +23,7 @@ from cutline.rules.sql import Dialect, Sql
 from cutline.rules.threshold import Rule
 
 if TYPE_CHECKING:
-    from narwhals import Expr
-
-    from cutline.rules.in_engine import LazyScores
+    from cutline.rules.in_engine import Decision, LazyScores
 
 
 @dataclass(frozen=True, repr=False, init=False)
@@ -131,7 +129,7 @@ class Bands(OneScoreRule):
         flagged = [rule.flags(scores, segments) for _, rule in self.bands]
         return np.select(flagged, [action for action, _ in self.bands], self.otherwise)
 
-    def _expression(self, scores: "LazyScores") -> "Expr":
+    def _expression(self, scores: "LazyScores") -> "Decision":
         actions = [(action, rule._expression(scores)) for action, rule in self.bands]
         return scores.first_of(actions, self.otherwise)
 

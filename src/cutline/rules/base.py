@@ -4,18 +4,8 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import fields, replace
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    ClassVar,
-    Literal,
-    Self,
-    TypeAlias,
-    cast,
-    get_type_hints,
-    overload,
-)
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_type_hints, overload
 
 from cutline.arrays import Array, Floats
 from cutline.atomic import write_text
@@ -24,8 +14,8 @@ from cutline.inputs.coding import Label
 from cutline.inputs.columns import column_names, lazy_frame, lookup, matching_columns
 from cutline.inputs.numbers import ScoreScale
 from cutline.inputs.shapes import LazyFrameT, MatrixT, resolved
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Direction
+from cutline.measures import Counts
+from cutline.measures.goal import Direction, Operator
 from cutline.messages import Option, quoted
 from cutline.rules.codec import decode_fields, to_plain_object
 from cutline.rules.needs import Needs
@@ -33,20 +23,18 @@ from cutline.rules.record import Finding, Tuning
 from cutline.rules.sql import Dialect
 
 if TYPE_CHECKING:
-    from narwhals import Expr
-
-    from cutline.rules.in_engine import LazyScores
+    from cutline.rules.in_engine import Decision, LazyScores
     from cutline.rules.labels import ManyLabels
 
 FORMAT = "cutline"
 VERSION = 2
 _IN_FACTS = ("comparison", "labels", "classes", "offsets")
 
-Operator: TypeAlias = Literal[">=", "<="]
 OPERATORS: dict[Direction, Operator] = {"higher": ">=", "lower": "<="}
 DIRECTIONS: dict[Operator, Direction] = {">=": "higher", "<=": "lower"}
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class BaseRule(ABC):
     """What every rule can do. A rule is frozen data that leads from scores to decisions.
 
@@ -66,6 +54,7 @@ class BaseRule(ABC):
     """
 
     kind: ClassVar[str]
+
     # Whether it can decide inside a lazy engine, and whether it has one kind of flag to cap.
     _decides_lazily: ClassVar[bool] = True
     _takes_a_cap: ClassVar[bool] = True
@@ -162,7 +151,7 @@ class BaseRule(ABC):
     def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Any:
         """`predict`, in memory."""
 
-    def _expression(self, scores: "LazyScores") -> "Expr":
+    def _expression(self, scores: "LazyScores") -> "Decision":
         """The decision, for a lazy engine."""
         raise InputError("This rule needs the rows in memory. Collect the frame first.")
 
@@ -191,13 +180,8 @@ class BaseRule(ABC):
     def reading_options(self) -> dict[str, object]:
         """The options with which its tuning rows were read, and so new labelled rows should be."""
         needs = self.needs
-        row_id, label_name = needs.long or (None, None)
-        options = {
-            "pos_label": self.pos_label,
-            "by": needs.by,
-            "row_id": row_id,
-            "label_name": label_name,
-        }
+        options = {"pos_label": self.pos_label, "by": needs.by}
+        options["row_id"], options["label_name"] = needs.long or (None, None)
         return {name: value for name, value in options.items() if value is not None}
 
     def was_fitted_on(self, rows: int, scale: ScoreScale) -> bool:
@@ -250,15 +234,22 @@ class BaseRule(ABC):
         record = {field.name: getattr(tuning, field.name) for field in fields(tuning)}
         return {"threshold": self.threshold, **own, **record, "estimate": None}
 
+    def without_tuning(self) -> Self:
+        """The same decisions, with no record of tuning, and so no scale to warn of."""
+        return self._with_tuning(None)
+
+    def _with_tuning(self, tuning: Tuning | None) -> Self:
+        changes: dict[str, Any] = {"tuning": tuning}
+        return replace(self, **changes)
+
     def noting(self, findings: Iterable[Finding]) -> Self:
         """The same rule, with more findings."""
         tuning = self._tuned("findings")
-        tuning = replace(tuning, findings=(*tuning.findings, *findings))
-        return cast(Self, replace(cast(Any, self), tuning=tuning))
+        return self._with_tuning(replace(tuning, findings=(*tuning.findings, *findings)))
 
     def to_dict(self) -> dict[str, Any]:
         """The rule's fields as plain JSON values, as its file holds them."""
-        content = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
+        content = {field.name: getattr(self, field.name) for field in fields(self)}
         if "direction" in content:
             content["comparison"] = OPERATORS[content.pop("direction")]
         # The long record goes last, so that a file opens with the decision.
@@ -268,7 +259,7 @@ class BaseRule(ABC):
     def from_dict(cls, content: Any, where: str = "") -> Self:
         """The inverse of `to_dict`."""
         hints = get_type_hints(cls)
-        kinds = {field.name: hints[field.name] for field in fields(cast(Any, cls))}
+        kinds = {field.name: hints[field.name] for field in fields(cls)}
         if kinds.pop("direction", None):
             kinds["comparison"] = Operator
         values = decode_fields(content, kinds, where)
@@ -287,9 +278,7 @@ class BaseRule(ABC):
 
     def _tuned(self, wanted: str) -> Tuning:
         if self.tuning is None:
-            raise AttributeError(
-                f"This rule was not tuned, so it has no {wanted}. Use cutline.evaluate."
-            )
+            raise AttributeError(f"This rule was not tuned, so has no {wanted}. Use evaluate.")
         return self.tuning
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from cutline.inputs.coding import Label, as_label_array, positions
 from cutline.inputs.columns import take_column
 from cutline.inputs.entries import names_of
 from cutline.inputs.numbers import as_numbers, finite_range
-from cutline.measures.goal import Direction
+from cutline.measures import Direction
 from cutline.messages import Row
 from cutline.rules.applying import MISSING_REMEDY, check_new_scores
 from cutline.rules.base import BaseRule

@@ -9,7 +9,7 @@ import numpy as np
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError
 from cutline.inputs.coding import Coded, Label, plain_label
-from cutline.measures.goal import Direction
+from cutline.measures import Direction
 from cutline.messages import counted
 from cutline.rules.applying import reaches, warn_of_spellings
 from cutline.rules.needs import Needs
@@ -19,9 +19,7 @@ from cutline.rules.sql import Dialect, Sql
 from cutline.rules.threshold import Rule
 
 if TYPE_CHECKING:
-    from narwhals import Expr
-
-    from cutline.rules.in_engine import LazyScores
+    from cutline.rules.in_engine import Decision, LazyScores
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -91,7 +89,7 @@ class GroupRule(OneScoreRule):
             flagged[rows] = reaches(scores[rows], rule.threshold, self.direction)
         return flagged
 
-    def _expression(self, scores: "LazyScores") -> "Expr":
+    def _expression(self, scores: "LazyScores") -> "Decision":
         groups = scores.keys()
         thresholds = (rule.threshold for rule in self.rules_for(groups))
         return scores.reaches(dict(zip(groups, thresholds, strict=True)), self.direction)
@@ -104,10 +102,8 @@ class GroupRule(OneScoreRule):
             raise InputError('SQL needs the column of groups, as in to_sql("score", by="site").')
         sql = Sql(dialect)
         otherwise = self.fallback.to_sql(column, dialect=dialect)
-        cases = [
-            f"WHEN {sql.literal(g)} THEN {r.to_sql(column, dialect=dialect)}"
-            for g, r in self.groups
-        ]
+        conditions = ((group, rule.to_sql(column, dialect=dialect)) for group, rule in self.groups)
+        cases = [f"WHEN {sql.literal(group)} THEN {condition}" for group, condition in conditions]
         return f"CASE {sql.name(by)} {' '.join(cases)} ELSE {otherwise} END" if cases else otherwise
 
     def parts(self) -> tuple[str, str, dict[Any, str]]:

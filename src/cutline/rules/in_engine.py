@@ -1,19 +1,20 @@
 """Deciding inside a lazy engine: the result is the same lazy frame with one more column."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals as nw
 
 from cutline.errors import InputError, whole_number
 from cutline.inputs.lazy_data import Frame, absent, distinct, fetch, looked_up, number, plain_column
-from cutline.measures.goal import Direction
+from cutline.measures import Direction
 from cutline.messages import counted, quoted
 from cutline.rules.applying import familiar_range, warn_of_scale
 from cutline.rules.needs import NEEDS_BY
 from cutline.rules.record import Tuning
 
 DECISION = "decision"
+Decision: TypeAlias = nw.Expr
 
 
 class LazyScores:
@@ -66,9 +67,8 @@ class LazyScores:
         count, first_out = fetch(best.select(nw.len(), worst)).row(0)
         if count <= cap:
             return flagged
-        return flagged & (
-            self.score > nw.lit(first_out) if higher else self.score < nw.lit(first_out)
-        )
+        bound = nw.lit(first_out)
+        return flagged & (self.score > bound if higher else self.score < bound)
 
     def first_of(self, actions: list[tuple[str, nw.Expr]], otherwise: str) -> nw.Expr:
         chosen = nw.lit(otherwise)

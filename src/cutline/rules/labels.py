@@ -15,27 +15,18 @@ from cutline.inputs.columns import take_vector
 from cutline.inputs.entries import Entries, in_form_of, read_entries
 from cutline.inputs.multilabel_data import long_lines
 from cutline.inputs.numbers import as_numbers
-from cutline.measures.goal import Direction
-from cutline.measures.measure import ZeroDivision
+from cutline.measures import Direction, ZeroDivision
 from cutline.messages import Option, counted, listed
 from cutline.probability.calibration import Calibration, expit
 from cutline.probability.expected import best_in_each_row
-from cutline.rules.applying import (
-    capped,
-    check_new_scores,
-    off_threshold,
-    reaches,
-    warn_of_spellings,
-)
+from cutline.rules import applying
 from cutline.rules.base import OPERATORS, BaseRule
 from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for, shortest
 
 if TYPE_CHECKING:
-    from narwhals import Expr
-
-    from cutline.rules.in_engine import LazyScores
+    from cutline.rules.in_engine import Decision, LazyScores
 
 
 def forced_by_rank(
@@ -88,18 +79,18 @@ class ManyLabels(BaseRule):
             raise InputError(Option("max_flagged"), reason)
         if self.long and isinstance(y_score, str) and data is not None:
             column = as_numbers(take_vector(y_score, "y_score", data))
-            values = check_new_scores(column, self.tuning)
+            values = applying.check_new_scores(column, self.tuning)
             _, lines = long_lines(*self.long, data, column)
             flags = np.empty(len(values), dtype=bool)
             flags[lines.values] = self.flags(lines.holding(values))
-            return capped(flags, values, self.direction, max_flagged)
+            return applying.capped(flags, values, self.direction, max_flagged)
         source = self._named_by_label(y_score, data)
         scores = read_entries(source, "y_score")
-        check_new_scores(scores.column("y_score"), self.tuning)
-        flags = capped(self.flags(scores), scores.values, self.direction, max_flagged)
+        applying.check_new_scores(scores.column("y_score"), self.tuning)
+        flags = applying.capped(self.flags(scores), scores.values, self.direction, max_flagged)
         return in_form_of(source, scores, flags)
 
-    def _expression(self, scores: "LazyScores") -> "Expr":
+    def _expression(self, scores: "LazyScores") -> "Decision":
         if not self.long:
             raise InputError("This rule was not tuned on a long table, so collect the frame first.")
         names = scores.keys()
@@ -125,7 +116,7 @@ class ManyLabels(BaseRule):
         return [position.get(str(name)) for name in scores.names]
 
     def _warn_of_spellings(self, names: Iterable[Label]) -> None:
-        warn_of_spellings(names, set(map(str, self.labels or ())), "label")
+        applying.warn_of_spellings(names, set(map(str, self.labels or ())), "label")
 
     def _bounds_in_words(self) -> str:
         least = f", at least {self.min_labels}" if self.min_labels else ""
@@ -176,7 +167,7 @@ class LabelRule(ManyLabels):
 
     @property
     def switched_off(self) -> frozenset[Label]:
-        off = off_threshold(self.direction)
+        off = applying.off_threshold(self.direction)
         return frozenset(name for name, threshold in self._by_name.items() if threshold == off)
 
     @property
@@ -185,7 +176,7 @@ class LabelRule(ManyLabels):
 
     @property
     def _for_unseen(self) -> float:
-        return off_threshold(self.direction) if self.shared is None else self.shared
+        return applying.off_threshold(self.direction) if self.shared is None else self.shared
 
     def thresholds_for(self, names: Sequence[Label]) -> list[float]:
         if self.min_labels or self.max_labels is not None:
@@ -199,7 +190,7 @@ class LabelRule(ManyLabels):
         for label, own in enumerate(self._positions(scores, len(self.thresholds))):
             threshold = self._for_unseen if own is None else self.thresholds[own]
             span = scores.span(label)
-            flags[span] = reaches(scores.values[span], threshold, self.direction)
+            flags[span] = applying.reaches(scores.values[span], threshold, self.direction)
         always, never = forced_by_rank(scores, self.min_labels, self.max_labels, self.direction)
         return flags if always is None or never is None else (flags | always) & ~never
 
@@ -217,7 +208,7 @@ class LabelRule(ManyLabels):
     def parts(self) -> tuple[str, str, dict[Any, str]] | None:
         if set(self.thresholds) == {self.shared}:
             return None
-        off = off_threshold(self.direction)
+        off = applying.off_threshold(self.direction)
         pairs = self._by_name.items()
         return "label", "threshold", {name: "off" if t == off else shortest(t) for name, t in pairs}
 

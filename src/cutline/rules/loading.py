@@ -2,9 +2,8 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
-from cutline.errors import InputError
+from cutline.errors import InputError, one_of
 from cutline.messages import quoted
 from cutline.rules.bands import Bands
 from cutline.rules.base import FORMAT, VERSION, BaseRule
@@ -50,19 +49,21 @@ def load(path: str | os.PathLike[str]) -> BaseRule:
     ...     cutline.load(f"{folder}/rule.json")
     <Rule: flag when score >= 0.37>
     """
+    text = _read(Path(path))
     try:
-        return _build(parse_json(_read(Path(path))), path)
-    except _NotOursError as error:
-        raise InputError(str(error)) from None
+        content = parse_json(text)
+        version = _version(content)
+        if version <= VERSION:
+            return KINDS[one_of("kind", content.pop("kind", None), list(KINDS))].from_dict(content)
     except (DamageError, ValueError) as error:
         raise InputError(
             f"{path} is damaged, or is no Cutline rule: {str(error).rstrip('.')}. "
             "Restore it from a copy, or tune again."
         ) from None
-
-
-class _NotOursError(Exception):
-    """The file may be sound, but this Cutline cannot read it."""
+    raise InputError(
+        f"{path} is in format version {quoted(version)}, newer than this Cutline reads "
+        f"({VERSION}). Upgrade Cutline."
+    )
 
 
 def _read(path: Path) -> bytes:
@@ -71,24 +72,17 @@ def _read(path: Path) -> bytes:
             content = b"" if path.stat().st_size > LARGEST_FILE else file.read(LARGEST_FILE)
             too_large = bool(file.read(1))
     except OSError as error:
-        raise _NotOursError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if too_large:
-        raise _NotOursError(f"{path} is over {LARGEST_FILE >> 20} MB, the limit for a rule file.")
+        raise InputError(f"{path} is over {LARGEST_FILE >> 20} MB, the limit for a rule file.")
     return content
 
 
-def _build(content: Any, path: object) -> BaseRule:
+def _version(content: object) -> int:
+    """Takes the format's name and version out of a file's content."""
     if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
         raise DamageError(f'it lacks "format": "{FORMAT}"')
     version = content.pop("version", None)
-    kind = content.pop("kind", None)
     if type(version) is not int or version < 1:
         raise DamageError(f"version cannot be {quoted(version)}")
-    if version > VERSION:
-        raise _NotOursError(
-            f"{path} is in format version {quoted(version)}, newer than this Cutline reads "
-            f"({VERSION}). Upgrade Cutline."
-        )
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise DamageError(f"kind cannot be {quoted(kind)}")
-    return KINDS[kind].from_dict(content)
+    return version

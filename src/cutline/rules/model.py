@@ -13,7 +13,7 @@ from cutline.inputs.coding import Coded, Label
 from cutline.inputs.columns import column_names, lazy_frame
 from cutline.inputs.features import Feature, read_features
 from cutline.inputs.numbers import ScoreScale
-from cutline.measures.goal import Direction
+from cutline.measures import Direction
 from cutline.probability.calibration import expit
 from cutline.rules.base import BaseRule
 from cutline.rules.groups import GroupRule
@@ -134,9 +134,7 @@ class TableModel(BaseRule):
     def scores(self, table: Any) -> Floats:
         """The positive class's probability for each row of a frame. Columns are found by name."""
         if column_names(table) is None or lazy_frame(table) is not None:
-            raise InputError(
-                "A model makes its own scores. Give it a frame of raw columns, in memory."
-            )
+            raise InputError("A model makes its own scores. Give it raw columns, in memory.")
         return self.scorer.probabilities(read_features(table, self.scorer.is_category))
 
     def on_scores(self) -> BaseRule:
@@ -149,7 +147,7 @@ class TableModel(BaseRule):
         if data is not None:
             raise InputError("A model makes its own scores. Pass the table alone: predict(table).")
         # The model's own scores cannot be on another scale, so there is none to warn of.
-        rule = replace(self.rule, tuning=None)
+        rule = self.rule.without_tuning()
         return rule.predict(self.scores(y_score), data=y_score, by=by, max_flagged=max_flagged)
 
     def describe(self, score: str = "score") -> str:

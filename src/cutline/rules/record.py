@@ -7,10 +7,8 @@ import numpy as np
 
 from cutline.errors import InputError, warn
 from cutline.inputs.coding import Label
-from cutline.measures.counts import Counts
+from cutline.measures import Counts, Measure, ZeroDivision, find_measure
 from cutline.measures.goal import Method
-from cutline.measures.lookup import find_measure
-from cutline.measures.measure import Measure, ZeroDivision
 from cutline.messages import Message
 from cutline.rules.codec import ADDED_LATER
 

@@ -22,9 +22,7 @@ class Sql:
 
     def name(self, column: str | None) -> str:
         if not isinstance(column, str) or not column or "\0" in column:
-            raise InputError(
-                f'SQL needs the name of a column, as in to_sql("score"); got {quoted(column)}.'
-            )
+            raise InputError(f'SQL needs a column, as in to_sql("score"); got {quoted(column)}.')
         mark = '"' if self.dialect == "ansi" else "`"
         return mark + column.replace(mark, mark * 2) + mark
 

@@ -9,19 +9,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, get_args
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError, one_of
 from cutline.inputs.coding import Coded
-from cutline.measures.goal import Direction
+from cutline.measures.goal import Direction, Operator
 from cutline.messages import quoted
 from cutline.rules.applying import reaches
-from cutline.rules.base import OPERATORS, Operator
+from cutline.rules.base import OPERATORS
 from cutline.rules.needs import Needs
 from cutline.rules.one_score import OneScoreRule
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, shortest
 
 if TYPE_CHECKING:
-    from narwhals import Expr
-
-    from cutline.rules.in_engine import LazyScores
+    from cutline.rules.in_engine import Decision, LazyScores
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,7 +93,7 @@ class Rule(OneScoreRule):
     def flags(self, scores: Array, segments: Coded | None) -> Bools:
         return reaches(scores, self.threshold, self.direction)
 
-    def _expression(self, scores: "LazyScores") -> "Expr":
+    def _expression(self, scores: "LazyScores") -> "Decision":
         return scores.reaches(self.threshold, self.direction)
 
     def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:

@@ -9,8 +9,7 @@ import numpy as np
 from cutline.arrays import Floats, Indices
 from cutline.errors import InfeasibleError
 from cutline.inputs.numbers import ScoreScale
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import Counts, Goal
 from cutline.probability.calibration import Calibration, logit
 from cutline.probability.fitting import fit_calibration
 from cutline.progress import track
@@ -62,10 +61,8 @@ def each_alone(search: KeySearch) -> Iterator[tuple[int, Choice | InfeasibleErro
             if on_shared_curve:
                 yield key, _on_shared_curve(search, sources.by_score(key))
             else:
-                yield (
-                    key,
-                    choose(sources.source(key), sources.overview(key), search.scale, search.goal),
-                )
+                source = sources.source(key)
+                yield key, choose(source, sources.overview(key), search.scale, search.goal)
         except InfeasibleError as error:
             yield key, error
 

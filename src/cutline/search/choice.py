@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cutline.inputs.numbers import ScoreScale, require_probabilities
-from cutline.measures.counts import Counts
+from cutline.measures import Counts
 from cutline.measures.goal import EXACT, PRIOR, Goal
 from cutline.messages import Message
 from cutline.search.exact import optima, refuse_infeasible, resolve_optima

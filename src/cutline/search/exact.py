@@ -12,8 +12,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
 from cutline.errors import InfeasibleError
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import Counts, Goal
 from cutline.messages import Option, counted
 from cutline.search.guarantee import guaranteed, rows_needed, undecided
 from cutline.tally.refine import Source, every_score, refine
@@ -72,9 +71,8 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
         measure = constraint.measure
         if not constraint.asks_for_better:
             measure = replace(measure, greater_is_better=constraint.is_floor, monotone=False)
-        attempt = replace(
-            goal, measure=measure, constraints=earlier, zero_division="skip", guarantee=None
-        )
+        attempt = Goal(measure, zero_division="skip", constraints=earlier)
+        attempt = replace(attempt, direction=goal.direction, prevalence=goal.prevalence)
         counts = resolve_optima(source, tally, attempt).counts
         cuts = optima(counts, attempt)
         best = float(attempt.value(counts.at(cuts[0]))) if cuts.size else np.nan

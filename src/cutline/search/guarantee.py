@@ -12,9 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from cutline.arrays import Bools, Floats
+from cutline.measures import Counts, Goal
 from cutline.measures.constraints import Constraint
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
 from cutline.measures.measure import Proportion
 
 # Starts, in multiples of the fewest rows that could pass at all, and their shares of the risk.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cutline.arrays import Floats, Indices
-from cutline.measures.counts import Counts
+from cutline.measures import Counts
 from cutline.measures.measure import TOLERANCE
 from cutline.progress import track
 

@@ -10,9 +10,7 @@ import numpy as np
 
 from cutline.arrays import Array, Floats
 from cutline.inputs.numbers import ScoreScale
-from cutline.measures.catalogue import CATALOGUE
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.search.by_key import KeySearch
 from cutline.search.choice import choose
 from cutline.search.exact import preferred, refuse_infeasible, tied_best

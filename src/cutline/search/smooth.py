@@ -6,8 +6,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats
 from cutline.inputs.numbers import ScoreScale
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import Counts, Goal
 from cutline.probability.calibration import Axis, Calibration, expit, logit
 from cutline.probability.fitting import CurveSample, fit_curve
 from cutline.search.exact import merits, preferred, tied_best

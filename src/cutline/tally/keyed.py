@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from cutline.arrays import Bools, Floats
-from cutline.measures.counts import Counts
+from cutline.measures import Counts
 from cutline.tally.refine import Source, counts_at
 from cutline.tally.tally import Tally
 

@@ -10,21 +10,12 @@ import numpy as np
 from cutline.arrays import Bools, Floats
 from cutline.inputs.coding import Label
 from cutline.inputs.lazy_data import LazyData, fetch, looked_up
+from cutline.tally import lazy
 from cutline.tally.keyed import KeyedSources
-from cutline.tally.lazy import (
-    BINS,
-    MOST_FETCHED,
-    SCORE,
-    TRUTH,
-    LazyRows,
-    even_bins,
-    scored,
-    summed,
-    tally_of,
-)
 from cutline.tally.tally import Tally
 
 MOST_CELLS = 2_000_000
+MOST_BINS = lazy.BINS
 KEY = nw.col("key")
 
 
@@ -34,21 +25,21 @@ class LazySources(KeyedSources):
     def __init__(self, data: LazyData, *, descending: bool) -> None:
         self.data = data
         self.descending = descending
-        self.whole = LazyRows.of(data)
-        most_bins = int(np.clip(MOST_CELLS // len(self), 16, BINS))
-        bins = even_bins(data.scale.low, data.scale.high, most_bins)
-        cells = summed(scored(data), bins, "key", weighted=data.origin.weighted)
+        self.whole = lazy.LazyRows.of(data)
+        most_bins = int(np.clip(MOST_CELLS // len(self), 16, MOST_BINS))
+        bins = lazy.even_bins(data.scale.low, data.scale.high, most_bins)
+        cells = lazy.summed(lazy.scored(data), bins, "key", weighted=data.origin.weighted)
         by_key = cells.partition_by("key", as_dict=True)
         self.parts = []
         for key in range(len(self)):
-            part = LazyRows.of(replace(data, frame=data.frame.filter(nw.col("key") == key)))
-            part.known = tally_of(by_key.get((key,), cells.clear()))
+            part = lazy.LazyRows.of(replace(data, frame=data.frame.filter(nw.col("key") == key)))
+            part.known = lazy.tally_of(by_key.get((key,), cells.clear()))
             self.parts.append(part)
 
     def __len__(self) -> int:
         return len(self.data.names)
 
-    def source(self, key: int | None) -> LazyRows:
+    def source(self, key: int | None) -> lazy.LazyRows:
         return self.whole if key is None else self.parts[key]
 
     def by_score(self, key: int) -> Tally:
@@ -58,7 +49,7 @@ class LazySources(KeyedSources):
     def prefetch(self, wanted: Callable[[int, Tally], Bools]) -> None:
         """In one pass. A key with too many rows is left to refine itself, in passes of its own."""
         ranges = {}
-        room = MOST_FETCHED
+        room = lazy.MOST_FETCHED
         for key, source in enumerate(self.parts):
             tally = self.overview(key)
             if len(tally) and (bins := np.flatnonzero(wanted(key, tally) & tally.coarse)).size:
@@ -70,7 +61,7 @@ class LazySources(KeyedSources):
             return
         low = looked_up(KEY, {key: ends[0] for key, ends in ranges.items()})
         high = looked_up(KEY, {key: ends[1] for key, ends in ranges.items()})
-        lines = scored(self.data).filter(low <= SCORE, high >= SCORE)
+        lines = lazy.scored(self.data).filter(low <= lazy.SCORE, high >= lazy.SCORE)
         table = fetch(lines.drop("label", "unit", strict=False))
         for (key,), part in table.partition_by("key", as_dict=True).items():
             self.parts[key].keep(part, *ranges[key])
@@ -89,13 +80,13 @@ class LazyLabelSources(LazySources):
 
     @cached_property
     def _scored(self) -> Floats:
-        """The scored lines, with shape (2 classes, labels)."""
+        """The lazy.scored lines, with shape (2 classes, labels)."""
         return np.array([part.overview().rows.sum(axis=1) for part in self.parts]).T
 
     @cached_property
     def positives(self) -> Floats:
-        """Each label's positives, scored or not."""
-        keys, sizes = fetch(self.data.frame.filter(TRUTH == 1).group_by("key").agg(nw.len()))
+        """Each label's positives, lazy.scored or not."""
+        keys, sizes = fetch(self.data.frame.filter(lazy.TRUTH == 1).group_by("key").agg(nw.len()))
         return np.bincount(keys.to_numpy(), sizes.to_numpy(), len(self)).astype(np.float64)
 
     def fixed(self, key: int | None) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cutline.arrays import Array, Bools, Floats, Indices
 from cutline.inputs.multilabel_data import MultilabelData
-from cutline.measures.counts import Counts
+from cutline.measures import Counts
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from cutline.arrays import Bools
-from cutline.measures.counts import Counts
+from cutline.measures import Counts
 from cutline.tally.tally import Tally, joined
 
 # Each range costs a pass over the rows, so nearby ones are joined.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Bools, Floats, Indices, Selector
-from cutline.measures.counts import Counts
+from cutline.measures import Counts
 
 ROWS, WEIGHT, SQUARE, AMOUNT = range(4)
 
@@ -110,6 +110,10 @@ class Tally:
             high=np.maximum.reduceat(self.high, starts),
             sums=np.add.reduceat(self.sums, starts, axis=-1),
         )
+
+    def holds(self, score: float) -> Bools:
+        """Which bins have this score within their bounds."""
+        return np.asarray((self.low <= score) & (score <= self.high))
 
     def bin_of(self, scores: Array) -> Indices:
         """The bin that holds each score, or else one beside it."""

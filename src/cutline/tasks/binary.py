@@ -9,33 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices, Selector
+from cutline.arrays import Floats, Indices
 from cutline.errors import OneClassError
+from cutline.findings import on_cuts
 from cutline.findings.evidence import cost_ratio
-from cutline.findings.on_cuts import (
-    check_calibration,
-    check_choice,
-    check_decisions,
-    check_sample_size,
-    check_undefined,
-)
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.checked import CheckedData
 from cutline.inputs.coding import Label
-from cutline.measures.catalogue import CATALOGUE
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.lookup import by_name
 from cutline.messages import Option, counted, quoted
+from cutline.rules import Finding, Rule
 from cutline.rules.one_score import OneScoreRule
-from cutline.rules.record import Finding
-from cutline.rules.threshold import Rule
 from cutline.search.choice import Choice, choose
 from cutline.tally.keyed import KeyedSources, SegmentSources
 from cutline.tally.memory import Rows
 from cutline.tally.refine import Source, counts_at, resolve_at
 from cutline.tally.tally import Tally
-from cutline.tasks.task import Assessment, DataT, HeldOut, Task, Tuned
+from cutline.tasks.task import Assessment, DataT, HeldOut, Task, Trials, Tuned
 from cutline.uncertainty.bootstrap import BINS, Bootstrap, bootstrap
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.outcomes import BinaryOutcomes, Outcomes, class_row_weight
@@ -102,8 +93,10 @@ class BinaryTask(Task[DataT, Rule]):
         value = float(goal.measure(choice.counts.at_prevalence(goal.prevalence)))
         if undefined := math.isnan(value):
             value = float(goal.value(choice.counts))
-        findings = [*check_choice(choice, self.data.scale, goal), *check_undefined(goal, undefined)]
-        tuning = self._record(choice.counts, value, undefined, findings, cost_ratio(choice, goal))
+        findings = on_cuts.check_choice(choice, self.data.scale, goal)
+        findings += on_cuts.check_undefined(goal, undefined)
+        tuning = self._record(choice.counts, value, undefined, findings)
+        tuning = replace(tuning, cost_ratio=cost_ratio(choice, goal))
         return Rule(choice.threshold, direction=goal.direction, tuning=tuning)
 
     def baselines(self, tuned: Tuned[Rule]) -> dict[str, Counts]:
@@ -117,34 +110,29 @@ class BinaryTask(Task[DataT, Rule]):
         tally = self.source.finest().facing(descending=goal.descending)
         tally = resolve_at(self.source, tally, rule.threshold)
         if goal.prevalence is not None and not tally.rows.any(axis=1).all():
-            raise OneClassError(
-                Option("prevalence"), " reweighs two classes, so needs rows of both."
-            )
+            raise OneClassError(Option("prevalence"), " needs rows of both classes to reweigh.")
         cut = int(tally.cut_at(rule.threshold))
         if self.has_independent_rows:
             outcomes = BinaryOutcomes.at_cut(tally, cut, sampling, goal)
         else:
             outcomes = BinaryOutcomes.from_units(tally, cut, self.sums_by_unit, sampling, goal)
         findings = (
-            *check_decisions(tally, tally.counts.at(cut), None),
-            *check_sample_size(tally, None),
-            *check_calibration(tally, rule.threshold, scale),
+            *on_cuts.check_decisions(tally, tally.counts.at(cut), None),
+            *on_cuts.check_sample_size(tally, None),
+            *on_cuts.check_calibration(tally, rule.threshold, scale),
             *([BINNED] if tally.coarse.any() else []),
         )
         measures = tuple(by_name(goal.measure, *CATALOGUE.values()).values())
         by_cluster = self.sums_by_unit if self.data.origin.clustered else None
         of_scores = score_measures(tally, scale, goal.prevalence, sampling, by_cluster)
         profile = Profile.of(tally, rule.threshold, scale, goal, sampling)
-        return Assessment(
-            rule, goal, self.data.origin, outcomes, measures, findings, of_scores, profile
-        )
+        origin = self.data.origin
+        return Assessment(rule, goal, origin, outcomes, measures, findings, of_scores, profile)
 
-    def hold_out(
-        self, tuned: Tuned[Rule], cv: Any, sampling: Sampling, *, paired: bool = False
-    ) -> HeldOut:
+    def hold_out(self, tuned: Tuned[Rule], cv: Any, sampling: Sampling) -> HeldOut:
         """By the bootstrap, unless splits are asked for. It gives the threshold's range anyway."""
         choice = tuned.choices[None]
-        outcomes, resamples = self.resampled(choice, sampling, paired=paired)
+        outcomes, resamples = self.resampled(choice, sampling)
         failures = int(np.isnan(resamples.thresholds).sum())
         held_out = HeldOut(outcomes, "bootstrap", sampling.n_resamples, failures)
         if cv is not None or self.data.time is not None:
@@ -153,22 +141,18 @@ class BinaryTask(Task[DataT, Rule]):
         profile = Profile.of(choice.tally, choice.threshold, self.data.scale, self.goal, sampling)
         return replace(held_out, bootstrap=resamples, threshold=threshold, profile=profile)
 
-    def resampled(
-        self, choice: Choice, sampling: Sampling, *, paired: bool = False
-    ) -> tuple[Outcomes, Bootstrap]:
+    def resampled(self, choice: Choice, sampling: Sampling) -> tuple[Outcomes, Bootstrap]:
         """Efron's leave-one-out bootstrap."""
         starts = kept_cuts(choice.tally, choice.cut, BINS)
         tally = choice.tally.merged(starts)
         cut = int(starts.searchsorted(choice.cut))
         independent = self.has_independent_rows
-        by_unit = (dealt_to_units if independent and not paired else self.sums_by_unit)(
-            tally, sampling
-        )
+        share_out = dealt_to_units if independent and not sampling.paired else self.sums_by_unit
+        by_unit = share_out(tally, sampling)
         found = bootstrap(tally, cut, by_unit, self.data.scale, self.plain_goal, sampling)
         row_weight = class_row_weight(tally)
-        outcomes = BinaryOutcomes(
-            found.out_of_bag, row_weight, independent, sampling, self.goal.prevalence
-        )
+        prevalence = self.goal.prevalence
+        outcomes = BinaryOutcomes(found.out_of_bag, row_weight, independent, sampling, prevalence)
         return outcomes, found
 
 
@@ -197,9 +181,7 @@ class MemoryBinaryTask(BinaryTask[BinaryData]):
         keyed = SegmentSources(self.source, sources, self.goal.descending)
         return dict(zip(segments.classes, parts, strict=True)), keyed
 
-    def outcomes_by_part(
-        self, tried: Sequence[tuple[OneScoreRule, Selector]], sampling: Sampling
-    ) -> Outcomes:
+    def outcomes_by_part(self, tried: Trials[OneScoreRule], sampling: Sampling) -> Outcomes:
         index = np.arange(self.data.origin.rows)
         flags, times = np.zeros((2, len(index)))
         for rule, rows in tried:

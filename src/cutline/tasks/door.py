@@ -9,10 +9,10 @@ from cutline.inputs.columns import column_names, lazy_frame
 from cutline.inputs.multiclass_data import read_multiclass
 from cutline.inputs.multilabel_data import read_long, read_multilabel
 from cutline.inputs.shapes import is_label_sets, is_nested, is_records, is_sparse, resolved, width
-from cutline.measures.goal import Goal
+from cutline.measures import Goal
 from cutline.messages import Option
 from cutline.options import Settings, with_defaults
-from cutline.rules.base import BaseRule
+from cutline.rules import BaseRule
 from cutline.tasks.binary import MemoryBinaryTask
 from cutline.tasks.multiclass import MulticlassTask
 from cutline.tasks.multilabel import MemoryMultilabelTask
@@ -40,9 +40,8 @@ def read_task(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyT
 
 
 def one_score_task(data: BinaryData, goal: Goal) -> AnyTask:
-    return (
-        MemoryBinaryTask(data, goal) if data.segments is None else MemorySegmentedTask(data, goal)
-    )
+    kind = MemoryBinaryTask if data.segments is None else MemorySegmentedTask
+    return kind(data, goal)
 
 
 def as_tuned(rule: BaseRule, y_score: Any, settings: Settings) -> Settings:
@@ -61,9 +60,7 @@ def as_tuned(rule: BaseRule, y_score: Any, settings: Settings) -> Settings:
 def _read(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
     is_long = settings["row_id"] is not None
     if is_long != (settings["label_name"] is not None):
-        raise InputError(
-            "A long table needs both ", Option("row_id"), " and ", Option("label_name")
-        )
+        raise InputError("A long table needs ", Option("row_id"), " and ", Option("label_name"))
     if (frame := lazy_frame(settings["data"])) is not None:
         from cutline.tasks.lazy_tasks import read_lazy_task
 

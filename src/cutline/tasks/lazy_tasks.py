@@ -13,8 +13,7 @@ from cutline.inputs.checked import CheckedData
 from cutline.inputs.coding import Label
 from cutline.inputs.lazy_data import Frame, LazyData, fetch, looked_up, read_lazy
 from cutline.inputs.splits import DEFAULT_FOLDS
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import Counts, Goal
 from cutline.options import Settings
 from cutline.progress import track
 from cutline.rules.labels import ManyLabels
@@ -66,9 +65,7 @@ class LazySegmentedTask(SegmentedTask[LazyData]):
         parts = [self.counts_in(name, own) for name, _, own in self.segments(rule)]
         return BinaryOutcomes.from_parts(parts, self.whole.overview, sampling, self.goal)
 
-    def hold_out(
-        self, tuned: Tuned[ThresholdRule], cv: Any, sampling: Sampling, *, paired: bool = False
-    ) -> HeldOut:
+    def hold_out(self, tuned: Tuned[ThresholdRule], cv: Any, sampling: Sampling) -> HeldOut:
         """Segments are independent, so each is resampled alone. A small one barely counts."""
         parts = [
             part.resampled(tuned.choices[name], sampling)[0].total
@@ -99,27 +96,20 @@ class LazyMultilabelTask(MultilabelTask[LazyData]):
     def _result(self, rule: ManyLabels) -> tuple[Counts, None]:
         thresholds = rule.thresholds_for(self.data.names)
         if not self.goal.per_label:
-            self.sources.prefetch(
-                lambda key, t: (t.low <= thresholds[key]) & (thresholds[key] <= t.high)
-            )
+            self.sources.prefetch(lambda key, tally: tally.holds(thresholds[key]))
         cells = [self.sources.counts_at(key, own).cells for key, own in enumerate(thresholds)]
         return Counts(*np.array(cells).T), None
 
     def outcomes(self, rule: ManyLabels, sampling: Sampling) -> LabelOutcomes:
         return self._outcomes_by_fold([rule], sampling)
 
-    def hold_out(
-        self, tuned: Tuned[ManyLabels], cv: Any, sampling: Sampling, *, paired: bool = False
-    ) -> HeldOut:
+    def hold_out(self, tuned: Tuned[ManyLabels], cv: Any, sampling: Sampling) -> HeldOut:
         frame, sizes = self._in_units
         rules = []
         for fold in track(range(DEFAULT_FOLDS), "Tuning"):
-            origin = replace(
-                self.data.origin, rows=int(sizes.sum() - sizes[fold::DEFAULT_FOLDS].sum())
-            )
-            training = replace(
-                self.data, frame=frame.filter(nw.col("unit") % DEFAULT_FOLDS != fold), origin=origin
-            )
+            rows = int(sizes.sum() - sizes[fold::DEFAULT_FOLDS].sum())
+            lines = frame.filter(nw.col("unit") % DEFAULT_FOLDS != fold)
+            training = replace(self.data, frame=lines, origin=replace(self.data.origin, rows=rows))
             rules.append(LazyMultilabelTask(training, self.goal).tune().rule)
         return HeldOut(self._outcomes_by_fold(rules, sampling), "splits", DEFAULT_FOLDS)
 

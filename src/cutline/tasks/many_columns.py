@@ -1,15 +1,14 @@
 """What tasks with a score for each label or class share: judging each column apart."""
 
-from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
 
-from cutline.findings.on_labels import check_labels, on_labels
+from cutline.findings.on_labels import about_labels, check_labels
+from cutline.measures import Counts
 from cutline.measures.catalogue import CATALOGUE, DEFAULT_MEASURE
-from cutline.measures.counts import Counts
 from cutline.measures.lookup import by_name, find_measure
-from cutline.rules.record import Finding
+from cutline.rules import Finding
 from cutline.tasks.task import Assessment, DataT, RuleT, Task
 from cutline.uncertainty.by_label import LabelOutcomes
 from cutline.uncertainty.estimate import Sampling
@@ -20,9 +19,6 @@ class ManyColumnsTask(Task[DataT, RuleT]):
 
     usual_measures: ClassVar[tuple[str, ...]]
 
-    @abstractmethod
-    def outcomes(self, rule: RuleT, sampling: Sampling) -> LabelOutcomes: ...
-
     def flooding(self, counts: Counts) -> dict[int, Finding]:
         """The platypuses, by position."""
         return {}
@@ -30,19 +26,21 @@ class ManyColumnsTask(Task[DataT, RuleT]):
     def assess(self, rule: RuleT, sampling: Sampling) -> Assessment:
         names = self.data.names
         outcomes = self.outcomes(rule, sampling)
+        assert isinstance(outcomes, LabelOutcomes)
         counts = outcomes.by_label
         flooding = self.flooding(counts)
         findings = (
             *check_labels(names, counts, flooding),
-            *on_labels("no_positives", names, counts.positives == 0, "never true in these rows."),
+            *about_labels(
+                "no_positives", names, counts.positives == 0, "never true in these rows."
+            ),
         )
         # The default measure says nothing of which average is wanted.
         own = [] if self.goal.measure is DEFAULT_MEASURE else [self.goal.measure]
         measures = tuple(by_name(*own, *map(find_measure, self.usual_measures)).values())
         table = self._table(Counts(*counts.cells), list(flooding))
-        return Assessment(
-            rule, self.goal, self.data.origin, outcomes, measures, findings, labels=table
-        )
+        origin = self.data.origin
+        return Assessment(rule, self.goal, origin, outcomes, measures, findings, labels=table)
 
     def _table(self, counts: Counts, flooding: list[int]) -> tuple[dict[str, Any], ...]:
         """Every platypus first, then the worst F1; labels where it is undefined come last."""

@@ -8,12 +8,13 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Floats, Indices, Selector
 from cutline.errors import InputError, OneClassError
-from cutline.findings.on_labels import check_undefined_share, on_labels
+from cutline.findings.on_judging import check_undefined_share
+from cutline.findings.on_labels import about_labels
 from cutline.inputs.coding import positions
 from cutline.inputs.multiclass_data import MulticlassData
+from cutline.measures import Counts
 from cutline.measures.averages import over_classes
 from cutline.measures.costs import CostMatrix
-from cutline.measures.counts import Counts
 from cutline.probability.calibration import expit
 from cutline.probability.fitting import fit_calibration
 from cutline.rules.classes import ClassRule
@@ -22,9 +23,10 @@ from cutline.tally.marks import Marks
 from cutline.tally.memory import Rows
 from cutline.tasks.many_columns import ManyColumnsTask
 from cutline.tasks.support import require_tunable_classes
-from cutline.tasks.task import Tuned
-from cutline.uncertainty.by_label import ClassOutcomes, LabelOutcomes
+from cutline.tasks.task import Trials, Tuned
+from cutline.uncertainty.by_label import ClassOutcomes
 from cutline.uncertainty.estimate import Sampling
+from cutline.uncertainty.outcomes import Outcomes
 
 
 class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
@@ -40,9 +42,8 @@ class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
             return MulticlassTask(weighty, self.goal).tune()
         if len(np.unique(data.truth)) < 2:
             raise OneClassError("There is only one class. Add rows of the others.")
-        rule = replace(
-            self._rule_from(None), log_scale=data.scale.is_probability and self.goal.descending
-        )
+        log_scale = data.scale.is_probability and self.goal.descending
+        rule = replace(self._rule_from(None), log_scale=log_scale)
         scores = rule.merits(data.scores)
         seen = self._objective(np.eye(len(data.names))[data.truth])
         objective = self._objective(self._probabilities()) if self.goal.method == "smooth" else seen
@@ -87,8 +88,10 @@ class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
         undefined = int(np.isnan(measure(counts)).sum()) if measure.average == "macro" else 0
         is_absent = counts.positives == 0
         findings = [
-            *on_labels("no_positives", names, is_absent, "no rows to tune on."),
-            *on_labels("never_chosen", names, (counts.flagged == 0) & ~is_absent, "never chosen."),
+            *about_labels("no_positives", names, is_absent, "no rows to tune on."),
+            *about_labels(
+                "never_chosen", names, (counts.flagged == 0) & ~is_absent, "never chosen."
+            ),
             *check_undefined_share(undefined, "label", self.goal),
         ]
         return replace(rule, tuning=self._record(counts.map(np.sum), value, undefined, findings))
@@ -105,12 +108,7 @@ class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
         chosen = in_data[rule.chosen(data.scores, data.names)]
         return Marks.from_classes(data.truth, chosen, len(data.names))
 
-    def outcomes(self, rule: ClassRule, sampling: Sampling) -> LabelOutcomes:
-        return self.outcomes_by_part([(rule, ALL_ROWS)], sampling)
-
-    def outcomes_by_part(
-        self, tried: Sequence[tuple[ClassRule, Selector]], sampling: Sampling
-    ) -> LabelOutcomes:
+    def outcomes_by_part(self, tried: Trials[ClassRule], sampling: Sampling) -> Outcomes:
         marked = [(self._marks(rule, rows), rows) for rule, rows in tried]
         return ClassOutcomes.from_marks(self.data, marked, self._costs, sampling)
 

@@ -10,29 +10,22 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Bools, Indices, Selector
 from cutline.errors import NeedsMemoryError, OneClassError
+from cutline.findings import on_labels
 from cutline.findings.on_cuts import check_guarantee, check_prior
-from cutline.findings.on_labels import (
-    check_labels,
-    check_rarity,
-    check_undefined_share,
-    on_labels,
-    platypuses,
-)
+from cutline.findings.on_judging import check_undefined_share
 from cutline.inputs.checked import NEEDS_ROWS
 from cutline.inputs.coding import positions
 from cutline.inputs.multilabel_data import MultilabelData
+from cutline.measures import Counts, Goal
 from cutline.measures.averages import mean_of
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
 from cutline.measures.measure import Average
 from cutline.probability.calibration import Calibration
 from cutline.probability.expected import require_beta
 from cutline.probability.fitting import fit_calibration
 from cutline.progress import track
+from cutline.rules import BaseRule, Finding
 from cutline.rules.applying import off_threshold
-from cutline.rules.base import BaseRule
 from cutline.rules.labels import LabelRule, ManyLabels, RowRule, forced_by_rank
-from cutline.rules.record import Finding
 from cutline.rules.threshold import checked_threshold
 from cutline.search.by_key import KeySearch, each_alone, jointly
 from cutline.search.choice import Choice
@@ -41,9 +34,10 @@ from cutline.tally.label_sources import LabelSources
 from cutline.tally.marks import Marks
 from cutline.tasks.many_columns import ManyColumnsTask
 from cutline.tasks.support import with_rule_shape
-from cutline.tasks.task import DataT, Tuned
+from cutline.tasks.task import DataT, Trials, Tuned
 from cutline.uncertainty.by_label import LabelOutcomes
 from cutline.uncertainty.estimate import Sampling
+from cutline.uncertainty.outcomes import Outcomes
 
 if TYPE_CHECKING:
     from cutline.tally.lazy_keys import LazyLabelSources
@@ -93,14 +87,12 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
         if goal.per_row:
             beta = require_beta(goal.measure)
             curves = self._calibrations(search)
-            by_row = RowRule(
-                calibrations=curves, beta=beta, zero_division=goal.zero_division, **common
-            )
+            common["zero_division"] = goal.zero_division
+            by_row = RowRule(calibrations=curves, beta=beta, **common)
             return self._recorded(by_row, unmet)
         found, shared = self._thresholds(search)
-        thresholds = tuple(
-            found.get(key, off_threshold(goal.direction)) for key in range(len(sources))
-        )
+        off = off_threshold(goal.direction)
+        thresholds = tuple(found.get(key, off) for key in range(len(sources)))
         if each.constraints:
             unmet = ~np.isin(np.arange(len(sources)), list(found)) & (sources.positives > 0)
         return self._recorded(LabelRule(thresholds=thresholds, shared=shared, **common), unmet)
@@ -119,9 +111,8 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
         if not search.keys:
             return {}, None if overall.per_label else off_threshold(overall.direction)
         if overall.per_label and average == "macro":
-            return {
-                key: c.threshold for key, c in each_alone(search) if isinstance(c, Choice)
-            }, None
+            choices = each_alone(search)
+            return {key: cut.threshold for key, cut in choices if isinstance(cut, Choice)}, None
         if overall.per_label:
             return jointly(search, overall), None
         if average == "samples":
@@ -144,12 +135,12 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
         fate = "switched off" if goal.per_label or goal.per_row else "left to the shared threshold"
         why_off = f"cannot meet {goal.requirements}, so switched off. Relax it, or improve scores."
         findings = [
-            *check_labels(names, by_label, self.flooding(by_label)),
-            *on_labels(
+            *on_labels.check_labels(names, by_label, self.flooding(by_label)),
+            *on_labels.about_labels(
                 "no_positives", names, positives == 0, f"no positives to tune on, so {fate}."
             ),
-            *on_labels("labels_off", names, unmet, why_off, grave=True),
-            *check_rarity(names, positives, goal),
+            *on_labels.about_labels("labels_off", names, unmet, why_off, grave=True),
+            *on_labels.check_rarity(names, positives, goal),
             *check_undefined_share(undefined, noun, goal),
             *check_prior(goal),
             *check_guarantee(goal, "label"),
@@ -168,7 +159,7 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
         return float(value), int(np.isnan(measure(parts)).sum()), noun
 
     def flooding(self, counts: Counts) -> dict[int, Finding]:
-        return platypuses(self.data.names, self.sources, counts)
+        return on_labels.platypuses(self.data.names, self.sources, counts)
 
     def _adapted(self, rule: BaseRule) -> ManyLabels:
         if rule.needs.scores != "one score":
@@ -184,12 +175,9 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
             values = list(given.values())
             given = [values[index] for index in positions(names, list(given), "has no threshold")]
         shared = None if np.ndim(given) else checked_threshold(given)
-        thresholds = tuple(
-            map(checked_threshold, given if shared is None else [shared] * len(names))
-        )
-        return LabelRule(
-            thresholds=thresholds, shared=shared, labels=names, direction=self.goal.direction
-        )
+        each = given if shared is None else [shared] * len(names)
+        rule = LabelRule(thresholds=tuple(map(checked_threshold, each)), labels=names)
+        return replace(rule, shared=shared, direction=self.goal.direction)
 
 
 class MemoryMultilabelTask(MultilabelTask[MultilabelData]):
@@ -212,12 +200,7 @@ class MemoryMultilabelTask(MultilabelTask[MultilabelData]):
     def _best_over_rows(self, search: KeySearch, overall: Goal) -> float:
         return best_over_rows(search, overall, self.sources)
 
-    def outcomes(self, rule: ManyLabels, sampling: Sampling) -> LabelOutcomes:
-        return self.outcomes_by_part([(rule, ALL_ROWS)], sampling)
-
-    def outcomes_by_part(
-        self, tried: Sequence[tuple[ManyLabels, Selector]], sampling: Sampling
-    ) -> LabelOutcomes:
+    def outcomes_by_part(self, tried: Trials[ManyLabels], sampling: Sampling) -> Outcomes:
         marked = [(self._marks(rule, rows), rows) for rule, rows in tried]
         return LabelOutcomes.from_marks(self.data, marked, None, sampling)
 

@@ -7,25 +7,23 @@ from dataclasses import replace
 from functools import cached_property, reduce
 from typing import TypeAlias
 
-from cutline.arrays import Indices, Selector
+from cutline.arrays import Indices
 from cutline.errors import InfeasibleError
 from cutline.findings.on_cuts import check_guarantee, check_undefined
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.checked import CheckedData
 from cutline.inputs.coding import Label
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import Counts, Goal
 from cutline.messages import Message, counted, listed, quoted
+from cutline.rules import Finding, Rule
 from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule
-from cutline.rules.record import Finding
-from cutline.rules.threshold import Rule
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.choice import Choice
 from cutline.tally.keyed import KeyedSources
 from cutline.tally.refine import counts_at
 from cutline.tasks.binary import BinaryTask, MemoryBinaryTask
-from cutline.tasks.task import AnyTask, Assessment, DataT, Task, Tuned
+from cutline.tasks.task import AnyTask, Assessment, DataT, Task, Trials, Tuned
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.outcomes import Outcomes
 
@@ -69,10 +67,8 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
         findings += check_guarantee(goal, "group")
         tuning = self._record(total, float(goal.value(total)), undefined, findings)
         column = self.data.origin.by_column
-        groups = GroupRule(
-            groups=tuple(own.items()), fallback=fallback, column=column, tuning=tuning
-        )
-        return Tuned(groups, dict(choices.items()))
+        groups = GroupRule(groups=tuple(own.items()), fallback=fallback, column=column)
+        return Tuned(replace(groups, tuning=tuning), dict(choices.items()))
 
     def _fallback(self) -> tuple[Rule, list[Finding]]:
         """The threshold of all rows together, for segments that are small or unseen."""
@@ -119,9 +115,7 @@ class MemorySegmentedTask(SegmentedTask[BinaryData]):
     def whole(self) -> MemoryBinaryTask:
         return MemoryBinaryTask(self.data, self.goal)
 
-    def outcomes_by_part(
-        self, tried: Sequence[tuple[ThresholdRule, Selector]], sampling: Sampling
-    ) -> Outcomes:
+    def outcomes_by_part(self, tried: Trials[ThresholdRule], sampling: Sampling) -> Outcomes:
         return self.whole.outcomes_by_part(tried, sampling)
 
     def mistakes(self, rule: ThresholdRule, labels: Sequence[str]) -> Indices:

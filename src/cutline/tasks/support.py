@@ -41,9 +41,7 @@ class Support:
             if bool(value) if DEFAULTS[name] is False else value is not DEFAULTS[name]:
                 raise self.refusal(Option(name))
         if goal.measure.costs_by_row and not self.costs_by_row:
-            raise InputError(
-                f"Costs that differ by row do not apply to {self.subject}. Use fixed ones."
-            )
+            raise InputError(f"Costs by row do not apply to {self.subject}. Use fixed ones.")
         if isinstance(goal.measure, CostMatrix) and not self.cost_matrix:
             raise InputError("A cost matrix is for three or more classes. Use cutline.cost.")
 
@@ -58,9 +56,7 @@ BINARY = Support(
 )
 MULTILABEL = Support("several labels a row", f"{_LABELS} drop_missing")
 LONG_TABLE = Support("a long table of labels", f"{_LABELS} pos_label row_id label_name")
-MULTICLASS = Support(
-    "a score for each of several classes", "ignore_labels drop_missing", cost_matrix=True
-)
+MULTICLASS = Support("a score for each class", "ignore_labels drop_missing", cost_matrix=True)
 
 
 def require_tunable_classes(goal: Goal) -> None:

@@ -14,14 +14,10 @@ from cutline.findings.on_judging import check_dropped
 from cutline.inputs.checked import NEEDS_ROWS, CheckedData, Origin
 from cutline.inputs.coding import Label
 from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits, splits_in_time
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
-from cutline.measures.measure import Measure
+from cutline.measures import Counts, Goal, Measure
 from cutline.progress import track
-from cutline.rules.base import BaseRule
+from cutline.rules import BaseRule, Finding, Rule, Tuning
 from cutline.rules.needs import NEEDS_BY, ScoreKind
-from cutline.rules.record import Finding, Tuning
-from cutline.rules.threshold import Rule
 from cutline.search.choice import Choice
 from cutline.uncertainty.bootstrap import Bootstrap
 from cutline.uncertainty.estimate import Estimate, Sampling
@@ -30,6 +26,10 @@ from cutline.uncertainty.profile import Profile
 
 DataT = TypeVar("DataT", bound=CheckedData, covariant=True)
 RuleT = TypeVar("RuleT", bound=BaseRule)
+
+
+# Rules, each with the rows that it decides on.
+Trials: TypeAlias = Sequence[tuple[RuleT, Selector]]
 
 
 @dataclass(frozen=True)
@@ -127,9 +127,7 @@ class Task(ABC, Generic[DataT, RuleT]):
         """What a rule's decisions on all the rows come to."""
         return self.outcomes_by_part([(rule, ALL_ROWS)], sampling)
 
-    def outcomes_by_part(
-        self, tried: Sequence[tuple[RuleT, Selector]], sampling: Sampling
-    ) -> Outcomes:
+    def outcomes_by_part(self, tried: Trials[RuleT], sampling: Sampling) -> Outcomes:
         """The same for several rules, each on its own rows."""
         raise NeedsMemoryError(NEEDS_ROWS)
 
@@ -141,13 +139,8 @@ class Task(ABC, Generic[DataT, RuleT]):
         """The same task on some of the rows."""
         return replace(self, data=self.data.take(rows))
 
-    def hold_out(
-        self, tuned: Tuned[RuleT], cv: Any, sampling: Sampling, *, paired: bool = False
-    ) -> HeldOut:
-        """Tune on each split's first part and decide on its second.
-
-        With ``paired``, tasks on the same rows must draw the same resamples.
-        """
+    def hold_out(self, tuned: Tuned[RuleT], cv: Any, sampling: Sampling) -> HeldOut:
+        """Tune on each split's first part and decide on its second."""
         splits = self.splits(cv, sampling.generator("folds"))
         tried = []
         for train, test in track(splits, "Tuning on each split"):
@@ -172,12 +165,7 @@ class Task(ABC, Generic[DataT, RuleT]):
         return make_splits(cv, no_features, data.strata, data.clusters, rng, kept=data.kept)
 
     def _record(
-        self,
-        counts: Counts,
-        value: float,
-        undefined: int,
-        findings: Iterable[Finding],
-        ratio: float | None = None,
+        self, counts: Counts, value: float, undefined: int, findings: Iterable[Finding]
     ) -> Tuning:
         """What a tuned rule of any kind remembers."""
         goal = self.goal
@@ -199,7 +187,7 @@ class Task(ABC, Generic[DataT, RuleT]):
             constraints=tuple(map(str, goal.constraints)),
             guarantee=goal.guarantee,
             prevalence=goal.prevalence,
-            cost_ratio=ratio,
+            cost_ratio=None,
             findings=(*findings, *check_dropped(origin)),
             measure_saved=goal.measure.is_saved_by_name,
         )

@@ -8,8 +8,7 @@ import numpy as np
 from cutline.arrays import Floats
 from cutline.errors import InfeasibleError
 from cutline.inputs.numbers import ScoreScale
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import Counts, Goal
 from cutline.progress import track
 from cutline.search.choice import choose
 from cutline.tally.refine import Resolved

@@ -9,9 +9,8 @@ import numpy as np
 from cutline.arrays import Floats, Selector
 from cutline.errors import NeedsMemoryError
 from cutline.inputs.checked import CheckedData
+from cutline.measures import Counts, Measure, ZeroDivision
 from cutline.measures.averages import for_labels, mean_of, over_classes, over_labels
-from cutline.measures.counts import Counts
-from cutline.measures.measure import Measure, ZeroDivision
 from cutline.tally.marks import Marks
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.outcomes import Outcomes

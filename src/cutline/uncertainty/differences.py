@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from cutline.arrays import Floats
-from cutline.measures.goal import Goal
+from cutline.measures import Goal
 from cutline.uncertainty.bootstrap import Bootstrap
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.outcomes import Outcomes
@@ -86,9 +86,8 @@ def differences(
     """The gap within each pair, allowing for how many pairs there are."""
     from scipy.special import stdtr, stdtrit
 
-    gaps = {
-        (first, second): values[first] - values[second] for first, second in combinations(values, 2)
-    }
+    pairs = combinations(values, 2)
+    gaps = {(first, second): values[first] - values[second] for first, second in pairs}
     if not gaps:
         return {}
     freedom = len(next(iter(values.values())).jackknife) - 1

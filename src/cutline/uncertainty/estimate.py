@@ -46,11 +46,15 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Sampling:
-    """How many draws, from which seed, for how wide an interval."""
+    """How many draws, from which seed, for how wide an interval.
+
+    With ``paired``, systems scored on the same rows get the same resamples.
+    """
 
     confidence_level: float
     n_resamples: int
     seed: int
+    paired: bool = False
 
     def generator(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that asking twice gives the same answer."""

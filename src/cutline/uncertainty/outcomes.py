@@ -9,10 +9,9 @@ import numpy as np
 
 from cutline.arrays import Floats
 from cutline.inputs.binary_data import BinaryData
+from cutline.measures import Goal, Measure, ZeroDivision
 from cutline.measures.averages import over_two_classes
 from cutline.measures.counts import Cell, Counts
-from cutline.measures.goal import Goal
-from cutline.measures.measure import Measure, ZeroDivision
 from cutline.tally.tally import SQUARE, Tally, cut_counts
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.units import SumsByUnit, Units, unit_weights

@@ -7,8 +7,7 @@ import numpy as np
 
 from cutline.arrays import Floats, Indices
 from cutline.inputs.numbers import ScoreScale
-from cutline.measures.counts import Counts
-from cutline.measures.goal import Goal
+from cutline.measures import Counts, Goal
 from cutline.search.placing import place_threshold
 from cutline.tally.tally import Tally
 from cutline.uncertainty.estimate import Sampling

@@ -41,9 +41,8 @@ def classes(table: Table, name: str) -> Classes:
     whole = all(WHOLE.fullmatch(key) for key in by_key)
     if whole:
         by_key = {key: int(key) for key in by_key}
-    chosen = pl.Series(
-        [by_key.get(label_key(t)) for t in texts], dtype=pl.Int64 if whole else pl.String
-    )
+    dtype = pl.Int64 if whole else pl.String
+    chosen = pl.Series([by_key.get(label_key(text)) for text in texts], dtype=dtype)
     as_text = column(name).cast(pl.String)
     return Classes(as_text.replace_strict(texts, chosen, default=None), by_key)
 

@@ -39,9 +39,8 @@ class TextFile:
             with gzip.open(self.path) if self.gzipped else self.path.open("rb") as stream:
                 yield cast(IO[bytes], stream)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(
-                f"{self.name} is a truncated or damaged gzip file ({error}). Copy it again."
-            ) from None
+            fault = f"{self.name} is a truncated or damaged gzip file ({error})."
+            raise InputError(f"{fault} Copy it again.") from None
 
     def lines(self) -> Iterator[str]:
         """Each line with its own ending."""

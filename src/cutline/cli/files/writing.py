@@ -40,10 +40,8 @@ def write_table(table: Table, added: pl.DataFrame, output: Path | None) -> None:
     """Write to a file, whole or not at all, or else to standard output."""
     taken = {folded(name) for name in table.columns}
     if clashes := [name for name in added.columns if folded(name) in taken]:
-        raise InputError(
-            f"{table.name} already has a column {quoted(clashes[0])}. "
-            "Name the new one with --column."
-        )
+        fault = f"{table.name} already has a column {quoted(clashes[0])}."
+        raise InputError(f"{fault} Name the new one with --column.")
     kind = _kind(output, table)
     layout = table.layout
     stays_tsv = kind == "tsv" and table.separator == "\t"
@@ -69,9 +67,8 @@ def _kind(output: Path | None, table: Table) -> str:
         return text_kind if table.layout else "parquet"
     suffix = Path(output.name.lower().removesuffix(".gz")).suffix
     if suffix not in _KINDS:
-        raise InputError(
-            f"Cannot tell what to write to {output}. End it in {listed(_KINDS, last='or')}."
-        )
+        endings = listed(_KINDS, last="or")
+        raise InputError(f"Cannot tell what to write to {output}. End it in {endings}.")
     return _KINDS[suffix]
 
 
