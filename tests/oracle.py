@@ -28,6 +28,11 @@ def kappa(tp, fp, fn, tn):
     return ((tp + tn) / n - chance) / (1 - chance)
 
 
+def ratio(above, below):
+    """Something over nothing is infinite. Only nothing over nothing is undefined."""
+    return math.inf if above and not below else above / below
+
+
 FORMULAS = {
     "accuracy": lambda tp, fp, fn, tn: (tp + tn) / (tp + fp + fn + tn),
     "balanced_accuracy": lambda tp, fp, fn, tn: (tp / (tp + fn) + tn / (tn + fp)) / 2,
@@ -51,10 +56,12 @@ FORMULAS = {
     "npv": lambda tp, fp, fn, tn: tn / (tn + fn),
     "flag_rate": lambda tp, fp, fn, tn: (tp + fp) / (tp + fp + fn + tn),
     "flagged": lambda tp, fp, fn, tn: tp + fp,
+    "lr_plus": lambda tp, fp, fn, tn: ratio(tp / (tp + fn), fp / (fp + tn)),
+    "lr_minus": lambda tp, fp, fn, tn: ratio(fn / (tp + fn), tn / (fp + tn)),
     "cost": lambda tp, fp, fn, tn: (2 * fp + 7 * fn) / (tp + fp + fn + tn),
 }
 SQUARED = {"gtppr", "gmean", "mcc"}
-MINIMISED = {"fpr", "fnr", "flag_rate", "flagged", "cost"}
+MINIMISED = {"fpr", "fnr", "flag_rate", "flagged", "lr_minus", "cost"}
 
 
 def exact_value(name, counts, undefined=Fraction(0)):

@@ -42,7 +42,9 @@ def mean_of(values: Floats, weights: float | Floats = 1.0) -> Floats:
     """The weighted mean of the defined values along the last axis; NaN if there are none."""
     weights = np.where(np.isnan(values), 0, weights)
     with np.errstate(invalid="ignore"):
-        return np.asarray((np.nan_to_num(values) * weights).sum(axis=-1) / weights.sum(axis=-1))
+        return np.asarray(
+            (np.where(weights > 0, values, 0) * weights).sum(axis=-1) / weights.sum(axis=-1)
+        )
 
 
 def over_labels(measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:

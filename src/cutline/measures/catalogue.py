@@ -78,6 +78,14 @@ def _kappa(c: Counts) -> Cell:
     return 2 * (shares.tp * shares.tn - shares.fp * shares.fn) / chance_disagreement
 
 
+def _lr_plus(c: Counts) -> Cell:
+    return _recall(c) / _fpr(c)
+
+
+def _lr_minus(c: Counts) -> Cell:
+    return _fnr(c) / _specificity(c)
+
+
 def _flagged(c: Counts) -> Cell:
     return c.flagged
 
@@ -144,6 +152,8 @@ _ENTRIES = (
     _signed("kappa", _kappa, synonyms="cohen_kappa cohens_kappa"),
     _loss("flag_rate", _flag_rate, synonyms="alert_rate predicted_positive_rate"),
     _loss("flagged", _flagged, synonyms="alerts", bounds=_UNBOUNDED, counts_rows=True),
+    built_in("lr_plus", _lr_plus, synonyms="plr positive_likelihood_ratio", bounds=_UNBOUNDED),
+    _loss("lr_minus", _lr_minus, synonyms="nlr negative_likelihood_ratio", bounds=_UNBOUNDED),
 )
 CATALOGUE = {measure.name: measure for measure in _ENTRIES}
 

@@ -30,7 +30,7 @@ def best_for_micro(search: KeySearch, overall: Goal) -> float:
 def best_over_labels(search: KeySearch, overall: Goal) -> float:
     """For a macro average, or with labels that are off wherever they miss a constraint."""
     steps = []
-    start = np.zeros(6)
+    start = np.zeros(7)
     for label in range(len(search.sources)):
         tally = search.sources.by_score(label)
         on = search.goal.feasible(tally.counts)
@@ -65,21 +65,30 @@ def best_over_rows(search: KeySearch, overall: Goal, sources: LabelSources) -> f
 
 
 def _running(counts: Counts, goal: Goal) -> Floats:
-    """What adds up over labels or rows: the four cells, the value, and whether it counts."""
+    """What adds up over labels or rows: the four cells, the value, and whether it counts.
+
+    An infinite value could not be taken out of a sum again, so those are counted apart, last.
+    """
     values = goal.measure(counts, goal.zero_division)
-    return np.array([*counts.cells, np.nan_to_num(values), ~np.isnan(values)])
+    finite = np.where(np.isfinite(values), values, 0)
+    return np.array(
+        [*counts.cells, finite, ~np.isnan(values), np.sign(np.nan_to_num(values - finite))]
+    )
 
 
 def _best(steps: Tally, start: Floats, search: KeySearch, goal: Goal) -> float:
     steps = steps.facing(descending=search.sources.descending)
     # Extended precision, so that rounding over millions of steps stays under the tie tolerance.
     running = np.cumsum(np.column_stack([start, steps.sums[0]]), axis=1, dtype=np.longdouble)
-    tp, fp, fn, tn, total, defined = running.astype(np.float64)
+    tp, fp, fn, tn, total, defined, infinite = running.astype(np.float64)
     counts = Counts(tp, fp, fn, tn).map(lambda cell: np.maximum(cell, 0))
     if goal.measure.average == "micro":
         merit = goal.merit(counts)
     else:
         some = defined > 1e-9 * defined.max()
+        total = np.where(
+            np.abs(infinite) > 1e-9 * defined.max(), np.copysign(np.inf, infinite), total
+        )
         merit = np.where(some, goal.measure.sign * total / np.where(some, defined, 1), -np.inf)
     allowed = goal.feasible(counts)
     if not allowed.any():

@@ -96,7 +96,8 @@ class LabelOutcomes(Outcomes):
         batches = np.array_split(weights, 4)
         drawn = np.concatenate([self.values(measure, batch, zero_division) for batch in batches])
         # Reweighting biases ratios of small counts, so the draws give the spread, not the centre.
-        centred = drawn - mean_of(drawn) + value
+        with np.errstate(invalid="ignore"):  # An infinite value has no interval.
+            centred = drawn - mean_of(drawn) + value
         return self.sampling.interval(value, np.clip(centred, *measure.bounds))
 
     def undefined(self, measure: Measure) -> int:

@@ -1,5 +1,6 @@
 """Paired differences between systems that were judged on the same units of rows."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -62,8 +63,13 @@ class NoisyValue:
         all_but_one = (1 - np.eye(units)) * units / max(units - 1, 1)
         jackknife = outcomes.values(goal.measure, all_but_one, goal.zero_division)
         value = outcomes.value(goal.measure, goal.zero_division)
-        grain = float(np.nan_to_num(np.abs(jackknife - value)).max()) / 2
-        return cls(value, jackknife, bootstrap.values if bootstrap else np.zeros(1), grain)
+        retuned = bootstrap.values if bootstrap else np.zeros(1)
+        if np.isinf([value, *jackknife, *retuned]).any():
+            # An unbounded measure has reached infinity, so no gap is evidence of anything.
+            return cls(value, np.zeros(units), np.zeros(1), math.inf)
+        return cls(
+            value, jackknife, retuned, float(np.nan_to_num(np.abs(jackknife - value)).max()) / 2
+        )
 
     @property
     def standard_error(self) -> float:
@@ -94,8 +100,9 @@ def differences(
     sizes = np.array([gap.value for gap in gaps.values()])
     errors = np.array([gap.standard_error for gap in gaps.values()])
     reach = errors * stdtrit(freedom, 1 - (1 - sampling.confidence_level) / (2 * len(gaps)))
-    pvalues = _holm(2 * stdtr(freedom, -np.abs(sizes) / np.maximum(errors, 1e-12)))
-    rows = np.column_stack([sizes, sizes - reach, sizes + reach, pvalues]).tolist()
+    centres = np.where(np.isinf(errors), 0, sizes)
+    pvalues = _holm(2 * stdtr(freedom, -np.abs(centres) / np.maximum(errors, 1e-12)))
+    rows = np.column_stack([sizes, centres - reach, centres + reach, pvalues]).tolist()
     return {pair: Difference(*row) for pair, row in zip(gaps, rows, strict=True)}
 
 
