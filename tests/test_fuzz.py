@@ -84,18 +84,29 @@ def with_one_value_replaced(content, rng):
         holder = holder[key]
 
 
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_the_rule_loader(tmp_path, sample: Path):
-    rng, refused, tries = random.Random(sample.stem), 0, 150 * EFFORT
+    rng = random.Random(sample.stem)
+    tries = 150 * EFFORT
+    refused = 0
     for _ in range(tries):
         damage = rng.choice([damaged, with_one_value_replaced])
         (tmp_path / "rule.json").write_bytes(damage(sample.read_bytes(), rng))
         try:
             rule = cutline.load(tmp_path / "rule.json")
-            repr(rule), rule.to_json(), use(sample.stem, rule), rule.to_sql("s_*")
         except cutline.InputError:
             refused += 1
-    assert refused > tries / 2
+            continue
+        # What opens must be sound: it is the same once saved again, and using it is no crash.
+        rule.save(tmp_path / "again.json")
+        assert cutline.load(tmp_path / "again.json").to_json() == rule.to_json()
+        assert repr(rule).startswith(f"<{type(rule).__name__}: ")
+        with suppress(cutline.InputError):
+            use(sample.stem, rule)
+        with suppress(cutline.InputError):
+            rule.to_sql("s_*")
+    # Only the loader's own refusals count, and some damage is harmless, as to a message.
+    assert tries / 2 < refused < tries
 
 
 def test_the_constraint_parser():

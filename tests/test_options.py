@@ -1,6 +1,6 @@
 """Every option with every other, on every task and kind of input, in every function that tunes.
 
-Each combination is refused with a reason if the table says so, and otherwise both options count.
+Each combination is refused for the reason that the table gives, or else both options count.
 """
 
 from functools import cache
@@ -18,23 +18,39 @@ from tests.samples import gaussian, tagged, three_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 
-# Each line is a combination; a|b is either.
+# Each line is a combination, in which a|b is either, and then what its refusal must say.
 REFUSED = """
-prior subject_to|guarantee
-guarantee sample_weight|prevalence|groups|time
-binary|multiclass per_label|shared|per_row|min_labels|max_labels
-multiclass prior|subject_to|guarantee|prevalence|by|pos_label
-labels prevalence|by
-labels dense|sparse pos_label
-labels prior|guarantee shared|micro|samples
-labels subject_to|guarantee min_labels
-macro|micro per_row
-samples subject_to|per_label
-lazy compare|time|cv
-lazy by groups
-lazy labels samples|sample_weight|groups|min_labels|max_labels
-lazy macro shared exact
-lazy micro per_label|subject_to exact
+prior subject_to|guarantee: fixes the cut in advance
+guarantee sample_weight: not with `sample_weight`
+guarantee prevalence: not with `prevalence`
+guarantee groups: not with `groups`
+guarantee time: not with `time`
+binary|multiclass per_label|shared: `per_label` does not apply
+binary|multiclass per_row: `per_row` does not apply
+binary|multiclass min_labels: `min_labels` does not apply
+binary|multiclass max_labels: `max_labels` does not apply
+multiclass prior: `method="prior"` does not apply
+multiclass subject_to: `subject_to` does not apply
+multiclass guarantee: `guarantee` does not apply
+multiclass|labels prevalence: `prevalence` does not apply
+multiclass|labels by: `by` does not apply
+multiclass|dense|sparse pos_label: `pos_label` does not apply
+labels prior shared|micro|samples: `method="prior"` needs each label tuned alone
+labels guarantee shared|micro|samples: `guarantee` needs each label tuned alone
+labels subject_to|guarantee min_labels: `min_labels` forces flags
+macro|micro per_row: `per_row=True` needs a measure such as f1_samples
+samples subject_to|guarantee per_row: and no constraints
+samples subject_to|guarantee: takes constraints on micro averages
+samples per_label: ties a row's labels together
+lazy compare: Comparing systems needs the rows in memory
+lazy time: `time` needs the rows in memory
+lazy cv: `cv` needs the rows in memory
+lazy by groups: `by` together with `groups` needs the rows in memory
+lazy labels sample_weight: A long table with `sample_weight` needs the rows in memory
+lazy labels groups: A long table with `groups` needs the rows in memory
+lazy labels samples|min_labels|max_labels: each row's labels together needs the rows in memory
+lazy macro shared exact: joins the labels needs the rows in memory
+lazy micro per_label|subject_to|guarantee exact: joins the labels needs the rows in memory
 """
 # Where an option, the first word, rightly changes nothing: it names the default, a per-row rule
 # always calibrates, a requirement that binds pins the cut, and three labels a row cannot reach
@@ -160,12 +176,13 @@ def outcome(function, task, *names):
         return error
 
 
-def is_listed(table, tags, first=None):
-    lines = [[word.split("|") for word in line.split()] for line in table.strip().splitlines()]
-    return any(
-        all(tags.intersection(either) for either in line) and first in (None, *line[0])
-        for line in lines
-    )
+def lines_for(table, tags):
+    """The first word and the reason of each line that applies."""
+    for line in table.strip().splitlines():
+        combination, _, reason = line.partition(": ")
+        words = [word.split("|") for word in combination.split()]
+        if all(map(tags.intersection, words)):
+            yield words[0][0], reason
 
 
 def pairs_for(function):
@@ -187,12 +204,14 @@ def test_each_pair_works_or_is_refused(function, task):
     for names in pairs_for(function):
         tags = {function, *task.split(), *names} | ({"exact"} if "smooth" not in names else set())
         result = outcome(function, task, *names)
-        if isinstance(result, cutline.InputError) != is_listed(REFUSED, tags):
-            wrong.append((names, result))
-        elif not isinstance(result, cutline.InputError):
+        reasons = [reason for _, reason in lines_for(REFUSED, tags)]
+        if reasons or isinstance(result, cutline.InputError):
+            if not any(reason in str(result) for reason in reasons):
+                wrong.append((names, result))
+        else:
             for name in names:
                 rest = [other for other in names if other != name]
                 without = outcome(function, task, *rest, *["subject_to"] * (name == "guarantee"))
-                if without == result and not is_listed(MOOT, tags, first=name):
+                if without == result and name not in dict(lines_for(MOOT, tags)):
                     wrong.append((names, f"{name} is ignored"))
     assert not wrong

@@ -78,6 +78,24 @@ def test_scores_on_another_scale(run):
     assert "same scale" in run("apply", "r.json", "f.csv").err
 
 
+@pytest.mark.parametrize("data", [TABLE, TABLE.lazy()], ids=["in memory", "lazy"])
+def test_the_library_warns_of_another_scale_too(data):
+    rule = cutline.tune("y", "s", data=TABLE)
+    bands = cutline.Bands({"block": 0.99, "review": rule}, otherwise="allow")
+    for each in (rule, bands, cutline.tune("y", "s", by="g", data=TABLE)):
+        each.predict("s", data=data)
+        with pytest.warns(cutline.CutlineWarning, match="same scale") as caught:
+            each.predict("s", data=data.with_columns(pl.col("s") * 100))
+        assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_for_labels_too_but_not_of_one_rare_score():
+    truth, scores = tagged(300, 3)
+    with pytest.warns(cutline.CutlineWarning, match="same scale"):
+        cutline.tune(truth, scores, "f1_macro").predict(scores * 1000)
+    assert cutline.tune(Y, S).predict([50.0]).all()
+
+
 def test_a_measure_that_a_rule_cannot_hold():
     by_row, fresh = cutline.cost(fp=1, fn=np.full(600, 3)), gaussian(600, 0.3, seed=1)
     assert "measure_not_saved" in codes(cutline.evaluate(*fresh, cutline.tune(Y, S, by_row)))

@@ -48,6 +48,23 @@ def test_the_file_decides_as_the_estimator_does_and_the_estimate_holds(trained, 
     )
 
 
+def test_the_library_evaluates_a_model_as_the_command_does(trained, run, tmp_path):
+    model = cutline.load(tmp_path / "model.json")
+    new = patients(900, 1)
+    new.write_csv(tmp_path / "new.csv")
+    printed = run("evaluate", tmp_path / "new.csv", "--rule", tmp_path / "model.json", "--json")
+    for result in (
+        cutline.evaluate("sick", new, model),
+        cutline.evaluate(new["sick"], new.drop("sick").to_pandas(), model),
+        cutline.evaluate("sick", None, model, data=new),
+    ):
+        assert result.to_dict()["measures"] == printed.json["measures"]
+    with pytest.warns(cutline.CutlineWarning, match="trained on"):
+        cutline.evaluate("sick", patients(800, 0), model)
+    with pytest.raises(cutline.InputError, match="makes its own scores"):
+        cutline.evaluate(new["sick"], model.scores(new), model)
+
+
 def test_the_scorer_is_logistic_regression_on_the_encoded_columns():
     table = patients(500, 0)
     dose = table["dose"]

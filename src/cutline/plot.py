@@ -212,11 +212,18 @@ def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         What it drew on.
 
+    Raises
+    ------
+    InputError
+        If the result is of another kind.
+
     Examples
     --------
     >>> result = cutline.compare([0, 1] * 20, {"a": [1, 2] * 20, "b": [1, 3, 4, 5] * 10})
     >>> ax = cutline.plot.comparison(result)
     """
+    if not hasattr(result, "systems"):
+        raise InputError("This plot needs the result of compare.")
     ax = _axes(ax, result.goal.measure.name, "")
     systems = list(result.systems.values())
     parts = ["tuned", "given"] if systems[0].given else ["tuned"]

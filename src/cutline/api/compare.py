@@ -62,8 +62,8 @@ def compare(
 
     References
     ----------
-    Lipton, Elkan and Narayanaswamy (2014), "Optimal thresholding of classifiers to maximize F1
-    measure", ECML PKDD.
+    Holm (1979), "A simple sequentially rejective multiple test procedure", Scandinavian Journal
+    of Statistics 6.
 
     Examples
     --------

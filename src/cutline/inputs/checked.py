@@ -54,6 +54,8 @@ class CheckedData:
         raise NeedsMemoryError(NEEDS_ROWS)
 
     def with_side_columns(self, side: dict[str, Column], kept: Bools | None) -> Self:
+        if not side and kept is None:
+            return self
         weights = read_weights(side.get("sample_weight"), kept)
         clusters = read_keys(side.get("groups"), kept)
         time = read_keys(side.get("time"), kept)

@@ -95,8 +95,7 @@ class BinaryTask(Task[DataT, Rule]):
             value = float(goal.value(choice.counts))
         findings = on_cuts.check_choice(choice, self.data.scale, goal)
         findings += on_cuts.check_undefined(goal, undefined)
-        tuning = self._record(choice.counts, value, undefined, findings)
-        tuning = replace(tuning, cost_ratio=cost_ratio(choice, goal))
+        tuning = self._record(choice.counts, value, undefined, findings, cost_ratio(choice, goal))
         return Rule(choice.threshold, direction=goal.direction, tuning=tuning)
 
     def baselines(self, tuned: Tuned[Rule]) -> dict[str, Counts]:

@@ -24,17 +24,15 @@ from cutline.tasks.task import AnyTask
 def read_task(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
     """Checked data of the kind that the truth calls for, which knows its columns' names."""
     task = _read(y_true, y_score, goal, settings)
-    label, score = (given if isinstance(given, str) else None for given in (y_true, y_score))
-    origin = task.data.origin
-    if (
-        score
-        and origin.pos_label is not None
-        and score not in (column_names(settings["data"]) or ())
-    ):
-        # Of a pattern's two columns, one for each class, the rule is for the positive one.
-        score = score.replace("*", str(origin.pos_label))
+    label = y_true if isinstance(y_true, str) else None
+    score = y_score if isinstance(y_score, str) else None
     if label is None and score is None:
         return task
+    origin = task.data.origin
+    is_pattern = score not in (column_names(settings["data"]) or ())
+    if score and is_pattern and origin.pos_label is not None:
+        # Of a pattern's two columns, one for each class, the rule is for the positive one.
+        score = score.replace("*", str(origin.pos_label))
     origin = replace(origin, label_column=label, score_column=score)
     return replace(task, data=replace(task.data, origin=origin))
 

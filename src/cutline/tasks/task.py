@@ -165,7 +165,12 @@ class Task(ABC, Generic[DataT, RuleT]):
         return make_splits(cv, no_features, data.strata, data.clusters, rng, kept=data.kept)
 
     def _record(
-        self, counts: Counts, value: float, undefined: int, findings: Iterable[Finding]
+        self,
+        counts: Counts,
+        value: float,
+        undefined: int,
+        findings: Iterable[Finding],
+        ratio: float | None = None,
     ) -> Tuning:
         """What a tuned rule of any kind remembers."""
         goal = self.goal
@@ -187,7 +192,7 @@ class Task(ABC, Generic[DataT, RuleT]):
             constraints=tuple(map(str, goal.constraints)),
             guarantee=goal.guarantee,
             prevalence=goal.prevalence,
-            cost_ratio=None,
+            cost_ratio=ratio,
             findings=(*findings, *check_dropped(origin)),
             measure_saved=goal.measure.is_saved_by_name,
         )
