@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-spark test-oldest lint
+.PHONY: demo test test-slow test-spark test-oldest lint reference
 
 demo: $(VENV)/.installed
 	$(BIN)/cutline tune examples/scores.csv --label label --score score
@@ -27,6 +27,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(VENV)/.test
+	$(BIN)/python docs/make_reference.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
