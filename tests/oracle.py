@@ -33,6 +33,11 @@ def ratio(above, below):
     return math.inf if above and not below else above / below
 
 
+def lr_minus(tp, fp, fn, tn):
+    fnr, tnr = fn / (tp + fn), tn / (fp + tn)
+    return ratio(fnr, tnr) if fnr or tnr else Fraction(1)
+
+
 FORMULAS = {
     "accuracy": lambda tp, fp, fn, tn: (tp + tn) / (tp + fp + fn + tn),
     "balanced_accuracy": lambda tp, fp, fn, tn: (tp / (tp + fn) + tn / (tn + fp)) / 2,
@@ -57,7 +62,7 @@ FORMULAS = {
     "flag_rate": lambda tp, fp, fn, tn: (tp + fp) / (tp + fp + fn + tn),
     "flagged": lambda tp, fp, fn, tn: tp + fp,
     "lr_plus": lambda tp, fp, fn, tn: ratio(tp / (tp + fn), fp / (fp + tn)),
-    "lr_minus": lambda tp, fp, fn, tn: ratio(fn / (tp + fn), tn / (fp + tn)),
+    "lr_minus": lr_minus,
     "cost": lambda tp, fp, fn, tn: (2 * fp + 7 * fn) / (tp + fp + fn + tn),
 }
 SQUARED = {"gtppr", "gmean", "mcc"}

@@ -3,6 +3,8 @@
 import errno
 import gzip
 import json
+import subprocess
+import sys
 
 import openpyxl
 import polars as pl
@@ -99,3 +101,22 @@ def test_missing_scores_are_an_error_unless_allowed(apply, tmp_path, cap):
     assert (tmp_path / "out.csv").read_text() == expected
     assert "line 6" in apply(content + "5,inf\n", "out.csv", "--allow-missing", *cap).err
     assert "Left 1 row " in apply("id,score\n1,\n", "out.csv", "--allow-missing", *cap).err
+
+
+@pytest.mark.parametrize(("far", "warns"), [(0.2, False), (0.6, True)])
+def test_the_scale_is_judged_on_the_whole_file(run, tmp_path, far, warns):
+    cutline.tune([0, 1], [0.1, 0.9]).save(rule := tmp_path / "rule.json")
+    table = pl.select(s=pl.when(pl.int_range(500_000) < 500_000 * far).then(50.0).otherwise(0.5))
+    table.write_parquet(file := tmp_path / "f.parquet", row_group_size=50_000)
+    errors = run("apply", rule, file, "--score", "s", "-o", tmp_path / "out.parquet").err
+    assert errors.count("same scale") == warns
+
+
+def test_a_reader_that_stops_early_is_no_error_of_the_input(tmp_path):
+    cutline.Rule(0.5).save(rule := tmp_path / "rule.json")
+    pl.select(s=pl.int_range(500_000)).write_parquet(file := tmp_path / "f.parquet")
+    command = [sys.executable, "-m", "cutline", "apply", rule, file, "--score", "s"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"s,decision\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)

@@ -239,3 +239,10 @@ def test_a_named_encoding_is_taken_unless_the_file_has_a_mark(tune):
         content = f"{header}\n{rows}".encode(encoding)
         result = tune(content, "--by", "city", "--encoding", "cp1250")
         assert (list(result.json["threshold"]), result.err) == (["Łódź"], "")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_table_of_numbers_in_utf_16_with_no_mark(tune, encoding):
+    wide = csv(header=("label", "score", "a,b,c,d,e,f"), note="0.1234,0.58,7,0.9921,20,0.6289")
+    header, rows = wide.split("\n", 1)
+    assert tune(f"{header}\n{rows * 30}".encode(encoding)).json["rows"] == 210

@@ -158,3 +158,8 @@ def test_likelihood_ratio_intervals_cover():
         pairs = (result["lr_plus"], 0.8 / 0.04), (result["lr_minus"], 0.2 / 0.96)
         covered.append([found.low <= true <= found.high for found, true in pairs])
     assert (np.mean(covered, axis=0) >= 0.9).all()
+
+
+def test_flagging_everything_is_not_the_best_lr_minus():
+    rule = cutline.tune([1, 0, 1, 0, 1, 0], [0.1, 0.2, 0.6, 0.3, 0.9, 0.4], "lr_minus")
+    assert (rule.threshold, rule.value) == (0.5, pytest.approx(1 / 3))

@@ -54,3 +54,9 @@ def test_python_gets_its_own_words_even_from_another_process():
         "index 1. Fill it in, or leave such rows out with `drop_missing=True`."
     )
     assert copy.message.parts == caught.value.message.parts
+
+
+def test_a_findings_message_is_plain_text():
+    (finding,) = cutline.tune([0, 1], [0.1, 0.9]).findings
+    assert type(finding.message) is str
+    assert '`method="smooth"`' in finding.message

@@ -158,3 +158,16 @@ def test_decimal_labels_are_numbers():
 def test_an_empty_column_is_no_part_of_a_model(run):
     TABLE.with_columns(blank=None).write_csv("f.csv")
     assert run("train", "f.csv", "--label", "y", "--json").json["columns"] == ["s", "g"]
+
+
+def test_labels_that_happen_to_fit_their_own_pattern():
+    truth, scores = tagged(300, 2, 0.3)
+    table = pl.DataFrame(np.c_[truth, scores], schema=["is_pop", "is_punk", "ppop", "ppunk"])
+    rule = cutline.tune("is_*", "p*", "f1_macro", data=table)
+    assert rule.predict({"pop": [0.99], "punk": [0.01]})["pop"].tolist() == [True]
+    assert rule.to_sql()["pop"].startswith('"ppop" >= ')
+
+
+@pytest.mark.parametrize("flags", [("--measure", ""), ("--confidence-level", 3)])
+def test_a_bad_value_is_refused_even_without_validation(run, flags):
+    assert run("tune", "f.csv", *COLUMNS, "--no-validate", *flags).status == 2

@@ -63,6 +63,9 @@ def test_the_library_evaluates_a_model_as_the_command_does(trained, run, tmp_pat
         cutline.evaluate("sick", patients(800, 0), model)
     with pytest.raises(cutline.InputError, match="makes its own scores"):
         cutline.evaluate(new["sick"], model.scores(new), model)
+    with pytest.raises(cutline.InputError, match="makes its own scores"):
+        systems = {"a": new["id"], "b": -new["id"]}
+        cutline.compare(new["sick"], systems, thresholds={"a": model, "b": 0}, n_resamples=10)
 
 
 def test_the_scorer_is_logistic_regression_on_the_encoded_columns():

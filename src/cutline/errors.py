@@ -74,14 +74,20 @@ class CutlineWarning(_Explained, UserWarning):
     code: str | None = None
 
 
-def warn(message: str, code: str | None = None) -> None:
+class ScaleWarning(CutlineWarning):
+    """Scores seem to be on another scale. A caller that decides in batches can check once."""
+
+
+def warn(
+    message: str, code: str | None = None, kind: type[CutlineWarning] = CutlineWarning
+) -> None:
     """Issue a `CutlineWarning` at the line of the user's call."""
     frame: FrameType | None = sys._getframe()
     depth = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("cutline."):
         frame = frame.f_back
         depth += 1
-    warning = CutlineWarning(message)
+    warning = kind(message)
     warning.code = code
     warnings.warn(warning, stacklevel=depth)
 

@@ -91,10 +91,12 @@ def evaluate(
             table = settings["data"] if y_score is None else y_score
             settings["data"] = table if settings["data"] is None else settings["data"]
             y_score = given.scores(table)
-        settings = as_tuned(given.on_scores(), y_score, settings)
+        rule = given.on_scores()
+        settings = as_tuned(rule, y_score, settings)
     tuning = given.tuning if given else None
-    wanted = measure or (tuning and tuning.saved_measure())
-    task = read_task(y_true, y_score, make_goal(wanted or DEFAULT_MEASURE, settings), settings)
+    wanted = tuning.saved_measure() if tuning and measure is None else measure
+    goal = make_goal(DEFAULT_MEASURE if wanted is None else wanted, settings)
+    task = read_task(y_true, y_score, goal, settings)
     result = _evaluation(task, task.accept(rule), make_sampling(settings))
     findings = (
         *on_judging.check_training_rows(given, task.data),
@@ -225,18 +227,18 @@ class Evaluation(Assessment, Result):
 
     @property
     def zero_division(self) -> ZeroDivision:
-        """The words.convention for 0/0."""
+        """The convention for 0/0."""
         return self.goal.zero_division
 
     @property
     def undefined(self) -> dict[str, int]:
-        """For each measure, how many values that words.convention touched."""
+        """For each measure, how many values that convention touched."""
         touched = {measure.name: self.outcomes.undefined(measure) for measure in self.measures}
         return {name: count for name, count in touched.items() if count}
 
     @property
     def conventions(self) -> dict[ZeroDivision, float]:
-        """Macro F1 under each words.convention for 0/0; empty if they agree."""
+        """Macro F1 under each convention for 0/0; empty if they agree."""
         macro = find_measure("f1_macro")
         if not (self.labels and self.outcomes.undefined(macro)):
             return {}

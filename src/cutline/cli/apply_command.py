@@ -1,5 +1,6 @@
 """cutline apply"""
 
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from cutline.cli.files.writing import write_table
 from cutline.cli.flags import FileFlag, Format, RuleFlag, ScoreFlag, text_flag
 from cutline.cli.printing import say
 from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
-from cutline.errors import InputError
+from cutline.errors import InputError, ScaleWarning
 from cutline.inputs.shapes import resolved
 from cutline.messages import Row, counted, listed, quoted
 from cutline.options import SegmentOptions
@@ -105,7 +106,14 @@ def _decide(
     # A cap, or the labels of one row in a long table, tie lines together.
     if cap is not None or needs.long:
         return on_rows(columns.frame())
-    return pl.concat(_in_batches(columns, on_rows))
+    # One batch may be unlike the rest, so the scale is checked on the whole file instead.
+    with warnings.catch_warnings(action="ignore", category=ScaleWarning):
+        decisions = pl.concat(_in_batches(columns, on_rows))
+    if score:
+        named = {"score": columns.parsed[score].cast(pl.Float64), "by": columns.parsed[by or score]}
+        scored = columns.table.frame.select(**named).filter(pl.col("score").is_finite())
+        predict("score", data=scored, by=by and "by")
+    return decisions
 
 
 def _on_column(predict: Callable[..., Array], score: str, rows: pl.DataFrame) -> pl.Series:

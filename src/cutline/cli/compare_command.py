@@ -7,7 +7,6 @@ from cutline.cli.flags import LabelledFlags, text_flag
 from cutline.cli.labelled import read_labelled
 from cutline.cli.printing import present
 from cutline.errors import InputError
-from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.messages import quoted
 from cutline.options import ValidateOptions
 
@@ -27,8 +26,7 @@ def compare(
     thresholds = _thresholds(score, threshold) if threshold else None
     with read_labelled(flags, score, options) as rows:
         systems = dict(zip(score, rows.scores, strict=True))
-        wanted = rows.measure or DEFAULT_MEASURE
-        result = rows.call(cutline.compare, systems, wanted, thresholds=thresholds)
+        result = rows.call(cutline.compare, systems, rows.goal_measure, thresholds=thresholds)
     present(result, flags)
 
 

@@ -43,6 +43,7 @@ def evaluate(
     if saved:
         score = score_for(saved, score)
         saved = saved if band is None else saved.band(band)
+        saved.on_scores()  # Whole bands are refused now, before their columns are asked for.
         if saved.tuning and not flags.label:
             flags = replace(flags, label=saved.tuning.label_column)
         given = saved.reading_options() | given

@@ -102,17 +102,16 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     those options' flags, and holds the ones that were given, so defaults are the library's.
     """
     parameters = inspect.signature(command).parameters.values()
-    bundles = {each.name: _bundled(each.annotation) for each in parameters}
+    bundles = {each.name: bundle for each in parameters if (bundle := _bundled(each.annotation))}
 
     def run(**given: object) -> None:
         for name, bundle in bundles.items():
-            if bundle:
-                values = {flag.name: given.pop(flag.name) for flag in bundle}
-                kind = command.__annotations__[name]
-                given[name] = kind(**{key: v for key, v in values.items() if v is not None})
+            values = {flag.name: given.pop(flag.name) for flag in bundle}
+            kind = command.__annotations__[name]
+            given[name] = kind(**{key: value for key, value in values.items() if value is not None})
         command(**given)
 
-    flags = [flag for each in parameters for flag in bundles[each.name] or [each]]
+    flags = [flag for each in parameters for flag in bundles.get(each.name, [each])]
     # In the help, the flags that are seldom needed come last.
     flags.sort(key=lambda flag: flag.name in Format.__annotations__)
     by_keyword = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]

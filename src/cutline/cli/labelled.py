@@ -13,6 +13,7 @@ from cutline.cli.flags import OPTION_FLAGS, LabelledFlags
 from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.measures import Measure
+from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.costs import cost
 from cutline.messages import quoted
 
@@ -58,6 +59,10 @@ class Labelled:
     measure: str | Measure | None
     options: dict[str, Any]
 
+    @property
+    def goal_measure(self) -> str | Measure:
+        return DEFAULT_MEASURE if self.measure is None else self.measure
+
     def call(self, function: Callable[..., T], *arguments: object, **more: object) -> T:
         """Call the library with the label and the options, on the file as it streams if large."""
         call = partial(function, self.label, *arguments, **self.options, **more)
@@ -84,42 +89,40 @@ def read_labelled(
     if output and flags.report and output.resolve() == flags.report.resolve():
         raise InputError("--output and --report name the same file. Give each its own.")
     costs = [_amount(text) for text in (flags.cost_fp, flags.cost_fn) if text]
-    named = [*costs, *map(given.get, _COLUMN_OPTIONS), *unusable]
-    others = [name for name in named if isinstance(name, str)]
-    with opened(flags.file, flags, [flags.label, *scores, *others]) as table:
+    mentioned = [*costs, *map(given.get, _COLUMN_OPTIONS), *unusable]
+    taken = [name for name in mentioned if isinstance(name, str)]
+    with opened(flags.file, flags, [flags.label, *scores, *taken]) as table:
         require_other_file(output, *table.paths)
         require_other_file(flags.report, *table.paths)
         columns = Selection(table)
         measure = _wanted_measure(flags, columns)
-        label, options = _select_label(columns, flags.label, scores, others, given)
-        parsers: dict[str, Callable[[str], str]] = {
-            "sample_weight": columns.numbers,
-            "time": columns.moments,
-            "by": partial(columns.segments, known=segments),
-        }
-        options |= {
-            n: parsers.get(n, columns.keys)(given[n]) for n in _COLUMN_OPTIONS if n in given
-        }
+        label = flags.label and columns.several(flags.label, zero_or_one, next(iter(scores), None))
+        options = dict(given)
+        if not label:
+            label = named_or_guessed(table, "label", flags.label, *scores, *taken)
+            options |= columns.labels(label, given.get("pos_label"), given.get("ignore_labels"))
+        options |= _select_side_columns(columns, given, segments)
         if given.get("zero_division") in ("0", "1"):
             options["zero_division"] = int(given["zero_division"])
-        found = [
-            (score and columns.several(score, numbers, besides=label))
-            or columns.numbers(named_or_guessed(table, "score", score, label, *others))
-            for score in scores
-        ]
-        yield Labelled(columns, label, found, measure, options)
+        if given.get("direction") == "":
+            del options["direction"]
+        score_names = [_select_score(columns, score, label, taken) for score in scores]
+        yield Labelled(columns, label, score_names, measure, options)
 
 
-def _select_label(
-    columns: Selection,
-    name: str | None,
-    scores: Sequence[str | None],
-    others: list[str],
-    given: Mapping[str, Any],
-) -> tuple[str, dict[str, Any]]:
-    """The truth's name or pattern, and the options with their labels as the file spells them."""
-    if name and (several := columns.several(name, zero_or_one, besides=next(iter(scores), None))):
-        return several, dict(given)
-    name = named_or_guessed(columns.table, "label", name, *scores, *others)
-    spelt = columns.labels(name, given.get("pos_label"), given.get("ignore_labels"))
-    return name, {**given, **spelt}
+def _select_side_columns(
+    columns: Selection, given: Mapping[str, Any], segments: Collection[str] | None
+) -> dict[str, str]:
+    parsers: dict[str, Callable[[str], str]] = {
+        "sample_weight": columns.numbers,
+        "time": columns.moments,
+        "by": partial(columns.segments, known=segments),
+    }
+    names = (name for name in _COLUMN_OPTIONS if name in given)
+    return {name: parsers.get(name, columns.keys)(given[name]) for name in names}
+
+
+def _select_score(columns: Selection, name: str | None, label: str, taken: list[str]) -> str:
+    if name and (several := columns.several(name, numbers, besides=label)):
+        return several
+    return columns.numbers(named_or_guessed(columns.table, "score", name, label, *taken))

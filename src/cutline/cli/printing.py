@@ -37,7 +37,9 @@ def say(*parts: Part) -> None:
 
 def in_flag_words(summary: Summary) -> Summary:
     """The summary with its findings' remedies as flags."""
-    findings = [replace(f, message=for_command_line(f.message)) for f in summary.findings]
+    findings = [
+        replace(f, message=for_command_line(f.worded or f.message)) for f in summary.findings
+    ]
     return replace(summary, findings=findings)
 
 

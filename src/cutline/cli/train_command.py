@@ -12,7 +12,6 @@ from cutline.cli.labelled import read_labelled
 from cutline.cli.printing import in_flag_words, say, show
 from cutline.display.words import headline
 from cutline.errors import InputError
-from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.messages import counted, quoted
 from cutline.options import TrainOptions
 
@@ -39,11 +38,13 @@ def train(
     exclude = exclude or []
     with read_labelled(flags, [], options, output, unusable=exclude) as rows:
         table = rows.columns.table
+        if rows.label not in rows.columns.parsed:
+            raise InputError("train takes one class a row. Name such a column with --label.")
         no_features = [rows.options.get(name) for name in ("sample_weight", "groups", "time")]
         kinds = feature_kinds(table, [rows.label, *no_features, *exclude], categorical or ())
         features = feature_frame(table, kinds)
         _point_out_ids(features)
-        wanted = rows.measure or DEFAULT_MEASURE
+        wanted = rows.goal_measure
         rows.options["data"] = rows.columns.collected()
         model, check, summary = train(rows.label, features, kinds, wanted, validate, **rows.options)
     about = (

@@ -1,18 +1,22 @@
 """cutline tune"""
 
 import warnings
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import cutline
-from cutline.api.evaluate import Evaluation
 from cutline.api.save_report import write_report
 from cutline.api.tune import tune_and_summarise
 from cutline.cli.flags import LabelledFlags, SavedFlag, ScoreFlag, ValidateFlag
 from cutline.cli.labelled import Labelled, read_labelled
 from cutline.cli.printing import in_flag_words, show
+from cutline.display.blocks import Summary
 from cutline.errors import CutlineWarning, InputError
-from cutline.measures.catalogue import DEFAULT_MEASURE
-from cutline.options import EvaluateOptions, ValidateOptions
+from cutline.options import EvaluateOptions, ValidateOptions, with_defaults
 from cutline.rules import BaseRule
+from cutline.uncertainty.estimate import make_sampling
 
 
 def tune(
@@ -27,24 +31,26 @@ def tune(
     if not validate and options.keys() & {"groups", "time", "cv"}:
         raise InputError("--groups, --time and --cv shape the validation. Drop --no-validate.")
     with read_labelled(flags, [score], options, output) as rows:
-        arguments = *rows.scores, rows.measure or DEFAULT_MEASURE
-        if validate:
-            check = rows.call(cutline.validate, *arguments)
-            rule = check.rule
-            summary = check.summary()
-        else:
-            rule, summary = rows.call(tune_and_summarise, *arguments)
-        if flags.report:
-            result = check if validate else _in_sample(rows, rule)
-            write_report(result, in_flag_words(summary), flags.report)
+        rule, summary, content = (_validated if validate else _in_sample)(rows, flags.report)
     if output:
         rule.save(output)
-    show(summary, check.to_dict() if validate else rule.facts(), as_json=flags.as_json)
+    show(summary, content, as_json=flags.as_json)
 
 
-def _in_sample(rows: Labelled, rule: BaseRule) -> Evaluation:
-    """The rule on its own rows, for a report's pictures."""
-    rows.options = {n: v for n, v in rows.options.items() if n in EvaluateOptions.__annotations__}
-    # The summary says that it is in sample, and tuning gave the other warnings.
-    with warnings.catch_warnings(action="ignore", category=CutlineWarning):
-        return rows.call(cutline.evaluate, *rows.scores, rule, measure=rows.measure)
+def _validated(rows: Labelled, report: Path | None) -> tuple[BaseRule, Summary, dict[str, Any]]:
+    check = rows.call(cutline.validate, *rows.scores, rows.goal_measure)
+    if report:
+        write_report(check, in_flag_words(check.summary()), report)
+    return check.rule, check.summary(), check.to_dict()
+
+
+def _in_sample(rows: Labelled, report: Path | None) -> tuple[BaseRule, Summary, dict[str, Any]]:
+    make_sampling(with_defaults(rows.options))  # A bad --confidence-level is an error here too.
+    rule, summary = rows.call(tune_and_summarise, *rows.scores, rows.goal_measure)
+    if report:
+        options = {n: v for n, v in rows.options.items() if n in EvaluateOptions.__annotations__}
+        evaluate = partial(replace(rows, options=options).call, cutline.evaluate, *rows.scores)
+        # The summary says that it is in sample, and tuning gave the other warnings.
+        with warnings.catch_warnings(action="ignore", category=CutlineWarning):
+            write_report(evaluate(rule, measure=rows.measure), in_flag_words(summary), report)
+    return rule, summary, rule.facts()

@@ -83,7 +83,9 @@ def _lr_plus(c: Counts) -> Cell:
 
 
 def _lr_minus(c: Counts) -> Cell:
-    return _fnr(c) / _specificity(c)
+    # Flagging every row tells nothing, which is a ratio of 1. As 0/0 it would count as the best.
+    tells_nothing = (c.unflagged == 0) & (c.tp > 0) & (c.fp > 0)
+    return np.where(tells_nothing, 1.0, _fnr(c) / _specificity(c))
 
 
 def _flagged(c: Counts) -> Cell:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import warn, whole_number
+from cutline.errors import ScaleWarning, warn, whole_number
 from cutline.inputs.coding import look_alikes
 from cutline.inputs.columns import Column
 from cutline.inputs.numbers import finite_range
@@ -41,7 +41,8 @@ def warn_of_scale(unfamiliar: int, rows: int, tuning: Tuning | None) -> None:
         low, high = tuning.score_range
         warn(
             f"Most scores lie far outside {low:g} to {high:g}, the range that the rule was tuned "
-            "on. Check that they are on the same scale."
+            "on. Check that they are on the same scale.",
+            kind=ScaleWarning,
         )
 
 

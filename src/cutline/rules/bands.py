@@ -1,6 +1,5 @@
 """Several ordered actions from one score."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -121,9 +120,9 @@ class Bands(OneScoreRule):
         return self[one_of("band", action, list(self.threshold))]
 
     def on_scores(self) -> NoReturn:
-        action = self.bands[0][0]
-        remedy = Wording(f"bands[{quoted(action)}]", f"--band {shlex.quote(action)}")
-        raise InputError("Bands make several decisions. Judge one at a time: ", remedy)
+        remedy = Wording("bands[action]", "--band")
+        actions = listed(self.threshold, last="or")
+        raise InputError(f"Bands make several decisions. Judge one, {actions}, with ", remedy)
 
     def flags(self, scores: Array, segments: Coded | None) -> Array:
         flagged = [rule.flags(scores, segments) for _, rule in self.bands]

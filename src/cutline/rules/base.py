@@ -289,10 +289,11 @@ class BaseRule(ABC):
             parts.append(f"findings: {', '.join(codes)}")
         return f"<{type(self).__name__}: {'; '.join(parts)}>"
 
-    def _named_by_label(self, y_score: Any, data: Any) -> Any:
+    def _named_by_label(self, y_score: Any, data: Any, labels: Iterable[Label]) -> Any:
         """Columns that all fit the pattern it was tuned on, such as p_*, under their labels."""
         scores = resolved(y_score, data)
         names = column_names(scores) or []
         found = matching_columns(names, self.score_column or "")
-        fits = found and len(found) == len(names) and self.score_column != "*"
+        are_labels = set(map(str, names)) == set(map(str, labels))
+        fits = found and len(found) == len(names) and not are_labels and self.score_column != "*"
         return {label: lookup(scores, name) for label, name in found.items()} if fits else scores

@@ -65,7 +65,7 @@ class ClassRule(BaseRule):
         return Needs("classes", classes=self.classes)
 
     def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Array:
-        source = self._named_by_label(y_score, data)
+        source = self._named_by_label(y_score, data, self.classes)
         column = as_numbers(take_column(source, "y_score"))
         finite_range(column, MISSING_REMEDY)
         scores = column.values

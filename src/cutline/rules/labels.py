@@ -84,7 +84,7 @@ class ManyLabels(BaseRule):
             flags = np.empty(len(values), dtype=bool)
             flags[lines.values] = self.flags(lines.holding(values))
             return applying.capped(flags, values, self.direction, max_flagged)
-        source = self._named_by_label(y_score, data)
+        source = self._named_by_label(y_score, data, self.labels or ())
         scores = read_entries(source, "y_score")
         applying.check_new_scores(scores.column("y_score"), self.tuning)
         flags = applying.capped(self.flags(scores), scores.values, self.direction, max_flagged)

@@ -35,17 +35,23 @@ class Finding:
     code: str
     message: str
     grave: bool = False
+    # The message with its parts, for the command line. A saved finding has only the text.
+    worded = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "worded", self.message)
+        object.__setattr__(self, "message", str(self.message))
 
     def about(self, subject: str) -> "Finding":
         """The same finding, said of one segment, band or system."""
-        return replace(self, message=Message(f"{subject}: ", self.message))
+        return replace(self, message=Message(f"{subject}: ", self.worded or self.message))
 
 
 def warn_of(findings: Iterable[Finding]) -> None:
     """Issue each grave finding as a warning."""
     for finding in findings:
         if finding.grave:
-            warn(finding.message, finding.code)
+            warn(finding.worded or finding.message, finding.code)
 
 
 @dataclass(frozen=True)

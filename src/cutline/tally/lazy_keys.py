@@ -80,12 +80,12 @@ class LazyLabelSources(LazySources):
 
     @cached_property
     def _scored(self) -> Floats:
-        """The lazy.scored lines, with shape (2 classes, labels)."""
+        """The scored lines, with shape (2 classes, labels)."""
         return np.array([part.overview().rows.sum(axis=1) for part in self.parts]).T
 
     @cached_property
     def positives(self) -> Floats:
-        """Each label's positives, lazy.scored or not."""
+        """Each label's positives, scored or not."""
         keys, sizes = fetch(self.data.frame.filter(lazy.TRUTH == 1).group_by("key").agg(nw.len()))
         return np.bincount(keys.to_numpy(), sizes.to_numpy(), len(self)).astype(np.float64)
 

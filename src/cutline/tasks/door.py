@@ -45,10 +45,11 @@ def one_score_task(data: BinaryData, goal: Goal) -> AnyTask:
 def as_tuned(rule: BaseRule, y_score: Any, settings: Settings) -> Settings:
     """Whatever the user left out of the way to read the rows, as the rule was tuned."""
     own = rule.reading_options() | {"classes": rule.needs.classes}
-    if settings["data"] is None:
+    if settings["data"] is None:  # There is no table in which to find the column.
         own["by"] = None
-    if not isinstance(y_score, str):
+    if not isinstance(y_score, str):  # A long table's scores come by name, and a matrix is none.
         own["row_id"] = own["label_name"] = None
+        # One threshold may serve many labels, which have no positive class.
         if width(resolved(y_score, settings["data"])) > 2:
             own["pos_label"] = None
     left_out = {name: value for name, value in own.items() if settings.get(name) is None}

@@ -38,7 +38,8 @@ class Support:
         for name in self._unsupported:
             value = settings.get(name)
             # For a switch, false is as good as absent. Where the default is None, it is a choice.
-            if bool(value) if DEFAULTS[name] is False else value is not DEFAULTS[name]:
+            is_given = bool(value) if DEFAULTS[name] is False else value is not DEFAULTS[name]
+            if is_given:
                 raise self.refusal(Option(name))
         if goal.measure.costs_by_row and not self.costs_by_row:
             raise InputError(f"Costs by row do not apply to {self.subject}. Use fixed ones.")

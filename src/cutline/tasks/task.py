@@ -93,6 +93,8 @@ class Task(ABC, Generic[DataT, RuleT]):
         """A rule that fits the rows: from a rule, thresholds, or None for 0/1 predictions."""
         if not isinstance(given, BaseRule):
             return self._rule_from(given)
+        if given.needs.features:
+            raise InputError("A model makes its own scores. For other scores, give model.rule.")
         rule = given.on_scores()
         if rule.needs.segments is not None and not self.has_segments:
             raise InputError(NEEDS_BY)

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import errno
 import gzip
 import io
 import json
@@ -164,7 +165,13 @@ def _convert(table: Table, added: pl.DataFrame, kind: str, stream: IO[bytes]) ->
                 f"Column {quoted(name)} holds {dtype}, which {kind.upper()} cannot. "
                 "Write Parquet, with -o."
             )
-    if is_text:
-        frame.sink_csv(stream, separator="\t" if kind == "tsv" else ",")
-    else:
-        frame.sink_ndjson(stream)
+    try:
+        if is_text:
+            frame.sink_csv(stream, separator="\t" if kind == "tsv" else ",")
+        else:
+            frame.sink_ndjson(stream)
+    except OSError as error:
+        # Polars gives no errno, by which Typer would know to end quietly, as after `| head`.
+        if str(error).endswith(f"(os error {errno.EPIPE})"):
+            error.errno = errno.EPIPE
+        raise
