@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import errno
 import gzip
 import io
 import json
@@ -12,6 +11,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any, cast
 
 import polars as pl
@@ -54,7 +54,8 @@ def write_table(table: Table, added: pl.DataFrame, output: Path | None) -> None:
         elif kind == "xlsx":
             write_workbook(_typed_rows(table, _flat(added)), stream)
         else:
-            _convert(table, added, kind, stream)
+            with _own_errors(stream) as watched:
+                _convert(table, added, kind, watched)
 
 
 def _kind(output: Path | None, table: Table) -> str:
@@ -85,6 +86,25 @@ def _opened(output: Path | None) -> Iterator[IO[bytes]]:
                 yield cast(IO[bytes], packed)
         else:
             yield file
+
+
+@contextmanager
+def _own_errors(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Polars would report a closed pipe or a full disk as a fault of the table that it reads."""
+    failures: list[OSError] = []
+
+    def write(content: bytes) -> int:
+        try:
+            return stream.write(content)
+        except OSError as error:
+            failures.append(error)
+            raise
+
+    try:
+        yield cast(IO[bytes], SimpleNamespace(write=write, flush=lambda: None))
+    finally:
+        if failures:
+            raise failures[0]
 
 
 def _write_lines(lines: Iterator[str], like: TextFile, stream: IO[bytes]) -> None:
@@ -165,13 +185,7 @@ def _convert(table: Table, added: pl.DataFrame, kind: str, stream: IO[bytes]) ->
                 f"Column {quoted(name)} holds {dtype}, which {kind.upper()} cannot. "
                 "Write Parquet, with -o."
             )
-    try:
-        if is_text:
-            frame.sink_csv(stream, separator="\t" if kind == "tsv" else ",")
-        else:
-            frame.sink_ndjson(stream)
-    except OSError as error:
-        # Polars gives no errno, by which Typer would know to end quietly, as after `| head`.
-        if str(error).endswith(f"(os error {errno.EPIPE})"):
-            error.errno = errno.EPIPE
-        raise
+    if is_text:
+        frame.sink_csv(stream, separator="\t" if kind == "tsv" else ",")
+    else:
+        frame.sink_ndjson(stream)
