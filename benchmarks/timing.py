@@ -13,10 +13,15 @@ import cutline
 warnings.simplefilter("ignore", cutline.CutlineWarning)
 
 
+def find_data_folder():
+    """The public data sets, or None without them."""
+    folder = Path(os.environ.get("CUTLINE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    return folder if folder.is_dir() else None
+
+
 def data_folder():
     """The public data sets; the benchmark is skipped, visibly, without them."""
-    folder = Path(os.environ.get("CUTLINE_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
+    if not (folder := find_data_folder()):
         print("Skipped: the public data sets are absent. Set CUTLINE_DATA to their folder.")
         raise SystemExit
     return folder

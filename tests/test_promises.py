@@ -8,20 +8,53 @@ import pytest
 from scipy.stats import binom
 
 import cutline
-from benchmarks import honesty
+from benchmarks.honesty.grid import CELLS
+from benchmarks.honesty.running import run_cell
 from tests import oracle
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")]
 
 
-def test_estimates_intervals_and_comparisons():
-    runs = [honesty.one_run(seed, n_resamples=100) for seed in range(5000, 5500)]
-    optimism, bias, validate, evaluate, *false_alarms = honesty.means(runs).values()
-    assert optimism == pytest.approx(0.054, abs=0.01)
-    assert abs(bias) <= 0.015
-    assert 0.92 <= validate <= 0.99
-    assert 0.92 <= evaluate <= 0.99
-    assert max(false_alarms) <= 0.07
+SMALL = "Gaussian 2, 10%, 300 rows"
+RUNS = 120
+# One cell for each way in which an interval or a test is made.
+PART_OF_THE_GRID = [
+    *(f"{name}: {SMALL}" for name in ("evaluate, plain", "evaluate, top scores oversampled")),
+    *(f"validate, {name}: {SMALL}" for name in ("prevalence", "recall floor", "by 4 groups", "cv")),
+    "validate, precision floor: Gaussian 2, 30%, 500 rows",
+    "evaluate, 40 uneven clusters of one label: Gaussian 2, 30%, 1,200 rows",
+    "validate, time, drift of 1: Gaussian 2, 30%, 1,200 rows",
+    "evaluate, costs of spread 1: Gaussian 2, 5%, 1,000 rows",
+    "evaluate, labels or classes: 20 labels at 1%, Gaussian 3, 500 rows",
+    "evaluate, labels or classes: 5 classes, two at 1%, 500 rows",
+    "validate, labels or classes: 5 labels at 10%, Gaussian 5.5, 200 rows",
+    *(f"compare, {name}: Gaussian 2, 20%, 800 rows" for name in ("plain", "by, recall floor")),
+    *(name for name, cell in CELLS.items() if cell.function in ("verdict", "findings")),
+]
+
+
+def most_failures(runs, rate):
+    """What a method that fails at this rate stays within, in all but one in a hundred seeds."""
+    return binom.ppf(0.99, runs, rate) + 1e-6
+
+
+@pytest.mark.parametrize("name", PART_OF_THE_GRID)
+def test_stated_probabilities_hold(name):
+    limit = CELLS[name].limit
+    for quantity, found in run_cell(name, RUNS).items():
+        failures = found.runs * (found.rate if limit else 1 - found.covers)
+        assert found.runs > RUNS / 2
+        assert failures <= most_failures(found.runs, limit or 0.06), quantity
+
+
+def test_honesty_is_not_bought_with_width_or_power():
+    found = run_cell(f"validate, plain: {SMALL}", 300)["f1"]
+    assert 0.92 <= found.alone < 0.995
+    assert abs(found.bias) <= 0.015
+    assert found.width <= 0.33
+    assert found.unreliable == 0
+    power = run_cell("compare, power: Gaussian 2, 20%, 800 rows", RUNS)["called different"]
+    assert power.rate >= 0.5
 
 
 def population(shape):

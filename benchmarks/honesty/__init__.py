@@ -1,0 +1,1 @@
+"""Whether every stated probability holds: python -m benchmarks.honesty --help"""

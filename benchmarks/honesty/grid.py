@@ -1,0 +1,169 @@
+"""Populations, sample sizes and options, crossed. A feature that states a chance adds its rows."""
+
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks.honesty import intervals as i
+from benchmarks.honesty import populations as p
+from benchmarks.honesty import rates as r
+from benchmarks.timing import find_data_folder
+
+
+class Cell(NamedTuple):
+    """``run`` takes a generator. ``limit`` is the most that a rate may be; intervals have none."""
+
+    function: str
+    setting: str
+    population: str
+    run: object
+    limit: float | None = None
+
+    @property
+    def name(self):
+        return f"{self.function}, {self.setting}: {self.population}"
+
+
+def binary_populations():
+    """Each one's name, how to make it, and the number of rows drawn."""
+    yield "Gaussian 2, 10%, 300 rows", partial(p.gaussian, 2, 0.1), 300
+    yield "Gaussian 2, 30%, 500 rows", partial(p.gaussian, 2, 0.3), 500
+    yield "Gaussian 3, 2%, 1,000 rows", partial(p.gaussian, 3, 0.02), 1000
+    yield "Gaussian 1, 20%, 3,000 rows", partial(p.gaussian, 1, 0.2), 3000
+    if find_data_folder():
+        yield "onto, 2,000 rows", partial(p.real, "pools/onto"), 2000
+        yield "satimage, 600 rows", partial(p.real, "scores/satimage-forest"), 600
+
+
+DESIGNS = {
+    "plain": i.independent,
+    "prevalence": i.rebalanced,
+    "top scores oversampled": i.top_heavy,
+    "case-control weights": i.case_control,
+    "lognormal weights": i.random_weights,
+    "100 mixed clusters": i.clustered(100, 0.5, 0.5, one_label=False),
+    "by 4 groups": i.segmented,
+}
+TUNINGS = {
+    "smooth": {"method": "smooth"},
+    "recall floor": {"measure": "precision", "subject_to": "recall>=0.9"},
+    "precision floor": {"measure": "recall", "subject_to": "precision>=0.7"},
+    "guarantee": {"measure": "specificity", "subject_to": "recall>=0.7", "guarantee": 0.9},
+    "cv": {"cv": 5},
+    "cv, recall floor": {"cv": 5, "measure": "precision", "subject_to": "recall>=0.9"},
+}
+FLOOR = TUNINGS["recall floor"]
+CLUSTERS = {
+    "40 uneven clusters of one label": i.clustered(40, 1, 0.81, one_label=True),
+    "10 clusters of one label": i.clustered(10, 0, 0.81, one_label=True),
+    "15 mixed clusters": i.clustered(15, 0.5, 0.3, one_label=False),
+}
+DRIFTS = {
+    "time, no drift": i.drifting(0),
+    "time, drift of 0.3": i.drifting(0.3),
+    "time, drift of 1": i.drifting(1),
+    "time, a random walk": i.drifting(0.7, walk=True),
+    "time, positives double": i.more_positives,
+    "time, positives fade": i.fading,
+}
+
+
+def on(function, *first, make, rows, **options):
+    """A cell's run. Its population is made, once, in the process that runs it."""
+    return lambda rng: function(*first, make(), rows, rng, **options)
+
+
+def binary_cells():
+    for population, make, rows in binary_populations():
+        run = partial(on, make=make, rows=rows)
+        for setting, design in DESIGNS.items():
+            yield Cell("evaluate", setting, population, run(i.evaluated, design))
+            yield Cell("validate", setting, population, run(i.validated, design))
+        for setting, options in TUNINGS.items():
+            yield Cell("validate", setting, population, run(i.validated, i.independent, **options))
+        yield Cell(
+            "validate", "by, recall floor", population, run(i.validated, i.segmented, **FLOOR)
+        )
+        for name, floor in (("precision", 0.6), ("recall", 0.7)):
+            yield Cell("guarantee", name, population, run(r.guaranteed, name, floor), 0.1)
+
+
+def dependent_cells():
+    population = "Gaussian 2, 30%, 1,200 rows"
+    run = partial(on, make=partial(p.gaussian, 2, 0.3), rows=1200)
+    for setting, design in CLUSTERS.items():
+        yield Cell("evaluate", setting, population, run(i.evaluated, design))
+    for setting, design in (CLUSTERS | DRIFTS).items():
+        yield Cell("validate", setting, population, run(i.validated, design))
+    run = partial(on, make=partial(p.gaussian, 2, 0.05), rows=1000)
+    for function in ("evaluate", "validate"):
+        for spread in (0.3, 1, 2):
+            costs = run(i.with_costs, spread, function == "validate")
+            yield Cell(function, f"costs of spread {spread}", "Gaussian 2, 5%, 1,000 rows", costs)
+
+
+def column_cells():
+    of_labels = "f1_macro", "f1_micro", "precision_micro", "recall_macro", "f1_samples"
+    of_classes = "f1_macro", "balanced_accuracy", "f1_micro"
+    tables = {
+        "5 labels at 20%, Gaussian 2, 500 rows": (partial(p.tags, 5, 0.2, 2, 0.5), 500, of_labels),
+        "5 labels at 10%, Gaussian 5.5, 200 rows": (partial(p.tags, 5, 0.1, 5.5), 200, of_labels),
+        "20 labels at 1%, Gaussian 3, 500 rows": (partial(p.tags, 20, 0.01, 3), 500, of_labels),
+        "20 labels at 4%, Gaussian 3, 500 rows": (partial(p.tags, 20, 0.04, 3), 500, of_labels),
+        "3 classes, 600 rows": (partial(p.classes, (0.5, 0.3, 0.2), 1.5), 600, of_classes),
+        "5 classes, two at 1%, 500 rows": (
+            partial(p.classes, (0.8, 0.15, 0.03, 0.01, 0.01), 2.5),
+            500,
+            of_classes,
+        ),
+    }
+    if find_data_folder():
+        tables["enron, 1,000 rows"] = partial(p.real_tags, "enron"), 1000, of_labels
+        tables["emotions, 400 rows"] = partial(p.real_tags, "emotions"), 400, of_labels
+    for population, (make, rows, measures) in tables.items():
+        for function in ("evaluate", "validate"):
+            run = on(i.on_columns, measures, function == "validate", make=make, rows=rows)
+            yield Cell(function, "labels or classes", population, run)
+    for function in ("evaluate", "validate"):
+        make = partial(p.classes, (0.8, 0.15, 0.05), 2)
+        run = on(i.with_cost_matrix, function == "validate", make=make, rows=400)
+        yield Cell(function, "cost matrix", "3 classes, 400 rows", run)
+
+
+def rate_cells():
+    population = "Gaussian 2, 20%, 800 rows"
+    run = partial(on, make=partial(p.gaussian, 2, 0.2), rows=800)
+    for setting, design in (DESIGNS | CLUSTERS | {"time": i.drifting(0)}).items():
+        if design is not i.top_heavy:
+            yield Cell("compare", setting, population, run(r.compared, design), 0.08)
+    for setting, options in (TUNINGS | {"correlated": {"correlation": 0.9}}).items():
+        yield Cell("compare", setting, population, run(r.compared, i.independent, **options), 0.08)
+    yield Cell(
+        "compare", "by, recall floor", population, run(r.compared, i.segmented, **FLOOR), 0.08
+    )
+    yield Cell("compare", "power", population, run(r.compared, i.independent, noise=1.5), 1)
+    for setting, measure, options in (
+        ("macro", "f1_macro", {}),
+        ("macro, recall floor", "precision_macro", {"subject_to": "recall>=0.9"}),
+        ("micro, recall floor", "precision_micro", {"subject_to": "recall_micro>=0.9"}),
+    ):
+        on_tags = partial(r.compared_on_tags, measure, 500, **options)
+        yield Cell("compare", setting, "5 labels, 500 rows", on_tags, 0.08)
+    yield Cell("compare", "macro", "3 classes, 500 rows", partial(r.compared_on_classes, 500), 0.08)
+    frequent = run(r.guaranteed, "precision", 0.6, frequency=True)
+    yield Cell("guarantee", "frequency", population, frequent, 0.1)
+    for setting in ("plain", "prevalence", "lognormal weights", "100 mixed clusters"):
+        for margin in (1e-9, -1e-9):
+            gate = run(r.gated, DESIGNS[setting], "precision", margin)
+            yield Cell("verdict", f"{setting}, margin {margin:+g}", population, gate, 0.05)
+    gate = run(r.gated, i.independent, "precision", 1e-9, guarantee=0.9)
+    yield Cell("verdict", "guarantee 0.9", population, gate, 0.1)
+    for setting in ("plain", "prevalence", "case-control weights", "100 mixed clusters"):
+        yield Cell("findings", setting, population, run(r.alarmed, DESIGNS[setting]), 0.05)
+    yield Cell("findings", "time", population, run(r.alarmed, i.drifting(0)), 0.05)
+
+
+CELLS = {
+    cell.name: cell
+    for cells in (binary_cells, dependent_cells, column_cells, rate_cells)
+    for cell in cells()
+}
