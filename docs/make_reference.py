@@ -21,8 +21,8 @@ TOPICS = {
     "Judging it": "validate evaluate compare save_report",
     "Measures": "cost cost_matrix measure Measure Cost CostMatrix Counts",
     "Rules": "BaseRule Rule GroupRule Bands LabelRule RowRule ClassRule TableModel Tuning Finding",
-    "Results": "Validation Evaluation Requirement Comparison System Pair Flips Estimate Difference "
-    "Curve Calibration",
+    "Results": "Validation Period Evaluation Requirement Comparison System Pair Flips "
+    "Estimate Difference Curve Calibration",
     "Plots": " ".join(f"plot.{name}" for name in cutline.plot.__all__),
     "Errors": "InputError InfeasibleError CutlineWarning",
 }
@@ -31,7 +31,8 @@ NAMES = " ".join(TOPICS.values()).split()
 INTERNAL = """
 about at at_prevalence averaged base_name costs_by_row exact_test chosen fallback flags
 from_dict in_order_of is_saved_by_name known_groups log_odds_of map merits needs noting on_scores
-parts plain plus profile reading_options rules_for scaled sign slack suits_classes swapped
+parts plain plus profile reading_options rules_for scaled sign slack
+times minus around each_label typical_threshold suits_classes swapped
 thresholds_for was_fitted_on with_negatives_of with_rows without_tuning
 """
 

@@ -61,5 +61,5 @@ def test_no_two_modules_share_a_name():
 
 
 def test_every_option_has_a_flag():
-    python_only = {"data", "rng", "n_resamples"}
+    python_only = {"data"}
     assert set(ValidateOptions.__annotations__) - python_only == set(OPTION_FLAGS)

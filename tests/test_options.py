@@ -47,6 +47,7 @@ lazy time: `time` needs the rows in memory
 lazy cv: `cv` needs the rows in memory
 lazy by groups: `by` together with `groups` needs the rows in memory
 lazy labels sample_weight: A long table with `sample_weight` needs the rows in memory
+lazy labels frequency: A long table with `frequency` needs the rows in memory
 lazy labels groups: A long table with `groups` needs the rows in memory
 lazy labels samples|min_labels|max_labels: each row's labels together needs the rows in memory
 lazy macro shared exact: joins the labels needs the rows in memory
@@ -68,6 +69,7 @@ SIDE = {
     "site": RNG.choice(["a", "b"], ROWS),
     "patient": np.arange(ROWS) // 10,
     "day": RNG.permutation(ROWS),
+    "n": RNG.integers(1, 4, ROWS),
 }
 OPTIONS = {
     "smooth": {"method": "smooth"},
@@ -75,6 +77,7 @@ OPTIONS = {
     "subject_to": {"subject_to": "recall>=0.97"},
     "guarantee": {"subject_to": "recall>=0.97", "guarantee": 0.8},
     "sample_weight": {"sample_weight": "w"},
+    "frequency": {"frequency": "n"},
     "prevalence": {"prevalence": 0.05},
     "by": {"by": "site"},
     "groups": {"groups": "patient"},
@@ -87,7 +90,10 @@ OPTIONS = {
     "min_labels": {"min_labels": 2},
     "max_labels": {"max_labels": 3},
 }
-NOT_OFFERED = {"tune": {"groups", "time", "cv"}, "estimator": {"by", "time", "groups", "cv"}}
+NOT_OFFERED = {
+    "tune": {"groups", "time", "cv"},
+    "estimator": {"by", "time", "groups", "cv", "frequency"},
+}
 TASKS = [
     *("binary", "binary lazy", "multiclass"),
     *(

@@ -103,6 +103,7 @@ def test_a_measure_that_a_rule_cannot_hold():
     assert "measure_not_saved" not in codes(cutline.evaluate(*fresh, fixed))
 
 
+@pytest.mark.filterwarnings("ignore:The intervals cannot be trusted")
 def test_groups_meant_as_by():
     with pytest.warns(cutline.CutlineWarning, match="only 2 `groups`"):
         cutline.evaluate(Y, S, 0.5, groups=TABLE["g"])

@@ -56,6 +56,7 @@ def test_groups_stop_copies_from_leaking(cv):
     assert grouped.estimate.high - grouped.estimate.low > 0.15
 
 
+@pytest.mark.filterwarnings("ignore:The scores, or the share of positives, change")
 def test_time_shows_the_drift_that_resampling_hides():
     truth, scores = gaussian(3000, share=0.3, apart=4)
     day = np.random.default_rng(0).integers(60, size=3000)

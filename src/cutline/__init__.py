@@ -7,11 +7,12 @@ from cutline.api.calibrate import calibrate
 from cutline.api.compare import Comparison, Flips, Pair, System, compare
 from cutline.api.curve import Curve, curve
 from cutline.api.decide import decide
-from cutline.api.evaluate import Evaluation, Requirement, evaluate
+from cutline.api.evaluate import Evaluation, evaluate
 from cutline.api.save_report import save_report
 from cutline.api.tune import tune
 from cutline.api.validate import Validation, validate
 from cutline.errors import CutlineWarning, InfeasibleError, InputError
+from cutline.findings.gate import Requirement
 from cutline.measures.costs import Cost, CostMatrix, cost, cost_matrix
 from cutline.measures.counts import Counts
 from cutline.measures.custom import measure
@@ -28,6 +29,7 @@ from cutline.rules.record import Finding, Tuning
 from cutline.rules.threshold import Rule
 from cutline.uncertainty.differences import Difference
 from cutline.uncertainty.estimate import Estimate
+from cutline.uncertainty.forecast import Period
 
 __version__ = "0.1.0"
 __all__ = [
@@ -53,6 +55,7 @@ __all__ = [
     "LabelRule",
     "Measure",
     "Pair",
+    "Period",
     "PluginClassifier",
     "Requirement",
     "RowRule",

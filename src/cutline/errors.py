@@ -39,6 +39,10 @@ class OneClassError(InputError):
     """The rows lack a class. A resample that does is passed over."""
 
 
+class OneClusterError(InputError):
+    """All rows belong together. One segment of many may, and is then resampled by row."""
+
+
 class NeedsMemoryError(InputError):
     """A lazy frame cannot answer this. The command line then collects the file."""
 

@@ -54,11 +54,11 @@ class CurveOptions(MeasureOptions, total=False):
 
 class ConstraintOptions(MeasureOptions, total=False):
     subject_to: Requirements
+    guarantee: float | None
 
 
 class SearchOptions(ConstraintOptions, total=False):
     method: Annotated[Method, Default("exact")]
-    guarantee: float | None
 
 
 class LongTableOptions(TypedDict, total=False):
@@ -68,6 +68,10 @@ class LongTableOptions(TypedDict, total=False):
 
 class SegmentOptions(TypedDict, total=False):
     by: Any
+
+
+class FrequencyOption(TypedDict, total=False):
+    frequency: Any
 
 
 class IntervalOptions(TypedDict, total=False):
@@ -82,7 +86,9 @@ class HoldOutOptions(IntervalOptions, total=False):
     n_resamples: Annotated[int, Default(500)]
 
 
-class UnsegmentedOptions(SearchOptions, CurveOptions, DecideOptions, LongTableOptions, total=False):
+class UnsegmentedOptions(
+    SearchOptions, CurveOptions, DecideOptions, LongTableOptions, FrequencyOption, total=False
+):
     """The options of `tune` but for ``by``, which changes the type of the rule."""
 
     per_label: bool | None
@@ -97,7 +103,9 @@ class ValidateOptions(TuneOptions, HoldOutOptions):
     """Those of `validate` and `compare`."""
 
 
-class EvaluateOptions(ConstraintOptions, LongTableOptions, SegmentOptions, IntervalOptions):
+class EvaluateOptions(
+    ConstraintOptions, FrequencyOption, LongTableOptions, SegmentOptions, IntervalOptions
+):
     """Those of `evaluate`."""
 
 

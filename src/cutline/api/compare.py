@@ -20,7 +20,7 @@ from cutline.rules import BaseRule, Finding, warn_of
 from cutline.rules.codec import to_plain_object
 from cutline.tasks.door import read_task
 from cutline.tasks.task import AnyTask
-from cutline.uncertainty.differences import Difference, NoisyValue, differences
+from cutline.uncertainty.differences import NOT_TUNED, Difference, NoisyValue, differences
 from cutline.uncertainty.estimate import Estimate, Sampling, make_sampling
 from cutline.uncertainty.profile import Profile
 
@@ -111,14 +111,14 @@ def _compare(
     for name, task in tasks.items():
         tuned = task.tune()
         check = validation_of(task, tuned, task.hold_out(tuned, cv, sampling))
-        alike[name] = NoisyValue.of(check.held_out.outcomes, goal, check.held_out.bootstrap)
+        alike[name] = NoisyValue.of(check.forecast.outcomes, goal, check.forecast.retuned)
         systems[name] = System(tuned.rule, check.estimate, None, check.profile)
         findings += [finding.about(quoted(name)) for finding in check.findings]
         rule = task.accept(thresholds[name]) if thresholds else tuned.rule
         mistakes[name] = task.mistakes(rule, labels)
         if thresholds:
             outcomes = task.outcomes(rule, sampling)
-            given[name] = NoisyValue.of(outcomes, goal)
+            given[name] = NoisyValue.of(outcomes, goal, NOT_TUNED)
             estimate = outcomes.estimate(goal.measure, goal.zero_division)
             systems[name] = replace(systems[name], given=estimate)
     given_gaps = differences(given, sampling)

@@ -1,21 +1,23 @@
 """`evaluate`: a fixed rule on labelled rows."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 from cutline.api.result import Result
 from cutline.display import words
-from cutline.display.blocks import Grid, Summary, confusion
-from cutline.errors import InputError, OneClassError
+from cutline.display.blocks import Grid, Summary
+from cutline.errors import InputError
 from cutline.findings import on_judging
+from cutline.findings.gate import Requirement, Verdict, check_requirement, joint_verdict
 from cutline.findings.on_labels import MOST_NAMED
+from cutline.inputs.coding import Label
 from cutline.measures import Direction
 from cutline.measures.catalogue import CATALOGUE, DEFAULT_MEASURE
 from cutline.measures.constraints import Constraint, parse_constraints
-from cutline.measures.counts import CELLS, Counts
+from cutline.measures.counts import Counts
 from cutline.measures.lookup import by_name, find_measure, threshold_free_name
 from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
 from cutline.messages import Option, counted, format_value, listed, quoted
@@ -25,6 +27,7 @@ from cutline.rules import BaseRule, Finding, Tuning, warn_of
 from cutline.tasks.door import as_tuned, read_task
 from cutline.tasks.task import AnyTask, Assessment
 from cutline.uncertainty.estimate import Estimate, Sampling, make_sampling
+from cutline.uncertainty.outcomes import Outcomes
 
 
 @takes_options
@@ -53,12 +56,15 @@ def evaluate(
     direction : {"higher", "lower"}, optional
         Which scores a bare threshold flags; by default the higher.
     subject_to : str or list of str, optional
-        Requirements to check: see ``result.passed``.
+        Requirements to check: see ``result.verdict`` and ``result.passed``.
+    guarantee : float, optional
+        Judge them by exact tests, and pass only if the verdict is "met". A rule that misses one
+        on new rows then passes with a chance of at most ``1 - guarantee``.
     by : array-like or str, optional
         A group for each row. ``result.by`` then has a result for each group.
     groups, confidence_level, rng
         As in `validate`.
-    data, sample_weight, pos_label, drop_missing, ignore_labels, row_id, label_name
+    data, sample_weight, frequency, pos_label, drop_missing, ignore_labels, row_id, label_name
         How to read the rows, as in `tune`.
     zero_division, prevalence
         How to measure them, as in `tune`.
@@ -98,6 +104,8 @@ def evaluate(
     goal = make_goal(DEFAULT_MEASURE if wanted is None else wanted, settings)
     task = read_task(y_true, y_score, goal, settings)
     result = _evaluation(task, task.accept(rule), make_sampling(settings))
+    if rule is None:
+        result = _of_predictions(result)
     findings = (
         *on_judging.check_training_rows(given, task.data),
         *on_judging.check_leakage(tuning, task.data, result.counts),
@@ -105,42 +113,55 @@ def evaluate(
         *on_judging.check_prevalence(tuning, result.goal, result.counts),
         *on_judging.check_lost_measure(None if wanted else tuning),
         *on_judging.check_clusters(result.origin, result.outcomes.unit_count),
+        *on_judging.check_intervals(result.outcomes, goal, result.measures),
         *result.findings,
         *_check_saved_constraints(result, tuning),
         *on_judging.check_dropped(result.origin),
     )
     warn_of(findings)
-    requirements = [found for each in task.goal.constraints for found in _checked(each, result)]
-    return replace(result, findings=findings, requirements=tuple(requirements))
+    return _with_requirements(replace(result, findings=findings))
 
 
 def _evaluation(task: AnyTask, rule: BaseRule, sampling: Sampling) -> "Evaluation":
     by = {}
     for segment, part, own_rule in track(task.segments(rule), "Evaluating groups"):
-        with suppress(OneClassError):  # Such a segment has no value at another prevalence.
-            by[segment] = _evaluation(part, own_rule, sampling)
+        by[segment] = _evaluation(part, own_rule, sampling)
     return Evaluation(**vars(task.assess(rule, sampling)), by=by)
 
 
+def _of_predictions(result: "Evaluation") -> "Evaluation":
+    """Decisions that were already made have no ranking or probabilities to measure."""
+    by = {segment: _of_predictions(own) for segment, own in result.by.items()}
+    return replace(result, of_scores={}, by=by)
+
+
+def _with_requirements(result: "Evaluation") -> "Evaluation":
+    """Each group, and each label's record, gets its own verdict too."""
+    constraints = result.goal.constraints
+    by = {segment: _with_requirements(own) for segment, own in result.by.items()}
+    guarantee = result.goal.guarantee
+    checked = [pair for each in constraints for pair in _checked(each, result, guarantee)]
+    by_label = defaultdict(list)
+    for label, requirement in checked:
+        by_label[label].append(requirement)
+    labels = tuple(
+        record | {"verdict": joint_verdict(own) if (own := by_label.get(record["label"])) else None}
+        for record in result.labels
+    )
+    return replace(result, requirements=tuple(each for _, each in checked), by=by, labels=labels)
+
+
 def _checked(
-    constraint: Constraint, result: "Evaluation", scope: str = ""
-) -> Iterator["Requirement"]:
+    constraint: Constraint, result: "Evaluation", guarantee: float | None = None
+) -> Iterator[tuple[Label | None, Requirement]]:
     """A constraint is checked on each segment, and on each label that is not switched off."""
-    measure = constraint.measure
-    if result.by:
-        for segment, own in result.by.items():
-            yield from _checked(constraint, own, f" for {quoted(segment)}")
-    elif result.labels and constraint.is_for_each_key:
-        switched_off = result.rule.switched_off
-        for record in result.labels:
-            if record["label"] not in switched_off:
-                value = float(measure(Counts(*(record[cell] for cell in CELLS))))
-                name = f"{constraint} for {quoted(record['label'])}"
-                estimate = Estimate(value, math.nan, math.nan)
-                yield Requirement(name, estimate, bool(constraint.admits(value)))
-    else:
-        estimate = result.outcomes.estimate(measure, "skip")
-        yield Requirement(f"{constraint}{scope}", estimate, bool(constraint.admits(estimate.value)))
+    parts: Mapping[Label, Outcomes] = {name: own.outcomes for name, own in result.by.items()}
+    if constraint.is_for_each_key and not parts:
+        parts = result.each_label()
+    if not (result.by or (result.labels and constraint.is_for_each_key)):
+        yield None, check_requirement(constraint, result.outcomes, guarantee, "")
+    for name, outcomes in parts.items():
+        yield name, check_requirement(constraint, outcomes, guarantee, f" for {quoted(name)}")
 
 
 def _check_undefined(result: "Evaluation") -> Iterator[Finding]:
@@ -153,34 +174,9 @@ def _check_saved_constraints(result: "Evaluation", tuning: Tuning | None) -> Ite
     for constraint in parse_constraints(tuning.constraints if tuning else None):
         # A count of rows means something only for a batch the size of the tuning set.
         checked = () if constraint.measure.counts_rows else _checked(constraint, result)
-        for found in [found for found in checked if not found.met][:MOST_NAMED]:
+        for found in [found for _, found in checked if not found.met][:MOST_NAMED]:
             message = f"The rule was tuned for {found.constraint}; here that is {found.estimate}."
             yield Finding("requirement_missed", message)
-
-
-@dataclass(frozen=True)
-class Requirement:
-    """One constraint of ``subject_to``, as `evaluate` found it.
-
-    Attributes
-    ----------
-    constraint : str
-        Its text, and the group or label that it was checked on.
-    estimate : Estimate
-        The value found.
-    met : bool
-        Whether that value meets it.
-
-    Examples
-    --------
-    >>> result = cutline.evaluate([0, 1, 1], [0.1, 0.4, 0.9], 0.5, subject_to="recall>=0.9")
-    >>> result.requirements[0].constraint, result.requirements[0].met
-    ('recall>=0.9', False)
-    """
-
-    constraint: str
-    estimate: Estimate
-    met: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -221,8 +217,16 @@ class Evaluation(Assessment, Result):
         return self.origin.rows
 
     @property
+    def verdict(self) -> Verdict:
+        """What these rows show of the requirements on new ones: "met", "missed" or "unsure".
+
+        Each group of ``by`` has its own, and so has each record of ``labels``.
+        """
+        return joint_verdict(self.requirements)
+
+    @property
     def passed(self) -> bool:
-        """Whether every requirement is met."""
+        """Whether every requirement is met on these rows; with a guarantee, by its verdict."""
         return all(requirement.met for requirement in self.requirements)
 
     @property
@@ -250,8 +254,8 @@ class Evaluation(Assessment, Result):
             return self.outcomes.estimate(find_measure(measure, self.measures), self.zero_division)
         if name not in self.of_scores:
             raise InputError(
-                f"There is no {measure} here. It needs one column of scores, and for the Brier "
-                "score and log loss they must be probabilities of the positive class."
+                f"There is no {measure} here. It needs one score a row, not predictions. For the "
+                "Brier score and log loss, those must be probabilities of the positive class."
             )
         return self.of_scores[name]
 
@@ -274,6 +278,7 @@ class Evaluation(Assessment, Result):
             "by": dict(self.by),
             "requirements": self.requirements,
             "passed": self.passed,
+            "verdict": self.verdict,
             "findings": self.findings,
         }
 
@@ -285,7 +290,7 @@ class Evaluation(Assessment, Result):
         estimates = {name: self[name] for name in self}
         rows = [[name, format_value(found.value), found.span] for name, found in estimates.items()]
         header = ["", "value", self.outcomes.sampling.interval_name]
-        grids = [confusion(self.counts), Grid("Measures", header, rows)]
+        grids = [*words.confusion_of(self.rule, self.counts, ""), Grid("Measures", header, rows)]
         if self.by:
             grids.append(self._groups_grid())
         if self.labels:
@@ -298,10 +303,12 @@ class Evaluation(Assessment, Result):
         value = f"{self.measures[0].name} is {format_value(main.value)}"
         interval = f"{self.outcomes.sampling.interval_name} {main.span}"
         yield f"On {counted(self.rows, 'row')}, {value} ({interval})."
-        yield from words.in_plain_words(self.counts.at_prevalence(self.goal.prevalence))
+        yield from words.in_plain_words(self.rule, self.counts.at_prevalence(self.goal.prevalence))
         yield from words.population(self.goal.prevalence)
         for each in sorted(self.requirements, key=lambda each: each.met)[: words.MOST_ROWS]:
-            yield f"{each.constraint} is {'met' if each.met else 'NOT met'}: it is {each.estimate}."
+            outcome = "met" if each.met else "NOT met"
+            doubt = " These rows are too few to be sure." if each.verdict == "unsure" else ""
+            yield f"{each.constraint} is {outcome}: it is {each.estimate}.{doubt}"
         yield words.convention(self.zero_division, sum(self.undefined.values()))
         if values := [f"{format_value(v)} as {name}" for name, v in self.conventions.items()]:
             yield f"f1_macro depends on that: it is {', '.join(values)}."
@@ -313,4 +320,7 @@ class Evaluation(Assessment, Result):
             [str(group), f"{own.rows:,}", *(str(own[measure]) for measure in shown.values())]
             for group, own in self.by.items()
         ]
-        return Grid("By group", ["", "rows", *shown], rows)
+        if not checked:
+            return Grid("By group", ["", "rows", *shown], rows)
+        rows = [[*row, own.verdict] for row, own in zip(rows, self.by.values(), strict=True)]
+        return Grid("By group", ["", "rows", *shown, "verdict"], rows)

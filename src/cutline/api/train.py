@@ -47,7 +47,7 @@ def train(
     table = table if rows.kept is None else take_rows(table, np.flatnonzero(rows.kept))
     weights = {} if rows.weights is None else {"sample_weight": rows.weights}
     training = Training(TableLogistic(is_category), table, rows.truth, weights)
-    splits = _splits(rows, goal, settings["cv"])
+    splits = _splits(rows, goal, settings["cv"], settings["rng"])
     keep = goal.guarantee is not None
     scores = np.zeros(len(rows.truth))
     for split in track(splits, "Fitting"):
@@ -75,13 +75,13 @@ def _held_out(rows: BinaryData, scores: Floats, splits: list[Split], label: str)
     return replace(scored, scale=score_scale(Column(scored.scores, "The scores")), origin=origin)
 
 
-def _splits(rows: BinaryData, goal: Goal, cv: int | None) -> list[Split]:
+def _splits(rows: BinaryData, goal: Goal, cv: int | None, rng: Any) -> list[Split]:
     if min(rows.truth.sum(), (~rows.truth).sum()) < 2:
         raise OneClassError("Training needs at least two rows of each class. Label more rows.")
     if goal.guarantee is not None and cv is not None:
         reason = " tunes on one held-out half of the rows, so leave out "
         raise InputError(Option("guarantee"), reason, Option("cv"))
-    splits = one_score_task(rows, goal).splits(Holdout(0.5) if goal.guarantee else cv, 0)
+    splits = one_score_task(rows, goal).splits(Holdout(0.5, rng=rng) if goal.guarantee else cv, rng)
     usable = [split for split in splits if len(set(rows.truth[split[0]])) == 2]
     if not usable:
         raise OneClassError("No split has both classes to learn from. Label more rows.")

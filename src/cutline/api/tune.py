@@ -61,7 +61,9 @@ def tune(
     subject_to : str or list of str, optional
         Constraints as text, such as ``"precision>=0.9"``, ``"fpr<=1%"`` or ``"flagged<=200"``.
     guarantee : float, optional
-        The probability with which the constraints must hold on new rows too.
+        The probability that the constraints hold on new rows too, or else that no rule is given.
+        It is not the probability for a rule once you have one: near a floor that cannot be met,
+        rules are rare but all broken. So never retry, on other rows or options, until one comes.
     prevalence : float, optional
         Production's share of positives, if these rows were rebalanced.
     by : array-like or str, optional
@@ -69,7 +71,9 @@ def tune(
     data : data frame or dict, optional
         A pandas, Polars or Arrow frame, or a lazy one of Polars, DuckDB or Spark.
     sample_weight : array-like or str, optional
-        A weight of 0 or more for each row.
+        A weight of 0 or more for each row, such as one over its chance of being sampled.
+    frequency : array-like or str, optional
+        How many observations each row stands for. It equals repeating the rows.
     pos_label : label, optional
         The class to flag. It is inferred only from 0/1, -1/1, false/true and no/yes.
     direction : {"higher", "lower"}

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 from cutline.api.result import Result
-from cutline.display.blocks import Summary
-from cutline.display.words import in_plain_words, rule_summary
-from cutline.findings.on_judging import check_clusters, check_failures
+from cutline.display.blocks import Grid, Summary
+from cutline.display.words import in_plain_words, rounded_outwards, rule_summary
+from cutline.findings.on_judging import check_clusters, check_drift, check_failures, check_intervals
 from cutline.measures import Counts, Goal, Measure, find_measure
 from cutline.messages import format_value
 from cutline.options import ValidateOptions, make_goal, takes_options, with_defaults
 from cutline.rules import BaseRule, Finding, warn_of
 from cutline.tasks.door import read_task
-from cutline.tasks.task import AnyTask, HeldOut, Tuned
+from cutline.tasks.task import AnyTask, Tuned
 from cutline.uncertainty.estimate import Estimate, make_sampling
+from cutline.uncertainty.forecast import Forecast, Period
 from cutline.uncertainty.profile import Profile
 
 SCHEMES = {"bootstrap": "on new rows", "splits": "on held-out rows", "time": "on later rows"}
@@ -27,8 +28,8 @@ def validate(
 ) -> "Validation":
     """Estimate what the tuned rule will score on new rows, by repeating the whole choice.
 
-    By default each bootstrap resample tunes a threshold, which is judged on the rows it left out.
-    A rule with several thresholds is judged on five folds.
+    Tuning flatters the rule that it returns. By default, tuning again on each bootstrap resample
+    shows by how much, and that is taken off. For many labels or classes, five folds show it.
 
     Parameters
     ----------
@@ -40,7 +41,7 @@ def validate(
         Judge on splits instead: a number of folds, a splitter, or a list of (train, test) indices.
     time : array-like or str, optional
         When each row happened. Tunes on the past and judges on what follows, in ``cv`` steps
-        (five by default), since resampling hides drift.
+        (five by default), since resampling hides drift. The interval is for the next step.
     confidence_level : float
         The share of samples in which an interval should hold the true value.
     n_resamples : int
@@ -84,19 +85,21 @@ def validate(
     return replace(check, baselines=task.baselines(tuned))
 
 
-def validation_of(task: AnyTask, tuned: Tuned[BaseRule], held_out: HeldOut) -> "Validation":
+def validation_of(task: AnyTask, tuned: Tuned[BaseRule], forecast: Forecast) -> "Validation":
     """A tuned rule and its outcomes on unseen rows, as a result."""
-    outcomes = held_out.outcomes
+    outcomes = forecast.outcomes
     findings = list(tuned.rule.findings)
-    if outcomes.total.positives and outcomes.total.negatives:
-        estimate = outcomes.estimate(task.goal.measure, task.goal.zero_division)
-        findings += check_failures(held_out.failures, held_out.tries)
+    if outcomes.total.positives and outcomes.total.negatives and not forecast.too_rare:
+        estimate = forecast.estimate(task.goal.measure, task.goal.zero_division)
+        findings += check_failures(forecast.failures, forecast.tries)
         findings += check_clusters(task.data.origin, outcomes.unit_count)
+        findings += check_intervals(forecast.returned, task.goal)
+        findings += check_drift(forecast)
     else:
         estimate = Estimate(math.nan, math.nan, math.nan)
         message = "A class is too rare to be held out, so there is no estimate. Label more rows."
         findings.append(Finding("not_validated", message, grave=True))
-    return Validation(tuned.rule, estimate, tuple(findings), task.goal, held_out)
+    return Validation(tuned.rule, estimate, tuple(findings), task.goal, forecast)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +128,7 @@ class Validation(Result):
     estimate: Estimate
     findings: tuple[Finding, ...]
     goal: Goal
-    held_out: HeldOut
+    forecast: Forecast
     baselines: Mapping[str, Counts] = field(default_factory=dict)
 
     @property
@@ -135,25 +138,34 @@ class Validation(Result):
 
     @property
     def threshold(self) -> Estimate | None:
-        """The threshold, and where other samples would put it. None if there are several."""
-        return self.held_out.threshold
+        """The threshold, and its range over resamples of these rows. None if there are several.
+
+        It shows how loosely the rows fix the threshold. Fresh samples would spread more widely.
+        """
+        return self.forecast.threshold
+
+    @property
+    def periods(self) -> tuple[Period, ...]:
+        """With ``time``, how each stretch did under the rule tuned on all before it."""
+        return self.forecast.periods
 
     @property
     def profile(self) -> Profile | None:
         """A few hundred cuts, for plots. None if there are several thresholds."""
-        return self.held_out.profile
+        return self.forecast.profile
 
     def __getitem__(self, measure: str | Measure) -> Estimate:
         wanted = find_measure(measure, own=[self.goal.measure])
-        return self.held_out.outcomes.estimate(wanted, self.goal.zero_division)
+        return self.forecast.estimate(wanted, self.goal.zero_division)
 
     def _content(self) -> dict[str, object]:
         return self.rule.facts() | {
             "estimate": self.estimate,
             "optimism": self.optimism,
             "threshold_interval": self.threshold and [self.threshold.low, self.threshold.high],
-            "confidence_level": self.held_out.outcomes.sampling.confidence_level,
-            "scheme": self.held_out.scheme,
+            "confidence_level": self.forecast.outcomes.sampling.confidence_level,
+            "scheme": self.forecast.scheme,
+            "periods": self.periods,
             "findings": self.findings,
         }
 
@@ -165,19 +177,28 @@ class Validation(Result):
         """The result in words and tables, beside the baselines or other counts."""
         in_sample = rule_summary(self.rule, self.goal, self.baselines if beside is None else beside)
         sentences = [*self._expectations(), *in_sample.sentences]
-        return replace(in_sample, sentences=sentences, findings=self.findings)
+        grids = [self._periods_grid()] if self.periods else []
+        return Summary(in_sample.headline, sentences, [*grids, *in_sample.grids], self.findings)
+
+    def _periods_grid(self) -> Grid:
+        rows = [[f"{p.start} to {p.end}", f"{p.rows:,}", str(p.estimate)] for p in self.periods]
+        return Grid(
+            "By period, each tuned on those before it", ["", "rows", self.goal.measure.name], rows
+        )
 
     def _expectations(self) -> Iterator[str]:
-        outcomes = self.held_out.outcomes
+        outcomes = self.forecast.outcomes
         if not math.isnan(self.estimate.value):
             yield (
                 f"Expect {self.goal.measure.name} of {format_value(self.estimate.value)} "
-                f"{SCHEMES[self.held_out.scheme]} "
+                f"{SCHEMES[self.forecast.scheme]} "
                 f"({outcomes.sampling.interval_name} {self.estimate.span})."
             )
-            yield from in_plain_words(outcomes.total.at_prevalence(self.goal.prevalence))
+            yield from in_plain_words(self.rule, outcomes.total.at_prevalence(self.goal.prevalence))
             for constraint in self.goal.constraints:
                 if self.threshold or not constraint.is_for_each_key:
                     yield f"Expect {constraint.measure.name} of {self[constraint.measure]}."
         if (cut := self.threshold) and not math.isnan(cut.low):
-            yield f"Other samples would put the threshold from {cut.low:.6g} to {cut.high:.6g}."
+            share = f"{outcomes.sampling.confidence_level * 100:g}%"
+            span = rounded_outwards(cut.low, cut.high)
+            yield f"In {share} of resamples of these rows, the threshold is from {span}."

@@ -55,5 +55,6 @@ def evaluate(
         result = rows.call(cutline.evaluate, scores, saved or threshold, measure=rows.measure)
     present(result, flags)
     if not result.passed:
-        say(f"Not met: {', '.join(r.constraint for r in result.requirements if not r.met)}.")
+        failed = (f"{r.constraint} ({r.verdict})" for r in result.requirements if not r.met)
+        say(f"Not met: {', '.join(failed)}.")
         raise typer.Exit(NOT_MET)

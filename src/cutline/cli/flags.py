@@ -29,6 +29,7 @@ OPTION_FLAGS = {
     "pos_label": Flag(str, "VALUE", "The class to flag.", "--positive"),
     "direction": Flag(str, "WAY", "Which scores are flagged: higher (default) or lower."),
     "sample_weight": Flag(str, "COL", "A column of row weights.", "--weight"),
+    "frequency": Flag(str, "COL", "How many observations each row stands for."),
     "by": Flag(str, "COL", "A threshold, or a result, for each group."),
     "groups": Flag(str, "COL", "Rows with the same value belong together (one patient)."),
     "time": Flag(str, "COL", "Validate by tuning on the past, scoring what follows."),
@@ -40,6 +41,8 @@ OPTION_FLAGS = {
     "row_id": Flag(str, "COL", "In a long table: which row a line is about."),
     "label_name": Flag(str, "COL", "In a long table: which label a line is about."),
     "confidence_level": Flag(float, "C", "The width of intervals (default 0.95)."),
+    "rng": Flag(int, "N", "Seeds whatever is drawn at random (default 0).", "--seed"),
+    "n_resamples": Flag(int, "N", "How many resamples to tune on (default 500).", "--resamples"),
     "zero_division": Flag(str, "0|1|skip", "What a measure counts as where it is 0/0 (default 0)."),
     "drop_missing": Flag(bool, None, "Leave out incomplete rows, and count them."),
     "ignore_labels": Flag(

@@ -115,6 +115,7 @@ def _select_side_columns(
 ) -> dict[str, str]:
     parsers: dict[str, Callable[[str], str]] = {
         "sample_weight": columns.numbers,
+        "frequency": columns.numbers,
         "time": columns.moments,
         "by": partial(columns.segments, known=segments),
     }

@@ -1,6 +1,7 @@
 """Sentences and tables that several results share."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 from cutline.display.blocks import Grid, Summary, confusion
@@ -19,22 +20,37 @@ def headline(rule: BaseRule, score: str | None = None) -> str:
     return words[0].upper() + words[1:]
 
 
-def in_plain_words(counts: Counts) -> Iterator[str]:
+def in_plain_words(rule: BaseRule, counts: Counts) -> Iterator[str]:
     """What the decisions come to, for someone who knows no measure by name."""
-    if counts.positives and counts.flagged:
+    if rule.needs.scores == "classes":
+        yield f"It chooses the right class for {counts.tp / counts.positives:.0%} of rows."
+    elif counts.positives and counts.flagged:
         yield (
             f"It catches {counts.tp / counts.positives:.0%} of positives, and "
             f"{counts.tp / counts.flagged:.0%} of what it flags is positive."
         )
 
 
-def conditions(tuning: Tuning) -> Iterator[str]:
+def confusion_of(rule: BaseRule, counts: Counts, scope: str) -> list[Grid]:
+    """Summed over classes, two by two would count each row once for every class."""
+    return [] if rule.needs.scores == "classes" else [confusion(counts, f"Confusion matrix{scope}")]
+
+
+def rounded_outwards(low: float, high: float) -> str:
+    """A range to six digits, which still holds all that it held."""
+    ends = ((low, ROUND_FLOOR), (high, ROUND_CEILING))
+    rounded = (Context(6, rounding).create_decimal(repr(end)) for end, rounding in ends)
+    return " to ".join(f"{float(end):.6g}" for end in rounded)
+
+
+def conditions(tuning: Tuning, by_segment: bool) -> Iterator[str]:
     """What else shaped a rule."""
     if tuning.constraints:
+        where = " in each group" if by_segment else ""
         how = "as met on the tuning rows"
         if tuning.guarantee:
             how = f"guaranteed to hold on new rows with probability {tuning.guarantee}"
-        yield f"Subject to {' and '.join(tuning.constraints)}, {how}."
+        yield f"Subject to {' and '.join(tuning.constraints)}{where}, {how}."
     yield from population(tuning.prevalence)
     if ratio := tuning.cost_ratio:
         rounded = format_count(float(f"{ratio:.2g}"))
@@ -67,16 +83,18 @@ def worst_labels(labels: Sequence[Mapping[str, Any]]) -> Grid:
     """Every platypus, and the worst of the other labels."""
     shown = labels[: MOST_ROWS + sum(record["platypus"] for record in labels)]
     columns = ["f1", "precision", "recall", "flag_rate"]
+    is_gated = any(record["verdict"] for record in labels)
     rows = [
         [
             f"{record['label']}{' (platypus)' if record['platypus'] else ''}",
             format_count(record["tp"] + record["fn"]),
             *(format_value(record[name]) for name in columns),
+            *([record["verdict"] or ""] if is_gated else []),
         ]
         for record in shown
     ]
     title = f"Labels, worst first{_out_of(len(shown), len(labels))}"
-    return Grid(title, ["", "positives", *columns], rows)
+    return Grid(title, ["", "positives", *columns, *(["verdict"] if is_gated else [])], rows)
 
 
 def _out_of(shown: int, total: int) -> str:
@@ -91,17 +109,20 @@ def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts]) -> Su
     scaled = [counts.at_prevalence(tuning.prevalence) for counts in columns.values()]
     others = [float(goal.for_two_classes().value(counts)) for counts in beside.values()]
     values = {tuning.measure: [tuning.value, *others]}
-    for name in MAIN_MEASURES:
+    is_for_classes = rule.needs.scores == "classes"
+    if is_for_classes:
+        values.setdefault("accuracy", [tuning.counts.tp / tuning.counts.positives])
+    for name in () if is_for_classes else MAIN_MEASURES:
         values.setdefault(name, [float(CATALOGUE[name](counts)) for counts in scaled])
     rows = [[name, *map(format_value, row)] for name, row in values.items()]
-    scope = "in sample, all labels together" if tuning.pos_label is None else "in sample"
-    grids = [confusion(tuning.counts, f"Confusion matrix, {scope}")]
+    scope = "in sample, all labels together" if rule.needs.scores == "labels" else "in sample"
+    grids = confusion_of(rule, tuning.counts, f", {scope}")
     grids.append(Grid(f"Measures, {scope}", ["", *columns], rows))
     if parts := rule.parts():
         kind, name, words = parts
         shown = [[str(key), value] for key, value in list(words.items())[:MOST_ROWS]]
         grids.insert(0, Grid(f"By {kind}{_out_of(len(shown), len(words))}", [kind, name], shown))
-    sentences = [in_sample(tuning), *conditions(tuning)]
+    sentences = [in_sample(tuning), *conditions(tuning, rule.needs.segments is not None)]
     if tuning.undefined:
         sentences.append(convention(tuning.zero_division, tuning.undefined))
     return Summary(headline(rule), sentences, grids, rule.findings)

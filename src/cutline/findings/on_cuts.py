@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 
 from cutline.findings.evidence import auc_z, miscalibration, roc_auc
+from cutline.inputs.checked import CheckedData, Origin
 from cutline.inputs.numbers import ScoreScale
 from cutline.measures import CATALOGUE, Counts
 from cutline.measures.goal import EXACT, SMOOTH, Goal
-from cutline.messages import Message, Option, counted, listed
+from cutline.messages import Message, Option, Wording, counted, listed
 from cutline.rules import Finding
 from cutline.search.choice import Choice
 from cutline.search.placing import place_threshold
@@ -15,17 +16,20 @@ from cutline.tally.tally import Tally
 
 FEW_ROWS = 30
 TIED_SHARE = 0.05
+FEW_FALSE_ALARMS = 5
 
 
-def check_choice(choice: Choice, scale: ScoreScale, goal: Goal) -> list[Finding]:
+def check_choice(choice: Choice, data: CheckedData, goal: Goal) -> list[Finding]:
     """Everything to say of a tuned threshold."""
     return [
         *check_decisions(choice.tally, choice.counts, goal),
         *check_sample_size(choice.tally, goal.method),
-        *_check_rivals(choice, scale, goal),
+        *_check_rivals(choice, data.scale, goal),
         *check_prior(goal),
         *_check_ties(choice, goal),
-        *check_calibration(choice.tally, choice.threshold, scale),
+        *check_calibration(choice.tally, choice.threshold, data, goal),
+        *check_false_alarms(choice.tally, choice.cut, goal),
+        *_check_weighted_count(choice, data.origin, goal),
     ]
 
 
@@ -42,7 +46,14 @@ def check_decisions(tally: Tally, counts: Counts, goal: Goal | None) -> Iterator
             'more, such as "f1" or "balanced_accuracy".',
             grave=True,
         )
-    elif not (counts.fn or counts.tn or about_scores):
+    elif not counts.unflagged and goal is None:
+        yield Finding(
+            "flags_everything",
+            "Every row is flagged, so recall is 1 whatever the rule misses. If only flagged rows "
+            "were reviewed and labelled, label a random sample of the others too.",
+            grave=True,
+        )
+    elif not (counts.unflagged or about_scores):
         yield Finding(
             "flags_everything",
             "Every row is flagged, so the scores play no part. Tune for a measure that counts "
@@ -62,29 +73,33 @@ def check_undefined(goal: Goal, undefined: bool) -> Iterator[Finding]:
         yield Finding("undefined_measure", message, grave=True)
 
 
-def weak_scores(tally: Tally, counts: Counts, subject: str) -> Finding | None:
-    """Whether the scores run the wrong way, or say next to nothing."""
+def weak_scores(
+    tally: Tally, counts: Counts, subject: str, remedy: str | None = None
+) -> Finding | None:
+    """Whether the scores run the wrong way, or say next to nothing.
+
+    ``remedy`` replaces the usual ones, which change the whole rule.
+    """
     auc = roc_auc(tally)
     if math.isnan(auc) or auc >= 0.7:
         return None
     z = auc_z(auc, tally) if tally.effective_rows.all() else 0.0
     if (auc <= 0.2 and z < -1.5) or (auc < 0.45 and z < -2.33):
-        message = Message(
-            f"{subject} has scores that run the wrong way (ROC AUC {auc:.2f}). "
-            "Check which class is positive, or use ",
-            Option("direction", "lower" if tally.descending else "higher"),
-        )
-        return Finding("reversed_scores", message, grave=True)
+        other_way = Option("direction", "lower" if tally.descending else "higher")
+        remedy = remedy or Message("Check which class is positive, or use ", other_way)
+        cause = f"{subject} has scores that run the wrong way (ROC AUC {auc:.2f}). "
+        return Finding("reversed_scores", Message(cause, remedy), grave=True)
     flags_most = counts.fp >= 0.5 * counts.negatives
     if not (z < 1.645 or (auc < 0.6 and flags_most)):
         return None
     rows = tally.rows.sum(axis=1) + (0 if tally.fixed is None else tally.fixed[0].sum(axis=1))
     rate = counts.flagged / counts.total
+    cap = Option("subject_to", "flag_rate<=0.01")
     message = Message(
         f"{subject} has {counted(rows[1], 'positive')} in {counted(rows.sum(), 'row')}, and the "
         f"rule flags {'every row' if rate == 1 else f'{rate:.0%} of rows'}: the scores show "
-        f"almost no information (ROC AUC {auc:.2f}). Improve the features, or cap the flags with ",
-        Option("subject_to", "flag_rate<=0.01"),
+        f"almost no information (ROC AUC {auc:.2f}). ",
+        remedy or Message("Improve the features, or cap the flags with ", cap),
     )
     # Weak evidence on a handful of rows is no alarm, unless the rule floods.
     return Finding("uninformative", message, grave=bool(flags_most or rows.min() >= FEW_ROWS))
@@ -100,6 +115,30 @@ def check_sample_size(tally: Tally, method: str | None) -> Iterator[Finding]:
         few = counted(min(negatives, positives), noun)
         cause = f"With only {few}{weighted}, the result depends much on chance. "
         yield Finding(f"few_{noun}s", Message(cause, remedy, " more rows."))
+
+
+def check_false_alarms(tally: Tally, cut: int, goal: Goal) -> Iterator[Finding]:
+    """Where negatives are far commoner than here, each one flagged stands for a great many."""
+    counts = tally.counts.at(cut)
+    if goal.prevalence is None or not (counts.positives and counts.negatives and cut):
+        return
+    odds_ratio = counts.positives / counts.negatives * (1 - goal.prevalence) / goal.prevalence
+    seen = tally.rows[0, :cut].sum()
+    if odds_ratio > 2 and seen < FEW_FALSE_ALARMS:
+        yield Finding(
+            "few_false_alarms",
+            f"The threshold rests on {counted(seen, 'false alarm')}, and at this prevalence each "
+            f"counts {odds_ratio:,.0f} times. So precision is barely known. Label more negatives.",
+        )
+
+
+def _check_weighted_count(choice: Choice, origin: Origin, goal: Goal) -> Iterator[Finding]:
+    if origin.weighted and any(each.measure.counts_rows for each in goal.constraints):
+        rows = counted(choice.tally.rows[:, : choice.cut].sum(), "row")
+        money = Wording('cutline.cost(fp=..., fn="amount")', "--cost-fp N --cost-fn COL")
+        cause = f"With weights, the limit on flags is on their total weight: {rows} reach it. "
+        remedy = "If the weights are amounts of money, leave them out and tune for "
+        yield Finding("weighted_count", Message(cause, remedy, money))
 
 
 def _check_rivals(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Finding]:
@@ -149,8 +188,14 @@ def _check_ties(choice: Choice, goal: Goal) -> Iterator[Finding]:
             return
 
 
-def check_calibration(tally: Tally, threshold: float, scale: ScoreScale) -> Iterator[Finding]:
+def check_calibration(
+    tally: Tally, threshold: float, data: CheckedData, goal: Goal
+) -> Iterator[Finding]:
     """Whether scores that look like probabilities keep their promise near the cut."""
+    # The test is for independent rows, drawn as they come.
+    if goal.prevalence is not None or data.origin.clustered:
+        return
+    scale = data.scale
     if not (scale.is_probability and not scale.whole and tally.descending and 0 < threshold < 1):
         return
     if gap := miscalibration(tally, threshold):

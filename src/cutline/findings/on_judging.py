@@ -1,13 +1,17 @@
 """Findings on how a rule was judged, rather than on the rule."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from cutline.inputs.checked import CheckedData, Origin
 from cutline.measures import Counts, Goal
+from cutline.measures.measure import Measure
 from cutline.messages import Message, Option, counted
 from cutline.rules import BaseRule, Finding, Tuning
+from cutline.uncertainty.drift import FINDING_LEVEL
+from cutline.uncertainty.forecast import Forecast
+from cutline.uncertainty.outcomes import Outcomes
 
 # With fewer, 95% intervals covered well under 95% of simulated runs.
 FEWEST_CLUSTERS = 5
@@ -103,3 +107,25 @@ def check_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> Itera
             Option("prevalence", tuning.prevalence),
         )
         yield Finding("other_prevalence", message, grave=bool(goal.constraints))
+
+
+def check_intervals(
+    outcomes: Outcomes, goal: Goal, shown: Iterable[Measure] = ()
+) -> Iterator[Finding]:
+    """Where no method can be trusted."""
+    measures = [goal.measure, *(constraint.measure for constraint in goal.constraints), *shown]
+    for reason in outcomes.doubts(measures):
+        yield Finding(
+            "interval_unreliable", f"The intervals cannot be trusted: {reason}", grave=True
+        )
+
+
+def check_drift(forecast: Forecast) -> Iterator[Finding]:
+    if forecast.drift and forecast.drift.pvalue < FINDING_LEVEL:
+        yield Finding(
+            "drift",
+            "The scores, or the share of positives, change from period to period by more than "
+            "chance. The interval allows for that, and is for the next period only. Tune again "
+            "regularly, on recent rows.",
+            grave=True,
+        )

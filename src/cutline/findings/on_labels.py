@@ -16,6 +16,9 @@ from cutline.tally.keyed import KeyedSources
 MOST_NAMED = 10
 # A label is looked into if it flags this share of its negatives.
 SUSPECT_RATE = 0.05
+FLOOD_RATE = 0.5
+# Options apply to every label, so none of them mends one label without harming the others.
+REMEDY = "Do not act on this label's flags until it has more positives or better scores."
 
 
 def about_labels(
@@ -34,8 +37,14 @@ def platypuses(names: Sequence[Label], sources: KeyedSources, counts: Counts) ->
     found = {}
     for label in np.flatnonzero(floods).tolist():
         subject = f"Label {quoted(names[label])}"
-        if finding := weak_scores(sources.overview(label), counts.at(label), subject):
+        own = counts.at(label)
+        if finding := weak_scores(sources.overview(label), own, subject, REMEDY):
             found[label] = finding
+        elif own.fp >= FLOOD_RATE * own.negatives:
+            # With a positive or none, these rows cannot judge its scores. The flood is plain.
+            flagged = f"{subject} flags {own.flagged / own.total:.0%} of rows"
+            message = f"{flagged}, for {counted(own.positives, 'positive')}. {REMEDY}"
+            found[label] = Finding("uninformative", message, grave=True)
     return found
 
 

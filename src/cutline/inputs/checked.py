@@ -5,17 +5,29 @@ from typing import Any, Self
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Bools, Floats, Selector
+from cutline.arrays import ALL_ROWS, Bools, Floats, Indices, Selector
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.inputs.coding import Coded, Label
 from cutline.inputs.columns import Column, require_same_length, take_vector
 from cutline.inputs.dropping import keep, read_keys
 from cutline.inputs.entries import Entries
-from cutline.inputs.numbers import ScoreScale, as_numbers, non_negative
+from cutline.inputs.numbers import (
+    LARGEST_EXACT_INTEGER,
+    ScoreScale,
+    as_numbers,
+    non_negative,
+    score_scale,
+)
 from cutline.measures import Measure
+from cutline.messages import Message, Option
 from cutline.options import Settings
 
 NEEDS_ROWS = "This needs the rows in memory, not in a lazy frame. Collect it first."
+
+
+NOT_WHOLE = Message(
+    "A frequency is a whole number. For other weights, use ", Option("sample_weight")
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,7 @@ class CheckedData:
 
     ``clusters`` are the user's ``groups``: rows that belong together. ``kept`` marks, among the
     rows as they were given, those that were not dropped. The names are those of labels or classes.
+    ``frequency`` is how many observations each row stands for, until the door has `repeated` them.
     """
 
     scale: ScoreScale
@@ -47,6 +60,7 @@ class CheckedData:
     clusters: Coded | None = None
     time: Coded | None = None
     kept: Bools | None = None
+    frequency: Indices | None = None
 
     @property
     def strata(self) -> Any:
@@ -62,9 +76,22 @@ class CheckedData:
         dropped = 0 if kept is None else int((~kept).sum())
         origin = replace(self.origin, dropped=dropped)
         origin = replace(origin, weighted=weights is not None, clustered=clusters is not None)
-        return replace(
-            self, origin=origin, weights=weights, clusters=clusters, time=time, kept=kept
-        )
+        data = replace(self, weights=weights, clusters=clusters, time=time, kept=kept)
+        if (column := side.get("frequency")) is None:
+            return replace(data, origin=origin)
+        if kept is not None:
+            # A dropped row whose frequency is what is missing counts once.
+            origin = replace(origin, dropped=int(np.nan_to_num(column.values[~kept], nan=1).sum()))
+        return replace(data, origin=origin, frequency=read_frequency(keep(column, kept)))
+
+    def repeated(self) -> Self:
+        """With each row as often as its frequency says."""
+        assert self.frequency is not None
+        rows = np.repeat(np.arange(len(self.frequency)), self.frequency)
+        data = replace(self, frequency=None).take(rows)
+        scores = vars(data)["scores"]
+        scale = score_scale(Column(getattr(scores, "values", scores), "y_score"))
+        return replace(data, scale=scale, origin=replace(data.origin, dropped=self.origin.dropped))
 
     def take(self, rows: Selector) -> Self:
         """Some of the rows. They keep the scale of the whole."""
@@ -83,7 +110,7 @@ class CheckedData:
 def side_columns(settings: Settings, measure: Measure | None = None) -> dict[str, Column]:
     """The given columns other than labels and scores, by argument."""
     costs = measure.costs_by_row if measure else {}
-    numeric = {"sample_weight": settings["sample_weight"], **costs}
+    numeric = {name: settings.get(name) for name in ("sample_weight", "frequency")} | costs
     keys = {"by": settings["by"], "groups": settings["groups"], "time": settings["time"]}
     columns = {
         argument: take_vector(source, argument, settings["data"])
@@ -100,6 +127,16 @@ def require_rows(labels: Column, scores: Column, *others: Column) -> None:
     require_same_length(labels, scores, *others)
     if not len(labels):
         raise InputError("There are no rows. Give at least one labelled row of each class.")
+
+
+def read_frequency(column: Column) -> Indices:
+    values = non_negative(column)
+    if (odd := np.flatnonzero(values != np.floor(values))).size:
+        fault = Message(f"{column.title} has {values[odd[0]]:g} ", column.at(odd[0]))
+        raise InputError(fault, ". ", NOT_WHOLE)
+    if not 0 < values.sum() <= LARGEST_EXACT_INTEGER:
+        raise InputError(f"{column.title} sums to {values.sum():g}. It must be from 1 to 2**53.")
+    return values.astype(np.intp)
 
 
 def read_weights(column: Column | None, kept: Bools | None) -> Floats | None:

@@ -11,7 +11,7 @@ import polars as pl
 from narwhals.dtypes import DType
 
 from cutline.errors import InputError, NeedsMemoryError
-from cutline.inputs.checked import CheckedData, Origin
+from cutline.inputs.checked import NOT_WHOLE, CheckedData, Origin
 from cutline.inputs.coding import Label, label_order, plain_label, positive_class
 from cutline.inputs.columns import is_missing, require_column
 from cutline.inputs.dropping import ignored_labels
@@ -20,6 +20,7 @@ from cutline.messages import counted, listed, quoted
 from cutline.options import Settings
 
 MOST_KEYS = 1_000_000
+_NUMBERS = ("score", "weight", "frequency")
 _NARROW_FLOATS = {"Float32": np.float32, "Float16": np.float16}
 
 
@@ -77,10 +78,11 @@ def read_lazy(label: str, score: str, frame: Frame, settings: Settings) -> LazyD
     unit, key = long or (settings["groups"], settings["by"])
     weight = settings["sample_weight"]
     named = {"label": label, "score": score, "weight": weight, "key": key, "unit": unit}
+    named["frequency"] = settings["frequency"]
     names = {role: plain_column(name, frame) for role, name in named.items() if name is not None}
     score_type = frame.collect_schema()[score]
     whole = frame.select(
-        (number(frame, name) if role in ("score", "weight") else nw.col(name)).alias(role)
+        (number(frame, name) if role in _NUMBERS else nw.col(name)).alias(role)
         for role, name in names.items()
     )
     frame = _without_unwanted(whole, settings)
@@ -96,8 +98,8 @@ def read_lazy(label: str, score: str, frame: Frame, settings: Settings) -> LazyD
         frame = frame.with_columns(key=looked_up(nw.col("key"), position, nw.Int32))
     may_drop = settings["drop_missing"] or ignored_labels(settings)
     origin = Origin(
-        rows=_count_ids(frame) if long else facts["rows"],
-        dropped=count_rows(whole) - facts["rows"] if may_drop else 0,
+        rows=_count_ids(frame) if long else int(facts["rows"]),
+        dropped=count_rows(whole) - int(facts["rows"]) if may_drop else 0,
         pos_label=None if long else positive,
         by_column=settings["by"],
         weighted="weight" in names,
@@ -108,7 +110,15 @@ def read_lazy(label: str, score: str, frame: Frame, settings: Settings) -> LazyD
 
 
 def count_rows(frame: Frame) -> int:
-    return int(fetch(frame.select(nw.len())).item())
+    return int(fetch(frame.select(observations(frame))).item() or 0)
+
+
+def observations(frame: Frame) -> nw.Expr:
+    """The number of rows, each as often as its frequency says."""
+    if "frequency" not in frame.collect_schema():
+        return nw.len()
+    # A negative one is refused later, and must not cancel the others before then.
+    return nw.col("frequency").fill_nan(None).fill_null(1).abs().sum()
 
 
 def distinct(frame: Frame, role: str, name: str) -> list[Any]:
@@ -134,6 +144,8 @@ def plain_column(name: Any, frame: Frame) -> str:
 
 def _without_unwanted(frame: Frame, settings: Settings) -> Frame:
     ignored = ignored_labels(settings)
+    if settings["frequency"] is not None:
+        frame = frame.filter((nw.col("frequency") != 0).fill_null(True))
     for role, dtype in frame.collect_schema().items():
         if settings["drop_missing"] or (role == "label" and None in ignored):
             frame = frame.filter(~absent(nw.col(role), dtype))
@@ -145,11 +157,11 @@ def _without_unwanted(frame: Frame, settings: Settings) -> Frame:
 
 
 def _aggregates(frame: Frame) -> dict[str, nw.Expr]:
-    aggregates = {"rows": nw.len()}
+    aggregates = {"rows": observations(frame)}
     for role, dtype in frame.collect_schema().items():
         value = nw.col(role)
         aggregates[f"{role} gaps"] = absent(value, dtype).cast(nw.Int64).sum().cast(nw.Int64)
-        if role in ("score", "weight") or (role == "label" and dtype.is_integer()):
+        if role in _NUMBERS or (role == "label" and dtype.is_integer()):
             aggregates |= {f"{role} low": value.min(), f"{role} high": value.max()}
     return aggregates
 
@@ -183,6 +195,11 @@ def _refuse_bad_values(
         ends = (facts.get(f"{role} {end}") or 0 for end in ("low", "high"))
         if not all(map(math.isfinite, ends)):
             raise InputError(f"Column {quoted(name)} has an infinite value. Clip it to a number.")
+    if "frequency" in names:
+        value = nw.col("frequency")
+        if fetch(frame.filter((value < 0) | (value != value.floor())).head(1)).height:
+            fault = f"Column {quoted(names['frequency'])} has a negative or a fraction. "
+            raise InputError(fault, NOT_WHOLE)
     if "weight" in names and not (
         facts["weight low"] >= 0 and 1e-150 < facts["weight high"] < 1e150
     ):

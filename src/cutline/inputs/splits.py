@@ -10,7 +10,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Indices
 from cutline.errors import InputError, must_be
-from cutline.inputs.coding import Coded, encode
+from cutline.inputs.coding import Coded, Label, encode
 from cutline.inputs.columns import Column
 from cutline.messages import Option
 
@@ -112,6 +112,11 @@ def splits_in_time(time: Coded, clusters: Coded | None, steps: Any) -> list[Spli
     if not later.size:
         raise InputError(Option("time"), " is the same for all rows or groups, so none is later.")
     return [(np.flatnonzero(stretch < s), np.flatnonzero(stretch == s)) for s in later]
+
+
+def first_and_last(time: Coded) -> tuple[Label, Label]:
+    order = _in_time_order(time)
+    return time.classes[time.codes[order.argmin()]], time.classes[time.codes[order.argmax()]]
 
 
 def _in_time_order(time: Coded) -> Indices:

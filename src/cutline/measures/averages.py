@@ -43,7 +43,7 @@ def mean_of(values: Floats, weights: float | Floats = 1.0) -> Floats:
     weights = np.where(np.isnan(values), 0, weights)
     with np.errstate(invalid="ignore"):
         return np.asarray(
-            (np.where(weights > 0, values, 0) * weights).sum(axis=-1) / weights.sum(axis=-1)
+            (np.where(weights != 0, values, 0) * weights).sum(axis=-1) / weights.sum(axis=-1)
         )
 
 

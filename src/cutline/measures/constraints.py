@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -44,6 +44,12 @@ class Constraint:
     def asks_for_better(self) -> bool:
         """Whether it pushes the measure the way that tuning would."""
         return self.is_floor == self.measure.greater_is_better
+
+    @property
+    def opposite(self) -> "Constraint":
+        """What holds whenever this does not."""
+        comparison = {">=": "<", ">": "<=", "<=": ">", "<": ">="}[self.comparison]
+        return replace(self, comparison=comparison)
 
     def admits(self, values: float | Floats) -> Bools:
         """Which values satisfy it. An undefined value never does."""

@@ -108,6 +108,12 @@ class Counts:
         tp, fp, fn, tn = (own + more for own, more in zip(self.cells, other.cells, strict=True))
         return Counts(tp, fp, fn, tn, both)
 
+    def times(self, factor: Cell) -> Counts:
+        return self.scaled(factor, factor)
+
+    def minus(self, other: Counts) -> Counts:
+        return self.plus(other.times(-1))
+
     def swapped(self) -> Counts:
         """The same decisions, seen with the other class as positive."""
         amounts = None if self.amounts is None else self.amounts.swapped()

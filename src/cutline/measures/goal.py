@@ -102,6 +102,14 @@ class Goal:
         """The same goal with only some of its constraints."""
         return replace(self, constraints=tuple(filter(wanted, self.constraints)))
 
+    def for_batch(self, factor: float) -> "Goal":
+        """The goal for a batch of this many times the rows: counts of rows scale, shares do not."""
+        scaled = (
+            replace(c, bound=c.bound * factor) if c.measure.counts_rows else c
+            for c in self.constraints
+        )
+        return replace(self, constraints=tuple(scaled))
+
     def for_two_classes(self) -> "Goal":
         """Read any averaged measure as an average over the two classes of binary truth."""
         if not self.measure.average and not any(c.measure.average for c in self.constraints):

@@ -1,5 +1,6 @@
 """A threshold for each group of rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -72,6 +73,19 @@ class GroupRule(OneScoreRule):
     @property
     def needs(self) -> Needs:
         return Needs(segments=self.known_groups, by=self.column)
+
+    @property
+    def typical_threshold(self) -> float:
+        thresholds = [*self.threshold.values(), self.fallback.threshold]
+        finite = sorted(filter(math.isfinite, thresholds))
+        # With none, any finite number says that groups may differ, unless they all agree.
+        return (
+            finite[len(finite) // 2]
+            if finite
+            else thresholds[0]
+            if len(set(thresholds)) == 1
+            else 0
+        )
 
     def __getitem__(self, group: Any) -> Rule:
         return self.rules_for([group])[0]

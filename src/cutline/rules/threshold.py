@@ -86,6 +86,11 @@ class Rule(OneScoreRule):
         """The rule itself: as in a `GroupRule`, the one for a group that has none of its own."""
         return self
 
+    @property
+    def typical_threshold(self) -> float:
+        """Where it cuts the scores, or for a `GroupRule` about where."""
+        return self.threshold
+
     def rules_for(self, groups: Sequence[Any]) -> list["Rule"]:
         """Each group's rule, which is this one."""
         return [self] * len(groups)

@@ -94,11 +94,14 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
 
 def _refuse_guarantee(counts: Counts, goal: Goal) -> NoReturn:
     needed = rows_needed(counts, goal)
-    enough = f"About {needed:,.0f}" if needed < np.inf else "No number of"
+    enough = "No number of rows like these would do."
+    if needed < np.inf:
+        # The best cut of a few rows flatters them, so this is the hopeful end.
+        enough = f"It would take at least {needed:,.0f} rows, and likely several times as many."
     rows = counted(counts.total[0], "row")
     raise InfeasibleError(
         f"{rows} can meet {goal.requirements}, but are too few to guarantee it with probability "
-        f"{goal.guarantee}. {enough} rows like these would do. Or relax the requirement."
+        f"{goal.guarantee}. {enough} Or relax the requirement."
     )
 
 

@@ -33,6 +33,11 @@ def guaranteed(counts: Counts, goal: Goal) -> Bools:
     return passed
 
 
+def is_proven(constraint: Constraint, counts: Counts, guarantee: float) -> bool:
+    """Whether one rule, fixed before these rows were seen, passes the constraint's exact test."""
+    return bool(_test(constraint, counts)[0] <= 1 - guarantee)
+
+
 def undecided(counts: Counts, corners: Counts, goal: Goal) -> Bools:
     """The bins inside which a test's outcome could change, or a run could start."""
     unsure = np.zeros(len(counts.tp) - 1, dtype=bool)

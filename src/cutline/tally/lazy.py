@@ -47,13 +47,18 @@ class LazyRows:
 
     def finest(self) -> Tally:
         tally = self.overview()
-        fits = tally.rows.sum() <= self.most_fetched
+        fits = self.is_counted or tally.rows.sum() <= self.most_fetched
         return every_score(self, tally) if fits else evenly_fine(self, tally)
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether lines have frequencies. Such a table is short, and is never fetched by line."""
+        return "frequency" in self.frame.collect_schema()
 
     @property
     def most_fetched(self) -> float:
         a_share = FETCH_SHARE * self.overview().rows.sum()
-        return float(np.clip(a_share, FEWEST_FETCHED, MOST_FETCHED))
+        return 0 if self.is_counted else float(np.clip(a_share, FEWEST_FETCHED, MOST_FETCHED))
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
         low, high = span.extent
@@ -63,7 +68,7 @@ class LazyRows:
         if span.rows.sum() <= self.most_fetched:
             rows = self.keep(fetch(within.drop("label", "unit", "key", strict=False)), low, high)
             return rows.by_score() if fully else rows.overview()
-        if fully:
+        if fully or self.is_counted:
             return self._histogram(within, None)
         piled_at_zero = len(span) <= 3 and min(abs(low), abs(high)) < 1e-3 * max(-low, high)
         bins = _log_bins() if piled_at_zero else even_bins(low, high, max(BINS, 16 * len(span)))
@@ -106,8 +111,13 @@ def summed(frame: Frame, bins: nw.Expr | None, *keys: str, weighted: bool) -> pl
     ``bins`` is an expression for whole numbers, or None for a bin for each score.
     """
     sums = {"low": SCORE.min(), "high": SCORE.max(), "rows": nw.len()}
+    times: nw.Expr | int = 1
+    if "frequency" in frame.collect_schema():
+        times = nw.col("frequency")
+        sums["rows"] = times.sum()
     if weighted:
-        frame = frame.with_columns(square=nw.col("weight") * nw.col("weight"))
+        weight = nw.col("weight")
+        frame = frame.with_columns(weight=weight * times, square=weight * weight * times)
         sums |= {name: nw.col(name).sum() for name in ("weight", "square")}
     if bins is None:
         return fetch(frame.with_columns(bin=SCORE).group_by(*keys, "bin", "truth").agg(**sums))

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Floats, Indices
-from cutline.errors import OneClassError
+from cutline.errors import OneClassError, OneClusterError
 from cutline.findings import on_cuts
 from cutline.findings.evidence import cost_ratio
 from cutline.inputs.binary_data import BinaryData
@@ -20,20 +21,31 @@ from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.lookup import by_name
 from cutline.messages import Option, counted, quoted
 from cutline.rules import Finding, Rule
-from cutline.rules.one_score import OneScoreRule
+from cutline.rules.groups import GroupRule
 from cutline.search.choice import Choice, choose
 from cutline.tally.keyed import KeyedSources, SegmentSources
 from cutline.tally.memory import Rows
 from cutline.tally.refine import Source, counts_at, resolve_at
-from cutline.tally.tally import Tally
-from cutline.tasks.task import Assessment, DataT, HeldOut, Task, Trials, Tuned
+from cutline.tally.tally import SQUARE, Tally, cut_counts
+from cutline.tasks.task import Assessment, DataT, Task, Trials, Tuned
 from cutline.uncertainty.bootstrap import BINS, Bootstrap, bootstrap
+from cutline.uncertainty.differences import Retuned
+from cutline.uncertainty.drift import Signals, ranks_within
 from cutline.uncertainty.estimate import Sampling
-from cutline.uncertainty.outcomes import BinaryOutcomes, Outcomes, class_row_weight
+from cutline.uncertainty.forecast import Forecast
+from cutline.uncertainty.outcomes import BinaryOutcomes, RowDesign, cell_row_weight
 from cutline.uncertainty.profile import Profile, kept_cuts
 from cutline.uncertainty.ranking import score_measures
 from cutline.uncertainty.units import Units, dealt_to_units
+from cutline.uncertainty.unseen import (
+    class_row_weight,
+    cluster_weight,
+    cost_of_unseen,
+    weight_in_cells,
+)
 
+# Enough to tell how alike the ranks within a cluster are.
+RANK_BINS = 24
 BINNED = Finding(
     "binned_scores",
     "The counts are exact. ROC AUC, average precision, the Brier score and log loss come from "
@@ -64,10 +76,34 @@ class BinaryTask(Task[DataT, Rule]):
     def overview(self) -> Tally:
         return self.source.overview().facing(descending=self.goal.descending)
 
-    @property
-    def has_independent_rows(self) -> bool:
-        """Whether the four cells can be redrawn directly, with no need of units."""
-        return not (self.data.origin.clustered or self.goal.measure.costs_by_row)
+    def design(self, tally: Tally, threshold: float, sampling: Sampling) -> RowDesign:
+        """What intervals must know of these rows, for a rule that cuts near this threshold."""
+        cut = int(tally.cut_at(threshold))
+        clustered = self.data.origin.clustered
+        least = np.zeros(2)
+        if clustered:
+            with suppress(OneClusterError):
+                thinned = tally.merged(kept_cuts(tally, 0, RANK_BINS))
+                least = cluster_weight(self.sums_by_unit(thinned, sampling))
+        unseen = weight_in_cells(tally, cut, least)
+        if math.isinf(threshold):
+            # A rule that flags everything or nothing can never fill two of the cells.
+            reachable = (cut > 0, cut > 0, cut == 0, cut == 0)
+            unseen = Counts(*np.multiply(unseen.cells, reachable))
+        return RowDesign(unseen, clustered)
+
+    def outcomes_at(self, tally: Tally, threshold: float, sampling: Sampling) -> BinaryOutcomes:
+        """A threshold on all the rows. It must not fall inside a coarse bin."""
+        cut = int(tally.cut_at(threshold))
+        design = self.design(tally, threshold, sampling)
+        counts = tally.counts.at([cut])
+        if sampling.paired or not design.independent:
+            starts = np.unique([0, cut % len(tally)])
+            by_unit = self.sums_by_unit(tally.merged(starts), sampling)
+            counts = cut_counts(by_unit).at(starts.searchsorted(cut))
+        squares = cut_counts(tally.channel(SQUARE)[None]).at(cut)
+        row_weight = cell_row_weight(counts, squares, design)
+        return BinaryOutcomes(counts, row_weight, design, sampling, self.goal.prevalence)
 
     def require_both_classes(self) -> None:
         origin = self.data.origin
@@ -93,7 +129,7 @@ class BinaryTask(Task[DataT, Rule]):
         value = float(goal.measure(choice.counts.at_prevalence(goal.prevalence)))
         if undefined := math.isnan(value):
             value = float(goal.value(choice.counts))
-        findings = on_cuts.check_choice(choice, self.data.scale, goal)
+        findings = on_cuts.check_choice(choice, self.data, goal)
         findings += on_cuts.check_undefined(goal, undefined)
         tuning = self._record(choice.counts, value, undefined, findings, cost_ratio(choice, goal))
         return Rule(choice.threshold, direction=goal.direction, tuning=tuning)
@@ -103,22 +139,25 @@ class BinaryTask(Task[DataT, Rule]):
             return {}
         return {"at 0.5": counts_at(self.source, tuned.choices[None].tally, 0.5)}
 
+    def accept(self, given: Any) -> Rule:
+        self.require_reweighable()
+        return super().accept(given)
+
+    def require_reweighable(self) -> None:
+        if self.goal.prevalence is not None and not self.overview.rows.any(axis=1).all():
+            raise OneClassError(Option("prevalence"), " needs rows of both classes to reweigh.")
+
     def assess(self, rule: Rule, sampling: Sampling) -> Assessment:
         goal = replace(self.goal, direction=rule.direction)
         scale = self.data.scale
         tally = self.source.finest().facing(descending=goal.descending)
         tally = resolve_at(self.source, tally, rule.threshold)
-        if goal.prevalence is not None and not tally.rows.any(axis=1).all():
-            raise OneClassError(Option("prevalence"), " needs rows of both classes to reweigh.")
-        cut = int(tally.cut_at(rule.threshold))
-        if self.has_independent_rows:
-            outcomes = BinaryOutcomes.at_cut(tally, cut, sampling, goal)
-        else:
-            outcomes = BinaryOutcomes.from_units(tally, cut, self.sums_by_unit, sampling, goal)
+        outcomes = self.outcomes_at(tally, rule.threshold, sampling)
         findings = (
-            *on_cuts.check_decisions(tally, tally.counts.at(cut), None),
+            *on_cuts.check_decisions(tally, outcomes.total, None),
             *on_cuts.check_sample_size(tally, None),
-            *on_cuts.check_calibration(tally, rule.threshold, scale),
+            *on_cuts.check_calibration(tally, rule.threshold, self.data, goal),
+            *on_cuts.check_false_alarms(tally, int(tally.cut_at(rule.threshold)), goal),
             *([BINNED] if tally.coarse.any() else []),
         )
         measures = tuple(by_name(goal.measure, *CATALOGUE.values()).values())
@@ -128,31 +167,37 @@ class BinaryTask(Task[DataT, Rule]):
         origin = self.data.origin
         return Assessment(rule, goal, origin, outcomes, measures, findings, of_scores, profile)
 
-    def hold_out(self, tuned: Tuned[Rule], cv: Any, sampling: Sampling) -> HeldOut:
-        """By the bootstrap, unless splits are asked for. It gives the threshold's range anyway."""
+    def forecast(self, tuned: Tuned[Rule], sampling: Sampling) -> Forecast:
         choice = tuned.choices[None]
-        outcomes, resamples = self.resampled(choice, sampling)
-        failures = int(np.isnan(resamples.thresholds).sum())
-        held_out = HeldOut(outcomes, "bootstrap", sampling.n_resamples, failures)
-        if cv is not None or self.data.time is not None:
-            held_out = super().hold_out(tuned, cv, sampling)
-        threshold = sampling.interval(tuned.rule.threshold, resamples.thresholds)
-        profile = Profile.of(choice.tally, choice.threshold, self.data.scale, self.goal, sampling)
-        return replace(held_out, bootstrap=resamples, threshold=threshold, profile=profile)
+        resamples = self.resampled(choice, sampling)
+        returned = self.outcomes_at(choice.tally, choice.threshold, sampling)
+        if math.isfinite(choice.threshold):
+            returned = returned.less(resamples.optimism, class_row_weight(choice.tally))
+        retuned = Retuned(self.plain_goal.value(resamples.counts))
+        return Forecast(
+            returned,
+            retuned,
+            scheme="bootstrap",
+            tries=sampling.n_resamples,
+            failures=resamples.failures,
+            threshold=sampling.interval(choice.threshold, resamples.thresholds),
+            profile=Profile.of(
+                choice.tally, choice.threshold, self.data.scale, self.goal, sampling
+            ),
+            too_rare=bool(choice.tally.rows.sum(axis=1).min() < 2),
+        )
 
-    def resampled(self, choice: Choice, sampling: Sampling) -> tuple[Outcomes, Bootstrap]:
-        """Efron's leave-one-out bootstrap."""
+    def resampled(self, choice: Choice, sampling: Sampling) -> Bootstrap:
+        """The whole choice again, on each resample."""
         starts = kept_cuts(choice.tally, choice.cut, BINS)
         tally = choice.tally.merged(starts)
         cut = int(starts.searchsorted(choice.cut))
-        independent = self.has_independent_rows
-        share_out = dealt_to_units if independent and not sampling.paired else self.sums_by_unit
-        by_unit = share_out(tally, sampling)
-        found = bootstrap(tally, cut, by_unit, self.data.scale, self.plain_goal, sampling)
-        row_weight = class_row_weight(tally)
-        prevalence = self.goal.prevalence
-        outcomes = BinaryOutcomes(found.out_of_bag, row_weight, independent, sampling, prevalence)
-        return outcomes, found
+        by_unit = None
+        if sampling.paired or self.data.origin.clustered or self.goal.measure.costs_by_row:
+            with suppress(OneClusterError):
+                by_unit = self.sums_by_unit(tally, sampling)
+        by_unit = dealt_to_units(tally, sampling) if by_unit is None else by_unit
+        return bootstrap(tally, cut, by_unit, self.data.scale, self.plain_goal, sampling)
 
 
 class MemoryBinaryTask(BinaryTask[BinaryData]):
@@ -172,6 +217,19 @@ class MemoryBinaryTask(BinaryTask[BinaryData]):
             sums[0] *= sums[1] > 0
         return sums.reshape(len(sums), 2, units.count, len(tally))
 
+    def design(self, tally: Tally, threshold: float, sampling: Sampling) -> RowDesign:
+        design = super().design(tally, threshold, sampling)
+        if self.data.amounts is None:
+            return design
+        (negative, positive), skewness = cost_of_unseen(self.data)
+        unseen = replace(design.unseen, amounts=design.unseen.scaled(positive, negative))
+        return RowDesign(unseen, design.clustered, skewness)
+
+    def drift_signals(self) -> Signals:
+        truth = self.data.truth
+        ranks = ranks_within(self.data.scores, truth)
+        return Signals(truth.astype(float), ranks * truth, ranks)
+
     def by_segment(self) -> tuple[dict[Label, BinaryTask[CheckedData]], KeyedSources]:
         segments = self.data.segments
         assert segments is not None
@@ -180,7 +238,9 @@ class MemoryBinaryTask(BinaryTask[BinaryData]):
         keyed = SegmentSources(self.source, sources, self.goal.descending)
         return dict(zip(segments.classes, parts, strict=True)), keyed
 
-    def outcomes_by_part(self, tried: Trials[OneScoreRule], sampling: Sampling) -> Outcomes:
+    def outcomes_by_part(
+        self, tried: Trials[Rule | GroupRule], sampling: Sampling
+    ) -> BinaryOutcomes:
         index = np.arange(self.data.origin.rows)
         flags, times = np.zeros((2, len(index)))
         for rule, rows in tried:
@@ -189,7 +249,9 @@ class MemoryBinaryTask(BinaryTask[BinaryData]):
             np.add.at(times, index[rows], 1.0)
         # A row that is judged twice counts half each time.
         flagged = flags / np.where(times > 0, times, np.nan)
-        return BinaryOutcomes.from_rows(self.data, flagged, sampling, self.goal)
+        thresholds = [rule.typical_threshold for rule, _ in tried]
+        design = self.design(self.overview, min(thresholds, key=abs), sampling)
+        return BinaryOutcomes.from_rows(self.data, flagged, design, sampling, self.goal)
 
-    def mistakes(self, rule: OneScoreRule, labels: Sequence[str]) -> Indices:
+    def mistakes(self, rule: Rule | GroupRule, labels: Sequence[str]) -> Indices:
         return np.flatnonzero(rule.flags(self.data.scores, self.data.segments) != self.data.truth)

@@ -1,5 +1,6 @@
 """Telling from a user's arguments which task they pose. That is settled here, once."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -17,13 +18,22 @@ from cutline.tasks.binary import MemoryBinaryTask
 from cutline.tasks.multiclass import MulticlassTask
 from cutline.tasks.multilabel import MemoryMultilabelTask
 from cutline.tasks.segmented import MemorySegmentedTask
-from cutline.tasks.support import BINARY, LONG_TABLE, MULTICLASS, MULTILABEL, require_streamable
+from cutline.tasks.support import (
+    BINARY,
+    LONG_TABLE,
+    MULTICLASS,
+    MULTILABEL,
+    needing_rows,
+    require_streamable,
+)
 from cutline.tasks.task import AnyTask
+
+MOST_REPEATED = 20_000_000
 
 
 def read_task(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
     """Checked data of the kind that the truth calls for, which knows its columns' names."""
-    task = _read(y_true, y_score, goal, settings)
+    task = _with_frequency(_read(y_true, y_score, goal, settings), settings)
     label = y_true if isinstance(y_true, str) else None
     score = y_score if isinstance(y_score, str) else None
     if label is None and score is None:
@@ -56,16 +66,39 @@ def as_tuned(rule: BaseRule, y_score: Any, settings: Settings) -> Settings:
     return with_defaults(settings, left_out, {"direction": rule.direction})
 
 
+def _with_frequency(task: AnyTask, settings: Settings) -> AnyTask:
+    """A frequency means that the row is repeated, so up to a point it simply is."""
+    if task.data.frequency is None:
+        return task
+    if isinstance(settings["cv"], Iterable):
+        reason = " repeats rows, so listed indices would not find them."
+        raise InputError(Option("frequency"), reason, " Give a number of folds, or a splitter.")
+    total = int(task.data.frequency.sum())
+    if total * max(len(task.data.names), 1) <= MOST_REPEATED:
+        return replace(task, data=task.data.repeated())
+    obstacle = next(needing_rows(task.goal, settings), None)
+    if isinstance(task.data, BinaryData) and obstacle is None:
+        from cutline.tasks.lazy_tasks import counted_task
+
+        return counted_task(task.data, task.goal)
+    raise InputError(
+        obstacle or "A score for each label or class",
+        f" needs every row in memory, and {total:,} are too many. Thin the counts at random, as "
+        "with numpy's binomial(counts, 0.01), which keeps the intervals honest.",
+    )
+
+
 def _read(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
     is_long = settings["row_id"] is not None
     if is_long != (settings["label_name"] is not None):
         raise InputError("A long table needs ", Option("row_id"), " and ", Option("label_name"))
     if (frame := lazy_frame(settings["data"])) is not None:
-        from cutline.tasks.lazy_tasks import read_lazy_task
+        from cutline.inputs.lazy_data import read_lazy
+        from cutline.tasks.lazy_tasks import lazy_task
 
         require_streamable(y_true, y_score, goal, settings)
         (LONG_TABLE if is_long else BINARY).require(goal, settings)
-        return read_lazy_task(y_true, y_score, frame, goal, settings)
+        return lazy_task(read_lazy(y_true, y_score, frame, settings), goal)
     if is_long:
         LONG_TABLE.require(goal, settings)
         return MemoryMultilabelTask(read_long(y_true, y_score, settings), goal)

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 
 from cutline.arrays import Floats, Indices
+from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.checked import CheckedData
 from cutline.inputs.coding import Label
-from cutline.inputs.lazy_data import Frame, LazyData, fetch, looked_up, read_lazy
+from cutline.inputs.columns import Column
+from cutline.inputs.lazy_data import Frame, LazyData, fetch, looked_up
+from cutline.inputs.numbers import score_scale
 from cutline.inputs.splits import DEFAULT_FOLDS
 from cutline.measures import Counts, Goal
-from cutline.options import Settings
 from cutline.progress import track
 from cutline.rules.labels import ManyLabels
 from cutline.tally.keyed import KeyedSources
@@ -24,11 +26,12 @@ from cutline.tally.tally import Tally
 from cutline.tasks.binary import BinaryTask
 from cutline.tasks.multilabel import MultilabelTask
 from cutline.tasks.segmented import SegmentedTask, ThresholdRule
-from cutline.tasks.task import AnyTask, HeldOut, Tuned
+from cutline.tasks.task import AnyTask
 from cutline.uncertainty.by_label import LabelOutcomes, most_units
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.outcomes import BinaryOutcomes, Outcomes
 from cutline.uncertainty.units import MOST_UNITS, require_clusters
+from cutline.uncertainty.unseen import class_row_weight
 
 
 @dataclass(frozen=True)
@@ -61,20 +64,14 @@ class LazySegmentedTask(SegmentedTask[LazyData]):
     def whole(self) -> LazyBinaryTask:
         return LazyBinaryTask(self.data, self.goal, LazyRows.of(self.data))
 
-    def outcomes(self, rule: ThresholdRule, sampling: Sampling) -> Outcomes:
+    def outcomes(self, rule: ThresholdRule, sampling: Sampling) -> BinaryOutcomes:
         parts = [self.counts_in(name, own) for name, _, own in self.segments(rule)]
-        return BinaryOutcomes.from_parts(parts, self.whole.overview, sampling, self.goal)
-
-    def hold_out(self, tuned: Tuned[ThresholdRule], cv: Any, sampling: Sampling) -> HeldOut:
-        """Segments are independent, so each is resampled alone. A small one barely counts."""
-        parts = [
-            part.resampled(tuned.choices[name], sampling)[0].total
-            if name in tuned.choices
-            else self.counts_in(name, tuned.rule.fallback)
-            for name, part in self.parts.items()
-        ]
-        outcomes = BinaryOutcomes.from_parts(parts, self.whole.overview, sampling, self.goal)
-        return HeldOut(outcomes, "bootstrap", sampling.n_resamples)
+        counts = reduce(Counts.plus, parts).map(np.atleast_1d)
+        tally = self.whole.overview
+        design = self.whole.design(tally, rule.typical_threshold, sampling)
+        return BinaryOutcomes(
+            counts, class_row_weight(tally), design, sampling, self.goal.prevalence
+        )
 
 
 class LazyMultilabelTask(MultilabelTask[LazyData]):
@@ -103,15 +100,16 @@ class LazyMultilabelTask(MultilabelTask[LazyData]):
     def outcomes(self, rule: ManyLabels, sampling: Sampling) -> LabelOutcomes:
         return self._outcomes_by_fold([rule], sampling)
 
-    def hold_out(self, tuned: Tuned[ManyLabels], cv: Any, sampling: Sampling) -> HeldOut:
+    def on_folds(self, sampling: Sampling) -> tuple[list[ManyLabels], Outcomes | None]:
         frame, sizes = self._in_units
         rules = []
         for fold in track(range(DEFAULT_FOLDS), "Tuning"):
             rows = int(sizes.sum() - sizes[fold::DEFAULT_FOLDS].sum())
             lines = frame.filter(nw.col("unit") % DEFAULT_FOLDS != fold)
             training = replace(self.data, frame=lines, origin=replace(self.data.origin, rows=rows))
-            rules.append(LazyMultilabelTask(training, self.goal).tune().rule)
-        return HeldOut(self._outcomes_by_fold(rules, sampling), "splits", DEFAULT_FOLDS)
+            goal = self.goal.for_batch(rows / sizes.sum())
+            rules.append(LazyMultilabelTask(training, goal).tune().rule)
+        return rules, self._outcomes_by_fold(rules, sampling)
 
     def _outcomes_by_fold(self, rules: Sequence[ManyLabels], sampling: Sampling) -> LabelOutcomes:
         """Each fold's rule on that fold."""
@@ -129,8 +127,27 @@ class LazyMultilabelTask(MultilabelTask[LazyData]):
         return LabelOutcomes(counts, Counts(*np.zeros((4, 0))), np.zeros((len(sizes), 0)), sampling)
 
 
-def read_lazy_task(label: str, score: str, frame: Frame, goal: Goal, settings: Settings) -> AnyTask:
-    data = read_lazy(label, score, frame, settings)
+def counted_task(data: BinaryData, goal: Goal) -> AnyTask:
+    """Rows whose frequencies are too large to repeat, tallied as a lazy frame's are."""
+    columns = {
+        "score": data.scores.astype(float),
+        "truth": data.truth.astype(np.int8),
+        "frequency": data.frequency,
+        "weight": data.weights,
+        "key": None if data.segments is None else data.segments.codes,
+        "unit": None if data.clusters is None else data.clusters.codes,
+    }
+    table = pl.DataFrame({name: values for name, values in columns.items() if values is not None})
+    table = table.filter(pl.col("frequency") > 0).cast({"frequency": pl.Float64})
+    origin = replace(data.origin, rows=int(table["frequency"].sum()))
+    scale = score_scale(Column(table["score"].to_numpy(), "y_score"))
+    scale = replace(scale, dtype=data.scale.dtype)
+    names = tuple(data.segments.classes) if data.segments else ()
+    frame = nw.from_native(table.lazy())
+    return lazy_task(LazyData(frame, names=names, scale=scale, origin=origin), goal)
+
+
+def lazy_task(data: LazyData, goal: Goal) -> AnyTask:
     if data.long:
         return LazyMultilabelTask(data, goal)
     if data.names:

@@ -25,6 +25,7 @@ from cutline.tasks.many_columns import ManyColumnsTask
 from cutline.tasks.support import require_tunable_classes
 from cutline.tasks.task import Trials, Tuned
 from cutline.uncertainty.by_label import ClassOutcomes
+from cutline.uncertainty.drift import Signals, ranks_within
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.outcomes import Outcomes
 
@@ -111,6 +112,13 @@ class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
     def outcomes_by_part(self, tried: Trials[ClassRule], sampling: Sampling) -> Outcomes:
         marked = [(self._marks(rule, rows), rows) for rule, rows in tried]
         return ClassOutcomes.from_marks(self.data, marked, self._costs, sampling)
+
+    def drift_signals(self) -> Signals:
+        truth = self.data.truth
+        commonness = np.bincount(truth)[truth] / len(truth)
+        for_truth = self.data.scores[np.arange(len(truth)), truth]
+        ranks = ranks_within(for_truth, truth)
+        return Signals(commonness, ranks / np.sqrt(commonness), ranks)
 
     def mistakes(self, rule: ClassRule, labels: Sequence[str]) -> Indices:
         return np.flatnonzero(~self._marks(rule).right)

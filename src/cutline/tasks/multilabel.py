@@ -36,6 +36,7 @@ from cutline.tasks.many_columns import ManyColumnsTask
 from cutline.tasks.support import with_rule_shape
 from cutline.tasks.task import DataT, Trials, Tuned
 from cutline.uncertainty.by_label import LabelOutcomes
+from cutline.uncertainty.drift import Signals, ranks_within
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.outcomes import Outcomes
 
@@ -203,6 +204,15 @@ class MemoryMultilabelTask(MultilabelTask[MultilabelData]):
     def outcomes_by_part(self, tried: Trials[ManyLabels], sampling: Sampling) -> Outcomes:
         marked = [(self._marks(rule, rows), rows) for rule, rows in tried]
         return LabelOutcomes.from_marks(self.data, marked, None, sampling)
+
+    def drift_signals(self) -> Signals:
+        scores = self.data.scores
+        hits = self.data.hits
+        ranks = ranks_within(scores.values, hits)
+        by_row = (
+            np.bincount(scores.rows, each, len(scores)) for each in (hits, ranks * hits, ranks)
+        )
+        return Signals(*(sums.astype(float) for sums in by_row))
 
     def mistakes(self, rule: ManyLabels, labels: Sequence[str]) -> Indices:
         marks = self._marks(rule)

@@ -5,9 +5,11 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
-from cutline.arrays import Indices
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Indices
 from cutline.errors import InfeasibleError
 from cutline.findings.on_cuts import check_guarantee, check_undefined
 from cutline.inputs.binary_data import BinaryData
@@ -15,6 +17,7 @@ from cutline.inputs.checked import CheckedData
 from cutline.inputs.coding import Label
 from cutline.measures import Counts, Goal
 from cutline.messages import Message, counted, listed, quoted
+from cutline.progress import track
 from cutline.rules import Finding, Rule
 from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule
@@ -24,11 +27,16 @@ from cutline.tally.keyed import KeyedSources
 from cutline.tally.refine import counts_at
 from cutline.tasks.binary import BinaryTask, MemoryBinaryTask
 from cutline.tasks.task import AnyTask, Assessment, DataT, Task, Trials, Tuned
+from cutline.uncertainty.differences import Retuned
+from cutline.uncertainty.drift import Signals
 from cutline.uncertainty.estimate import Sampling
-from cutline.uncertainty.outcomes import Outcomes
+from cutline.uncertainty.forecast import Forecast
+from cutline.uncertainty.outcomes import BinaryOutcomes, Outcomes
+from cutline.uncertainty.unseen import class_row_weight
 
 # With fewer rows of either class than this, the pooled threshold is the better guess.
 FEWEST_OF_A_CLASS = 5
+FEWEST_RESAMPLES = 40
 
 ThresholdRule: TypeAlias = Rule | GroupRule
 
@@ -62,6 +70,8 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
         undefined = math.isnan(goal.measure(total))
         for name, rule in own.items():
             findings += [finding.about(f"Group {quoted(name)}") for finding in rule.findings]
+        if small:
+            findings += [f.about("All rows together") for f in fallback.findings if f.grave]
         findings += _check_small(small, goal)
         findings += check_undefined(goal, undefined)
         findings += check_guarantee(goal, "group")
@@ -72,8 +82,9 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
 
     def _fallback(self) -> tuple[Rule, list[Finding]]:
         """The threshold of all rows together, for segments that are small or unseen."""
-        # A count of flags is for one segment, which the pool of all is not.
-        goal = self.goal.keeping(lambda constraint: not constraint.measure.counts_rows)
+        # A count of flags is for one segment. As a rate of the largest, it fits every one.
+        sizes = [part.overview.weight.sum() for part in self.parts.values()]
+        goal = self.goal.for_batch(sum(sizes) / max(sizes))
         try:
             return replace(self.whole, goal=goal).tune().rule, []
         except InfeasibleError as error:
@@ -101,6 +112,35 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
         rules = rule.rules_for(list(self.parts))
         return list(zip(self.parts, self.parts.values(), rules, strict=True))
 
+    @abstractmethod
+    def outcomes(self, rule: ThresholdRule, sampling: Sampling) -> BinaryOutcomes: ...
+
+    def forecast(self, tuned: Tuned[ThresholdRule], sampling: Sampling) -> Forecast:
+        """Each segment is resampled alone. The optimism of a small one's pooled cut is slight."""
+        # Errors of resampling cancel over segments, so each of many needs few resamples.
+        shared_out = sampling.n_resamples // max(len(tuned.choices), 1)
+        count = max(shared_out, min(sampling.n_resamples, FEWEST_RESAMPLES))
+        returned = self.outcomes(tuned.rule, sampling)
+        retuned = returned.total.map(lambda cell: np.full(count, cell))
+        optimism = returned.total.map(lambda cell: 0.0)
+        failures = 0
+        for key, (name, choice) in enumerate(track(list(tuned.choices.items()), "Resampling")):
+            own = replace(sampling, n_resamples=count, seed=sampling.seed + key)
+            resamples = self.parts[cast(Label, name)].resampled(choice, own)
+            retuned = retuned.plus(resamples.counts).minus(choice.counts)
+            failures += resamples.failures
+            if math.isfinite(choice.threshold):
+                optimism = optimism.plus(resamples.optimism)
+        values = self.whole.plain_goal.value(retuned.map(lambda cell: np.maximum(cell, 0)))
+        returned = returned.less(optimism, class_row_weight(self.whole.overview))
+        return Forecast(
+            returned, Retuned(values), "bootstrap", count * len(tuned.choices), failures
+        )
+
+    def accept(self, given: Any) -> ThresholdRule:
+        self.whole.require_reweighable()
+        return super().accept(given)
+
     def assess(self, rule: ThresholdRule, sampling: Sampling) -> Assessment:
         whole = self.whole.assess(rule.fallback, sampling)
         if rule.needs.segments is None:
@@ -114,6 +154,12 @@ class MemorySegmentedTask(SegmentedTask[BinaryData]):
     @cached_property
     def whole(self) -> MemoryBinaryTask:
         return MemoryBinaryTask(self.data, self.goal)
+
+    def outcomes(self, rule: ThresholdRule, sampling: Sampling) -> BinaryOutcomes:
+        return self.whole.outcomes_by_part([(rule, ALL_ROWS)], sampling)
+
+    def drift_signals(self) -> Signals:
+        return self.whole.drift_signals()
 
     def outcomes_by_part(self, tried: Trials[ThresholdRule], sampling: Sampling) -> Outcomes:
         return self.whole.outcomes_by_part(tried, sampling)

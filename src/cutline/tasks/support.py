@@ -15,7 +15,7 @@ from cutline.options import DEFAULTS, Settings
 
 # Every task takes these. Any other option is refused until a task lists it below.
 _COMMON = (
-    "data sample_weight direction zero_division method subject_to alongside classes "
+    "data sample_weight frequency direction zero_division method subject_to alongside classes "
     "groups time cv confidence_level n_resamples rng"
 )
 _LABELS = "guarantee per_label per_row min_labels max_labels"
@@ -109,13 +109,14 @@ def require_streamable(y_true: Any, y_score: Any, goal: Goal, settings: Settings
     if not all(isinstance(s, str) and (s in names or "*" not in s) for s in (y_true, y_score)):
         reason: Part | None = "Anything but one column of labels and one of scores"
     else:
-        reason = next(_needing_rows(goal, settings), None)
+        reason = next(needing_rows(goal, settings), None)
     if reason:
         remedy = " needs the rows in memory, not in a lazy frame. Collect it first."
         raise NeedsMemoryError(reason, remedy)
 
 
-def _needing_rows(goal: Goal, settings: Settings) -> Iterator[Part]:
+def needing_rows(goal: Goal, settings: Settings) -> Iterator[Part]:
+    """Whatever is asked for that tallies cannot answer."""
     if len(settings["alongside"]) > 1:
         yield "Comparing systems"
     yield from (Option(name) for name in ("time", "cv") if settings.get(name) is not None)
@@ -125,7 +126,7 @@ def _needing_rows(goal: Goal, settings: Settings) -> Iterator[Part]:
         yield Message(Option("by"), " together with ", Option("groups"))
     if settings["row_id"] is None:
         return
-    for name in ("sample_weight", "groups"):
+    for name in ("sample_weight", "frequency", "groups"):
         if settings.get(name) is not None:
             yield Message("A long table with ", Option(name))
     average = goal.measure.average

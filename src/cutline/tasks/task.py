@@ -8,21 +8,24 @@ from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Indices, Selector
+from cutline.arrays import ALL_ROWS, Floats, Indices, Selector
 from cutline.errors import InfeasibleError, InputError, NeedsMemoryError, OneClassError
 from cutline.findings.on_judging import check_dropped
 from cutline.inputs.checked import NEEDS_ROWS, CheckedData, Origin
 from cutline.inputs.coding import Label
-from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits, splits_in_time
+from cutline.inputs.splits import DEFAULT_FOLDS, Split, first_and_last, make_splits, splits_in_time
 from cutline.measures import Counts, Goal, Measure
 from cutline.progress import track
 from cutline.rules import BaseRule, Finding, Rule, Tuning
 from cutline.rules.needs import NEEDS_BY, ScoreKind
 from cutline.search.choice import Choice
-from cutline.uncertainty.bootstrap import Bootstrap
+from cutline.uncertainty.by_label import LabelOutcomes
+from cutline.uncertainty.drift import FINDING_LEVEL, Series, Signals, drift_pvalue, likely_shifts
 from cutline.uncertainty.estimate import Estimate, Sampling
+from cutline.uncertainty.forecast import Drift, Forecast, Period
 from cutline.uncertainty.outcomes import Outcomes
 from cutline.uncertainty.profile import Profile
+from cutline.uncertainty.units import cluster_numbers
 
 DataT = TypeVar("DataT", bound=CheckedData, covariant=True)
 RuleT = TypeVar("RuleT", bound=BaseRule)
@@ -53,22 +56,14 @@ class Assessment:
     of_scores: Mapping[str, Estimate] = field(default_factory=dict)
     profile: Profile | None = None
     labels: tuple[dict[str, Any], ...] = ()
+    names: tuple[Label, ...] = ()
 
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Outcomes on unseen rows, how they were had, and how many tries gave no rule.
-
-    A single threshold also has its resamples, its interval and its profile.
-    """
-
-    outcomes: Outcomes
-    scheme: str
-    tries: int
-    failures: int = 0
-    bootstrap: Bootstrap | None = None
-    threshold: Estimate | None = None
-    profile: Profile | None = None
+    def each_label(self) -> dict[Label, Outcomes]:
+        """The outcomes of each label that is not switched off, in the order of ``labels``."""
+        position = {name: index for index, name in enumerate(self.names)}
+        switched_off = self.rule.switched_off
+        on = (record["label"] for record in self.labels if record["label"] not in switched_off)
+        return {name: cast(LabelOutcomes, self.outcomes).of_label(position[name]) for name in on}
 
 
 @dataclass(frozen=True)
@@ -141,21 +136,83 @@ class Task(ABC, Generic[DataT, RuleT]):
         """The same task on some of the rows."""
         return replace(self, data=self.data.take(rows))
 
-    def hold_out(self, tuned: Tuned[RuleT], cv: Any, sampling: Sampling) -> HeldOut:
-        """Tune on each split's first part and decide on its second."""
+    @abstractmethod
+    def forecast(self, tuned: Tuned[RuleT], sampling: Sampling) -> Forecast:
+        """What the tuned rule will come to on new rows like these."""
+
+    def drift_signals(self) -> Signals:
+        """What would show a change over time."""
+        raise NeedsMemoryError(NEEDS_ROWS)
+
+    def hold_out(self, tuned: Tuned[RuleT], cv: Any, sampling: Sampling) -> Forecast:
+        """`forecast`, joined by the evidence of splits if ``cv`` or ``time`` asks for them."""
+        forecast = self.forecast(tuned, sampling)
+        if cv is None and self.data.time is None:
+            return forecast
         splits = self.splits(cv, sampling.generator("folds"))
-        tried = []
-        for train, test in track(splits, "Tuning on each split"):
-            with suppress(InfeasibleError, OneClassError):
-                tried.append((self.take(train).tune().rule, test))
+        tried = self.tuned_on_each(splits)
         if not tried:
             raise InputError(
                 "No split gave a rule: its tuning rows lack a class, or cannot meet the "
                 "requirements. Use fewer or stratified splits, or more rows."
             )
-        outcomes = self.outcomes_by_part(tried, sampling)
-        scheme = "splits" if self.data.time is None else "time"
-        return HeldOut(outcomes, scheme, len(splits), len(splits) - len(tried))
+        forecast = replace(
+            forecast,
+            scheme="splits",
+            tries=len(splits),
+            failures=len(splits) - len(tried),
+            on_splits=self.outcomes_by_part(tried, sampling),
+            # The splits' rules are as noisy as the returned one, which doubles the variance.
+            retuned=forecast.retuned.times(np.sqrt(2)),
+        )
+        if self.data.time is None:
+            return forecast
+        stretches = [splits[0][0], *(later for _, later in splits)]
+        return self._in_time(forecast, tuned.rule, tried, stretches)
+
+    def tuned_on_each(self, splits: Sequence[Split]) -> Trials[RuleT]:
+        """The rule of each split's first part, if it has one, with its second part."""
+        tried = []
+        for train, test in track(splits, "Tuning on each split"):
+            goal = self.goal.for_batch(len(train) / self.data.origin.rows)
+            with suppress(InfeasibleError, OneClassError):
+                tried.append((replace(self.take(train), goal=goal).tune().rule, test))
+        return tried
+
+    def _in_time(
+        self, forecast: Forecast, rule: RuleT, tried: Trials[RuleT], stretches: list[Indices]
+    ) -> Forecast:
+        data = self.data
+        assert data.time is not None
+        sampling = forecast.returned.sampling
+        periods = []
+        for own, rows in tried:
+            outcomes = self.outcomes_by_part([(own, rows)], sampling)
+            estimate = outcomes.estimate(self.goal.measure, self.goal.zero_division)
+            moments = data.time[rows]
+            periods.append(Period(*first_and_last(moments), len(moments.codes), estimate))
+        period = np.zeros(data.origin.rows, dtype=np.intp)
+        for number, rows in enumerate(stretches):
+            period[rows] = number
+        signals = self.drift_signals()
+        series = [Series.of(signal, period, cluster_numbers(data)) for signal in signals]
+        pvalue = drift_pvalue(series)
+        drifting = stretches if pvalue < FINDING_LEVEL else []
+        shifted = [
+            [self._reweighted(factors).outcomes(rule, sampling) for factors in ends]
+            for ends in likely_shifts(signals, series, sampling.confidence_level)
+        ]
+        drift = Drift(
+            pvalue,
+            self.outcomes(rule, sampling),
+            shifted,
+            by_period=tuple(self.outcomes_by_part([(rule, rows)], sampling) for rows in drifting),
+        )
+        return replace(forecast, scheme="time", periods=tuple(periods), drift=drift)
+
+    def _reweighted(self, factors: Floats) -> Self:
+        weights = factors if self.data.weights is None else factors * self.data.weights
+        return replace(self, data=replace(self.data, weights=weights))
 
     def splits(self, cv: Any, rng: Any) -> list[Split]:
         """The rows that tune and the rows that judge, for each split of ``cv``."""

@@ -1,36 +1,43 @@
-"""Choosing a threshold on each resampled tally, and judging it on the rows left out."""
+"""Choosing a threshold on each resampled tally, to learn how much choosing flatters it."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cutline.arrays import Floats
+from cutline.arrays import Bools, Floats, Indices
 from cutline.errors import InfeasibleError
 from cutline.inputs.numbers import ScoreScale
 from cutline.measures import Counts, Goal
 from cutline.progress import track
 from cutline.search.choice import choose
 from cutline.tally.refine import Resolved
-from cutline.tally.tally import AMOUNT, WEIGHT, Tally
+from cutline.tally.tally import Tally, cut_counts
 from cutline.uncertainty.estimate import Sampling
 
 BINS = 600
-BATCH = 100
-# A resample carries twice the noise of a sample, so the out-of-bag value alone is pessimistic.
-# For a maximiser over thresholds, regret r grows as noise^(2/3), and the in-sample value lies 3r
-# above the optimum. This share of the in-sample decisions therefore cancels the excess.
-IN_SAMPLE_SHARE = (2 ** (2 / 3) - 1) / (2 ** (2 / 3) + 3)
+
+# Near its best, a measure is a parabola plus a random walk, and choosing the highest point gains
+# noise^(2/3). A resample has twice the noise, of which only its own half counts as its optimism:
+# 2^(2/3) / 2 of a sample's. This factor makes up the rest.
+SAMPLE_OVER_RESAMPLE = 2 ** (1 / 3)
 
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """For each resample: its threshold, and that threshold's value on all the rows (NaN if it
-    gave no rule). For each unit: its mean counts over the resamples that left it out."""
+    """``optimism`` is by how much the returned rule's counts exceed their true values.
+
+    For each resample there is its threshold (NaN if it gave no rule), and that threshold's counts
+    on all the rows (the returned rule's, if it gave none).
+    """
 
     thresholds: Floats
-    values: Floats
-    out_of_bag: Counts
+    counts: Counts
+    optimism: Counts
+
+    @property
+    def failures(self) -> int:
+        return int(np.isnan(self.thresholds).sum())
 
 
 def bootstrap(
@@ -43,20 +50,32 @@ def bootstrap(
     # A thinned bin stands as one score, so no resample goes back to the rows.
     points = tally.centres if scale.fits_float else tally.low
     tally = replace(tally, low=points, high=points)
-    chosen = [
-        _choose_in(tally, sums, scale, goal)
-        for start in track(range(0, len(copies), BATCH), "Resampling")
-        for sums in np.moveaxis(copies[start : start + BATCH] @ by_unit, 2, 0)
-    ]
+    sums = np.moveaxis(copies @ by_unit, 2, 0)
+    chosen = [_choose_in(tally, each, scale, goal) for each in track(list(sums), "Resampling")]
     thresholds = np.array([threshold for threshold, _ in chosen], float)
-    cuts = np.array([chosen_cut for _, chosen_cut in chosen])
-    values = np.where(np.isnan(thresholds), np.nan, goal.value(tally.counts.at(cuts)))
-    left_out = ((copies == 0) & ~np.isnan(thresholds)[:, None]).astype(np.float64)
-    times = left_out.sum(axis=0)[:, None]
-    flags = left_out.T @ (np.arange(len(tally)) < cuts[:, None]) / np.maximum(times, 1)
-    judged = times > 0
-    flags += IN_SAMPLE_SHARE * (judged * (np.arange(len(tally)) < cut) - flags)
-    return Bootstrap(thresholds, values, _counts(by_unit, flags, judged - flags))
+    found = ~np.isnan(thresholds)
+    cuts = np.where(found, [own_cut for _, own_cut in chosen], cut)
+    # A resample's cut looks better in it, and worse on the rows it left out, than on all the rows.
+    # The two gaps agree where many rows lie near the cut. Where few do, they bracket the truth.
+    gaps = []
+    for weights, sign in ((copies, 1), (1.0 * (copies == 0), -1)):
+        part = cut_counts(weights @ by_unit)
+        excess = _mean_excess(part, tally.counts, cuts, found)
+        # At a fixed cut the excess is zero but for the noise of these draws, which this takes out.
+        noise = _mean_excess(part, tally.counts, np.full_like(cuts, cut), np.ones_like(found))
+        gaps.append(excess.minus(noise).times(sign))
+    optimism = gaps[0].plus(gaps[1]).times(SAMPLE_OVER_RESAMPLE / 2)
+    return Bootstrap(thresholds, tally.counts.at(cuts), optimism)
+
+
+def _mean_excess(part: Counts, actual: Counts, cuts: Indices, counted: Bools) -> Counts:
+    """How far each resample's counts at its cut lie above those of all the rows, on average."""
+    own = part.map(lambda cell: cell[np.arange(len(cuts)), cuts])
+    counted = counted & (own.positives > 0) & (own.negatives > 0)
+    own = own.at(counted)
+    true = actual.at(cuts[counted])
+    own = own.scaled(true.positives / own.positives, true.negatives / own.negatives)
+    return own.minus(true).map(lambda cell: cell.sum() / max(len(cell), 1))
 
 
 def _choose_in(tally: Tally, sums: Floats, scale: ScoreScale, goal: Goal) -> tuple[float, int]:
@@ -66,12 +85,3 @@ def _choose_in(tally: Tally, sums: Floats, scale: ScoreScale, goal: Goal) -> tup
             choice = choose(Resolved(resample), resample, scale, goal)
             return choice.threshold, int(tally.cut_at(choice.threshold))
     return np.nan, 0
-
-
-def _counts(by_unit: Floats, flagged: Floats, unflagged: Floats) -> Counts:
-    def from_channel(sums: Floats, amounts: Counts | None = None) -> Counts:
-        (fp, tp), (tn, fn) = (np.einsum("cub,ub->cu", sums, part) for part in (flagged, unflagged))
-        return Counts(tp, fp, fn, tn, amounts)
-
-    amounts = from_channel(by_unit[AMOUNT]) if len(by_unit) > AMOUNT else None
-    return from_channel(by_unit[min(WEIGHT, len(by_unit) - 1)], amounts)

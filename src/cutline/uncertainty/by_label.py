@@ -1,23 +1,35 @@
 """Outcomes of decisions on many labels or classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from cutline.arrays import Floats, Selector
 from cutline.errors import NeedsMemoryError
-from cutline.inputs.checked import CheckedData
+from cutline.inputs.checked import CheckedData, Origin
 from cutline.measures import Counts, Measure, ZeroDivision
 from cutline.measures.averages import for_labels, mean_of, over_classes, over_labels
+from cutline.measures.catalogue import CATALOGUE
+from cutline.messages import counted
 from cutline.tally.marks import Marks
 from cutline.uncertainty.estimate import Estimate, Sampling
-from cutline.uncertainty.outcomes import Outcomes
-from cutline.uncertainty.units import MOST_UNITS, Units, unit_weights
+from cutline.uncertainty.outcomes import (
+    FEWEST_EFFECTIVE_CLUSTERS,
+    BinaryOutcomes,
+    Outcomes,
+    RowDesign,
+)
+from cutline.uncertainty.posterior import PRIOR_ROWS, with_total
+from cutline.uncertainty.units import MOST_UNITS, Units, effective_units, unit_weights
 
 # Bounds units times labels, and draws times labels, and so memory and time.
 MOST_CELLS = 2_000_000
+RARE_POSITIVES = 2.5
+# With up to about this many positives, a label's correction comes from a single jump.
+ONE_JUMP = 6
 
 
 def most_units(labels: int) -> int:
@@ -29,13 +41,18 @@ class LabelOutcomes(Outcomes):
     """``labels`` has counts by unit and label.
 
     Rows have few distinct confusion matrices, so ``kinds`` lists those, and ``rows`` says how much
-    of each kind each unit holds. A lazy engine gives no kinds.
+    of each kind each unit holds. A lazy engine gives no kinds. ``correction`` is what was added to
+    each label's cells to undo the optimism of tuning.
     """
 
     labels: Counts
     kinds: Counts
     rows: Floats
     sampling: Sampling
+    row_weight: float = 1.0
+    origin: Origin | None = None
+    worst_cost: float = 0.0
+    correction: Counts | None = None
 
     @classmethod
     def from_marks(
@@ -63,8 +80,17 @@ class LabelOutcomes(Outcomes):
                 paid += np.bincount(unit, each * weights[rows], units.count)
         nil = np.zeros((units.count, 1))
         amounts = None if costs is None else Counts(nil, paid[:, None], nil, nil)
+        row_weight = 1.0 if data.weights is None else np.average(data.weights, weights=data.weights)
         kinds, held = _kinds(np.concatenate(by_row, axis=1), units.count)
-        return cls(replace(Counts(*by_label), amounts=amounts), kinds, held, sampling)
+        return cls(
+            replace(Counts(*by_label), amounts=amounts),
+            kinds,
+            held,
+            sampling,
+            row_weight,
+            data.origin,
+            0.0 if costs is None else float(costs.max()),
+        )
 
     @property
     def unit_count(self) -> int:
@@ -78,27 +104,144 @@ class LabelOutcomes(Outcomes):
     def total(self) -> Counts:
         return Counts(*(cell.sum() for cell in self.labels.cells))
 
+    def plus(self, other: "LabelOutcomes", times: float) -> Self:
+        """Corrected by a multiple of other outcomes on the same units."""
+        labels = self.labels.plus(other.labels.times(times))
+        kinds = Counts(*np.concatenate([self.kinds.cells, other.kinds.cells], axis=1))
+        rows = np.c_[self.rows, times * other.rows]
+        added = other.by_label.times(times)
+        correction = self.correction.plus(added) if self.correction else added
+        return replace(self, labels=labels, kinds=kinds, rows=rows, correction=correction)
+
+    def of_label(self, label: int) -> BinaryOutcomes:
+        """One label, or one class against the rest."""
+        units = Counts(*(cell[:, label] for cell in self.labels.cells))
+        weight = units.map(lambda _: self.row_weight)
+        needs_units = bool(self.origin and (self.origin.clustered or self.origin.weighted))
+        unseen = weight.map(lambda cell: cell * self._cluster_size)
+        return BinaryOutcomes(units, weight, RowDesign(unseen, needs_units), self.sampling)
+
     def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
-        measure = for_labels(measure)
-        if measure.average == "samples":
-            if not self.rows.size:
-                raise NeedsMemoryError(f"{measure.name} needs the rows in memory. Collect them.")
-            return mean_of(measure(self.kinds, zero_division), weights @ self.rows)
+        if measure.average != "samples":
+            return self._averaged(measure, self._weighted(measure, weights), zero_division)
+        if not self.rows.size:
+            raise NeedsMemoryError(f"{measure.name} needs the rows in memory. Collect them.")
+        return np.clip(
+            mean_of(measure(self.kinds, zero_division), weights @ self.rows), *measure.bounds
+        )
+
+    def _weighted(self, measure: Measure, weights: Floats) -> Counts:
         counts = self.labels
         if measure.average == "micro":
             counts = counts.map(lambda cell: cell.sum(axis=1, keepdims=True))
-        return over_labels(measure, counts.map(lambda cell: weights @ cell), zero_division)
+        # Outcomes that were corrected for optimism may have gone a little below zero.
+        return replace(
+            counts.map(lambda cell: np.maximum(weights @ cell, 0)),
+            amounts=counts.amounts and counts.amounts.map(lambda cell: weights @ cell),
+        )
+
+    def _averaged(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
+        return over_labels(for_labels(measure), counts, zero_division)
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
-        draws = int(np.clip(MOST_CELLS // self.labels.tp.shape[1], 200, 1000))
-        weights = unit_weights(self.unit_count, draws, self.sampling)
         value = self.value(measure, zero_division)
-        batches = np.array_split(weights, 4)
-        drawn = np.concatenate([self.values(measure, batch, zero_division) for batch in batches])
-        # Reweighting biases ratios of small counts, so the draws give the spread, not the centre.
         with np.errstate(invalid="ignore"):  # An infinite value has no interval.
-            centred = drawn - mean_of(drawn) + value
-        return self.sampling.interval(value, np.clip(centred, *measure.bounds))
+            if measure.average == "samples":
+                draws = [self._draws_by_row(measure, zero_division)]
+            else:
+                draws = self._draws_by_label(measure, zero_division, value)
+        return self.sampling.interval(value, *np.clip(draws, *measure.bounds))
+
+    def _draws_by_row(self, measure: Measure, zero_division: ZeroDivision) -> Floats:
+        """With half a row that is all right and half a row that is all wrong."""
+        drawn = self.values(measure, self._unit_weights, zero_division)
+        extremes = measure(Counts(*np.array([[1, 0], [0, 1], [0, 1], [1, 0]])), zero_division)
+        shares = self._prior((len(drawn), 2)) / self.rows.sum()
+        return np.asarray(
+            drawn + (shares * np.nan_to_num(extremes - drawn[:, None], posinf=0)).sum(axis=1)
+        )
+
+    def _draws_by_label(
+        self, measure: Measure, zero_division: ZeroDivision, value: float
+    ) -> list[Floats]:
+        """Each label has its prior. Their pulls would add up, where their chance errors cancel, so
+        the sum is cut down as a sum of errors would be. And as a ratio of small counts is biased,
+        a second set of draws is moved by the bias that reweighting shows."""
+        counts = self._weighted(measure, self._unit_weights)
+        tp, fp, fn, tn = self._prior((4, *counts.tp.shape))
+        is_seen = counts.positives.any(axis=0)
+        # A label that is 0/0 stays so, whatever that is taken to mean.
+        fp *= is_seen | counts.fp.any(axis=0)
+        opened = counts.plus(Counts(tp * is_seen, fp, fn * is_seen, tn))
+        opened = with_total(self._with_doubtful_correction(opened), counts.total)
+        if paid := counts.amounts:
+            unseen = self._prior(paid.fp.shape) * self.worst_cost
+            opened = replace(opened, amounts=replace(paid, fp=paid.fp + unseen))
+        drawn = self._averaged(measure, opened, zero_division)
+        pulls = is_seen / (counts.positives.mean(axis=0) / self.row_weight + 1)
+        labels = float(effective_units(pulls))
+        drawn = drawn - (mean_of(drawn) - value) * (1 - max(labels, 1) ** -0.5)
+        bias = mean_of(self._averaged(measure, counts, zero_division)) - value
+        return [drawn, drawn - 2 * bias] if len(is_seen) > 1 else [drawn]
+
+    def _with_doubtful_correction(self, draws: Counts) -> Counts:
+        """A threshold that jumps flips many rows at once, which redrawing units cannot show. So a
+        rare label's correction is as uncertain as it is large, and a common one's less so."""
+        if self.correction is None:
+            return draws
+        shape = (len(draws.tp), len(self.correction.tp))
+        positives = self.by_label.positives / self.row_weight
+        doubt = np.sqrt(ONE_JUMP / np.maximum(positives, ONE_JUMP))
+        noise = self.sampling.generator("correction").normal(0, doubt, shape)
+        errors = self.correction.times(noise)
+        if draws.tp.shape != shape:
+            errors = errors.map(lambda cell: cell.sum(axis=1, keepdims=True))
+        tp = np.clip(errors.tp, -draws.tp, draws.fn)
+        fp = np.clip(errors.fp, -draws.fp, draws.tn)
+        return draws.plus(Counts(tp, fp, -tp, -fp))
+
+    def _prior(self, shape: tuple[int, ...]) -> Floats:
+        weight = self.row_weight * self._cluster_size
+        return self.sampling.generator("prior").gamma(PRIOR_ROWS, weight, shape)
+
+    @cached_property
+    def _cluster_size(self) -> float:
+        """How many rows move as one, by how much the units' mistakes vary beyond chance."""
+        if not (self.origin and self.origin.clustered):
+            return 1.0
+        rows = self.labels.total[:, :1]
+        wrong = self.labels.fp + self.labels.fn
+        rates = wrong.sum(axis=0) / rows.sum()
+        by_chance = (rates * (1 - rates)).sum() * rows.sum()
+        whole = float((rows**2).sum() / rows.sum())
+        found = ((wrong - rates * rows) ** 2).sum() / by_chance if by_chance else whole
+        return max(min(found, whole) / self.row_weight, 1.0)
+
+    @cached_property
+    def _unit_weights(self) -> Floats:
+        draws = int(np.clip(MOST_CELLS // 4 // self.labels.tp.shape[1], 200, 1000))
+        return unit_weights(self.labels.total[None, :, 0], draws, self.sampling)
+
+    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+        clusters = float(effective_units(self.labels.total[:, 0]))
+        if self.origin and self.origin.clustered and clusters < 2 * FEWEST_EFFECTIVE_CLUSTERS:
+            yield f"there are only {counted(clusters, 'group')}, in effect. Label more groups."
+        positives = np.maximum(self.by_label.positives, 0) / self.row_weight
+        is_rare = positives < RARE_POSITIVES
+        if not (is_rare.any() and any(self._is_by_label(measure) for measure in measures)):
+            return
+        # A label with n positives can be off by about 1 / (n + 1), all in the same direction.
+        most_bias = np.mean(is_rare / (positives + 1))
+        macro = self.estimate(CATALOGUE["f1"].averaged("macro"), 0)
+        if most_bias > (macro.high - macro.low) / 4:
+            yield (
+                f"{counted(is_rare.sum(), 'label')} of {len(is_rare):,} have under three "
+                "positives, which biases any average over labels. Label more rows, or use a "
+                "micro average."
+            )
+
+    def _is_by_label(self, measure: Measure) -> bool:
+        return measure.average == "macro"
 
     def undefined(self, measure: Measure) -> int:
         if measure.average == "macro":
@@ -112,7 +255,13 @@ class ClassOutcomes(LabelOutcomes):
     """With one true class a row, and one chosen."""
 
     def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
-        return over_classes(measure, self.labels.map(lambda cell: weights @ cell), zero_division)
+        return self._averaged(measure, self._weighted(measure, weights), zero_division)
+
+    def _averaged(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
+        return over_classes(measure, counts, zero_division)
+
+    def _is_by_label(self, measure: Measure) -> bool:
+        return measure.average != "micro"
 
 
 def _kinds(rows: Floats, units: int) -> tuple[Counts, Floats]:

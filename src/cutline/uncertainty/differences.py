@@ -10,9 +10,10 @@ import numpy as np
 
 from cutline.arrays import Floats
 from cutline.measures import Goal
-from cutline.uncertainty.bootstrap import Bootstrap
+from cutline.measures.averages import mean_of
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.outcomes import Outcomes
+from cutline.uncertainty.units import effective_units
 
 
 @dataclass(frozen=True)
@@ -44,46 +45,101 @@ class Difference(Estimate):
 
 
 @dataclass(frozen=True)
+class Retuned:
+    """The value on each of some resamples: with a rule tuned on it, and with the rule held fixed.
+
+    What the first varies beyond the second is the noise of choosing a rule.
+    """
+
+    tuned: Floats
+    fixed: Floats | float = 0.0
+
+    @property
+    def variance(self) -> float:
+        return max(_variance(self.tuned) - _variance(self.fixed + 0 * self.tuned), 0)
+
+    def times(self, factor: float) -> "Retuned":
+        return Retuned(self.tuned * factor, self.fixed * factor)
+
+    def __sub__(self, other: "Retuned") -> "Retuned":
+        return Retuned(self.tuned - other.tuned, self.fixed - other.fixed)
+
+
+NOT_TUNED = Retuned(np.zeros(1))
+
+
+@dataclass(frozen=True)
 class NoisyValue:
     """A value, and three sources of its error.
 
-    ``jackknife`` is the value without each unit, the decisions held fixed. ``retuned`` is the
-    value of each resample's threshold, which adds the noise of choosing one. ``grain`` is half
-    of what one unit can change, below which no gap is evidence of anything.
+    ``jackknife`` is the value without each unit, the decisions held fixed. ``retuned`` gives the
+    noise of choosing them. ``grain`` is half of what one unit can change, below which no gap is
+    evidence of anything. Each of the ``tuned_rules`` fits these units better than it will new
+    ones, and so costs a degree of freedom.
     """
 
     value: float
     jackknife: Floats
-    retuned: Floats
+    retuned: Retuned
     grain: float
+    tuned_rules: int = 0
 
     @classmethod
-    def of(cls, outcomes: Outcomes, goal: Goal, bootstrap: Bootstrap | None = None) -> Self:
+    def of(cls, outcomes: Outcomes, goal: Goal, retuned: Retuned) -> Self:
         units = outcomes.unit_count
         all_but_one = (1 - np.eye(units)) * units / max(units - 1, 1)
         jackknife = outcomes.values(goal.measure, all_but_one, goal.zero_division)
         value = outcomes.value(goal.measure, goal.zero_division)
-        retuned = bootstrap.values if bootstrap else np.zeros(1)
-        if np.isinf([value, *jackknife, *retuned]).any():
+        if np.isinf([value, *jackknife, *retuned.tuned]).any():
             # An unbounded measure has reached infinity, so no gap is evidence of anything.
-            return cls(value, np.zeros(units), np.zeros(1), math.inf)
-        return cls(
-            value, jackknife, retuned, float(np.nan_to_num(np.abs(jackknife - value)).max()) / 2
-        )
+            return cls(value, np.zeros(units), NOT_TUNED, math.inf)
+        grain = float(np.nan_to_num(np.abs(jackknife - value)).max()) / 2
+        return cls(value, jackknife, retuned, grain, tuned_rules=int(retuned is not NOT_TUNED))
+
+    @property
+    def _unit_freedom(self) -> float:
+        return max(_freedom(self.jackknife) - self.tuned_rules, 1)
+
+    @property
+    def _variances(self) -> Floats:
+        sampling = (len(self.jackknife) - 1) * _variance(self.jackknife)
+        sampling *= _freedom(self.jackknife) / self._unit_freedom
+        return np.array([sampling, self.retuned.variance, self.grain**2])
 
     @property
     def standard_error(self) -> float:
-        sampling = (len(self.jackknife) - 1) * _variance(self.jackknife)
-        return float(np.sqrt(sampling + _variance(self.retuned) + self.grain**2))
+        return float(np.sqrt(self._variances.sum()))
+
+    @property
+    def freedom(self) -> float:
+        """How well the error is itself known, by Satterthwaite's rule for a sum of variances."""
+        if not 0 < self.standard_error < math.inf:
+            return 1.0
+        shares = self._variances[:2] / self._variances.sum()
+        known_to = np.array([self._unit_freedom, _freedom(self.retuned.tuned)])
+        return float(min(1 / max(shares**2 @ (1 / known_to), 1e-12), self._unit_freedom))
 
     def __sub__(self, other: "NoisyValue") -> "NoisyValue":
-        parts = self.jackknife - other.jackknife, self.retuned - other.retuned
-        return NoisyValue(self.value - other.value, *parts, max(self.grain, other.grain))
+        return NoisyValue(
+            self.value - other.value,
+            self.jackknife - other.jackknife,
+            self.retuned - other.retuned,
+            max(self.grain, other.grain),
+            self.tuned_rules + other.tuned_rules,
+        )
 
 
 def _variance(values: Floats) -> float:
     defined = values[~np.isnan(values)]
     return float(defined.var()) if defined.size else 0.0
+
+
+def _freedom(values: Floats) -> float:
+    """The degrees of freedom of their variance, which are fewer if a few values make most of it."""
+    squares = (values[~np.isnan(values)] - mean_of(values)) ** 2
+    if not squares.any():
+        return max(len(values) - 1, 1)
+    return float(np.clip(3 * effective_units(squares) - 1, 1, max(len(squares) - 1, 1)))
 
 
 def differences(
@@ -96,7 +152,7 @@ def differences(
     gaps = {(first, second): values[first] - values[second] for first, second in pairs}
     if not gaps:
         return {}
-    freedom = len(next(iter(values.values())).jackknife) - 1
+    freedom = np.array([gap.freedom for gap in gaps.values()])
     sizes = np.array([gap.value for gap in gaps.values()])
     errors = np.array([gap.standard_error for gap in gaps.values()])
     reach = errors * stdtrit(freedom, 1 - (1 - sampling.confidence_level) / (2 * len(gaps)))

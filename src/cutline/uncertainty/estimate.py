@@ -31,6 +31,14 @@ class Estimate:
     low: float
     high: float
 
+    @classmethod
+    def around(cls, value: float, *ends: float) -> "Estimate":
+        """The least interval that holds the value and all the ends that are defined."""
+        defined = [end for end in ends if not math.isnan(end)]
+        if not defined or math.isnan(value):
+            return Estimate(value, math.nan, math.nan)
+        return Estimate(value, min(value, *defined), max(value, *defined))
+
     @property
     def span(self) -> str:
         """The interval in words."""
@@ -64,14 +72,14 @@ class Sampling:
     def interval_name(self) -> str:
         return f"{self.confidence_level * 100:g}% interval"
 
-    def interval(self, value: float, draws: Floats) -> Estimate:
-        """The central range of the draws, stretched if need be to hold the value."""
-        draws = np.sort(draws[~np.isnan(draws)])
-        if not draws.size or math.isnan(value):
-            return Estimate(value, math.nan, math.nan)
-        outside = int(len(draws) * (1 - self.confidence_level) / 2)
-        low, high = draws[[outside, -1 - outside]].tolist()
-        return Estimate(value, min(low, value), max(high, value))
+    def interval(self, value: float, *sets_of_draws: Floats) -> Estimate:
+        """The least interval that holds the value, and the central range of each set of draws."""
+        ends: list[float] = []
+        for draws in sets_of_draws:
+            draws = np.sort(draws[~np.isnan(draws)])
+            outside = int(len(draws) * (1 - self.confidence_level) / 2)
+            ends += draws[[outside, -1 - outside]].tolist() if draws.size else []
+        return Estimate.around(value, *ends)
 
 
 def make_sampling(settings: Settings) -> Sampling:

@@ -1,24 +1,29 @@
 """What some decisions came to, kept in a form that can be resampled."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from cutline.arrays import Floats
 from cutline.inputs.binary_data import BinaryData
-from cutline.measures import Goal, Measure, ZeroDivision
-from cutline.measures.averages import over_two_classes
-from cutline.measures.counts import Cell, Counts
-from cutline.tally.tally import SQUARE, Tally, cut_counts
+from cutline.measures.averages import mean_of, over_two_classes
+from cutline.measures.counts import Counts
+from cutline.measures.goal import Goal
+from cutline.measures.measure import Measure, ZeroDivision
+from cutline.messages import counted
 from cutline.uncertainty.estimate import Estimate, Sampling
-from cutline.uncertainty.units import SumsByUnit, Units, unit_weights
+from cutline.uncertainty.posterior import DRAWS, cell_draws, prior_draws, share_interval, with_total
+from cutline.uncertainty.units import Units, effective_units, unit_weights
 
-DRAWS = 4000
-# Jeffreys' prior: half a row in each cell keeps an interval open where a cell is empty.
-PRIOR_ROWS = 0.5
+UNIT_DRAWS = 1024
+# Under this many clusters of a class, in effect, intervals missed too often in simulation.
+FEWEST_EFFECTIVE_CLUSTERS = 5
+# A total cost more skewed than this rests on amounts too rare to have been seen.
+MOST_SKEWNESS = 2.0
 
 
 class Outcomes(ABC):
@@ -45,50 +50,55 @@ class Outcomes(ABC):
     def value(self, measure: Measure, zero_division: ZeroDivision) -> float:
         return float(self.values(measure, np.ones((1, self.unit_count)), zero_division)[0])
 
+    def expected(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        """As `estimate`, for a rule that was tuned on these rows."""
+        return self.estimate(measure, zero_division)
+
     def undefined(self, measure: Measure) -> int:
         """How many of the values behind the measure are 0/0."""
         return int(np.isnan(self.value(measure, "skip")))
 
+    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+        """Why the intervals of these measures cannot be trusted, if so, and what would help."""
+        return iter(())
+
+
+@dataclass(frozen=True)
+class RowDesign:
+    """How the rows were sampled, as far as one rule's intervals go.
+
+    ``unseen`` is the weight of the prior's half row in each cell, and 0 in a cell that the rule
+    cannot reach. ``skewness`` is that of the total cost, if costs differ by row.
+    """
+
+    unseen: Counts
+    clustered: bool = False
+    skewness: float = 0.0
+
+    @property
+    def independent(self) -> bool:
+        """Whether the cells can be redrawn directly, with no need of units."""
+        return not self.clustered and self.unseen.amounts is None
+
 
 @dataclass(frozen=True)
 class BinaryOutcomes(Outcomes):
-    """Counts for each unit.
+    """Counts for each unit. ``row_weight`` is, for each cell, the weight of one effective row.
 
-    ``row_weight`` is, for each cell, the weight of one effective row. If ``independent``, every
-    row is its own unit, and the cells can be redrawn directly.
+    ``added`` is what a correction for optimism put into each cell, which no unit really showed.
     """
 
     units: Counts
     row_weight: Counts
-    independent: bool
+    design: RowDesign
     sampling: Sampling
     prevalence: float | None = None
+    added: Counts | None = None
 
     @classmethod
-    def at_cut(cls, tally: Tally, cut: int, sampling: Sampling, goal: Goal) -> Self:
-        """For independent rows."""
-        counts = tally.counts.at([cut])
-        squares = tally.channel(SQUARE)
-        in_cells = np.r_[squares[::-1, :cut].sum(axis=1), squares[::-1, cut:].sum(axis=1)]
-        return cls(counts, _row_weight(counts, Counts(*in_cells)), True, sampling, goal.prevalence)
-
-    @classmethod
-    def from_parts(cls, parts: list[Counts], tally: Tally, sampling: Sampling, goal: Goal) -> Self:
-        """The counts of several sets of independent rows, which together make up ``tally``."""
-        counts = reduce(Counts.plus, parts).map(np.atleast_1d)
-        return cls(counts, class_row_weight(tally), True, sampling, goal.prevalence)
-
-    @classmethod
-    def from_units(
-        cls, tally: Tally, cut: int, by_unit: SumsByUnit, sampling: Sampling, goal: Goal
+    def from_rows(
+        cls, data: BinaryData, flagged: Floats, design: RowDesign, sampling: Sampling, goal: Goal
     ) -> Self:
-        """As `at_cut`, where rows belong together or have costs of their own."""
-        starts = np.unique([0, cut % len(tally)])
-        counts = cut_counts(by_unit(tally.merged(starts), sampling)).at(starts.searchsorted(cut))
-        return cls(counts, class_row_weight(tally), False, sampling, goal.prevalence)
-
-    @classmethod
-    def from_rows(cls, data: BinaryData, flagged: Floats, sampling: Sampling, goal: Goal) -> Self:
         """``flagged`` is how often each row was flagged, from 0 to 1, or NaN if never judged."""
         weights = ~np.isnan(flagged) * (1.0 if data.weights is None else data.weights)
         flagged = np.nan_to_num(flagged)
@@ -101,9 +111,20 @@ class BinaryOutcomes(Outcomes):
             return Counts(tp, fp, fn, tn, amounts)
 
         counts = by_unit(weights, None if data.amounts is None else by_unit(weights * data.amounts))
-        row_weight = _row_weight(counts, by_unit(weights**2).map(np.sum))
-        independent = data.clusters is None and data.amounts is None
-        return cls(counts, row_weight, independent, sampling, goal.prevalence)
+        row_weight = cell_row_weight(counts, by_unit(weights**2), design)
+        return cls(counts, row_weight, design, sampling, goal.prevalence)
+
+    def less(self, optimism: Counts, weight: Counts) -> Self:
+        """With the decisions that were right only by luck made wrong, in every unit alike.
+
+        Nobody knows which rows those were, so they are as uncertain as rows of this ``weight``.
+        """
+        units = _moved(self.units, optimism)
+        added = units.minus(self.units).map(lambda cell: max(cell.sum(), 0))
+        share = np.divide(added.cells, np.maximum(units.map(np.sum).cells, 1e-300))
+        heavier = np.maximum(np.subtract(weight.cells, self.row_weight.cells), 0)
+        row_weight = Counts(*(self.row_weight.cells + share * heavier))
+        return replace(self, units=units, row_weight=row_weight, added=added)
 
     @property
     def unit_count(self) -> int:
@@ -117,55 +138,94 @@ class BinaryOutcomes(Outcomes):
         return self._measured(measure, self.units.map(lambda cell: weights @ cell), zero_division)
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
-        draws = self._measured(measure, self._draws, zero_division)
-        return self.sampling.interval(self.value(measure, zero_division), draws)
+        value = self.value(measure, zero_division)
+        if (share := measure.exact_test) and self._is_binomial:
+            rows = self.total.times(1 / self.row_weight.tp)
+            if whole := getattr(rows, share.whole):
+                level = self.sampling.confidence_level
+                ends = share_interval(getattr(rows, share.part), whole, level)
+                return Estimate.around(value, *ends)
+        draws = (self._measured(measure, each, zero_division) for each in self._draws)
+        return self.sampling.interval(value, *draws)
+
+    def expected(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        """Tuning may find the tip of a kink, as of ``abs(tpr - tnr)``, which no new rows will hit.
+        So a measure of unknown shape takes the mean of its plausible values."""
+        found = self.estimate(measure, zero_division)
+        if measure.monotone or measure.is_saved_by_name:
+            return found
+        mean = float(mean_of(self._measured(measure, self._draws[0], zero_division)))
+        return Estimate.around(mean, found.low, found.high)
+
+    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+        sizes = {"positives": self.units.positives, "negatives": self.units.negatives}
+        for name, size in sizes.items():
+            clusters = float(effective_units(size))
+            if self.design.clustered and 0 < clusters < FEWEST_EFFECTIVE_CLUSTERS:
+                yield (
+                    f"the {name} come from only {counted(clusters, 'group')}, in effect, which "
+                    "cannot show how groups vary. Label rows from more groups."
+                )
+        if self.design.skewness > MOST_SKEWNESS and any(m.costs_by_row for m in measures):
+            yield (
+                "the costs have so heavy a tail that their mean rests on amounts too rare to have "
+                "been seen. Label many more rows, or cap the amounts at what one mistake can cost."
+            )
+
+    @property
+    def _is_binomial(self) -> bool:
+        weights = np.array([*self.row_weight.cells, *self.design.unseen.cells])
+        are_equal = weights.max() - weights.min() <= 1e-9 * weights.max()
+        return bool(self.design.independent and self.prevalence is None and are_equal)
 
     def _measured(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
         plain = over_two_classes(measure, zero_division)
         return plain(counts.at_prevalence(self.prevalence), zero_division)
 
     @cached_property
-    def _draws(self) -> Counts:
-        rng = self.sampling.generator("cells")
-        if self.independent:
-            return posterior(self.total, self.row_weight, rng, DRAWS)
-        weights = unit_weights(self.unit_count, DRAWS, self.sampling)
-        drawn = self.units.map(lambda cell: weights @ cell)
-        prior = rng.gamma(PRIOR_ROWS, size=(4, DRAWS)) * _stacked(self.row_weight)[:, None]
-        tp, fp, fn, tn = _stacked(drawn) + prior
-        return _with_total(Counts(tp, fp, fn, tn, drawn.amounts), self.total.total)
+    def _draws(self) -> list[Counts]:
+        """Under a prior as light as the rows seen, and under that of unseen ones if it differs.
+
+        A heavy prior alone would pull both ends of an interval, where it should only widen it.
+        """
+        unseen = self.design.unseen
+        is_direct = self.design.independent
+        drawn = cell_draws(self.total, self.row_weight) if is_direct else self._by_unit()
+        light = Counts(*np.minimum(unseen.cells, self.row_weight.cells))
+        priors = [unseen] if np.allclose(light.cells, unseen.cells, atol=0) else [light, unseen]
+        if unseen.amounts:
+            priors = [replace(light, amounts=unseen.amounts.times(0)), unseen]
+        return [with_total(drawn.plus(prior_draws(prior)), self.total.total) for prior in priors]
+
+    def _by_unit(self) -> Counts:
+        # Where rows are independent but costs differ, it is the costs that may rest on few rows.
+        sized = self.units if self.design.clustered else self.units.amounts or self.units
+        sizes = np.array([sized.negatives, sized.positives])
+        weights = unit_weights(sizes, UNIT_DRAWS, self.sampling)
+        drawn = self.units.map(lambda cell: np.resize(weights @ cell, DRAWS))
+        if self.added:
+            noise = cell_draws(self.added, self.design.unseen).minus(self.added)
+            drawn = drawn.plus(noise).map(lambda cell: np.maximum(cell, 0))
+        return drawn
 
 
-def posterior(counts: Counts, row_weight: Counts, rng: np.random.Generator, draws: int) -> Counts:
-    """Plausible counts behind those of independent rows, along a new last axis."""
-    cells = []
-    for count, weight in zip(_stacked(counts), _stacked(row_weight), strict=True):
-        rows = np.asarray(count / weight + PRIOR_ROWS)
-        cells.append(rng.gamma(rows[..., None], weight, (*rows.shape, draws)))
-    tp, fp, fn, tn = cells
-    return _with_total(Counts(tp, fp, fn, tn), np.asarray(counts.total)[..., None])
+def cell_row_weight(counts: Counts, squares: Counts, design: RowDesign) -> Counts:
+    """From the sums of weights and of their squares. An empty cell takes an unseen row's."""
+    weight, square = (np.array(each.map(np.sum).cells, dtype=float) for each in (counts, squares))
+    unseen = np.array(design.unseen.cells)
+    if_empty = np.where(unseen > 0, unseen, 1)
+    return Counts(*np.where(weight > 0, square / np.maximum(weight, 1e-300), if_empty))
 
 
-def class_row_weight(tally: Tally) -> Counts:
-    """The weight of one effective row, taken as the same in both cells of a class."""
-    negative, positive = tally.row_weight
-    return Counts(positive, negative, positive, negative)
+def _moved(units: Counts, optimism: Counts) -> Counts:
+    """Each class keeps its total: what leaves one of its cells enters the other."""
 
+    def moved(flagged: Floats, unflagged: Floats, excess: float) -> tuple[Floats, Floats]:
+        source = flagged if excess > 0 else unflagged
+        change = source * np.clip(excess / (source.sum() or 1), -1, 1)
+        return flagged - change, unflagged + change
 
-def _stacked(counts: Counts) -> Floats:
-    return np.array(counts.cells, dtype=np.float64)
-
-
-def _with_total(counts: Counts, total: Cell) -> Counts:
-    return counts.scaled(total / counts.total, total / counts.total)
-
-
-def _row_weight(counts: Counts, squares: Counts) -> Counts:
-    """An empty cell takes its class's typical weight, and an empty class the other's."""
-    weight = _stacked(counts.map(np.sum))
-    square = _stacked(squares)
-    for members in ([0, 2], [1, 3], [0, 1, 2, 3]):
-        empty = [cell for cell in members if weight[cell] == 0]
-        weight[empty] = weight[members].sum()
-        square[empty] = square[members].sum()
-    return Counts(*(square / weight))
+    tp, fn = moved(units.tp, units.fn, optimism.tp)
+    fp, tn = moved(units.fp, units.tn, optimism.fp)
+    amounts = units.amounts and optimism.amounts and _moved(units.amounts, optimism.amounts)
+    return Counts(tp, fp, fn, tn, amounts)

@@ -11,7 +11,8 @@ from cutline.measures import Counts, Goal
 from cutline.search.placing import place_threshold
 from cutline.tally.tally import Tally
 from cutline.uncertainty.estimate import Sampling
-from cutline.uncertainty.outcomes import class_row_weight, posterior
+from cutline.uncertainty.posterior import random_posterior
+from cutline.uncertainty.unseen import class_row_weight
 
 BAND_DRAWS = 400
 HISTOGRAM_BINS = 40
@@ -77,7 +78,7 @@ class Profile:
         if self.tally.counts.amounts is not None:
             return None
         rng = self.sampling.generator("band")
-        draws = posterior(self.tally.counts, class_row_weight(self.tally), rng, BAND_DRAWS)
+        draws = random_posterior(self.tally.counts, class_row_weight(self.tally), rng, BAND_DRAWS)
         tail = (1 - self.sampling.confidence_level) / 2
         return np.asarray(np.quantile(goal.value(draws), [tail, 1 - tail], axis=-1))
 
@@ -107,7 +108,7 @@ class Profile:
         means = score_sums / (negatives + positives)
         ranges = Counts(positives, negatives, 0 * means, 0 * means)
         rng = self.sampling.generator("band")
-        draws = posterior(ranges, class_row_weight(self.tally), rng, BAND_DRAWS)
+        draws = random_posterior(ranges, class_row_weight(self.tally), rng, BAND_DRAWS)
         shares = zip(positives / (negatives + positives), draws.tp / draws.flagged, strict=True)
         found = [self.sampling.interval(share, drawn) for share, drawn in shares]
         return np.array([means, *zip(*((e.value, e.low, e.high) for e in found), strict=True)])

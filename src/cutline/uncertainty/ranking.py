@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from cutline.arrays import Floats
+from cutline.arrays import Floats, Indices
 from cutline.inputs.numbers import ScoreScale
 from cutline.tally.tally import SQUARE, WEIGHT, Tally
 from cutline.uncertainty.estimate import Estimate, Sampling
-from cutline.uncertainty.outcomes import PRIOR_ROWS, class_row_weight
+from cutline.uncertainty.posterior import PRIOR_ROWS
 from cutline.uncertainty.profile import balanced_shares, kept_cuts
 from cutline.uncertainty.units import SumsByUnit, unit_weights
+from cutline.uncertainty.unseen import cluster_weight, weight_in_bins
 
 DRAWS = 1000
 BINS = 120
@@ -34,11 +35,12 @@ def score_measures(
         / np.maximum(thinned.weight, 1e-300)
         for name, loss in losses.items()
     }
-    drawn = _redrawn(thinned, sampling, by_cluster)
+    by_unit = None if by_cluster is None else by_cluster(thinned, sampling)
+    drawn = _redrawn(thinned, sampling, by_unit)
     values = _statistics(tally.weight[:, None], losses, prevalence)
     centres = _statistics(thinned.weight[:, None], thinned_losses, prevalence)
     draws = _statistics(drawn, thinned_losses, prevalence)
-    draws |= _statistics(drawn + _prior(thinned, sampling), {}, prevalence)
+    draws |= _statistics(drawn + _prior(tally, starts, by_unit, sampling), {}, prevalence)
     estimates = {}
     for name, value in values.items():
         shifted = np.clip(draws[name] + value - centres[name], 0, GREATEST[name])
@@ -79,23 +81,24 @@ def _statistics(
         }
 
 
-def _redrawn(tally: Tally, sampling: Sampling, by_cluster: SumsByUnit | None) -> Floats:
-    if by_cluster is not None:
-        sums = by_cluster(tally, sampling)
-        weights = unit_weights(sums.shape[2], DRAWS, sampling)
-        return np.asarray(weights @ sums[min(WEIGHT, len(sums) - 1)])
+def _redrawn(tally: Tally, sampling: Sampling, by_unit: Floats | None) -> Floats:
+    if by_unit is not None:
+        sums = by_unit[min(WEIGHT, len(by_unit) - 1)]
+        return np.asarray(unit_weights(sums.sum(axis=-1), DRAWS, sampling) @ sums)
     row_weight = (tally.channel(SQUARE) / np.maximum(tally.weight, 1e-300))[:, None]
     rows = tally.weight[:, None] / np.maximum(row_weight, 1e-300)
     return sampling.generator("scores").gamma(rows, row_weight, (2, DRAWS, len(tally)))
 
 
-def _prior(tally: Tally, sampling: Sampling) -> Floats:
+def _prior(tally: Tally, starts: Indices, by_unit: Floats | None, sampling: Sampling) -> Floats:
     """Half a row of each class, scored like either class, so a perfect ranking leaves doubt."""
     rng = sampling.generator("prior")
-    prior = np.zeros((2, DRAWS, len(tally)))
+    least = np.zeros(2) if by_unit is None else cluster_weight(by_unit)
+    weights = np.maximum(weight_in_bins(tally), least[:, None])
     shares = balanced_shares(tally)
-    typical = class_row_weight(tally)
-    for side, weight in enumerate((typical.fp, typical.tp)):
+    prior = np.zeros((2, DRAWS, len(starts)))
+    for side in (0, 1):
         bins = rng.choice(len(tally), DRAWS, p=shares / shares.sum())
-        prior[side, np.arange(DRAWS), bins] = rng.gamma(PRIOR_ROWS, weight, DRAWS)
+        thinned_bins = starts.searchsorted(bins, side="right") - 1
+        prior[side, np.arange(DRAWS), thinned_bins] = rng.gamma(PRIOR_ROWS, weights[side, bins])
     return prior

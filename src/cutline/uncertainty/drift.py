@@ -1,0 +1,142 @@
+"""Whether rows change over time, and what that leaves of the next period."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cutline.arrays import Array, Floats, Indices
+from cutline.uncertainty.estimate import Estimate
+
+# The finding is raised on at most this share of steady samples.
+FINDING_LEVEL = 0.03
+# A trend too slight to prove can still move the next period, so intervals follow it sooner.
+TREND_LEVEL = 0.2
+
+
+class Signals(NamedTuple):
+    """Numbers for each row. Their means move with the truth, its scores, or all the scores."""
+
+    truth: Floats
+    positives: Floats
+    scores: Floats
+
+
+@dataclass(frozen=True)
+class Series:
+    """A signal's mean in each period, less its overall mean. ``counts`` are of clusters."""
+
+    means: Floats
+    counts: Indices
+    noise: float
+
+    @classmethod
+    def of(cls, signal: Floats, period: Indices, clusters: Indices) -> Self:
+        sizes = np.bincount(clusters)
+        period = (np.bincount(clusters, period) / sizes).round().astype(np.intp)
+        values = np.bincount(clusters, signal) / sizes
+        values -= values.mean()
+        counts = np.bincount(period)
+        means = np.bincount(period, values) / np.maximum(counts, 1)
+        noise = ((values - means[period]) ** 2).sum() / max(len(values) - len(counts), 1)
+        return cls(means, counts, max(float(noise), 1e-20))
+
+    @property
+    def _steps(self) -> Floats:
+        steps = np.arange(len(self.counts), dtype=float)
+        return np.asarray(steps - np.average(steps, weights=self.counts))
+
+    @property
+    def _slope(self) -> tuple[float, float]:
+        """The change from one period to the next, and its standard error."""
+        spread = self.counts @ self._steps**2
+        slope = float((self.counts * self._steps) @ self.means / spread)
+        return slope, math.sqrt(self.noise / spread)
+
+    @property
+    def _freedom(self) -> int:
+        return max(int(self.counts.sum()) - len(self.counts), 1)
+
+    @property
+    def pvalues(self) -> list[float]:
+        """For the hypothesis of a steady mean: against a trend, and against any change."""
+        from scipy.special import fdtrc
+
+        slope, error = self._slope
+        changes = len(self.counts) - 1
+        between = self.counts @ self.means**2 / changes / self.noise
+        return list(fdtrc([1, changes], self._freedom, [(slope / error) ** 2, between]))
+
+    def next_mean(self, level: float) -> tuple[float, float]:
+        """An interval for where the trend leads in the next period."""
+        from scipy.special import stdtrit
+
+        slope, error = self._slope
+        reach = stdtrit(self._freedom, (1 + level) / 2) * error
+        ahead = self._steps[-1] + 1
+        return (slope - reach) * ahead, (slope + reach) * ahead
+
+
+def drift_pvalue(series: Sequence[Series]) -> float:
+    """For the hypothesis that no signal moves, allowing for the number of tests."""
+    pvalues = [pvalue for each in series for pvalue in each.pvalues]
+    return min(min(pvalues) * len(pvalues), 1.0)
+
+
+def likely_shifts(signals: Signals, series: Sequence[Series], level: float) -> Iterator[Floats]:
+    """Row weights for either end of each trend that should be followed. That of all the scores
+    always is: it is the commonest, and so well measured that allowing for it costs little."""
+    for signal, own in zip(signals, series, strict=True):
+        if signal is signals.scores or own.pvalues[0] < TREND_LEVEL:
+            yield np.array([_tilt(signal, shift) for shift in own.next_mean(level)])
+
+
+def _tilt(signal: Floats, shift: float) -> Floats:
+    """Row weights that move a normal signal's mean by ``shift``, as if all rows had moved."""
+    deviation = signal.std() or 1.0
+    # Further out, a handful of rows would get all the weight.
+    weights = np.exp(np.clip(shift / deviation, -2, 2) * (signal - signal.mean()) / deviation)
+    return np.asarray(weights / weights.mean())
+
+
+def next_period(periods: Sequence[Estimate], level: float) -> list[float]:
+    """The ends of intervals for the next value of a series, of which either may be the right one:
+    if it follows a line, and if it wanders."""
+    from scipy.special import ndtri, stdtrit
+
+    known = [
+        (step, each) for step, each in enumerate(periods) if math.isfinite(each.high - each.low)
+    ]
+    if len(known) < 2:
+        return [-math.inf, math.inf]
+    tail = (1 + level) / 2
+    steps = np.array([step - len(periods) for step, _ in known], dtype=float)
+    values = np.array([each.value for _, each in known])
+    noise = np.mean([((each.high - each.low) / 2 / ndtri(tail)) ** 2 for _, each in known])
+    leverage = 1 / len(steps) + steps.mean() ** 2 / ((steps - steps.mean()) ** 2).sum()
+    _, on_line = np.polyfit(steps, values, 1)
+    line_reach = ndtri(tail) * np.sqrt(noise * leverage)
+    # A change between two periods holds the noise of both, and the next one only the last's.
+    step_variance = max(np.mean(np.diff(values) ** 2) - noise, noise)
+    walk_reach = stdtrit(len(values) - 1, tail) * np.sqrt(step_variance)
+    return [
+        on_line - line_reach,
+        on_line + line_reach,
+        values[-1] - walk_reach,
+        values[-1] + walk_reach,
+    ]
+
+
+def ranks_within(values: Array, classes: Array) -> Floats:
+    """Each value's mid-rank in its class, as a normal score, which no outlier or scale sways."""
+    from scipy.special import ndtri
+
+    ranks = np.zeros(len(values))
+    for members in (classes == each for each in np.unique(classes)):
+        own = values[members]
+        ordered = np.sort(own)
+        below, up_to = (ordered.searchsorted(own, side) for side in ("left", "right"))
+        ranks[members] = ndtri((below + up_to) / 2 / len(own))
+    return ranks
