@@ -46,11 +46,11 @@ def peak_bytes(work):
     return peak
 
 
-def scored_rows(rows, share, seed=0):
-    """int64 labels and calibrated float64 scores, from Gaussian classes two deviations apart."""
+def scored_rows(rows, share, seed=0, apart=2):
+    """int64 labels and calibrated float64 scores, from Gaussian classes some deviations apart."""
     rng = np.random.default_rng(seed)
     truth = (rng.random(rows) < share).astype(np.int64)
-    log_odds = 2 * (rng.normal(size=rows) + 2 * truth) - 2 + np.log(share / (1 - share))
+    log_odds = apart * (rng.normal(size=rows) + apart * (truth - 0.5)) + np.log(share / (1 - share))
     return truth, 1 / (1 + np.exp(-log_odds))
 
 

@@ -17,6 +17,7 @@ OPENING = """\
 `import cutline` and `import numpy as np`.
 """
 TOPICS = {
+    "Choosing rows to label": "sample Plan Outlook",
     "Choosing a rule": "tune decide calibrate curve load PluginClassifier Holdout",
     "Judging it": "validate evaluate compare save_report",
     "Measures": "cost cost_matrix measure Measure Cost CostMatrix Counts",
@@ -32,7 +33,7 @@ INTERNAL = """
 about at at_prevalence averaged base_name costs_by_row exact_test chosen fallback flags
 from_dict in_order_of is_saved_by_name known_groups log_odds_of map merits needs noting on_scores
 parts plain plus profile reading_options rules_for scaled sign slack
-times minus around each_label typical_threshold suits_classes swapped
+require_same times minus around each_label typical_threshold suits_classes swapped
 thresholds_for was_fitted_on with_negatives_of with_rows without_tuning
 """
 

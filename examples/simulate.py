@@ -1,4 +1,4 @@
-"""Write the files of docs/recipes.md to the current folder. Every value is simulated."""
+"""Write the files of the docs' recipes to the current folder. Every value is simulated."""
 
 import numpy as np
 import polars as pl
@@ -49,3 +49,8 @@ for name in ("messages.csv", "messages-next-week.csv"):
         abusive, score = scored(rows, 0.08, apart)
         parts.append(pl.DataFrame({"language": language, "score": score, "abusive": abusive}))
     pl.concat(parts).write_csv(name)
+
+spam, score = scored(50_000, 0.01, 3.5)
+posts = pl.DataFrame({"post": np.arange(50_000), "score": score})
+posts.write_csv("posts.csv")
+posts.select("post", spam=spam).write_csv("posts-truth.csv")

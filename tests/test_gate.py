@@ -1,5 +1,7 @@
 """Met, missed or unsure: overall, and for each group or label."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -80,3 +82,16 @@ def test_the_exit_status_needs_met_only_with_a_guarantee(run, tmp_path):
     strict = run(*command, "--guarantee", 0.95)
     assert strict.status == 1
     assert "unsure" in strict.err
+
+
+def test_a_label_that_is_switched_off_still_has_a_recall():
+    truth, scores = tagged(2000, 3)
+    one_off = partial(cutline.evaluate, truth, scores, [np.inf, 0.2, 0.2], guarantee=0.95)
+    assert one_off(subject_to="recall>=0.5").verdict == "missed"
+    assert one_off(subject_to="precision>=0.3").verdict == "met"
+
+
+def test_nothing_checked_is_nothing_met():
+    result = cutline.evaluate(*tagged(200, 3), np.inf, subject_to="precision>=0.3", guarantee=0.9)
+    assert (result.verdict, result.passed) == ("unsure", False)
+    assert cutline.evaluate(Y, S, 0.5).verdict is None

@@ -100,9 +100,10 @@ def test_a_rule_that_flags_everything_has_no_specificity():
     assert check.estimate == cutline.Estimate(0, 0, 0)
 
 
-def test_signed_errors_do_not_cancel_in_a_measure_with_a_kink():
+@pytest.mark.parametrize("cv", [None, 5])
+def test_signed_errors_do_not_cancel_in_a_measure_with_a_kink(cv):
     gap = cutline.measure(lambda tpr, tnr, p: abs(tpr - tnr), greater_is_better=False)
-    check = cutline.validate(*gaussian(113, 0.36, apart=1), gap)
+    check = cutline.validate(*gaussian(113, 0.36, apart=1), gap, cv=cv)
     assert check.rule.value < 0.02 < 0.05 < check.estimate.value
 
 
@@ -150,9 +151,10 @@ def test_a_flooded_label_is_marked_and_no_option_for_all_labels_is_advised():
     assert [record["label"] for record in result.labels if record["platypus"]] == [2]
 
 
-def test_predictions_have_no_ranking_to_measure():
+@pytest.mark.parametrize("threshold", [None, 0.5])
+def test_predictions_have_no_ranking_to_measure(threshold):
     truth, scores = gaussian(300)
-    result = cutline.evaluate(truth, scores > 0.3)
+    result = cutline.evaluate(truth, scores > 0.3, threshold)
     assert not {"roc_auc", "average_precision", "log_loss", "brier"} & set(result)
     with pytest.raises(cutline.InputError, match="not predictions"):
         result["roc_auc"]
@@ -192,3 +194,44 @@ def test_each_period_is_shown_and_drift_is_found():
 )
 def test_where_no_interval_can_be_trusted(rows, options, reason):
     assert reason in message_of(cutline.evaluate(*rows, 0.3, **options), "interval_unreliable")
+
+
+MOMENTS = np.arange(600)
+TRUTH = np.random.default_rng(0).random(600) < 0.3
+MARGINS = np.random.default_rng(1).normal(2 * TRUTH)
+
+
+def test_drift_is_found_in_groups_that_last():
+    check = cutline.validate(TRUTH, MARGINS + MOMENTS / 200, time=MOMENTS, groups=MOMENTS % 40)
+    assert {"drift", "groups_span_time"} <= codes(check)
+    truth = np.random.default_rng(2).random(50_000) < 0.3
+    flagged = check.rule.predict(np.random.default_rng(3).normal(2 * truth) + 3.25)
+    assert check["precision"].low < truth[flagged].mean() < check["precision"].high
+
+
+def test_one_group_a_period_shows_no_drift_where_there_is_none():
+    check = cutline.validate(TRUTH, MARGINS, time=MOMENTS // 100, groups=MOMENTS // 100, **QUICK)
+    assert "drift" not in codes(check)
+
+
+@pytest.mark.parametrize("options", [{"time": MOMENTS, "cv": 1}, {"cv": cutline.Holdout(0.25)}])
+def test_a_count_is_for_a_batch_like_all_the_rows(options):
+    check = cutline.validate(
+        TRUTH, MARGINS, "recall", subject_to="flagged<=200", **options, **QUICK
+    )
+    assert check["flagged"].value == pytest.approx(200, rel=0.15)
+
+
+def test_periods_show_dates_of_any_precision():
+    days = (np.datetime64("2024-01-01") + MOMENTS).astype("datetime64[ns]")
+    assert cutline.validate(TRUTH, MARGINS, time=days, **QUICK).periods[0].start[:7] == "2024-04"
+
+
+def test_a_doubt_about_one_group_is_raised():
+    result = cutline.evaluate(TRUTH, MARGINS, 1, by=MOMENTS // 60, groups=MOMENTS // 20)
+    assert message_of(result, "interval_unreliable").startswith("Group 0")
+
+
+def test_a_mean_loss_is_in_doubt_where_no_row_was_wrong():
+    brier = cutline.evaluate([0] * 10 + [1] * 5, [0.1] * 10 + [0.9] * 5, 0.5)["brier"]
+    assert brier.high > 5 * brier.value

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import cutline
-import cutline.cli.labelled
+import cutline.cli.selection
 import cutline.tally.lazy
 from tests.samples import cells, gaussian, tagged
 
@@ -208,6 +208,6 @@ def test_the_command_line_streams_large_files_by_itself(run, tmp_path, monkeypat
         "--no-validate",
     )
     in_memory = run(*command)
-    monkeypatch.setattr(cutline.cli.labelled, "MOST_ROWS_IN_MEMORY", 10)
+    monkeypatch.setattr(cutline.cli.selection, "MOST_ROWS_IN_MEMORY", 10)
     monkeypatch.setattr(cutline.cli.selection.Selection, "frame", None)
     assert run(*command).out.split("[")[0] == in_memory.out.split("[")[0]

@@ -24,6 +24,7 @@ PART_OF_THE_GRID = [
     "validate, precision floor: Gaussian 2, 30%, 500 rows",
     "evaluate, 40 uneven clusters of one label: Gaussian 2, 30%, 1,200 rows",
     "validate, time, drift of 1: Gaussian 2, 30%, 1,200 rows",
+    "validate, plan, a fifth hidden: Gaussian 3, 3%, 200 labels of 20,000",
     "evaluate, costs of spread 1: Gaussian 2, 5%, 1,000 rows",
     "evaluate, labels or classes: 20 labels at 1%, Gaussian 3, 500 rows",
     "evaluate, labels or classes: 5 classes, two at 1%, 500 rows",

@@ -11,7 +11,9 @@ import cutline
 from cutline.rules.base import VERSION
 from cutline.rules.loading import KINDS
 
-SAMPLES = sorted((Path(__file__).parent / "saved").glob("v*/*.json"))
+FILES = sorted((Path(__file__).parent / "saved").glob("v*/*.json"))
+PLANS = [path for path in FILES if path.stem == "plan"]
+SAMPLES = [path for path in FILES if path not in PLANS]
 SCORES = [0.02, 0.3, 0.6, 0.97]
 MATRIX = np.array([[0.9, 0.05, 0.05], [0.6, 0.35, 0.05], [0.3, 0.1, 0.6], [0.1, 0.5, 0.4]])
 TABLE = pl.DataFrame({"x": [-2.0, None, 3.0, 1.0], "colour": ["red", "blue", "new", None]})
@@ -35,7 +37,9 @@ def use(kind, rule):
 
 def without_additions(sample):
     """Drops the fields that the sample's format lacked, if they have their migrated values."""
-    added = {"v1": [("measure_saved", True)]}.get(sample.parent.name, [])
+    added = {"v1": [("measure_saved", True), ("labelled", None)]}.get(
+        sample.parent.name, [("labelled", None)]
+    )
     return lambda content: dict(item for item in content.items() if item not in added)
 
 
@@ -49,3 +53,14 @@ def test_a_saved_file_opens_whole_and_decides_as_it_did(sample):
     now = json.loads(rule.to_json(), object_hook=without_additions(sample))
     assert now == json.loads(sample.read_text()) | {"version": VERSION}
     assert use(sample.stem, rule) == DECISIONS[sample.stem]
+
+
+@pytest.mark.parametrize("sample", PLANS, ids=lambda path: path.parent.name)
+def test_a_saved_plan_opens_whole_and_goes_on(sample):
+    plan = cutline.load(sample)
+    assert json.loads(plan.to_json()) == json.loads(sample.read_text()) | {"version": VERSION}
+    scores = np.arange(60) / 60
+    assert (plan.rounds_done, len(plan.labels), len(plan.rows)) == (1, 9, 21)
+    done = plan.after(scores > 0.7)
+    wanted = {"subject_to": "precision>=0.8", "guarantee": 0.8}
+    assert 0.6 < cutline.tune({}, scores, "recall", plan=done, **wanted).threshold < 0.72

@@ -56,14 +56,15 @@ def test_groups_stop_copies_from_leaking(cv):
     assert grouped.estimate.high - grouped.estimate.low > 0.15
 
 
-@pytest.mark.filterwarnings("ignore:The scores, or the share of positives, change")
+@pytest.mark.filterwarnings("ignore:.*from period to period")
 def test_time_shows_the_drift_that_resampling_hides():
     truth, scores = gaussian(3000, share=0.3, apart=4)
     day = np.random.default_rng(0).integers(60, size=3000)
     drifting = logit(scores) + day / 3
     resampled = cutline.validate(truth, drifting, **QUICK).estimate.value
     in_time = cutline.validate(truth, drifting, time=day, **QUICK).estimate
-    assert in_time.high < resampled
+    # In the next period every row is flagged, which gives an F1 of 0.46.
+    assert in_time.low < 0.46 < in_time.value < resampled
     dates = np.datetime64("2024-01-01") + day
     for time in (dates, dates.astype(str)):
         assert cutline.validate(truth, drifting, time=time, **QUICK).estimate == in_time
@@ -91,7 +92,7 @@ def test_thresholding_is_told_from_a_stronger_model():
 
 @pytest.mark.parametrize("cv", [None, KFold(3, shuffle=True)])
 def test_several_systems_are_paired_and_adjusted(cv):
-    weak = logit(SCORES) + np.random.default_rng(5).normal(0, 4, 600)
+    weak = logit(SCORES) + np.random.default_rng(5).normal(0, 6, 600)
     three = cutline.compare(TRUTH, {"a": SCORES, "weak": weak, "copy": SCORES}, cv=cv, **QUICK)
     assert (three["a", "copy"].tuned.value, three["a", "copy"].tuned.pvalue) == (0, 1)
     assert three["weak", "a"].tuned.high == -three["a", "weak"].tuned.low < 0

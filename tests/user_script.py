@@ -35,6 +35,11 @@ def correct_use(folder: Path) -> None:
     assert loaded.predict(scores).any()
     assert loaded.threshold + 0.0 == threshold
 
+    plan = cutline.sample(scores, 60, rounds=1)
+    plan.after(y).save(folder / "plan.json")
+    plan = cutline.load(folder / "plan.json", cutline.Plan)
+    assert_type(cutline.tune(y, scores, plan=plan), cutline.Rule)
+
     tags = pl.DataFrame({"x": scores, "z": -scores})
     for_tags = cutline.tune(np.c_[y, ~y], tags, "f1_macro")
     assert isinstance(for_tags, cutline.LabelRule)

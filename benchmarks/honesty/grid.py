@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks.honesty import intervals as i
+from benchmarks.honesty import plans
 from benchmarks.honesty import populations as p
 from benchmarks.honesty import rates as r
 from benchmarks.timing import find_data_folder
@@ -162,8 +163,31 @@ def rate_cells():
     yield Cell("findings", "time", population, run(r.alarmed, i.drifting(0)), 0.05)
 
 
+def plan_cells():
+    population = "Gaussian 3, 3%, 200 labels of 20,000"
+    run = partial(on, make=partial(p.gaussian, 3, 0.03), rows=20_000)
+    yield Cell("validate", "plan", population, run(plans.validated))
+    yield Cell("validate", "plan, a fifth hidden", population, run(plans.validated, hidden=0.2))
+    other_options = run(plans.validated, measure="gmean", rounds=1, method="exact")
+    yield Cell("validate", "plan, one round, exact", population, other_options)
+    yield Cell("evaluate", "plan", population, run(plans.evaluated))
+    for setting, floor in (
+        ("plan, precision", run(plans.guaranteed, "precision", 0.8)),
+        (
+            "plan, recall, a fifth hidden",
+            run(plans.guaranteed, "recall", 0.75, hidden=0.2, rounds=2),
+        ),
+    ):
+        yield Cell("guarantee", setting, population, floor, 0.1)
+    run = partial(on, make=partial(p.gaussian, 1.5, 0.4), rows=50_000)
+    population = "Gaussian 1.5, 40%, 200 labels of 50,000"
+    yield Cell("validate", "plan", population, run(plans.validated))
+    one_round = run(plans.guaranteed, "precision", 0.7, rounds=1)
+    yield Cell("guarantee", "plan, one round", population, one_round, 0.1)
+
+
 CELLS = {
     cell.name: cell
-    for cells in (binary_cells, dependent_cells, column_cells, rate_cells)
+    for cells in (binary_cells, dependent_cells, column_cells, rate_cells, plan_cells)
     for cell in cells()
 }

@@ -8,11 +8,14 @@ from cutline.api.compare import Comparison, Flips, Pair, System, compare
 from cutline.api.curve import Curve, curve
 from cutline.api.decide import decide
 from cutline.api.evaluate import Evaluation, evaluate
+from cutline.api.load import load
+from cutline.api.sample import Plan, sample
 from cutline.api.save_report import save_report
 from cutline.api.tune import tune
 from cutline.api.validate import Validation, validate
 from cutline.errors import CutlineWarning, InfeasibleError, InputError
 from cutline.findings.gate import Requirement
+from cutline.labelling.outlook import Outlook
 from cutline.measures.costs import Cost, CostMatrix, cost, cost_matrix
 from cutline.measures.counts import Counts
 from cutline.measures.custom import measure
@@ -23,7 +26,6 @@ from cutline.rules.base import BaseRule
 from cutline.rules.classes import ClassRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
-from cutline.rules.loading import load
 from cutline.rules.model import TableModel
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.threshold import Rule
@@ -54,8 +56,10 @@ __all__ = [
     "InputError",
     "LabelRule",
     "Measure",
+    "Outlook",
     "Pair",
     "Period",
+    "Plan",
     "PluginClassifier",
     "Requirement",
     "RowRule",
@@ -74,6 +78,7 @@ __all__ = [
     "load",
     "measure",
     "plot",
+    "sample",
     "save_report",
     "tune",
     "validate",

@@ -74,6 +74,10 @@ class FrequencyOption(TypedDict, total=False):
     frequency: Any
 
 
+class PlanOption(TypedDict, total=False):
+    plan: object
+
+
 class IntervalOptions(TypedDict, total=False):
     groups: Any
     confidence_level: Annotated[float, Default(0.95)]
@@ -87,7 +91,13 @@ class HoldOutOptions(IntervalOptions, total=False):
 
 
 class UnsegmentedOptions(
-    SearchOptions, CurveOptions, DecideOptions, LongTableOptions, FrequencyOption, total=False
+    SearchOptions,
+    CurveOptions,
+    DecideOptions,
+    LongTableOptions,
+    FrequencyOption,
+    PlanOption,
+    total=False,
 ):
     """The options of `tune` but for ``by``, which changes the type of the rule."""
 
@@ -104,9 +114,25 @@ class ValidateOptions(TuneOptions, HoldOutOptions):
 
 
 class EvaluateOptions(
-    ConstraintOptions, FrequencyOption, LongTableOptions, SegmentOptions, IntervalOptions
+    ConstraintOptions,
+    FrequencyOption,
+    LongTableOptions,
+    SegmentOptions,
+    IntervalOptions,
+    PlanOption,
 ):
     """Those of `evaluate`."""
+
+
+class SampleOptions(DataOption, ZeroDivisionOption, total=False):
+    """Those of `sample`."""
+
+    subject_to: Requirements
+    guarantee: float | None
+    direction: Annotated[Direction, Default("higher")]
+    pos_label: Any
+    drop_missing: Annotated[bool, Default(False)]
+    rng: Annotated[Any, Default(0)]
 
 
 class TrainOptions(SearchOptions, SegmentOptions, HoldOutOptions):
@@ -133,8 +159,11 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 
 def with_defaults(*options: Mapping[str, object]) -> Settings:
-    """Every option's value. Later mappings outrank earlier ones."""
+    """Every option's value. Later mappings outrank earlier ones, and a plan sets some defaults."""
     settings = dict(DEFAULTS)
+    for each in options:
+        if (plan := each.get("plan")) is not None:
+            settings |= {"method": "smooth", "direction": getattr(plan, "direction", "higher")}
     for each in options:
         settings.update(each)
     return cast(Settings, settings)

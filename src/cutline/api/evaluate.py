@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from cutline.api.result import Result
 from cutline.display import words
 from cutline.display.blocks import Grid, Summary
-from cutline.errors import InputError
+from cutline.errors import InputError, OneClusterError
 from cutline.findings import on_judging
 from cutline.findings.gate import Requirement, Verdict, check_requirement, joint_verdict
 from cutline.findings.on_labels import MOST_NAMED
@@ -28,6 +28,13 @@ from cutline.tasks.door import as_tuned, read_task
 from cutline.tasks.task import AnyTask, Assessment
 from cutline.uncertainty.estimate import Estimate, Sampling, make_sampling
 from cutline.uncertainty.outcomes import Outcomes
+
+# By whether a requirement counts as met, and by its verdict.
+OUTCOMES = {
+    (True, "met"): "is met",
+    (True, "unsure"): "holds on these rows, but they are too few to be sure",
+    (False, "unsure"): "is NOT shown to hold",
+}
 
 
 @takes_options
@@ -62,6 +69,8 @@ def evaluate(
         on new rows then passes with a chance of at most ``1 - guarantee``.
     by : array-like or str, optional
         A group for each row. ``result.by`` then has a result for each group.
+    plan : Plan, optional
+        From `sample`. The counts and measures are then estimates for the whole pool.
     groups, confidence_level, rng
         As in `validate`.
     data, sample_weight, frequency, pos_label, drop_missing, ignore_labels, row_id, label_name
@@ -87,7 +96,7 @@ def evaluate(
     >>> result["precision"].value, result["precision"].low < 0.5
     (1.0, True)
     """
-    settings = with_defaults(options, {"direction": direction or "higher"})
+    settings = with_defaults(options, {"direction": direction} if direction else {})
     given = rule if isinstance(rule, BaseRule) else None
     if given:
         if direction not in (None, given.direction):
@@ -104,7 +113,7 @@ def evaluate(
     goal = make_goal(DEFAULT_MEASURE if wanted is None else wanted, settings)
     task = read_task(y_true, y_score, goal, settings)
     result = _evaluation(task, task.accept(rule), make_sampling(settings))
-    if rule is None:
+    if rule is None or task.data.scale.is_zero_or_one:
         result = _of_predictions(result)
     findings = (
         *on_judging.check_training_rows(given, task.data),
@@ -113,7 +122,7 @@ def evaluate(
         *on_judging.check_prevalence(tuning, result.goal, result.counts),
         *on_judging.check_lost_measure(None if wanted else tuning),
         *on_judging.check_clusters(result.origin, result.outcomes.unit_count),
-        *on_judging.check_intervals(result.outcomes, goal, result.measures),
+        *_check_intervals(result),
         *result.findings,
         *_check_saved_constraints(result, tuning),
         *on_judging.check_dropped(result.origin),
@@ -125,7 +134,10 @@ def evaluate(
 def _evaluation(task: AnyTask, rule: BaseRule, sampling: Sampling) -> "Evaluation":
     by = {}
     for segment, part, own_rule in track(task.segments(rule), "Evaluating groups"):
-        by[segment] = _evaluation(part, own_rule, sampling)
+        try:
+            by[segment] = _evaluation(part, own_rule, sampling)
+        except OneClusterError as error:
+            raise InputError(f"Within {quoted(segment)}: ", error.message) from None
     return Evaluation(**vars(task.assess(rule, sampling)), by=by)
 
 
@@ -154,14 +166,27 @@ def _with_requirements(result: "Evaluation") -> "Evaluation":
 def _checked(
     constraint: Constraint, result: "Evaluation", guarantee: float | None = None
 ) -> Iterator[tuple[Label | None, Requirement]]:
-    """A constraint is checked on each segment, and on each label that is not switched off."""
-    parts: Mapping[Label, Outcomes] = {name: own.outcomes for name, own in result.by.items()}
-    if constraint.is_for_each_key and not parts:
-        parts = result.each_label()
-    if not (result.by or (result.labels and constraint.is_for_each_key)):
-        yield None, check_requirement(constraint, result.outcomes, guarantee, "")
-    for name, outcomes in parts.items():
-        yield name, check_requirement(constraint, outcomes, guarantee, f" for {quoted(name)}")
+    """A constraint on each segment or label that it applies to, or else on all rows together."""
+    parts: dict[Label | None, Outcomes] = {None: result.outcomes}
+    if result.by:
+        parts = {name: own.outcomes for name, own in result.by.items()}
+    elif result.labels and constraint.is_for_each_key:
+        parts = dict(result.each_label().items())
+        # A label that is switched off has no precision to check, but it does have a recall.
+        for name in result.rule.switched_off & parts.keys():
+            if parts[name].undefined(constraint.measure):
+                del parts[name]
+    for key, outcomes in parts.items():
+        scope = "" if key is None else f" for {quoted(key)}"
+        yield key, check_requirement(constraint, outcomes, guarantee, scope)
+
+
+def _check_intervals(result: "Evaluation") -> Iterator[Finding]:
+    """Of all rows together, or else of the first group that has a doubt."""
+    doubts = list(on_judging.check_intervals(result.outcomes, result.goal, result.measures))
+    for name, own in result.by.items():
+        doubts += [doubt.about(f"Group {quoted(name)}") for doubt in _check_intervals(own)]
+    return iter(doubts[:1])
 
 
 def _check_undefined(result: "Evaluation") -> Iterator[Finding]:
@@ -217,16 +242,19 @@ class Evaluation(Assessment, Result):
         return self.origin.rows
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Verdict | None:
         """What these rows show of the requirements on new ones: "met", "missed" or "unsure".
 
-        Each group of ``by`` has its own, and so has each record of ``labels``.
+        Each group of ``by`` has its own, and so has each record of ``labels``. It is None if there
+        is no requirement.
         """
-        return joint_verdict(self.requirements)
+        return joint_verdict(self.requirements) if self.goal.constraints else None
 
     @property
     def passed(self) -> bool:
         """Whether every requirement is met on these rows; with a guarantee, by its verdict."""
+        if self.goal.guarantee is not None:
+            return self.verdict == "met"
         return all(requirement.met for requirement in self.requirements)
 
     @property
@@ -267,6 +295,7 @@ class Evaluation(Assessment, Result):
             "threshold": self.rule.threshold,
             "rows": self.rows,
             "dropped": self.origin.dropped,
+            "labelled": self.origin.labelled,
             "counts": self.counts,
             "measures": {name: self[name] for name in self},
             "confidence_level": self.outcomes.sampling.confidence_level,
@@ -302,13 +331,17 @@ class Evaluation(Assessment, Result):
         main = self[self.measures[0]]
         value = f"{self.measures[0].name} is {format_value(main.value)}"
         interval = f"{self.outcomes.sampling.interval_name} {main.span}"
-        yield f"On {counted(self.rows, 'row')}, {value} ({interval})."
+        basis = (
+            f", going by {counted(self.origin.labelled, 'label')}" if self.origin.labelled else ""
+        )
+        yield f"On {counted(self.rows, 'row')}{basis}, {value} ({interval})."
         yield from words.in_plain_words(self.rule, self.counts.at_prevalence(self.goal.prevalence))
         yield from words.population(self.goal.prevalence)
         for each in sorted(self.requirements, key=lambda each: each.met)[: words.MOST_ROWS]:
-            outcome = "met" if each.met else "NOT met"
-            doubt = " These rows are too few to be sure." if each.verdict == "unsure" else ""
-            yield f"{each.constraint} is {outcome}: it is {each.estimate}.{doubt}"
+            outcome = OUTCOMES.get((each.met, each.verdict), "is NOT met")
+            yield f"{each.constraint} {outcome}: it is {each.estimate}."
+        if self.verdict:
+            yield f"The verdict is: {self.verdict}."
         yield words.convention(self.zero_division, sum(self.undefined.values()))
         if values := [f"{format_value(v)} as {name}" for name, v in self.conventions.items()]:
             yield f"f1_macro depends on that: it is {', '.join(values)}."
@@ -322,5 +355,5 @@ class Evaluation(Assessment, Result):
         ]
         if not checked:
             return Grid("By group", ["", "rows", *shown], rows)
-        rows = [[*row, own.verdict] for row, own in zip(rows, self.by.values(), strict=True)]
+        rows = [[*row, str(own.verdict)] for row, own in zip(rows, self.by.values(), strict=True)]
         return Grid("By group", ["", "rows", *shown, "verdict"], rows)

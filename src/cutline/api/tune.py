@@ -68,6 +68,9 @@ def tune(
         Production's share of positives, if these rows were rebalanced.
     by : array-like or str, optional
         A group for each row; each group gets its own threshold.
+    plan : Plan, optional
+        From `sample`. Only the rows that it asked for need labels, and only theirs are read. The
+        rule is for the whole pool, and ``method`` is ``"smooth"`` by default.
     data : data frame or dict, optional
         A pandas, Polars or Arrow frame, or a lazy one of Polars, DuckDB or Spark.
     sample_weight : array-like or str, optional

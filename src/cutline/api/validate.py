@@ -19,7 +19,12 @@ from cutline.uncertainty.estimate import Estimate, make_sampling
 from cutline.uncertainty.forecast import Forecast, Period
 from cutline.uncertainty.profile import Profile
 
-SCHEMES = {"bootstrap": "on new rows", "splits": "on held-out rows", "time": "on later rows"}
+SCHEMES = {
+    "pool": "on the whole pool",
+    "bootstrap": "on new rows",
+    "splits": "on unseen rows",
+    "time": "on later rows",
+}
 
 
 @takes_options
@@ -201,4 +206,7 @@ class Validation(Result):
         if (cut := self.threshold) and not math.isnan(cut.low):
             share = f"{outcomes.sampling.confidence_level * 100:g}%"
             span = rounded_outwards(cut.low, cut.high)
-            yield f"In {share} of resamples of these rows, the threshold is from {span}."
+            if self.forecast.scheme == "pool":
+                yield f"With a chance of {share}, the best threshold is from {span}."
+            else:
+                yield f"In {share} of resamples of these rows, the threshold is from {span}."

@@ -19,6 +19,7 @@ from cutline.cli.compare_command import compare
 from cutline.cli.evaluate_command import evaluate
 from cutline.cli.flags import with_flags
 from cutline.cli.printing import BAD_INPUT, NOT_MET, say
+from cutline.cli.sample_command import sample
 from cutline.cli.sql_command import sql
 from cutline.cli.train_command import train
 from cutline.cli.tune_command import tune
@@ -42,7 +43,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tune, apply, evaluate, compare, train, bands, sql):
+for command in (tune, sample, apply, evaluate, compare, train, bands, sql):
     app.command(command.__name__, cls=_Command)(with_flags(command))
 
 

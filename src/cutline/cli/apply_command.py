@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeAlias
 import polars as pl
 import typer
 
+from cutline.api.load import load_rule
 from cutline.arrays import Array
 from cutline.cli.feature_columns import score_for, select_features
 from cutline.cli.files.number_cells import numbers
@@ -22,7 +23,6 @@ from cutline.messages import Row, counted, listed, quoted
 from cutline.options import SegmentOptions
 from cutline.rules import BaseRule
 from cutline.rules.groups import group_key
-from cutline.rules.loading import load
 
 _OUTPUT_HELP = "Where to write; standard output by default."
 _MISSING_HELP = "Leave the decision empty where the score is missing."
@@ -43,7 +43,7 @@ def apply(
     format: Format,
 ) -> None:
     """Add a rule's decision to every row of a file, and change nothing else."""
-    rule = load(rule_file)
+    rule = load_rule(rule_file)
     require_other_file(output, rule_file)
     score = score_for(rule, score)
     by = options.get("by") or rule.needs.by

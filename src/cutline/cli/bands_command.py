@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from cutline.api.load import load_rule
 from cutline.cli.flags import JsonFlag, SavedFlag, text_flag
 from cutline.cli.printing import show
 from cutline.cli.selection import require_other_file
@@ -13,7 +14,6 @@ from cutline.errors import InputError
 from cutline.messages import quoted
 from cutline.rules import BaseRule, warn_of
 from cutline.rules.bands import Bands
-from cutline.rules.loading import load
 
 _STEPS_HELP = "A saved rule or a threshold for each, strictest first."
 
@@ -34,7 +34,7 @@ def bands(
         try:
             rules[action] = float(source)
         except ValueError:
-            rules[action] = load(source)
+            rules[action] = load_rule(source)
     joined = Bands(rules, otherwise=otherwise)
     if output:
         joined.save(output)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import cutline
+from cutline.api.load import load_rule
 from cutline.cli.feature_columns import feature_frame, score_for
 from cutline.cli.flags import LabelledFlags, ScoreFlag, text_flag
 from cutline.cli.labelled import read_labelled
@@ -38,13 +39,13 @@ def evaluate(
     if band is not None and rule is None:
         raise InputError("--band picks from a file of bands. Give that with --rule.")
     require_other_file(flags.report, rule)
-    saved = None if rule is None else cutline.load(rule)
+    saved = None if rule is None else load_rule(rule)
     given: dict[str, object] = dict(options)
     if saved:
         score = score_for(saved, score)
         saved = saved if band is None else saved.band(band)
         saved.on_scores()  # Whole bands are refused now, before their columns are asked for.
-        if saved.tuning and not flags.label:
+        if saved.tuning and not (flags.label or flags.label_file or "plan" in options):
             flags = replace(flags, label=saved.tuning.label_column)
         given = saved.reading_options() | given
     needs = saved.needs if saved else Needs()
@@ -56,5 +57,5 @@ def evaluate(
     present(result, flags)
     if not result.passed:
         failed = (f"{r.constraint} ({r.verdict})" for r in result.requirements if not r.met)
-        say(f"Not met: {', '.join(failed)}.")
+        say(f"Not met: {', '.join(failed) or 'no label is left on to be checked'}.")
         raise typer.Exit(NOT_MET)

@@ -24,13 +24,14 @@ class Flag(NamedTuple):
 OPTION_FLAGS = {
     "method": Flag(str, "M", "exact (best on these rows), smooth (best on new rows) or prior."),
     "subject_to": Flag(list[str], "TEXT", 'A requirement: "precision>=0.9". May be repeated.'),
-    "guarantee": Flag(float, "G", "The probability that --subject-to holds on new rows."),
+    "guarantee": Flag(float, "G", "The probability that --subject-to truly holds."),
     "prevalence": Flag(float, "P", "Production's share of positives, if the file's differs."),
     "pos_label": Flag(str, "VALUE", "The class to flag.", "--positive"),
     "direction": Flag(str, "WAY", "Which scores are flagged: higher (default) or lower."),
     "sample_weight": Flag(str, "COL", "A column of row weights.", "--weight"),
     "frequency": Flag(str, "COL", "How many observations each row stands for."),
     "by": Flag(str, "COL", "A threshold, or a result, for each group."),
+    "plan": Flag(Path, "FILE", "From cutline sample: only its rows have labels."),
     "groups": Flag(str, "COL", "Rows with the same value belong together (one patient)."),
     "time": Flag(str, "COL", "Validate by tuning on the past, scoring what follows."),
     "cv": Flag(int, "K", "Validate on K folds, or K steps of --time."),
@@ -65,6 +66,7 @@ _FILE_HELP = (
     "CSV, TSV, JSON Lines (any of them gzipped), xlsx, Parquet (a file, a folder or a quoted "
     "glob), or - for standard input."
 )
+_LABEL_FILE_HELP = "Labels that are kept apart: see --on, or --plan. May be repeated."
 _SAVED_HELP = "Save the result, for cutline apply."
 FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 RuleFlag = Annotated[Path, typer.Argument(metavar="RULE", help="Saved by tune, train or bands.")]
@@ -85,15 +87,28 @@ class Format:
 
 
 @dataclass(frozen=True)
-class LabelledFlags(Format):
-    """Those of every command that reads labelled rows. Costs make a measure too."""
+class MeasureFlags(Format):
+    """A file, and what is wanted of its scores. Costs make a measure too."""
 
     file: FileFlag
-    label: Annotated[str | None, text_flag("COL", "The truth; or lists, or 'is_*'.")] = None
-
     measure: Annotated[str | None, text_flag("M", "f1 (the default), gmean, mcc...")] = None
     cost_fp: Annotated[str | None, text_flag("N|COL", "What a false alarm costs.")] = None
     cost_fn: Annotated[str | None, text_flag("N|COL", "What a miss costs.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelFileFlags:
+    label_file: Annotated[list[str] | None, text_flag("FILE", _LABEL_FILE_HELP)] = None
+    on: Annotated[str | None, text_flag("COL", "The column that joins --label-file to FILE.")] = (
+        None
+    )
+
+
+@dataclass(frozen=True)
+class LabelledFlags(MeasureFlags, LabelFileFlags):
+    """Those of every command that reads labelled rows."""
+
+    label: Annotated[str | None, text_flag("COL", "The truth; or lists, or 'is_*'.")] = None
     report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None
     as_json: JsonFlag = False
 

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cutline.api.load import load
+from cutline.api.sample import Plan
 from cutline.cli.files.number_cells import numbers
 from cutline.cli.files.wide import zero_or_one
-from cutline.cli.flags import OPTION_FLAGS, LabelledFlags
+from cutline.cli.flags import OPTION_FLAGS, LabelledFlags, MeasureFlags
+from cutline.cli.label_files import joined, read_labels
 from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
+from cutline.cli.sheets import filled_in
 from cutline.errors import InputError, NeedsMemoryError
+from cutline.inputs.coding import Label
 from cutline.measures import Measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.costs import cost
@@ -19,11 +24,11 @@ from cutline.messages import quoted
 
 T = TypeVar("T")
 
-MOST_ROWS_IN_MEMORY = 12_000_000
+
 _COLUMN_OPTIONS = [name for name, flag in OPTION_FLAGS.items() if flag.metavar == "COL"]
 
 
-def _wanted_measure(flags: LabelledFlags, columns: Selection) -> str | Measure | None:
+def wanted_measure(flags: MeasureFlags, columns: Selection) -> str | Measure | None:
     """The measure named, or the one that the costs make."""
     if flags.cost_fp is None and flags.cost_fn is None:
         if flags.measure == "cost":
@@ -51,6 +56,7 @@ class Labelled:
     """A file's selected columns, by the names that the library is to be given.
 
     ``scores`` is empty where a model makes them. ``options`` name the file's own spellings.
+    With a plan, the labels may be ``from_sheets``, by row, and in no column.
     """
 
     columns: Selection
@@ -58,6 +64,7 @@ class Labelled:
     scores: list[str]
     measure: str | Measure | None
     options: dict[str, Any]
+    from_sheets: dict[int, Label] | None = None
 
     @property
     def goal_measure(self) -> str | Measure:
@@ -65,8 +72,9 @@ class Labelled:
 
     def call(self, function: Callable[..., T], *arguments: object, **more: object) -> T:
         """Call the library with the label and the options, on the file as it streams if large."""
-        call = partial(function, self.label, *arguments, **self.options, **more)
-        if not self.columns.nested and self.columns.table.count_rows() > MOST_ROWS_IN_MEMORY:
+        truth = self.label if self.from_sheets is None else self.from_sheets
+        call = partial(function, truth, *arguments, **self.options, **more)
+        if self.columns.is_large:
             with suppress(NeedsMemoryError):
                 return call(data=self.columns.lazy())
         return call(data=self.columns.collected())
@@ -91,23 +99,68 @@ def read_labelled(
     costs = [_amount(text) for text in (flags.cost_fp, flags.cost_fn) if text]
     mentioned = [*costs, *map(given.get, _COLUMN_OPTIONS), *unusable]
     taken = [name for name in mentioned if isinstance(name, str)]
-    with opened(flags.file, flags, [flags.label, *scores, *taken]) as table:
-        require_other_file(output, *table.paths)
-        require_other_file(flags.report, *table.paths)
+    options = with_python_values(given)
+    plan = load(given["plan"], Plan) if "plan" in given else None
+    _require_a_key(flags, plan)
+    if plan:
+        options["plan"] = plan
+        scores = [score or plan.score_column for score in scores]
+    label_files = [Path(file) for file in flags.label_file or ()]
+    with opened(flags.file, flags, [flags.label, flags.on, *scores, *taken]) as table:
+        for written in (output, flags.report):
+            require_other_file(written, *table.paths, *label_files, given.get("plan"))
+        from_sheets = None
+        if plan and (flags.label_file or not flags.label):
+            from_sheets = filled_in(table, plan, flags.label_file or [], flags.label, flags.on)
+        elif flags.label_file and flags.on:
+            labels = read_labels(flags.label_file, flags.on, flags.label)
+            table = joined(table, labels, flags.on)
+            flags = replace(flags, label=labels.column)
+            options["ignore_labels"] = [*options.get("ignore_labels", ()), None]
         columns = Selection(table)
-        measure = _wanted_measure(flags, columns)
-        label = flags.label and columns.several(flags.label, zero_or_one, next(iter(scores), None))
-        options = dict(given)
-        if not label:
-            label = named_or_guessed(table, "label", flags.label, *scores, *taken)
-            options |= columns.labels(label, given.get("pos_label"), given.get("ignore_labels"))
+        measure = wanted_measure(flags, columns)
+        label = ""
+        if from_sheets is None:
+            label, naming = _select_label(columns, flags.label, scores, taken, options)
+            options |= naming
         options |= _select_side_columns(columns, given, segments)
-        if given.get("zero_division") in ("0", "1"):
-            options["zero_division"] = int(given["zero_division"])
-        if given.get("direction") == "":
-            del options["direction"]
+        taken += [flags.on] if flags.on else []
         score_names = [_select_score(columns, score, label, taken) for score in scores]
-        yield Labelled(columns, label, score_names, measure, options)
+        yield Labelled(columns, label, score_names, measure, options, from_sheets)
+
+
+def with_python_values(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Options as the library takes them."""
+    options = dict(given)
+    if given.get("zero_division") in ("0", "1"):
+        options["zero_division"] = int(given["zero_division"])
+    if given.get("direction") == "":
+        del options["direction"]
+    return options
+
+
+def _require_a_key(flags: LabelledFlags, plan: Plan | None) -> None:
+    if flags.on and not flags.label_file:
+        raise InputError("--on joins a file of labels. Give that with --label-file.")
+    if flags.label_file and not (flags.on or plan):
+        raise InputError(
+            "Say how --label-file matches the rows: --on COL for a column that both files have, "
+            "or --plan for the sheets of cutline sample."
+        )
+
+
+def _select_label(
+    columns: Selection,
+    name: str | None,
+    scores: Sequence[str | None],
+    taken: list[str],
+    options: Mapping[str, Any],
+) -> tuple[str, dict[str, Any]]:
+    """The truth's name, and the options that name its classes, in its spelling."""
+    if name and (several := columns.several(name, zero_or_one, next(iter(scores), None))):
+        return several, {}
+    name = named_or_guessed(columns.table, "label", name, *scores, *taken)
+    return name, columns.labels(name, options.get("pos_label"), options.get("ignore_labels"))
 
 
 def _select_side_columns(

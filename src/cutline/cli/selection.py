@@ -18,6 +18,7 @@ from cutline.cli.printing import say
 from cutline.errors import InputError
 from cutline.messages import quoted
 
+MOST_ROWS_IN_MEMORY = 12_000_000
 Parser: TypeAlias = Callable[[Table, str], pl.Expr]
 
 
@@ -111,6 +112,13 @@ class Selection:
 
     def frame(self) -> pl.DataFrame:
         return self.lazy().collect(engine="streaming")
+
+    @property
+    def is_large(self) -> bool:
+        return not self.nested and self.table.count_rows() > MOST_ROWS_IN_MEMORY
+
+    def held_or_lazy(self) -> pl.LazyFrame | dict[str, Any]:
+        return self.lazy() if self.is_large else self.collected()
 
     def collected(self) -> dict[str, Any]:
         """Every column, in memory."""

@@ -3,9 +3,9 @@
 import sys
 from typing import Annotated, cast
 
+from cutline.api.load import load_rule
 from cutline.cli.flags import RuleFlag, ScoreFlag, text_flag
 from cutline.display.plain_text import inert
-from cutline.rules.loading import load
 from cutline.rules.sql import Dialect, Sql
 
 
@@ -16,7 +16,7 @@ def sql(
 ) -> None:
     """Print a rule as a SQL expression; for several labels, as a list of them."""
     quoting = Sql(cast(Dialect, dialect))
-    written = load(rule_file).to_sql(score, dialect=quoting.dialect)
+    written = load_rule(rule_file).to_sql(score, dialect=quoting.dialect)
     if isinstance(written, str):
         lines = [written]
     else:

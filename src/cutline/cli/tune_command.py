@@ -31,10 +31,22 @@ def tune(
     if not validate and options.keys() & {"groups", "time", "cv"}:
         raise InputError("--groups, --time and --cv shape the validation. Drop --no-validate.")
     with read_labelled(flags, [score], options, output) as rows:
+        _take_the_plans_goal(rows)
         rule, summary, content = (_validated if validate else _in_sample)(rows, flags.report)
     if output:
         rule.save(output)
     show(summary, content, as_json=flags.as_json)
+
+
+def _take_the_plans_goal(rows: Labelled) -> None:
+    """Unless the command has a goal of its own."""
+    plan = rows.options.get("plan")
+    if plan is None or rows.measure is not None or "subject_to" in rows.options:
+        return
+    if not plan.measure_saved:
+        raise InputError(f"The plan is for your own {plan.measure}. Give --measure, or use Python.")
+    rows.measure = plan.measure
+    rows.options = {"subject_to": plan.constraints, "guarantee": plan.guarantee} | rows.options
 
 
 def _validated(rows: Labelled, report: Path | None) -> tuple[BaseRule, Summary, dict[str, Any]]:

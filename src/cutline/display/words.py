@@ -47,9 +47,10 @@ def conditions(tuning: Tuning, by_segment: bool) -> Iterator[str]:
     """What else shaped a rule."""
     if tuning.constraints:
         where = " in each group" if by_segment else ""
-        how = "as met on the tuning rows"
+        how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
         if tuning.guarantee:
-            how = f"guaranteed to hold on new rows with probability {tuning.guarantee}"
+            rows = "this pool" if tuning.labelled else "new rows"
+            how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"
         yield f"Subject to {' and '.join(tuning.constraints)}{where}, {how}."
     yield from population(tuning.prevalence)
     if ratio := tuning.cost_ratio:
@@ -66,6 +67,12 @@ def population(prevalence: float | None) -> Iterator[str]:
 def in_sample(tuning: Tuning) -> str:
     """The optimistic value, labelled as such."""
     positive = "" if tuning.pos_label is None else f", positive class {quoted(tuning.pos_label)}"
+    if tuning.labelled:
+        return (
+            f"Going by {counted(tuning.labelled, 'label')}, {tuning.measure} is about "
+            f"{format_value(tuning.value)} on all {counted(tuning.rows, 'row')} "
+            f"({tuning.method} method{positive})."
+        )
     return (
         f"In sample, which is optimistic, {tuning.measure} is {format_value(tuning.value)} "
         f"({counted(tuning.rows, 'row')}{positive}, {tuning.method} method)."
@@ -116,6 +123,7 @@ def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts]) -> Su
         values.setdefault(name, [float(CATALOGUE[name](counts)) for counts in scaled])
     rows = [[name, *map(format_value, row)] for name, row in values.items()]
     scope = "in sample, all labels together" if rule.needs.scores == "labels" else "in sample"
+    scope = "estimated for the pool" if tuning.labelled else scope
     grids = confusion_of(rule, tuning.counts, f", {scope}")
     grids.append(Grid(f"Measures, {scope}", ["", *columns], rows))
     if parts := rule.parts():

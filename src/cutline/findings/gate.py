@@ -7,7 +7,6 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cutline.measures.constraints import Constraint
-from cutline.search.guarantee import is_proven
 from cutline.uncertainty.estimate import Estimate
 from cutline.uncertainty.outcomes import Outcomes
 
@@ -47,23 +46,32 @@ def check_requirement(
 ) -> Requirement:
     """By the exact test with a guarantee, and otherwise by the interval."""
     estimate = outcomes.estimate(constraint.measure, "skip")
-    sides: dict[Verdict, Constraint] = {"met": constraint, "missed": constraint.opposite}
-    verdict: Verdict = "unsure"
-    for name, side in sides.items():
+
+    def is_shown(claim: Constraint) -> bool:
         if guarantee is not None:
-            holds = is_proven(side, outcomes.total, guarantee)
-        else:
-            holds = bool(side.admits(np.array([estimate.low, estimate.high])).all())
-        if holds and not any(outcomes.doubts([constraint.measure])):
-            verdict = name
+            return outcomes.proves(claim, guarantee)
+        return bool(claim.admits(np.array([estimate.low, estimate.high])).all())
+
+    verdict: Verdict = "unsure"
+    if not any(outcomes.doubts([constraint.measure])):
+        verdict = (
+            "met"
+            if is_shown(constraint)
+            else "missed"
+            if is_shown(constraint.opposite)
+            else verdict
+        )
     met = bool(constraint.admits(estimate.value)) if guarantee is None else verdict == "met"
     return Requirement(f"{constraint}{scope}", estimate, met, verdict)
 
 
 def joint_verdict(requirements: Iterable[Requirement]) -> Verdict:
-    """Met only if each one is. That takes no allowance for their number: if any is in truth
-    missed, it is enough that its own test is seldom fooled."""
+    """Met only if each one is, and not if there is none.
+
+    That takes no allowance for their number: if any is in truth missed, it is enough that its own
+    test is seldom fooled.
+    """
     verdicts = {requirement.verdict for requirement in requirements}
     if "missed" in verdicts:
         return "missed"
-    return "unsure" if "unsure" in verdicts else "met"
+    return "met" if verdicts == {"met"} else "unsure"

@@ -17,6 +17,12 @@ from cutline.uncertainty.outcomes import Outcomes
 FEWEST_CLUSTERS = 5
 # Odds of a positive that differ by more than this factor make precision another quantity.
 SIMILAR_ODDS = 1.5
+MOST_MISPLACED = 0.1
+CHANGES = {
+    "truth": "The mix of true labels changes",
+    "positives": "The positives' scores change",
+    "scores": "The scores change",
+}
 
 
 def check_dropped(origin: Origin) -> Iterator[Finding]:
@@ -30,8 +36,8 @@ def check_failures(failures: int, tries: int) -> Iterator[Finding]:
     """Resamples that gave no rule are counted too."""
     if failures:
         message = (
-            f"{failures:,} of {tries:,} resamples gave no rule, because a class was absent or a "
-            "requirement could not be met. The estimate rests on the others."
+            f"{failures:,} of {tries:,} resamples or splits gave no rule, because a class was "
+            "absent or a requirement could not be met. The estimate rests on the others."
         )
         yield Finding("failed_resamples", message, grave=failures > tries / 2)
 
@@ -42,7 +48,7 @@ def check_clusters(origin: Origin, units: int) -> Iterator[Finding]:
         message = Message(
             f"With only {units} ",
             Option("groups"),
-            ", the intervals are too narrow. That option is for many small sets of rows, such as "
+            ", the intervals mean little. That option is for many small sets of rows, such as "
             "patients; for a result a group, use ",
             Option("by"),
         )
@@ -67,7 +73,8 @@ def check_lost_measure(tuning: Tuning | None) -> Iterator[Finding]:
 
 def check_leakage(tuning: Tuning | None, data: CheckedData, counts: Counts) -> Iterator[Finding]:
     """A rule keeps no rows, but their number, range and confusion matrix mark them well enough."""
-    if tuning is None or tuning.rows != data.origin.rows:
+    # A plan's estimates are not flattered by the rule having been chosen on them.
+    if tuning is None or tuning.rows != data.origin.rows or data.origin.labelled:
         return
     same_range = np.allclose(tuning.score_range, [data.scale.low, data.scale.high], 1e-6, 0)
     if same_range and np.allclose(tuning.counts.cells, counts.cells, rtol=1e-9, atol=0):
@@ -114,18 +121,27 @@ def check_intervals(
 ) -> Iterator[Finding]:
     """Where no method can be trusted."""
     measures = [goal.measure, *(constraint.measure for constraint in goal.constraints), *shown]
-    for reason in outcomes.doubts(measures):
+    if reason := next(outcomes.doubts(measures), None):
         yield Finding(
             "interval_unreliable", f"The intervals cannot be trusted: {reason}", grave=True
         )
 
 
 def check_drift(forecast: Forecast) -> Iterator[Finding]:
-    if forecast.drift and forecast.drift.pvalue < FINDING_LEVEL:
+    drift = forecast.drift
+    if drift and drift.pvalue < FINDING_LEVEL:
         yield Finding(
             "drift",
-            "The scores, or the share of positives, change from period to period by more than "
-            "chance. The interval allows for that, and is for the next period only. Tune again "
-            "regularly, on recent rows.",
+            f"{CHANGES[drift.changing]} from period to period by more than chance. The interval "
+            "allows for that, and is for the next period only. Tune again regularly, on recent "
+            "rows.",
             grave=True,
         )
+    if drift and drift.misplaced > MOST_MISPLACED:
+        message = Message(
+            "The ",
+            Option("groups"),
+            " last through many periods. Each is judged whole, in the period of its first row, so "
+            "the value is for new groups rather than for later rows. The interval allows for both.",
+        )
+        yield Finding("groups_span_time", message)

@@ -32,7 +32,10 @@ NOT_WHOLE = Message(
 
 @dataclass(frozen=True)
 class Origin:
-    """Where checked data came from, for results and rule files to tell."""
+    """Where checked data came from, for results and rule files to tell.
+
+    ``labelled`` is set if only so many of the rows, chosen by a plan, have labels.
+    """
 
     rows: int
     dropped: int = 0
@@ -42,6 +45,7 @@ class Origin:
     by_column: str | None = None
     weighted: bool = False
     clustered: bool = False
+    labelled: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +76,7 @@ class CheckedData:
             return self
         weights = read_weights(side.get("sample_weight"), kept)
         clusters = read_keys(side.get("groups"), kept)
-        time = read_keys(side.get("time"), kept)
+        time = read_keys(_as_dates(side["time"]), kept) if "time" in side else None
         dropped = 0 if kept is None else int((~kept).sum())
         origin = replace(self.origin, dropped=dropped)
         origin = replace(origin, weighted=weights is not None, clustered=clusters is not None)
@@ -127,6 +131,12 @@ def require_rows(labels: Column, scores: Column, *others: Column) -> None:
     require_same_length(labels, scores, *others)
     if not len(labels):
         raise InputError("There are no rows. Give at least one labelled row of each class.")
+
+
+def _as_dates(column: Column) -> Column:
+    """NumPy would give nanoseconds as plain integers, which periods could not show as dates."""
+    is_finer = column.values.dtype == "datetime64[ns]"
+    return replace(column, values=column.values.astype("datetime64[us]")) if is_finer else column
 
 
 def read_frequency(column: Column) -> Indices:

@@ -87,6 +87,12 @@ def label_key(label: Any) -> str:
     return str(int(whole[1])) if (whole := WHOLE.fullmatch(text)) else text
 
 
+def class_key(label: Any) -> str:
+    """As `label_key`, across files: a spreadsheet may give TRUE where another had 1."""
+    key = label_key(label)
+    return {"true": "1", "false": "0"}.get(key, key)
+
+
 def positions(wanted: Sequence[Label], known: Sequence[Label], lacking: str) -> Indices:
     """Where each label stands among the known ones. Column names are text, so 3 and "3" match."""
     position = {str(name): index for index, name in enumerate(known)}

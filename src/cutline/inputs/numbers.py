@@ -31,6 +31,11 @@ class ScoreScale:
         return self.low >= 0 and self.high <= 1
 
     @property
+    def is_zero_or_one(self) -> bool:
+        """Whether these are decisions rather than scores."""
+        return self.is_probability and self.whole
+
+    @property
     def fits_float(self) -> bool:
         """False for integers so large that float64 would merge neighbours."""
         return self.dtype.kind == "f" or max(-self.low, self.high) <= LARGEST_EXACT_INTEGER
@@ -107,7 +112,7 @@ def non_negative(column: Column) -> Floats:
         raise InputError(
             f"{column.title} has the negative value {column.values.flat[index]:g} ",
             column.at(index),
-            ". Weights and costs must be 0 or more.",
+            ". Weights, frequencies and costs must be 0 or more.",
         )
     if high > 1e150 or 0 < high < 1e-150:
         raise InputError(

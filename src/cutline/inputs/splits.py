@@ -24,7 +24,7 @@ def generator(rng: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):
-        raise must_be("rng", "a whole number, 0 or more, or a NumPy generator", rng) from None
+        raise must_be("rng", "a seed: a whole number, 0 or more", rng) from None
 
 
 def _strata(y: Any, rows: int) -> Indices:

@@ -13,11 +13,12 @@ ENOUGH_GAIN = 1e-2
 
 @dataclass(frozen=True)
 class Fits:
-    """For each model: its coefficients, its log-odds at each point, and its log evidence."""
+    """For each model: its coefficients, log-odds at each point, log evidence and Hessian."""
 
     coefficients: Floats
     log_odds: Floats
     log_evidence: Floats
+    curvature: Floats
 
 
 def fit_logistic(design: Floats, offset: Floats, positives: Floats, rows: Floats) -> Fits:
@@ -51,4 +52,4 @@ def fit_logistic(design: Floats, offset: Floats, positives: Floats, rows: Floats
         stride = np.where(rose, np.minimum(stride * 4, 1), stride / 4)
         if settled:
             break
-    return Fits(coefficients, log_odds, height - np.linalg.slogdet(curvature)[1] / 2)
+    return Fits(coefficients, log_odds, height - np.linalg.slogdet(curvature)[1] / 2, curvature)

@@ -1,7 +1,9 @@
-"""Reading a saved rule. The file is only ever parsed as JSON, so loading runs no code."""
+"""Reading a saved file. The file is only ever parsed as JSON, so loading runs no code."""
 
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any, TypeVar
 
 from cutline.errors import InputError, one_of
 from cutline.messages import quoted
@@ -15,49 +17,24 @@ from cutline.rules.model import TableModel
 from cutline.rules.threshold import Rule
 from cutline.strict_json import parse_json
 
+T = TypeVar("T")
 LARGEST_FILE = 256 * 2**20
 KINDS: dict[str, type[BaseRule]] = {
     kind.kind: kind for kind in (Rule, GroupRule, Bands, LabelRule, RowRule, ClassRule, TableModel)
 }
 
 
-def load(path: str | os.PathLike[str]) -> BaseRule:
-    """Read a rule or a model written by ``save`` or by the command line.
-
-    The file is only parsed as JSON, so loading runs no code. Every older format opens.
-
-    Parameters
-    ----------
-    path : str or path-like
-        The file.
-
-    Returns
-    -------
-    BaseRule
-        Of the kind that was saved, such as `Rule` or `TableModel`.
-
-    Raises
-    ------
-    InputError
-        If the file is missing, damaged, or in a newer format than this Cutline knows.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     cutline.Rule(0.37).save(f"{folder}/rule.json")
-    ...     cutline.load(f"{folder}/rule.json")
-    <Rule: flag when score >= 0.37>
-    """
+def read_saved(path: str | os.PathLike[str], kinds: Mapping[str, Callable[[Any], T]]) -> T:
+    """What a file holds. ``kinds`` has the reader of each kind that may be in it."""
     text = _read(Path(path))
     try:
         content = parse_json(text)
         version = _version(content)
         if version <= VERSION:
-            return KINDS[one_of("kind", content.pop("kind", None), list(KINDS))].from_dict(content)
+            return kinds[one_of("kind", content.pop("kind", None), list(kinds))](content)
     except (DamageError, ValueError) as error:
         raise InputError(
-            f"{path} is damaged, or is no Cutline rule: {str(error).rstrip('.')}. "
+            f"{path} is damaged, or is no Cutline rule or plan: {str(error).rstrip('.')}. "
             "Restore it from a copy, or tune again."
         ) from None
     raise InputError(

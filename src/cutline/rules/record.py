@@ -84,6 +84,9 @@ class Tuning:
         What the user should know.
     measure_saved : bool
         Whether the measure's name is enough to get it back. It is not for your own measure.
+    labelled : int or None
+        With a plan, how many of the rows had labels. The value and the counts are then estimates
+        for all the rows, and a guarantee is for those.
 
     Examples
     --------
@@ -111,6 +114,7 @@ class Tuning:
     cost_ratio: float | None
     findings: tuple[Finding, ...]
     measure_saved: bool = field(default=True, metadata=ADDED_LATER)
+    labelled: int | None = field(default=None, metadata=ADDED_LATER)
 
     def saved_measure(self) -> Measure | None:
         """The measure that was tuned for, or None if only its name is known."""

@@ -17,6 +17,7 @@ from cutline.rules import BaseRule
 from cutline.tasks.binary import MemoryBinaryTask
 from cutline.tasks.multiclass import MulticlassTask
 from cutline.tasks.multilabel import MemoryMultilabelTask
+from cutline.tasks.planned import read_planned
 from cutline.tasks.segmented import MemorySegmentedTask
 from cutline.tasks.support import (
     BINARY,
@@ -24,6 +25,7 @@ from cutline.tasks.support import (
     MULTICLASS,
     MULTILABEL,
     needing_rows,
+    require_plannable,
     require_streamable,
 )
 from cutline.tasks.task import AnyTask
@@ -89,6 +91,9 @@ def _with_frequency(task: AnyTask, settings: Settings) -> AnyTask:
 
 
 def _read(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
+    if settings["plan"] is not None:
+        require_plannable(goal, settings)
+        return read_planned(y_true, y_score, goal, settings)
     is_long = settings["row_id"] is not None
     if is_long != (settings["label_name"] is not None):
         raise InputError("A long table needs ", Option("row_id"), " and ", Option("label_name"))

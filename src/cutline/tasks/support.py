@@ -15,10 +15,11 @@ from cutline.options import DEFAULTS, Settings
 
 # Every task takes these. Any other option is refused until a task lists it below.
 _COMMON = (
-    "data sample_weight frequency direction zero_division method subject_to alongside classes "
-    "groups time cv confidence_level n_resamples rng"
+    "data direction zero_division method subject_to alongside classes confidence_level "
+    "n_resamples rng"
 )
-_LABELS = "guarantee per_label per_row min_labels max_labels"
+_ALL_LABELLED = "sample_weight frequency groups time cv"
+_LABELS = f"{_ALL_LABELLED} guarantee per_label per_row min_labels max_labels"
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,25 @@ class Support:
 
 BINARY = Support(
     "one score and two classes",
-    "pos_label ignore_labels drop_missing by prevalence guarantee",
+    f"{_ALL_LABELLED} pos_label ignore_labels drop_missing by prevalence guarantee",
     costs_by_row=True,
 )
 MULTILABEL = Support("several labels a row", f"{_LABELS} drop_missing")
 LONG_TABLE = Support("a long table of labels", f"{_LABELS} pos_label row_id label_name")
-MULTICLASS = Support("a score for each class", "ignore_labels drop_missing", cost_matrix=True)
+MULTICLASS = Support(
+    "a score for each class", f"{_ALL_LABELLED} ignore_labels drop_missing", cost_matrix=True
+)
+PLANNED = Support("rows chosen by a plan", "plan pos_label drop_missing guarantee")
+
+
+def require_plannable(goal: Goal, settings: Settings) -> None:
+    PLANNED.require(goal, settings)
+    if goal.method == "prior":
+        raise PLANNED.refusal(PRIOR)
+    if settings["alongside"]:
+        raise InputError(
+            "A plan is for one system's scores, so it cannot compare. Leave out ", Option("plan")
+        )
 
 
 def require_tunable_classes(goal: Goal) -> None:

@@ -8,24 +8,24 @@ from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Floats, Indices, Selector
+from cutline.arrays import ALL_ROWS, Indices, Selector
 from cutline.errors import InfeasibleError, InputError, NeedsMemoryError, OneClassError
 from cutline.findings.on_judging import check_dropped
 from cutline.inputs.checked import NEEDS_ROWS, CheckedData, Origin
 from cutline.inputs.coding import Label
-from cutline.inputs.splits import DEFAULT_FOLDS, Split, first_and_last, make_splits, splits_in_time
+from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits, splits_in_time
 from cutline.measures import Counts, Goal, Measure
 from cutline.progress import track
 from cutline.rules import BaseRule, Finding, Rule, Tuning
 from cutline.rules.needs import NEEDS_BY, ScoreKind
 from cutline.search.choice import Choice
+from cutline.tasks.in_time import drift_of, periods_of
 from cutline.uncertainty.by_label import LabelOutcomes
-from cutline.uncertainty.drift import FINDING_LEVEL, Series, Signals, drift_pvalue, likely_shifts
+from cutline.uncertainty.drift import Signals
 from cutline.uncertainty.estimate import Estimate, Sampling
-from cutline.uncertainty.forecast import Drift, Forecast, Period
+from cutline.uncertainty.forecast import Forecast
 from cutline.uncertainty.outcomes import Outcomes
 from cutline.uncertainty.profile import Profile
-from cutline.uncertainty.units import cluster_numbers
 
 DataT = TypeVar("DataT", bound=CheckedData, covariant=True)
 RuleT = TypeVar("RuleT", bound=BaseRule)
@@ -59,11 +59,11 @@ class Assessment:
     names: tuple[Label, ...] = ()
 
     def each_label(self) -> dict[Label, Outcomes]:
-        """The outcomes of each label that is not switched off, in the order of ``labels``."""
+        """The outcomes of each label, in the order of ``labels``."""
         position = {name: index for index, name in enumerate(self.names)}
-        switched_off = self.rule.switched_off
-        on = (record["label"] for record in self.labels if record["label"] not in switched_off)
-        return {name: cast(LabelOutcomes, self.outcomes).of_label(position[name]) for name in on}
+        outcomes = cast(LabelOutcomes, self.outcomes)
+        names = (record["label"] for record in self.labels)
+        return {name: outcomes.of_label(position[name]) for name in names}
 
 
 @dataclass(frozen=True)
@@ -161,14 +161,15 @@ class Task(ABC, Generic[DataT, RuleT]):
             scheme="splits",
             tries=len(splits),
             failures=len(splits) - len(tried),
-            on_splits=self.outcomes_by_part(tried, sampling),
+            on_splits=self.outcomes_by_part(tried, sampling).as_large_as(forecast.returned),
             # The splits' rules are as noisy as the returned one, which doubles the variance.
             retuned=forecast.retuned.times(np.sqrt(2)),
         )
         if self.data.time is None:
             return forecast
-        stretches = [splits[0][0], *(later for _, later in splits)]
-        return self._in_time(forecast, tuned.rule, tried, stretches)
+        periods = periods_of(self, tried, sampling)
+        drift = drift_of(self, tuned.rule, splits, sampling)
+        return replace(forecast, scheme="time", periods=periods, drift=drift)
 
     def tuned_on_each(self, splits: Sequence[Split]) -> Trials[RuleT]:
         """The rule of each split's first part, if it has one, with its second part."""
@@ -178,41 +179,6 @@ class Task(ABC, Generic[DataT, RuleT]):
             with suppress(InfeasibleError, OneClassError):
                 tried.append((replace(self.take(train), goal=goal).tune().rule, test))
         return tried
-
-    def _in_time(
-        self, forecast: Forecast, rule: RuleT, tried: Trials[RuleT], stretches: list[Indices]
-    ) -> Forecast:
-        data = self.data
-        assert data.time is not None
-        sampling = forecast.returned.sampling
-        periods = []
-        for own, rows in tried:
-            outcomes = self.outcomes_by_part([(own, rows)], sampling)
-            estimate = outcomes.estimate(self.goal.measure, self.goal.zero_division)
-            moments = data.time[rows]
-            periods.append(Period(*first_and_last(moments), len(moments.codes), estimate))
-        period = np.zeros(data.origin.rows, dtype=np.intp)
-        for number, rows in enumerate(stretches):
-            period[rows] = number
-        signals = self.drift_signals()
-        series = [Series.of(signal, period, cluster_numbers(data)) for signal in signals]
-        pvalue = drift_pvalue(series)
-        drifting = stretches if pvalue < FINDING_LEVEL else []
-        shifted = [
-            [self._reweighted(factors).outcomes(rule, sampling) for factors in ends]
-            for ends in likely_shifts(signals, series, sampling.confidence_level)
-        ]
-        drift = Drift(
-            pvalue,
-            self.outcomes(rule, sampling),
-            shifted,
-            by_period=tuple(self.outcomes_by_part([(rule, rows)], sampling) for rows in drifting),
-        )
-        return replace(forecast, scheme="time", periods=tuple(periods), drift=drift)
-
-    def _reweighted(self, factors: Floats) -> Self:
-        weights = factors if self.data.weights is None else factors * self.data.weights
-        return replace(self, data=replace(self.data, weights=weights))
 
     def splits(self, cv: Any, rng: Any) -> list[Split]:
         """The rows that tune and the rows that judge, for each split of ``cv``."""
@@ -254,6 +220,7 @@ class Task(ABC, Generic[DataT, RuleT]):
             cost_ratio=ratio,
             findings=(*findings, *check_dropped(origin)),
             measure_saved=goal.measure.is_saved_by_name,
+            labelled=origin.labelled,
         )
 
 

@@ -117,6 +117,7 @@ class LabelOutcomes(Outcomes):
         """One label, or one class against the rest."""
         units = Counts(*(cell[:, label] for cell in self.labels.cells))
         weight = units.map(lambda _: self.row_weight)
+        # Each cell's own weights are not kept, so weighted rows are redrawn as clusters are.
         needs_units = bool(self.origin and (self.origin.clustered or self.origin.weighted))
         unseen = weight.map(lambda cell: cell * self._cluster_size)
         return BinaryOutcomes(units, weight, RowDesign(unseen, needs_units), self.sampling)
@@ -141,7 +142,7 @@ class LabelOutcomes(Outcomes):
         )
 
     def _averaged(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
-        return over_labels(for_labels(measure), counts, zero_division)
+        return over_labels(for_labels(measure), counts.times(self.batch), zero_division)
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
         value = self.value(measure, zero_division)
@@ -164,9 +165,13 @@ class LabelOutcomes(Outcomes):
     def _draws_by_label(
         self, measure: Measure, zero_division: ZeroDivision, value: float
     ) -> list[Floats]:
-        """Each label has its prior. Their pulls would add up, where their chance errors cancel, so
-        the sum is cut down as a sum of errors would be. And as a ratio of small counts is biased,
-        a second set of draws is moved by the bias that reweighting shows."""
+        """Two sets of draws, both of which the interval must hold.
+
+        Each label's prior pulls its draws towards the middle. Over k labels those pulls add up,
+        while chance errors shrink as 1 / sqrt(k), so only that share of the pull is kept. A ratio
+        of small counts is also biased, by as much as reweighting the units moves it. The second
+        set is moved back by that bias twice: once for the draws, and once for the value itself.
+        """
         counts = self._weighted(measure, self._unit_weights)
         tp, fp, fn, tn = self._prior((4, *counts.tp.shape))
         is_seen = counts.positives.any(axis=0)
@@ -258,7 +263,7 @@ class ClassOutcomes(LabelOutcomes):
         return self._averaged(measure, self._weighted(measure, weights), zero_division)
 
     def _averaged(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
-        return over_classes(measure, counts, zero_division)
+        return over_classes(measure, counts.times(self.batch), zero_division)
 
     def _is_by_label(self, measure: Measure) -> bool:
         return measure.average != "micro"

@@ -56,7 +56,7 @@ class Retuned:
 
     @property
     def variance(self) -> float:
-        return max(_variance(self.tuned) - _variance(self.fixed + 0 * self.tuned), 0)
+        return max(_variance(self.tuned) - _variance(np.atleast_1d(self.fixed)), 0)
 
     def times(self, factor: float) -> "Retuned":
         return Retuned(self.tuned * factor, self.fixed * factor)
@@ -94,7 +94,7 @@ class NoisyValue:
             # An unbounded measure has reached infinity, so no gap is evidence of anything.
             return cls(value, np.zeros(units), NOT_TUNED, math.inf)
         grain = float(np.nan_to_num(np.abs(jackknife - value)).max()) / 2
-        return cls(value, jackknife, retuned, grain, tuned_rules=int(retuned is not NOT_TUNED))
+        return cls(value, jackknife, retuned, grain, tuned_rules=int(len(retuned.tuned) > 1))
 
     @property
     def _unit_freedom(self) -> float:

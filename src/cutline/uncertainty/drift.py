@@ -26,22 +26,32 @@ class Signals(NamedTuple):
 
 @dataclass(frozen=True)
 class Series:
-    """A signal's mean in each period, less its overall mean. ``counts`` are of clusters."""
+    """A signal's mean in each period, less its overall mean.
+
+    ``counts`` are of independent parts: each cluster's rows in one period. ``noise`` is their
+    variance, which is known with ``freedom`` degrees of freedom.
+    """
 
     means: Floats
     counts: Indices
     noise: float
+    freedom: int
 
     @classmethod
     def of(cls, signal: Floats, period: Indices, clusters: Indices) -> Self:
-        sizes = np.bincount(clusters)
-        period = (np.bincount(clusters, period) / sizes).round().astype(np.intp)
-        values = np.bincount(clusters, signal) / sizes
+        periods = int(period.max()) + 1
+        parts, part_of_row = np.unique(clusters * periods + period, return_inverse=True)
+        period = parts % periods
+        values = np.bincount(part_of_row, signal) / np.bincount(part_of_row)
         values -= values.mean()
         counts = np.bincount(period)
         means = np.bincount(period, values) / np.maximum(counts, 1)
-        noise = ((values - means[period]) ** 2).sum() / max(len(values) - len(counts), 1)
-        return cls(means, counts, max(float(noise), 1e-20))
+        # With a part or so in each period, only the scatter around a line shows the noise.
+        is_sparse = len(values) < 2 * periods
+        fitted = np.polyval(np.polyfit(period, values, 1), period) if is_sparse else means[period]
+        freedom = len(values) - (2 if is_sparse else periods)
+        noise = ((values - fitted) ** 2).sum() / freedom if freedom else values @ values
+        return cls(means, counts, max(float(noise), 1e-20), max(freedom, 1))
 
     @property
     def _steps(self) -> Floats:
@@ -56,10 +66,6 @@ class Series:
         return slope, math.sqrt(self.noise / spread)
 
     @property
-    def _freedom(self) -> int:
-        return max(int(self.counts.sum()) - len(self.counts), 1)
-
-    @property
     def pvalues(self) -> list[float]:
         """For the hypothesis of a steady mean: against a trend, and against any change."""
         from scipy.special import fdtrc
@@ -67,29 +73,29 @@ class Series:
         slope, error = self._slope
         changes = len(self.counts) - 1
         between = self.counts @ self.means**2 / changes / self.noise
-        return list(fdtrc([1, changes], self._freedom, [(slope / error) ** 2, between]))
+        return list(fdtrc([1, changes], self.freedom, [(slope / error) ** 2, between]))
 
     def next_mean(self, level: float) -> tuple[float, float]:
         """An interval for where the trend leads in the next period."""
         from scipy.special import stdtrit
 
         slope, error = self._slope
-        reach = stdtrit(self._freedom, (1 + level) / 2) * error
+        reach = stdtrit(self.freedom, (1 + level) / 2) * error
         ahead = self._steps[-1] + 1
         return (slope - reach) * ahead, (slope + reach) * ahead
 
 
-def drift_pvalue(series: Sequence[Series]) -> float:
-    """For the hypothesis that no signal moves, allowing for the number of tests."""
-    pvalues = [pvalue for each in series for pvalue in each.pvalues]
-    return min(min(pvalues) * len(pvalues), 1.0)
+def clearest_change(series: Sequence[Series]) -> tuple[str, float]:
+    """The signal that moves most clearly, and its p-value, allowing for the number of tests."""
+    pvalues = np.array([each.pvalues for each in series])
+    return Signals._fields[pvalues.min(axis=1).argmin()], min(pvalues.min() * pvalues.size, 1.0)
 
 
 def likely_shifts(signals: Signals, series: Sequence[Series], level: float) -> Iterator[Floats]:
     """Row weights for either end of each trend that should be followed. That of all the scores
     always is: it is the commonest, and so well measured that allowing for it costs little."""
-    for signal, own in zip(signals, series, strict=True):
-        if signal is signals.scores or own.pvalues[0] < TREND_LEVEL:
+    for name, signal, own in zip(Signals._fields, signals, series, strict=True):
+        if name == "scores" or own.pvalues[0] < TREND_LEVEL:
             yield np.array([_tilt(signal, shift) for shift in own.next_mean(level)])
 
 

@@ -47,12 +47,16 @@ class Drift:
 
     ``now`` is what it comes to on the rows as they are, and ``shifted`` on rows moved to either
     end of where a trend leads. If drift is proven, ``by_period`` is what it came to in each.
+    ``changing`` names the signal that moves most. ``misplaced`` is the share of rows that the
+    splits put far earlier than they are, with the rest of their cluster.
     """
 
+    changing: str
     pvalue: float
     now: Outcomes
     shifted: Sequence[Sequence[Outcomes]]
     by_period: tuple[Outcomes, ...]
+    misplaced: float
 
     def ends(self, steady: Estimate, measure: Measure, zero_division: ZeroDivision) -> list[float]:
         """The ends of intervals for the next period, from the one that would hold with no drift."""
@@ -101,7 +105,7 @@ class Forecast:
         own = self.returned.expected(measure, zero_division)
         if self.on_splits is None:
             return own
-        on_splits = self.on_splits.estimate(measure, zero_division)
+        on_splits = self.on_splits.expected(measure, zero_division)
         if self.drift:
             return Estimate.around(on_splits.value, *self.drift.ends(own, measure, zero_division))
         return Estimate.around(on_splits.value, own.low, own.high, on_splits.low, on_splits.high)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,10 +12,12 @@ import numpy as np
 from cutline.arrays import Floats
 from cutline.inputs.binary_data import BinaryData
 from cutline.measures.averages import mean_of, over_two_classes
+from cutline.measures.constraints import Constraint
 from cutline.measures.counts import Counts
 from cutline.measures.goal import Goal
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.messages import counted
+from cutline.search.guarantee import is_proven
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.posterior import DRAWS, cell_draws, prior_draws, share_interval, with_total
 from cutline.uncertainty.units import Units, effective_units, unit_weights
@@ -27,9 +30,16 @@ MOST_SKEWNESS = 2.0
 
 
 class Outcomes(ABC):
-    """Additive results for each independent unit of rows."""
+    """Additive results for each independent unit of rows. Measures see ``batch`` times them."""
 
     sampling: Sampling
+    batch: float = 1.0
+
+    def as_large_as(self, other: "Outcomes") -> Self:
+        """So that a measure which counts rows, or money, is for a batch of the same size."""
+        scaled = copy(self)
+        object.__setattr__(scaled, "batch", other.total.total / (self.total.total or 1))
+        return scaled
 
     @property
     @abstractmethod
@@ -53,6 +63,10 @@ class Outcomes(ABC):
     def expected(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
         """As `estimate`, for a rule that was tuned on these rows."""
         return self.estimate(measure, zero_division)
+
+    def proves(self, constraint: Constraint, guarantee: float) -> bool:
+        """Whether a rule that was fixed before these rows were seen passes the exact test."""
+        return is_proven(constraint, self.total, guarantee)
 
     def undefined(self, measure: Measure) -> int:
         """How many of the values behind the measure are 0/0."""
@@ -180,7 +194,7 @@ class BinaryOutcomes(Outcomes):
 
     def _measured(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
         plain = over_two_classes(measure, zero_division)
-        return plain(counts.at_prevalence(self.prevalence), zero_division)
+        return plain(counts.at_prevalence(self.prevalence).times(self.batch), zero_division)
 
     @cached_property
     def _draws(self) -> list[Counts]:

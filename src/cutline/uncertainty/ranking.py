@@ -31,21 +31,35 @@ def score_measures(
     thinned = tally.merged(starts)
     losses = _losses(tally, scale)
     thinned_losses = {
-        name: np.add.reduceat(loss * tally.weight, starts, axis=1)
-        / np.maximum(thinned.weight, 1e-300)
-        for name, loss in losses.items()
+        name: _mean_in_bins(loss, tally.weight, starts) for name, loss in losses.items()
     }
     by_unit = None if by_cluster is None else by_cluster(thinned, sampling)
     drawn = _redrawn(thinned, sampling, by_unit)
     values = _statistics(tally.weight[:, None], losses, prevalence)
     centres = _statistics(thinned.weight[:, None], thinned_losses, prevalence)
     draws = _statistics(drawn, thinned_losses, prevalence)
-    draws |= _statistics(drawn + _prior(tally, starts, by_unit, sampling), {}, prevalence)
+    opened = _statistics(
+        drawn + _prior(tally, starts, by_unit, sampling), thinned_losses, prevalence
+    )
     estimates = {}
     for name, value in values.items():
-        shifted = np.clip(draws[name] + value - centres[name], 0, GREATEST[name])
-        estimates[name] = sampling.interval(float(value[0]), shifted)
+        # A mean loss can rest on one unseen row, so there the prior may only widen the interval.
+        sets = [draws[name], opened[name]] if name in losses else [opened[name]]
+        shifted = np.clip(np.array(sets) + value - centres[name], 0, GREATEST[name])
+        estimates[name] = sampling.interval(float(value[0]), *shifted)
     return estimates
+
+
+def ranking_measures(weight: Floats) -> dict[str, Floats]:
+    """ROC AUC and average precision, from each class's weight with shape (2, draws, bins)."""
+    return _statistics(weight, {}, None)
+
+
+def _mean_in_bins(loss: Floats, weight: Floats, starts: Indices) -> Floats:
+    """For each class in each thinned bin; where it has no row, what one there would lose."""
+    total = np.add.reduceat(weight, starts, axis=1)
+    mean = np.add.reduceat(loss * weight, starts, axis=1) / np.maximum(total, 1e-300)
+    return np.where(total > 0, mean, loss[:, starts])
 
 
 def _losses(tally: Tally, scale: ScoreScale) -> dict[str, Floats]:

@@ -33,8 +33,10 @@ def weight_in_bins(tally: Tally) -> Floats:
     rare = int(seen.sum(axis=1).argmin())
     bins, other_bins = np.flatnonzero(seen[rare]), np.flatnonzero(seen[1 - rare])
     nearby = np.interp(bins, other_bins, np.log(own[1 - rare, other_bins]))
-    ratio = np.exp(np.mean(np.log(own[rare, bins]) - nearby)) ** (1 if rare else -1)
-    return np.where(seen, own, own[::-1] * np.array([[1 / ratio], [ratio]]))
+    rare_over_other = np.exp(np.mean(np.log(own[rare, bins]) - nearby))
+    borrowed = own[::-1] / rare_over_other
+    borrowed[rare] = own[1 - rare] * rare_over_other
+    return np.where(seen, own, borrowed)
 
 
 def weight_in_cells(tally: Tally, cut: int, cluster_weight: Floats) -> Counts:

@@ -1,0 +1,104 @@
+"""Labels that are kept apart from the scores, and joined to them by a key."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from cutline.cli.files.header import folded
+from cutline.cli.files.opening import Table
+from cutline.cli.files.spellings import classes, keys
+from cutline.cli.flags import Format
+from cutline.cli.printing import say
+from cutline.cli.selection import named_or_guessed, opened
+from cutline.errors import InputError
+from cutline.inputs.coding import class_key
+from cutline.messages import Row, counted, listed, quoted
+
+USUAL_LABEL = "label"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """``rows`` has a ``key`` and a ``label``, as text, once for each key that has a label."""
+
+    rows: pl.DataFrame
+    column: str
+
+
+def key_text(table: Table, name: str) -> pl.Expr:
+    """Keys as text. A spreadsheet may have turned 5 into 5.0."""
+    return keys(table, name).cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "${1}")
+
+
+def read_labels(files: Sequence[str], key: str, label: str | None) -> Labels:
+    """Several files may label one key, if they agree."""
+    parts = [_read_one(file, key, label) for file in files]
+    rows = pl.concat(part.rows for part in parts)
+    meaning = {text: class_key(text) for text in rows["label"].unique()}
+    rows = rows.with_columns(meaning=pl.col("label").replace(meaning))
+    conflicts = rows.filter(pl.col("meaning").n_unique().over("key") > 1)
+    if conflicts.height:
+        first = conflicts.filter(pl.col("key") == conflicts["key"][0]).unique(
+            "meaning", maintain_order=True
+        )
+        found = (f"{quoted(text)} in {file}" for text, file in first.select("label", "file").rows())
+        raise InputError(
+            f"{key} {quoted(first['key'][0])} is labelled {' and '.join(found)} "
+            f"({counted(conflicts['key'].n_unique(), 'conflict')} in all). Keep the right one."
+        )
+    distinct = rows.unique("key", keep="first", maintain_order=True)
+    if repeats := rows.height - distinct.height:
+        say(f"Counted once: {counted(repeats, 'label')} that repeated another for the same {key}.")
+    # Files may spell one class in different ways.
+    spelt = distinct.select("key", pl.col("label").first().over("meaning"))
+    return Labels(spelt, parts[0].column)
+
+
+def _read_one(file: str, key: str, label: str | None) -> Labels:
+    with opened(file, Format(), [key, label or USUAL_LABEL]) as table:
+        key = table.find(key)
+        others = [name for name in table.columns if name != key]
+        usual = [name for name in others if folded(name) == USUAL_LABEL or len(others) == 1]
+        label = named_or_guessed(table, "label", label or next(iter(usual), None), key)
+        read = {
+            "key": key_text(table, key),
+            "label": classes(table, label).expression.cast(pl.String),
+        }
+        rows = table.frame.select(**read).collect().with_row_index().drop_nulls("label")
+        if (lost := rows.filter(pl.col("key").is_null())).height:
+            fault = f"{file} has a label with no {key} "
+            raise InputError(fault, Row(lost["index"][0]), ". Restore it, or clear the label.")
+    return Labels(rows.select("key", "label", file=pl.lit(file)), label)
+
+
+def joined(table: Table, labels: Labels, on: str) -> Table:
+    """The table with a label column, which is empty in each row that no label matches."""
+    key = key_text(table, table.find(on))
+    sizes = table.frame.select(key=key).group_by("key").len().collect(engine="streaming")
+    matched = labels.rows.join(sizes, on="key", how="left", maintain_order="left")
+    if matched["len"].is_null().all():
+        raise InputError(
+            f"No label matches a row of {table.name}: the labels' {on} has "
+            f"{listed(labels.rows['key'].head(3))}, and the rows' has "
+            f"{listed(sizes['key'].sort().head(3))}. Check --on, and that both are spelt alike."
+        )
+    _report(matched, int(sizes["len"].sum()), on, table.name)
+    if labels.column in table.columns:
+        say(f"Took the labels from --label-file, not from {quoted(labels.column)} in {table.name}.")
+    label = key.replace_strict(labels.rows["key"], labels.rows["label"], default=None)
+    return replace(table, frame=table.frame.with_columns(label.alias(labels.column)))
+
+
+def _report(matched: pl.DataFrame, rows: int, on: str, file: str) -> None:
+    if (none := matched.filter(pl.col("len").is_null())).height:
+        count = counted(none.height, "label")
+        say(f"Warning: {count} matched no row of {file}: {on} {listed(none['key'], most=3)}.")
+    if (several := matched.filter(pl.col("len") > 1)).height:
+        say(
+            f"Warning: {counted(several.height, 'label')} matched several rows, as {on} "
+            f"{quoted(several['key'][0])} did, and went to each. If such rows belong together, "
+            f"add --groups {on}."
+        )
+    if unlabelled := rows - int(matched["len"].sum()):
+        say(f"Left out {counted(unlabelled, 'row')} of {rows:,} that no label matched.")

@@ -1,0 +1,102 @@
+"""The sheets on which a plan's rows go out to be labelled, and come back."""
+
+import zlib
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from cutline.api.sample import Plan
+from cutline.cli.files.header import folded
+from cutline.cli.files.number_cells import NUMBER
+from cutline.cli.files.opening import Table, column
+from cutline.cli.files.workbook import write_workbook
+from cutline.cli.label_files import key_text, read_labels
+from cutline.cli.printing import say
+from cutline.errors import InputError
+from cutline.inputs.coding import WHOLE, Label
+from cutline.messages import counted, listed
+
+ID = "cutline_id"
+
+
+def row_id(plan: Plan, row: int) -> str:
+    """Text that no spreadsheet alters. Its check digits show a slip, or another pool's sheet."""
+    check = zlib.crc32(f"{plan.ledger.survey.checksum} {row}".encode()) % 16**5
+    return f"r{row + 1}-{check:05x}"
+
+
+def require_new_sheet(output: Path) -> None:
+    if output.suffix.lower() not in (".csv", ".xlsx"):
+        raise InputError(f"Cannot tell what to write to {output}. End it in .csv or .xlsx.")
+    if output.exists():
+        raise InputError(f"{output} exists, and may hold labels. Name a new file for this round.")
+
+
+def sheet_of(table: Table, plan: Plan, label: str, hidden: Collection[str]) -> pl.DataFrame:
+    """This round's rows in the plan's shuffled order: an id, an empty label, and their columns."""
+    own = {folded(name): name for name in table.columns if folded(name) in (ID, folded(label))}
+    if own:
+        say(f"The sheet has its own {listed(own.values())}, in place of that of {table.name}.")
+    shown = [column(name) for name in table.columns if name not in (*hidden, *own.values())]
+    rows = plan.rows.tolist()
+    ids = pl.Series(ID, [row_id(plan, row) for row in rows])
+    empty = pl.Series(label, [None] * len(rows), dtype=pl.String)
+    return pl.DataFrame([ids, empty, *(_rows_of(table, rows, shown) if shown else [])])
+
+
+def _rows_of(table: Table, rows: Sequence[int], columns: Sequence[pl.Expr]) -> pl.DataFrame:
+    """Only these rows are ever held."""
+    wanted = table.frame.select(columns).with_row_index(ID).filter(pl.col(ID).is_in(rows))
+    order = pl.col(ID).replace_strict({row: place for place, row in enumerate(rows)})
+    return wanted.collect(engine="streaming").sort(order).drop(ID)
+
+
+def write_sheet(
+    sheet: pl.DataFrame, output: Path, separator: str | None, stream: IO[bytes]
+) -> None:
+    if output.suffix.lower() == ".xlsx":
+        write_workbook([sheet.columns, *sheet.iter_rows()], stream)
+        return
+    header = _inert(pl.Series(sheet.columns))
+    cells = {name: _inert(_as_text(values)) for name, values in zip(header, sheet, strict=True)}
+    # The mark tells Excel that the text is UTF-8.
+    pl.DataFrame(cells).write_csv(stream, separator=separator or ",", include_bom=True)
+
+
+def _as_text(values: pl.Series) -> pl.Series:
+    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Duration):
+        return pl.Series(
+            [None if value is None else str(value) for value in values.to_list()], dtype=pl.String
+        )
+    return values.cast(pl.String)
+
+
+def _inert(texts: pl.Series) -> pl.Series:
+    """A spreadsheet would run text such as =A1 from a CSV file, unless an apostrophe leads it."""
+    is_formula = texts.str.contains(r"^\s*[-=+@]") & ~texts.str.contains(NUMBER)
+    return pl.select(pl.when(is_formula).then("'" + texts).otherwise(texts)).to_series()
+
+
+def filled_in(
+    table: Table, plan: Plan, files: Sequence[str], label: str | None, on: str | None
+) -> dict[int, Label]:
+    """The labels in some files, by row. They are matched by id, so their order plays no part."""
+    if not files:
+        return {}
+    asked = plan.ledger.asked.tolist()
+    ids = [row_id(plan, row) for row in asked]
+    if on:
+        ids = _rows_of(table, asked, [key_text(table, table.find(on))]).to_series().to_list()
+    labels = dict(read_labels(files, on or ID, label).rows.iter_rows())
+    if others := sorted(labels.keys() - set(ids)):
+        fault = f"The plan did not ask for {on or ID} {listed(others, most=3)}."
+        if not on:
+            raise InputError(f"{fault} Give only this plan's sheets, with that column unchanged.")
+        say(f"{fault} Left out {counted(len(others), 'such label')}, which could bias the result.")
+    found = {row: labels[key] for row, key in zip(asked, ids, strict=False) if key in labels}
+    return {
+        row: int(whole[1]) if (whole := WHOLE.fullmatch(text)) else text
+        for row, text in found.items()
+    }

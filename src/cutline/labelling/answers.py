@@ -1,0 +1,44 @@
+"""Reading the labels that a plan asked for."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+from cutline.errors import InputError
+from cutline.inputs.coding import Label, plain_label
+from cutline.inputs.columns import is_missing
+from cutline.inputs.stream import Stream
+from cutline.labelling.ledger import Ledger
+from cutline.messages import quoted
+
+
+def read_answers(y_true: Any, data: Any, ledger: Ledger) -> dict[int, Label]:
+    """The labels of the rows that were asked for, but for the blank ones. No other is read."""
+    asked = ledger.asked.tolist()
+    rows = ledger.survey.rows
+    if isinstance(y_true, Mapping):
+        _require_asked(y_true, set(asked))
+        found = [y_true.get(row) for row in asked]
+    else:
+        stream = Stream.of(y_true, "y_true", data)
+        found, length = stream.at(ledger.asked)
+        if length != rows:
+            raise InputError(
+                f"{stream.column.title} has {length:,} entries, but the plan is for {rows:,} rows. "
+                "Give one for every row, missing where unlabelled, or a dict of labels by position."
+            )
+    given = zip(asked, found, strict=True)
+    return {row: plain_label(label) for row, label in given if not _is_blank(label)}
+
+
+def _require_asked(labels: Mapping[Any, Any], asked: set[int]) -> None:
+    for row in labels:
+        if not isinstance(row, Integral) or row not in asked:
+            raise InputError(
+                f"The plan did not ask for row {quoted(row)}. Give labels by the positions in "
+                "plan.rows: rows that were picked in any other way would bias the result."
+            )
+
+
+def _is_blank(label: Any) -> bool:
+    return is_missing(label) or (isinstance(label, str) and not label.strip())

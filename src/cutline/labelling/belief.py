@@ -1,0 +1,115 @@
+"""What a few labels show of a whole pool: plausible pools, and what each cut comes to in them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cutline.arrays import Floats, Indices
+from cutline.labelling.curves import plausible_curves
+from cutline.labelling.pool import Pool
+from cutline.measures import Counts, Goal
+from cutline.uncertainty.posterior import PRIOR_ROWS
+
+# Curves are level within a cell, which spans this much of the rank axis.
+CELL_STEP = 0.03
+# Where the curve is under this, positives may hide that it knows nothing of.
+LOW_CHANCE = 0.1
+# One unseen label stands for at most this share of the positives that the curve accounts for.
+MOST_HIDDEN = 1 / 3
+
+
+@dataclass(frozen=True)
+class Belief:
+    pool: Pool
+    seed: int
+
+    @cached_property
+    def starts(self) -> Indices:
+        return self.pool.starts(CELL_STEP)
+
+    @cached_property
+    def cells(self) -> Pool:
+        return self.pool.merged(self.starts)
+
+    @cached_property
+    def curves(self) -> Floats:
+        return plausible_curves(self.cells, np.random.default_rng([self.seed, *b"curves"]))
+
+    @cached_property
+    def chance(self) -> Floats:
+        """For each bin of the pool, that an unlabelled row in it is positive."""
+        return np.asarray(
+            np.interp(self.pool.position, self.cells.position, self.curves.mean(axis=0))
+        )
+
+    @cached_property
+    def positives(self) -> Floats:
+        """How many each bin is expected to hold."""
+        return self.pool.filled_in(self.chance)
+
+    def pools(self, cut: int = 0) -> tuple[Pool, Floats, Floats]:
+        """The cells, parted at this cut too, and draws of the positives in each: as the curves
+        have them, and as the labels alone do, in case the curves are wrong."""
+        starts = np.union1d(self.starts, [cut % len(self.pool)])
+        cells = self.pool.merged(starts)
+        curves = self.curves[:, self.starts.searchsorted(starts, side="right") - 1]
+        rng = np.random.default_rng([self.seed, *b"pools"])
+        drawn = rng.binomial(np.rint(cells.unlabelled).astype(np.int64), curves)
+        free = _without_curve(cells, curves.mean(axis=0), len(curves), rng)
+        return cells, cells.positives + drawn, cells.positives + np.clip(free, 0, cells.unlabelled)
+
+    @cached_property
+    def counts(self) -> Counts:
+        """At each edge of the cells, with shape (draws, cuts)."""
+        cells, positives, _ = self.pools()
+        return cells.counts(positives)
+
+    def best_cuts(self, goal: Goal) -> Indices:
+        """Of the cells, in each plausible pool in which any cut meets the constraints."""
+        merit = np.where(goal.feasible(self.counts), goal.merit(self.counts), -np.inf)
+        return np.asarray(merit.argmax(axis=1)[merit.max(axis=1) > -np.inf])
+
+    def best_thresholds(self, goal: Goal) -> Floats:
+        """Two sets of scores that bracket those cuts, since the best may lie inside a cell."""
+        cuts = self.best_cuts(goal)
+        beside = np.clip([cuts - 1, cuts], 0, len(self.cells) - 1)
+        turned = np.array([self.cells.low[beside[0]], self.cells.high[beside[1]]])
+        return np.asarray(-turned if goal.descending else turned)
+
+    def regret(self, goal: Goal) -> float:
+        """By how much the best cut is expected to beat the one that is best on average.
+
+        Under constraints, it is how far apart their values lie, since either may be the higher.
+        """
+        merit = goal.merit(self.counts)
+        feasible = goal.feasible(self.counts)
+        best = np.where(feasible, merit, -np.inf).max(axis=1)
+        likely = np.where(feasible.mean(axis=0) >= 0.5, merit.mean(axis=0), -np.inf)
+        known = np.isfinite(best)
+        if not (known.any() and np.isfinite(likely.max())):
+            return np.nan
+        return float(np.abs(best[known] - merit[known, likely.argmax()]).mean())
+
+
+def _without_curve(cells: Pool, chance: Floats, draws: int, rng: np.random.Generator) -> Floats:
+    """Draws of the unlabelled positives, with each label standing for the rows nearest to it.
+
+    The curve says only which class is the rarer there. That one's labels get random weights.
+    """
+    seen = np.flatnonzero(cells.labelled)
+    middle = cells.flagged[1:] - cells.rows / 2
+    nearest = ((middle[seen][1:] + middle[seen][:-1]) / 2).searchsorted(middle)
+    is_low = chance[seen] < 0.5
+    rarer = np.where(is_low, cells.positives[seen], cells.negatives[seen])
+    shares = rng.gamma(rarer, 1 / cells.labelled[seen], (draws, len(seen)))
+    found = cells.unlabelled * np.where(is_low, shares, 1 - shares)[:, nearest]
+
+    # Where labels are sparse, the prior's half row adds the positives that they happened to miss.
+    sparse = cells.unlabelled * (chance < LOW_CHANCE)
+    if not sparse.any():
+        return np.asarray(found)
+    stands_for = np.bincount(nearest, cells.unlabelled) / cells.labelled[seen]
+    weight = np.average(stands_for[nearest], weights=sparse)
+    weight = 1 / (1 / weight + 1 / (MOST_HIDDEN * max(cells.filled_in(chance).sum(), 1)))
+    return np.asarray(found + rng.gamma(PRIOR_ROWS, weight, (draws, 1)) * sparse / sparse.sum())
