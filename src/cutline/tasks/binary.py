@@ -28,7 +28,7 @@ from cutline.tally.memory import Rows
 from cutline.tally.refine import Source, counts_at, resolve_at
 from cutline.tally.tally import SQUARE, Tally, cut_counts
 from cutline.tasks.task import Assessment, DataT, Task, Trials, Tuned
-from cutline.uncertainty.bootstrap import BINS, Bootstrap, bootstrap
+from cutline.uncertainty.bootstrap import BINS, Bootstrap, bootstrap, luck_weight
 from cutline.uncertainty.differences import Retuned
 from cutline.uncertainty.drift import Signals, ranks_within
 from cutline.uncertainty.estimate import Sampling
@@ -37,12 +37,7 @@ from cutline.uncertainty.outcomes import BinaryOutcomes, RowDesign, cell_row_wei
 from cutline.uncertainty.profile import Profile, kept_cuts
 from cutline.uncertainty.ranking import score_measures
 from cutline.uncertainty.units import Units, dealt_to_units
-from cutline.uncertainty.unseen import (
-    class_row_weight,
-    cluster_weight,
-    cost_of_unseen,
-    weight_in_cells,
-)
+from cutline.uncertainty.unseen import cluster_weight, cost_of_unseen, weight_in_cells
 
 # Enough to tell how alike the ranks within a cluster are.
 RANK_BINS = 24
@@ -172,7 +167,7 @@ class BinaryTask(Task[DataT, Rule]):
         resamples = self.resampled(choice, sampling)
         returned = self.outcomes_at(choice.tally, choice.threshold, sampling)
         if math.isfinite(choice.threshold):
-            returned = returned.less(resamples.optimism, class_row_weight(choice.tally))
+            returned = returned.less(resamples.optimism, luck_weight(choice.tally, self.goal))
         retuned = Retuned(self.plain_goal.value(resamples.counts))
         return Forecast(
             returned,

@@ -27,12 +27,12 @@ from cutline.tally.keyed import KeyedSources
 from cutline.tally.refine import counts_at
 from cutline.tasks.binary import BinaryTask, MemoryBinaryTask
 from cutline.tasks.task import AnyTask, Assessment, DataT, Task, Trials, Tuned
+from cutline.uncertainty.bootstrap import luck_weight
 from cutline.uncertainty.differences import Retuned
 from cutline.uncertainty.drift import Signals
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.forecast import Forecast
 from cutline.uncertainty.outcomes import BinaryOutcomes, Outcomes
-from cutline.uncertainty.unseen import class_row_weight
 
 # With fewer rows of either class than this, the pooled threshold is the better guess.
 FEWEST_OF_A_CLASS = 5
@@ -132,7 +132,7 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
             if math.isfinite(choice.threshold):
                 optimism = optimism.plus(resamples.optimism)
         values = self.whole.plain_goal.value(retuned.map(lambda cell: np.maximum(cell, 0)))
-        returned = returned.less(optimism, class_row_weight(self.whole.overview))
+        returned = returned.less(optimism, luck_weight(self.whole.overview, self.goal))
         return Forecast(
             returned, Retuned(values), "bootstrap", count * len(tuned.choices), failures
         )

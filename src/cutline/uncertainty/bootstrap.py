@@ -14,8 +14,10 @@ from cutline.search.choice import choose
 from cutline.tally.refine import Resolved
 from cutline.tally.tally import Tally, cut_counts
 from cutline.uncertainty.estimate import Sampling
+from cutline.uncertainty.unseen import class_row_weight
 
 BINS = 600
+LUCKY_RUN = 3
 
 # Near its best, a measure is a parabola plus a random walk, and choosing the highest point gains
 # noise^(2/3). A resample has twice the noise, of which only its own half counts as its optimism:
@@ -66,6 +68,16 @@ def bootstrap(
         gaps.append(excess.minus(noise).times(sign))
     optimism = gaps[0].plus(gaps[1]).times(SAMPLE_OVER_RESAMPLE / 2)
     return Bootstrap(thresholds, tally.counts.at(cuts), optimism)
+
+
+def luck_weight(tally: Tally, goal: Goal) -> Counts:
+    """How much weight moves as one, among the decisions that were right only by luck.
+
+    A floor on precision or NPV is often met by a lucky run of rows, and not by single ones.
+    """
+    tests = (constraint.measure.exact_test for constraint in goal.constraints)
+    rests_on_a_run = any(test and test.grows for test in tests)
+    return class_row_weight(tally).times(LUCKY_RUN if rests_on_a_run else 1)
 
 
 def _mean_excess(part: Counts, actual: Counts, cuts: Indices, counted: Bools) -> Counts:

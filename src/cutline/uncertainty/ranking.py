@@ -43,8 +43,8 @@ def score_measures(
     )
     estimates = {}
     for name, value in values.items():
-        # A mean loss can rest on one unseen row, so there the prior may only widen the interval.
-        sets = [draws[name], opened[name]] if name in losses else [opened[name]]
+        # The prior's rows are mostly mistakes, so they may only widen the interval.
+        sets = [draws[name], opened[name]]
         shifted = np.clip(np.array(sets) + value - centres[name], 0, GREATEST[name])
         estimates[name] = sampling.interval(float(value[0]), *shifted)
     return estimates
@@ -105,13 +105,14 @@ def _redrawn(tally: Tally, sampling: Sampling, by_unit: Floats | None) -> Floats
 
 
 def _prior(tally: Tally, starts: Indices, by_unit: Floats | None, sampling: Sampling) -> Floats:
-    """Half a row of each class, scored like either class, so a perfect ranking leaves doubt."""
+    """Half a row of each class, so that a perfect ranking leaves doubt. The positive is scored like
+    either class. The negative is scored like the positives, where precision would feel it."""
     rng = sampling.generator("prior")
     least = np.zeros(2) if by_unit is None else cluster_weight(by_unit)
     weights = np.maximum(weight_in_bins(tally), least[:, None])
-    shares = balanced_shares(tally)
+    either = balanced_shares(tally)
     prior = np.zeros((2, DRAWS, len(starts)))
-    for side in (0, 1):
+    for side, shares in enumerate([tally.weight[1] if tally.weight[1].any() else either, either]):
         bins = rng.choice(len(tally), DRAWS, p=shares / shares.sum())
         thinned_bins = starts.searchsorted(bins, side="right") - 1
         prior[side, np.arange(DRAWS), thinned_bins] = rng.gamma(PRIOR_ROWS, weights[side, bins])
