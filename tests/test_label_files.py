@@ -1,5 +1,6 @@
 """The command line's loop of sheets, and labels that are kept in a file of their own."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -104,7 +105,7 @@ def test_a_command_can_be_repeated_and_never_writes_over_a_sheet(run):
         (lambda s: s.with_columns(s["cutline_id"].str.replace("r", "r1")), "did not ask for"),
         (lambda s: s.with_columns(s["cutline_id"].shift(1)), "no cutline_id on line 2"),
         (lambda s: pl.concat([s, s.with_columns(label=pl.lit("no"))]), "conflicts in all"),
-        (lambda s: s.with_columns(s["label"].shift(1, fill_value="ys")), "3 classes"),
+        (lambda s: s.with_columns(s["label"].shift(1, fill_value="?")), "rarest is for cutline_id"),
     ],
 )
 def test_a_bad_sheet_is_refused_and_the_plan_is_untouched(run, change, reason):
@@ -122,7 +123,9 @@ def test_blanks_are_counted_and_a_label_can_be_revised(run):
     sheet.with_columns(sheet["label"].clone().scatter([0, 1], None)).write_csv("round1.csv")
     assert "2 of the 30 rows" in run(*GO_ON, "--label-file", "round1.csv").out
     sheet.with_columns(label=pl.lit("yes")).write_csv("round1.csv")
-    assert "--revise" in run(*GO_ON, "--label-file", "round1.csv").err
+    for command in ("sample", "tune"):
+        said = run(command, *GO_ON[1:], "--label-file", "round1.csv").err
+        assert re.search('for cutline_id "r.*cutline sample with --revise', said)
     assert run(*GO_ON, "--label-file", "round1.csv", "--revise", "--json").json["labelled"] == 30
 
 
@@ -142,6 +145,27 @@ def test_a_plans_labels_can_come_by_the_users_own_key(run):
     ran = run("tune", *GO_ON[1:], "--label-file", "truth.csv", "--on", "post", "--json")
     assert ran.json["labelled"] == 90
     assert "Left out 2,910 such labels" in ran.err
+
+
+def test_a_plans_key_that_several_rows_have_is_reported(run):
+    POSTS.with_columns(pl.col("post") // 2).write_csv("posts.csv")
+    run(*BEGIN, "-o", "round1.csv")
+    pl.DataFrame({"post": np.arange(1500), "spam": TRUTH[::2]}).write_csv("truth.csv")
+    assert "matched several rows" in run(*GO_ON, "--label-file", "truth.csv", "--on", "post").err
+
+
+def test_the_positive_class_cannot_change_once_it_has_steered_a_round(run):
+    run(*BEGIN, "-o", "round1.csv")
+    fill_in("round1.csv", ("ham", "spam"))
+    again = *GO_ON, "--label-file", "round1.csv", "--positive"
+    assert [run(*again, word).status for word in ("spam", "spam", "ham")] == [0, 0, 2]
+
+
+def test_a_workbook_shows_text_that_no_cell_could_hold(run):
+    POSTS.with_columns(text=pl.lit("a\x0bb" + "c" * 40_000)).head(50).write_csv("posts.csv")
+    assert run(*BEGIN, "-o", "round1.xlsx").status == 0
+    text = openpyxl.load_workbook("round1.xlsx").active["D2"].value
+    assert (text[:4], text[-4:]) == ("a\ufffdbc", "c...")
 
 
 JOIN = "posts.csv", "--score", "score", "--on", "post", "--label-file", "labels.csv"

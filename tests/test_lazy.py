@@ -194,6 +194,14 @@ def test_extreme_scores(lazily, scores):
     )
 
 
+def test_a_plan_is_that_of_the_same_scores_in_memory(lazily):
+    frame = lazily(TABLE)
+    plan = cutline.sample("plain", 60, rounds=1, data=frame)
+    assert plan == cutline.sample("plain", 60, rounds=1, data=TABLE)
+    found = cutline.tune("y", "plain", plan=plan, data=frame)
+    assert found == cutline.tune("y", "plain", plan=plan, data=TABLE)
+
+
 def test_the_command_line_streams_large_files_by_itself(run, tmp_path, monkeypatch):
     TABLE.write_csv(file := tmp_path / "scores.csv")
     command = (

@@ -226,6 +226,15 @@ def test_named_classes_in_a_series():
     assert (rule.pos_label, rule.value) == ("spam", cutline.tune({}, SCORES, plan=PLAN).value)
 
 
+def test_labels_written_by_a_shuffled_index_are_refused():
+    labels = pd.Series(np.nan, index=np.random.default_rng(0).permutation(8000))
+    labels[FIRST.rows] = 1.0 * TRUTH[FIRST.rows]
+    with pytest.raises(cutline.InputError, match="iloc"):
+        FIRST.after(labels)
+    labels.iloc[FIRST.rows] = 1.0 * TRUTH[FIRST.rows]
+    assert FIRST.after(labels) == FIRST.after(TRUTH)
+
+
 def test_a_pool_with_no_positive_finishes_and_says_so():
     plan, labels = finished(np.zeros(8000), SCORES, 60, **FLOOR)
     assert "do not point to a threshold" in repr(plan)
@@ -241,7 +250,7 @@ def test_each_round_says_how_well_the_threshold_is_known():
     assert widths[0] > 2 * widths[1]
     assert late.threshold.low < best < late.threshold.high
     assert early.regret > 2 * late.regret
-    assert early.regret_after_more == pytest.approx(late.regret, rel=1)
+    assert late.regret / 4 < early.regret_after_more < 4 * late.regret
     assert "after 240 more labels" in repr(PLAN)
 
 

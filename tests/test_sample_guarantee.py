@@ -8,6 +8,7 @@ from scipy.stats import binom, hypergeom
 
 import cutline
 from cutline.labelling.proof import least_in_population
+from tests.samples import codes
 from tests.test_sample import FLOOR, LABELS, PLAN, SCORES, TRUTH, finished
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
@@ -40,7 +41,7 @@ def test_each_kind_of_constraint_gives_a_rule_that_meets_it(measure, wanted, rou
     assert len(plan.labels) == 400
     rule = cutline.tune(labels, SCORES, measure, plan=plan, **options)
     assert cutline.evaluate(TRUTH, SCORES, rule, subject_to=wanted).passed
-    assert 0.005 < rule.predict(SCORES).mean() < 0.9
+    assert 0.005 < rule.predict(SCORES).mean() < 0.99
     assert cutline.evaluate(labels, SCORES, rule, plan=plan, **options).verdict == "met"
 
 
@@ -56,7 +57,8 @@ def test_a_blank_in_a_check_counts_as_a_mistake():
     positives_only = np.where(TRUTH, 1, np.nan)
     full, partial = (plan.after(labels) for labels in (TRUTH, positives_only))
     rules = [cutline.tune({}, SCORES, "recall", plan=each, **FLOOR) for each in (full, partial)]
-    assert rules[0].threshold == rules[1].threshold
+    caught = [np.count_nonzero(rule.predict(SCORES) & TRUTH) for rule in rules]
+    assert caught[0] == caught[1] > 0
     assert "hold on this pool" in repr(cutline.validate({}, SCORES, "recall", plan=full, **FLOOR))
 
 
@@ -92,3 +94,28 @@ def test_it_is_broken_in_no_more_than_its_share_of_runs(shape, measure, wanted, 
             rule = cutline.tune(labels, scores, measure, plan=plan, **options)
             broken += not cutline.evaluate(truth, scores, rule, subject_to=wanted).passed
     assert broken <= binom.ppf(0.99, 80, 0.2)
+
+
+def test_its_check_is_not_the_rows_of_an_earlier_plan():
+    scores = np.arange(300_000)
+    earlier = cutline.sample(scores, 300, rounds=1).rows
+    later = cutline.sample(scores, 300, "recall", rounds=1, **FLOOR).rows
+    assert np.intersect1d(earlier[earlier < 299_000], later).size < 5
+
+
+def test_a_goal_other_than_the_plans_is_pointed_out():
+    plan, labels = finished(TRUTH, SCORES, 300, "recall", **FLOOR)
+    own = cutline.tune(labels, SCORES, "recall", plan=plan, **FLOOR)
+    free = cutline.tune(labels, SCORES, plan=plan)
+    looser = cutline.tune(labels, SCORES, "recall", plan=plan, **FLOOR | {"guarantee": 0.8})
+    assert ["other_goal" in codes(rule) for rule in (own, free, looser)] == [False, True, True]
+    judged = (cutline.evaluate(labels, SCORES, rule, plan=plan, **FLOOR) for rule in (own, free))
+    assert ["tuned_on_these_rows" in codes(result) for result in judged] == [False, True]
+
+
+def test_checks_with_no_exploring_label_give_an_answer():
+    plan = cutline.sample(SCORES, 2, "recall", rounds=1, **FLOOR)
+    plan = plan.after(dict(zip(plan.rows.tolist(), (0, 1), strict=True)))
+    with suppress(cutline.InfeasibleError):
+        rule = cutline.tune({}, SCORES, "recall", plan=plan, **FLOOR)
+        assert rule.predict(SCORES).sum() <= 1

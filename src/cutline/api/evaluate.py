@@ -10,7 +10,7 @@ from cutline.api.result import Result
 from cutline.display import words
 from cutline.display.blocks import Grid, Summary
 from cutline.errors import InputError, OneClusterError
-from cutline.findings import on_judging
+from cutline.findings import on_judging, on_plans
 from cutline.findings.gate import Requirement, Verdict, check_requirement, joint_verdict
 from cutline.findings.on_labels import MOST_NAMED
 from cutline.inputs.coding import Label
@@ -118,6 +118,7 @@ def evaluate(
     findings = (
         *on_judging.check_training_rows(given, task.data),
         *on_judging.check_leakage(tuning, task.data, result.counts),
+        *on_plans.check_tuned_on_checks(tuning, result.origin, result.goal),
         *_check_undefined(result),
         *on_judging.check_prevalence(tuning, result.goal, result.counts),
         *on_judging.check_lost_measure(None if wanted else tuning),

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -20,7 +21,7 @@ from cutline.findings import on_plans
 from cutline.inputs.coding import Label
 from cutline.inputs.splits import generator
 from cutline.inputs.stream import Stream
-from cutline.labelling.answers import read_answers
+from cutline.labelling.answers import read_answers, require_in_place
 from cutline.labelling.campaign import Campaign
 from cutline.labelling.ledger import Ledger
 from cutline.labelling.outlook import Outlook, outlook_of
@@ -101,6 +102,9 @@ def sample(
     n = whole_number("n", n, 1)
     rounds = whole_number("rounds", rounds, 1)
     seed = int(generator(settings["rng"]).integers(2**53))
+    if goal.guarantee is not None:
+        # With one seed, its check would be the rows that an earlier plan had been fitted to.
+        seed ^= zlib.crc32(f"{goal.measure.name} {goal.requirements} {goal.guarantee} {n}".encode())
     stream = Stream.of(y_score, "y_score", settings["data"])
     drop_missing = bool(settings["drop_missing"])
     survey = Survey.of(Scores(stream, goal.descending, drop_missing), n, seed)
@@ -197,6 +201,7 @@ class Plan(Campaign):
         """
         ledger = self.ledger.with_positive(pos_label)
         ledger = ledger.with_labels(read_answers(y_true, data, ledger), revise=revise)
+        require_in_place(y_true, data, ledger, self.rows)
         plan = replace(self, ledger=ledger, own_measure=measure or self.own_measure)
         if not plan.labels.keys().isdisjoint(self.rows.tolist()):
             plan = plan._next_round(self.sizes, self.rounds_done + 1)

@@ -72,18 +72,26 @@ def _read_one(file: str, key: str, label: str | None) -> Labels:
     return Labels(rows.select("key", "label", file=pl.lit(file)), label)
 
 
+def rows_matched(table: Table, labels: Labels, on: str) -> pl.DataFrame:
+    """The labels, each with the number of rows that have its key, as ``len``; null for none."""
+    keys = table.frame.select(key=key_text(table, table.find(on)))
+    sizes = keys.filter(pl.col("key").is_in(labels.rows["key"].implode())).group_by("key").len()
+    found = sizes.collect(engine="streaming")
+    return labels.rows.join(found, on="key", how="left", maintain_order="left")
+
+
 def joined(table: Table, labels: Labels, on: str) -> Table:
     """The table with a label column, which is empty in each row that no label matches."""
     key = key_text(table, table.find(on))
-    sizes = table.frame.select(key=key).group_by("key").len().collect(engine="streaming")
-    matched = labels.rows.join(sizes, on="key", how="left", maintain_order="left")
+    matched = rows_matched(table, labels, on)
     if matched["len"].is_null().all():
         raise InputError(
             f"No label matches a row of {table.name}: the labels' {on} has "
             f"{listed(labels.rows['key'].head(3))}, and the rows' has "
-            f"{listed(sizes['key'].sort().head(3))}. Check --on, and that both are spelt alike."
+            f"{listed(table.frame.select(key).head(3).collect().to_series())}. Check --on, and "
+            "that both are spelt alike."
         )
-    _report(matched, int(sizes["len"].sum()), on, table.name)
+    _report(matched, table.count_rows(), on, table.name)
     if labels.column in table.columns:
         say(f"Took the labels from --label-file, not from {quoted(labels.column)} in {table.name}.")
     label = key.replace_strict(labels.rows["key"], labels.rows["label"], default=None)
@@ -94,11 +102,14 @@ def _report(matched: pl.DataFrame, rows: int, on: str, file: str) -> None:
     if (none := matched.filter(pl.col("len").is_null())).height:
         count = counted(none.height, "label")
         say(f"Warning: {count} matched no row of {file}: {on} {listed(none['key'], most=3)}.")
+    warn_of_several(matched, on, f" If such rows belong together, add --groups {on}.")
+    if unlabelled := rows - int(matched["len"].sum()):
+        say(f"Left out {counted(unlabelled, 'row')} of {rows:,} that no label matched.")
+
+
+def warn_of_several(matched: pl.DataFrame, on: str, remedy: str = "") -> None:
     if (several := matched.filter(pl.col("len") > 1)).height:
         say(
             f"Warning: {counted(several.height, 'label')} matched several rows, as {on} "
-            f"{quoted(several['key'][0])} did, and went to each. If such rows belong together, "
-            f"add --groups {on}."
+            f"{quoted(several['key'][0])} did, and went to each.{remedy}"
         )
-    if unlabelled := rows - int(matched["len"].sum()):
-        say(f"Left out {counted(unlabelled, 'row')} of {rows:,} that no label matched.")

@@ -111,7 +111,7 @@ def read_labelled(
             require_other_file(written, *table.paths, *label_files, given.get("plan"))
         from_sheets = None
         if plan and (flags.label_file or not flags.label):
-            from_sheets = filled_in(table, plan, flags.label_file or [], flags.label, flags.on)
+            from_sheets = filled_in(table, plan, flags, flags.label)
         elif flags.label_file and flags.on:
             labels = read_labels(flags.label_file, flags.on, flags.label)
             table = joined(table, labels, flags.on)

@@ -101,12 +101,13 @@ def _continued(
         )
     stream = Stream.of(score, "y_score", columns.lazy())
     plan.require_same(Scores(stream, plan.direction == "higher", plan.drop_missing))
-    labels = filled_in(columns.table, plan, flags.label_file or [], flags.label, flags.on)
+    plan = replace(plan, ledger=plan.ledger.with_positive(options.get("pos_label")))
+    labels = filled_in(columns.table, plan, flags, flags.label, revise=flags.revise)
     # The same sheets again change nothing, so a command can safely be repeated.
     known = plan.labels
     is_new = any(class_key(known.get(row, "")) != class_key(own) for row, own in labels.items())
     if is_new or (flags.label_file and not labels):
-        plan = plan.after(labels, pos_label=options.get("pos_label"), revise=flags.revise)
+        plan = plan.after(labels, revise=flags.revise)
     return plan if flags.count is None else plan.extended(flags.count)
 
 

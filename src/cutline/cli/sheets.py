@@ -11,12 +11,13 @@ from cutline.api.sample import Plan
 from cutline.cli.files.header import folded
 from cutline.cli.files.number_cells import NUMBER
 from cutline.cli.files.opening import Table, column
-from cutline.cli.files.workbook import write_workbook
-from cutline.cli.label_files import key_text, read_labels
+from cutline.cli.files.workbook import fitted_to_cell, write_workbook
+from cutline.cli.flags import LabelFileFlags
+from cutline.cli.label_files import key_text, read_labels, rows_matched, warn_of_several
 from cutline.cli.printing import say
 from cutline.errors import InputError
 from cutline.inputs.coding import WHOLE, Label
-from cutline.messages import counted, listed
+from cutline.messages import counted, listed, quoted
 
 ID = "cutline_id"
 
@@ -57,7 +58,8 @@ def write_sheet(
     sheet: pl.DataFrame, output: Path, separator: str | None, stream: IO[bytes]
 ) -> None:
     if output.suffix.lower() == ".xlsx":
-        write_workbook([sheet.columns, *sheet.iter_rows()], stream)
+        rows = [sheet.columns, *sheet.iter_rows()]
+        write_workbook(([fitted_to_cell(value) for value in row] for row in rows), stream)
         return
     header = _inert(pl.Series(sheet.columns))
     cells = {name: _inert(_as_text(values)) for name, values in zip(header, sheet, strict=True)}
@@ -80,23 +82,38 @@ def _inert(texts: pl.Series) -> pl.Series:
 
 
 def filled_in(
-    table: Table, plan: Plan, files: Sequence[str], label: str | None, on: str | None
+    table: Table, plan: Plan, flags: LabelFileFlags, label: str | None, *, revise: bool = False
 ) -> dict[int, Label]:
     """The labels in some files, by row. They are matched by id, so their order plays no part."""
-    if not files:
+    if not flags.label_file:
         return {}
-    asked = plan.ledger.asked.tolist()
-    ids = [row_id(plan, row) for row in asked]
-    if on:
-        ids = _rows_of(table, asked, [key_text(table, table.find(on))]).to_series().to_list()
-    labels = dict(read_labels(files, on or ID, label).rows.iter_rows())
-    if others := sorted(labels.keys() - set(ids)):
-        fault = f"The plan did not ask for {on or ID} {listed(others, most=3)}."
-        if not on:
+    key = flags.on or ID
+    labels = read_labels(flags.label_file, key, label)
+    texts = dict(labels.rows.iter_rows())
+    id_of = _ids_of_asked(table, plan, flags.on)
+    if others := sorted(texts.keys() - set(id_of.values())):
+        fault = f"The plan did not ask for {key} {listed(others, most=3)}."
+        if not flags.on:
             raise InputError(f"{fault} Give only this plan's sheets, with that column unchanged.")
         say(f"{fault} Left out {counted(len(others), 'such label')}, which could bias the result.")
-    found = {row: labels[key] for row, key in zip(asked, ids, strict=False) if key in labels}
-    return {
-        row: int(whole[1]) if (whole := WHOLE.fullmatch(text)) else text
-        for row, text in found.items()
-    }
+    if flags.on:
+        warn_of_several(rows_matched(table, labels, flags.on), flags.on)
+    found = {row: _as_label(texts[own]) for row, own in id_of.items() if own in texts}
+    try:
+        plan.ledger.with_labels(found, revise=revise)
+    except InputError as error:
+        # A sheet may have been sorted, so only its ids can point into it.
+        raise error.with_rows(lambda row: f"for {key} {quoted(id_of[row])}") from None
+    return found
+
+
+def _ids_of_asked(table: Table, plan: Plan, on: str | None) -> dict[int, str]:
+    asked = plan.ledger.asked.tolist()
+    if on is None:
+        return {row: row_id(plan, row) for row in asked}
+    keys = _rows_of(table, asked, [key_text(table, table.find(on))]).to_series()
+    return dict(zip(asked, keys, strict=False))
+
+
+def _as_label(text: str) -> Label:
+    return int(whole[1]) if (whole := WHOLE.fullmatch(text)) else text

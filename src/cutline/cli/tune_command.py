@@ -39,9 +39,9 @@ def tune(
 
 
 def _take_the_plans_goal(rows: Labelled) -> None:
-    """Unless the command has a goal of its own."""
+    """Whatever the command leaves out of it, unless it has a measure of its own."""
     plan = rows.options.get("plan")
-    if plan is None or rows.measure is not None or "subject_to" in rows.options:
+    if plan is None or rows.measure is not None:
         return
     if not plan.measure_saved:
         raise InputError(f"The plan is for your own {plan.measure}. Give --measure, or use Python.")

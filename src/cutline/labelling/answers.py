@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
+from cutline.arrays import Indices
 from cutline.errors import InputError
 from cutline.inputs.coding import Label, plain_label
-from cutline.inputs.columns import is_missing
+from cutline.inputs.columns import is_missing, missing_mask
 from cutline.inputs.stream import Stream
 from cutline.labelling.ledger import Ledger
 from cutline.messages import quoted
@@ -29,6 +32,21 @@ def read_answers(y_true: Any, data: Any, ledger: Ledger) -> dict[int, Label]:
             )
     given = zip(asked, found, strict=True)
     return {row: plain_label(label) for row, label in given if not _is_blank(label)}
+
+
+def require_in_place(y_true: Any, data: Any, ledger: Ledger, wanted: Indices) -> None:
+    """Refuse a round whose labels seem to have been written into other rows."""
+    blank = len(set(wanted.tolist()) - dict(ledger.labels).keys())
+    if isinstance(y_true, Mapping) or blank <= len(wanted) / 2:
+        return
+    blocks = Stream.of(y_true, "y_true", data).blocks()
+    filled = sum(np.count_nonzero(~missing_mask(b.values) & (b.values != "")) for _, b in blocks)
+    if filled - len(ledger.labels) >= blank:
+        raise InputError(
+            f"{blank:,} of this round's {len(wanted):,} rows have no label, but other rows do. "
+            "plan.rows are positions, so with pandas, write y.iloc[plan.rows]. If the labels are "
+            "where they belong, give this round's as a dict by position."
+        )
 
 
 def _require_asked(labels: Mapping[Any, Any], asked: set[int]) -> None:

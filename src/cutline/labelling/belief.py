@@ -48,22 +48,26 @@ class Belief:
         """How many each bin is expected to hold."""
         return self.pool.filled_in(self.chance)
 
-    def pools(self, cut: int = 0) -> tuple[Pool, Floats, Floats]:
-        """The cells, parted at this cut too, and draws of the positives in each: as the curves
-        have them, and as the labels alone do, in case the curves are wrong."""
+    def pools(self, cut: int = 0) -> tuple[Pool, list[Floats]]:
+        """The cells, parted at this cut too, and sets of draws of the positives in each.
+
+        The first is as the curves have them. In case those are wrong, the others go by the labels
+        alone: as they are, and with positives that they missed. Those may only widen an interval.
+        """
         starts = np.union1d(self.starts, [cut % len(self.pool)])
         cells = self.pool.merged(starts)
         curves = self.curves[:, self.starts.searchsorted(starts, side="right") - 1]
         rng = np.random.default_rng([self.seed, *b"pools"])
-        drawn = rng.binomial(np.rint(cells.unlabelled).astype(np.int64), curves)
-        free = _without_curve(cells, curves.mean(axis=0), len(curves), rng)
-        return cells, cells.positives + drawn, cells.positives + np.clip(free, 0, cells.unlabelled)
+        drawn = [rng.binomial(np.rint(cells.unlabelled).astype(int), curves).astype(float)]
+        if cells.labelled.any():
+            drawn += _without_curve(cells, curves.mean(axis=0), len(curves), rng)
+        return cells, [cells.positives + np.clip(each, 0, cells.unlabelled) for each in drawn]
 
     @cached_property
     def counts(self) -> Counts:
         """At each edge of the cells, with shape (draws, cuts)."""
-        cells, positives, _ = self.pools()
-        return cells.counts(positives)
+        cells, drawn = self.pools()
+        return cells.counts(drawn[0])
 
     def best_cuts(self, goal: Goal) -> Indices:
         """Of the cells, in each plausible pool in which any cut meets the constraints."""
@@ -92,7 +96,9 @@ class Belief:
         return float(np.abs(best[known] - merit[known, likely.argmax()]).mean())
 
 
-def _without_curve(cells: Pool, chance: Floats, draws: int, rng: np.random.Generator) -> Floats:
+def _without_curve(
+    cells: Pool, chance: Floats, draws: int, rng: np.random.Generator
+) -> list[Floats]:
     """Draws of the unlabelled positives, with each label standing for the rows nearest to it.
 
     The curve says only which class is the rarer there. That one's labels get random weights.
@@ -108,8 +114,8 @@ def _without_curve(cells: Pool, chance: Floats, draws: int, rng: np.random.Gener
     # Where labels are sparse, the prior's half row adds the positives that they happened to miss.
     sparse = cells.unlabelled * (chance < LOW_CHANCE)
     if not sparse.any():
-        return np.asarray(found)
+        return [found]
     stands_for = np.bincount(nearest, cells.unlabelled) / cells.labelled[seen]
     weight = np.average(stands_for[nearest], weights=sparse)
     weight = 1 / (1 / weight + 1 / (MOST_HIDDEN * max(cells.filled_in(chance).sum(), 1)))
-    return np.asarray(found + rng.gamma(PRIOR_ROWS, weight, (draws, 1)) * sparse / sparse.sum())
+    return [found, found + rng.gamma(PRIOR_ROWS, weight, (draws, 1)) * sparse / sparse.sum()]

@@ -1,5 +1,6 @@
 """What was asked for, and what came back: the part of a plan that grows round by round."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +15,11 @@ from cutline.inputs.coding import Label, class_key, label_order, plain_label, po
 from cutline.labelling.pool import Pool
 from cutline.labelling.proof import Check, Proof, Taken
 from cutline.labelling.survey import Survey
-from cutline.messages import Message, Option, Row, counted, quoted
+from cutline.messages import Message, Option, Row, Wording, counted, listed, quoted
+
+REVISE = Wording(
+    "give it to plan.after with revise=True.", "give it to cutline sample with --revise."
+)
 
 
 @dataclass(frozen=True)
@@ -76,10 +81,8 @@ class Ledger:
                 f" is {quoted(given[row])}, but the plan has {quoted(known[row])}",
             )
             count = f" ({counted(len(changed), 'conflict')} in all)" if len(changed) > 1 else ""
-            remedy = Message(
-                "If the new one is right, give it to the plan with ", Option("revise", True)
-            )
-            raise InputError(fault, f"{count}. ", remedy, ".")
+            raise InputError(fault, f"{count}. If the new one is right, ", REVISE)
+        _require_two_classes(known | given)
         return replace(self, labels=tuple(sorted((known | given).items())))
 
     @cached_property
@@ -132,3 +135,15 @@ class Ledger:
             np.bincount(b, minlength=len(pool)).astype(float) for b in chosen
         )
         return Taken(asked, positives, negatives, check)
+
+
+def _require_two_classes(labels: Mapping[int, Label]) -> None:
+    by_rarity = [label for label, _ in reversed(Counter(labels.values()).most_common())]
+    if len(by_rarity) > 2:
+        row = next(row for row, label in labels.items() if label == by_rarity[0])
+        raise InputError(
+            f"The labels hold {len(by_rarity):,} classes: {listed(by_rarity[::-1])}. ",
+            "The rarest is ",
+            Row(row),
+            ". Correct it, or leave it blank if it is unknown.",
+        )

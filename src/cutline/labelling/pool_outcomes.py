@@ -31,7 +31,7 @@ class PoolOutcomes(Outcomes):
     @classmethod
     def of(cls, ledger: Ledger, belief: Belief, cut: int, sampling: Sampling) -> Self:
         pool = belief.pool
-        cells, *drawn = belief.pools(cut)
+        cells, drawn = belief.pools(cut)
         own_cut = cells.flagged.searchsorted(pool.flagged[cut])
         draws = tuple(cells.counts(positives).at(own_cut) for positives in drawn)
         return cls(ledger, pool, cut, pool.counts(belief.positives).at(cut), draws, sampling)
@@ -69,7 +69,7 @@ def ranking_estimates(belief: Belief, sampling: Sampling) -> dict[str, Estimate]
         positives = np.atleast_2d(positives)
         return ranking_measures(np.array([pool.rows - positives, positives]))
 
-    cells, *drawn = belief.pools()
+    cells, drawn = belief.pools()
     values = measured(belief.pool, belief.positives)
     centres = measured(cells, np.add.reduceat(belief.positives, belief.starts))
     draws = [measured(cells, positives) for positives in drawn]

@@ -91,6 +91,7 @@ class PlannedTask(Task[PlannedData, Rule]):
         findings = [
             *on_cuts.check_decisions(expected, choice.counts, goal),
             *on_cuts.check_undefined(goal, undefined),
+            *on_plans.check_goal(self.data.plan, goal),
             *self._findings(),
         ]
         value = float(goal.value(choice.counts))
@@ -130,7 +131,7 @@ class PlannedTask(Task[PlannedData, Rule]):
         if (tied := tied_best(merit, goal)).any():
             return int(preferred(tied, tally.counts))
         self._best_cut(tally)  # If no cut even seems to meet the constraints, this says so.
-        remedy: str = "Relax the requirement."
+        remedy: str = "Make a new plan, with more labels or a looser requirement."
         if not proof.checks:
             options = Message(Option("subject_to"), " and ", Option("guarantee"))
             remedy = Message(

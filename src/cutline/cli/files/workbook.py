@@ -108,6 +108,16 @@ def _as_texts(values: list[Any]) -> list[str]:
     return ["" if value is None else str(value) for value in values]
 
 
+def fitted_to_cell(value: object) -> object:
+    """For a sheet that is only read by people: text without what a cell cannot hold."""
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    if not isinstance(value, str):
+        return value
+    text = ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value)
+    return text if len(text) <= LONGEST_CELL else f"{text[: LONGEST_CELL - 3]}..."
+
+
 def write_workbook(rows: Iterable[Sequence[Any]], stream: IO[bytes]) -> None:
     """One sheet of values, in which text is never a formula."""
     import openpyxl
