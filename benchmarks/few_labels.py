@@ -68,12 +68,15 @@ def labelled(truth, scores, *arguments, **options):
 
 
 def planned_regret(measure, labels, name, seed, rounds=3, method="smooth"):
+    """Here and at random, a sample of one class gives the rule that flags nothing."""
     plan = labelled(*pool(name), labels, measure, rounds=rounds, rng=seed)
-    return regret(name, measure, cutline.tune(*pool(name), measure, method=method, plan=plan))
+    rule = cutline.Rule(np.inf)
+    with suppress(cutline.InputError):
+        rule = cutline.tune(*pool(name), measure, method=method, plan=plan)
+    return regret(name, measure, rule)
 
 
 def random_regret(measure, labels, name, seed, method="exact"):
-    """A sample of one class gives the rule that flags nothing."""
     truth, scores = pool(name)
     rows = np.random.default_rng(seed).permutation(len(truth))[:labels]
     rule = cutline.Rule(np.inf)

@@ -54,3 +54,17 @@ spam, score = scored(50_000, 0.01, 3.5)
 posts = pl.DataFrame({"post": np.arange(50_000), "score": score})
 posts.write_csv("posts.csv")
 posts.select("post", spam=spam).write_csv("posts-truth.csv")
+
+# Each category has a model of its own, and so a scale of its own.
+categories = {"spam": (0.04, 3), "abuse": (0.02, 3.5), "leak": (0.005, 2.5)}
+checks = {name: scored(8000, *shape) for name, shape in categories.items()}
+unsafe = np.any([truth for truth, _ in checks.values()], axis=0)
+columns = {f"p_{name}": scores for name, (_, scores) in checks.items()}
+pl.DataFrame({"unsafe": unsafe, **columns}).write_csv("prompts.csv")
+
+grade = rng.choice(4, 2000, p=[0.15, 0.35, 0.35, 0.15])
+essays = {
+    "grade": np.array(["poor", "fair", "good", "great"])[grade],
+    "judge": (4 + rng.normal(grade, 0.7)).round(2),
+}
+pl.DataFrame(essays).write_csv("essays.csv")

@@ -42,6 +42,23 @@ macro|micro per_row: `per_row=True` needs a measure such as f1_samples
 samples subject_to|guarantee per_row: and no constraints
 samples subject_to|guarantee: takes constraints on micro averages
 samples per_label: ties a row's labels together
+several|priced|bands|ordered prior: `method="prior"` does not apply
+several|priced|bands|ordered by|joint: does not apply
+several|priced|bands|ordered per_label|shared: `per_label` does not apply
+several|bands|ordered per_row: `per_row` does not apply
+several|priced|bands|ordered min_labels: `min_labels` does not apply
+several|priced|bands|ordered max_labels: `max_labels` does not apply
+ordered subject_to: `subject_to` does not apply
+ordered guarantee: `guarantee` does not apply
+ordered prevalence: `prevalence` does not apply
+ordered pos_label: `pos_label` does not apply
+multiclass|labels joint: does not apply
+joint prior: cuts each group alone
+joint lazy: needs the rows in memory
+sum prior: `method="prior"` needs each label tuned alone
+sum guarantee: `guarantee` needs each label tuned alone
+sum per_row: `per_row=True` needs a measure such as f1_samples
+lazy sum exact: joins the labels needs the rows in memory
 lazy compare: Comparing systems needs the rows in memory
 lazy time: `time` needs the rows in memory
 lazy cv: `cv` needs the rows in memory
@@ -57,7 +74,8 @@ lazy micro per_label|subject_to|guarantee exact: joins the labels needs the rows
 # always calibrates, a requirement that binds pins the cut, and three labels a row cannot reach
 # this recall at all.
 MOOT = """
-per_label macro
+per_label macro|sum
+per_row priced
 shared micro|samples
 smooth per_row|subject_to|guarantee
 guarantee max_labels
@@ -80,6 +98,7 @@ OPTIONS = {
     "frequency": {"frequency": "n"},
     "prevalence": {"prevalence": 0.05},
     "by": {"by": "site"},
+    "joint": {"by": "site", "joint": True},
     "groups": {"groups": "patient"},
     "time": {"time": "day"},
     "cv": {"cv": 3},
@@ -92,10 +111,11 @@ OPTIONS = {
 }
 NOT_OFFERED = {
     "tune": {"groups", "time", "cv"},
-    "estimator": {"by", "time", "groups", "cv", "frequency"},
+    "estimator": {"by", "joint", "time", "groups", "cv", "frequency"},
 }
 TASKS = [
-    *("binary", "binary lazy", "multiclass"),
+    *("binary", "binary lazy", "multiclass", "several", "priced", "bands", "ordered"),
+    *("labels sum dense", "labels sum long lazy"),
     *(
         f"labels {average} {form}"
         for average in ("macro", "micro", "samples")
@@ -104,12 +124,30 @@ TASKS = [
 ]
 
 
+TRUTH, SCORES = gaussian(ROWS, 0.3)
+BEYOND_ONE_CUT = {
+    "several": (
+        TRUTH,
+        np.c_[SCORES, RNG.normal(2 * TRUTH)],
+        "f1",
+        {"combine": "any", "method": "exact"},
+    ),
+    "priced": (TRUTH, SCORES, cutline.cost(fp=20, fn="w"), {"per_row": True, "method": "exact"}),
+    "bands": (TRUTH, SCORES, "review_rate", {"subject_to": "precision>=0.8; npv>=0.9"}),
+    "ordered": (np.digitize(RNG.normal(3 * SCORES), [0.5, 2]), SCORES, "quadratic_kappa", {}),
+}
+
+
 @cache
 def problem(task):
     """Truth, two systems' scores, the measure, and the options that say how to read them."""
     tags = task.split()
+    if task in BEYOND_ONE_CUT:
+        truth, scores, measure, reading = BEYOND_ONE_CUT[task]
+        return truth, [scores, scores.round(1)], measure, reading | {"data": pl.DataFrame(SIDE)}
     if "labels" in tags:
-        (truth, scores), measure = tagged(ROWS, 5, 0.4), f"f1_{tags[1]}"
+        truth, scores = tagged(ROWS, 5, 0.4)
+        measure = "f1_macro+f1_micro" if "sum" in tags else f"f1_{tags[1]}"
         scores = scores ** [1, 2, 0.5, 1, 1]
     elif "binary" in tags:
         (truth, scores), measure = gaussian(ROWS, 0.3), "f1"
@@ -176,6 +214,8 @@ def outcome(function, task, *names):
     truth, systems, measure, options = problem(task)
     for name in names:
         options = options | OPTIONS[name]
+        if task == "bands" and "subject_to" in OPTIONS[name]:
+            options["subject_to"] += "; precision>=0.8"
     try:
         return FUNCTIONS[function](truth, systems, measure, dict(options))
     except cutline.InputError as error:
@@ -199,7 +239,9 @@ def pairs_for(function):
 
 def cases():
     for function, task in product(FUNCTIONS, TASKS):
-        if function != "estimator" or not {"lazy", "long", "sparse"} & set(task.split()):
+        if function != "estimator" or not {"lazy", "long", "sparse", *BEYOND_ONE_CUT} & set(
+            task.split()
+        ):
             resamples = function in ("validate", "compare")
             yield pytest.param(function, task, marks=[pytest.mark.slow] * resamples)
 

@@ -20,26 +20,35 @@ TABLE = pl.DataFrame({"x": [-2.0, None, 3.0, 1.0], "colour": ["red", "blue", "ne
 DECISIONS = {
     "bands": ["allow", "review", "block", "block"],
     "classes": ["cat", "bee", "cat", "cat"],
+    "grades": [0, 1, 2, 2],
+    "combined": [1, 1, 1, 1],
+    "costs": [1, 0, 1, 0],
     "groups": [0, 1, 1, 1],
     "labels": [[1, 0, 0], [1, 0, 0], [1, 0, 0], [0, 1, 0]],
     "model": [0, 0, 1, 0],
     "rows": [[1, 0, 0], [1, 1, 0], [1, 0, 0], [0, 1, 0]],
     "threshold": [0, 0, 1, 1],
 }
+# A kind's later sample may be another rule.
+LATER = {("v2", "bands"): ["clear", "review", "review", "flag"], ("v2", "groups"): [0, 0, 1, 1]}
+
+
+MIGRATED = {"measure_saved": True, "labelled": None, "joint": False, "best_possible": None}
 
 
 def use(kind, rule):
     if kind == "groups":
         return rule.predict(SCORES, by=["en", "fr", "en", "new"]).tolist()
-    inputs = {"threshold": SCORES, "bands": SCORES, "model": TABLE}
+    if kind == "costs":
+        return rule.predict(SCORES, data={"amount": [900, 1, 50, 0]}).tolist()
+    inputs = {"grades": SCORES, "threshold": SCORES, "bands": SCORES, "model": TABLE}
     return rule.predict(inputs.get(kind, MATRIX)).tolist()
 
 
 def without_additions(sample):
     """Drops the fields that the sample's format lacked, if they have their migrated values."""
-    added = {"v1": [("measure_saved", True), ("labelled", None)]}.get(
-        sample.parent.name, [("labelled", None)]
-    )
+    text = sample.read_text()
+    added = [item for item in MIGRATED.items() if f'"{item[0]}":' not in text]
     return lambda content: dict(item for item in content.items() if item not in added)
 
 
@@ -52,7 +61,8 @@ def test_a_saved_file_opens_whole_and_decides_as_it_did(sample):
     rule = cutline.load(sample)
     now = json.loads(rule.to_json(), object_hook=without_additions(sample))
     assert now == json.loads(sample.read_text()) | {"version": VERSION}
-    assert use(sample.stem, rule) == DECISIONS[sample.stem]
+    expected = LATER.get((sample.parent.name, sample.stem), DECISIONS[sample.stem])
+    assert use(sample.stem, rule) == expected
 
 
 @pytest.mark.parametrize("sample", PLANS, ids=lambda path: path.parent.name)

@@ -29,6 +29,14 @@ def correct_use(folder: Path) -> None:
     by_site = cutline.tune("y", "s", by="site", data=table)
     assert_type(by_site["a"], cutline.Rule)
 
+    assert_type(cutline.tune("y", "s", by="site", joint=True, data=table), cutline.GroupRule)
+    assert_type(cutline.tune(y, {"a": scores}, combine="any"), cutline.CombinedRule)
+    assert_type(cutline.tune(y, scores, "linear_kappa"), cutline.GradeRule)
+    price = cutline.cost(fp=1, fn=np.abs(scores))
+    assert_type(cutline.tune(y, scores, price, per_row=True), cutline.CostRule)
+    bands = cutline.triage(y, scores, flag="precision>=0.9", clear="npv>=0.9")
+    assert_type(cutline.evaluate(y[1:], scores[1:], bands).actions["flag"].share, cutline.Estimate)
+
     rule.save(folder / "rule.json")
     loaded = cutline.load(folder / "rule.json")
     assert_type(loaded, cutline.BaseRule)

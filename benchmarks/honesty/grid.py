@@ -7,6 +7,7 @@ from benchmarks.honesty import intervals as i
 from benchmarks.honesty import plans
 from benchmarks.honesty import populations as p
 from benchmarks.honesty import rates as r
+from benchmarks.honesty import several as s
 from benchmarks.timing import find_data_folder
 
 
@@ -186,8 +187,56 @@ def plan_cells():
     yield Cell("guarantee", "plan, one round", population, one_round, 0.1)
 
 
+def several_cells():
+    population = "15%, 600 rows"
+    for name, kind in s.KINDS.items():
+        designs = ["weights", "clusters"] + ["prevalence"] * (kind.truth == "y")
+        for design in ("plain", *designs):
+            run = partial(s.evaluated, name, design, 600)
+            yield Cell("evaluate", name, f"{population}, {design}", run)
+        # "all" shares its code with "any", so it needs no more than its methods.
+        for design in ("exact", "smooth", *([] if name == "all" else [*designs, "cv", "time"])):
+            run = partial(s.validated, kind, design, 600)
+            yield Cell("validate", name, f"{population}, {design}", run)
+        if name != "all":
+            yield Cell("compare", name, population, partial(s.compared, kind, 600), 0.08)
+    for name, measure, wanted in (
+        ("any", "recall", {"fpr": -0.05}),
+        ("any", "recall", {"precision": 0.7}),
+        ("any", "fpr", {"recall": 0.8}),
+        ("all", "recall", {"fpr": -0.05}),
+        ("joint", "recall", {"flag_rate": -0.1}),
+        ("joint", "precision", {"recall": 0.8}),
+        ("per_row", s.PRICE, {"flag_rate": -0.1}),
+        ("per_row", s.PRICE, {"precision": 0.7}),
+        ("triage", "review_rate", {"precision": 0.8, "npv": 0.97}),
+        ("triage", "review_rate", {"fpr": -0.02, "recall": 0.9}),
+    ):
+        for method in ("exact", "smooth"):
+            run = partial(s.guaranteed, s.KINDS[name], measure, wanted, 1500, method=method)
+            yield Cell(
+                "guarantee", name, f"15%, 1,500 rows, {', '.join(wanted)}, {method}", run, 0.1
+            )
+    both = "f1_macro+f1_micro"
+    make = partial(p.tags, 10, 0.05, 2.5)
+    for method in ("exact", "smooth"):
+        run = on(
+            i.on_columns, (both, "f1_macro", "f1_micro"), True, make=make, rows=500, method=method
+        )
+        yield Cell("validate", "macro plus micro", f"10 labels at 5%, 500 rows, {method}", run)
+    on_tags = partial(r.compared_on_tags, both, 500)
+    yield Cell("compare", "macro plus micro", "5 labels, 500 rows", on_tags, 0.08)
+
+
 CELLS = {
     cell.name: cell
-    for cells in (binary_cells, dependent_cells, column_cells, rate_cells, plan_cells)
+    for cells in (
+        binary_cells,
+        dependent_cells,
+        column_cells,
+        rate_cells,
+        plan_cells,
+        several_cells,
+    )
     for cell in cells()
 }

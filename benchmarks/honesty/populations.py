@@ -115,6 +115,8 @@ class Table:
         return self.truth[chosen], self.scores[chosen]
 
     def value(self, decisions, measure):
+        if "+" in measure:
+            return np.mean([self.value(decisions, term) for term in measure.split("+")])
         truth = self.truth
         if truth.ndim == 1:
             truth, decisions = (

@@ -11,6 +11,7 @@ from cutline.api.evaluate import Evaluation, evaluate
 from cutline.api.load import load
 from cutline.api.sample import Plan, sample
 from cutline.api.save_report import save_report
+from cutline.api.triage import triage
 from cutline.api.tune import tune
 from cutline.api.validate import Validation, validate
 from cutline.errors import CutlineWarning, InfeasibleError, InputError
@@ -23,25 +24,33 @@ from cutline.measures.measure import Measure
 from cutline.probability.calibration import Calibration
 from cutline.rules.bands import Bands
 from cutline.rules.base import BaseRule
+from cutline.rules.by_cost import CostRule
 from cutline.rules.classes import ClassRule
+from cutline.rules.combined import CombinedRule, Contribution
+from cutline.rules.grades import GradeRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
 from cutline.rules.model import TableModel
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.threshold import Rule
+from cutline.uncertainty.by_action import Action
 from cutline.uncertainty.differences import Difference
 from cutline.uncertainty.estimate import Estimate
 from cutline.uncertainty.forecast import Period
 
 __version__ = "0.1.0"
 __all__ = [
+    "Action",
     "Bands",
     "BaseRule",
     "Calibration",
     "ClassRule",
+    "CombinedRule",
     "Comparison",
+    "Contribution",
     "Cost",
     "CostMatrix",
+    "CostRule",
     "Counts",
     "Curve",
     "CutlineWarning",
@@ -50,6 +59,7 @@ __all__ = [
     "Evaluation",
     "Finding",
     "Flips",
+    "GradeRule",
     "GroupRule",
     "Holdout",
     "InfeasibleError",
@@ -80,6 +90,7 @@ __all__ = [
     "plot",
     "sample",
     "save_report",
+    "triage",
     "tune",
     "validate",
 ]

@@ -39,6 +39,10 @@ class OneClassError(InputError):
     """The rows lack a class. A resample that does is passed over."""
 
 
+class ManyClassesError(InputError):
+    """One score came with more than two classes. If they have an order, it can still part them."""
+
+
 class OneClusterError(InputError):
     """All rows belong together. One segment of many may, and is then resampled by row."""
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar, cast, get_arg
 from cutline.errors import InputError, one_of, share, whole_number
 from cutline.measures import CATALOGUE, find_measure
 from cutline.measures.constraints import Requirements, parse_constraints
-from cutline.measures.goal import EXACT, PRIOR, SMOOTH, Direction, Goal, Method
+from cutline.measures.goal import EXACT, PRIOR, SMOOTH, Combine, Direction, Goal, Method
 from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
 from cutline.messages import Option
 
@@ -70,6 +70,12 @@ class SegmentOptions(TypedDict, total=False):
     by: Any
 
 
+class RuleKindOptions(TypedDict, total=False):
+    joint: Annotated[bool, Default(False)]
+    combine: Combine | None
+    order: Iterable[Any] | None
+
+
 class FrequencyOption(TypedDict, total=False):
     frequency: Any
 
@@ -90,7 +96,7 @@ class HoldOutOptions(IntervalOptions, total=False):
     n_resamples: Annotated[int, Default(500)]
 
 
-class UnsegmentedOptions(
+class PlainOptions(
     SearchOptions,
     CurveOptions,
     DecideOptions,
@@ -99,14 +105,26 @@ class UnsegmentedOptions(
     PlanOption,
     total=False,
 ):
-    """The options of `tune` but for ``by``, which changes the type of the rule."""
+    """The options of `tune` but for those that change the type of the rule."""
 
     per_label: bool | None
+
+
+class UnsegmentedOptions(PlainOptions, total=False):
     per_row: Annotated[bool, Default(False)]
 
 
-class TuneOptions(UnsegmentedOptions, SegmentOptions):
+class TuneOptions(UnsegmentedOptions, SegmentOptions, RuleKindOptions):
     """Those of `tune`."""
+
+
+class TriageOptions(RowOptions, FrequencyOption, total=False):
+    """Those of `triage`."""
+
+    guarantee: float | None
+    prevalence: float | None
+    method: Annotated[Method, Default("exact")]
+    direction: Annotated[Direction, Default("higher")]
 
 
 class ValidateOptions(TuneOptions, HoldOutOptions):
@@ -118,6 +136,7 @@ class EvaluateOptions(
     FrequencyOption,
     LongTableOptions,
     SegmentOptions,
+    RuleKindOptions,
     IntervalOptions,
     PlanOption,
 ):
@@ -158,12 +177,17 @@ T = TypeVar("T")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 
-def with_defaults(*options: Mapping[str, object]) -> Settings:
-    """Every option's value. Later mappings outrank earlier ones, and a plan sets some defaults."""
+def with_defaults(*options: Mapping[str, object], measure: object = None) -> Settings:
+    """Every option's value. Later mappings outrank earlier ones, and some set other defaults."""
     settings = dict(DEFAULTS)
     for each in options:
         if (plan := each.get("plan")) is not None:
             settings |= {"method": "smooth", "direction": getattr(plan, "direction", "higher")}
+        # Exact thresholds for several scores each stop just short of a false alarm, and so overrun
+        # any budget. An exact cut on savings chases the few largest amounts.
+        is_priced = each.get("per_row") and getattr(measure, "costs_by_row", None)
+        if each.get("combine") is not None or is_priced:
+            settings["method"] = "smooth"
     for each in options:
         settings.update(each)
     return cast(Settings, settings)
@@ -206,6 +230,8 @@ def make_goal(measure: str | Measure, settings: Settings) -> Goal:
         bool(settings["per_row"]),
         least,
         _optional(partial(whole_number, least=least or 1), "max_labels", settings),
+        bool(settings["joint"]),
+        _optional(partial(one_of, choices=get_args(Combine)), "combine", settings),
     )
     if goal.method == "prior" and goal.constraints:
         reason = " fixes the cut in advance, so it takes no constraints. Use "

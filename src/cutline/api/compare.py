@@ -75,7 +75,7 @@ def compare(
     (True, True)
     """
     scores = _named_scores(systems, thresholds)
-    settings = with_defaults(options, {"alongside": tuple(scores.values())})
+    settings = with_defaults(options, {"alongside": tuple(scores.values())}, measure=measure)
     goal = make_goal(measure, settings)
     tasks = {name: read_task(y_true, own, goal, settings) for name, own in scores.items()}
     sampling = replace(make_sampling(settings), paired=True)

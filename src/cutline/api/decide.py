@@ -80,6 +80,8 @@ def decide(
     """
     settings = with_defaults(options)
     goal = make_goal(measure, settings)
+    if goal.measure.joins_labels:
+        raise InputError(f"{goal.measure.name} needs labels to tune on. Choose one of its terms.")
     data = settings["data"]
     if is_sparse(probabilities) or is_records(probabilities):
         return _decide_matrix(probabilities, goal, data)
@@ -157,4 +159,4 @@ def _cheapest_class(entries: Entries, price: CostMatrix) -> Array:
     matrix = entries.sparse()
     if len(classes) != entries.label_count or not np.allclose(matrix.sum(axis=1), 1, atol=0.01):
         raise InputError("A cost matrix needs a probability for each class, summing to 1 a row.")
-    return np.asarray(as_label_array(classes)[(matrix @ price.in_order_of(classes)).argmin(axis=1)])
+    return np.asarray(as_label_array(classes)[(matrix @ price.class_costs(classes)).argmin(axis=1)])

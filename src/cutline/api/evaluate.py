@@ -1,33 +1,29 @@
 """`evaluate`: a fixed rule on labelled rows."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
+from cutline.api.gating import check_saved_constraints, with_requirements
 from cutline.api.result import Result
 from cutline.display import words
 from cutline.display.blocks import Grid, Summary
 from cutline.errors import InputError, OneClusterError
 from cutline.findings import on_judging, on_plans
-from cutline.findings.gate import Requirement, Verdict, check_requirement, joint_verdict
-from cutline.findings.on_labels import MOST_NAMED
-from cutline.inputs.coding import Label
+from cutline.findings.gate import Requirement, Verdict, joint_verdict
 from cutline.measures import Direction
 from cutline.measures.catalogue import CATALOGUE, DEFAULT_MEASURE
-from cutline.measures.constraints import Constraint, parse_constraints
 from cutline.measures.counts import Counts
 from cutline.measures.lookup import by_name, find_measure, threshold_free_name
 from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
 from cutline.messages import Option, counted, format_value, listed, quoted
 from cutline.options import EvaluateOptions, make_goal, takes_options, with_defaults
 from cutline.progress import track
-from cutline.rules import BaseRule, Finding, Tuning, warn_of
+from cutline.rules import BaseRule, Finding, warn_of
 from cutline.tasks.door import as_tuned, read_task
 from cutline.tasks.task import AnyTask, Assessment
 from cutline.uncertainty.estimate import Estimate, Sampling, make_sampling
-from cutline.uncertainty.outcomes import Outcomes
 
 # By whether a requirement counts as met, and by its verdict.
 OUTCOMES = {
@@ -56,7 +52,7 @@ def evaluate(
         the frame of raw columns, whose other columns can then be given by name.
     rule : BaseRule, float, sequence or mapping, optional
         A rule, which brings its own direction, positive class and groups; a threshold; or one
-        for each label.
+        for each label, score or cut point. `Bands` are judged whole.
     measure : str or Measure, optional
         The measure to put first; by default the rule's own. Your own measure, and costs by row,
         must be given again here.
@@ -69,6 +65,10 @@ def evaluate(
         on new rows then passes with a chance of at most ``1 - guarantee``.
     by : array-like or str, optional
         A group for each row. ``result.by`` then has a result for each group.
+    joint : bool
+        With ``by``, the requirements are for all rows together. A joint rule says so itself.
+    combine, order
+        As in `tune`, for bare thresholds.
     plan : Plan, optional
         From `sample`. The counts and measures are then estimates for the whole pool.
     groups, confidence_level, rng
@@ -109,9 +109,9 @@ def evaluate(
         rule = given.on_scores()
         settings = as_tuned(rule, y_score, settings)
     tuning = given.tuning if given else None
-    wanted = tuning.saved_measure() if tuning and measure is None else measure
+    wanted = given.saved_measure() if given and measure is None else measure
     goal = make_goal(DEFAULT_MEASURE if wanted is None else wanted, settings)
-    task = read_task(y_true, y_score, goal, settings)
+    task = read_task(y_true, y_score, goal, settings, rule.needs if given else None)
     result = _evaluation(task, task.accept(rule), make_sampling(settings))
     if rule is None or task.data.scale.is_zero_or_one:
         result = _of_predictions(result)
@@ -125,11 +125,11 @@ def evaluate(
         *on_judging.check_clusters(result.origin, result.outcomes.unit_count),
         *_check_intervals(result),
         *result.findings,
-        *_check_saved_constraints(result, tuning),
+        *check_saved_constraints(result, tuning),
         *on_judging.check_dropped(result.origin),
     )
     warn_of(findings)
-    return _with_requirements(replace(result, findings=findings))
+    return with_requirements(replace(result, findings=findings))
 
 
 def _evaluation(task: AnyTask, rule: BaseRule, sampling: Sampling) -> "Evaluation":
@@ -148,40 +148,6 @@ def _of_predictions(result: "Evaluation") -> "Evaluation":
     return replace(result, of_scores={}, by=by)
 
 
-def _with_requirements(result: "Evaluation") -> "Evaluation":
-    """Each group, and each label's record, gets its own verdict too."""
-    constraints = result.goal.constraints
-    by = {segment: _with_requirements(own) for segment, own in result.by.items()}
-    guarantee = result.goal.guarantee
-    checked = [pair for each in constraints for pair in _checked(each, result, guarantee)]
-    by_label = defaultdict(list)
-    for label, requirement in checked:
-        by_label[label].append(requirement)
-    labels = tuple(
-        record | {"verdict": joint_verdict(own) if (own := by_label.get(record["label"])) else None}
-        for record in result.labels
-    )
-    return replace(result, requirements=tuple(each for _, each in checked), by=by, labels=labels)
-
-
-def _checked(
-    constraint: Constraint, result: "Evaluation", guarantee: float | None = None
-) -> Iterator[tuple[Label | None, Requirement]]:
-    """A constraint on each segment or label that it applies to, or else on all rows together."""
-    parts: dict[Label | None, Outcomes] = {None: result.outcomes}
-    if result.by:
-        parts = {name: own.outcomes for name, own in result.by.items()}
-    elif result.labels and constraint.is_for_each_key:
-        parts = dict(result.each_label().items())
-        # A label that is switched off has no precision to check, but it does have a recall.
-        for name in result.rule.switched_off & parts.keys():
-            if parts[name].undefined(constraint.measure):
-                del parts[name]
-    for key, outcomes in parts.items():
-        scope = "" if key is None else f" for {quoted(key)}"
-        yield key, check_requirement(constraint, outcomes, guarantee, scope)
-
-
 def _check_intervals(result: "Evaluation") -> Iterator[Finding]:
     """Of all rows together, or else of the first group that has a doubt."""
     doubts = list(on_judging.check_intervals(result.outcomes, result.goal, result.measures))
@@ -194,15 +160,6 @@ def _check_undefined(result: "Evaluation") -> Iterator[Finding]:
     where = listed(result.undefined) if result.undefined else ""
     is_main = math.isnan(result.outcomes.value(result.measures[0], "skip"))
     return on_judging.check_convention(where, result.goal, grave=is_main)
-
-
-def _check_saved_constraints(result: "Evaluation", tuning: Tuning | None) -> Iterator[Finding]:
-    for constraint in parse_constraints(tuning.constraints if tuning else None):
-        # A count of rows means something only for a batch the size of the tuning set.
-        checked = () if constraint.measure.counts_rows else _checked(constraint, result)
-        for found in [found for _, found in checked if not found.met][:MOST_NAMED]:
-            message = f"The rule was tuned for {found.constraint}; here that is {found.estimate}."
-            yield Finding("requirement_missed", message)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -221,6 +178,11 @@ class Evaluation(Assessment, Result):
         With ``by``, a result for each group.
     labels : tuple of dict
         For many labels or classes, a record for each: every platypus first, then the worst.
+    added : tuple of Contribution
+        For a `CombinedRule`, what each score adds on these rows.
+    actions : dict of Action
+        For `Bands`, each action's share and purity. Precision and false alarms are then those of
+        the first action, and recall and NPV count only the last as cleared.
 
     Examples
     --------
@@ -305,6 +267,8 @@ class Evaluation(Assessment, Result):
             "undefined": self.undefined,
             "conventions": self.conventions,
             "labels": self.labels,
+            "added": self.added,
+            "actions": dict(self.actions),
             "by": dict(self.by),
             "requirements": self.requirements,
             "passed": self.passed,
@@ -321,6 +285,10 @@ class Evaluation(Assessment, Result):
         rows = [[name, format_value(found.value), found.span] for name, found in estimates.items()]
         header = ["", "value", self.outcomes.sampling.interval_name]
         grids = [*words.confusion_of(self.rule, self.counts, ""), Grid("Measures", header, rows)]
+        if self.actions:
+            grids.insert(0, words.actions(self.actions))
+        if self.added:
+            grids.append(words.contributions(self.added))
         if self.by:
             grids.append(self._groups_grid())
         if self.labels:
@@ -337,6 +305,7 @@ class Evaluation(Assessment, Result):
         )
         yield f"On {counted(self.rows, 'row')}{basis}, {value} ({interval})."
         yield from words.in_plain_words(self.rule, self.counts.at_prevalence(self.goal.prevalence))
+        yield from words.tags_a_row(self.rule, self.counts, len(self.names))
         yield from words.population(self.goal.prevalence)
         for each in sorted(self.requirements, key=lambda each: each.met)[: words.MOST_ROWS]:
             outcome = OUTCOMES.get((each.met, each.verdict), "is NOT met")
@@ -354,7 +323,7 @@ class Evaluation(Assessment, Result):
             [str(group), f"{own.rows:,}", *(str(own[measure]) for measure in shown.values())]
             for group, own in self.by.items()
         ]
-        if not checked:
+        if not checked or self.goal.joint:
             return Grid("By group", ["", "rows", *shown], rows)
         rows = [[*row, str(own.verdict)] for row, own in zip(rows, self.by.values(), strict=True)]
         return Grid("By group", ["", "rows", *shown, "verdict"], rows)

@@ -1,13 +1,15 @@
 """`tune`: the front door."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias, Unpack, overload
 
 from cutline.display.blocks import Summary
 from cutline.display.words import rule_summary
 from cutline.measures import Measure
-from cutline.measures.costs import CostMatrix
+from cutline.measures.costs import Cost, CostMatrix
+from cutline.measures.goal import Combine
 from cutline.options import (
-    Settings,
+    PlainOptions,
     TuneOptions,
     UnsegmentedOptions,
     make_goal,
@@ -15,28 +17,79 @@ from cutline.options import (
     with_defaults,
 )
 from cutline.rules import BaseRule, Rule, warn_of
+from cutline.rules.by_cost import CostRule
 from cutline.rules.classes import ClassRule
+from cutline.rules.combined import CombinedRule
+from cutline.rules.grades import GradeRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
 from cutline.tasks.door import read_task
 from cutline.tasks.task import AnyTask, Tuned
 
 # Only the data can tell the kind of task, so a type checker goes by the arguments that hint at it.
-Averaged: TypeAlias = Literal["f1_macro", "f1_micro", "f1_samples", "f2_macro", "f2_micro"]
+Averaged: TypeAlias = Literal[
+    "f1_macro", "f1_micro", "f1_samples", "f2_macro", "f2_micro", "f1_macro+f1_micro"
+]
+Kappa: TypeAlias = Literal["quadratic_kappa", "linear_kappa"]
 
 
 @overload
 def tune(
-    y_true: Any, y_score: Any, measure: Averaged | CostMatrix, **options: Unpack[UnsegmentedOptions]
+    y_true: Any, y_score: Any, measure: Averaged, **options: Unpack[UnsegmentedOptions]
 ) -> LabelRule | RowRule | ClassRule: ...
 @overload
 def tune(
-    y_true: Any, y_score: Any, measure: str | Measure = "f1", **options: Unpack[UnsegmentedOptions]
+    y_true: Any, y_score: Any, measure: CostMatrix, **options: Unpack[PlainOptions]
+) -> ClassRule | GradeRule: ...
+@overload
+def tune(
+    y_true: Any, y_score: Any, measure: Kappa, **options: Unpack[PlainOptions]
+) -> GradeRule: ...
+@overload
+def tune(
+    y_true: Any, y_score: Any, measure: str | Measure = "f1", **options: Unpack[PlainOptions]
 ) -> Rule: ...
 @overload
 def tune(
-    y_true: Any, y_score: Any, measure: str | Measure = "f1", **options: Unpack[TuneOptions]
+    y_true: Any,
+    y_score: Any,
+    measure: str | Measure = "f1",
+    *,
+    order: Iterable[Any],
+    **options: Unpack[PlainOptions],
+) -> GradeRule: ...
+@overload
+def tune(
+    y_true: Any,
+    y_score: Any,
+    measure: str | Measure = "f1",
+    *,
+    combine: Combine,
+    **options: Unpack[PlainOptions],
+) -> CombinedRule: ...
+@overload
+def tune(
+    y_true: Any,
+    y_score: Any,
+    measure: Cost,
+    *,
+    per_row: Literal[True],
+    **options: Unpack[PlainOptions],
+) -> CostRule: ...
+@overload
+def tune(
+    y_true: Any,
+    y_score: Any,
+    measure: str | Measure = "f1",
+    *,
+    by: Any,
+    joint: bool = False,
+    **options: Unpack[PlainOptions],
 ) -> GroupRule: ...
+@overload
+def tune(
+    y_true: Any, y_score: Any, measure: str | Measure = "f1", **options: Unpack[TuneOptions]
+) -> BaseRule: ...
 
 
 @takes_options
@@ -45,7 +98,8 @@ def tune(
 ) -> BaseRule:
     """Find the rule that is best for a measure.
 
-    The truth sets the task: two classes, several labels a row, or one of several classes.
+    The truth sets the task: two classes, several labels a row, or one of several classes. With
+    one score a row, several classes are ordered.
 
     Parameters
     ----------
@@ -54,7 +108,8 @@ def tune(
         labels or classes: matrices (sparse too) or frames, whose columns are matched by name; a
         pattern such as ``"score_*"``; or a list of true labels and a mapping of scores a row.
     measure : str or Measure
-        A name such as ``"f1"``, ``"gmean"`` or ``"f1_macro"``, a `cost`, or your own `measure`.
+        A name such as ``"f1"``, ``"gmean"``, ``"f1_macro+f1_micro"`` or ``"quadratic_kappa"``, a
+        `cost`, or your own `measure`.
     method : {"exact", "smooth", "prior"}
         ``"exact"`` is best on these rows, and ``"smooth"`` aims to be best on new ones.
         ``"prior"`` cuts probabilities at the share of positives.
@@ -68,6 +123,13 @@ def tune(
         Production's share of positives, if these rows were rebalanced.
     by : array-like or str, optional
         A group for each row; each group gets its own threshold.
+    joint : bool
+        With ``by``: the measure and the constraints are for all rows together, not for each group.
+    combine : {"any", "all"}, optional
+        ``y_score`` has several scores a row, and each gets a threshold. A row is flagged if any of
+        them is reached, or if all are. ``method`` is ``"smooth"`` by default.
+    order : list, optional
+        Ordered classes, from the lowest. Numbers and ordered categories need none.
     plan : Plan, optional
         From `sample`. Only the rows that it asked for need labels, and only theirs are read. The
         rule is for the whole pool, and ``method`` is ``"smooth"`` by default.
@@ -90,7 +152,8 @@ def tune(
     per_label : bool, optional
         A threshold for each label, or one for all. By default only ``_macro`` has one for each.
     per_row : bool
-        For ``_samples`` F-measures: no threshold, but each row's best expected labels.
+        For ``_samples`` F-measures: no threshold, but each row's best expected labels. For costs
+        that differ by row: flag by probability times amount, with ``"smooth"`` as the default.
     min_labels, max_labels : int, optional
         Each row's best ``min_labels`` are always flagged, and only its best ``max_labels`` can be.
     row_id, label_name : array-like or str, optional
@@ -98,10 +161,11 @@ def tune(
 
     Returns
     -------
-    Rule, GroupRule, LabelRule, RowRule or ClassRule
-        For two classes a `Rule`, or with ``by`` a `GroupRule`. For several labels a `LabelRule`,
-        or with ``per_row`` a `RowRule`. For several classes a `ClassRule`. Its ``value`` is in
-        sample, and so optimistic: see `validate`.
+    BaseRule
+        For two classes a `Rule`; with ``by`` a `GroupRule`, with ``combine`` a `CombinedRule`, and
+        with ``per_row`` a `CostRule`. For several labels a `LabelRule`, or with ``per_row`` a
+        `RowRule`. For several classes a `ClassRule`, or from one score a `GradeRule`. Its ``value``
+        is in sample, and so optimistic: see `validate`.
 
     Raises
     ------
@@ -128,20 +192,21 @@ def tune(
     >>> rule.predict([0.25, 0.35])
     array([False,  True])
     """
-    return _tune(y_true, y_score, measure, with_defaults(options))[1].rule
+    return _tune(y_true, y_score, measure, options)[1].rule
 
 
 def tune_and_summarise(
     y_true: Any, y_score: Any, measure: str | Measure, **options: Unpack[TuneOptions]
 ) -> tuple[BaseRule, Summary]:
     """`tune`, and its rule in words beside the untuned ones, which only the rows can give."""
-    task, tuned = _tune(y_true, y_score, measure, with_defaults(options))
+    task, tuned = _tune(y_true, y_score, measure, options)
     return tuned.rule, rule_summary(tuned.rule, task.goal, task.baselines(tuned))
 
 
 def _tune(
-    y_true: Any, y_score: Any, measure: str | Measure, settings: Settings
+    y_true: Any, y_score: Any, measure: str | Measure, options: TuneOptions
 ) -> tuple[AnyTask, Tuned[BaseRule]]:
+    settings = with_defaults(options, measure=measure)
     task = read_task(y_true, y_score, make_goal(measure, settings), settings)
     tuned = task.tune()
     warn_of(tuned.rule.findings)

@@ -34,7 +34,7 @@ def validate(
     """Estimate what the tuned rule will score on new rows, by repeating the whole choice.
 
     Tuning flatters the rule that it returns. By default, tuning again on each bootstrap resample
-    shows by how much, and that is taken off. For many labels or classes, five folds show it.
+    shows by how much, and that is taken off. For other kinds of rule, folds show it.
 
     Parameters
     ----------
@@ -81,7 +81,7 @@ def validate(
     >>> check.estimate.low < check.estimate.value < check.rule.value
     True
     """
-    settings = with_defaults(options)
+    settings = with_defaults(options, measure=measure)
     task = read_task(y_true, y_score, make_goal(measure, settings), settings)
     sampling = make_sampling(settings)
     tuned = task.tune()
@@ -191,6 +191,12 @@ class Validation(Result):
             "By period, each tuned on those before it", ["", "rows", self.goal.measure.name], rows
         )
 
+    @property
+    def _has_keys(self) -> bool:
+        """Whether a plain constraint is for each label or group, and not for all decisions."""
+        needs = self.rule.needs
+        return needs.scores == "labels" or (needs.segments is not None and not self.goal.joint)
+
     def _expectations(self) -> Iterator[str]:
         outcomes = self.forecast.outcomes
         if not math.isnan(self.estimate.value):
@@ -201,7 +207,7 @@ class Validation(Result):
             )
             yield from in_plain_words(self.rule, outcomes.total.at_prevalence(self.goal.prevalence))
             for constraint in self.goal.constraints:
-                if self.threshold or not constraint.is_for_each_key:
+                if not (constraint.is_for_each_key and self._has_keys):
                     yield f"Expect {constraint.measure.name} of {self[constraint.measure]}."
         if (cut := self.threshold) and not math.isnan(cut.low):
             share = f"{outcomes.sampling.confidence_level * 100:g}%"

@@ -22,6 +22,7 @@ from cutline.cli.printing import BAD_INPUT, NOT_MET, say
 from cutline.cli.sample_command import sample
 from cutline.cli.sql_command import sql
 from cutline.cli.train_command import train
+from cutline.cli.triage_command import triage
 from cutline.cli.tune_command import tune
 
 
@@ -43,7 +44,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tune, sample, apply, evaluate, compare, train, bands, sql):
+for command in (tune, sample, triage, apply, evaluate, compare, train, bands, sql):
     app.command(command.__name__, cls=_Command)(with_flags(command))
 
 

@@ -45,9 +45,11 @@ def apply(
     """Add a rule's decision to every row of a file, and change nothing else."""
     rule = load_rule(rule_file)
     require_other_file(output, rule_file)
-    score = score_for(rule, score)
+    named = score_for(rule, score)
+    # Several scores are found by the names that the rule has for them.
+    score = named if isinstance(named, str) else None
     by = options.get("by") or rule.needs.by
-    with opened(file, format, [score, by]) as table:
+    with opened(file, format, [score, by, *rule.needs.number_columns]) as table:
         columns = Selection(table)
         by = by and columns.segments(by, rule.needs.segments)
         added = _as_columns(_decide(rule, columns, score, by, max_flagged, allow_missing), column)
@@ -89,22 +91,29 @@ def _decide(
     needs = rule.needs
     predict = partial(rule.predict, by=by, max_flagged=cap)
     several = score and columns.several(score, numbers)
-    if allow_missing and (several or needs.features):
+    if allow_missing and (several or needs.features or needs.number_columns):
         raise InputError("--allow-missing is for one column of scores. Leave it out.")
     if several:
-        if needs.scores == "one score":
+        if needs.has_one_score:
             raise InputError("This rule is for one column of scores. Name that with --score.")
+        if needs.scores == "several scores":
+            return predict(several, data=columns.collected())
         return predict(resolved(several, columns.collected()))
-    if needs.features:
-        select_features(columns, needs.features)
+    for name in needs.number_columns:
+        columns.as_named(name)
+    if needs.columns:
         on_rows: Predict = predict
+    elif needs.features:
+        select_features(columns, needs.features)
+        on_rows = predict
     else:
         score = columns.numbers(named_or_guessed(columns.table, "score", score, by))
         on_rows = partial(_where_scored if allow_missing else _on_column, predict, score)
     for name in needs.long or ():
         columns.parsed[name] = columns.parsed[columns.keys(name)]
-    # A cap, or the labels of one row in a long table, tie lines together.
-    if cap is not None or needs.long:
+    # A cap, or the labels of one row in a long table, tie lines together. And only one column's
+    # scale can be checked apart from the batches.
+    if cap is not None or needs.long or needs.number_columns:
         return on_rows(columns.frame())
     # One batch may be unlike the rest, so the scale is checked on the whole file instead.
     with warnings.catch_warnings(action="ignore", category=ScaleWarning):

@@ -9,15 +9,17 @@ import typer
 import cutline
 from cutline.api.load import load_rule
 from cutline.cli.feature_columns import feature_frame, score_for
-from cutline.cli.flags import LabelledFlags, ScoreFlag, text_flag
-from cutline.cli.labelled import read_labelled
+from cutline.cli.flags import LabelledFlags, ScoresFlag, text_flag
+from cutline.cli.labelled import one_or_several, read_labelled
 from cutline.cli.printing import NOT_MET, present, say
 from cutline.cli.selection import require_other_file
 from cutline.errors import InputError
 from cutline.options import CurveOptions, EvaluateOptions
 from cutline.rules.needs import Needs
 
-_THRESHOLD_HELP = "Instead of --rule. Give neither for 0/1 predictions."
+_THRESHOLD_HELP = (
+    "Instead of --rule; one for each score or cut point. Give neither for predictions."
+)
 
 
 class _Options(EvaluateOptions, CurveOptions):
@@ -27,10 +29,10 @@ class _Options(EvaluateOptions, CurveOptions):
 def evaluate(
     flags: LabelledFlags,
     *,
-    score: ScoreFlag = None,
+    score: ScoresFlag = None,
     rule: Annotated[Path | None, typer.Option(help="A file saved by tune or train.")] = None,
-    threshold: Annotated[float | None, text_flag("T", _THRESHOLD_HELP)] = None,
-    band: Annotated[str | None, text_flag("ACTION", "Which of a file's bands to judge.")] = None,
+    threshold: Annotated[list[float] | None, text_flag("T", _THRESHOLD_HELP)] = None,
+    band: Annotated[str | None, text_flag("ACTION", "Judge one of a file's bands alone.")] = None,
     options: _Options,
 ) -> None:
     """Judge a fixed rule on labelled rows. Exits with 1 if a --subject-to is not met."""
@@ -42,18 +44,24 @@ def evaluate(
     saved = None if rule is None else load_rule(rule)
     given: dict[str, object] = dict(options)
     if saved:
-        score = score_for(saved, score)
         saved = saved if band is None else saved.band(band)
-        saved.on_scores()  # Whole bands are refused now, before their columns are asked for.
-        if saved.tuning and not (flags.label or flags.label_file or "plan" in options):
-            flags = replace(flags, label=saved.tuning.label_column)
+        if not (flags.label or flags.label_file or "plan" in options):
+            flags = replace(flags, label=saved.label_column)
         given = saved.reading_options() | given
+    if len(threshold or ()) > 1 and not (given.keys() & {"combine", "order"} or flags.measure):
+        raise InputError("--threshold takes one value. Give it once.")
+    thresholds = threshold[0] if threshold and len(threshold) == 1 else threshold
     needs = saved.needs if saved else Needs()
-    named = [] if needs.features else [score]
-    with read_labelled(flags, named, given, segments=needs.segments) as rows:
+    named = one_or_several(score, given)
+    named = score_for(saved, named) if saved else named
+    wanted = [] if needs.features else [named]
+    others = needs.number_columns
+    with read_labelled(flags, wanted, given, segments=needs.segments, unusable=others) as rows:
+        for name in others:
+            rows.columns.as_named(name)
         table = rows.columns.table
         scores = feature_frame(table, needs.features) if needs.features else rows.scores[0]
-        result = rows.call(cutline.evaluate, scores, saved or threshold, measure=rows.measure)
+        result = rows.call(cutline.evaluate, scores, saved or thresholds, measure=rows.measure)
     present(result, flags)
     if not result.passed:
         failed = (f"{r.constraint} ({r.verdict})" for r in result.requirements if not r.met)

@@ -54,8 +54,8 @@ def feature_frame(table: Table, is_category: Mapping[str, bool]) -> pl.DataFrame
     return select_features(Selection(table), is_category).frame().select(map(column, is_category))
 
 
-def score_for(rule: BaseRule, score: str | None) -> str | None:
+def score_for(rule: BaseRule, score: str | list[str] | None) -> str | list[str] | None:
     """The scores' column or pattern: as --score gives it, or as the rule was tuned."""
     if score and rule.needs.features:
         raise InputError("A model makes its own scores, so leave out --score.")
-    return score or rule.score_column
+    return score or list(rule.needs.columns or ()) or rule.score_column

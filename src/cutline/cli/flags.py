@@ -31,12 +31,15 @@ OPTION_FLAGS = {
     "sample_weight": Flag(str, "COL", "A column of row weights.", "--weight"),
     "frequency": Flag(str, "COL", "How many observations each row stands for."),
     "by": Flag(str, "COL", "A threshold, or a result, for each group."),
+    "joint": Flag(bool, None, "The measure and --subject-to are for all groups together."),
+    "combine": Flag(str, "any|all", "Several --score columns, with one decision a row."),
+    "order": Flag(list[str], "A,B,C", "Ordered classes, from the lowest. May be repeated."),
     "plan": Flag(Path, "FILE", "From cutline sample: only its rows have labels."),
     "groups": Flag(str, "COL", "Rows with the same value belong together (one patient)."),
     "time": Flag(str, "COL", "Validate by tuning on the past, scoring what follows."),
     "cv": Flag(int, "K", "Validate on K folds, or K steps of --time."),
     "per_label": Flag(bool, None, "A threshold for each label, or one.", "--per-label/--shared"),
-    "per_row": Flag(bool, None, "Give each row its best expected labels."),
+    "per_row": Flag(bool, None, "Each row's best expected labels, or flags by its own costs."),
     "min_labels": Flag(int, "N", "The fewest labels a row."),
     "max_labels": Flag(int, "N", "The most labels a row."),
     "row_id": Flag(str, "COL", "In a long table: which row a line is about."),
@@ -67,10 +70,13 @@ _FILE_HELP = (
     "glob), or - for standard input."
 )
 _LABEL_FILE_HELP = "Labels that are kept apart: see --on, or --plan. May be repeated."
+_SCORES_HELP = "The scores; or objects, or 'score_*'. With --combine, it may be repeated."
+_MATRIX_HELP = "A line for each true class: its name, then a cost under each chosen class."
 _SAVED_HELP = "Save the result, for cutline apply."
 FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 RuleFlag = Annotated[Path, typer.Argument(metavar="RULE", help="Saved by tune, train or bands.")]
 ScoreFlag = Annotated[str | None, text_flag("COL", "The scores; or objects, or 'score_*'.")]
+ScoresFlag = Annotated[list[str] | None, text_flag("COL", _SCORES_HELP)]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 SavedFlag = Annotated[Path | None, typer.Option("--output", "-o", help=_SAVED_HELP)]
 ValidateFlag = Annotated[bool, typer.Option(help="Estimate how the rule will do on new rows.")]
@@ -87,10 +93,14 @@ class Format:
 
 
 @dataclass(frozen=True)
-class MeasureFlags(Format):
+class FileFlags(Format):
+    file: FileFlag
+
+
+@dataclass(frozen=True)
+class MeasureFlags(FileFlags):
     """A file, and what is wanted of its scores. Costs make a measure too."""
 
-    file: FileFlag
     measure: Annotated[str | None, text_flag("M", "f1 (the default), gmean, mcc...")] = None
     cost_fp: Annotated[str | None, text_flag("N|COL", "What a false alarm costs.")] = None
     cost_fn: Annotated[str | None, text_flag("N|COL", "What a miss costs.")] = None
@@ -105,12 +115,19 @@ class LabelFileFlags:
 
 
 @dataclass(frozen=True)
-class LabelledFlags(MeasureFlags, LabelFileFlags):
+class TruthFlags(FileFlags, LabelFileFlags):
     """Those of every command that reads labelled rows."""
 
     label: Annotated[str | None, text_flag("COL", "The truth; or lists, or 'is_*'.")] = None
     report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None
     as_json: JsonFlag = False
+
+
+@dataclass(frozen=True)
+class LabelledFlags(TruthFlags, MeasureFlags):
+    """With a measure of the user's choice."""
+
+    cost_matrix: Annotated[str | None, text_flag("FILE", _MATRIX_HELP)] = None
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

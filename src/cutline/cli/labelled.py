@@ -5,10 +5,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from cutline.api.load import load
 from cutline.api.sample import Plan
+from cutline.cli.cost_file import read_cost_matrix
 from cutline.cli.files.number_cells import numbers
 from cutline.cli.files.wide import zero_or_one
 from cutline.cli.flags import OPTION_FLAGS, LabelledFlags, MeasureFlags
@@ -23,6 +24,8 @@ from cutline.measures.costs import cost
 from cutline.messages import quoted
 
 T = TypeVar("T")
+# A column or a pattern, or with --combine several columns.
+Scores: TypeAlias = str | list[str]
 
 
 _COLUMN_OPTIONS = [name for name, flag in OPTION_FLAGS.items() if flag.metavar == "COL"]
@@ -43,6 +46,21 @@ def wanted_measure(flags: MeasureFlags, columns: Selection) -> str | Measure | N
     return cost(fp=fp, fn=fn)
 
 
+def _with_matrix(flags: LabelledFlags, columns: Selection) -> str | Measure | None:
+    if flags.cost_matrix is None:
+        return wanted_measure(flags, columns)
+    if flags.measure not in (None, "cost") or flags.cost_fp or flags.cost_fn:
+        raise InputError("--cost-matrix is the measure, so leave out any other measure or costs.")
+    return read_cost_matrix(flags.cost_matrix)
+
+
+def one_or_several(names: list[str] | None, options: Mapping[str, object]) -> Scores | None:
+    """What --score was given, once or more."""
+    if names and len(names) > 1 and "combine" not in options:
+        raise InputError("--score takes one value. Give it once, or add --combine any.")
+    return names if names and len(names) > 1 else next(iter(names or ()), None)
+
+
 def _amount(text: str) -> float | str:
     """A cost is a number, or else the name of a column."""
     try:
@@ -61,7 +79,7 @@ class Labelled:
 
     columns: Selection
     label: str
-    scores: list[str]
+    scores: list[Scores]
     measure: str | Measure | None
     options: dict[str, Any]
     from_sheets: dict[int, Label] | None = None
@@ -83,7 +101,7 @@ class Labelled:
 @contextmanager
 def read_labelled(
     flags: LabelledFlags,
-    scores: Sequence[str | None],
+    scores: Sequence[Scores | None],
     given: Mapping[str, Any],
     output: Path | None = None,
     segments: Collection[str] | None = None,
@@ -106,7 +124,8 @@ def read_labelled(
         options["plan"] = plan
         scores = [score or plan.score_column for score in scores]
     label_files = [Path(file) for file in flags.label_file or ()]
-    with opened(flags.file, flags, [flags.label, flags.on, *scores, *taken]) as table:
+    named = [name for own in scores for name in (own if isinstance(own, list) else [own])]
+    with opened(flags.file, flags, [flags.label, flags.on, *named, *taken]) as table:
         for written in (output, flags.report):
             require_other_file(written, *table.paths, *label_files, given.get("plan"))
         from_sheets = None
@@ -118,10 +137,10 @@ def read_labelled(
             flags = replace(flags, label=labels.column)
             options["ignore_labels"] = [*options.get("ignore_labels", ()), None]
         columns = Selection(table)
-        measure = wanted_measure(flags, columns)
+        measure = _with_matrix(flags, columns)
         label = ""
         if from_sheets is None:
-            label, naming = _select_label(columns, flags.label, scores, taken, options)
+            label, naming = _select_label(columns, flags.label, named, taken, options)
             options |= naming
         options |= _select_side_columns(columns, given, segments)
         taken += [flags.on] if flags.on else []
@@ -136,6 +155,8 @@ def with_python_values(given: Mapping[str, Any]) -> dict[str, Any]:
         options["zero_division"] = int(given["zero_division"])
     if given.get("direction") == "":
         del options["direction"]
+    if isinstance(order := given.get("order"), list) and len(order) == 1:
+        options["order"] = [name.strip() for name in order[0].split(",")]
     return options
 
 
@@ -176,7 +197,9 @@ def _select_side_columns(
     return {name: parsers.get(name, columns.keys)(given[name]) for name in names}
 
 
-def _select_score(columns: Selection, name: str | None, label: str, taken: list[str]) -> str:
+def _select_score(columns: Selection, name: Scores | None, label: str, taken: list[str]) -> Scores:
+    if isinstance(name, list):
+        return list(map(columns.as_named, name))
     if name and (several := columns.several(name, numbers, besides=label)):
         return several
     return columns.numbers(named_or_guessed(columns.table, "score", name, label, *taken))

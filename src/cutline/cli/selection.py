@@ -63,6 +63,11 @@ class Selection:
     def numbers(self, name: str) -> str:
         return self._add(name, numbers(self.table, self.table.find(name)))
 
+    def as_named(self, name: str) -> str:
+        """Add a column of numbers under this very name, however the file spells it."""
+        self.parsed[name] = numbers(self.table, self.table.find(name))
+        return name
+
     def keys(self, name: str) -> str:
         return self._add(name, keys(self.table, self.table.find(name)))
 

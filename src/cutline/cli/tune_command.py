@@ -9,8 +9,8 @@ from typing import Any
 import cutline
 from cutline.api.save_report import write_report
 from cutline.api.tune import tune_and_summarise
-from cutline.cli.flags import LabelledFlags, SavedFlag, ScoreFlag, ValidateFlag
-from cutline.cli.labelled import Labelled, read_labelled
+from cutline.cli.flags import LabelledFlags, SavedFlag, ScoresFlag, ValidateFlag
+from cutline.cli.labelled import Labelled, one_or_several, read_labelled
 from cutline.cli.printing import in_flag_words, show
 from cutline.display.blocks import Summary
 from cutline.errors import CutlineWarning, InputError
@@ -22,7 +22,7 @@ from cutline.uncertainty.estimate import make_sampling
 def tune(
     flags: LabelledFlags,
     *,
-    score: ScoreFlag = None,
+    score: ScoresFlag = None,
     options: ValidateOptions,
     validate: ValidateFlag = True,
     output: SavedFlag = None,
@@ -30,7 +30,7 @@ def tune(
     """Find the best threshold for a file of labels and scores."""
     if not validate and options.keys() & {"groups", "time", "cv"}:
         raise InputError("--groups, --time and --cv shape the validation. Drop --no-validate.")
-    with read_labelled(flags, [score], options, output) as rows:
+    with read_labelled(flags, [one_or_several(score, options)], options, output) as rows:
         _take_the_plans_goal(rows)
         rule, summary, content = (_validated if validate else _in_sample)(rows, flags.report)
     if output:

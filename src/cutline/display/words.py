@@ -1,5 +1,6 @@
 """Sentences and tables that several results share."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
@@ -8,6 +9,8 @@ from cutline.display.blocks import Grid, Summary, confusion
 from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.messages import counted, format_count, format_value, quoted
 from cutline.rules import BaseRule, Tuning
+from cutline.rules.combined import Contribution
+from cutline.uncertainty.by_action import Action
 
 PARTS = {"tuned": "tuned alike", "given": "at own thresholds", "thresholding": "from thresholding"}
 MOST_ROWS = 20
@@ -22,18 +25,25 @@ def headline(rule: BaseRule, score: str | None = None) -> str:
 
 def in_plain_words(rule: BaseRule, counts: Counts) -> Iterator[str]:
     """What the decisions come to, for someone who knows no measure by name."""
-    if rule.needs.scores == "classes":
+    if rule.needs.classes:
         yield f"It chooses the right class for {counts.tp / counts.positives:.0%} of rows."
-    elif counts.positives and counts.flagged:
+    elif rule.needs.has_one_matrix and counts.positives and counts.flagged:
         yield (
             f"It catches {counts.tp / counts.positives:.0%} of positives, and "
             f"{counts.tp / counts.flagged:.0%} of what it flags is positive."
         )
 
 
+def tags_a_row(rule: BaseRule, counts: Counts, labels: int) -> Iterator[str]:
+    """A flood of tags can hide behind a good average, but not behind this."""
+    if rule.needs.scores == "labels":
+        given, true = (labels * tags / counts.total for tags in (counts.flagged, counts.positives))
+        yield f"It gives {given:.2f} tags a row, where the truth has {true:.2f}."
+
+
 def confusion_of(rule: BaseRule, counts: Counts, scope: str) -> list[Grid]:
     """Summed over classes, two by two would count each row once for every class."""
-    return [] if rule.needs.scores == "classes" else [confusion(counts, f"Confusion matrix{scope}")]
+    return [confusion(counts, f"Confusion matrix{scope}")] if rule.needs.has_one_matrix else []
 
 
 def rounded_outwards(low: float, high: float) -> str:
@@ -46,16 +56,31 @@ def rounded_outwards(low: float, high: float) -> str:
 def conditions(tuning: Tuning, by_segment: bool) -> Iterator[str]:
     """What else shaped a rule."""
     if tuning.constraints:
-        where = " in each group" if by_segment else ""
+        where = " in each group" if by_segment and not tuning.joint else ""
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
         if tuning.guarantee:
             rows = "this pool" if tuning.labelled else "new rows"
             how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"
         yield f"Subject to {' and '.join(tuning.constraints)}{where}, {how}."
+    yield from _how_near(tuning)
     yield from population(tuning.prevalence)
     if ratio := tuning.cost_ratio:
         rounded = format_count(float(f"{ratio:.2g}"))
         yield f"In effect, it treats one miss as costing {rounded} false alarms."
+
+
+def _how_near(tuning: Tuning) -> Iterator[str]:
+    """Whether a joint search for the best on the tuning rows found it."""
+    if not tuning.joint or tuning.method != "exact" or tuning.guarantee:
+        return
+    best = tuning.best_possible
+    if best is None:
+        yield "The thresholds were chosen together, and are a local optimum."
+    elif math.isclose(best, tuning.value, rel_tol=1e-9):
+        yield "The thresholds were chosen together, and no others do better on these rows."
+    else:
+        gap = format_value(abs(best - tuning.value))
+        yield f"The thresholds were chosen together, and are within {gap} of the best here."
 
 
 def population(prevalence: float | None) -> Iterator[str]:
@@ -104,6 +129,21 @@ def worst_labels(labels: Sequence[Mapping[str, Any]]) -> Grid:
     return Grid(title, ["", "positives", *columns, *(["verdict"] if is_gated else [])], rows)
 
 
+def actions(by_action: Mapping[str, Action]) -> Grid:
+    *_, last = by_action
+    rows = [
+        [name, *map(str, (own.share, own.purity, own.of_positives))]
+        for name, own in by_action.items()
+    ]
+    title = f"Actions (purity is the share of positives, but for {quoted(last)} of negatives)"
+    return Grid(title, ["", "share of rows", "purity", "share of positives"], rows)
+
+
+def contributions(added: Sequence[Contribution]) -> Grid:
+    rows = [[str(each.score), format_count(each.tp), format_count(each.fp)] for each in added]
+    return Grid("What each score adds to the others' flags", ["", "true", "false"], rows)
+
+
 def _out_of(shown: int, total: int) -> str:
     return f" ({shown:,} of {total:,})" if shown < total else ""
 
@@ -116,10 +156,9 @@ def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts]) -> Su
     scaled = [counts.at_prevalence(tuning.prevalence) for counts in columns.values()]
     others = [float(goal.for_two_classes().value(counts)) for counts in beside.values()]
     values = {tuning.measure: [tuning.value, *others]}
-    is_for_classes = rule.needs.scores == "classes"
-    if is_for_classes:
+    if rule.needs.classes:
         values.setdefault("accuracy", [tuning.counts.tp / tuning.counts.positives])
-    for name in () if is_for_classes else MAIN_MEASURES:
+    for name in MAIN_MEASURES if rule.needs.has_one_matrix else ():
         values.setdefault(name, [float(CATALOGUE[name](counts)) for counts in scaled])
     rows = [[name, *map(format_value, row)] for name, row in values.items()]
     scope = "in sample, all labels together" if rule.needs.scores == "labels" else "in sample"
@@ -130,7 +169,8 @@ def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts]) -> Su
         kind, name, words = parts
         shown = [[str(key), value] for key, value in list(words.items())[:MOST_ROWS]]
         grids.insert(0, Grid(f"By {kind}{_out_of(len(shown), len(words))}", [kind, name], shown))
-    sentences = [in_sample(tuning), *conditions(tuning, rule.needs.segments is not None)]
+    tags = tags_a_row(rule, tuning.counts, rule.needs.label_count)
+    sentences = [in_sample(tuning), *tags, *conditions(tuning, rule.needs.segments is not None)]
     if tuning.undefined:
         sentences.append(convention(tuning.zero_division, tuning.undefined))
     return Summary(headline(rule), sentences, grids, rule.findings)

@@ -38,6 +38,13 @@ def check_decisions(tally: Tally, counts: Counts, goal: Goal | None) -> Iterator
     about_scores = weak_scores(tally, counts, "The data")
     if about_scores:
         yield about_scores
+    yield from check_flags(counts, goal, is_explained=bool(about_scores))
+
+
+def check_flags(
+    counts: Counts, goal: Goal | None, *, is_explained: bool = False
+) -> Iterator[Finding]:
+    """Whether a rule flags nothing or everything. ``goal`` is None unless it is being tuned."""
     if not counts.flagged:
         best = f" That is the best {goal.measure.name} here." if goal else ""
         yield Finding(
@@ -53,13 +60,22 @@ def check_decisions(tally: Tally, counts: Counts, goal: Goal | None) -> Iterator
             "were reviewed and labelled, label a random sample of the others too.",
             grave=True,
         )
-    elif not (counts.unflagged or about_scores):
+    elif not (counts.unflagged or is_explained):
         yield Finding(
             "flags_everything",
             "Every row is flagged, so the scores play no part. Tune for a measure that counts "
             'false alarms more, such as "mcc" or "balanced_accuracy".',
             grave=True,
         )
+
+
+def check_ends(flag: Counts, clear: Counts, goal: Goal) -> Iterator[Finding]:
+    """Whether triage left an end empty."""
+    remedy = "Label more rows, or ask for less." if goal.guarantee else "Ask for less there."
+    for end, rows in (("flagged", flag.flagged), ("cleared", clear.unflagged)):
+        if not rows:
+            message = f"No row can be {end} under {goal.requirements}, so those are reviewed."
+            yield Finding("empty_band", f"{message} {remedy}", grave=True)
 
 
 def check_undefined(goal: Goal, undefined: bool) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Checked data for two classes and one score."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,14 +33,22 @@ class BinaryData(CheckedData):
 
 
 def read_binary(
-    y_true: Any, y_score: Any, settings: Settings, measure: Measure | None = None
+    y_true: Any,
+    y_score: Any,
+    settings: Settings,
+    measure: Measure | None = None,
+    more: Iterable[Column] = (),
 ) -> BinaryData:
-    """Check labels, scores and whatever else comes one value a row."""
+    """Check labels, scores and whatever else comes one value a row.
+
+    The caller reads ``more`` columns itself, but a row that they lack is dropped here.
+    """
     labels = take_vector(y_true, "y_true", settings["data"])
     scores = as_numbers(take_column(y_score, "y_score", settings["data"]))
     side = side_columns(settings, measure)
-    require_rows(labels, scores, *side.values())
-    truth, classes, positive, kept = read_truth(labels, [scores, *side.values()], settings)
+    columns = [scores, *side.values(), *more]
+    require_rows(labels, *columns)
+    truth, classes, positive, kept = read_truth(labels, columns, settings)
     scores = keep(_positive_column(scores, column_names(y_score), classes, positive), kept)
     by = side.get("by")
     origin = Origin(len(truth), 0, positive, by_column=by.name if by else None)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cutline.arrays import Array, Bools, Indices, Selector, map_blocks
-from cutline.errors import InputError
+from cutline.errors import InputError, ManyClassesError
 from cutline.inputs.columns import Column, is_missing, missing_mask
 from cutline.messages import Message, Option, listed, quoted
 
@@ -142,10 +142,11 @@ def zeros_and_ones(values: Array) -> Bools | None:
 def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Label:
     """The positive one of at most two classes. It may be absent if they are only one."""
     if len(classes) > 2:
-        raise InputError(
+        raise ManyClassesError(
             title,
             f" holds {len(classes):,} classes: {listed(classes)}. One score column separates two. "
-            "Correct the labels, give a score column for each class, or leave some out with ",
+            "If they are grades, tune for quadratic_kappa. Or else correct the labels, give a "
+            "score column for each class, or leave some out with ",
             Option("ignore_labels", ...),
         )
     if pos_label is not None:

@@ -30,6 +30,8 @@ class Column:
 
 def take_column(source: Any, argument: str, data: Any = None) -> Column:
     """The column that an argument gives: itself, or the column of ``data`` that it names."""
+    if isinstance(source, Column):
+        return source
     if not isinstance(source, str):
         return Column(to_array(source, argument), argument)
     if data is None:

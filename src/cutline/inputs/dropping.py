@@ -16,6 +16,7 @@ from cutline.inputs.columns import (
     take_column,
 )
 from cutline.inputs.numbers import DROP_REMEDY, in_all
+from cutline.inputs.shapes import resolved
 from cutline.messages import Message, Row, listed
 from cutline.options import Settings
 
@@ -39,7 +40,8 @@ def kept_rows(labels: Coded | None, columns: list[Column], settings: Settings) -
             codes.append(-1)
         unwanted.append(np.isin(labels.codes, codes))
     if settings["drop_missing"]:
-        others = [take_column(s, "y_score", settings["data"]) for s in settings["alongside"]]
+        systems = (resolved(scores, settings["data"]) for scores in settings["alongside"])
+        others = [take_column(scores, "y_score") for scores in systems]
         require_same_length(*columns, *others)
         gaps = (missing_mask(column.values) for column in (*columns, *others))
         unwanted += [np.asarray(gap.reshape(len(gap), -1).any(axis=1)) for gap in gaps]

@@ -30,12 +30,14 @@ class _TwoClasses:
     zero_division: ZeroDivision
 
     def __call__(self, c: Counts) -> Floats:
+        right = c.tp + c.tn
+        wrong = c.fp + c.fn
+        total = Counts(right, wrong, wrong, right)
         if self.measure.average == "micro":
-            right = c.tp + c.tn
-            wrong = c.fp + c.fn
-            return self.measure(Counts(right, wrong, wrong, right))
+            return self.measure(total)
         one, other = (self.measure(side, self.zero_division) for side in (c, c.swapped()))
-        return np.where(np.isnan(one), other, np.where(np.isnan(other), one, (one + other) / 2))
+        macro = np.where(np.isnan(one), other, np.where(np.isnan(other), one, (one + other) / 2))
+        return self.measure.with_micro(macro, total, self.zero_division)
 
 
 def mean_of(values: Floats, weights: float | Floats = 1.0) -> Floats:
@@ -49,9 +51,10 @@ def mean_of(values: Floats, weights: float | Floats = 1.0) -> Floats:
 
 def over_labels(measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
     """A micro or macro average, from counts whose last axis is the labels."""
+    total = counts.map(lambda cell: np.sum(cell, axis=-1))
     if measure.average == "macro":
-        return mean_of(measure(counts, zero_division))
-    return measure(counts.map(lambda cell: np.sum(cell, axis=-1)), zero_division)
+        return measure.with_micro(mean_of(measure(counts, zero_division)), total, zero_division)
+    return measure(total, zero_division)
 
 
 def for_labels(measure: Measure) -> Measure:

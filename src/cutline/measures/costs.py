@@ -161,7 +161,11 @@ class CostMatrix(Measure):
     # Static, since a pickle of the first release lacks this field and finds it on the class.
     multiclass_formula: Formula | None = field(default=staticmethod(_cost_of_classes), init=False)
 
-    def in_order_of(self, classes: Sequence[Any]) -> Floats:
+    @property
+    def suits_order(self) -> bool:
+        return True
+
+    def class_costs(self, classes: Sequence[Any]) -> Floats:
         """The matrix with its rows and columns in this order."""
         own = list(map(str, self.classes or classes))
         if len(classes) != len(self.amounts) or set(own) != set(map(str, classes)):
@@ -188,7 +192,8 @@ def cost_matrix(costs: Any, *, rows: Literal["true", "predicted"]) -> CostMatrix
     Returns
     -------
     CostMatrix
-        A measure for `tune`, `evaluate` or `decide`, among three or more classes.
+        A measure for `tune`, `evaluate` or `decide`, among three or more classes. With one score
+        a row, the classes are ordered, by default as a mapping lists them.
 
     Raises
     ------

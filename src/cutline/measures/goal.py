@@ -15,6 +15,7 @@ from cutline.messages import Option
 
 Method: TypeAlias = Literal["exact", "smooth", "prior"]
 Direction: TypeAlias = Literal["higher", "lower"]
+Combine: TypeAlias = Literal["any", "all"]
 Operator: TypeAlias = Literal[">=", "<="]
 EXACT = Option("method", "exact")
 SMOOTH = Option("method", "smooth")
@@ -36,6 +37,8 @@ class Goal:
     per_row: bool = False
     min_labels: int | None = None
     max_labels: int | None = None
+    joint: bool = False
+    combine: Combine | None = None
 
     @property
     def descending(self) -> bool:
@@ -46,6 +49,12 @@ class Goal:
     def requirements(self) -> str:
         """The constraints in words."""
         return " and ".join(map(str, self.constraints))
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether, of two rules that catch as much, the one with fewer false alarms is no worse."""
+        are_monotone = (c.measure.monotone and c.asks_for_better for c in self.constraints)
+        return self.measure.monotone and all(are_monotone)
 
     @property
     def bounds_labels(self) -> bool:
@@ -97,6 +106,18 @@ class Goal:
         for constraint in self.constraints:
             satisfied &= constraint.admits(constraint.measure(counts))
         return satisfied
+
+    def shortfall(self, counts: Counts) -> Floats:
+        """By how much each matrix misses the constraints, in all; 0 if it meets them."""
+        counts = counts.at_prevalence(self.prevalence)
+        total = np.zeros(np.shape(counts.tp))
+        for constraint in self.constraints:
+            values = constraint.measure(counts)
+            miss = np.abs(values - constraint.bound) / max(abs(constraint.bound), 1)
+            # A strict bound can be missed by nothing at all.
+            miss = np.clip(np.nan_to_num(miss, nan=1), 1e-15, 1e15)
+            total += np.where(constraint.admits(values), 0, miss)
+        return total
 
     def keeping(self, wanted: Callable[[Constraint], bool]) -> "Goal":
         """The same goal with only some of its constraints."""

@@ -8,9 +8,12 @@ from typing import get_args
 import numpy as np
 
 from cutline.errors import InputError, must_be
+from cutline.measures.blend import blend
 from cutline.measures.catalogue import CATALOGUE, FScore, built_in
 from cutline.measures.costs import cost
+from cutline.measures.ends import REVIEW_RATE
 from cutline.measures.measure import Average, Measure
+from cutline.measures.ordered import LINEAR_KAPPA, QUADRATIC_KAPPA
 from cutline.messages import quoted, suggestion
 
 _THRESHOLD_FREE = {
@@ -26,9 +29,11 @@ def _key(name: str) -> str:
     return re.sub(r"[\s_/-]", "", name.casefold()).removesuffix("score")
 
 
+# Beside the catalogue stand the measures that one threshold cannot be judged by.
+_NAMED = CATALOGUE | {each.name: each for each in (QUADRATIC_KAPPA, LINEAR_KAPPA, REVIEW_RATE)}
 _BY_KEY = {
     _key(spelling): measure
-    for name, measure in CATALOGUE.items()
+    for name, measure in _NAMED.items()
     for spelling in f"{name} {measure.synonyms}".split()
 }
 _THRESHOLD_FREE_KEYS = {
@@ -55,12 +60,20 @@ def find_measure(wanted: str | Measure, own: Iterable[Measure] = ()) -> Measure:
     if fixed := re.fullmatch(r"cost\(fp=([0-9.e+-]+), fn=([0-9.e+-]+)\)", wanted):
         with suppress(ValueError):
             return cost(fp=float(fixed[1]), fn=float(fixed[2]))
+    if "+" in wanted.strip("+"):
+        return blend([find_measure(term.strip()) for term in wanted.split("+")], wanted)
     key = _key(wanted)
     for average in get_args(Average):
         if key.endswith(average) or key.startswith(average):
             base = _key(key.removesuffix(average).removeprefix(average))
-            return _find_plain(base, wanted).averaged(average)
+            return _averaged(_find_plain(base, wanted), average)
     return _find_plain(key, wanted)
+
+
+def _averaged(measure: Measure, average: Average) -> Measure:
+    if measure.needs_order or measure.needs_bands:
+        raise InputError(f'{measure.name} has no {average} average. Use "{measure.name}" itself.')
+    return measure.averaged(average)
 
 
 def _find_plain(key: str, spelling: str) -> Measure:
@@ -74,7 +87,7 @@ def _find_plain(key: str, spelling: str) -> Measure:
     if re.fullmatch(r"f[0-9]{0,6}\.?[0-9]{1,16}", key) and 0 < float(key[1:]) < 1e6:
         beta = float(key[1:])
         return built_in(f"f{np.format_float_positional(beta, trim='-')}", FScore(beta))
-    raise InputError(f"Unknown measure {quoted(spelling)}. {suggestion(spelling, list(CATALOGUE))}")
+    raise InputError(f"Unknown measure {quoted(spelling)}. {suggestion(spelling, list(_NAMED))}")
 
 
 def by_name(*measures: Measure) -> dict[str, Measure]:

@@ -1,7 +1,7 @@
 """What a measure is, and all that it can declare of itself."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
@@ -123,6 +123,34 @@ class Measure:
         if self.average:
             return self.average != "samples"
         return self.multiclass_formula is not None
+
+    @property
+    def joins_labels(self) -> bool:
+        """Whether it adds a micro average to a macro one, so that no label can be tuned alone."""
+        return False
+
+    @property
+    def needs_order(self) -> bool:
+        """Whether it counts how far apart two classes are."""
+        return False
+
+    @property
+    def suits_order(self) -> bool:
+        """Whether cut points among ordered classes can be tuned for it. Accuracy can."""
+        return self.needs_order or (self.as_costs is not None and not self.average)
+
+    @property
+    def needs_bands(self) -> bool:
+        """Whether it is about the rows between two thresholds."""
+        return False
+
+    def with_micro(self, macro: Floats, total: Counts, zero_division: ZeroDivision) -> Floats:
+        """The value of a macro measure, from its mean over labels and from their summed counts."""
+        return macro
+
+    def class_costs(self, classes: Sequence[Any]) -> Floats | None:
+        """If it sums a cost for each true and chosen class: those, by true class."""
+        return None
 
     def averaged(self, average: Average) -> Self:
         """The same formula, marked to be averaged."""

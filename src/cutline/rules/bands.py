@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from cutline.arrays import Array
+from cutline.arrays import Array, Indices
 from cutline.errors import InputError, one_of
 from cutline.inputs.coding import Coded, Label
-from cutline.measures import Direction
-from cutline.messages import Wording, listed, quoted
+from cutline.measures import Direction, Measure
+from cutline.measures.ends import REVIEW_RATE
+from cutline.messages import format_count, listed, quoted
 from cutline.rules.base import BaseRule
 from cutline.rules.codec import decode_fields, to_plain_object
 from cutline.rules.groups import GroupRule
@@ -35,6 +36,8 @@ class Bands(OneScoreRule):
         Each action's rule or threshold, the strictest first.
     otherwise : str
         The action for rows that no rule flags.
+    tuning : Tuning, optional
+        Set by `triage`, which chooses its bands together.
 
     Raises
     ------
@@ -49,13 +52,15 @@ class Bands(OneScoreRule):
     """
 
     kind: ClassVar[str] = "bands"
-    tuning = None
     _takes_a_cap = False
 
     bands: tuple[tuple[str, Rule | GroupRule], ...]
     otherwise: str
+    tuning: Tuning | None = None
 
-    def __init__(self, bands: Mapping[str, Any], *, otherwise: str) -> None:
+    def __init__(
+        self, bands: Mapping[str, Any], *, otherwise: str, tuning: Tuning | None = None
+    ) -> None:
         if not (isinstance(bands, Mapping) and bands):
             raise InputError('Bands takes actions and their rules: {"block": 0.9, "review": 0.4}.')
         if not all(isinstance(name, str) for name in (*bands, otherwise)) or otherwise in bands:
@@ -65,6 +70,7 @@ class Bands(OneScoreRule):
             _require_order(*earlier, *later)
         object.__setattr__(self, "bands", tuple(rules.items()))
         object.__setattr__(self, "otherwise", otherwise)
+        object.__setattr__(self, "tuning", tuning)
 
     @property
     def direction(self) -> Direction:
@@ -89,7 +95,18 @@ class Bands(OneScoreRule):
     def needs(self) -> Needs:
         grouped = [rule for _, rule in self.bands if isinstance(rule, GroupRule)]
         segments = frozenset().union(*(rule.known_groups for rule in grouped))
-        return Needs(segments=segments, by=grouped[0].column) if grouped else Needs()
+        return Needs("bands", segments, grouped[0].column) if grouped else Needs("bands")
+
+    @property
+    def actions(self) -> list[str]:
+        """Every action, from the strictest to ``otherwise``."""
+        return [*self.threshold, self.otherwise]
+
+    def saved_measure(self) -> Measure:
+        return REVIEW_RATE
+
+    def _with_tuning(self, tuning: Tuning | None) -> Self:
+        return type(self)(dict(self.bands), otherwise=self.otherwise, tuning=tuning)
 
     @property
     def _scale_tuning(self) -> Tuning | None:
@@ -101,6 +118,8 @@ class Bands(OneScoreRule):
 
     @property
     def findings(self) -> tuple[Finding, ...]:
+        if self.tuning:
+            return self.tuning.findings
         found = [f.about(quoted(action)) for action, rule in self.bands for f in rule.findings]
         risks = [1 - r.tuning.guarantee for _, r in self.bands if r.tuning and r.tuning.guarantee]
         if len(risks) > 1:
@@ -119,14 +138,13 @@ class Bands(OneScoreRule):
     def band(self, action: str) -> Rule | GroupRule:
         return self[one_of("band", action, list(self.threshold))]
 
-    def on_scores(self) -> NoReturn:
-        remedy = Wording("bands[action]", "--band")
-        actions = listed(self.threshold, last="or")
-        raise InputError(f"Bands make several decisions. Judge one, {actions}, with ", remedy)
+    def chosen(self, scores: Array, segments: Coded | None) -> Indices:
+        """Each row's action, as a position in ``actions``."""
+        flagged = [rule.flags(scores, segments) for _, rule in self.bands]
+        return np.select(flagged, range(len(flagged)), len(flagged))
 
     def flags(self, scores: Array, segments: Coded | None) -> Array:
-        flagged = [rule.flags(scores, segments) for _, rule in self.bands]
-        return np.select(flagged, [action for action, _ in self.bands], self.otherwise)
+        return np.asarray(np.array(self.actions)[self.chosen(scores, segments)])
 
     def _expression(self, scores: "LazyScores") -> "Decision":
         actions = [(action, rule._expression(scores)) for action, rule in self.bands]
@@ -136,29 +154,41 @@ class Bands(OneScoreRule):
         self, column: str | None = None, *, by: str | None = None, dialect: Dialect = "ansi"
     ) -> str:
         """An expression for the action, which is NULL where the score is."""
-        sql = Sql(dialect)
         column = column or self.score_column
-        cases = [f"WHEN {sql.name(column)} IS NULL THEN NULL"]
+        cases = []
         for action, rule in self.bands:
             groups = {"by": by} if isinstance(rule, GroupRule) else {}
-            condition = rule.to_sql(column, dialect=dialect, **groups)
-            cases.append(f"WHEN {condition} THEN {sql.literal(action)}")
-        return f"CASE {' '.join(cases)} ELSE {sql.literal(self.otherwise)} END"
+            cases.append((rule.to_sql(column, dialect=dialect, **groups), action))
+        return Sql(dialect).first_of(column, cases, self.otherwise)
+
+    def parts(self) -> tuple[str, str, dict[Any, str]] | None:
+        if self.tuning is None:
+            return None
+        whole = self.tuning.counts
+        cuts = [rule.counts for _, rule in self.bands]
+        positives = np.diff([0, *(counts.tp for counts in cuts), whole.positives])
+        negatives = np.diff([0, *(counts.fp for counts in cuts), whole.negatives])
+        words = [
+            f"{format_count(own)} positive, {format_count(other)} negative"
+            for own, other in zip(positives, negatives, strict=True)
+        ]
+        return "action", "tuning rows", dict(zip(self.actions, words, strict=True))
 
     def describe(self, score: str = "score") -> str:
         steps = [action + rule.describe(score).removeprefix("flag") for action, rule in self.bands]
         return ", else ".join([*steps, self.otherwise])
 
     def to_dict(self) -> dict[str, Any]:
-        return to_plain_object({"bands": self.bands, "otherwise": self.otherwise})
+        record = {"tuning": self.tuning} if self.tuning else {}
+        return to_plain_object({"bands": self.bands, "otherwise": self.otherwise} | record)
 
     @classmethod
     def from_dict(cls, content: Any, where: str = "") -> Self:
         kinds = {"bands": tuple[tuple[str, Rule | GroupRule], ...], "otherwise": str}
-        fields = decode_fields(content, kinds, where)
+        fields = decode_fields(content, kinds | {"tuning": Tuning}, where, ["tuning"])
         if len(bands := dict(fields["bands"])) < len(fields["bands"]):
             raise InputError("An action is repeated.")
-        return cls(bands, otherwise=fields["otherwise"])
+        return cls(bands, otherwise=fields["otherwise"], tuning=fields.get("tuning"))
 
 
 def _as_band(given: Any) -> Rule | GroupRule:

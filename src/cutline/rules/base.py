@@ -14,7 +14,7 @@ from cutline.inputs.coding import Label
 from cutline.inputs.columns import column_names, lazy_frame, lookup, matching_columns
 from cutline.inputs.numbers import ScoreScale
 from cutline.inputs.shapes import LazyFrameT, MatrixT, resolved
-from cutline.measures import Counts
+from cutline.measures import Counts, Measure
 from cutline.measures.goal import Direction, Operator
 from cutline.messages import Option, quoted
 from cutline.rules.codec import decode_fields, to_plain_object
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 FORMAT = "cutline"
 VERSION = 2
-_IN_FACTS = ("comparison", "labels", "classes", "offsets")
+_IN_FACTS = ("comparison", "labels", "classes", "offsets", "combine", "added")
 
 OPERATORS: dict[Direction, Operator] = {"higher": ">=", "lower": "<="}
 DIRECTIONS: dict[Operator, Direction] = {">=": "higher", "<=": "lower"}
@@ -98,7 +98,7 @@ class BaseRule(ABC):
             Finite scores, in any form that `tune` takes. Named columns are matched by name, and
             others by position. For a `TableModel`, the frame of raw columns.
         data : data frame, optional
-            Where named columns are.
+            Where named columns are, among them the costs that a `CostRule` reads.
         by : array-like or str, optional
             Each row's group, if the rule was tuned by group. With ``data`` it defaults to the
             column that the rule was tuned by.
@@ -184,6 +184,10 @@ class BaseRule(ABC):
         options["row_id"], options["label_name"] = needs.long or (None, None)
         return {name: value for name, value in options.items() if value is not None}
 
+    def saved_measure(self) -> Measure | None:
+        """The measure to judge it by, if it knows one."""
+        return self.tuning.saved_measure() if self.tuning else None
+
     def was_fitted_on(self, rows: int, scale: ScoreScale) -> bool:
         """Whether these look like the scores of a model's own training rows."""
         return False
@@ -211,12 +215,17 @@ class BaseRule(ABC):
     @property
     def pos_label(self) -> Label | None:
         """The class that it flags."""
-        return self.tuning.pos_label if self.tuning else None
+        return self._scale_tuning.pos_label if self._scale_tuning else None
 
     @property
     def score_column(self) -> str | None:
         """The column, or pattern of columns, that it was tuned on."""
         return self.tuning.score_column if self.tuning else None
+
+    @property
+    def label_column(self) -> str | None:
+        """The column, or pattern of columns, that held the truth."""
+        return self._scale_tuning.label_column if self._scale_tuning else None
 
     @property
     def findings(self) -> tuple[Finding, ...]:

@@ -79,13 +79,12 @@ class GroupRule(OneScoreRule):
         thresholds = [*self.threshold.values(), self.fallback.threshold]
         finite = sorted(filter(math.isfinite, thresholds))
         # With none, any finite number says that groups may differ, unless they all agree.
-        return (
-            finite[len(finite) // 2]
-            if finite
-            else thresholds[0]
-            if len(set(thresholds)) == 1
-            else 0
-        )
+        otherwise = thresholds[0] if len(set(thresholds)) == 1 else 0
+        return finite[len(finite) // 2] if finite else otherwise
+
+    def reading_options(self) -> dict[str, object]:
+        is_joint = self.tuning and self.tuning.joint
+        return super().reading_options() | ({"joint": True} if is_joint else {})
 
     def __getitem__(self, group: Any) -> Rule:
         return self.rules_for([group])[0]
@@ -115,6 +114,7 @@ class GroupRule(OneScoreRule):
         if (by := by or self.column) is None:
             raise InputError('SQL needs the column of groups, as in to_sql("score", by="site").')
         sql = Sql(dialect)
+        column = column or self.score_column
         otherwise = self.fallback.to_sql(column, dialect=dialect)
         conditions = ((group, rule.to_sql(column, dialect=dialect)) for group, rule in self.groups)
         cases = [f"WHEN {sql.literal(group)} THEN {condition}" for group, condition in conditions]

@@ -1,11 +1,12 @@
 """Deciding inside a lazy engine: the result is the same lazy frame with one more column."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import narwhals as nw
 
 from cutline.errors import InputError, whole_number
+from cutline.inputs.coding import Label
 from cutline.inputs.lazy_data import Frame, absent, distinct, fetch, looked_up, number, plain_column
 from cutline.measures import Direction
 from cutline.messages import counted, quoted
@@ -70,7 +71,7 @@ class LazyScores:
         bound = nw.lit(first_out)
         return flagged & (self.score > bound if higher else self.score < bound)
 
-    def first_of(self, actions: list[tuple[str, nw.Expr]], otherwise: str) -> nw.Expr:
+    def first_of(self, actions: Sequence[tuple[Label, nw.Expr]], otherwise: Label) -> nw.Expr:
         chosen = nw.lit(otherwise)
         for action, flagged in reversed(actions):
             chosen = nw.when(flagged).then(nw.lit(action)).otherwise(chosen)

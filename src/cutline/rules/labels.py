@@ -67,7 +67,11 @@ class ManyLabels(BaseRule):
 
     @property
     def needs(self) -> Needs:
-        return Needs("labels", long=self.long)
+        return Needs("labels", long=self.long, label_count=self._label_count)
+
+    @property
+    @abstractmethod
+    def _label_count(self) -> int: ...
 
     def thresholds_for(self, names: Sequence[Label]) -> list[float]:
         """The named labels' thresholds, if the rule decides on each line of a long table alone."""
@@ -166,6 +170,10 @@ class LabelRule(ManyLabels):
         return np.array(self.thresholds) if self.shared is None else self.shared
 
     @property
+    def _label_count(self) -> int:
+        return len(self.thresholds)
+
+    @property
     def switched_off(self) -> frozenset[Label]:
         off = applying.off_threshold(self.direction)
         return frozenset(name for name, threshold in self._by_name.items() if threshold == off)
@@ -255,6 +263,10 @@ class RowRule(ManyLabels):
             raise InputError("There must be one calibration for each label.")
         if not 0 < self.beta < 1e6:
             raise InputError(f"beta must be a positive number; got {self.beta}.")
+
+    @property
+    def _label_count(self) -> int:
+        return len(self.calibrations)
 
     def flags(self, scores: Entries) -> Bools:
         probabilities: Array = np.zeros(len(scores.values))

@@ -9,8 +9,11 @@ from cutline.errors import InputError, one_of
 from cutline.messages import quoted
 from cutline.rules.bands import Bands
 from cutline.rules.base import FORMAT, VERSION, BaseRule
+from cutline.rules.by_cost import CostRule
 from cutline.rules.classes import ClassRule
 from cutline.rules.codec import DamageError
+from cutline.rules.combined import CombinedRule
+from cutline.rules.grades import GradeRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
 from cutline.rules.model import TableModel
@@ -19,9 +22,9 @@ from cutline.strict_json import parse_json
 
 T = TypeVar("T")
 LARGEST_FILE = 256 * 2**20
-KINDS: dict[str, type[BaseRule]] = {
-    kind.kind: kind for kind in (Rule, GroupRule, Bands, LabelRule, RowRule, ClassRule, TableModel)
-}
+_ON_ONE_SCORE = Rule, GroupRule, Bands, GradeRule
+_OTHERS = CombinedRule, CostRule, LabelRule, RowRule, ClassRule, TableModel
+KINDS: dict[str, type[BaseRule]] = {kind.kind: kind for kind in (*_ON_ONE_SCORE, *_OTHERS)}
 
 
 def read_saved(path: str | os.PathLike[str], kinds: Mapping[str, Callable[[Any], T]]) -> T:

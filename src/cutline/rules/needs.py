@@ -7,7 +7,15 @@ from typing import Literal, TypeAlias
 from cutline.inputs.coding import Label
 from cutline.messages import Message, Option
 
-ScoreKind: TypeAlias = Literal["one score", "labels", "classes"]
+ScoreKind: TypeAlias = Literal[
+    "one score",
+    "labels",
+    "classes",
+    "several scores",
+    "score and costs",
+    "ordered classes",
+    "bands",
+]
 NEEDS_BY = Message("This rule has a threshold for each group. Give each row's with ", Option("by"))
 
 
@@ -18,13 +26,19 @@ class Needs:
     Attributes
     ----------
     scores
-        One score a row, or one for each label, or one for each class.
+        What it reads, and to what end. A task accepts the rules of its own kind.
     segments, by
         If it needs each row's segment: those that it knows, as text, and the column they were in.
     long
         The id and label columns of a long table.
     classes
-        The classes of its score columns, in order.
+        The classes that it chooses among, in order.
+    columns
+        The names of its several scores, if they have any.
+    prices
+        If it reads what a row's mistakes cost: ``fp`` and ``fn``, each a number or a column.
+    label_count
+        How many labels it was tuned on.
     features
         If it makes its own scores: its raw columns, and whether each is a category.
     """
@@ -35,3 +49,21 @@ class Needs:
     long: tuple[str, str] | None = None
     classes: tuple[Label, ...] | None = None
     features: Mapping[str, bool] | None = None
+    columns: tuple[str, ...] | None = None
+    prices: Mapping[str, float | str] | None = None
+    label_count: int = 0
+
+    @property
+    def has_one_score(self) -> bool:
+        return self.scores not in ("labels", "classes", "several scores")
+
+    @property
+    def has_one_matrix(self) -> bool:
+        """Whether one confusion matrix, two by two, sums up its decisions."""
+        return self.classes is None and self.scores != "bands"
+
+    @property
+    def number_columns(self) -> list[str]:
+        """The columns that it knows by name, beside one score."""
+        prices = (price for price in (self.prices or {}).values() if isinstance(price, str))
+        return [*(self.columns or ()), *prices]

@@ -87,6 +87,11 @@ class Tuning:
     labelled : int or None
         With a plan, how many of the rows had labels. The value and the counts are then estimates
         for all the rows, and a guarantee is for those.
+    joint : bool
+        Whether several thresholds were chosen together, for a goal on all their decisions.
+    best_possible : float or None
+        If so, a value that no thresholds can beat on the tuning rows, where the search knows one.
+        It equals ``value`` if the search was exact.
 
     Examples
     --------
@@ -115,6 +120,8 @@ class Tuning:
     findings: tuple[Finding, ...]
     measure_saved: bool = field(default=True, metadata=ADDED_LATER)
     labelled: int | None = field(default=None, metadata=ADDED_LATER)
+    joint: bool = field(default=False, metadata=ADDED_LATER)
+    best_possible: float | None = field(default=None, metadata=ADDED_LATER)
 
     def saved_measure(self) -> Measure | None:
         """The measure that was tuned for, or None if only its name is known."""

@@ -1,6 +1,7 @@
 """Writing SQL in which names and text stay names and text."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
@@ -35,6 +36,11 @@ class Sql:
             value = value.replace("\\", "\\\\")
         return "'" + value.replace("'", "\\'" if self.dialect == "spark" else "''") + "'"
 
+    def double(self, value: float) -> str:
+        """A number for arithmetic. Without an exponent it would be a DECIMAL, which rounds."""
+        text = shortest(float(value))
+        return text if "e" in text else f"{text}e0"
+
     def condition(self, column: str | None, comparison: str, threshold: float) -> str:
         """True where flagged, and NULL where the score is."""
         name = self.name(column)
@@ -42,6 +48,14 @@ class Sql:
             return f"{name} {comparison} {_number_literal(threshold)}"
         flags_everything = (threshold < 0) == (comparison == ">=")
         return f"{name} {'=' if flags_everything else '<>'} {name}"
+
+    def first_of(
+        self, column: str | None, cases: Iterable[tuple[str, Label]], otherwise: Label
+    ) -> str:
+        """The value of the first condition that holds, and NULL where the score is."""
+        steps = [f"WHEN {self.name(column)} IS NULL THEN NULL"]
+        steps += [f"WHEN {condition} THEN {self.literal(value)}" for condition, value in cases]
+        return f"CASE {' '.join(steps)} ELSE {self.literal(otherwise)} END"
 
 
 def column_for(label: Label, pattern: str | None) -> str:

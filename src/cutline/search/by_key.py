@@ -1,4 +1,4 @@
-"""A threshold for each key, be it a segment or a label: each on its own, or all jointly."""
+"""A threshold for each key, be it a segment or a label: each alone, or for a micro average."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -74,7 +74,7 @@ def _on_shared_curve(search: KeySearch, tally: Tally) -> Choice:
     return Choice(tally, cut, place_threshold(tally, cut, search.scale, aim))
 
 
-def jointly(search: KeySearch, overall: Goal) -> dict[int, float]:
+def along_hulls(search: KeySearch, overall: Goal) -> dict[int, float]:
     """The thresholds with the best micro average.
 
     For a ratio of linear forms, such as F-beta, the optimum flags in every key exactly those

@@ -8,6 +8,9 @@ import numpy as np
 from cutline.inputs.numbers import ScoreScale
 from cutline.tally.tally import Tally
 
+# A share of the range of the scores.
+SLIGHTLY = 0.01
+
 
 def place_threshold(tally: Tally, cut: int, scale: ScoreScale, aim: float | None = None) -> float:
     """A threshold that makes this cut: near ``aim`` if given, else near the middle of the gap."""
@@ -20,10 +23,20 @@ def place_threshold(tally: Tally, cut: int, scale: ScoreScale, aim: float | None
         return flagged if isinstance(flagged, int) else float(flagged)
     sign = 1 if tally.descending else -1
     target = None if aim is None else sign * aim
-    return sign * _between(sign * unflagged, sign * flagged, scale.dtype.type, target) + 0.0
+    return sign * short_decimal(sign * unflagged, sign * flagged, scale.dtype.type, target) + 0.0
 
 
-def _between(below: float, above: float, own_type: Any, aim: float | None) -> float:
+def just_beyond(tally: Tally, scale: ScoreScale) -> float:
+    """A threshold that flags none of these scores, but any that is clearly more extreme."""
+    sign = 1 if tally.descending else -1
+    first, last = (sign * float(score) for score in tally.centres[[0, -1]])
+    beyond = first + (first - last) * SLIGHTLY
+    if scale.whole or not first < beyond < math.inf:
+        return place_threshold(tally, 0, scale)
+    return sign * short_decimal(first, beyond, np.float64, None) + 0.0
+
+
+def short_decimal(below: float, above: float, own_type: Any, aim: float | None) -> float:
     """The shortest decimal near the middle that separates the two in their own dtype too."""
     half_gap = above / 2 - below / 2
     middle = below + half_gap
@@ -37,7 +50,7 @@ def _between(below: float, above: float, own_type: Any, aim: float | None) -> fl
         if near and own_type(below) < own_type(candidate) < own_type(above):
             return candidate
     if aim is not None:
-        return _between(below, above, own_type, None)
+        return short_decimal(below, above, own_type, None)
     return _at_adjacent(below, above, own_type)
 
 
@@ -50,7 +63,7 @@ def _at_adjacent(below: float, above: float, own_type: Any) -> float:
     rounds_up_from = below / 2 + above / 2
     if own_type is np.float64 or rounds_up_from >= ceiling:
         return ceiling
-    return _between(rounds_up_from, ceiling, np.float64, None)
+    return short_decimal(rounds_up_from, ceiling, np.float64, None)
 
 
 def decides_alike(tally: Tally, threshold: float, scale: ScoreScale) -> bool:

@@ -89,7 +89,9 @@ def _best(steps: Tally, start: Floats, search: KeySearch, goal: Goal) -> float:
         total = np.where(
             np.abs(infinite) > 1e-9 * defined.max(), np.copysign(np.inf, infinite), total
         )
-        merit = np.where(some, goal.measure.sign * total / np.where(some, defined, 1), -np.inf)
+        macro = total / np.where(some, defined, np.nan)
+        merit = goal.measure.sign * goal.measure.with_micro(macro, counts, goal.zero_division)
+        merit = np.where(np.isnan(merit), -np.inf, merit)
     allowed = goal.feasible(counts)
     if not allowed.any():
         whole = search.sources.overview(None)

@@ -1,6 +1,6 @@
 """Tallies of arrays in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -9,8 +9,9 @@ import numpy as np
 from cutline.arrays import Array, Bools, Floats, Selector, map_blocks
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.numbers import ScoreScale
+from cutline.measures import Counts
 from cutline.tally.bits import BitBins
-from cutline.tally.tally import Tally, pooled, run_starts
+from cutline.tally.tally import Tally, cut_counts, pooled, run_starts
 
 # Up to SORT_ROWS rows, one sort beats a histogram and a second pass. A range with up to
 # GATHER_SHARE of the rows is copied out, which saves later passes at little cost in memory.
@@ -65,7 +66,7 @@ class Rows:
             return pooled(self._scan(low, high, Rows.by_score))
         if not fully and span.rows.sum() > few:
             return self._histogram(low, high, max(BINS, 16 * len(span)))
-        rows = _concatenated(self._scan(low, high, lambda rows: rows))
+        rows = concatenated(self._scan(low, high, lambda rows: rows))
         if fully or len(rows.scores) <= max(SORT_ROWS, ROWS_A_BIN * len(span)):
             return rows.by_score()
         self.gathered.append(replace(rows, scale=replace(self.scale, low=low, high=high)))
@@ -109,6 +110,10 @@ class Rows:
         bins += self.truth
         sums = [np.bincount(bins, values, 2 * size) for values in self._channels()]
         return np.array(sums, dtype=np.float64).reshape(len(sums), size, 2).transpose(0, 2, 1)
+
+    def counts_of(self, flags: Bools) -> Counts:
+        """The confusion matrix of any decisions on these rows."""
+        return cut_counts(self.sums_in((~flags).astype(np.intp), 2)).at(1)
 
     def _channels(self) -> list[Floats | None]:
         if self.amounts is not None:
@@ -154,7 +159,7 @@ def holding(ranges: list[Rows], low: float, high: float) -> Rows | None:
     return next((r for r in ranges if r.scale.low <= low and high <= r.scale.high), None)
 
 
-def _concatenated(parts: list[Rows]) -> Rows:
+def concatenated(parts: Sequence[Rows]) -> Rows:
     def join(name: str) -> Any:
         arrays = [getattr(part, name) for part in parts]
         return None if arrays[0] is None else np.concatenate(arrays)

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices
+from cutline.arrays import Bools, Floats, Indices, Selector
 from cutline.errors import OneClassError, OneClusterError
 from cutline.findings import on_cuts
 from cutline.findings.evidence import cost_ratio
@@ -236,17 +236,26 @@ class MemoryBinaryTask(BinaryTask[BinaryData]):
     def outcomes_by_part(
         self, tried: Trials[Rule | GroupRule], sampling: Sampling
     ) -> BinaryOutcomes:
-        index = np.arange(self.data.origin.rows)
-        flags, times = np.zeros((2, len(index)))
+        decided = []
         for rule, rows in tried:
             part = self.data.take(rows)
-            np.add.at(flags, index[rows], rule.flags(part.scores, part.segments).astype(float))
+            decided.append((rule.flags(part.scores, part.segments), rows))
+        threshold = min((rule.typical_threshold for rule, _ in tried), key=abs)
+        return self.outcomes_of(decided, threshold, sampling)
+
+    def outcomes_of(
+        self, decided: Iterable[tuple[Bools, Selector]], threshold: float, sampling: Sampling
+    ) -> BinaryOutcomes:
+        """Any flags, each for some rows, which part the scores near this threshold."""
+        index = np.arange(self.data.origin.rows)
+        flags, times = np.zeros((2, len(index)))
+        for flagged, rows in decided:
+            np.add.at(flags, index[rows], flagged.astype(float))
             np.add.at(times, index[rows], 1.0)
         # A row that is judged twice counts half each time.
-        flagged = flags / np.where(times > 0, times, np.nan)
-        thresholds = [rule.typical_threshold for rule, _ in tried]
-        design = self.design(self.overview, min(thresholds, key=abs), sampling)
-        return BinaryOutcomes.from_rows(self.data, flagged, design, sampling, self.goal)
+        shares = flags / np.where(times > 0, times, np.nan)
+        design = self.design(self.overview, threshold, sampling)
+        return BinaryOutcomes.from_rows(self.data, shares, design, sampling, self.goal)
 
     def mistakes(self, rule: Rule | GroupRule, labels: Sequence[str]) -> Indices:
         return np.flatnonzero(rule.flags(self.data.scores, self.data.segments) != self.data.truth)

@@ -2,28 +2,42 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
-from cutline.errors import InputError
+from cutline.errors import InputError, ManyClassesError, NeedsMemoryError
 from cutline.inputs.binary_data import BinaryData, read_binary
 from cutline.inputs.columns import column_names, lazy_frame
+from cutline.inputs.combined_data import read_combined
 from cutline.inputs.multiclass_data import read_multiclass
 from cutline.inputs.multilabel_data import read_long, read_multilabel
+from cutline.inputs.ordered_data import read_ordered
+from cutline.inputs.priced_data import read_priced
 from cutline.inputs.shapes import is_label_sets, is_nested, is_records, is_sparse, resolved, width
 from cutline.measures import Goal
+from cutline.measures.costs import CostMatrix
 from cutline.messages import Option
-from cutline.options import Settings, with_defaults
+from cutline.options import DEFAULTS, Settings, with_defaults
 from cutline.rules import BaseRule
+from cutline.rules.needs import Needs
+from cutline.tasks.any_or_all import CombinedTask
+from cutline.tasks.banded import BandedTask
 from cutline.tasks.binary import MemoryBinaryTask
+from cutline.tasks.graded import GradedTask
+from cutline.tasks.joint import JointTask
 from cutline.tasks.multiclass import MulticlassTask
 from cutline.tasks.multilabel import MemoryMultilabelTask
 from cutline.tasks.planned import read_planned
+from cutline.tasks.priced import PricedTask
 from cutline.tasks.segmented import MemorySegmentedTask
 from cutline.tasks.support import (
+    BANDED,
     BINARY,
+    COMBINED,
     LONG_TABLE,
     MULTICLASS,
     MULTILABEL,
+    ORDERED,
+    PRICED,
     needing_rows,
     require_plannable,
     require_streamable,
@@ -33,11 +47,16 @@ from cutline.tasks.task import AnyTask
 MOST_REPEATED = 20_000_000
 
 
-def read_task(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
-    """Checked data of the kind that the truth calls for, which knows its columns' names."""
-    task = _with_frequency(_read(y_true, y_score, goal, settings), settings)
+def read_task(
+    y_true: Any, y_score: Any, goal: Goal, settings: Settings, needs: Needs | None = None
+) -> AnyTask:
+    """Checked data of the kind that is called for, which knows its columns' names.
+
+    The truth tells the kind, unless the goal does, or what a rule to be judged ``needs``.
+    """
+    task = _with_frequency(_read(y_true, y_score, goal, settings, needs or Needs()), settings)
     label = y_true if isinstance(y_true, str) else None
-    score = y_score if isinstance(y_score, str) else None
+    score = y_score if isinstance(y_score, str) and not goal.combine else None
     if label is None and score is None:
         return task
     origin = task.data.origin
@@ -50,8 +69,9 @@ def read_task(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyT
 
 
 def one_score_task(data: BinaryData, goal: Goal) -> AnyTask:
-    kind = MemoryBinaryTask if data.segments is None else MemorySegmentedTask
-    return kind(data, goal)
+    if data.segments is not None:
+        return (JointTask if goal.joint else MemorySegmentedTask)(data, goal)
+    return MemoryBinaryTask(data, goal)
 
 
 def as_tuned(rule: BaseRule, y_score: Any, settings: Settings) -> Settings:
@@ -62,9 +82,9 @@ def as_tuned(rule: BaseRule, y_score: Any, settings: Settings) -> Settings:
     if not isinstance(y_score, str):  # A long table's scores come by name, and a matrix is none.
         own["row_id"] = own["label_name"] = None
         # One threshold may serve many labels, which have no positive class.
-        if width(resolved(y_score, settings["data"])) > 2:
+        if rule.needs.has_one_score and width(resolved(y_score, settings["data"])) > 2:
             own["pos_label"] = None
-    left_out = {name: value for name, value in own.items() if settings.get(name) is None}
+    left_out = {name: value for name, value in own.items() if settings.get(name) is DEFAULTS[name]}
     return with_defaults(settings, left_out, {"direction": rule.direction})
 
 
@@ -79,21 +99,27 @@ def _with_frequency(task: AnyTask, settings: Settings) -> AnyTask:
     if total * max(len(task.data.names), 1) <= MOST_REPEATED:
         return replace(task, data=task.data.repeated())
     obstacle = next(needing_rows(task.goal, settings), None)
-    if isinstance(task.data, BinaryData) and obstacle is None:
+    if type(task) in (MemoryBinaryTask, MemorySegmentedTask) and obstacle is None:
         from cutline.tasks.lazy_tasks import counted_task
 
-        return counted_task(task.data, task.goal)
+        return counted_task(cast(BinaryData, task.data), task.goal)
     raise InputError(
-        obstacle or "A score for each label or class",
+        obstacle or "This kind of rule",
         f" needs every row in memory, and {total:,} are too many. Thin the counts at random, as "
         "with numpy's binomial(counts, 0.01), which keeps the intervals honest.",
     )
 
 
-def _read(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
+def _read(y_true: Any, y_score: Any, goal: Goal, settings: Settings, needs: Needs) -> AnyTask:
     if settings["plan"] is not None:
         require_plannable(goal, settings)
         return read_planned(y_true, y_score, goal, settings)
+    if task := _asked_for(y_true, y_score, goal, settings, needs):
+        return task
+    if goal.joint and settings["by"] is None:
+        raise InputError(
+            Option("joint"), " shares one goal among groups. Give those with ", Option("by")
+        )
     is_long = settings["row_id"] is not None
     if is_long != (settings["label_name"] is not None):
         raise InputError("A long table needs ", Option("row_id"), " and ", Option("label_name"))
@@ -119,7 +145,61 @@ def _read(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
     if width(scores) > 2:
         MULTICLASS.require(goal, settings)
         return MulticlassTask(read_multiclass(y_true, scores, settings), goal)
+    if width(scores) == 1 and isinstance(goal.measure, CostMatrix):
+        return _ordered(y_true, y_score, goal, settings)
     BINARY.require(goal, settings)
-    # By its name, a column can be named in messages.
-    scores = y_score if isinstance(y_score, str) and width(scores) == 1 else scores
-    return one_score_task(read_binary(y_true, scores, settings, goal.measure), goal)
+    try:
+        return one_score_task(
+            read_binary(y_true, _one_score(y_true, y_score, settings), settings, goal.measure), goal
+        )
+    except ManyClassesError:
+        if not goal.measure.suits_order or settings["pos_label"] is not None or width(scores) > 1:
+            raise
+    return _ordered(y_true, y_score, goal, settings)
+
+
+def _asked_for(
+    y_true: Any, y_score: Any, goal: Goal, settings: Settings, needs: Needs
+) -> AnyTask | None:
+    """The kinds of task that shapes cannot tell. All of them need the rows in memory."""
+    measure = goal.measure
+    is_banded = measure.needs_bands or needs.scores == "bands"
+    is_priced = needs.prices is not None or (goal.per_row and bool(measure.costs_by_row))
+    is_ordered = measure.needs_order or settings["order"] is not None
+    if not (goal.combine or is_banded or is_priced or is_ordered):
+        return None
+    if lazy_frame(settings["data"]) is not None:
+        raise NeedsMemoryError("This kind of rule needs the rows in memory. Collect them first.")
+    if goal.combine:
+        COMBINED.require(goal, settings)
+        return CombinedTask(read_combined(y_true, y_score, settings, measure, needs.columns), goal)
+    if is_ordered:
+        return _ordered(y_true, y_score, goal, settings)
+    scores = _one_score(y_true, y_score, settings)
+    if is_banded:
+        BANDED.require(goal, settings)
+        return BandedTask(read_binary(y_true, scores, settings), goal)
+    PRICED.require(goal, settings)
+    # A rule that was tuned on arrays of costs finds them where the measure does.
+    is_own = needs.prices is not None and (settings["data"] is not None or not measure.costs_by_row)
+    prices = needs.prices if is_own else {side: getattr(measure, side) for side in ("fp", "fn")}
+    return PricedTask(read_priced(y_true, scores, settings, measure, prices or {}), goal)
+
+
+def _one_score(y_true: Any, y_score: Any, settings: Settings) -> Any:
+    """By its name, a column can be named in messages. A pattern may stand for both classes'."""
+    scores = resolved(y_score, settings["data"], besides=y_true)
+    return y_score if isinstance(y_score, str) and width(scores) == 1 else scores
+
+
+def _ordered(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
+    ORDERED.require(goal, settings)
+    if width(resolved(y_score, settings["data"], besides=y_true)) > 1:
+        raise InputError(
+            "Ordered classes are cut from one score. From a probability for each class, take the "
+            "expected class: the sum of each probability times its class's position."
+        )
+    order = settings["order"]
+    if order is None and isinstance(goal.measure, CostMatrix):
+        order = goal.measure.classes
+    return GradedTask(read_ordered(y_true, y_score, settings, order), goal)

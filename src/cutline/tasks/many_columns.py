@@ -5,20 +5,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cutline.errors import InputError
-from cutline.findings.on_labels import about_labels, check_labels
-from cutline.inputs.splits import DEFAULT_FOLDS, folds
+from cutline.findings.on_labels import Flood, about_labels, check_labels
+from cutline.inputs.splits import DEFAULT_FOLDS
 from cutline.measures import Counts
 from cutline.measures.catalogue import CATALOGUE, DEFAULT_MEASURE
 from cutline.measures.lookup import by_name, find_measure
-from cutline.rules import Finding
+from cutline.tasks.by_folds import gap_to_optimism
 from cutline.tasks.task import Assessment, DataT, RuleT, Task, Tuned
 from cutline.uncertainty.by_label import LabelOutcomes
-from cutline.uncertainty.differences import NOT_TUNED, Retuned
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.forecast import Forecast
 from cutline.uncertainty.outcomes import Outcomes
-
-RETUNES = 16
 
 
 class ManyColumnsTask(Task[DataT, RuleT]):
@@ -26,16 +23,13 @@ class ManyColumnsTask(Task[DataT, RuleT]):
 
     usual_measures: ClassVar[tuple[str, ...]]
 
-    def flooding(self, counts: Counts) -> dict[int, Finding]:
+    def flooding(self, counts: Counts) -> dict[int, Flood]:
         """The platypuses, by position."""
         return {}
 
     def on_folds(self, sampling: Sampling) -> tuple[list[RuleT], Outcomes | None]:
         """The rule of each fold that has one, and what they came to on the rows they left out."""
-        data = self.data
-        rng = sampling.generator("folds")
-        splits = folds(data.strata, data.origin.rows, DEFAULT_FOLDS, data.clusters, rng)
-        tried = self.tuned_on_each(splits)
+        tried = self.tuned_on_folds(sampling.generator("folds"))
         unseen = self.outcomes_by_part(tried, sampling) if tried else None
         return [rule for rule, _ in tried], unseen
 
@@ -45,30 +39,14 @@ class ManyColumnsTask(Task[DataT, RuleT]):
         if not isinstance(unseen, LabelOutcomes):
             raise InputError("No fold gave a rule: a class is too rare, or a requirement too hard.")
         count = min(DEFAULT_FOLDS, unseen.unit_count)
-        retuned = self._retuned(tuned.rule, sampling) if sampling.paired else NOT_TUNED
+        retuned = self.retuned_on_halves(tuned.rule, sampling)
         if len(rules) < count:
             return Forecast(unseen, retuned, "splits", count, count - len(rules))
-        # Seen minus unseen is folds / (folds - 1) times all rows minus unseen. A fold's rule had
-        # fewer rows than this one, and optimism falls as rows to the power of 2/3.
-        factor = (count / (count - 1)) ** (1 - 2 / 3)
+        factor = gap_to_optimism(count)
         returned = self._outcomes(tuned.rule, sampling).plus(unseen, factor)
         for rule in rules:
             returned = returned.plus(self._outcomes(rule, sampling), -factor / count)
         return Forecast(returned, retuned, "splits", count)
-
-    def _retuned(self, returned: RuleT, sampling: Sampling) -> Retuned:
-        """Random halves of a sample vary about as much as new samples would."""
-        data = self.data
-        goal = self.goal
-        rng = sampling.generator("halves")
-        values = np.full((RETUNES, 2), np.nan)
-        for attempt in range(RETUNES):
-            halves = folds(data.strata, data.origin.rows, 2, data.clusters, rng)
-            half, _ = halves[0]
-            for rule, _ in self.tuned_on_each([(half, half)]):
-                both = (self.outcomes_by_part([(own, half)], sampling) for own in (rule, returned))
-                values[attempt] = [each.value(goal.measure, goal.zero_division) for each in both]
-        return Retuned(*values.T)
 
     def _outcomes(self, rule: RuleT, sampling: Sampling) -> LabelOutcomes:
         outcomes = self.outcomes(rule, sampling)
@@ -81,7 +59,7 @@ class ManyColumnsTask(Task[DataT, RuleT]):
         counts = outcomes.by_label
         flooding = self.flooding(counts)
         findings = (
-            *check_labels(names, counts, flooding),
+            *check_labels(names, counts, flooding, self.goal),
             *about_labels(
                 "no_positives", names, counts.positives == 0, "never true in these rows."
             ),

@@ -1,12 +1,13 @@
 """One true class a row, and a score for each class."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Floats, Indices, Selector
+from cutline.arrays import ALL_ROWS, Array, Floats, Indices, Selector
 from cutline.errors import InputError, OneClassError
 from cutline.findings.on_judging import check_undefined_share
 from cutline.findings.on_labels import about_labels
@@ -17,26 +18,68 @@ from cutline.measures.averages import over_classes
 from cutline.measures.costs import CostMatrix
 from cutline.probability.calibration import expit
 from cutline.probability.fitting import fit_calibration
+from cutline.rules import Tuning
 from cutline.rules.classes import ClassRule
 from cutline.search.offsets import Objective, best_offsets
 from cutline.tally.marks import Marks
 from cutline.tally.memory import Rows
 from cutline.tasks.many_columns import ManyColumnsTask
-from cutline.tasks.support import require_tunable_classes
-from cutline.tasks.task import Trials, Tuned
-from cutline.uncertainty.by_label import ClassOutcomes
+from cutline.tasks.support import MULTICLASS, require_tunable_classes
+from cutline.tasks.task import RuleT, Trials, Tuned
+from cutline.uncertainty.by_class import ClassOutcomes
 from cutline.uncertainty.drift import Signals, ranks_within
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.outcomes import Outcomes
 
 
-class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
+class OneClassARow(ManyColumnsTask[MulticlassData, RuleT]):
+    """What tasks share whose rules choose one class for each row."""
+
+    kind_of_outcomes: ClassVar[type[ClassOutcomes]] = ClassOutcomes
+
+    @abstractmethod
+    def _marks(self, rule: RuleT, rows: Selector = ALL_ROWS) -> Marks: ...
+
+    @abstractmethod
+    def _score_of_truth(self) -> Array:
+        """For each row, the score that speaks for its true class."""
+
+    def _tuning(self, rule: RuleT, value: float) -> Tuning:
+        names = self.data.names
+        measure = self.goal.measure
+        counts = self._marks(rule).by_label(self.data.weights)
+        undefined = int(np.isnan(measure(counts)).sum()) if measure.average == "macro" else 0
+        is_absent = counts.positives == 0
+        findings = [
+            *about_labels("no_positives", names, is_absent, "no rows to tune on."),
+            *about_labels(
+                "never_chosen", names, (counts.flagged == 0) & ~is_absent, "never chosen."
+            ),
+            *check_undefined_share(undefined, "label", self.goal),
+        ]
+        return self._record(counts.map(np.sum), value, undefined, findings)
+
+    def outcomes_by_part(self, tried: Trials[RuleT], sampling: Sampling) -> Outcomes:
+        marked = [(self._marks(rule, rows), rows) for rule, rows in tried]
+        return self.kind_of_outcomes.from_marks(self.data, marked, sampling)
+
+    def drift_signals(self) -> Signals:
+        truth = self.data.truth
+        commonness = np.bincount(truth)[truth] / len(truth)
+        ranks = ranks_within(self._score_of_truth(), truth)
+        return Signals(commonness, ranks / np.sqrt(commonness), ranks)
+
+    def mistakes(self, rule: RuleT, labels: Sequence[str]) -> Indices:
+        return np.flatnonzero(~self._marks(rule).right)
+
+
+class MulticlassTask(OneClassARow[ClassRule]):
     score_kind = "classes"
     usual_measures = ("f1_macro", "precision_macro", "accuracy", "balanced_accuracy", "gmean")
 
     def tune(self) -> Tuned[ClassRule]:
         """Offsets that do at least as well on these rows as the highest score does."""
-        require_tunable_classes(self.goal)
+        require_tunable_classes(self.goal, MULTICLASS)
         data = self.data
         if data.weights is not None and not data.weights.all():
             weighty = replace(data.take(data.weights > 0), origin=data.origin)
@@ -54,7 +97,8 @@ class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
         shrunk = (offsets * share + 0.0 for share in (1, 0.75, 0.5, 0.25, 0))
         offsets = next(trial for trial in shrunk if seen.at(scores, trial) >= floor)
         value = self.goal.measure.sign * seen.at(scores, offsets)
-        return Tuned(self._recorded(replace(rule, offsets=tuple(offsets.tolist())), value))
+        rule = replace(rule, offsets=tuple(offsets.tolist()))
+        return Tuned(replace(rule, tuning=self._tuning(rule, value)))
 
     def _objective(self, truth: Floats) -> Objective:
         measure = self.goal.measure
@@ -69,7 +113,7 @@ class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
     @property
     def _costs(self) -> Floats | None:
         measure = self.goal.measure
-        return measure.in_order_of(self.data.names) if isinstance(measure, CostMatrix) else None
+        return measure.class_costs(self.data.names) if isinstance(measure, CostMatrix) else None
 
     def _probabilities(self) -> Floats:
         """Each class calibrated against the rest, then scaled to sum to 1."""
@@ -81,21 +125,6 @@ class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
             curve = fit_calibration(tally.facing(descending=self.goal.descending), data.scale)
             columns[:, position] = expit(curve.log_odds_of(scores))
         return np.asarray(columns / columns.sum(axis=1, keepdims=True))
-
-    def _recorded(self, rule: ClassRule, value: float) -> ClassRule:
-        names = self.data.names
-        measure = self.goal.measure
-        counts = self._marks(rule).by_label(self.data.weights)
-        undefined = int(np.isnan(measure(counts)).sum()) if measure.average == "macro" else 0
-        is_absent = counts.positives == 0
-        findings = [
-            *about_labels("no_positives", names, is_absent, "no rows to tune on."),
-            *about_labels(
-                "never_chosen", names, (counts.flagged == 0) & ~is_absent, "never chosen."
-            ),
-            *check_undefined_share(undefined, "label", self.goal),
-        ]
-        return replace(rule, tuning=self._record(counts.map(np.sum), value, undefined, findings))
 
     def _rule_from(self, given: Any) -> ClassRule:
         if given is not None:
@@ -109,16 +138,5 @@ class MulticlassTask(ManyColumnsTask[MulticlassData, ClassRule]):
         chosen = in_data[rule.chosen(data.scores, data.names)]
         return Marks.from_classes(data.truth, chosen, len(data.names))
 
-    def outcomes_by_part(self, tried: Trials[ClassRule], sampling: Sampling) -> Outcomes:
-        marked = [(self._marks(rule, rows), rows) for rule, rows in tried]
-        return ClassOutcomes.from_marks(self.data, marked, self._costs, sampling)
-
-    def drift_signals(self) -> Signals:
-        truth = self.data.truth
-        commonness = np.bincount(truth)[truth] / len(truth)
-        for_truth = self.data.scores[np.arange(len(truth)), truth]
-        ranks = ranks_within(for_truth, truth)
-        return Signals(commonness, ranks / np.sqrt(commonness), ranks)
-
-    def mistakes(self, rule: ClassRule, labels: Sequence[str]) -> Indices:
-        return np.flatnonzero(~self._marks(rule).right)
+    def _score_of_truth(self) -> Array:
+        return np.asarray(self.data.scores[np.arange(len(self.data.truth)), self.data.truth])

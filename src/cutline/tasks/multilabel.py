@@ -1,7 +1,7 @@
 """Rows that can have several labels."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
@@ -13,6 +13,7 @@ from cutline.errors import NeedsMemoryError, OneClassError
 from cutline.findings import on_labels
 from cutline.findings.on_cuts import check_guarantee, check_prior
 from cutline.findings.on_judging import check_undefined_share
+from cutline.findings.on_labels import Flood
 from cutline.inputs.checked import NEEDS_ROWS
 from cutline.inputs.coding import positions
 from cutline.inputs.multilabel_data import MultilabelData
@@ -23,13 +24,15 @@ from cutline.probability.calibration import Calibration
 from cutline.probability.expected import require_beta
 from cutline.probability.fitting import fit_calibration
 from cutline.progress import track
-from cutline.rules import BaseRule, Finding
+from cutline.rules import BaseRule
 from cutline.rules.applying import off_threshold
 from cutline.rules.labels import LabelRule, ManyLabels, RowRule, forced_by_rank
 from cutline.rules.threshold import checked_threshold
-from cutline.search.by_key import KeySearch, each_alone, jointly
+from cutline.search.by_key import KeySearch, along_hulls, each_alone
 from cutline.search.choice import Choice
+from cutline.search.macro_and_micro import MacroAndMicro
 from cutline.search.shared import best_for_micro, best_over_labels, best_over_rows
+from cutline.search.together import Found
 from cutline.tally.label_sources import LabelSources
 from cutline.tally.marks import Marks
 from cutline.tasks.many_columns import ManyColumnsTask
@@ -91,12 +94,31 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
             common["zero_division"] = goal.zero_division
             by_row = RowRule(calibrations=curves, beta=beta, **common)
             return self._recorded(by_row, unmet)
-        found, shared = self._thresholds(search)
         off = off_threshold(goal.direction)
+        together = None
+        if goal.per_label and goal.measure.joins_labels and search.keys:
+            together = MacroAndMicro(search, self._overall).best()
+            found = self._meeting(each, dict(enumerate(together.thresholds)))
+            shared = None
+        else:
+            found, shared = self._thresholds(search)
         thresholds = tuple(found.get(key, off) for key in range(len(sources)))
         if each.constraints:
             unmet = ~np.isin(np.arange(len(sources)), list(found)) & (sources.positives > 0)
-        return self._recorded(LabelRule(thresholds=thresholds, shared=shared, **common), unmet)
+        return self._recorded(
+            LabelRule(thresholds=thresholds, shared=shared, **common), unmet, together
+        )
+
+    @property
+    def _overall(self) -> Goal:
+        return self.goal.keeping(lambda constraint: not constraint.is_for_each_key)
+
+    def _meeting(self, each: Goal, thresholds: dict[int, float]) -> dict[int, float]:
+        """Those with which their labels meet the constraints."""
+        if not each.constraints:
+            return thresholds
+        counts_at = self.sources.counts_at
+        return {key: own for key, own in thresholds.items() if each.feasible(counts_at(key, own))}
 
     def _calibrations(self, search: KeySearch) -> tuple[Calibration | None, ...]:
         curves = {
@@ -107,7 +129,7 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
 
     def _thresholds(self, search: KeySearch) -> tuple[dict[int, float], float | None]:
         """The thresholds of the labels that are on, and the shared one if there is one."""
-        overall = self.goal.keeping(lambda constraint: not constraint.is_for_each_key)
+        overall = self._overall
         average = overall.measure.average
         if not search.keys:
             return {}, None if overall.per_label else off_threshold(overall.direction)
@@ -115,19 +137,18 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
             choices = each_alone(search)
             return {key: cut.threshold for key, cut in choices if isinstance(cut, Choice)}, None
         if overall.per_label:
-            return jointly(search, overall), None
+            return along_hulls(search, overall), None
         if average == "samples":
             shared = self._best_over_rows(search, overall)
         elif average == "micro" and not search.goal.constraints:
             shared = best_for_micro(search, overall)
         else:
             shared = best_over_labels(search, overall)
-        on: Iterable[int] = range(len(self.sources))
-        if search.goal.constraints:
-            on = [key for key in on if search.goal.feasible(self.sources.counts_at(key, shared))]
-        return dict.fromkeys(on, shared), shared
+        return self._meeting(search.goal, dict.fromkeys(range(len(self.sources)), shared)), shared
 
-    def _recorded(self, rule: ManyLabels, unmet: Bools) -> ManyLabels:
+    def _recorded(
+        self, rule: ManyLabels, unmet: Bools, together: Found | None = None
+    ) -> ManyLabels:
         goal = self.goal
         names = self.data.names
         positives = self.sources.positives
@@ -136,7 +157,7 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
         fate = "switched off" if goal.per_label or goal.per_row else "left to the shared threshold"
         why_off = f"cannot meet {goal.requirements}, so switched off. Relax it, or improve scores."
         findings = [
-            *on_labels.check_labels(names, by_label, self.flooding(by_label)),
+            *on_labels.check_labels(names, by_label, self.flooding(by_label), goal),
             *on_labels.about_labels(
                 "no_positives", names, positives == 0, f"no positives to tune on, so {fate}."
             ),
@@ -146,7 +167,8 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
             *check_prior(goal),
             *check_guarantee(goal, "label"),
         ]
-        return replace(rule, tuning=self._record(by_label.map(np.sum), value, undefined, findings))
+        tuning = self._record(by_label.map(np.sum), value, undefined, findings, together=together)
+        return replace(rule, tuning=tuning)
 
     def _average(self, by_label: Counts, by_row: Counts | None) -> tuple[float, int, str]:
         """The measure's value, how many of its parts are 0/0, and what those parts are."""
@@ -157,10 +179,11 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
             noun = "average"
         weights = 1.0 if by_row is None or self.data.weights is None else self.data.weights
         value = mean_of(measure(parts, self.goal.zero_division), weights)
+        value = measure.with_micro(value, by_label.map(np.sum), self.goal.zero_division)
         return float(value), int(np.isnan(measure(parts)).sum()), noun
 
-    def flooding(self, counts: Counts) -> dict[int, Finding]:
-        return on_labels.platypuses(self.data.names, self.sources, counts)
+    def flooding(self, counts: Counts) -> dict[int, Flood]:
+        return on_labels.platypuses(self.sources, counts)
 
     def _adapted(self, rule: BaseRule) -> ManyLabels:
         if rule.needs.scores != "one score":
@@ -203,7 +226,7 @@ class MemoryMultilabelTask(MultilabelTask[MultilabelData]):
 
     def outcomes_by_part(self, tried: Trials[ManyLabels], sampling: Sampling) -> Outcomes:
         marked = [(self._marks(rule, rows), rows) for rule, rows in tried]
-        return LabelOutcomes.from_marks(self.data, marked, None, sampling)
+        return LabelOutcomes.from_marks(self.data, marked, sampling)
 
     def drift_signals(self) -> Signals:
         scores = self.data.scores

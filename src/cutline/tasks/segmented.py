@@ -10,19 +10,21 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Indices
-from cutline.errors import InfeasibleError
+from cutline.errors import InfeasibleError, NeedsMemoryError
 from cutline.findings.on_cuts import check_guarantee, check_undefined
+from cutline.findings.on_groups import check_missed, check_small
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.checked import CheckedData
 from cutline.inputs.coding import Label
-from cutline.measures import Counts, Goal
-from cutline.messages import Message, counted, listed, quoted
+from cutline.measures import Counts
+from cutline.messages import Message, Option, quoted
 from cutline.progress import track
 from cutline.rules import Finding, Rule
 from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.choice import Choice
+from cutline.search.shared_budget import FEWEST_OF_A_CLASS
 from cutline.tally.keyed import KeyedSources
 from cutline.tally.refine import counts_at
 from cutline.tasks.binary import BinaryTask, MemoryBinaryTask
@@ -34,8 +36,6 @@ from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.forecast import Forecast
 from cutline.uncertainty.outcomes import BinaryOutcomes, Outcomes
 
-# With fewer rows of either class than this, the pooled threshold is the better guess.
-FEWEST_OF_A_CLASS = 5
 FEWEST_RESAMPLES = 40
 
 ThresholdRule: TypeAlias = Rule | GroupRule
@@ -44,7 +44,9 @@ ThresholdRule: TypeAlias = Rule | GroupRule
 class SegmentedTask(Task[DataT, ThresholdRule]):
     """It tunes a `GroupRule`, and judges a plain `Rule` too. Subclasses say where the rows are."""
 
-    has_segments = True
+    @property
+    def has_segments(self) -> bool:
+        return True
 
     @property
     @abstractmethod
@@ -61,6 +63,10 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
         return {name: part for name, part in self._parted[0].items() if len(part.overview)}
 
     def tune(self) -> Tuned[ThresholdRule]:
+        if self.goal.joint:
+            raise NeedsMemoryError(
+                Option("joint"), " needs the rows in memory. Collect them first."
+            )
         goal = self.whole.plain_goal
         fallback, findings = self._fallback()
         choices = dict(self._choices())
@@ -72,7 +78,8 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
             findings += [finding.about(f"Group {quoted(name)}") for finding in rule.findings]
         if small:
             findings += [f.about("All rows together") for f in fallback.findings if f.grave]
-        findings += _check_small(small, goal)
+        findings += check_small(small, uncovered=bool(goal.guarantee))
+        findings += check_missed(small, goal)
         findings += check_undefined(goal, undefined)
         findings += check_guarantee(goal, "group")
         tuning = self._record(total, float(goal.value(total)), undefined, findings)
@@ -166,17 +173,3 @@ class MemorySegmentedTask(SegmentedTask[BinaryData]):
 
     def mistakes(self, rule: ThresholdRule, labels: Sequence[str]) -> Indices:
         return self.whole.mistakes(rule, labels)
-
-
-def _check_small(small: dict[Label, Counts], goal: Goal) -> Iterator[Finding]:
-    if small:
-        uncovered = " The guarantee does not cover them." if goal.guarantee else ""
-        yield Finding(
-            "small_groups",
-            f"{counted(len(small), 'group')} ({listed(small)}) with under {FEWEST_OF_A_CLASS} rows "
-            f"of a class will use the threshold of all rows together.{uncovered}",
-            grave=bool(uncovered),
-        )
-    if missed := [name for name, counts in small.items() if not goal.feasible(counts)]:
-        message = f"With that threshold, {listed(missed)} did not meet {goal.requirements}."
-        yield Finding("requirement_missed", f"{message} Label more rows there.", grave=True)

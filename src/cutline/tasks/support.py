@@ -9,6 +9,7 @@ from cutline.errors import InputError, NeedsMemoryError
 from cutline.inputs.columns import column_names
 from cutline.measures.averages import for_labels
 from cutline.measures.costs import CostMatrix
+from cutline.measures.ends import ENDS, end_of
 from cutline.measures.goal import PRIOR, Goal
 from cutline.messages import Message, Option, Part
 from cutline.options import DEFAULTS, Settings
@@ -19,17 +20,20 @@ _COMMON = (
     "n_resamples rng"
 )
 _ALL_LABELLED = "sample_weight frequency groups time cv"
+_TWO_CLASSES = f"{_ALL_LABELLED} pos_label ignore_labels drop_missing by prevalence guarantee"
 _LABELS = f"{_ALL_LABELLED} guarantee per_label per_row min_labels max_labels"
 
 
 @dataclass(frozen=True)
 class Support:
-    """What a task is called, its own options, and which kinds of cost it takes."""
+    """What a task is called, its own options, and which special measures it takes."""
 
     subject: str
     options: str
     costs_by_row: bool = False
+    ordered: bool = False
     cost_matrix: bool = False
+    bands: bool = False
 
     @cached_property
     def _unsupported(self) -> list[str]:
@@ -46,15 +50,25 @@ class Support:
             raise InputError(f"Costs by row do not apply to {self.subject}. Use fixed ones.")
         if isinstance(goal.measure, CostMatrix) and not self.cost_matrix:
             raise InputError("A cost matrix is for three or more classes. Use cutline.cost.")
+        lacks_order = goal.measure.needs_order and not self.ordered
+        if lacks_order or (goal.measure.needs_bands and not self.bands):
+            raise InputError(
+                f"{goal.measure.name} does not apply to {self.subject}. Choose another."
+            )
 
     def refusal(self, option: Option) -> InputError:
         return InputError(option, f" does not apply to {self.subject}. Leave it out.")
 
 
-BINARY = Support(
-    "one score and two classes",
-    f"{_ALL_LABELLED} pos_label ignore_labels drop_missing by prevalence guarantee",
-    costs_by_row=True,
+BINARY = Support("one score and two classes", f"{_TWO_CLASSES} joint", costs_by_row=True)
+COMBINED = Support("several scores with one decision", f"{_TWO_CLASSES} combine", costs_by_row=True)
+PRICED = Support("a rule that reads each row's costs", f"{_TWO_CLASSES} per_row", costs_by_row=True)
+BANDED = Support("bands", _TWO_CLASSES, bands=True)
+ORDERED = Support(
+    "ordered classes",
+    f"{_ALL_LABELLED} ignore_labels drop_missing order",
+    ordered=True,
+    cost_matrix=True,
 )
 MULTILABEL = Support("several labels a row", f"{_LABELS} drop_missing")
 LONG_TABLE = Support("a long table of labels", f"{_LABELS} pos_label row_id label_name")
@@ -74,12 +88,23 @@ def require_plannable(goal: Goal, settings: Settings) -> None:
         )
 
 
-def require_tunable_classes(goal: Goal) -> None:
+def require_tunable_classes(goal: Goal, support: Support) -> None:
     """A rule for several classes can be checked against constraints, but not tuned for them."""
     if goal.constraints:
-        raise MULTICLASS.refusal(Option("subject_to"))
+        raise support.refusal(Option("subject_to"))
     if goal.method == "prior":
-        raise MULTICLASS.refusal(PRIOR)
+        raise support.refusal(PRIOR)
+
+
+def require_both_ends(goal: Goal) -> None:
+    """With no constraint on one end, triage would put every row there."""
+    for constraint in goal.constraints:
+        if not constraint.asks_for_better:
+            raise InputError(f"{constraint} asks for worse decisions. Turn it round.")
+    ends = {end_of(constraint.measure) for constraint in goal.constraints}
+    for end, measures in ENDS.items():
+        if end not in ends:
+            raise InputError(f"Say which rows to {end}, with a constraint on {measures}.")
 
 
 def with_rule_shape(goal: Goal) -> Goal:
@@ -94,7 +119,7 @@ def with_rule_shape(goal: Goal) -> Goal:
 
 def _label_conflicts(goal: Goal) -> Iterator[tuple[Part, ...]]:
     by_row = goal.measure.average == "samples"
-    alone = goal.per_label and goal.measure.average == "macro"
+    alone = goal.per_label and goal.measure.average == "macro" and not goal.measure.joins_labels
     on_each = any(constraint.is_for_each_key for constraint in goal.constraints)
     averages = {constraint.measure.average for constraint in goal.constraints} - {None}
     needs_alone = " needs each label tuned alone: a _macro measure with a threshold for each label."
@@ -148,5 +173,7 @@ def needing_rows(goal: Goal, settings: Settings) -> Iterator[Part]:
         yield "Deciding on each row's labels together"
     other_shape = goal.per_label is not None and goal.per_label != (average == "macro")
     on_each = any(constraint.is_for_each_key for constraint in goal.constraints)
-    if goal.method == "exact" and (other_shape or (average == "micro" and on_each)):
+    if goal.method == "exact" and (
+        other_shape or goal.measure.joins_labels or (average == "micro" and on_each)
+    ):
         yield "An exact search that joins the labels"

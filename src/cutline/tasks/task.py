@@ -13,19 +13,25 @@ from cutline.errors import InfeasibleError, InputError, NeedsMemoryError, OneCla
 from cutline.findings.on_judging import check_dropped
 from cutline.inputs.checked import NEEDS_ROWS, CheckedData, Origin
 from cutline.inputs.coding import Label
-from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits, splits_in_time
+from cutline.inputs.splits import DEFAULT_FOLDS, Split, folds, make_splits, splits_in_time
 from cutline.measures import Counts, Goal, Measure
 from cutline.progress import track
 from cutline.rules import BaseRule, Finding, Rule, Tuning
+from cutline.rules.combined import Contribution
 from cutline.rules.needs import NEEDS_BY, ScoreKind
 from cutline.search.choice import Choice
+from cutline.search.together import Found
 from cutline.tasks.in_time import drift_of, periods_of
+from cutline.uncertainty.by_action import Action
 from cutline.uncertainty.by_label import LabelOutcomes
+from cutline.uncertainty.differences import NOT_TUNED, Retuned
 from cutline.uncertainty.drift import Signals
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.forecast import Forecast
 from cutline.uncertainty.outcomes import Outcomes
 from cutline.uncertainty.profile import Profile
+
+RETUNES = 16
 
 DataT = TypeVar("DataT", bound=CheckedData, covariant=True)
 RuleT = TypeVar("RuleT", bound=BaseRule)
@@ -57,6 +63,8 @@ class Assessment:
     profile: Profile | None = None
     labels: tuple[dict[str, Any], ...] = ()
     names: tuple[Label, ...] = ()
+    added: tuple[Contribution, ...] = ()
+    actions: Mapping[str, Action] = field(default_factory=dict)
 
     def each_label(self) -> dict[Label, Outcomes]:
         """The outcomes of each label, in the order of ``labels``."""
@@ -71,10 +79,13 @@ class Task(ABC, Generic[DataT, RuleT]):
     """Checked data and a goal. `read_task` makes the one that fits a user's arguments."""
 
     score_kind: ClassVar[ScoreKind] = "one score"
-    has_segments: ClassVar[bool] = False
 
     data: DataT
     goal: Goal
+
+    @property
+    def has_segments(self) -> bool:
+        return False
 
     @abstractmethod
     def tune(self) -> Tuned[RuleT]:
@@ -112,7 +123,7 @@ class Task(ABC, Generic[DataT, RuleT]):
             "scores pose. Give them in the form that it was tuned on."
         )
 
-    def segments(self, rule: RuleT) -> list[tuple[Label, "AnyTask", Rule]]:
+    def segments(self, rule: RuleT) -> Sequence[tuple[Label, "AnyTask", BaseRule]]:
         """Each segment's rows, and the rule that decides on them."""
         return []
 
@@ -180,6 +191,27 @@ class Task(ABC, Generic[DataT, RuleT]):
                 tried.append((replace(self.take(train), goal=goal).tune().rule, test))
         return tried
 
+    def tuned_on_folds(self, rng: np.random.Generator) -> Trials[RuleT]:
+        data = self.data
+        rows = data.origin.rows
+        return self.tuned_on_each(folds(data.strata, rows, DEFAULT_FOLDS, data.clusters, rng))
+
+    def retuned_on_halves(self, returned: RuleT, sampling: Sampling) -> Retuned:
+        """Random halves of a sample vary about as much as new samples would."""
+        if not sampling.paired:
+            return NOT_TUNED
+        data = self.data
+        goal = self.goal
+        rng = sampling.generator("halves")
+        values = np.full((RETUNES, 2), np.nan)
+        for attempt in range(RETUNES):
+            halves = folds(data.strata, data.origin.rows, 2, data.clusters, rng)
+            half, _ = halves[0]
+            for rule, _ in self.tuned_on_each([(half, half)]):
+                both = (self.outcomes_by_part([(own, half)], sampling) for own in (rule, returned))
+                values[attempt] = [each.value(goal.measure, goal.zero_division) for each in both]
+        return Retuned(*values.T)
+
     def splits(self, cv: Any, rng: Any) -> list[Split]:
         """The rows that tune and the rows that judge, for each split of ``cv``."""
         data = self.data
@@ -196,6 +228,7 @@ class Task(ABC, Generic[DataT, RuleT]):
         undefined: int,
         findings: Iterable[Finding],
         ratio: float | None = None,
+        together: Found | None = None,
     ) -> Tuning:
         """What a tuned rule of any kind remembers."""
         goal = self.goal
@@ -221,6 +254,8 @@ class Task(ABC, Generic[DataT, RuleT]):
             findings=(*findings, *check_dropped(origin)),
             measure_saved=goal.measure.is_saved_by_name,
             labelled=origin.labelled,
+            joint=together is not None,
+            best_possible=together.best_possible if together else None,
         )
 
 

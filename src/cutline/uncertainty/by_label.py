@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from cutline.arrays import Floats, Selector
+from cutline.arrays import Floats, Indices, Selector
 from cutline.errors import NeedsMemoryError
 from cutline.inputs.checked import CheckedData, Origin
 from cutline.measures import Counts, Measure, ZeroDivision
-from cutline.measures.averages import for_labels, mean_of, over_classes, over_labels
+from cutline.measures.averages import for_labels, mean_of, over_labels
 from cutline.measures.catalogue import CATALOGUE
 from cutline.messages import counted
 from cutline.tally.marks import Marks
@@ -51,7 +51,6 @@ class LabelOutcomes(Outcomes):
     sampling: Sampling
     row_weight: float = 1.0
     origin: Origin | None = None
-    worst_cost: float = 0.0
     correction: Counts | None = None
 
     @classmethod
@@ -59,7 +58,6 @@ class LabelOutcomes(Outcomes):
         cls,
         data: CheckedData,
         marked: Sequence[tuple[Marks, Selector]],
-        costs: Floats | None,
         sampling: Sampling,
     ) -> Self:
         """From decisions on some rows each. A row that is judged twice counts half each time."""
@@ -69,28 +67,28 @@ class LabelOutcomes(Outcomes):
         times = np.bincount(judged, minlength=len(index))
         weights = (1.0 if data.weights is None else data.weights) / np.maximum(times, 1)
         by_label = np.zeros((4, units.count, len(data.names)))
-        paid = np.zeros(units.count)
         by_row = []
         for marks, rows in marked:
             unit = units.of_row[rows]
             by_label += marks.by_unit(weights[rows], unit, units.count).cells
             by_row.append(np.array([unit, weights[rows], *marks.by_row().cells]))
-            if costs is not None:
-                each = costs[marks.positives[1], marks.flagged[1]]
-                paid += np.bincount(unit, each * weights[rows], units.count)
-        nil = np.zeros((units.count, 1))
-        amounts = None if costs is None else Counts(nil, paid[:, None], nil, nil)
         row_weight = 1.0 if data.weights is None else np.average(data.weights, weights=data.weights)
-        kinds, held = _kinds(np.concatenate(by_row, axis=1), units.count)
-        return cls(
-            replace(Counts(*by_label), amounts=amounts),
-            kinds,
-            held,
-            sampling,
-            row_weight,
-            data.origin,
-            0.0 if costs is None else float(costs.max()),
+        judged_rows = np.concatenate(by_row, axis=1)
+        outcomes = cls(
+            Counts(*by_label), *_kinds(judged_rows, units.count), sampling, row_weight, data.origin
         )
+        return outcomes._with_rows(
+            judged_rows[0].astype(np.intp), judged_rows[1], [marks for marks, _ in marked], data
+        )
+
+    def _with_rows(
+        self, unit: Indices, weights: Floats, marks: list[Marks], data: CheckedData
+    ) -> Self:
+        """With whatever else a subclass keeps of each judged row."""
+        return self
+
+    def _worst_cost(self, measure: Measure) -> float:
+        return 0.0
 
     @property
     def unit_count(self) -> int:
@@ -136,10 +134,7 @@ class LabelOutcomes(Outcomes):
         if measure.average == "micro":
             counts = counts.map(lambda cell: cell.sum(axis=1, keepdims=True))
         # Outcomes that were corrected for optimism may have gone a little below zero.
-        return replace(
-            counts.map(lambda cell: np.maximum(weights @ cell, 0)),
-            amounts=counts.amounts and counts.amounts.map(lambda cell: weights @ cell),
-        )
+        return counts.map(lambda cell: np.maximum(weights @ cell, 0))
 
     def _averaged(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
         return over_labels(for_labels(measure), counts.times(self.batch), zero_division)
@@ -180,7 +175,7 @@ class LabelOutcomes(Outcomes):
         opened = counts.plus(Counts(tp * is_seen, fp, fn * is_seen, tn))
         opened = with_total(self._with_doubtful_correction(opened), counts.total)
         if paid := counts.amounts:
-            unseen = self._prior(paid.fp.shape) * self.worst_cost
+            unseen = self._prior(paid.fp.shape) * self._worst_cost(measure)
             opened = replace(opened, amounts=replace(paid, fp=paid.fp + unseen))
         drawn = self._averaged(measure, opened, zero_division)
         pulls = is_seen / (counts.positives.mean(axis=0) / self.row_weight + 1)
@@ -254,19 +249,6 @@ class LabelOutcomes(Outcomes):
         if measure.average == "samples":
             return round(float(self.rows.sum(axis=0) @ np.isnan(measure(self.kinds))))
         return super().undefined(measure)
-
-
-class ClassOutcomes(LabelOutcomes):
-    """With one true class a row, and one chosen."""
-
-    def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
-        return self._averaged(measure, self._weighted(measure, weights), zero_division)
-
-    def _averaged(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
-        return over_classes(measure, counts.times(self.batch), zero_division)
-
-    def _is_by_label(self, measure: Measure) -> bool:
-        return measure.average != "micro"
 
 
 def _kinds(rows: Floats, units: int) -> tuple[Counts, Floats]:

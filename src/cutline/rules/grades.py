@@ -1,0 +1,109 @@
+"""Ordered classes from one score."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
+
+import numpy as np
+
+from cutline.arrays import Array, Indices
+from cutline.errors import InputError, one_of
+from cutline.inputs.coding import Coded, Label, as_label_array
+from cutline.measures import Direction
+from cutline.messages import listed, quoted
+from cutline.rules.applying import reaches
+from cutline.rules.base import OPERATORS
+from cutline.rules.needs import Needs
+from cutline.rules.one_score import OneScoreRule
+from cutline.rules.record import Tuning
+from cutline.rules.sql import Dialect, Sql, shortest
+from cutline.rules.threshold import checked_threshold
+
+if TYPE_CHECKING:
+    from cutline.rules.in_engine import Decision, LazyScores
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class GradeRule(OneScoreRule):
+    """Give each row the highest class whose cut point its score reaches.
+
+    Attributes
+    ----------
+    classes : tuple
+        From the lowest.
+    thresholds : tuple of float
+        The cut point of each class but the lowest. A class is never given if its cut point equals
+        the next, or cannot be reached.
+    direction : {"higher", "lower"}
+        Which scores get the higher classes.
+
+    Examples
+    --------
+    >>> rule = cutline.tune([1, 1, 2, 2, 3], [0.2, 0.9, 1.1, 1.6, 2.4], "quadratic_kappa")
+    >>> rule.thresholds, rule.predict([0.5, 1.5, 2.5]).tolist()
+    ((1.0, 2.0), [1, 2, 3])
+    """
+
+    kind: ClassVar[str] = "grades"
+    _takes_a_cap = False
+
+    classes: tuple[Label, ...]
+    thresholds: tuple[int | float, ...]
+    direction: Direction = "higher"
+    tuning: Tuning | None = None
+
+    def __post_init__(self) -> None:
+        one_of("direction", self.direction, get_args(Direction))
+        object.__setattr__(self, "thresholds", tuple(map(checked_threshold, self.thresholds)))
+        if not 1 < len(self.classes) == len(set(self.classes)) == len(self.thresholds) + 1:
+            raise InputError(
+                f"The classes {listed(self.classes)} need a cut point between each and the next; "
+                f"got {len(self.thresholds):,}."
+            )
+        if list(self.thresholds) != sorted(self.thresholds, reverse=self.direction == "lower"):
+            way = "rise" if self.direction == "higher" else "fall"
+            raise InputError(f"The cut points must {way}; got {listed(self.thresholds)}.")
+
+    @property
+    def threshold(self) -> dict[Label, float]:
+        """Each class's cut point, but for the lowest's."""
+        return dict(zip(self.classes[1:], self.thresholds, strict=True))
+
+    @property
+    def needs(self) -> Needs:
+        return Needs("ordered classes", classes=self.classes)
+
+    def reading_options(self) -> dict[str, object]:
+        return {"order": self.classes}
+
+    def chosen(self, scores: Array) -> Indices:
+        """Each row's class, as a position in ``classes``."""
+        reached = [reaches(scores, own, self.direction) for own in self.thresholds]
+        return np.asarray(np.sum(reached, axis=0))
+
+    def flags(self, scores: Array, segments: Coded | None) -> Array:
+        return np.asarray(as_label_array(self.classes)[self.chosen(scores)])
+
+    def _expression(self, scores: "LazyScores") -> "Decision":
+        steps = reversed(self.threshold.items())
+        reached = [(name, scores.reaches(own, self.direction)) for name, own in steps]
+        return scores.first_of(reached, self.classes[0])
+
+    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
+        """An expression for the class, which is NULL where the score is."""
+        sql = Sql(dialect)
+        column = column or self.score_column
+        cases = [
+            (sql.condition(column, OPERATORS[self.direction], own), name)
+            for name, own in reversed(self.threshold.items())
+        ]
+        return sql.first_of(column, cases, self.classes[0])
+
+    def parts(self) -> tuple[str, str, dict[Any, str]]:
+        comparison = OPERATORS[self.direction]
+        words = {name: f"{comparison} {shortest(own)}" for name, own in self.threshold.items()}
+        return "class", "score", dict(reversed(words.items())) | {self.classes[0]: "otherwise"}
+
+    def describe(self, score: str = "score") -> str:
+        classes = f"{len(self.classes):,} classes"
+        span = f"{quoted(self.classes[0])} to {quoted(self.classes[-1])}"
+        return f"cut {score} into {classes}, from {span}, at {listed(self.thresholds)}"

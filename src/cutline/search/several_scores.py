@@ -1,0 +1,120 @@
+"""A threshold for each of several scores, and one decision a row."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from cutline.arrays import Bools, Floats
+from cutline.errors import InfeasibleError
+from cutline.inputs.columns import Column
+from cutline.inputs.numbers import score_scale
+from cutline.measures import Goal
+from cutline.rules.applying import off_threshold, reaches
+from cutline.search.choice import choose
+from cutline.search.exact import merits
+from cutline.search.ladders import Ladder, useful_cuts
+from cutline.search.learning import cut_apart, parted
+from cutline.search.levels import LevelCurve
+from cutline.search.overlapping import Overlapping
+from cutline.search.together import Found, Thresholds, Together
+from cutline.tally.memory import Rows
+
+ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class SeveralScores(Together):
+    """``columns`` are the same rows, each with one of the scores."""
+
+    columns: Sequence[Rows]
+    goal: Goal
+
+    @property
+    def _is_any(self) -> bool:
+        return self.goal.combine == "any"
+
+    @property
+    def _idle(self) -> float:
+        """The threshold with which a score plays no part."""
+        return off_threshold(self.goal.direction) * (1 if self._is_any else -1)
+
+    def merit(self, thresholds: Thresholds) -> float:
+        settled = self._settling(self.columns, thresholds).any(axis=0)
+        return float(merits(self.columns[0].counts_of(settled == self._is_any), self.goal))
+
+    def _settling(self, columns: Sequence[Rows], thresholds: Thresholds) -> Bools:
+        """For each score and row, whether it decides the row whatever the others say."""
+        pairs = zip(columns, thresholds, strict=True)
+        flags = [reaches(rows.scores, own, self.goal.direction) for rows, own in pairs]
+        return np.asarray(np.array(flags) == self._is_any)
+
+    def shared(self) -> Thresholds:
+        extreme = np.maximum if self._is_any == self.goal.descending else np.minimum
+        scores = reduce(extreme, (rows.scores for rows in self.columns))
+        whole = all(rows.scale.whole for rows in self.columns)
+        scale = replace(score_scale(Column(scores, "y_score")), whole=whole)
+        rows = Rows(self.columns[0].truth, scores, scale, *self._weights_and_amounts)
+        return [self._alone(rows, self.goal)] * len(self.columns)
+
+    @property
+    def _weights_and_amounts(self) -> tuple[Floats | None, Floats | None]:
+        return self.columns[0].weights, self.columns[0].amounts
+
+    @staticmethod
+    def _alone(rows: Rows, goal: Goal) -> float:
+        tally = rows.overview().facing(descending=goal.descending)
+        return choose(rows, tally, rows.scale, goal).threshold
+
+    def _each_alone(self) -> Iterator[Thresholds]:
+        for key, rows in enumerate(self.columns):
+            thresholds = [self._idle] * len(self.columns)
+            with suppress(InfeasibleError):
+                thresholds[key] = self._alone(rows, replace(self.goal, method="exact"))
+                yield thresholds
+
+    def smoothed(self) -> Thresholds:
+        learning, cutting = parted(self.columns[0].truth, self.goal)
+        learner = SeveralScores(
+            [rows.take(learning) for rows in self.columns], replace(self.goal, guarantee=None)
+        )
+        return self._at_one_level(learner._curves(), cutting)
+
+    def _at_one_level(self, curves: Sequence[LevelCurve], cutting: Bools) -> Thresholds:
+        pairs = zip(curves, self.columns, strict=True)
+        levels = (curve.levels_of(rows.scores) for curve, rows in pairs)
+        joined = reduce(np.maximum if self._is_any else np.minimum, levels)
+        cut = cut_apart(self.columns[0], joined, cutting, self.goal)
+        return [curve.threshold(cut) for curve in curves]
+
+    def _curves(self) -> list[LevelCurve]:
+        """A score matters only in the rows that the others leave to it, so is judged on those."""
+        thresholds = [self._idle] * len(self.columns)
+        if not self._is_any:
+            # Judged on all rows, a weak score would be sure of none, and so would veto them all.
+            thresholds = max(self._each_alone(), key=self.merit, default=thresholds)
+        curves = self._given(thresholds)
+        for _ in range(ROUNDS - 1):
+            with suppress(InfeasibleError):
+                everything = np.ones(len(self.columns[0].truth), dtype=bool)
+                curves = self._given(self._at_one_level(curves, everything))
+        return curves
+
+    def _given(self, thresholds: Thresholds) -> list[LevelCurve]:
+        settling = self._settling(self.columns, thresholds)
+        left_to_each = settling.sum(axis=0) == settling
+        return [
+            LevelCurve.of(rows.take(left) if left.any() else rows, self.goal)
+            for rows, left in zip(self.columns, left_to_each, strict=True)
+        ]
+
+    def exact(self, shared: Thresholds | None) -> Found:
+        tallies = (rows.by_score().facing(descending=self.goal.descending) for rows in self.columns)
+        ladders = [Ladder.of(tally, useful_cuts(tally, self.goal)) for tally in tallies]
+        starts = [shared, max(self._each_alone(), key=self.merit, default=None)]
+        with suppress(InfeasibleError):
+            starts.append(self.smoothed())
+        scales = [rows.scale for rows in self.columns]
+        return self._climbed(Overlapping(self.columns, ladders, self.goal), ladders, scales, starts)
