@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cutline
-from tests.samples import gaussian
+from tests.samples import codes, gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 
@@ -38,7 +38,7 @@ def test_on_any_scale_it_does_about_as_well_as_the_true_probabilities(scale, dir
     found = cost_of(rule.predict(scale(NEW["p"]), data=NEW))
     assert found < 1.03 * cost_of(cutline.decide("p", PRICE, data=NEW))
     assert found < 0.9 * cost_of(plain.predict(scale(NEW["p"])))
-    assert cutline.evaluate("y", scale(NEW["p"]), rule, data=NEW)[
+    assert cutline.evaluate("y", scale(NEW["p"]), rule, direction=direction, data=NEW)[
         PRICE.name
     ].value == pytest.approx(found)
 
@@ -84,3 +84,9 @@ def test_a_bad_amount_has_no_decision(amount, reason):
     rule = cutline.tune("y", "p", PRICE, per_row=True, data=PAST)
     with pytest.raises(cutline.InputError, match=reason):
         rule.predict([0.5], data={"amount": [amount]})
+
+
+def test_a_cost_that_gives_the_label_away_is_noticed():
+    losses = PAST | {"amount": PAST["amount"] * PAST["y"]}
+    rules = (cutline.tune("y", "p", PRICE, per_row=True, data=data) for data in (PAST, losses))
+    assert ["cost_reveals_label" in codes(rule) for rule in rules] == [False, True]

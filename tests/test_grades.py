@@ -93,18 +93,18 @@ def test_smooth_does_better_on_new_rows():
     assert np.mean(gains) > 0.003
 
 
-def test_an_order_comes_from_the_user_the_dtype_or_the_costs():
+def test_an_order_comes_from_the_user_or_the_dtype():
     truth, scores = graded(200)
     words = np.array(WORDS)[truth]
     expected = cutline.tune(truth, scores, "accuracy").thresholds
-    misses = {true: {chosen: 1 for chosen in WORDS if chosen != true} for true in WORDS}
+    misses = {true: {chosen: 1 for chosen in WORDS if chosen != true} for true in sorted(WORDS)}
     rules = [
         cutline.tune(words, scores, "accuracy", order=WORDS),
         cutline.tune(pd.Series(pd.Categorical(words, WORDS, ordered=True)), scores, "accuracy"),
         cutline.tune(
             "y", "s", "accuracy", data={"y": pl.Series(words, dtype=pl.Enum(WORDS)), "s": scores}
         ),
-        cutline.tune(words, scores, cutline.cost_matrix(misses, rows="true")),
+        cutline.tune(words, scores, cutline.cost_matrix(misses, rows="true"), order=WORDS),
     ]
     assert [(rule.classes, rule.thresholds) for rule in rules] == [(tuple(WORDS), expected)] * 4
     assert cutline.evaluate(words, scores, rules[0])["accuracy"].value == rules[0].value
@@ -125,7 +125,7 @@ def test_a_class_with_no_rows_keeps_its_place_and_a_reversed_order_is_noticed():
         (list("abca"), "qwk", {"order": list("abca")}, "names each class once"),
         (list("abca"), "qwk", {"order": "abc"}, "a list of the classes"),
         ([1, 2, 3, 1], "f1_macro", {"order": [1, 2, 3]}, "cannot be tuned for f1_macro"),
-        ([1, 2, 3, 1], "f1", {}, "tune for quadratic_kappa"),
+        ([1, 2, 3, 1], "f1", {}, "quadratic_kappa"),
         ([1, 1, 1, 1], "qwk", {"order": [1, 2]}, "only one class"),
         ([1, 2, 3, 1], "qwk_macro", {}, "has no macro average"),
     ],

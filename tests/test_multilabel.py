@@ -154,7 +154,7 @@ def test_rare_labels_do_better_with_smooth(measure, per_label):
 def test_a_platypus_is_named_and_listed_first():
     truth = pd.DataFrame(Y, columns=NAMES).assign(platypus=np.arange(400) < 3, hard=Y[::-1, 0])
     scores = pd.DataFrame(S, columns=NAMES).assign(platypus=0.01, hard=0.0)
-    with pytest.warns(cutline.CutlineWarning, match='"platypus" has 3 positives in 400 rows'):
+    with pytest.warns(cutline.CutlineWarning, match='"platypus": 100% of rows, for 3 positives'):
         cutline.tune(truth.drop(columns="hard"), scores.drop(columns="hard"), "f1_macro")
     result = cutline.evaluate(truth, scores, dict.fromkeys(truth, 0.5) | {"platypus": 0})
     assert [(r["label"], r["platypus"]) for r in result.labels[:2]] == [

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 
 # Each line is a combination, in which a|b is either, and then what its refusal must say.
 REFUSED = """
-prior subject_to|guarantee: fixes the cut in advance
+prior subject_to|guarantee|bands: fixes the cut in advance
 guarantee sample_weight: not with `sample_weight`
 guarantee prevalence: not with `prevalence`
 guarantee groups: not with `groups`
@@ -42,7 +42,7 @@ macro|micro per_row: `per_row=True` needs a measure such as f1_samples
 samples subject_to|guarantee per_row: and no constraints
 samples subject_to|guarantee: takes constraints on micro averages
 samples per_label: ties a row's labels together
-several|priced|bands|ordered prior: `method="prior"` does not apply
+several|priced|ordered prior: `method="prior"` does not apply
 several|priced|bands|ordered by|joint: does not apply
 several|priced|bands|ordered per_label|shared: `per_label` does not apply
 several|bands|ordered per_row: `per_row` does not apply
@@ -71,11 +71,12 @@ lazy macro shared exact: joins the labels needs the rows in memory
 lazy micro per_label|subject_to|guarantee exact: joins the labels needs the rows in memory
 """
 # Where an option, the first word, rightly changes nothing: it names the default, a per-row rule
-# always calibrates, a requirement that binds pins the cut, and three labels a row cannot reach
-# this recall at all.
+# always calibrates, a requirement that binds pins the cut, three labels a row cannot reach
+# this recall at all, and the other class reaches it unasked.
 MOOT = """
 per_label macro|sum
 per_row priced
+subject_to several pos_label
 shared micro|samples
 smooth per_row|subject_to|guarantee
 guarantee max_labels
@@ -133,7 +134,7 @@ BEYOND_ONE_CUT = {
         {"combine": "any", "method": "exact"},
     ),
     "priced": (TRUTH, SCORES, cutline.cost(fp=20, fn="w"), {"per_row": True, "method": "exact"}),
-    "bands": (TRUTH, SCORES, "review_rate", {"subject_to": "precision>=0.8; npv>=0.9"}),
+    "bands": (TRUTH, SCORES, "review_rate", {"subject_to": "precision>=0.9; npv>=0.95"}),
     "ordered": (np.digitize(RNG.normal(3 * SCORES), [0.5, 2]), SCORES, "quadratic_kappa", {}),
 }
 
@@ -215,7 +216,7 @@ def outcome(function, task, *names):
     for name in names:
         options = options | OPTIONS[name]
         if task == "bands" and "subject_to" in OPTIONS[name]:
-            options["subject_to"] += "; precision>=0.8"
+            options["subject_to"] += "; precision>=0.9"
     try:
         return FUNCTIONS[function](truth, systems, measure, dict(options))
     except cutline.InputError as error:
@@ -231,9 +232,11 @@ def lines_for(table, tags):
             yield words[0][0], reason
 
 
-def pairs_for(function):
+def pairs_for(function, task):
     names = [name for name in OPTIONS if name not in NOT_OFFERED.get(function, ())]
     pairs = [(a, b) for a, b in combinations(names, 2) if not OPTIONS[a].keys() & OPTIONS[b].keys()]
+    if function == "compare" and (task in BEYOND_ONE_CUT or "sum" in task):
+        pairs = []  # It tunes forty times over, through code that validate's pairs have tried.
     return [(), *((name,) for name in names), *pairs]
 
 
@@ -249,7 +252,7 @@ def cases():
 @pytest.mark.parametrize(("function", "task"), list(cases()))
 def test_each_pair_works_or_is_refused(function, task):
     wrong = []
-    for names in pairs_for(function):
+    for names in pairs_for(function, task):
         tags = {function, *task.split(), *names} | ({"exact"} if "smooth" not in names else set())
         result = outcome(function, task, *names)
         reasons = [reason for _, reason in lines_for(REFUSED, tags)]

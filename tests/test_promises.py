@@ -30,6 +30,8 @@ PART_OF_THE_GRID = [
     "evaluate, labels or classes: 5 classes, two at 1%, 500 rows",
     "validate, labels or classes: 5 labels at 10%, Gaussian 5.5, 200 rows",
     *(f"compare, {name}: Gaussian 2, 20%, 800 rows" for name in ("plain", "by, recall floor")),
+    *(f"validate, {name}: 15%, 600 rows, exact" for name in ("joint", "ordered", "triage")),
+    *(name for name, cell in CELLS.items() if re.match("guarantee.*15%.*smooth", name)),
     *(name for name, cell in CELLS.items() if cell.function in ("verdict", "findings")),
 ]
 

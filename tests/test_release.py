@@ -32,11 +32,12 @@ CORRECTED_NUMBERS = re.compile(
     r"/(low|high|pvalue|optimism|estimate/value|(tuned|thresholding)/value)$"
 )
 # These changed altogether: a budget's fallback, each group's and label's own gate, the way in
-# which groups are validated, and ranking measures of what are no scores.
+# which groups are validated, a tiny group's log loss, and ranking measures of what are no scores.
 CORRECTED = re.compile(
     r"/smooth groups/fallback/(threshold|tuning/(value|counts/..|constraints|cost_ratio))$"
     r"|/evaluate by/by/\w+/(requirements|passed)$"
     r"|/evaluate labels/requirements\[\d\]/estimate/(low|high)$"
+    r"|/by/rare/measures/log_loss/high$"
     r"|/validate groups/scheme$"
     r"|/evaluate predictions/measures/(roc_auc|average_precision|brier|log_loss)$"
 )
@@ -55,6 +56,8 @@ def changes(then, now, where=""):
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         for position, pair in enumerate(zip(then, now, strict=True)):
             yield from changes(*pair, f"{where}[{position}]")
+    elif where.endswith("/repeats") and now:
+        return  # A flag that can now be repeated can still be given once.
     elif isinstance(then, float) and CORRECTED_NUMBERS.search(where):
         if now != pytest.approx(then, rel=0.25, abs=0.1 if where.endswith("value") else 0.5):
             yield f"{where} was {then!r}, and is {now!r}"

@@ -287,3 +287,31 @@ def test_what_cannot_be_met_together_says_so():
         cutline.tune(UNSAFE, CHECKS, combine="any", **wanted)
     with pytest.raises(cutline.InfeasibleError, match="A third of the rows"):
         cutline.tune(UNSAFE, CHECKS, combine="any", subject_to="recall>=0.999", guarantee=0.99)
+
+
+def test_a_large_group_with_no_positives_gets_none_of_the_budget():
+    truth, scores = gaussian(2000, 0.1)
+    site = np.where(np.arange(2000) < 1000, "people", "bots")
+    truth = truth & (site == "people")
+    rule = cutline.tune(truth, scores, "precision", by=site, joint=True, subject_to="recall>=0.8")
+    assert rule.threshold["bots"] == np.inf
+
+
+def test_sql_names_the_columns_that_the_rule_reads():
+    rule = cutline.CombinedRule(combine="all", columns=("p_a", "p_b"), thresholds=(1, 2))
+    assert rule.to_sql("p_*") == rule.to_sql() == '("p_a" >= 1 AND "p_b" >= 2)'
+    with pytest.raises(cutline.InputError, match="name no other"):
+        rule.to_sql("q_*")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"measure": "review_rate", "subject_to": "precision>=0.8; npv>=0.9"},
+        {"measure": "quadratic_kappa"},
+        {"measure": cutline.cost(fp=1, fn=np.ones(1200)), "per_row": True},
+    ],
+)
+def test_the_estimator_refuses_rules_that_it_could_not_apply(options):
+    with pytest.raises(cutline.InputError, match="cross_val_predict"):
+        cutline.PluginClassifier(**options).fit(TAG_SCORES, UNSAFE)

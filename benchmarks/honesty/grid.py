@@ -194,8 +194,9 @@ def several_cells():
         for design in ("plain", *designs):
             run = partial(s.evaluated, name, design, 600)
             yield Cell("evaluate", name, f"{population}, {design}", run)
-        # "all" shares its code with "any", so it needs no more than its methods.
-        for design in ("exact", "smooth", *([] if name == "all" else [*designs, "cv", "time"])):
+        # "all" shares its code with "any", and every kind shares that for splits.
+        others = [] if name == "all" else designs + ["cv", "time"] * (name in ("joint", "triage"))
+        for design in ("exact", "smooth", *others):
             run = partial(s.validated, kind, design, 600)
             yield Cell("validate", name, f"{population}, {design}", run)
         if name != "all":

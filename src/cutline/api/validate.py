@@ -208,7 +208,9 @@ class Validation(Result):
             yield from in_plain_words(self.rule, outcomes.total.at_prevalence(self.goal.prevalence))
             for constraint in self.goal.constraints:
                 if not (constraint.is_for_each_key and self._has_keys):
-                    yield f"Expect {constraint.measure.name} of {self[constraint.measure]}."
+                    expected = self.forecast.estimate(constraint.measure, "skip")
+                    if not math.isnan(expected.value):
+                        yield f"Expect {constraint.measure.name} of {expected}."
         if (cut := self.threshold) and not math.isnan(cut.low):
             share = f"{outcomes.sampling.confidence_level * 100:g}%"
             span = rounded_outwards(cut.low, cut.high)

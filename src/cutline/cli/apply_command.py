@@ -45,6 +45,8 @@ def apply(
     """Add a rule's decision to every row of a file, and change nothing else."""
     rule = load_rule(rule_file)
     require_other_file(output, rule_file)
+    if score and "*" not in score and rule.needs.scores == "several scores":
+        raise InputError("This rule reads several scores. Leave out --score, or give a pattern.")
     named = score_for(rule, score)
     # Several scores are found by the names that the rule has for them.
     score = named if isinstance(named, str) else None

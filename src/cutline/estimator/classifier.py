@@ -142,6 +142,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         of_rows = {"sample_weight": sample_weight, "groups": params.get("groups")}
         settings = with_defaults(vars(self), of_rows)
         goal = make_goal(self.measure, settings)
+        _require_classes_alone(goal)
         if goal.guarantee is not None:
             self._require_one_model()
         # Groups are the splitter's concern, and not the tuning's.
@@ -277,6 +278,16 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             raw = raw_scores(model, training.X)
         target.check_known_to(model)
         return model, rows, raw
+
+
+def _require_classes_alone(goal: Goal) -> None:
+    """``predict`` has only a model's scores for its classes, and gives only those classes."""
+    measure = goal.measure
+    if measure.needs_order or measure.needs_bands or (goal.per_row and measure.costs_by_row):
+        raise InputError(
+            f"PluginClassifier cannot tune this rule for {measure.name}. Get one score a row from "
+            "scikit-learn's cross_val_predict, and give that to cutline.tune."
+        )
 
 
 def _from_fit(callee: str) -> Any:

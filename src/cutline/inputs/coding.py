@@ -145,8 +145,10 @@ def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Labe
         raise ManyClassesError(
             title,
             f" holds {len(classes):,} classes: {listed(classes)}. One score column separates two. "
-            "If they are grades, tune for quadratic_kappa. Or else correct the labels, give a "
-            "score column for each class, or leave some out with ",
+            "If they are grades, use ",
+            Option("measure", "quadratic_kappa"),
+            ". Or else correct the labels, give a score column for each class, or leave some out "
+            "with ",
             Option("ignore_labels", ...),
         )
     if pos_label is not None:

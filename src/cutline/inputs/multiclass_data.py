@@ -12,7 +12,7 @@ from cutline.inputs.columns import take_column, take_vector
 from cutline.inputs.dropping import complete_codes, keep, kept_rows
 from cutline.inputs.entries import names_of
 from cutline.inputs.numbers import as_numbers, score_scale
-from cutline.messages import listed
+from cutline.messages import Option, listed
 from cutline.options import Settings
 
 
@@ -38,6 +38,15 @@ def read_multiclass(y_true: Any, y_score: Any, settings: Settings) -> Multiclass
     kept = kept_rows(coded, [scores, *side.values()], settings)
     # A class that is ignored still has its column.
     named = names_of(y_score) or settings["classes"]
+    if (
+        len(coded.classes) == 2
+        and named
+        and not set(map(str, named)) & set(map(str, coded.classes))
+    ):
+        fault = (
+            f"There are two classes, and the scores {listed(named)}. Give one, or join them with "
+        )
+        raise InputError(fault, Option("combine", "any"))
     names = _column_classes(named, coded.classes, scores.values.shape[1])
     coded = complete_codes(labels, coded, kept)
     scores = keep(scores, kept)

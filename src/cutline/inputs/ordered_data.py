@@ -19,7 +19,7 @@ from cutline.options import Settings
 MOST_CLASSES = 200
 
 
-def read_ordered(y_true: Any, y_score: Any, settings: Settings, order: Any) -> MulticlassData:
+def read_ordered(y_true: Any, y_score: Any, settings: Settings) -> MulticlassData:
     """Its names are the classes from the lowest, and it has one score a row."""
     labels = take_vector(y_true, "y_true", settings["data"])
     scores = as_numbers(take_vector(y_score, "y_score", settings["data"]))
@@ -28,13 +28,14 @@ def read_ordered(y_true: Any, y_score: Any, settings: Settings, order: Any) -> M
     coded = encode(labels)
     kept = kept_rows(coded, [scores, *side.values()], settings)
     coded = complete_codes(labels, coded, kept)
-    order = _declared_order(resolved(y_true, settings["data"])) if order is None else order
+    if (order := settings["order"]) is None:
+        order = _declared_order(resolved(y_true, settings["data"]))
     names = _in_order(coded.classes, order, labels.title)
     position = {label_key(name): index for index, name in enumerate(names)}
     if others := [label for label in coded.classes if label_key(label) not in position]:
         raise InputError(
             f"{labels.title} holds {listed(others)}, which is not among {listed(names)}. Correct "
-            "it, add it to ",
+            "it, tune with every class in ",
             Option("order"),
             ", or leave it out with ",
             Option("ignore_labels", ...),

@@ -193,7 +193,7 @@ def cost_matrix(costs: Any, *, rows: Literal["true", "predicted"]) -> CostMatrix
     -------
     CostMatrix
         A measure for `tune`, `evaluate` or `decide`, among three or more classes. With one score
-        a row, the classes are ordered, by default as a mapping lists them.
+        a row, the classes are ordered.
 
     Raises
     ------

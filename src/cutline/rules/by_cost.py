@@ -46,7 +46,6 @@ class CostRule(BaseRule):
     """
 
     kind: ClassVar[str] = "costs"
-    direction: ClassVar[Direction] = "higher"
     _decides_lazily = False
 
     knots: tuple[float, ...]
@@ -71,6 +70,11 @@ class CostRule(BaseRule):
         )
         if not is_curve:
             raise InputError("The knots must be finite and rise, with a probability for each.")
+
+    @property
+    def direction(self) -> Direction:
+        """Which scores stand for the higher probabilities."""
+        return "lower" if self.probabilities[-1] < self.probabilities[0] else "higher"
 
     @property
     def _prices(self) -> dict[str, float | str]:

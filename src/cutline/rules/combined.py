@@ -9,10 +9,11 @@ import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError, one_of
+from cutline.inputs.columns import matching_columns
 from cutline.inputs.combined_data import several_scores
 from cutline.measures import Direction
 from cutline.measures.goal import Combine
-from cutline.messages import counted, format_count
+from cutline.messages import counted, format_count, listed
 from cutline.rules.applying import check_new_scores, off_threshold, reaches
 from cutline.rules.base import OPERATORS, BaseRule
 from cutline.rules.needs import Needs
@@ -134,12 +135,21 @@ class CombinedRule(BaseRule):
         return {name: own for name, own in self.threshold.items() if own != idle}
 
     def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
-        """A condition that is true where flagged. In ``column``, ``*`` is a score's name."""
+        """A condition that is true where flagged. Unnamed scores need a pattern for ``column``."""
         if self.columns is None and column is None:
             raise InputError('SQL needs the scores\' columns. Give a pattern, such as "score_*".')
+        if (
+            self.columns
+            and column
+            and len(matching_columns([*self.columns], column)) < len(self.columns)
+        ):
+            raise InputError(
+                f"The rule reads the columns {listed(self.columns)}, so name no other."
+            )
+        pattern = None if self.columns else column
         sql = Sql(dialect)
         conditions = [
-            sql.condition(column_for(name, column), OPERATORS[self.direction], own)
+            sql.condition(column_for(name, pattern), OPERATORS[self.direction], own)
             for name, own in (self._active or self.threshold).items()
         ]
         return f"({(' OR ' if self.combine == 'any' else ' AND ').join(conditions)})"

@@ -1,13 +1,12 @@
 """Keys whose counts add up, as those of segments and of labels do."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from cutline.arrays import Array, Floats, Indices
+from cutline.arrays import Floats, Indices
 from cutline.inputs.numbers import ScoreScale
 from cutline.measures import Counts, Goal
 from cutline.search.climbing import Block, Landscape, View
@@ -77,67 +76,48 @@ class Ladders(Landscape):
         self.goal = goal
         self.sizes = [len(ladder.cuts) for ladder in ladders]
         self.needs_pairs = bool(goal.constraints)
-        self._sums = [_Sums.of(ladder, goal) for ladder in ladders]
+        self._sums = [_what_adds_up(ladder, goal) for ladder in ladders]
 
     def stand_on(self, rungs: Indices) -> None:
         self.rungs = rungs.copy()
-        parts = (sums.at(rung) for sums, rung in zip(self._sums, rungs.tolist(), strict=True))
-        self._total = reduce(_Sums.plus, parts)
+        parts = [sums[:, rung] for sums, rung in zip(self._sums, rungs, strict=True)]
+        self._total = np.sum(parts, axis=0)
 
     def move(self, key: int, rung: int) -> None:
-        self._total = self._with(self._total, key, np.array(rung))
+        self._total += self._sums[key][:, rung] - self._sums[key][:, self.rungs[key]]
         self.rungs[key] = rung
 
     def view(self, block: Block) -> View:
-        total = self._total
+        others = self._total - sum(self._sums[key][:, self.rungs[key]] for key in block)
+        # Weight that was added and taken away again must leave an empty cell, or 0/0 is missed.
+        others[np.abs(others) < 1e-14 * self._total[_SEEN].sum()] = 0
+        total = others.reshape(-1, *[1] * len(block))
         for key, rungs in zip(block, np.ix_(*block.values()), strict=True):
-            total = self._with(total, key, rungs)
-        aimed = _without_dust(total.aimed)
-        if not self.goal.measure.joins_labels:
-            return View(_without_dust(total.seen), self.goal.merit(aimed))
+            total = total + self._sums[key][:, rungs]
+        amounts = Counts(*total[_AMOUNTS]) if len(total[_AMOUNTS]) else None
+        aimed = replace(Counts(*total[_AIMED]), amounts=amounts)
+        return View(Counts(*total[_SEEN]), self._merit(aimed, *total[_OWN]))
+
+    def _merit(self, counts: Counts, values: Floats, defined: Floats) -> Floats:
         measure = self.goal.measure
-        macro = total.values / np.where(total.defined > 0, total.defined, np.nan)
-        merit = measure.sign * measure.with_micro(macro, aimed, self.goal.zero_division)
-        return View(_without_dust(total.seen), np.where(np.isnan(merit), -np.inf, merit))
-
-    def _with(self, total: "_Sums", key: int, rungs: Array) -> "_Sums":
-        sums = self._sums[key]
-        return total.plus(sums.at(self.rungs[key]), -1).plus(sums.at(rungs))
+        if not measure.joins_labels:
+            return self.goal.merit(counts)
+        macro = values / np.where(defined > 0, defined, np.nan)
+        merit = measure.sign * measure.with_micro(macro, counts, self.goal.zero_division)
+        return np.where(np.isnan(merit), -np.inf, merit)
 
 
-@dataclass(frozen=True)
-class _Sums:
-    """What adds up over keys: both kinds of counts, a key's own value, and whether it has one."""
-
-    seen: Counts
-    aimed: Counts
-    values: Floats
-    defined: Floats
-
-    @classmethod
-    def of(cls, ladder: Ladder, goal: Goal) -> Self:
-        values = np.zeros(len(ladder.cuts))
-        if goal.measure.joins_labels:
-            values = goal.measure(ladder.aimed, goal.zero_division)
-        return cls(ladder.seen, ladder.aimed, np.nan_to_num(values), 1.0 - np.isnan(values))
-
-    def at(self, rungs: Array | int) -> "_Sums":
-        return _Sums(
-            self.seen.at(rungs), self.aimed.at(rungs), self.values[rungs], self.defined[rungs]
-        )
-
-    def plus(self, other: "_Sums", times: int = 1) -> "_Sums":
-        return _Sums(
-            self.seen.plus(other.seen.times(times)),
-            self.aimed.plus(other.aimed.times(times)),
-            self.values + times * other.values,
-            self.defined + times * other.defined,
-        )
+_SEEN = slice(0, 4)
+_AIMED = slice(4, 8)
+_OWN = slice(8, 10)
+_AMOUNTS = slice(10, None)
 
 
-def _without_dust(counts: Counts) -> Counts:
-    """Weight that was added and taken away again must leave an empty cell, or 0/0 is missed."""
-    least = 1e-14 * np.max(counts.total)
-    cells = (np.where(cell > least, cell, 0.0) for cell in counts.cells)
-    tp, fp, fn, tn = cells
-    return Counts(tp, fp, fn, tn, counts.amounts)
+def _what_adds_up(ladder: Ladder, goal: Goal) -> Floats:
+    """At each rung: both kinds of counts, the key's own value, whether it has one, and costs."""
+    values = np.zeros(len(ladder.cuts))
+    if goal.measure.joins_labels:
+        values = goal.measure(ladder.aimed, goal.zero_division)
+    own = np.nan_to_num(values), ~np.isnan(values)
+    amounts = ladder.aimed.amounts.cells if ladder.aimed.amounts else ()
+    return np.array([*ladder.seen.cells, *ladder.aimed.cells, *own, *amounts], dtype=float)

@@ -58,13 +58,18 @@ class LevelCurve:
         return np.asarray(np.interp(scores * np.float64(self.factor), self.knots, self.levels))
 
     def threshold(self, cut: LevelCut) -> float:
+        """The score at which this key reaches a level."""
         sign = math.copysign(1, self.factor)
-        if not self.levels[0] < cut.level <= self.levels[-1]:
-            return sign * math.copysign(math.inf, cut.level - self.levels[-1] or -1)
-        below, aim, above = (np.interp(cut, self.levels, self.knots) * 4).tolist()
+        if cut.level > self.levels[-1]:
+            return sign * math.inf
+        if cut.level <= self.levels[0]:
+            return -sign * math.inf
+        below, aim, above = (np.interp(cut, self.levels, self.knots) / abs(self.factor)).tolist()
         if self.scale.whole:
-            return sign * math.ceil(aim) + 0.0
-        return sign * (short_decimal(below, above, np.float64, aim) if below < above else aim) + 0.0
+            aim = math.ceil(aim)
+        elif below < above:
+            aim = short_decimal(below, above, np.float64, aim)
+        return float(sign * aim) or 0.0
 
 
 def by_worth(rows: Rows, goal: Goal) -> Tally:

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from cutline.arrays import Bools, Floats
+from cutline.arrays import Bools
 from cutline.errors import InfeasibleError
 from cutline.inputs.columns import Column
 from cutline.inputs.numbers import score_scale
@@ -43,25 +43,23 @@ class SeveralScores(Together):
 
     def merit(self, thresholds: Thresholds) -> float:
         settled = self._settling(self.columns, thresholds).any(axis=0)
-        return float(merits(self.columns[0].counts_of(settled == self._is_any), self.goal))
+        flags = settled if self._is_any else ~settled
+        return float(merits(self.columns[0].counts_of(flags), self.goal))
 
     def _settling(self, columns: Sequence[Rows], thresholds: Thresholds) -> Bools:
         """For each score and row, whether it decides the row whatever the others say."""
         pairs = zip(columns, thresholds, strict=True)
-        flags = [reaches(rows.scores, own, self.goal.direction) for rows, own in pairs]
-        return np.asarray(np.array(flags) == self._is_any)
+        flags = np.array([reaches(rows.scores, own, self.goal.direction) for rows, own in pairs])
+        return flags if self._is_any else ~flags
 
     def shared(self) -> Thresholds:
         extreme = np.maximum if self._is_any == self.goal.descending else np.minimum
         scores = reduce(extreme, (rows.scores for rows in self.columns))
         whole = all(rows.scale.whole for rows in self.columns)
         scale = replace(score_scale(Column(scores, "y_score")), whole=whole)
-        rows = Rows(self.columns[0].truth, scores, scale, *self._weights_and_amounts)
+        first = self.columns[0]
+        rows = Rows(first.truth, scores, scale, first.weights, first.amounts)
         return [self._alone(rows, self.goal)] * len(self.columns)
-
-    @property
-    def _weights_and_amounts(self) -> tuple[Floats | None, Floats | None]:
-        return self.columns[0].weights, self.columns[0].amounts
 
     @staticmethod
     def _alone(rows: Rows, goal: Goal) -> float:
@@ -104,7 +102,8 @@ class SeveralScores(Together):
 
     def _given(self, thresholds: Thresholds) -> list[LevelCurve]:
         settling = self._settling(self.columns, thresholds)
-        left_to_each = settling.sum(axis=0) == settling
+        settled_by_others = settling.sum(axis=0) - settling
+        left_to_each = settled_by_others == 0
         return [
             LevelCurve.of(rows.take(left) if left.any() else rows, self.goal)
             for rows, left in zip(self.columns, left_to_each, strict=True)

@@ -25,16 +25,19 @@ from cutline.tally.memory import Rows, concatenated
 
 # With fewer rows of either class than this, the pooled threshold is the better guess.
 FEWEST_OF_A_CLASS = 5
+# Under a shared budget, so many rows of one class alone show whether flags would be wasted there.
+FEWEST_ROWS = 30
 
 
 def is_large(rows: Rows) -> bool:
     positives = np.count_nonzero(rows.truth)
-    return bool(min(positives, len(rows.truth) - positives) >= FEWEST_OF_A_CLASS)
+    smaller_class = min(positives, len(rows.truth) - positives)
+    return bool(smaller_class >= FEWEST_OF_A_CLASS or len(rows.truth) >= FEWEST_ROWS)
 
 
 @dataclass(frozen=True)
 class SharedBudget(Together):
-    """There is one more threshold than there are segments. It is for small and unseen ones."""
+    """After a threshold for each segment comes the fallback, for small and unseen ones."""
 
     parts: Sequence[Rows]
     goal: Goal
@@ -44,10 +47,9 @@ class SharedBudget(Together):
         return concatenated(self.parts)
 
     def counts(self, thresholds: Thresholds) -> list[Counts]:
-        return [
-            rows.counts_of(reaches(rows.scores, own, self.goal.direction))
-            for rows, own in zip(self.parts, thresholds, strict=False)
-        ]
+        pairs = zip(self.parts, thresholds[: len(self.parts)], strict=True)
+        direction = self.goal.direction
+        return [rows.counts_of(reaches(rows.scores, own, direction)) for rows, own in pairs]
 
     def merit(self, thresholds: Thresholds) -> float:
         return float(merits(reduce(Counts.plus, self.counts(thresholds)), self.goal))
@@ -74,27 +76,29 @@ class SharedBudget(Together):
         return [curve.threshold(cut) for curve in (*curves, for_the_rest)]
 
     def exact(self, shared: Thresholds | None) -> Found:
-        fallback = shared[-1] if shared else off_threshold(self.goal.direction)
-        ladders = [self._ladder(rows, fallback) for rows in self.parts]
-        scales = [self._whole.scale] * len(ladders)
-        if has_table(ladders, self.goal):
-            if (rungs := best_by_table(ladders, self.goal)) is None:
-                raise self._infeasible(is_certain=True)
-            thresholds = thresholds_at(ladders, rungs, scales)
-            best: float | None = self._value(thresholds)
-        else:
-            starts = [shared and shared[:-1], self._near_the_best()]
-            thresholds, best = self._climbed(Ladders(ladders, self.goal), ladders, scales, starts)
-            best = best_possible(ladders, self.goal) if best is None else best
-        pairs = zip(self.parts, thresholds, strict=True)
-        return Found(
-            [*(own if is_large(rows) else fallback for rows, own in pairs), fallback], best
-        )
+        *start, fallback = shared or [off_threshold(self.goal.direction)]
+        tallies = [rows.by_score().facing(descending=self.goal.descending) for rows in self.parts]
+        free = [Ladder.of(tally, useful_cuts(tally, self.goal)) for tally in tallies]
+        are_large = list(map(is_large, self.parts))
+        ladders = [
+            ladder if large else Ladder.of(tally, tally.cut_at([fallback]))
+            for ladder, tally, large in zip(free, tallies, are_large, strict=True)
+        ]
+        thresholds, best = self._best_rungs(ladders, start)
+        if best is None or not all(are_large):
+            best = best_possible(free, self.goal)
+        pairs = zip(thresholds, are_large, strict=True)
+        return Found([*(own if large else fallback for own, large in pairs), fallback], best)
 
-    def _ladder(self, rows: Rows, fallback: float) -> Ladder:
-        tally = rows.by_score().facing(descending=self.goal.descending)
-        cuts = useful_cuts(tally, self.goal) if is_large(rows) else tally.cut_at([fallback])
-        return Ladder.of(tally, cuts)
+    def _best_rungs(self, ladders: Sequence[Ladder], start: Thresholds) -> Found:
+        scales = [self._whole.scale] * len(ladders)
+        if not has_table(ladders, self.goal):
+            starts = [start, self._near_the_best()]
+            return self._climbed(Ladders(ladders, self.goal), ladders, scales, starts)
+        if (rungs := best_by_table(ladders, self.goal)) is None:
+            raise self._infeasible(is_certain=True)
+        thresholds = thresholds_at(ladders, rungs, scales)
+        return Found(thresholds, self._value(thresholds))
 
     def _near_the_best(self) -> Thresholds | None:
         """A start for the climb. Hulls know nothing of costs by row, but curves do."""

@@ -15,7 +15,7 @@ from cutline.inputs.priced_data import read_priced
 from cutline.inputs.shapes import is_label_sets, is_nested, is_records, is_sparse, resolved, width
 from cutline.measures import Goal
 from cutline.measures.costs import CostMatrix
-from cutline.messages import Option
+from cutline.messages import Option, Wording
 from cutline.options import DEFAULTS, Settings, with_defaults
 from cutline.rules import BaseRule
 from cutline.rules.needs import Needs
@@ -145,8 +145,16 @@ def _read(y_true: Any, y_score: Any, goal: Goal, settings: Settings, needs: Need
     if width(scores) > 2:
         MULTICLASS.require(goal, settings)
         return MulticlassTask(read_multiclass(y_true, scores, settings), goal)
-    if width(scores) == 1 and isinstance(goal.measure, CostMatrix):
+    if (
+        width(scores) == 1
+        and isinstance(goal.measure, CostMatrix)
+        and len(goal.measure.amounts) > 2
+    ):
         return _ordered(y_true, y_score, goal, settings)
+    if goal.per_row:
+        reason = " does not apply to one score and two classes, unless a cost differs by row. "
+        remedy = Wording('Tune for cutline.cost(fp=5, fn="amount").', "Give --cost-fn a column.")
+        raise InputError(Option("per_row"), reason, remedy)
     BINARY.require(goal, settings)
     try:
         return one_score_task(
@@ -199,7 +207,4 @@ def _ordered(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTa
             "Ordered classes are cut from one score. From a probability for each class, take the "
             "expected class: the sum of each probability times its class's position."
         )
-    order = settings["order"]
-    if order is None and isinstance(goal.measure, CostMatrix):
-        order = goal.measure.classes
-    return GradedTask(read_ordered(y_true, y_score, settings, order), goal)
+    return GradedTask(read_ordered(y_true, y_score, settings), goal)

@@ -1,15 +1,18 @@
 """Two classes and one score, where the rule also reads what each row's mistakes would cost."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
+
+import numpy as np
 
 from cutline.arrays import Bools
 from cutline.findings.on_cuts import weak_scores
 from cutline.inputs.priced_data import PricedData
 from cutline.probability.fitting import fit_calibration
 from cutline.probability.plain_curve import plain_curve
-from cutline.rules import BaseRule
+from cutline.rules import BaseRule, Finding, Rule
 from cutline.rules.applying import reaches
 from cutline.rules.by_cost import CostRule
 from cutline.search.learning import parted
@@ -17,33 +20,55 @@ from cutline.search.savings import least_saving
 from cutline.tally.memory import Rows
 from cutline.tasks.beyond_one_cut import FlaggingTask
 from cutline.tasks.support import PRICED
-from cutline.tasks.task import Tuned
+from cutline.tasks.task import Assessment, Tuned
+from cutline.uncertainty.estimate import Sampling
 
 
-class PricedTask(FlaggingTask[PricedData, CostRule]):
+class PricedTask(FlaggingTask[PricedData, CostRule | Rule]):
+    """It tunes a `CostRule`. A system that is compared may bring a plain `Rule`."""
+
     score_kind = "score and costs"
 
-    def tune(self) -> Tuned[CostRule]:
+    def tune(self) -> Tuned[CostRule | Rule]:
         self.require_tunable(PRICED)
         weights = self.data.weights
         data = self.data if weights is None else self.data.take(weights > 0)
         rows = Rows.of(data)
         learning, cutting = parted(rows.truth, self.goal)
-        rule = self._calibrated(rows.take(learning))
+        typical = rows if self.goal.guarantee is None else rows.take(~cutting)
+        rule = self._calibrated(rows.take(learning), typical)
         savings = rule.savings(data.scores, data.fp, data.fn)
         rule = replace(rule, threshold=least_saving(rows, savings, cutting, self.plain.plain_goal))
         tally = self.plain.overview
         weak = weak_scores(tally, self.counts_of(self.flags(rule)), "The data")
-        return Tuned(replace(rule, tuning=self.recorded(rule, filter(None, [weak]), None)))
+        findings = [*self._revealing(), *filter(None, [weak])]
+        return Tuned(replace(rule, tuning=self.recorded(rule, findings, None)))
 
-    def _calibrated(self, rows: Rows) -> CostRule:
+    def _revealing(self) -> Iterator[Finding]:
+        """A loss that is filled in afterwards is 0 in every row of one class, and in few others."""
+        data = self.data
+        for side, amounts in (("fp", data.fp), ("fn", data.fn)):
+            shares = [np.mean(amounts[data.truth == each] > 0) for each in np.unique(data.truth)]
+            if min(shares) == 0 and max(shares) > 0.5:
+                yield Finding(
+                    "cost_reveals_label",
+                    f"The cost {side} is 0 in every row of one class, so the rule can read the "
+                    "label from it. Give the amount that is known before the decision.",
+                    grave=True,
+                )
+
+    def assess(self, rule: CostRule | Rule, sampling: Sampling) -> Assessment:
+        found = super().assess(rule, sampling)
+        return replace(found, findings=(*self._revealing(), *found.findings))
+
+    def _calibrated(self, rows: Rows, typical: Rows) -> CostRule:
         """The rule that flags wherever that is expected to pay."""
         tally = replace(rows, amounts=None).by_score().facing(descending=self.goal.descending)
         curve = fit_calibration(tally, rows.scale)
         # The rows learnt from may have another share of positives than those to come.
-        wanted = self.plain.overview.counts.at(0).at_prevalence(self.goal.prevalence)
+        wanted = typical.counts_of(typical.truth).at_prevalence(self.goal.prevalence)
         seen = tally.counts.at(0)
-        if seen.positives and seen.negatives:
+        if wanted.positives > 0 and wanted.negatives > 0:
             shift = math.log(wanted.positives / wanted.negatives * seen.negatives / seen.positives)
             curve = replace(curve, log_odds=tuple(odds + shift for odds in curve.log_odds))
         knots, probabilities = plain_curve(curve)
@@ -54,14 +79,11 @@ class PricedTask(FlaggingTask[PricedData, CostRule]):
         given = getattr(self.goal.measure, side)
         return given if isinstance(given, float | str) else side
 
-    def _adapted(self, rule: BaseRule) -> CostRule:
-        """A plain threshold, as a system that is compared may bring, reads no costs."""
-        if rule.needs.scores != "one score" or rule.needs.segments is not None:
-            return super()._adapted(rule)
-        return cast(CostRule, rule)
+    def _adapted(self, rule: BaseRule) -> CostRule | Rule:
+        return self.plain.accept(rule)
 
-    def flags(self, rule: CostRule) -> Bools:
+    def flags(self, rule: CostRule | Rule) -> Bools:
         data = self.data
         if rule.needs.prices is None:
             return reaches(data.scores, rule.threshold, rule.direction)
-        return rule.savings(data.scores, data.fp, data.fn) >= rule.threshold
+        return cast(CostRule, rule).savings(data.scores, data.fp, data.fn) >= rule.threshold

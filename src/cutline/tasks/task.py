@@ -120,7 +120,7 @@ class Task(ABC, Generic[DataT, RuleT]):
         """A rule for other scores than these, if it can serve all the same."""
         raise InputError(
             f"This rule ({rule.describe()}) is for another kind of task than these labels and "
-            "scores pose. Give them in the form that it was tuned on."
+            "scores pose. Give them in the form, and with the options, that it was tuned on."
         )
 
     def segments(self, rule: RuleT) -> Sequence[tuple[Label, "AnyTask", BaseRule]]:
