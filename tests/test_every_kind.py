@@ -108,6 +108,7 @@ def test_a_cost_matrix_comes_from_a_file(run, tmp_path, monkeypatch):
     TABLE.write_csv("rows.csv")
     (tmp_path / "costs.csv").write_text("true,high,low,o'k\nlow,4,0,1\no'k,1,2,0\nhigh,0,9,3\n")
     given = "tune", "rows.csv", "--label", "grade", "--score", "risk", "--cost-matrix", "costs.csv"
+    given += "--order", "low,o'k,high"
     price = cutline.cost_matrix([[0, 1, 4], [2, 0, 1], [9, 3, 0]], rows="true")
     expected = cutline.tune(GRADE, RISK, price)
     assert tuple(run(*given, "--json").json["threshold"].values()) == expected.thresholds

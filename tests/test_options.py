@@ -78,7 +78,7 @@ per_label macro|sum
 per_row priced
 subject_to several pos_label
 shared micro|samples
-smooth per_row|subject_to|guarantee
+smooth per_row|subject_to|guarantee|bands
 guarantee max_labels
 """
 
@@ -134,7 +134,7 @@ BEYOND_ONE_CUT = {
         {"combine": "any", "method": "exact"},
     ),
     "priced": (TRUTH, SCORES, cutline.cost(fp=20, fn="w"), {"per_row": True, "method": "exact"}),
-    "bands": (TRUTH, SCORES, "review_rate", {"subject_to": "precision>=0.9; npv>=0.95"}),
+    "bands": (TRUTH, SCORES, "review_rate", {"subject_to": "precision>=0.9; npv>=0.99"}),
     "ordered": (np.digitize(RNG.normal(3 * SCORES), [0.5, 2]), SCORES, "quadratic_kappa", {}),
 }
 

@@ -42,7 +42,7 @@ class SeveralScores(Together):
         return off_threshold(self.goal.direction) * (1 if self._is_any else -1)
 
     def merit(self, thresholds: Thresholds) -> float:
-        settled = self._settling(self.columns, thresholds).any(axis=0)
+        settled = np.asarray(self._settling(self.columns, thresholds).any(axis=0))
         flags = settled if self._is_any else ~settled
         return float(merits(self.columns[0].counts_of(flags), self.goal))
 
