@@ -32,7 +32,7 @@ def test_a_class_stays_as_it_is_and_the_remedy_works(label, tmp_path, capsys, ru
     cell = label.replace('"', '""')
     (file := tmp_path / "f.csv").write_text(f'y,s\n"{cell}",0.9\nok,0.1\n')
     errors = errors_of(capsys, "tune", file, *columns)
-    assert f"""holds "{label}" and "ok". Say which is positive: --positive '{label}',""" in errors
+    assert f"""holds "{label}" and "ok". Say which is positive: --positive '{label}' """ in errors
     remedied = run("tune", file, *columns, "--positive", label, "--no-validate", "--json")
     assert remedied.json["value"] == 1
 

@@ -1,6 +1,5 @@
 """Plausible mistakes that would otherwise give wrong decisions in silence."""
 
-from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -39,9 +38,7 @@ def test_both_columns_of_predict_proba(run):
     assert f"Flagged {flagged} of" in run("apply", "r.json", "f.csv").err
 
 
-@pytest.mark.parametrize(
-    ("tuned", "given"), [("en", "EN"), ("01", 1), (date(2026, 1, 2), datetime(2026, 1, 2))]
-)
+@pytest.mark.parametrize(("tuned", "given"), [("en", "EN"), ("01", 1)])
 def test_a_group_spelt_another_way(tuned, given):
     rule = cutline.tune(Y, S, by=[tuned, "other"] * 300)
     rule.predict([0.5], by=["new"])

@@ -12,6 +12,7 @@ from cutline.display.blocks import Grid, Summary
 from cutline.errors import InputError, OneClusterError
 from cutline.findings import on_judging, on_plans
 from cutline.findings.gate import Requirement, Verdict, joint_verdict
+from cutline.inputs.predictions import as_scores
 from cutline.measures import Direction
 from cutline.measures.catalogue import CATALOGUE, DEFAULT_MEASURE
 from cutline.measures.counts import Counts
@@ -48,7 +49,7 @@ def evaluate(
     Parameters
     ----------
     y_true, y_score : array-like or str
-        As in `tune`. With no rule, ``y_score`` holds 0/1 predictions. For a `TableModel` it is
+        As in `tune`. With no rule, ``y_score`` holds predictions. For a `TableModel` it is
         the frame of raw columns, whose other columns can then be given by name.
     rule : BaseRule, float, sequence or mapping, optional
         A rule, which brings its own direction, positive class and groups; a threshold; or one
@@ -108,6 +109,8 @@ def evaluate(
             y_score = given.scores(table)
         rule = given.on_scores()
         settings = as_tuned(rule, y_score, settings)
+    if rule is None and settings["plan"] is None:
+        y_score = as_scores(y_true, y_score, settings["data"])
     tuning = given.tuning if given else None
     wanted = given.saved_measure() if given and measure is None else measure
     goal = make_goal(DEFAULT_MEASURE if wanted is None else wanted, settings)
@@ -126,7 +129,7 @@ def evaluate(
         *_check_intervals(result),
         *result.findings,
         *check_saved_constraints(result, tuning),
-        *on_judging.check_dropped(result.origin),
+        *on_judging.check_origin(result.origin),
     )
     warn_of(findings)
     return with_requirements(replace(result, findings=findings))

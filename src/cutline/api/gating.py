@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cutline.findings.gate import Requirement, check_requirement, joint_verdict
 from cutline.findings.on_labels import MOST_NAMED
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures.constraints import Constraint, parse_constraints
 from cutline.messages import quoted
 from cutline.rules import Finding, Tuning

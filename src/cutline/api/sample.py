@@ -18,7 +18,7 @@ from cutline.display.plain_text import as_text
 from cutline.display.words import rounded_outwards
 from cutline.errors import InputError, whole_number
 from cutline.findings import on_plans
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.inputs.splits import generator
 from cutline.inputs.stream import Stream
 from cutline.labelling.answers import read_answers, require_in_place

@@ -140,13 +140,14 @@ def tune(
     frequency : array-like or str, optional
         How many observations each row stands for. It equals repeating the rows.
     pos_label : label, optional
-        The class to flag. It is inferred only from 0/1, -1/1, false/true and no/yes.
+        The class to flag. It is inferred only from 0/1, -1/1, false/true, no/yes, f/t and N/Y. Of
+        more than two classes, a condition says which are positive: ``">=4"`` or ``"==cat"``.
     direction : {"higher", "lower"}
         ``"higher"`` flags ``score >= threshold``, and ``"lower"`` flags ``score <= threshold``.
     zero_division : {0, 1, "skip"}
         What 0/0 counts as.
     drop_missing : bool
-        Leave out incomplete rows. The rule counts them.
+        Leave out incomplete rows, or of many labels the unknown cells. The rule counts them.
     ignore_labels : list, optional
         Leave out rows with these labels. The rule counts them too.
     per_label : bool, optional

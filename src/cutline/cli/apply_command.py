@@ -18,11 +18,11 @@ from cutline.cli.flags import FileFlag, Format, RuleFlag, ScoreFlag, text_flag
 from cutline.cli.printing import say
 from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
 from cutline.errors import InputError, ScaleWarning
+from cutline.inputs.same_value import find_each
 from cutline.inputs.shapes import resolved
 from cutline.messages import Row, counted, listed, quoted
 from cutline.options import SegmentOptions
 from cutline.rules import BaseRule
-from cutline.rules.groups import group_key
 
 _OUTPUT_HELP = "Where to write; standard output by default."
 _MISSING_HELP = "Leave the decision empty where the score is missing."
@@ -65,7 +65,8 @@ def apply(
 def _point_out_other_segments(columns: Selection, by: str, known: Collection[str]) -> None:
     segments = columns.table.frame.select(columns.parsed[by].unique().sort().drop_nulls())
     found = segments.collect(engine="streaming").to_series()
-    if others := [segment for segment in found if group_key(segment) not in known]:
+    places = zip(found, find_each(found, known), strict=True)
+    if others := [segment for segment, place in places if place is None]:
         say(f"Used the threshold for any other group on {listed(others)}.")
 
 

@@ -17,7 +17,7 @@ from cutline.cli.label_files import joined, read_labels
 from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
 from cutline.cli.sheets import filled_in
 from cutline.errors import InputError, NeedsMemoryError
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures import Measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.costs import cost

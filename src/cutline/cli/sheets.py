@@ -16,7 +16,7 @@ from cutline.cli.flags import LabelFileFlags
 from cutline.cli.label_files import key_text, read_labels, rows_matched, warn_of_several
 from cutline.cli.printing import say
 from cutline.errors import InputError
-from cutline.inputs.coding import WHOLE, Label
+from cutline.inputs.same_value import WHOLE, Label
 from cutline.messages import counted, listed, quoted
 
 ID = "cutline_id"

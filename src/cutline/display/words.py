@@ -66,7 +66,8 @@ def conditions(tuning: Tuning, by_segment: bool) -> Iterator[str]:
     yield from population(tuning.prevalence)
     if ratio := tuning.cost_ratio:
         rounded = format_count(float(f"{ratio:.2g}"))
-        yield f"In effect, it treats one miss as costing {rounded} false alarms."
+        alarms = "false alarm" if rounded == "1" else "false alarms"
+        yield f"In effect, it treats one miss as costing {rounded} {alarms}."
 
 
 def _how_near(tuning: Tuning) -> Iterator[str]:

@@ -18,6 +18,7 @@ from cutline.arrays import Array, Indices
 from cutline.errors import InputError
 from cutline.estimator.holdout import Holdout
 from cutline.estimator.logistic import StandardisedLogistic
+from cutline.estimator.refusals import require_classes_alone, require_own_predict
 from cutline.estimator.routing import route
 from cutline.estimator.target import Classes, read_target
 from cutline.estimator.training import Training, raw_scores
@@ -142,7 +143,8 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         of_rows = {"sample_weight": sample_weight, "groups": params.get("groups")}
         settings = with_defaults(vars(self), of_rows)
         goal = make_goal(self.measure, settings)
-        _require_classes_alone(goal)
+        require_classes_alone(goal)
+        require_own_predict()
         if goal.guarantee is not None:
             self._require_one_model()
         # Groups are the splitter's concern, and not the tuning's.
@@ -278,16 +280,6 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             raw = raw_scores(model, training.X)
         target.check_known_to(model)
         return model, rows, raw
-
-
-def _require_classes_alone(goal: Goal) -> None:
-    """``predict`` has only a model's scores for its classes, and gives only those classes."""
-    measure = goal.measure
-    if measure.needs_order or measure.needs_bands or (goal.per_row and measure.costs_by_row):
-        raise InputError(
-            f"PluginClassifier cannot tune this rule for {measure.name}. Get one score a row from "
-            "scikit-learn's cross_val_predict, and give that to cutline.tune."
-        )
 
 
 def _from_fit(callee: str) -> Any:

@@ -39,11 +39,18 @@ def route(owner: Any, model: Any, weights: Any, params: dict[str, Any]) -> Route
 
 def _weight_argument(model: Any) -> str | None:
     if isinstance(model, Pipeline):
+        # A sampler changes the rows, which their weights would no longer fit.
+        if any(hasattr(step, "fit_resample") for _, step in model.steps):
+            return None
         name, last_step = model.steps[-1]
         inner = _weight_argument(last_step)
         return inner and f"{name}__{inner}"
     if has_fit_parameter(model, "sample_weight"):
         return "sample_weight"
+    # Voting and stacking hand it to each of their members.
+    if members := [member for _, member in getattr(model, "estimators", ()) if member != "drop"]:
+        takes_it = all(_weight_argument(member) == "sample_weight" for member in members)
+        return "sample_weight" if takes_it else None
     # Searches and other wrappers hand their keyword arguments on to the model inside.
     passes_on = any(has_fit_parameter(model, name) for name in ("params", "fit_params"))
     return _weight_argument(model.estimator) if passes_on and hasattr(model, "estimator") else None

@@ -11,11 +11,13 @@ from sklearn.utils.validation import column_or_1d
 from cutline.arrays import Array, Indices
 from cutline.errors import InputError
 from cutline.estimator.one_vs_rest import for_many_labels
-from cutline.inputs.coding import encode, infer_positive, plain_label, positive_class
+from cutline.inputs.coding import encode
 from cutline.inputs.columns import Column, to_array
 from cutline.inputs.dropping import complete_codes
 from cutline.inputs.entries import names_of, read_entries
 from cutline.inputs.multilabel_data import true_labels
+from cutline.inputs.positives import infer_positive, positive_class
+from cutline.inputs.same_value import plain_label
 from cutline.measures import Measure
 from cutline.measures.averages import for_labels
 from cutline.messages import listed, quoted

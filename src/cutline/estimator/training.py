@@ -62,11 +62,26 @@ def raw_scores(model: Any, X: Any) -> Array:
         pairs = zip(probabilities, model.classes_, strict=True)
         return np.column_stack([each[:, np.asarray(seen) == 1].sum(axis=1) for each, seen in pairs])
     if hasattr(model, "decision_function"):
+        _require_a_score_for_each_class(model)
         return np.asarray(model.decision_function(X))
     raise InputError(
         f"{type(model).__name__} gives no scores to put a threshold on. Use an estimator with "
         "predict_proba or decision_function."
     )
+
+
+def _require_a_score_for_each_class(model: Any) -> None:
+    if hasattr(model, "__sklearn_tags__") and get_tags(model).estimator_type == "outlier_detector":
+        raise InputError(
+            "An outlier detector learns no classes, and scores outliers low. Give its scores to "
+            'cutline.tune(y, model.score_samples(X), direction="lower").'
+        )
+    settings = model.get_params().items() if hasattr(model, "get_params") else ()
+    by_pairs = any(
+        name.endswith("decision_function_shape") and way == "ovo" for name, way in settings
+    )
+    if by_pairs and len(model.classes_) > 2:
+        raise InputError('This model scores pairs of classes. Set decision_function_shape="ovr".')
 
 
 def row_count(values: Any) -> int | None:

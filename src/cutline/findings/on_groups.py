@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures import Counts, Goal
 from cutline.messages import Message, Option, counted, listed
 from cutline.rules import Finding

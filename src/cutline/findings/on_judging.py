@@ -25,8 +25,9 @@ CHANGES = {
 }
 
 
-def check_dropped(origin: Origin) -> Iterator[Finding]:
-    """Rows left out on request are still counted."""
+def check_origin(origin: Origin) -> Iterator[Finding]:
+    """What reading the rows brought up. Those left out on request are still counted."""
+    yield from (Finding(*caution) for caution in origin.cautions)
     if origin.dropped:
         rows = counted(origin.dropped, "row")
         yield Finding("dropped_rows", f"Left out {rows} as incomplete or ignored.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats
 from cutline.findings.on_cuts import FEW_ROWS, weak_scores
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures import Counts
 from cutline.measures.goal import SMOOTH, Goal
 from cutline.messages import Message, Option, counted, listed, quoted

@@ -8,11 +8,14 @@ import numpy as np
 
 from cutline.arrays import Array, Bools, Floats
 from cutline.errors import InputError
+from cutline.inputs.cautions import check_two_columns
 from cutline.inputs.checked import CheckedData, Origin, require_rows, side_columns
-from cutline.inputs.coding import Coded, Label, encode, positive_class, zeros_and_ones
+from cutline.inputs.coding import Coded, encode, zeros_and_ones
 from cutline.inputs.columns import Column, column_names, take_column, take_vector
 from cutline.inputs.dropping import complete_codes, keep, kept_rows, read_keys
 from cutline.inputs.numbers import as_numbers, non_negative, score_scale
+from cutline.inputs.positives import positives_among
+from cutline.inputs.same_value import Label, find_each
 from cutline.measures import Measure
 from cutline.messages import Message, listed, quoted
 from cutline.options import Settings
@@ -49,9 +52,10 @@ def read_binary(
     columns = [scores, *side.values(), *more]
     require_rows(labels, *columns)
     truth, classes, positive, kept = read_truth(labels, columns, settings)
+    cautions = tuple(check_two_columns(scores.values))
     scores = keep(_positive_column(scores, column_names(y_score), classes, positive), kept)
     by = side.get("by")
-    origin = Origin(len(truth), 0, positive, by_column=by.name if by else None)
+    origin = Origin(len(truth), 0, positive, by_column=by.name if by else None, cautions=cautions)
     scale = score_scale(scores)
     amounts = _amounts(measure, truth, side, kept)
     segments = read_keys(by, kept)
@@ -73,9 +77,10 @@ def read_truth(
     coded = encode(labels)
     kept = kept_rows(coded, others, settings)
     coded = complete_codes(labels, coded, kept)
-    positive = positive_class(coded.classes, pos_label, _title_of(labels, coded, kept))
-    is_positive = np.array([label == positive for label in coded.classes])
-    return is_positive[coded.codes], coded.classes, positive, kept
+    positive, is_positive = positives_among(
+        coded.classes, pos_label, _title_of(labels, coded, kept)
+    )
+    return np.array(is_positive)[coded.codes], coded.classes, positive, kept
 
 
 def _title_of(labels: Column, coded: Coded, kept: Bools | None) -> str:
@@ -94,20 +99,24 @@ def _positive_column(
     shape = scores.values.shape
     if len(shape) == 1:
         return scores
-    if len(shape) > 2 or shape[1] not in (1, 2) or (shape[1] == 2 and len(classes) < 2):
+    if (
+        len(shape) > 2
+        or shape[1] not in (1, 2)
+        or (shape[1] == 2 and (len(classes) != 2 or positive not in classes))
+    ):
         raise InputError(
             f"{scores.title} has shape {shape}, but the labels are {listed(classes)}. "
             "Give the positive class's score alone."
         )
     position = 0 if shape[1] == 1 else classes.index(positive)
     if shape[1] == 2 and names is not None and names != [0, 1]:
-        spelt = [str(name) for name in names]
-        if str(positive) not in spelt:
+        (found,) = find_each([positive], names)
+        if found is None:
             raise InputError(
                 f"The score columns are {listed(names)}, and none is named after the positive "
                 f"class {quoted(positive)}. Give that class's column alone."
             )
-        position = spelt.index(str(positive))
+        position = found
     return replace(scores, values=scores.values[:, position])
 
 

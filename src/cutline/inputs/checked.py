@@ -7,7 +7,8 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Bools, Floats, Indices, Selector
 from cutline.errors import InputError, NeedsMemoryError
-from cutline.inputs.coding import Coded, Label
+from cutline.inputs.cautions import Caution
+from cutline.inputs.coding import Coded
 from cutline.inputs.columns import Column, require_same_length, take_vector
 from cutline.inputs.dropping import keep, read_keys
 from cutline.inputs.entries import Entries
@@ -18,6 +19,7 @@ from cutline.inputs.numbers import (
     non_negative,
     score_scale,
 )
+from cutline.inputs.same_value import Label
 from cutline.measures import Measure
 from cutline.messages import Message, Option
 from cutline.options import Settings
@@ -46,6 +48,7 @@ class Origin:
     weighted: bool = False
     clustered: bool = False
     labelled: int | None = None
+    cautions: tuple[Caution, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +79,7 @@ class CheckedData:
             return self
         weights = read_weights(side.get("sample_weight"), kept)
         clusters = read_keys(side.get("groups"), kept)
-        time = read_keys(_as_dates(side["time"]), kept) if "time" in side else None
+        time = read_keys(side.get("time"), kept)
         dropped = 0 if kept is None else int((~kept).sum())
         origin = replace(self.origin, dropped=dropped)
         origin = replace(origin, weighted=weights is not None, clustered=clusters is not None)
@@ -95,7 +98,7 @@ class CheckedData:
         data = replace(self, frequency=None).take(rows)
         scores = vars(data)["scores"]
         scale = score_scale(Column(getattr(scores, "values", scores), "y_score"))
-        return replace(data, scale=scale, origin=replace(data.origin, dropped=self.origin.dropped))
+        return replace(data, scale=scale, origin=replace(self.origin, rows=len(rows)))
 
     def take(self, rows: Selector) -> Self:
         """Some of the rows. They keep the scale of the whole."""
@@ -107,7 +110,7 @@ class CheckedData:
             for name, value in columns.items()
             if isinstance(value, np.ndarray | Coded | Entries)
         }
-        origin = replace(self.origin, rows=len(parts["scores"]), dropped=0)
+        origin = replace(self.origin, rows=len(parts["scores"]), dropped=0, cautions=())
         return replace(self, origin=origin, kept=None, **parts)
 
 
@@ -131,12 +134,6 @@ def require_rows(labels: Column, scores: Column, *others: Column) -> None:
     require_same_length(labels, scores, *others)
     if not len(labels):
         raise InputError("There are no rows. Give at least one labelled row of each class.")
-
-
-def _as_dates(column: Column) -> Column:
-    """NumPy would give nanoseconds as plain integers, which periods could not show as dates."""
-    is_finer = column.values.dtype == "datetime64[ns]"
-    return replace(column, values=column.values.astype("datetime64[us]")) if is_finer else column
 
 
 def read_frequency(column: Column) -> Indices:

@@ -5,21 +5,23 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from decimal import Decimal
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Array, Bools, Indices, Selector, map_blocks
-from cutline.errors import InputError, ManyClassesError
+from cutline.errors import InputError
 from cutline.inputs.columns import Column, is_missing, missing_mask
-from cutline.messages import Message, Option, listed, quoted
-
-Label: TypeAlias = bool | int | float | str
-
-WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
-_NEGATIVES_OF = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",)}
+from cutline.inputs.same_value import (
+    WHOLE,
+    Label,
+    find_each,
+    in_microseconds,
+    plain_label,
+    value_key,
+)
+from cutline.messages import listed
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Coded:
 
 def encode(column: Column) -> Coded:
     """Number the distinct values, in sorted order where they have one."""
-    values = column.values
+    values = in_microseconds(column.values)
     if values.dtype.kind == "O":
         return _encode_objects(values, column.title)
     missing = missing_mask(values)
@@ -67,19 +69,6 @@ def label_order(label: Any) -> tuple[int, Any]:
     return (1, label) if isinstance(label, date) else (2, str(label))
 
 
-def plain_label(label: Any) -> Label:
-    """A label as a value that JSON can hold."""
-    label = label.item() if isinstance(label, np.generic) else label
-    label = float(label) if isinstance(label, Decimal) and label == float(label) else label
-    if isinstance(label, float):
-        if label.is_integer():
-            return int(label)
-        return label if np.isfinite(label) else str(label)
-    if isinstance(label, bytes):
-        return label.decode(errors="backslashreplace")
-    return label if isinstance(label, bool | int | str) else str(label)
-
-
 def label_key(label: Any) -> str:
     """What all spellings of one label have in common: `Yes` and `yes `, or `1` and `1.0`."""
     text = unicodedata.normalize("NFC", str(plain_label(label)))
@@ -89,19 +78,18 @@ def label_key(label: Any) -> str:
 
 def class_key(label: Any) -> str:
     """As `label_key`, across files: a spreadsheet may give TRUE where another had 1."""
-    key = label_key(label)
-    return {"true": "1", "false": "0"}.get(key, key)
+    return label_key(value_key(str(plain_label(label)).strip()))
 
 
 def positions(wanted: Sequence[Label], known: Sequence[Label], lacking: str) -> Indices:
     """Where each label stands among the known ones. Column names are text, so 3 and "3" match."""
-    position = {str(name): index for index, name in enumerate(known)}
-    if absent := [name for name in wanted if str(name) not in position]:
+    found = find_each(wanted, known)
+    if absent := [name for name, index in zip(wanted, found, strict=True) if index is None]:
         raise InputError(
             f"Names are matched, and {listed(absent)} {lacking}: there are {listed(known)}. "
             "Name them alike."
         )
-    return np.array([position[str(name)] for name in wanted], dtype=np.intp)
+    return np.array(found, dtype=np.intp)
 
 
 def look_alikes(names: Iterable[Any], known: Collection[str]) -> dict[str, str]:
@@ -137,45 +125,3 @@ def zeros_and_ones(values: Array) -> Bools | None:
         return bool(np.count_nonzero(ones) + np.count_nonzero(part == 0) == ones.size)
 
     return truth if all(list(map_blocks(fill, len(values)))) else None
-
-
-def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Label:
-    """The positive one of at most two classes. It may be absent if they are only one."""
-    if len(classes) > 2:
-        raise ManyClassesError(
-            title,
-            f" holds {len(classes):,} classes: {listed(classes)}. One score column separates two. "
-            "If they are grades, use ",
-            Option("measure", "quadratic_kappa"),
-            ". Or else correct the labels, give a score column for each class, or leave some out "
-            "with ",
-            Option("ignore_labels", ...),
-        )
-    if pos_label is not None:
-        positive = plain_label(pos_label)
-        # A rule tuned on a file knows its class as text: "true", where a frame has True.
-        alike = [label for label in classes if label_key(label) == label_key(positive)]
-        positive = alike[0] if len(alike) == 1 else positive
-        if len(classes) == 2 and positive not in classes:
-            raise InputError(
-                Option("pos_label"),
-                f" is {quoted(positive)}, but {title} holds {listed(classes)}. Name one of those.",
-            )
-        return classes[classes.index(positive)] if positive in classes else positive
-    inferred = infer_positive(classes)
-    if inferred is None:
-        example = Message(Option("pos_label", classes[0]), ", for example.")
-        raise InputError(f"{title} holds {listed(classes)}. Say which is positive: ", example)
-    return inferred
-
-
-def infer_positive(classes: Sequence[Label]) -> Label | None:
-    """The positive class of 0/1, -1/1, false/true and no/yes; None for anything else."""
-    spelt = {str(label).strip().casefold(): label for label in classes}
-    for positive, negatives in _NEGATIVES_OF.items():
-        others = set(spelt) - {positive}
-        if len(spelt) == len(classes) and len(others) <= 1 and others <= set(negatives):
-            if positive in spelt:
-                return spelt[positive]
-            return positive if any(isinstance(label, str) for label in classes) else 1
-    return None

@@ -10,6 +10,8 @@ from cutline.arrays import Array, Bools
 from cutline.errors import InputError, must_be
 from cutline.messages import Message, Option, Row, listed, quoted, suggestion
 
+TESTED_ENGINES = ("polars", "duckdb", "pyspark")
+
 
 @dataclass(frozen=True)
 class Column:
@@ -89,7 +91,14 @@ def as_frame(table: Any) -> Any:
 def lazy_frame(table: Any) -> Any:
     """A Narwhals lazy frame, or None if ``table`` is no lazy frame."""
     frame = None if table is None or isinstance(table, dict) else as_frame(table)
-    return frame if hasattr(frame, "collect") else None
+    if frame is None or not hasattr(frame, "collect"):
+        return None
+    if (engine := str(frame.implementation)) not in TESTED_ENGINES:
+        raise InputError(
+            f"Lazy frames of {engine} are not supported, only those of Polars, DuckDB and classic "
+            "Spark. Collect the columns that are needed, or write them as Parquet and scan that."
+        )
+    return frame
 
 
 def require_column(name: str, names: list[Any]) -> None:
@@ -132,12 +141,19 @@ def to_array(values: Any, argument: str) -> Array:
     """Convert without losing anything: a missing value becomes NaN or None."""
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    if hasattr(values, "detach"):
+        values = _from_tensor(values)
     if isinstance(values, np.ndarray):
-        return np.asarray(values)
+        return values.astype(np.float32) if values.dtype.name == "bfloat16" else np.asarray(values)
     if names := column_names(values):
         return _stack([take_vector(lookup(values, name), argument) for name in names])
     if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype) and values.isna().any():
         return np.asarray(values.to_numpy(dtype=object, na_value=None))
+    if _has_gaps_among_integers(values):
+        # As floats, which is how NumPy would get them, large ids would merge.
+        return np.array(
+            values.to_pylist() if hasattr(values, "to_pylist") else values.to_list(), object
+        )
     try:
         array = np.asarray(values)
     except (ValueError, TypeError) as error:
@@ -145,7 +161,20 @@ def to_array(values: Any, argument: str) -> Array:
     if array.dtype.kind in "US" and isinstance(values, list | tuple):
         # NumPy would turn a NaN or a number among texts into text.
         return np.array(values, dtype=object)
-    return array
+    return to_array(array, argument)
+
+
+def _from_tensor(tensor: Any) -> Any:
+    """NumPy has no bfloat16, and cannot read a tensor that is on a GPU or keeps a gradient."""
+    tensor = tensor.detach().cpu()
+    return np.asarray(tensor.float() if "bfloat16" in str(tensor.dtype) else tensor)
+
+
+def _has_gaps_among_integers(values: Any) -> bool:
+    """Whether this is a Polars or Arrow column of 64-bit integers with nulls."""
+    gaps = getattr(values, "null_count", 0)
+    dtype = getattr(values, "dtype", getattr(values, "type", ""))
+    return "int64" in str(dtype).lower() and bool(gaps() if callable(gaps) else gaps)
 
 
 def _stack(columns: list[Column]) -> Array:

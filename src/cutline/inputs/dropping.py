@@ -7,7 +7,7 @@ import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError
-from cutline.inputs.coding import Coded, Label, encode, plain_label
+from cutline.inputs.coding import Coded, encode
 from cutline.inputs.columns import (
     Column,
     is_missing,
@@ -16,6 +16,7 @@ from cutline.inputs.columns import (
     take_column,
 )
 from cutline.inputs.numbers import DROP_REMEDY, in_all
+from cutline.inputs.same_value import Label, plain_label
 from cutline.inputs.shapes import resolved
 from cutline.messages import Message, Row, listed
 from cutline.options import Settings
@@ -42,7 +43,8 @@ def kept_rows(labels: Coded | None, columns: list[Column], settings: Settings) -
     if settings["drop_missing"]:
         systems = (resolved(scores, settings["data"]) for scores in settings["alongside"])
         others = [take_column(scores, "y_score") for scores in systems]
-        require_same_length(*columns, *others)
+        if others:
+            require_same_length(*columns, *others)
         gaps = (missing_mask(column.values) for column in (*columns, *others))
         unwanted += [np.asarray(gap.reshape(len(gap), -1).any(axis=1)) for gap in gaps]
     if not unwanted:

@@ -10,9 +10,10 @@ import numpy as np
 
 from cutline.arrays import Array, Bools, Indices, Selector, map_blocks
 from cutline.errors import InputError
-from cutline.inputs.coding import Label, label_order, plain_label
+from cutline.inputs.coding import label_order
 from cutline.inputs.columns import Column, as_frame, column_names, to_array
 from cutline.inputs.numbers import as_numbers
+from cutline.inputs.same_value import Label, plain_label
 from cutline.inputs.shapes import is_records, is_sparse
 from cutline.messages import Message, Row, quoted
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cutline.arrays import Floats
-from cutline.inputs.coding import Coded, encode, label_key
+from cutline.inputs.coding import Coded, class_key, encode
 from cutline.inputs.columns import Column, take_vector
 from cutline.inputs.numbers import as_numbers, finite_range
 
@@ -28,5 +28,5 @@ def _numbers(column: Column) -> Floats:
 def _levels(column: Column) -> Coded:
     """Spellings of one level are joined, and a gap is the level ""."""
     coded = encode(column)
-    levels, codes = np.unique([*map(label_key, coded.classes), ""], return_inverse=True)
+    levels, codes = np.unique([*map(class_key, coded.classes), ""], return_inverse=True)
     return Coded(codes[coded.codes], levels.tolist())

@@ -1,8 +1,10 @@
 """Checked data that stays in Polars, DuckDB or Spark. The checks run there, as aggregations."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, TypeAlias, cast
 
 import narwhals as nw
@@ -12,10 +14,12 @@ from narwhals.dtypes import DType
 
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.inputs.checked import NOT_WHOLE, CheckedData, Origin
-from cutline.inputs.coding import Label, label_order, plain_label, positive_class
+from cutline.inputs.coding import label_order
 from cutline.inputs.columns import is_missing, require_column
 from cutline.inputs.dropping import ignored_labels
 from cutline.inputs.numbers import DROP_REMEDY, LARGEST_EXACT_INTEGER, ScoreScale
+from cutline.inputs.positives import positives_among
+from cutline.inputs.same_value import Label, plain_label
 from cutline.messages import counted, listed, quoted
 from cutline.options import Settings
 
@@ -134,6 +138,9 @@ def plain_column(name: Any, frame: Frame) -> str:
         raise InputError("With a lazy frame as data, give every column by its name.")
     schema = frame.collect_schema()
     require_column(name, schema.names())
+    if not frame.implementation.is_polars() and re.search('[.`"]', name):
+        fault = f"This engine would read the column {quoted(name)} as a path."
+        raise InputError(f"{fault} Rename it, with no dots or quotes.")
     if schema[name].is_nested():
         raise NeedsMemoryError(
             f"Column {quoted(name)} holds lists or objects, which need the rows in memory. "
@@ -175,10 +182,9 @@ def _truth(frame: Frame, facts: dict[str, Any], name: str, pos_label: Any) -> tu
     if facts["label gaps"]:
         gaps = counted(facts["label gaps"], "missing value")
         raise InputError(f"{title} has {gaps}, beside {listed(classes)}. ", DROP_REMEDY)
-    positive = positive_class(classes, pos_label, title)
-    if positive not in classes:
-        return nw.col("label").is_null(), positive
-    return nw.col("label") == nw.lit(values[classes.index(positive)]), positive
+    positive, is_positive = positives_among(classes, pos_label, title)
+    matches = (nw.col("label") == nw.lit(value) for value in compress(values, is_positive))
+    return nw.any_horizontal(nw.col("label").is_null(), *matches, ignore_nulls=True), positive
 
 
 def _refuse_bad_values(

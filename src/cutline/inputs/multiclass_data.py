@@ -6,12 +6,14 @@ from typing import Any
 
 from cutline.arrays import Array, Indices
 from cutline.errors import InputError
+from cutline.inputs.cautions import check_column_order
 from cutline.inputs.checked import CheckedData, Origin, require_rows, side_columns
-from cutline.inputs.coding import Label, encode, positions
+from cutline.inputs.coding import encode, positions
 from cutline.inputs.columns import take_column, take_vector
 from cutline.inputs.dropping import complete_codes, keep, kept_rows
 from cutline.inputs.entries import names_of
 from cutline.inputs.numbers import as_numbers, score_scale
+from cutline.inputs.same_value import Label, find_each
 from cutline.messages import Option, listed
 from cutline.options import Settings
 
@@ -36,23 +38,27 @@ def read_multiclass(y_true: Any, y_score: Any, settings: Settings) -> Multiclass
     require_rows(labels, scores, *side.values())
     coded = encode(labels)
     kept = kept_rows(coded, [scores, *side.values()], settings)
-    # A class that is ignored still has its column.
+    # A class that is ignored may still have its column, but a mark such as -100 has none.
     named = names_of(y_score) or settings["classes"]
-    if (
-        len(coded.classes) == 2
-        and named
-        and not set(map(str, named)) & set(map(str, coded.classes))
-    ):
+    if len(coded.classes) == 2 and named and set(find_each(named, coded.classes)) == {None}:
         fault = (
             f"There are two classes, and the scores {listed(named)}. Give one, or join them with "
         )
         raise InputError(fault, Option("combine", "any"))
-    names = _column_classes(named, coded.classes, scores.values.shape[1])
+    all_seen = coded.classes
     coded = complete_codes(labels, coded, kept)
+    width = scores.values.shape[1]
+    names = _column_classes(named, all_seen if len(all_seen) == width else coded.classes, width)
     scores = keep(scores, kept)
     truth = positions(coded.classes, names, "has no score column")[coded.codes]
-    origin = Origin(len(truth))
     scale = score_scale(scores)
+    descending = settings["direction"] == "higher"
+    cautions = (
+        ()
+        if names_of(y_score)
+        else check_column_order(truth, scores.values, names, descending=descending)
+    )
+    origin = Origin(len(truth), cautions=tuple(cautions))
     data = MulticlassData(truth, scores.values, names=names, scale=scale, origin=origin)
     return data.with_side_columns(side, kept)
 
@@ -61,12 +67,10 @@ def _column_classes(
     named: Sequence[Label] | None, seen: list[Label], columns: int
 ) -> tuple[Label, ...]:
     if named is not None and len(named) == columns:
-        as_in_truth = {str(label): label for label in seen}
         are_numbers = all(type(label) is int for label in seen)
-        return tuple(
-            as_in_truth.get(str(name), int(name) if are_numbers and str(name).isdecimal() else name)
-            for name in named
-        )
+        own = (int(name) if are_numbers and str(name).isdecimal() else name for name in named)
+        pairs = zip(find_each(named, seen), own, strict=True)
+        return tuple(name if index is None else seen[index] for index, name in pairs)
     if len(seen) == columns:
         return tuple(seen)
     if all(type(label) is int for label in seen) and {0} <= set(seen) <= set(range(columns)):

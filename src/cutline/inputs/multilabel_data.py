@@ -10,14 +10,16 @@ import numpy as np
 from cutline.arrays import Bools
 from cutline.errors import InputError
 from cutline.inputs.binary_data import read_truth
+from cutline.inputs.cautions import Caution
 from cutline.inputs.checked import CheckedData, Origin, side_columns
-from cutline.inputs.coding import Coded, encode, look_alikes, plain_label, positions, zeros_and_ones
+from cutline.inputs.coding import Coded, encode, look_alikes, positions, zeros_and_ones
 from cutline.inputs.columns import Column, missing_mask, require_same_length, take_vector
 from cutline.inputs.dropping import complete_codes
 from cutline.inputs.entries import Entries, from_lists, numbered, read_entries
 from cutline.inputs.numbers import DROP_REMEDY, as_numbers, finite_range, score_scale
+from cutline.inputs.same_value import plain_label
 from cutline.inputs.shapes import resolved
-from cutline.messages import Message, Option, Row, listed, quoted
+from cutline.messages import Message, Option, Row, counted, listed, quoted
 from cutline.options import Settings
 
 ABSENT_REMEDY = Message(DROP_REMEDY, " Or give the scores in a sparse form, which may lack some.")
@@ -25,11 +27,15 @@ ABSENT_REMEDY = Message(DROP_REMEDY, " Or give the scores in a sparse form, whic
 
 @dataclass(frozen=True)
 class MultilabelData(CheckedData):
-    """Scores and true labels. ``long`` names the id and label columns of a long table."""
+    """Scores and true labels. ``long`` names the id and label columns of a long table.
+
+    ``unknown`` are the cells whose truth is missing. They count as neither right nor wrong.
+    """
 
     scores: Entries
     positives: Entries
     long: tuple[str, str] | None = None
+    unknown: Entries | None = None
 
     @property
     def strata(self) -> Any:
@@ -38,9 +44,24 @@ class MultilabelData(CheckedData):
     @cached_property
     def hits(self) -> Bools:
         """Which stored scores are of true labels."""
+        return self._among(self.positives)
+
+    @cached_property
+    def is_known(self) -> Bools | None:
+        """Which stored scores have a truth; None if all do."""
+        return None if self.unknown is None else ~self._among(self.unknown)
+
+    def with_unknown(self, unknown: Entries) -> "MultilabelData":
+        if not len(unknown.values):
+            return self
+        message = f"Left out {counted(len(unknown.values), 'cell')} whose truth is missing."
+        cautions = (*self.origin.cautions, Caution("unknown_labels", message, grave=False))
+        return replace(self, unknown=unknown, origin=replace(self.origin, cautions=cautions))
+
+    def _among(self, cells: Entries) -> Bools:
         scores = self.scores
         hits = np.zeros(len(scores.values), dtype=bool)
-        wanted = self.positives.labels.astype(np.intp) * scores.row_count + self.positives.rows
+        wanted = cells.labels.astype(np.intp) * scores.row_count + cells.rows
         if scores.stored_rows is None:
             hits[wanted] = True
         elif hits.size:
@@ -63,13 +84,18 @@ def read_multilabel(
     kept = None
     if settings["drop_missing"]:
         others = (resolved(other, settings["data"]) for other in settings["alongside"])
-        matrices = [truth, scores, *(read_entries(other, "y_score") for other in others)]
-        kept = _complete_rows(matrices, side.values())
+        matrices = [scores, *(read_entries(other, "y_score") for other in others)]
+        kept = _complete_rows(truth, matrices, side.values())
     if kept is not None:
         truth = truth[kept]
         scores = scores[kept]
-    scores, positives = _aligned(scores, true_labels(truth), open_ended=label_sets)
-    return _checked(scores, positives).with_side_columns(side, kept)
+    gaps = missing_mask(truth.values) if settings["drop_missing"] else None
+    known = truth if gaps is None else replace(truth, values=np.where(gaps, 0, truth.values))
+    data = _checked(*_aligned(scores, true_labels(known), open_ended=label_sets))
+    if gaps is not None:
+        unknown = true_labels(replace(truth, values=gaps))
+        data = data.with_unknown(_aligned(scores, unknown, open_ended=label_sets)[1])
+    return data.with_side_columns(side, kept)
 
 
 def read_long(y_true: Any, y_score: Any, settings: Settings) -> MultilabelData:
@@ -79,14 +105,18 @@ def read_long(y_true: Any, y_score: Any, settings: Settings) -> MultilabelData:
     keys = settings["row_id"], settings["label_name"]
     ids, lines = long_lines(*keys, settings["data"], scores)
     require_same_length(labels, scores)
-    truth, *_ = read_truth(labels, [], settings)
-    scored = ~(truth & missing_mask(scores.values))
+    known_truth, _, _, known = read_truth(labels, [], settings)
+    known = np.ones(len(labels), dtype=bool) if known is None else known
+    truth = known.copy()
+    truth[known] = known_truth
+    scored = ~((truth | ~known) & missing_mask(scores.values))
     filled = replace(scores, values=np.where(scored, scores.values, 0))
     finite_range(filled, "Fill it in, or delete the line.")
     entries = lines.holding(scores.values).where(scored[lines.values])
     positives = lines.holding(truth).where(truth[lines.values])
     side = {name: _one_for_each_id(column, ids) for name, column in side_columns(settings).items()}
     data = _checked(entries, positives).with_side_columns(side, None)
+    data = data.with_unknown(lines.holding(~known).where(~known[lines.values]))
     return replace(data, long=keys if all(isinstance(key, str) for key in keys) else None)
 
 
@@ -135,8 +165,10 @@ def _from_label_sets(truth: Any) -> Entries:
     return entries.holding(np.ones(len(entries.values), dtype=bool))
 
 
-def _complete_rows(matrices: list[Entries], side: Iterable[Column]) -> Bools | None:
-    kept = np.ones(matrices[0].row_count, dtype=bool)
+def _complete_rows(truth: Entries, matrices: list[Entries], side: Iterable[Column]) -> Bools | None:
+    """Those with every score, and with the truth of some label."""
+    gaps = np.bincount(truth.places(missing_mask(truth.values))[0], minlength=len(truth))
+    kept = gaps < max(truth.label_count, 1)
     for entries in matrices:
         kept[entries.places(missing_mask(entries.values))[0]] = False
     for column in side:

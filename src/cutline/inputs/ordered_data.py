@@ -7,11 +7,12 @@ import numpy as np
 
 from cutline.errors import InputError, OneClassError, must_be
 from cutline.inputs.checked import Origin, require_rows, side_columns
-from cutline.inputs.coding import Label, encode, label_key, plain_label
+from cutline.inputs.coding import encode, label_key
 from cutline.inputs.columns import take_vector
 from cutline.inputs.dropping import complete_codes, keep, kept_rows
 from cutline.inputs.multiclass_data import MulticlassData
 from cutline.inputs.numbers import as_numbers, score_scale
+from cutline.inputs.same_value import Label, plain_label
 from cutline.inputs.shapes import resolved
 from cutline.messages import Option, Wording, listed
 from cutline.options import Settings

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -10,8 +9,9 @@ import numpy as np
 
 from cutline.arrays import Bools, Indices
 from cutline.errors import InputError, must_be
-from cutline.inputs.coding import Coded, Label, encode
+from cutline.inputs.coding import Coded, encode
 from cutline.inputs.columns import Column
+from cutline.inputs.same_value import Label, read_moment
 from cutline.messages import Option
 
 Split: TypeAlias = tuple[Indices, Indices]
@@ -120,15 +120,13 @@ def first_and_last(time: Coded) -> tuple[Label, Label]:
 
 
 def _in_time_order(time: Coded) -> Indices:
-    """Text is read as ISO 8601 only: 01/02/2024 has two meanings, and does not sort."""
+    """Times that are text need not sort as text."""
     if not any(isinstance(moment, str) for moment in time.classes):
         return time.codes
     seconds = []
     for moment in time.classes:
-        try:
-            text = f"{moment}-01" if re.fullmatch(r"\d{4}-\d\d", str(moment)) else str(moment)
-            parsed = datetime.fromisoformat(text)
-        except ValueError:
-            raise must_be("time", "numbers, or dates written as 2024-01-31", moment) from None
-        seconds.append(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp())
+        text = f"{moment}-01" if re.fullmatch(r"\d{4}-\d\d", str(moment)) else str(moment)
+        if (parsed := read_moment(text)) is None:
+            raise must_be("time", "numbers, or dates written as 2024-01-31", moment)
+        seconds.append(parsed.timestamp())
     return np.asarray(np.unique(seconds, return_inverse=True)[1][time.codes])

@@ -8,8 +8,8 @@ import numpy as np
 
 from cutline.arrays import Indices
 from cutline.errors import InputError
-from cutline.inputs.coding import Label, plain_label
 from cutline.inputs.columns import is_missing, missing_mask
+from cutline.inputs.same_value import Label, plain_label
 from cutline.inputs.stream import Stream
 from cutline.labelling.ledger import Ledger
 from cutline.messages import quoted

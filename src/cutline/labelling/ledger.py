@@ -11,7 +11,9 @@ import numpy as np
 
 from cutline.arrays import Floats, Indices
 from cutline.errors import InputError
-from cutline.inputs.coding import Label, class_key, label_order, plain_label, positive_class
+from cutline.inputs.coding import class_key, label_order
+from cutline.inputs.positives import positive_class
+from cutline.inputs.same_value import Label, plain_label
 from cutline.labelling.pool import Pool
 from cutline.labelling.proof import Check, Proof, Taken
 from cutline.labelling.survey import Survey

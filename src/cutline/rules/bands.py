@@ -9,7 +9,8 @@ import numpy as np
 
 from cutline.arrays import Array, Indices
 from cutline.errors import InputError, one_of
-from cutline.inputs.coding import Coded, Label
+from cutline.inputs.coding import Coded
+from cutline.inputs.same_value import Label
 from cutline.measures import Direction, Measure
 from cutline.measures.ends import REVIEW_RATE
 from cutline.messages import format_count, listed, quoted

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, get_type_hints, overload
 from cutline.arrays import Array, Floats
 from cutline.atomic import write_text
 from cutline.errors import InputError
-from cutline.inputs.coding import Label
 from cutline.inputs.columns import column_names, lazy_frame, lookup, matching_columns
 from cutline.inputs.numbers import ScoreScale
+from cutline.inputs.same_value import Label
 from cutline.inputs.shapes import LazyFrameT, MatrixT, resolved
 from cutline.measures import Counts, Measure
 from cutline.measures.goal import Direction, Operator

@@ -7,10 +7,11 @@ import numpy as np
 
 from cutline.arrays import Array, Floats, Indices
 from cutline.errors import InputError
-from cutline.inputs.coding import Label, as_label_array, positions
+from cutline.inputs.coding import as_label_array, positions
 from cutline.inputs.columns import take_column
 from cutline.inputs.entries import names_of
 from cutline.inputs.numbers import as_numbers, finite_range
+from cutline.inputs.same_value import Label
 from cutline.measures import Direction
 from cutline.messages import Row
 from cutline.rules.applying import MISSING_REMEDY, check_new_scores

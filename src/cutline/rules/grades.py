@@ -7,7 +7,8 @@ import numpy as np
 
 from cutline.arrays import Array, Indices
 from cutline.errors import InputError, one_of
-from cutline.inputs.coding import Coded, Label, as_label_array
+from cutline.inputs.coding import Coded, as_label_array
+from cutline.inputs.same_value import Label
 from cutline.measures import Direction
 from cutline.messages import listed, quoted
 from cutline.rules.applying import reaches

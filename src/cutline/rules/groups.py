@@ -9,7 +9,8 @@ import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError
-from cutline.inputs.coding import Coded, Label, plain_label
+from cutline.inputs.coding import Coded
+from cutline.inputs.same_value import Label, find_each, plain_label
 from cutline.measures import Direction
 from cutline.messages import counted
 from cutline.rules.applying import reaches, warn_of_spellings
@@ -68,7 +69,7 @@ class GroupRule(OneScoreRule):
     @property
     def known_groups(self) -> frozenset[str]:
         """The groups that have their own threshold, as text."""
-        return frozenset(group_key(group) for group, _ in self.groups)
+        return frozenset(str(group) for group, _ in self.groups)
 
     @property
     def needs(self) -> Needs:
@@ -91,9 +92,10 @@ class GroupRule(OneScoreRule):
 
     def rules_for(self, groups: Sequence[Any]) -> list[Rule]:
         """Each group's rule. A file holds text, so 7 and "7" are the same group."""
-        own = {group_key(group): rule for group, rule in self.groups}
-        warn_of_spellings(map(group_key, groups), own, "group")
-        return [own.get(group_key(group), self.fallback) for group in groups]
+        found = find_each(groups, self.threshold)
+        unseen = (group for group, at in zip(groups, found, strict=True) if at is None)
+        warn_of_spellings(map(plain_label, unseen), self.known_groups, "group")
+        return [self.fallback if at is None else self.groups[at][1] for at in found]
 
     def flags(self, scores: Array, segments: Coded | None) -> Bools:
         assert segments is not None
@@ -128,9 +130,3 @@ class GroupRule(OneScoreRule):
         own = counted(len(self.groups), "threshold")
         group = self.column or "group"
         return f"flag when {score} {self.fallback.comparison} its {group}'s threshold ({own})"
-
-
-def group_key(group: Any) -> str:
-    """What a group is matched by."""
-    label = plain_label(group)
-    return str(label).lower() if isinstance(label, bool) else str(label)

@@ -1,13 +1,15 @@
 """Deciding inside a lazy engine: the result is the same lazy frame with one more column."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import narwhals as nw
 
 from cutline.errors import InputError, whole_number
-from cutline.inputs.coding import Label
 from cutline.inputs.lazy_data import Frame, absent, distinct, fetch, looked_up, number, plain_column
+from cutline.inputs.numbers import LARGEST_EXACT_INTEGER
+from cutline.inputs.same_value import Label
 from cutline.measures import Direction
 from cutline.messages import counted, quoted
 from cutline.rules.applying import familiar_range, warn_of_scale
@@ -29,11 +31,14 @@ class LazyScores:
         self.score = number(frame, score)
         self.key = None if key is None else plain_column(key, frame)
         schema = frame.collect_schema()
-        if DECISION in schema:
+        # Spark and DuckDB would write over a column whose name differs only in case.
+        if DECISION in map(str.casefold, schema):
             raise InputError(f'The frame already has a column "{DECISION}". Rename or drop it.')
+        is_integer = schema[score].is_integer()
         faults = {
             "score": ~self.score.is_finite().fill_null(False),
             "key": self.score.is_null() if key is None else absent(nw.col(key), schema[key]),
+            "huge": self.score.abs() >= (LARGEST_EXACT_INTEGER if is_integer else math.inf),
             "unfamiliar": ~self.score.is_between(*familiar_range(tuning)),
         }
         sums = {name: fault.cast(nw.Int64).sum() for name, fault in faults.items()}
@@ -44,6 +49,10 @@ class LazyScores:
                     f"Column {quoted(name)} has {counted(found[role], 'missing or infinite value')}"
                     " (null, NaN or inf). Those rows have no decision: mend or filter them first."
                 )
+        if found["huge"]:
+            raise InputError(
+                f"Column {quoted(score)} has integers beyond 2**53. Collect the frame."
+            )
         warn_of_scale(found["unfamiliar"] or 0, found["rows"], tuning)
 
     def keys(self) -> list[Any]:

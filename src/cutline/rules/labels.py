@@ -10,11 +10,11 @@ import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError, NeedsMemoryError, whole_number
-from cutline.inputs.coding import Label, plain_label
 from cutline.inputs.columns import take_vector
 from cutline.inputs.entries import Entries, in_form_of, read_entries
 from cutline.inputs.multilabel_data import long_lines
 from cutline.inputs.numbers import as_numbers
+from cutline.inputs.same_value import Label, plain_label
 from cutline.measures import Direction, ZeroDivision
 from cutline.messages import Option, counted, listed
 from cutline.probability.calibration import Calibration, expit

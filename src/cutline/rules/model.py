@@ -8,18 +8,22 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from cutline.arrays import Array, Floats
-from cutline.errors import InputError
-from cutline.inputs.coding import Coded, Label
+from cutline.errors import InputError, warn
+from cutline.inputs.coding import Coded
 from cutline.inputs.columns import column_names, lazy_frame
 from cutline.inputs.features import Feature, read_features
 from cutline.inputs.numbers import ScoreScale
+from cutline.inputs.same_value import Label, find_each
 from cutline.measures import Direction
+from cutline.messages import listed, quoted
 from cutline.probability.calibration import expit
 from cutline.rules.base import BaseRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.threshold import Rule
+
+FEW_LEVELS = 50
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,18 @@ class CategoryTerm:
 
     def log_odds(self, values: Any) -> Floats:
         assert isinstance(values, Coded)
-        effects = dict(self.effects)
-        return np.array([effects.get(str(level), 0.0) for level in values.classes])[values.codes]
+        found = find_each(values.classes, (level for level, _ in self.effects))
+        effects = np.array([np.nan if at is None else self.effects[at][1] for at in found])
+        by_row = effects[values.codes]
+        # In a column of very many levels, most rows may well have a new one.
+        if np.isnan(by_row).sum() > max(len(by_row) / 2, 1) and 1 < len(self.effects) < FEW_LEVELS:
+            unseen = [level for level, at in zip(values.classes, found, strict=True) if at is None]
+            warn(
+                f"Most values of {quoted(self.column)} were not seen in training, such as "
+                f"{listed(filter(None, unseen), most=3)}, so they play no part. Write them as they "
+                f"were then: {listed(level for level, _ in self.effects)}."
+            )
+        return np.where(np.isnan(by_row), 0.0, by_row)
 
 
 Term: TypeAlias = NumberTerm | CategoryTerm

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.messages import Message, Option
 
 ScoreKind: TypeAlias = Literal[

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cutline.errors import InputError, warn
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures import Counts, Measure, ZeroDivision, find_measure
 from cutline.measures.goal import Method
 from cutline.messages import Message

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from cutline.errors import InputError, one_of
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.messages import quoted
 
 Dialect: TypeAlias = Literal["ansi", "mysql", "spark"]

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
-from cutline.inputs.coding import Label
 from cutline.inputs.multilabel_data import MultilabelData
+from cutline.inputs.same_value import Label
 from cutline.tally.keyed import KeyedSources
 from cutline.tally.marks import Marks
 from cutline.tally.memory import Rows
@@ -27,9 +27,13 @@ class LabelSources(KeyedSources):
         self.free = data.scores
         self.hits = data.hits
         self._fixed: Floats | None = None
-        if data.scores.stored_rows is None and always is None and data.weights is None:
+        is_whole = data.scores.stored_rows is None and data.unknown is None
+        if is_whole and always is None and data.weights is None:
             return
         free = ~self.always if never is None else ~self.always & ~never
+        if data.is_known is not None:
+            self.always = self.always & data.is_known
+            free &= data.is_known
         channels: list[Floats | None] = [None]
         if data.weights is not None:
             free &= data.weights[data.scores.rows] > 0

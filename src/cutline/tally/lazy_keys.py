@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 
 from cutline.arrays import Bools, Floats
-from cutline.inputs.coding import Label
 from cutline.inputs.lazy_data import LazyData, fetch, looked_up
+from cutline.inputs.same_value import Label
 from cutline.tally import lazy
 from cutline.tally.keyed import KeyedSources
 from cutline.tally.tally import Tally

@@ -11,18 +11,24 @@ from cutline.measures import Counts
 
 @dataclass(frozen=True)
 class Marks:
-    """Where the flags are, which are right, and where the positives are, as (rows, labels)."""
+    """Where the flags are, which are right, and where the positives are, as (rows, labels).
+
+    The ``unknown`` cells count for nothing.
+    """
 
     flagged: tuple[Indices, Indices]
     right: Bools
     positives: tuple[Indices, Indices]
     shape: tuple[int, int]
+    unknown: tuple[Indices, Indices] | None = None
 
     @classmethod
     def from_flags(cls, data: MultilabelData, flags: Bools) -> "Marks":
         positives = data.positives.rows, data.positives.labels
         shape = data.scores.row_count, data.scores.label_count
-        return cls(data.scores.places(flags), data.hits[flags], positives, shape)
+        unknown = None if data.unknown is None else (data.unknown.rows, data.unknown.labels)
+        flags = flags if data.is_known is None else flags & data.is_known
+        return cls(data.scores.places(flags), data.hits[flags], positives, shape, unknown)
 
     @classmethod
     def from_classes(cls, truth: Indices, predicted: Indices, classes: int) -> "Marks":
@@ -46,7 +52,9 @@ class Marks:
             return np.moveaxis(sums.reshape(units, labels, 2), -1, 0)
 
         fp, tp = total(self.flagged, self.right)
-        everything = np.bincount(unit, weights, units)[:, None]
+        everything: Array = np.bincount(unit, weights, units)[:, None]
+        if self.unknown:
+            everything = _rest(everything, total(self.unknown)[0])
         positives = total(self.positives)[0]
         return Counts(tp, fp, _rest(positives, tp), _rest(_rest(everything, positives), fp))
 
@@ -56,7 +64,8 @@ class Marks:
         tp = np.bincount(self.flagged[0][self.right], minlength=rows)
         fp = np.bincount(self.flagged[0], minlength=rows) - tp
         fn = np.bincount(self.positives[0], minlength=rows) - tp
-        return Counts(tp, fp, fn, labels - tp - fp - fn)
+        unknown = np.bincount(self.unknown[0], minlength=rows) if self.unknown else 0
+        return Counts(tp, fp, fn, labels - unknown - tp - fp - fn)
 
 
 def _rest(whole: Array, part: Array) -> Floats:

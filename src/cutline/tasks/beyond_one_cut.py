@@ -12,9 +12,9 @@ import numpy as np
 from cutline.arrays import Array, Bools, Indices
 from cutline.findings import on_cuts
 from cutline.inputs.binary_data import BinaryData
-from cutline.inputs.coding import Label
 from cutline.inputs.columns import Column
 from cutline.inputs.numbers import score_scale
+from cutline.inputs.same_value import Label
 from cutline.measures import CATALOGUE, Counts
 from cutline.measures.goal import PRIOR
 from cutline.measures.lookup import by_name

@@ -16,7 +16,7 @@ from cutline.findings import on_cuts
 from cutline.findings.evidence import cost_ratio
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.checked import CheckedData
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.lookup import by_name
 from cutline.messages import Option, counted, quoted

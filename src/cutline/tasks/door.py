@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from cutline.errors import InputError, ManyClassesError, NeedsMemoryError
 from cutline.inputs.binary_data import BinaryData, read_binary
+from cutline.inputs.cautions import check_indexes
 from cutline.inputs.columns import column_names, lazy_frame
 from cutline.inputs.combined_data import read_combined
 from cutline.inputs.multiclass_data import read_multiclass
@@ -55,6 +56,11 @@ def read_task(
     The truth tells the kind, unless the goal does, or what a rule to be judged ``needs``.
     """
     task = _with_frequency(_read(y_true, y_score, goal, settings, needs or Needs()), settings)
+    by_row = ("sample_weight", "frequency", "by", "groups", "time")
+    given = {"y_true": y_true, "y_score": y_score} | {name: settings.get(name) for name in by_row}
+    if cautions := tuple(check_indexes(given)):
+        origin = replace(task.data.origin, cautions=task.data.origin.cautions + cautions)
+        task = replace(task, data=replace(task.data, origin=origin))
     label = y_true if isinstance(y_true, str) else None
     score = y_score if isinstance(y_score, str) and not goal.combine else None
     if label is None and score is None:

@@ -7,7 +7,7 @@ from typing import cast
 
 from cutline.errors import InputError
 from cutline.findings import on_cuts, on_groups
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures import Counts
 from cutline.measures.goal import PRIOR
 from cutline.messages import Option

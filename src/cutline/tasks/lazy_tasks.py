@@ -11,10 +11,10 @@ import polars as pl
 from cutline.arrays import Floats, Indices
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.checked import CheckedData
-from cutline.inputs.coding import Label
 from cutline.inputs.columns import Column
 from cutline.inputs.lazy_data import Frame, LazyData, fetch, looked_up
 from cutline.inputs.numbers import score_scale
+from cutline.inputs.same_value import Label
 from cutline.inputs.splits import DEFAULT_FOLDS
 from cutline.measures import Counts, Goal
 from cutline.progress import track

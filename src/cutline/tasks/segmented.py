@@ -15,7 +15,7 @@ from cutline.findings.on_cuts import check_guarantee, check_undefined
 from cutline.findings.on_groups import check_missed, check_small
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.checked import CheckedData
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures import Counts
 from cutline.messages import Message, Option, quoted
 from cutline.progress import track

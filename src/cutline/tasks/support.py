@@ -71,7 +71,9 @@ ORDERED = Support(
     cost_matrix=True,
 )
 MULTILABEL = Support("several labels a row", f"{_LABELS} drop_missing")
-LONG_TABLE = Support("a long table of labels", f"{_LABELS} pos_label row_id label_name")
+LONG_TABLE = Support(
+    "a long table of labels", f"{_LABELS} pos_label row_id label_name drop_missing"
+)
 MULTICLASS = Support(
     "a score for each class", f"{_ALL_LABELLED} ignore_labels drop_missing", cost_matrix=True
 )
@@ -168,6 +170,8 @@ def needing_rows(goal: Goal, settings: Settings) -> Iterator[Part]:
     for name in ("sample_weight", "frequency", "groups"):
         if settings.get(name) is not None:
             yield Message("A long table with ", Option(name))
+    if settings["drop_missing"]:
+        yield Message("A long table with ", Option("drop_missing"))
     average = goal.measure.average
     if average == "samples" or goal.bounds_labels:
         yield "Deciding on each row's labels together"

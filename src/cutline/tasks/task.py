@@ -10,9 +10,9 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Indices, Selector
 from cutline.errors import InfeasibleError, InputError, NeedsMemoryError, OneClassError
-from cutline.findings.on_judging import check_dropped
+from cutline.findings.on_judging import check_origin
 from cutline.inputs.checked import NEEDS_ROWS, CheckedData, Origin
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.inputs.splits import DEFAULT_FOLDS, Split, folds, make_splits, splits_in_time
 from cutline.measures import Counts, Goal, Measure
 from cutline.progress import track
@@ -251,7 +251,7 @@ class Task(ABC, Generic[DataT, RuleT]):
             guarantee=goal.guarantee,
             prevalence=goal.prevalence,
             cost_ratio=ratio,
-            findings=(*findings, *check_dropped(origin)),
+            findings=(*findings, *check_origin(origin)),
             measure_saved=goal.measure.is_saved_by_name,
             labelled=origin.labelled,
             joint=together is not None,

@@ -8,7 +8,7 @@ import numpy as np
 from cutline.arrays import Floats, Indices
 from cutline.errors import InputError
 from cutline.inputs.checked import CheckedData
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures import Counts, Measure, ZeroDivision
 from cutline.measures.averages import over_classes
 from cutline.tally.marks import Marks

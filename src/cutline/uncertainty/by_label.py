@@ -255,7 +255,7 @@ def _kinds(rows: Floats, units: int) -> tuple[Counts, Floats]:
     """``rows`` holds each row's unit, its weight and its four cells."""
     unit = rows[0].astype(np.intp)
     cells = rows[2:].astype(np.int64)
-    keys = np.ravel_multi_index(tuple(cells[:3]), tuple(cells[:3].max(axis=1) + 1))
+    keys = np.ravel_multi_index(tuple(cells), tuple(cells.max(axis=1) + 1))
     _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
     held = np.bincount(unit * len(first) + kind, rows[1], units * len(first))
     return Counts(*cells[:, first]), held.reshape(units, len(first)).astype(np.float64)

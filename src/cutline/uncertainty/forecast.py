@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutline.inputs.coding import Label
+from cutline.inputs.same_value import Label
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.uncertainty.differences import Retuned
 from cutline.uncertainty.drift import next_period

@@ -8,7 +8,8 @@ import polars as pl
 
 from cutline.cli.files.opening import Table, column
 from cutline.errors import InputError
-from cutline.inputs.coding import WHOLE, Label, label_key, plain_label
+from cutline.inputs.coding import label_key
+from cutline.inputs.same_value import WHOLE, Label, plain_label
 from cutline.messages import quoted
 
 MOST_CLASSES = 100_000

@@ -1,0 +1,93 @@
+"""Which labels count as positive: one of two classes, or those that meet a condition."""
+
+import math
+import operator
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from cutline.errors import InputError, ManyClassesError
+from cutline.inputs.coding import class_key
+from cutline.inputs.same_value import Label, plain_label
+from cutline.messages import Option, listed, quoted
+
+_NEGATIVES_OF = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",), "y": ("n",), "t": ("f",)}
+_CONDITION = re.compile(r"\s*(==|>=|<=|>|<)\s*(.+?)\s*")
+_ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+def positives_among(
+    classes: Sequence[Label], pos_label: Any, title: str
+) -> tuple[Label, list[bool]]:
+    """What a rule is to remember as its ``pos_label``, and whether each class is positive."""
+    condition = _CONDITION.fullmatch(pos_label) if isinstance(pos_label, str) else None
+    # A class may itself be called ">50K".
+    is_a_name = class_key(pos_label) in map(class_key, classes)
+    if condition is None or is_a_name or not (condition[1] == "==" or _is_number(condition[2])):
+        positive = positive_class(classes, pos_label, title)
+        return positive, [label == positive for label in classes]
+    sign, bound = condition.groups()
+    if sign == "==":
+        return pos_label, [class_key(label) == class_key(bound) for label in classes]
+    if words := [label for label in classes if not _is_number(label)]:
+        fault = f" compares numbers, but the labels hold {listed(words)}. Leave those out with "
+        raise InputError(Option("pos_label", pos_label), fault, Option("ignore_labels", ...))
+    return pos_label, [_ORDERINGS[sign](float(label), float(bound)) for label in classes]
+
+
+def _is_number(label: Label) -> bool:
+    try:
+        return math.isfinite(float(label))
+    except ValueError:
+        return False
+
+
+def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Label:
+    """The positive one of at most two classes. It may be absent if they are only one."""
+    if len(classes) > 2:
+        raise _too_many(classes, pos_label, title)
+    if pos_label is not None:
+        positive = plain_label(pos_label)
+        # A rule tuned on a file knows its class as text: "true", where a frame has True.
+        alike = [label for label in classes if class_key(label) == class_key(positive)]
+        positive = alike[0] if len(alike) == 1 else positive
+        if len(classes) == 2 and positive not in classes:
+            raise InputError(
+                Option("pos_label"),
+                f" is {quoted(positive)}, but {title} holds {listed(classes)}. Name one of those.",
+            )
+        return classes[classes.index(positive)] if positive in classes else positive
+    inferred = infer_positive(classes)
+    if inferred is None:
+        *others, last = (Option("pos_label", label) for label in classes)
+        # Of two numbers the greater is the usual positive. Of two words, either may be.
+        either = (others[0], " or ") if others and isinstance(classes[0], str) else ()
+        raise InputError(f"{title} holds {listed(classes)}. Say which is positive: ", *either, last)
+    return inferred
+
+
+def _too_many(classes: Sequence[Label], pos_label: Any, title: str) -> ManyClassesError:
+    are_numbers = all(isinstance(label, int | float) for label in classes)
+    condition = f">={classes[-2]}" if are_numbers else f"=={classes[0]}"
+    return ManyClassesError(
+        title,
+        f" holds {len(classes):,} classes: {listed(classes)}. One score column separates two. "
+        "To set some against the rest, use ",
+        Option("pos_label", condition if pos_label is None else f"=={pos_label}"),
+        ". If they are grades, use ",
+        Option("measure", "quadratic_kappa"),
+        ". Or else correct the labels, give a score column for each class, or leave some out with ",
+        Option("ignore_labels", ...),
+    )
+
+
+def infer_positive(classes: Sequence[Label]) -> Label | None:
+    """The positive class of 0/1, -1/1, false/true, no/yes, f/t and N/Y; else None."""
+    spelt = {str(label).strip().casefold(): label for label in classes}
+    for positive, negatives in _NEGATIVES_OF.items():
+        others = set(spelt) - {positive}
+        if len(spelt) == len(classes) and len(others) <= 1 and others <= set(negatives):
+            if positive in spelt:
+                return spelt[positive]
+            return positive if any(isinstance(label, str) for label in classes) else 1
+    return None

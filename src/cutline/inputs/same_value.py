@@ -1,0 +1,72 @@
+"""When two values are one: whatever their dtype, their engine or their file."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Label: TypeAlias = bool | int | float | str
+
+WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
+_STARTS_WITH_A_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?(?!\d)")
+_AS_NUMBERS = {"true": "1", "false": "0"}
+
+
+def plain_label(label: Any) -> Label:
+    """A label as a value that JSON can hold."""
+    label = in_microseconds(label).item() if isinstance(label, np.generic) else label
+    if isinstance(label, Decimal) and label.is_finite():
+        label = int(label) if label == int(label) else float(label)
+    if isinstance(label, float):
+        if label.is_integer():
+            return int(label)
+        return label if np.isfinite(label) else str(label)
+    if isinstance(label, bytes):
+        return label.decode(errors="backslashreplace")
+    return label if isinstance(label, bool | int | str) else str(label)
+
+
+def in_microseconds(values: Any) -> Any:
+    """NumPy would hand finer times to Python as plain integers."""
+    is_finer = values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "ns"
+    return values.astype(f"{values.dtype.kind}8[us]") if is_finer else values
+
+
+def read_moment(text: str) -> datetime | None:
+    """A date or a time whose year comes first, in UTC. 01/02/2024 has two meanings, so is none."""
+    with suppress(ValueError, OverflowError):
+        text = re.sub(r"\s*(UTC|GMT)$", "Z", text.strip())
+        if start := _STARTS_WITH_A_DATE.match(text):
+            day = date(*map(int, re.split("[-/]", start[0])))
+            text = day.isoformat() + re.sub(r"\s+(?=[-+])", "", text[start.end() :])
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return None
+
+
+def value_key(value: Any) -> str:
+    """7, 7.0 and "7" have one key, as do True, "true" and 1, and all forms of one moment.
+
+    Other text is its own key, so letter case counts and "007" is not 7.
+    """
+    text = str(plain_label(value))
+    if whole := WHOLE.fullmatch(text):
+        return str(int(whole[1]))
+    if _STARTS_WITH_A_DATE.match(text) and (moment := read_moment(text)):
+        return str(moment.date() if moment.time() == time() else moment)
+    return _AS_NUMBERS.get(text.lower(), text)
+
+
+def find_each(wanted: Iterable[Any], known: Iterable[Any]) -> list[int | None]:
+    """Where each value stands among the known ones: as it is spelt, or else by its key."""
+    names = list(known)
+    by_text = {str(plain_label(name)): index for index, name in enumerate(names)}
+    texts = [str(plain_label(value)) for value in wanted]
+    by_key: dict[str, int] = {}
+    if not by_text.keys() >= set(texts):
+        by_key = {value_key(name): index for index, name in enumerate(names)}
+    return [by_text[text] if text in by_text else by_key.get(value_key(text)) for text in texts]
