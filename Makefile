@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-spark test-oldest lint reference
+.PHONY: demo test test-slow test-databases test-spark test-oldest lint reference
 
 demo: $(VENV)/.installed
 	$(BIN)/cutline tune examples/scores.csv --label label --score score
@@ -12,6 +12,9 @@ test: $(VENV)/.test
 
 test-slow: $(VENV)/.test
 	$(BIN)/python -m pytest -n 2 -m slow
+
+test-databases: $(VENV)/.test
+	.ci/with-databases $(BIN)/python -m pytest -m database
 
 test-spark: $(VENV)/.test $(VENV)/.spark
 	$(BIN)/python -m pytest -m spark

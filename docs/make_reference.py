@@ -32,7 +32,7 @@ NAMES = " ".join(TOPICS.values()).split()
 # Cutline's modules call these on one another. They are no part of the public surface.
 INTERNAL = """
 about at at_prevalence averaged base_name costs_by_row exact_test chosen fallback flags
-from_dict class_costs is_saved_by_name known_groups log_odds_of map merits needs noting on_scores
+from_dict class_costs is_saved_by_name is_stale known_groups log_odds_of map merits needs noting on_scores
 parts plain plus profile reading_options rules_for scaled sign slack
 require_same times minus around each_label typical_threshold suits_classes swapped
 joins_labels needs_order needs_bands suits_order with_micro votes joined savings of saved_measure

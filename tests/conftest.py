@@ -1,6 +1,8 @@
 import json
 import os
 import re
+import shutil
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,3 +58,25 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent; set CUTLINE_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def spark():
+    pyspark = pytest.importorskip("pyspark.sql", reason="the spark extra is not installed")
+    if not shutil.which("java"):
+        pytest.skip("Java is not on PATH")
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.session.timeZone": "UTC",
+    }
+    session = (
+        pyspark.SparkSession.builder.master("local-cluster[2,1,1024]")
+        .config(map=settings)
+        .getOrCreate()
+    )
+    yield session
+    session.stop()

@@ -59,11 +59,11 @@ def test_json_lines_are_kept_as_written(apply, tmp_path):
 def test_text_in_xlsx_is_never_a_formula(apply, tmp_path):
     assert apply(AWKWARD, "out.xlsx", "--column", "=A1").status == 0
     rows = list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.iter_rows())
-    assert {cell.data_type for row in rows for cell in row} == {"s", "b"}
+    assert {cell.data_type for row in rows for cell in row} == {"s", "n", "b"}
     assert [[cell.value for cell in row] for row in rows] == [
         ["id", "score", "note", "=A1"],
-        ["007", "0,1", "=1+1", False],
-        ["12345678901234567890", "0,9", "@a;b", True],
+        ["007", 0.1, "=1+1", False],
+        ["12345678901234567890", 0.9, "@a;b", True],
     ]
 
 
@@ -119,4 +119,4 @@ def test_a_reader_that_stops_early_is_no_error_of_the_input(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"s,decision\n"
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 1)
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

@@ -55,7 +55,8 @@ def test_the_readme_shows_what_the_demo_prints(run):
 def test_every_finding_is_documented():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
     codes = set(re.findall(r'(?:Finding|Caution|about_labels)\(\s*"(\w+)"', source)) | {
-        "few_negatives"
+        "few_negatives",
+        "edited",
     }
     page = (ROOT / "docs/findings.md").read_text("utf-8")
     assert codes == set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))

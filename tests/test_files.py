@@ -9,7 +9,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from cutline.cli.files import json_lines, text_file, workbook
+from cutline.cli.files import json_rows, text_file, workbook
 from cutline.cli.files.limits import MOST_COLUMNS
 
 ROWS = [(0, 0.125), (0, 0.25), (1, 0.375), (0, 0.5), (1, 0.625), (1, 0.875), (0, 0.0625)]
@@ -166,7 +166,7 @@ DAMAGED = {
     "cut Parquet": (FORMS["Parquet"][:-20], "cut short"),
     "mixed percent": (csv().replace("0.125", "12%").replace("0.25", "25"), "lacks the %"),
     "repeated column": (csv(header=("label", "score", "score")), "more than one column"),
-    "no header": ("0,0.1\n1,0.9\n", "names the columns"),
+    "no header": ("0,0.1\n1,0.9\n", "--no-header"),
     "NUL": (csv().replace("0.375", "0.3\x0075"), "Line 4 of"),
     "columns": ("label,score" + ",x" * MOST_COLUMNS + "\n", "the limit is 100,000"),
     "nesting": ('{"label": ' + "[" * 100_000 + "\n", "nested too deeply"),
@@ -188,7 +188,7 @@ def test_a_damaged_file_is_an_error_never_fewer_rows(tune, fault):
 
 @pytest.mark.parametrize(
     ("module", "limit", "form"),
-    [(workbook, "LARGEST_WORKBOOK", "xlsx"), (json_lines, "MOST_COLUMNS", "JSON Lines")],
+    [(workbook, "LARGEST_WORKBOOK", "xlsx"), (json_rows, "MOST_COLUMNS", "JSON Lines")],
 )
 def test_limits_too_large_to_reach_in_a_test(tune, monkeypatch, module, limit, form):
     monkeypatch.setattr(module, limit, 1)

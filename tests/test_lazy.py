@@ -1,9 +1,6 @@
 """The same answers from arrays, Polars, DuckDB and Spark."""
 
 import math
-import os
-import shutil
-import sys
 
 import duckdb
 import narwhals as nw
@@ -33,28 +30,6 @@ TABLE = pl.DataFrame(
         "patient": np.arange(4000) // 20,
     }
 )
-
-
-@pytest.fixture(scope="module")
-def spark():
-    pyspark = pytest.importorskip("pyspark.sql", reason="the spark extra is not installed")
-    if not shutil.which("java"):
-        pytest.skip("Java is not on PATH")
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-    settings = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.sql.shuffle.partitions": "2",
-        "spark.sql.session.timeZone": "UTC",
-    }
-    session = (
-        pyspark.SparkSession.builder.master("local-cluster[2,1,1024]")
-        .config(map=settings)
-        .getOrCreate()
-    )
-    yield session
-    session.stop()
 
 
 ON_SPARK = [pytest.mark.spark, pytest.mark.filterwarnings("ignore")]

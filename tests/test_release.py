@@ -32,13 +32,15 @@ CORRECTED_NUMBERS = re.compile(
     r"/(low|high|pvalue|optimism|estimate/value|(tuned|thresholding)/value)$"
 )
 # These changed altogether: a budget's fallback, each group's and label's own gate, the way in
-# which groups are validated, a tiny group's log loss, and ranking measures of what are no scores.
+# which groups are validated, a tiny group's log loss, ranking measures of what are no scores, and
+# the spelling of SQL, whose decisions test_sql.py checks.
 CORRECTED = re.compile(
     r"/smooth groups/fallback/(threshold|tuning/(value|counts/..|constraints|cost_ratio))$"
     r"|/evaluate by/by/\w+/(requirements|passed)$"
     r"|/evaluate labels/requirements\[\d\]/estimate/(low|high)$"
     r"|/by/rare/measures/log_loss/high$"
     r"|/validate groups/scheme$"
+    r"|/sql( for labels)?$"
     r"|/evaluate predictions/measures/(roc_auc|average_precision|brier|log_loss)$"
 )
 

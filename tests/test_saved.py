@@ -49,7 +49,12 @@ def without_additions(sample):
     """Drops the fields that the sample's format lacked, if they have their migrated values."""
     text = sample.read_text()
     added = [item for item in MIGRATED.items() if f'"{item[0]}":' not in text]
-    return lambda content: dict(item for item in content.items() if item not in added)
+    unsealed = '"checksum":' not in text
+    return lambda content: {
+        key: value
+        for key, value in content.items()
+        if (key, value) not in added and not (key == "checksum" and unsealed)
+    }
 
 
 def test_every_kind_has_a_sample():

@@ -299,7 +299,7 @@ def test_a_large_group_with_no_positives_gets_none_of_the_budget():
 
 def test_sql_names_the_columns_that_the_rule_reads():
     rule = cutline.CombinedRule(combine="all", columns=("p_a", "p_b"), thresholds=(1, 2))
-    assert rule.to_sql("p_*") == rule.to_sql() == '("p_a" >= 1 AND "p_b" >= 2)'
+    assert rule.to_sql("p_*") == rule.to_sql() == "(p_a >= 1 AND p_b >= 2)"
     with pytest.raises(cutline.InputError, match="name no other"):
         rule.to_sql("q_*")
 

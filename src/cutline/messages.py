@@ -26,6 +26,17 @@ class Option:
 
 
 @dataclass(frozen=True)
+class Offer:
+    """One answer to what a message asks. It is no part of the text: a command line offers it."""
+
+    name: str
+    value: object
+
+    def __str__(self) -> str:
+        return ""
+
+
+@dataclass(frozen=True)
 class Row:
     """Where a row stands, counted from 0."""
 
@@ -46,7 +57,7 @@ class Wording:
         return self.python
 
 
-Part: TypeAlias = str | Option | Row | Wording
+Part: TypeAlias = str | Option | Offer | Row | Wording
 PartT = TypeVar("PartT", Option, Row, Wording)
 
 

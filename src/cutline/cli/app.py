@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -18,7 +19,7 @@ from cutline.cli.bands_command import bands
 from cutline.cli.compare_command import compare
 from cutline.cli.evaluate_command import evaluate
 from cutline.cli.flags import with_flags
-from cutline.cli.printing import BAD_INPUT, NOT_MET, say
+from cutline.cli.printing import BAD_INPUT, CRASHED, NOT_MET, PIPE_CLOSED, offer, say
 from cutline.cli.sample_command import sample
 from cutline.cli.sql_command import sql
 from cutline.cli.train_command import train
@@ -36,6 +37,18 @@ class _Command(TyperCommand):
             if is_single_flag and sum(map(given.count, option.opts)) > 1:
                 raise cutline.InputError(f"{option.opts[0]} takes one value. Give it once.")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> None:
+        """Typer would exit with 1 on a closed pipe, and that means an unmet requirement."""
+        try:
+            try:
+                super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            # Python flushes once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(PIPE_CLOSED)
 
 
 app = typer.Typer(
@@ -62,7 +75,8 @@ def _overview(
 ) -> None:
     """Turn classifier scores into decisions.
 
-    Exit status: 0 done, 1 a requirement cannot be met or was not met, 2 bad input or usage.
+    Exit status: 0 done, 1 a requirement cannot be met or was not met, 2 bad input or usage,
+    3 a crash.
     """
 
 
@@ -78,10 +92,18 @@ def main(arguments: list[str] | None = None) -> None:
     except cutline.InfeasibleError as error:
         _fail(error.message, NOT_MET)
     except cutline.InputError as error:
-        _fail(error.message, BAD_INPUT)
+        say("Error: ", error.message)
+        offer(error.message, sys.argv[1:] if arguments is None else arguments)
+        sys.exit(BAD_INPUT)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
         _fail(f"{cause}: {error.filename}" if error.filename else cause, BAD_INPUT)
+    except MemoryError:
+        _fail("There is not enough memory for this. Try fewer rows or columns.", CRASHED)
+    except Exception:
+        for line in traceback.format_exc().splitlines():
+            say(line)
+        _fail("Cutline crashed. That is its own fault: please report the lines above.", CRASHED)
     finally:
         signal.signal(signal.SIGTERM, previous)
 

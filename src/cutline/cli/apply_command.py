@@ -12,6 +12,7 @@ import typer
 from cutline.api.load import load_rule
 from cutline.arrays import Array
 from cutline.cli.feature_columns import score_for, select_features
+from cutline.cli.files.header import folded
 from cutline.cli.files.number_cells import numbers
 from cutline.cli.files.writing import write_table
 from cutline.cli.flags import FileFlag, Format, RuleFlag, ScoreFlag, text_flag
@@ -23,6 +24,7 @@ from cutline.inputs.shapes import resolved
 from cutline.messages import Row, counted, listed, quoted
 from cutline.options import SegmentOptions
 from cutline.rules import BaseRule
+from cutline.rules.needs import Needs
 
 _OUTPUT_HELP = "Where to write; standard output by default."
 _MISSING_HELP = "Leave the decision empty where the score is missing."
@@ -93,7 +95,7 @@ def _decide(
 ) -> Any:
     needs = rule.needs
     predict = partial(rule.predict, by=by, max_flagged=cap)
-    several = score and columns.several(score, numbers)
+    several = score and columns.several(score, numbers, of_classes=needs.scores == "classes")
     if allow_missing and (several or needs.features or needs.number_columns):
         raise InputError("--allow-missing is for one column of scores. Leave it out.")
     if several:
@@ -102,9 +104,11 @@ def _decide(
         if needs.scores == "several scores":
             return predict(several, data=columns.collected())
         return predict(resolved(several, columns.collected()))
-    for name in needs.number_columns:
+    if needs.scores == "classes" and score is None:
+        return predict(resolved(_class_columns(columns, needs), columns.collected()))
+    for name in () if score and needs.columns else needs.number_columns:
         columns.as_named(name)
-    if needs.columns:
+    if needs.columns and not score:
         on_rows: Predict = predict
     elif needs.features:
         select_features(columns, needs.features)
@@ -126,6 +130,17 @@ def _decide(
         scored = columns.table.frame.select(**named).filter(pl.col("score").is_finite())
         predict("score", data=scored, by=by and "by")
     return decisions
+
+
+def _class_columns(columns: Selection, needs: Needs) -> list[str]:
+    """For a rule that knows no pattern, the columns that are named as its classes."""
+    names = [str(name) for name in needs.classes or ()]
+    if not set(map(folded, names)) <= set(map(folded, columns.table.columns)):
+        raise InputError(
+            f"The rule needs a score for each of {listed(names)}. Name the columns so, or give "
+            "a pattern: --score 'p_*'"
+        )
+    return list(map(columns.as_named, names))
 
 
 def _on_column(predict: Callable[..., Array], score: str, rows: pl.DataFrame) -> pl.Series:

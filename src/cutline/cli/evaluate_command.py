@@ -14,6 +14,7 @@ from cutline.cli.labelled import one_or_several, read_labelled
 from cutline.cli.printing import NOT_MET, present, say
 from cutline.cli.selection import require_other_file
 from cutline.errors import InputError
+from cutline.messages import listed
 from cutline.options import CurveOptions, EvaluateOptions
 from cutline.rules.needs import Needs
 
@@ -52,11 +53,18 @@ def evaluate(
         raise InputError("--threshold takes one value. Give it once.")
     thresholds = threshold[0] if threshold and len(threshold) == 1 else threshold
     needs = saved.needs if saved else Needs()
-    named = one_or_several(score, given)
+    if needs.scores == "bands" and needs.columns:
+        if not score:
+            raise InputError(f"The bands read {listed(needs.columns)}. Judge each with --band.")
+        needs = replace(needs, columns=None)
+    named = one_or_several(score)
     named = score_for(saved, named) if saved else named
     wanted = [] if needs.features else [named]
     others = needs.number_columns
-    with read_labelled(flags, wanted, given, segments=needs.segments, unusable=others) as rows:
+    are_decided = saved is None and thresholds is None
+    with read_labelled(
+        flags, wanted, given, segments=needs.segments, unusable=others, may_be_classes=are_decided
+    ) as rows:
         for name in others:
             rows.columns.as_named(name)
         table = rows.columns.table

@@ -18,7 +18,7 @@ def feature_kinds(
     """For each remaining column, whether it is a category."""
     taken = {table.find(name) for name in left_out if name}
     forced = {table.find(name) for name in categorical}
-    names = [table.find(name) for name in table.columns if name not in taken]
+    names = [table.find(name) for name in table.own_columns if name not in taken]
     # An empty column, such as a trailing separator makes, must not be asked of later files.
     names = [name for name in names if not _is_empty(table, name)]
     if not names:
@@ -58,4 +58,6 @@ def score_for(rule: BaseRule, score: str | list[str] | None) -> str | list[str] 
     """The scores' column or pattern: as --score gives it, or as the rule was tuned."""
     if score and rule.needs.features:
         raise InputError("A model makes its own scores, so leave out --score.")
-    return score or list(rule.needs.columns or ()) or rule.score_column
+    needs = rule.needs
+    named_as_classes = list(map(str, needs.classes or ())) if needs.scores == "classes" else None
+    return score or list(needs.columns or ()) or rule.score_column or named_as_classes

@@ -26,7 +26,9 @@ OPTION_FLAGS = {
     "subject_to": Flag(list[str], "TEXT", 'A requirement: "precision>=0.9". May be repeated.'),
     "guarantee": Flag(float, "G", "The probability that --subject-to truly holds."),
     "prevalence": Flag(float, "P", "Production's share of positives, if the file's differs."),
-    "pos_label": Flag(str, "VALUE", "The class to flag.", "--positive"),
+    "pos_label": Flag(
+        str, "VALUE", 'The class to flag; or ">=4", or "==cat" among many.', "--positive"
+    ),
     "direction": Flag(str, "WAY", "Which scores are flagged: higher (default) or lower."),
     "sample_weight": Flag(str, "COL", "A column of row weights.", "--weight"),
     "frequency": Flag(str, "COL", "How many observations each row stands for."),
@@ -66,11 +68,12 @@ def text_flag(metavar: str, help: str) -> object:
 
 
 _FILE_HELP = (
-    "CSV, TSV, JSON Lines (any of them gzipped), xlsx, Parquet (a file, a folder or a quoted "
-    "glob), or - for standard input."
+    "CSV, TSV or JSON (gzip and zstd too), xlsx, Parquet or Arrow; a folder or a quoted glob of "
+    "parts; or - for standard input."
 )
 _LABEL_FILE_HELP = "Labels that are kept apart: see --on, or --plan. May be repeated."
-_SCORES_HELP = "The scores; or objects, or 'score_*'. With --combine, it may be repeated."
+_SCORES_HELP = "The scores; or objects, or 'score_*'. Repeat it for --combine, or for each class."
+_NO_HEADER_HELP = "The first line is data. Give columns by position, from 1."
 _MATRIX_HELP = "A line for each true class: its name, then a cost under each chosen class."
 _SAVED_HELP = "Save the result, for cutline apply."
 FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
@@ -90,6 +93,8 @@ class Format:
     decimal: Annotated[str | None, text_flag("point|comma", "The decimal mark, if unclear.")] = None
     encoding: Annotated[str | None, text_flag("NAME", "The text encoding, if not detected.")] = None
     sheet: Annotated[str | None, text_flag("NAME", "Which sheet of a workbook.")] = None
+    quotes: Annotated[str | None, text_flag("double|none", "Whether quotes enclose values.")] = None
+    no_header: Annotated[bool, typer.Option("--no-header", help=_NO_HEADER_HELP)] = False
 
 
 @dataclass(frozen=True)

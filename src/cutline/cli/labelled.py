@@ -5,15 +5,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from cutline.api.load import load
 from cutline.api.sample import Plan
 from cutline.cli.cost_file import read_cost_matrix
-from cutline.cli.files.number_cells import numbers
 from cutline.cli.files.wide import zero_or_one
 from cutline.cli.flags import OPTION_FLAGS, LabelledFlags, MeasureFlags
 from cutline.cli.label_files import joined, read_labels
+from cutline.cli.score_columns import Scores, known_classes, select_predictions, select_score
 from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
 from cutline.cli.sheets import filled_in
 from cutline.errors import InputError, NeedsMemoryError
@@ -24,8 +24,6 @@ from cutline.measures.costs import cost
 from cutline.messages import quoted
 
 T = TypeVar("T")
-# A column or a pattern, or with --combine several columns.
-Scores: TypeAlias = str | list[str]
 
 
 _COLUMN_OPTIONS = [name for name, flag in OPTION_FLAGS.items() if flag.metavar == "COL"]
@@ -54,10 +52,8 @@ def _with_matrix(flags: LabelledFlags, columns: Selection) -> str | Measure | No
     return read_cost_matrix(flags.cost_matrix)
 
 
-def one_or_several(names: list[str] | None, options: Mapping[str, object]) -> Scores | None:
+def one_or_several(names: list[str] | None) -> Scores | None:
     """What --score was given, once or more."""
-    if names and len(names) > 1 and "combine" not in options:
-        raise InputError("--score takes one value. Give it once, or add --combine any.")
     return names if names and len(names) > 1 else next(iter(names or ()), None)
 
 
@@ -88,6 +84,15 @@ class Labelled:
     def goal_measure(self) -> str | Measure:
         return DEFAULT_MEASURE if self.measure is None else self.measure
 
+    @property
+    def has_many_classes(self) -> bool:
+        """Whether each row has one true class, and a column of scores for each of three or more."""
+        parsed = self.columns.parsed
+        is_one_column = any(isinstance(own, str) and own in parsed for own in self.scores)
+        if is_one_column or "combine" in self.options:
+            return False
+        return len(known_classes(self.columns, self.label)) > 2
+
     def call(self, function: Callable[..., T], *arguments: object, **more: object) -> T:
         """Call the library with the label and the options, on the file as it streams if large."""
         truth = self.label if self.from_sheets is None else self.from_sheets
@@ -106,11 +111,13 @@ def read_labelled(
     output: Path | None = None,
     segments: Collection[str] | None = None,
     unusable: Sequence[str] = (),
+    *,
+    may_be_classes: bool = False,
 ) -> Iterator[Labelled]:
     """Open the file, and select its columns.
 
     A label or a score that is None is guessed, but not among the ``unusable`` columns.
-    ``segments`` are those that a rule knows.
+    ``segments`` are those that a rule knows. Scores that ``may_be_classes`` may be predictions.
     """
     if output and flags.report and output.resolve() == flags.report.resolve():
         raise InputError("--output and --report name the same file. Give each its own.")
@@ -144,7 +151,8 @@ def read_labelled(
             options |= naming
         options |= _select_side_columns(columns, given, segments)
         taken += [flags.on] if flags.on else []
-        score_names = [_select_score(columns, score, label, taken) for score in scores]
+        select = select_predictions if may_be_classes else select_score
+        score_names = [select(columns, score, label, taken, options) for score in scores]
         yield Labelled(columns, label, score_names, measure, options, from_sheets)
 
 
@@ -195,11 +203,3 @@ def _select_side_columns(
     }
     names = (name for name in _COLUMN_OPTIONS if name in given)
     return {name: parsers.get(name, columns.keys)(given[name]) for name in names}
-
-
-def _select_score(columns: Selection, name: Scores | None, label: str, taken: list[str]) -> Scores:
-    if isinstance(name, list):
-        return list(map(columns.as_named, name))
-    if name and (several := columns.several(name, numbers, besides=label)):
-        return several
-    return columns.numbers(named_or_guessed(columns.table, "score", name, label, *taken))

@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +11,14 @@ from cutline.api.save_report import Reportable, write_report
 from cutline.cli.flags import LabelledFlags, spelling_of
 from cutline.display.blocks import Summary
 from cutline.display.plain_text import as_text, inert
-from cutline.messages import Message, Option, Part, Wording
+from cutline.messages import Message, Offer, Option, Part, Wording
 from cutline.rules.codec import to_plain_object
 
 NOT_MET = 1
 BAD_INPUT = 2
+CRASHED = 3
+# What a shell reports of a program that a closed pipe ended.
+PIPE_CLOSED = 141
 
 
 def for_command_line(message: str) -> str:
@@ -28,6 +32,15 @@ def _as_flag(option: Option) -> str:
     if option.value is None or option.value is True:
         return flag
     return f"{flag} {'VALUE' if option.value is ... else shlex.quote(str(option.value))}"
+
+
+def offer(message: Message, arguments: Sequence[str]) -> None:
+    """Print the command again for each answer that a message has, ready to paste."""
+    for choice in (part for part in message.parts if isinstance(part, Offer)):
+        flag = spelling_of(choice.name)
+        value = str(choice.value)
+        answer = [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+        say(f"  {shlex.join(['cutline', *arguments, *answer])}")
 
 
 def say(*parts: Part) -> None:

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from cutline.cli.files.guessing import only_plausible
-from cutline.cli.files.number_cells import MISSING, numbers
+from cutline.cli.files.guessing import guess_column
+from cutline.cli.files.number_cells import MISSING, mostly_numbers, numbers
 from cutline.cli.files.opening import Table, open_table
 from cutline.cli.files.spellings import classes, group_names, keys
 from cutline.cli.files.wide import holds_collections, matching, nested_cells
@@ -29,7 +29,7 @@ def opened(file: str, format: Format, names: Sequence[str | None]) -> Iterator[T
         try:
             yield table
         except InputError as error:
-            raise error.with_rows(table.place) from None
+            raise error.with_rows(table.layout.place) from None
 
 
 def require_other_file(output: Path | None, *inputs: Path | None) -> None:
@@ -40,12 +40,12 @@ def require_other_file(output: Path | None, *inputs: Path | None) -> None:
 
 
 def named_or_guessed(table: Table, option: str, name: str | None, *taken: str | None) -> str:
-    """The column that an option names, or else the only plausible one."""
+    """The column that an option names, or else the one that its name or its values point to."""
     if name is not None:
         return table.find(name)
     others = [table.find(other) for other in taken if other and "*" not in other]
-    guess = only_plausible(table, option, others)
-    say(f"Using column {quoted(guess)} as --{option}: it is the only plausible one.")
+    guess, reason = guess_column(table, option, others)
+    say(f"Using column {quoted(guess)} as --{option}: {reason}.")
     return guess
 
 
@@ -100,11 +100,15 @@ class Selection:
                 say(f"Reading {quoted(label)} as a class. If it marks a gap, use --ignore-label.")
         return {"pos_label": found.spelt(positive), "ignore_labels": ignore_labels}
 
-    def several(self, name: str, parse: Parser, besides: str | None = None) -> str | None:
+    def several(
+        self, name: str, parse: Parser, besides: str | None = None, *, of_classes: bool = False
+    ) -> str | None:
         """Add what a pattern or a nested column stands for. None if it is a plain column."""
         if "*" in name and name not in self.table.columns:
             for found in matching(self.table, name, besides):
-                self.parsed[found] = parse(self.table, found)
+                # A bare star also fits the words that stand beside the classes' scores.
+                if not (of_classes and name == "*") or mostly_numbers(self.table, found):
+                    self.parsed[found] = parse(self.table, found)
             return name
         name = self.table.find(name)
         if not holds_collections(self.table, name):

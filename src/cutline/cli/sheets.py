@@ -11,7 +11,7 @@ from cutline.api.sample import Plan
 from cutline.cli.files.header import folded
 from cutline.cli.files.number_cells import NUMBER
 from cutline.cli.files.opening import Table, column
-from cutline.cli.files.workbook import fitted_to_cell, write_workbook
+from cutline.cli.files.workbook_writing import fitted_to_cell, write_workbook
 from cutline.cli.flags import LabelFileFlags
 from cutline.cli.label_files import key_text, read_labels, rows_matched, warn_of_several
 from cutline.cli.printing import say
@@ -40,7 +40,7 @@ def sheet_of(table: Table, plan: Plan, label: str, hidden: Collection[str]) -> p
     own = {folded(name): name for name in table.columns if folded(name) in (ID, folded(label))}
     if own:
         say(f"The sheet has its own {listed(own.values())}, in place of that of {table.name}.")
-    shown = [column(name) for name in table.columns if name not in (*hidden, *own.values())]
+    shown = [column(name) for name in table.own_columns if name not in (*hidden, *own.values())]
     rows = plan.rows.tolist()
     ids = pl.Series(ID, [row_id(plan, row) for row in rows])
     empty = pl.Series(label, [None] * len(rows), dtype=pl.String)
@@ -64,7 +64,9 @@ def write_sheet(
     header = _inert(pl.Series(sheet.columns))
     cells = {name: _inert(_as_text(values)) for name, values in zip(header, sheet, strict=True)}
     # The mark tells Excel that the text is UTF-8.
-    pl.DataFrame(cells).write_csv(stream, separator=separator or ",", include_bom=True)
+    pl.DataFrame(cells).write_csv(
+        stream, separator=(separator or ",").replace(" ", ","), include_bom=True
+    )
 
 
 def _as_text(values: pl.Series) -> pl.Series:

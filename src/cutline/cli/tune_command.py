@@ -11,7 +11,7 @@ from cutline.api.save_report import write_report
 from cutline.api.tune import tune_and_summarise
 from cutline.cli.flags import LabelledFlags, SavedFlag, ScoresFlag, ValidateFlag
 from cutline.cli.labelled import Labelled, one_or_several, read_labelled
-from cutline.cli.printing import in_flag_words, show
+from cutline.cli.printing import in_flag_words, say, show
 from cutline.display.blocks import Summary
 from cutline.errors import CutlineWarning, InputError
 from cutline.options import EvaluateOptions, ValidateOptions, with_defaults
@@ -30,8 +30,11 @@ def tune(
     """Find the best threshold for a file of labels and scores."""
     if not validate and options.keys() & {"groups", "time", "cv"}:
         raise InputError("--groups, --time and --cv shape the validation. Drop --no-validate.")
-    with read_labelled(flags, [one_or_several(score, options)], options, output) as rows:
+    with read_labelled(flags, [one_or_several(score)], options, output) as rows:
         _take_the_plans_goal(rows)
+        if rows.measure is None and rows.has_many_classes:
+            rows.measure = "f1_macro"
+            say("Using f1_macro as --measure: there are several classes.")
         rule, summary, content = (_validated if validate else _in_sample)(rows, flags.report)
     if output:
         rule.save(output)

@@ -14,12 +14,12 @@ from cutline.arrays import Array, Bools, Indices, Selector, map_blocks
 from cutline.errors import InputError
 from cutline.inputs.columns import Column, is_missing, missing_mask
 from cutline.inputs.same_value import (
-    WHOLE,
     Label,
     find_each,
     in_microseconds,
     plain_label,
     value_key,
+    whole_text,
 )
 from cutline.messages import listed
 
@@ -73,7 +73,7 @@ def label_key(label: Any) -> str:
     """What all spellings of one label have in common: `Yes` and `yes `, or `1` and `1.0`."""
     text = unicodedata.normalize("NFC", str(plain_label(label)))
     text = " ".join(text.replace("\u2212", "-").casefold().split())
-    return str(int(whole[1])) if (whole := WHOLE.fullmatch(text)) else text
+    return whole_text(text) or text
 
 
 def class_key(label: Any) -> str:

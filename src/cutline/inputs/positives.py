@@ -9,7 +9,7 @@ from typing import Any
 from cutline.errors import InputError, ManyClassesError
 from cutline.inputs.coding import class_key
 from cutline.inputs.same_value import Label, plain_label
-from cutline.messages import Option, listed, quoted
+from cutline.messages import Offer, Option, listed, quoted
 
 _NEGATIVES_OF = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",), "y": ("n",), "t": ("f",)}
 _CONDITION = re.compile(r"\s*(==|>=|<=|>|<)\s*(.+?)\s*")
@@ -62,7 +62,9 @@ def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Labe
         *others, last = (Option("pos_label", label) for label in classes)
         # Of two numbers the greater is the usual positive. Of two words, either may be.
         either = (others[0], " or ") if others and isinstance(classes[0], str) else ()
-        raise InputError(f"{title} holds {listed(classes)}. Say which is positive: ", *either, last)
+        choices = [Offer("pos_label", label) for label in (classes if either else classes[-1:])]
+        question = f"{title} holds {listed(classes)}. Say which is positive: "
+        raise InputError(question, *either, last, *choices)
     return inferred
 
 
@@ -78,6 +80,7 @@ def _too_many(classes: Sequence[Label], pos_label: Any, title: str) -> ManyClass
         Option("measure", "quadratic_kappa"),
         ". Or else correct the labels, give a score column for each class, or leave some out with ",
         Option("ignore_labels", ...),
+        *([Offer("pos_label", condition)] if pos_label is None else []),
     )
 
 

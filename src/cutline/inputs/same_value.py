@@ -12,6 +12,7 @@ import numpy as np
 Label: TypeAlias = bool | int | float | str
 
 WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
+_AS_NUMPY_WRITES = re.compile(r"-?\d\.\d{6,}e\+0\d")
 _STARTS_WITH_A_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?(?!\d)")
 _AS_NUMBERS = {"true": "1", "false": "0"}
 
@@ -48,14 +49,21 @@ def read_moment(text: str) -> datetime | None:
     return None
 
 
+def whole_text(text: str) -> str | None:
+    """The digits of a whole number that is written as 7, 7.0 or 7.000000e+00; else None."""
+    if _AS_NUMPY_WRITES.fullmatch(text):
+        text = str(float(text))
+    return str(int(whole[1])) if (whole := WHOLE.fullmatch(text)) else None
+
+
 def value_key(value: Any) -> str:
     """7, 7.0 and "7" have one key, as do True, "true" and 1, and all forms of one moment.
 
     Other text is its own key, so letter case counts and "007" is not 7.
     """
     text = str(plain_label(value))
-    if whole := WHOLE.fullmatch(text):
-        return str(int(whole[1]))
+    if whole := whole_text(text):
+        return whole
     if _STARTS_WITH_A_DATE.match(text) and (moment := read_moment(text)):
         return str(moment.date() if moment.time() == time() else moment)
     return _AS_NUMBERS.get(text.lower(), text)

@@ -1,19 +1,21 @@
 """Several ordered actions from one score."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from cutline.arrays import Array, Indices
-from cutline.errors import InputError, one_of
+from cutline.errors import InputError, one_of, warn
 from cutline.inputs.coding import Coded
+from cutline.inputs.columns import column_names, lookup
 from cutline.inputs.same_value import Label
+from cutline.inputs.shapes import resolved, width
 from cutline.measures import Direction, Measure
 from cutline.measures.ends import REVIEW_RATE
-from cutline.messages import format_count, listed, quoted
+from cutline.messages import Message, Wording, format_count, listed, quoted
 from cutline.rules.base import BaseRule
 from cutline.rules.codec import decode_fields, to_plain_object
 from cutline.rules.groups import GroupRule
@@ -72,6 +74,11 @@ class Bands(OneScoreRule):
         object.__setattr__(self, "bands", tuple(rules.items()))
         object.__setattr__(self, "otherwise", otherwise)
         object.__setattr__(self, "tuning", tuning)
+        if len(self._columns) > 1 and not all(rule.score_column for rule in rules.values()):
+            raise InputError(
+                f"The bands read {listed(self._columns)}, so a bare threshold could be for either. "
+                "Tune each band on a named column."
+            )
 
     @property
     def direction(self) -> Direction:
@@ -96,7 +103,13 @@ class Bands(OneScoreRule):
     def needs(self) -> Needs:
         grouped = [rule for _, rule in self.bands if isinstance(rule, GroupRule)]
         segments = frozenset().union(*(rule.known_groups for rule in grouped))
-        return Needs("bands", segments, grouped[0].column) if grouped else Needs("bands")
+        needs = Needs("bands", segments, grouped[0].column) if grouped else Needs("bands")
+        return replace(needs, columns=self._columns if len(self._columns) > 1 else None)
+
+    @property
+    def _columns(self) -> tuple[str, ...]:
+        """The columns of scores that the bands were tuned on."""
+        return tuple(dict.fromkeys(filter(None, (rule.score_column for _, rule in self.bands))))
 
     @property
     def actions(self) -> list[str]:
@@ -115,7 +128,7 @@ class Bands(OneScoreRule):
 
     @property
     def score_column(self) -> str | None:
-        return next(filter(None, (rule.score_column for _, rule in self.bands)), None)
+        return self._columns[0] if len(self._columns) == 1 else None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -147,23 +160,51 @@ class Bands(OneScoreRule):
     def flags(self, scores: Array, segments: Coded | None) -> Array:
         return np.asarray(np.array(self.actions)[self.chosen(scores, segments)])
 
+    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Array:
+        scores = resolved(y_score, data)
+        if len(self._columns) < 2 or width(scores) < 2 or column_names(scores) is None:
+            self._warn_of_one_score()
+            return super()._decide(y_score, data, by, max_flagged)
+        frame = scores if data is None else data
+        flagged = [
+            rule.predict(
+                lookup(scores, rule.score_column),
+                data=frame,
+                by=None if rule.needs.segments is None else by,
+            )
+            for _, rule in self.bands
+        ]
+        return np.asarray(np.select(flagged, self.actions[:-1], self.otherwise))
+
+    def _warn_of_one_score(self) -> None:
+        if len(self._columns) > 1:
+            remedy = Wording("pass the frame that has them", "leave out --score")
+            fault = f"The bands were tuned on {listed(self._columns)}, but all get one score. "
+            warn(Message(fault, "For each to read its own column, ", remedy, "."))
+
     def _expression(self, scores: "LazyScores") -> "Decision":
+        self._warn_of_one_score()
         actions = [(action, rule._expression(scores)) for action, rule in self.bands]
         return scores.first_of(actions, self.otherwise)
 
     def to_sql(
-        self, column: str | None = None, *, by: str | None = None, dialect: Dialect = "ansi"
+        self,
+        column: str | None = None,
+        *,
+        by: str | None = None,
+        dialect: Dialect = "ansi",
+        table: str | None = None,
     ) -> str:
         """An expression for the action, which is NULL where the score is."""
-        column = column or self.score_column
+        columns = [column or rule.score_column or self.score_column for _, rule in self.bands]
         cases = []
-        for action, rule in self.bands:
+        for own, (action, rule) in zip(columns, self.bands, strict=True):
             groups = {"by": by} if isinstance(rule, GroupRule) else {}
-            cases.append((rule.to_sql(column, dialect=dialect, **groups), action))
-        return Sql(dialect).first_of(column, cases, self.otherwise)
+            cases.append((rule.to_sql(own, dialect=dialect, table=table, **groups), action))
+        return Sql(dialect, table).first_of(dict.fromkeys(columns), cases, self.otherwise)
 
     def parts(self) -> tuple[str, str, dict[Any, str]] | None:
-        if self.tuning is None:
+        if self.tuning is None or self.tuning.is_stale:
             return None
         whole = self.tuning.counts
         cuts = [rule.counts for _, rule in self.bands]
@@ -176,7 +217,10 @@ class Bands(OneScoreRule):
         return "action", "tuning rows", dict(zip(self.actions, words, strict=True))
 
     def describe(self, score: str = "score") -> str:
-        steps = [action + rule.describe(score).removeprefix("flag") for action, rule in self.bands]
+        steps = []
+        for action, rule in self.bands:
+            own = rule.score_column if len(self._columns) > 1 else None
+            steps.append(action + rule.describe(own or score).removeprefix("flag"))
         return ", else ".join([*steps, self.otherwise])
 
     def to_dict(self) -> dict[str, Any]:
@@ -209,7 +253,8 @@ def _require_order(
             f"{quoted(first)} and {quoted(second)} flag different ends of the score, or different "
             "classes. Tune both the same way."
         )
-    if isinstance(strict, Rule) and isinstance(loose, Rule):
+    on_one_score = len({strict.score_column, loose.score_column} - {None}) < 2
+    if isinstance(strict, Rule) and isinstance(loose, Rule) and on_one_score:
         low, high = (loose, strict) if strict.direction == "higher" else (strict, loose)
         if low.threshold > high.threshold:
             raise InputError(

@@ -20,6 +20,7 @@ from cutline.messages import Option, quoted
 from cutline.rules.codec import decode_fields, to_plain_object
 from cutline.rules.needs import Needs
 from cutline.rules.record import Finding, Tuning
+from cutline.rules.seal import checksum_of
 from cutline.rules.sql import Dialect
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ class BaseRule(ABC):
         """The rule in words, in which the score has this name."""
 
     def to_sql(
-        self, column: str | None = None, *, dialect: Dialect = "ansi"
+        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
     ) -> str | dict[Label, str]:
         """The rule as SQL. One that is more than thresholds and offsets raises `InputError`."""
         raise InputError(f"This rule ({self.describe()}) has no SQL form. Use it as it is.")
@@ -278,7 +279,9 @@ class BaseRule(ABC):
 
     def to_json(self) -> str:
         """The text of the rule's file."""
-        content = {"format": FORMAT, "version": VERSION, "kind": self.kind} | self.to_dict()
+        own = self.to_dict()
+        seal = {"checksum": checksum_of(own)} if self.tuning or self._scale_tuning else {}
+        content = {"format": FORMAT, "version": VERSION, "kind": self.kind} | own | seal
         return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -288,11 +291,13 @@ class BaseRule(ABC):
     def _tuned(self, wanted: str) -> Tuning:
         if self.tuning is None:
             raise AttributeError(f"This rule was not tuned, so has no {wanted}. Use evaluate.")
+        if self.tuning.is_stale:
+            raise AttributeError(f"This rule was edited, so has no {wanted}. Use evaluate.")
         return self.tuning
 
     def __repr__(self) -> str:
         parts = [self.describe()]
-        if tuning := self.tuning:
+        if (tuning := self.tuning) and not tuning.is_stale:
             parts.append(f"{tuning.measure} {tuning.value:.4g} in sample, {tuning.rows:,} rows")
         if codes := dict.fromkeys(finding.code for finding in self.findings):
             parts.append(f"findings: {', '.join(codes)}")

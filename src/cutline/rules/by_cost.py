@@ -111,13 +111,15 @@ class CostRule(BaseRule):
         savings = self.savings(scores, **amounts_of(self._prices, columns, len(scores)))
         return capped(savings >= self.threshold, savings, "higher", max_flagged)
 
-    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
+    def to_sql(
+        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
+    ) -> str:
         """A condition that is true where flagged, and NULL where the score or a cost is."""
-        sql = Sql(dialect)
+        sql = Sql(dialect, table)
         column = column or self.score_column
         if math.isinf(self.threshold):
             return sql.condition(column, ">=", self.threshold)
-        score = sql.name(column)
+        score = sql.as_double(column)
         knots, chances, slopes = (
             [sql.double(value) for value in values]
             for values in (self.knots, self.probabilities, self._slopes)
@@ -126,7 +128,9 @@ class CostRule(BaseRule):
         for (start, end), chance, slope in zip(pairwise(knots), chances, slopes, strict=False):
             cases.append(f"WHEN {score} < {end} THEN {chance} + {slope} * ({score} - {start})")
         cases.append(f"WHEN {score} >= {knots[-1]} THEN {chances[-1]}")
-        fp, fn = (sql.name(p) if isinstance(p, str) else sql.double(p) for p in (self.fp, self.fn))
+        fp, fn = (
+            sql.as_double(p) if isinstance(p, str) else sql.double(p) for p in (self.fp, self.fn)
+        )
         saving = f"CASE {' '.join(cases)} END * ({fn} + {fp}) - {fp}"
         return f"{saving} >= {sql.double(self.threshold)}"
 

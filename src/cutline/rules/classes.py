@@ -93,20 +93,21 @@ class ClassRule(BaseRule):
             raise InputError(fault, Row(negative[0]), ". Give scores on the scale of its tuning.")
         return np.log(np.maximum(values, TINY)) if self.log_scale else values
 
-    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
+    def to_sql(
+        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
+    ) -> str:
         """An expression for the class. In ``column``, ``*`` stands for the class's name."""
-        sql = Sql(dialect)
+        sql = Sql(dialect, table)
+        columns = [column_for(label, column or self.score_column) for label in self.classes]
         merits = []
-        for label, offset in zip(self.classes, self.offsets, strict=True):
-            score = sql.name(column_for(label, column or self.score_column))
-            if self.log_scale:
-                score = f"LN(CASE WHEN {score} < {TINY} THEN {TINY} ELSE {score} END)"
-            elif self.direction == "lower":
+        for name, label, offset in zip(columns, self.classes, self.offsets, strict=True):
+            score = sql.as_double(name)
+            if self.direction == "lower":
                 score = f"-{score}"
-            merits.append(f"{score} + {sql.literal(offset)}")
-        is_best = (" AND ".join(f"{own} >= {other}" for other in merits) for own in merits)
-        cases = map("WHEN {} THEN {}".format, is_best, map(sql.literal, self.classes))
-        return f"CASE {' '.join(cases)} END"
+            if self.log_scale:
+                score = sql.log(f"CASE WHEN {score} < {TINY} THEN {TINY} ELSE {score} END")
+            merits.append((f"{score} + {sql.double(offset)}", label))
+        return sql.greatest_of(columns, merits)
 
     def parts(self) -> tuple[str, str, dict[Any, str]]:
         return "class", "offset", dict(zip(self.classes, map(repr, self.offsets), strict=True))

@@ -75,7 +75,7 @@ class CombinedRule(BaseRule):
     >>> rule.predict({"abuse": [0.7, 0.1], "spam": [0.2, 0.8]})
     array([ True, False])
     >>> rule.to_sql()
-    '("spam" >= 0.9 OR "abuse" >= 0.6)'
+    '(spam >= 0.9e0 OR abuse >= 0.6e0)'
     """
 
     kind: ClassVar[str] = "combined"
@@ -134,7 +134,9 @@ class CombinedRule(BaseRule):
         idle = off_threshold(self.direction) * (1 if self.combine == "any" else -1)
         return {name: own for name, own in self.threshold.items() if own != idle}
 
-    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
+    def to_sql(
+        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
+    ) -> str:
         """A condition that is true where flagged. Unnamed scores need a pattern for ``column``."""
         if self.columns is None and column is None:
             raise InputError('SQL needs the scores\' columns. Give a pattern, such as "score_*".')
@@ -147,7 +149,7 @@ class CombinedRule(BaseRule):
                 f"The rule reads the columns {listed(self.columns)}, so name no other."
             )
         pattern = None if self.columns else column
-        sql = Sql(dialect)
+        sql = Sql(dialect, table)
         conditions = [
             sql.condition(column_for(name, pattern), OPERATORS[self.direction], own)
             for name, own in (self._active or self.threshold).items()

@@ -89,15 +89,17 @@ class GradeRule(OneScoreRule):
         reached = [(name, scores.reaches(own, self.direction)) for name, own in steps]
         return scores.first_of(reached, self.classes[0])
 
-    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
+    def to_sql(
+        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
+    ) -> str:
         """An expression for the class, which is NULL where the score is."""
-        sql = Sql(dialect)
+        sql = Sql(dialect, table)
         column = column or self.score_column
         cases = [
             (sql.condition(column, OPERATORS[self.direction], own), name)
             for name, own in reversed(self.threshold.items())
         ]
-        return sql.first_of(column, cases, self.classes[0])
+        return sql.first_of([column], cases, self.classes[0])
 
     def parts(self) -> tuple[str, str, dict[Any, str]]:
         comparison = OPERATORS[self.direction]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -110,17 +111,23 @@ class GroupRule(OneScoreRule):
         return scores.reaches(dict(zip(groups, thresholds, strict=True)), self.direction)
 
     def to_sql(
-        self, column: str | None = None, *, by: str | None = None, dialect: Dialect = "ansi"
+        self,
+        column: str | None = None,
+        *,
+        by: str | None = None,
+        dialect: Dialect = "ansi",
+        table: str | None = None,
     ) -> str:
         """A condition that is true where flagged. ``by`` names the column of groups."""
         if (by := by or self.column) is None:
             raise InputError('SQL needs the column of groups, as in to_sql("score", by="site").')
-        sql = Sql(dialect)
-        column = column or self.score_column
-        otherwise = self.fallback.to_sql(column, dialect=dialect)
-        conditions = ((group, rule.to_sql(column, dialect=dialect)) for group, rule in self.groups)
-        cases = [f"WHEN {sql.literal(group)} THEN {condition}" for group, condition in conditions]
-        return f"CASE {sql.name(by)} {' '.join(cases)} ELSE {otherwise} END" if cases else otherwise
+        in_sql = partial(
+            Rule.to_sql, column=column or self.score_column, dialect=dialect, table=table
+        )
+        conditions = {group: in_sql(rule) for group, rule in self.groups}
+        if not conditions:
+            return in_sql(self.fallback)
+        return Sql(dialect, table).by_group(by, conditions, in_sql(self.fallback))
 
     def parts(self) -> tuple[str, str, dict[Any, str]]:
         rules = {"(any other)": self.fallback} | dict(self.groups)

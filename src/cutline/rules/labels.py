@@ -202,11 +202,13 @@ class LabelRule(ManyLabels):
         always, never = forced_by_rank(scores, self.min_labels, self.max_labels, self.direction)
         return flags if always is None or never is None else (flags | always) & ~never
 
-    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> dict[Label, str]:
+    def to_sql(
+        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
+    ) -> dict[Label, str]:
         """A condition for each label. In ``column``, ``*`` stands for the label's name."""
         if self.min_labels or self.max_labels is not None:
             raise InputError("SQL cannot count a row's labels. Use this rule as it is.")
-        sql = Sql(dialect)
+        sql = Sql(dialect, table)
         pattern = column or self.score_column
         return {
             name: sql.condition(column_for(name, pattern), OPERATORS[self.direction], threshold)

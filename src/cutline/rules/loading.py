@@ -17,6 +17,7 @@ from cutline.rules.grades import GradeRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
 from cutline.rules.model import TableModel
+from cutline.rules.seal import unsealed
 from cutline.rules.threshold import Rule
 from cutline.strict_json import parse_json
 
@@ -34,7 +35,8 @@ def read_saved(path: str | os.PathLike[str], kinds: Mapping[str, Callable[[Any],
         content = parse_json(text)
         version = _version(content)
         if version <= VERSION:
-            return kinds[one_of("kind", content.pop("kind", None), list(kinds))](content)
+            kind = one_of("kind", content.pop("kind", None), list(kinds))
+            return kinds[kind](unsealed(content))
     except (DamageError, ValueError) as error:
         raise InputError(
             f"{path} is damaged, or is no Cutline rule or plan: {str(error).rstrip('.')}. "

@@ -11,6 +11,7 @@ from cutline.measures import Counts, Measure, ZeroDivision, find_measure
 from cutline.measures.goal import Method
 from cutline.messages import Message
 from cutline.rules.codec import ADDED_LATER
+from cutline.rules.seal import EDITED
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,11 @@ class Tuning:
     labelled: int | None = field(default=None, metadata=ADDED_LATER)
     joint: bool = field(default=False, metadata=ADDED_LATER)
     best_possible: float | None = field(default=None, metadata=ADDED_LATER)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the rule's file was edited since, so that the figures are another rule's."""
+        return any(finding.code == EDITED["code"] for finding in self.findings)
 
     def saved_measure(self) -> Measure | None:
         """The measure that was tuned for, or None if only its name is known."""

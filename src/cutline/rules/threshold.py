@@ -45,8 +45,8 @@ class Rule(OneScoreRule):
     >>> rule = cutline.Rule(0.37)
     >>> rule.predict([0.1, 0.37, 0.9])
     array([False,  True,  True])
-    >>> rule.to_sql("score")
-    '"score" >= 0.37'
+    >>> rule.to_sql("score", dialect="postgres")
+    '"score" >= 0.37e0'
     """
 
     kind: ClassVar[str] = "threshold"
@@ -101,22 +101,28 @@ class Rule(OneScoreRule):
     def _expression(self, scores: "LazyScores") -> "Decision":
         return scores.reaches(self.threshold, self.direction)
 
-    def to_sql(self, column: str | None = None, *, dialect: Dialect = "ansi") -> str:
+    def to_sql(
+        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
+    ) -> str:
         """A condition that is true where flagged, and NULL where the score is NULL.
 
         Parameters
         ----------
         column : str, optional
             The scores' column; by default the one it was tuned on.
-        dialect : {"ansi", "mysql", "spark"}
-            ``"ansi"`` suits SQLite, PostgreSQL and DuckDB; the others quote names with backticks.
+        dialect : str
+            postgres, duckdb, sqlite, mysql, spark, bigquery, snowflake, tsql or clickhouse. The
+            default, ansi, suits PostgreSQL, DuckDB and SQLite.
+        table : str, optional
+            The table or alias that the columns are in, as in a join.
 
         Returns
         -------
         str
-            An expression, in which names are quoted.
+            An expression, in which names stay names and text stays text.
         """
-        return Sql(dialect).condition(column or self.score_column, self.comparison, self.threshold)
+        sql = Sql(dialect, table)
+        return sql.condition(column or self.score_column, self.comparison, self.threshold)
 
     def describe(self, score: str = "score") -> str:
         if math.isfinite(self.threshold):

@@ -1,29 +1,25 @@
 """CSV and its relatives, read as text and strictly: a ragged row is an error, never a gap."""
 
 import csv
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
 from cutline.cli.files.header import (
-    HEAD_ROWS,
     column_labels,
-    has_numbers,
-    header_position,
-    names_found,
+    is_number,
 )
 from cutline.cli.files.limits import LONGEST_LINE
 from cutline.cli.files.spool import spool_rows
 from cutline.cli.files.text_file import TextFile
 from cutline.errors import InputError
-from cutline.messages import counted, listed, quoted
+from cutline.messages import counted, quoted
 
-SEPARATORS = ",;\t|"
+Quotes: TypeAlias = Literal["double", "none"]
 BLOCK_BYTES = 1 << 22
 
 
@@ -41,15 +37,16 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Delimited:
-    """A text file, its separator and its header."""
+    """A text file and how it is laid out. A header that the file lacks is on line 0."""
 
     file: TextFile
     separator: str
+    quotes: Quotes | None
     header: Record
 
     def records(self) -> Iterator[Record]:
         """Every record, title and empty ones too."""
-        return _records(self.file, self.separator)
+        return read_records(self.file, self.separator, self.quotes)
 
     def is_row(self, record: Record) -> bool:
         return record.line > self.header.line and not record.is_empty
@@ -65,10 +62,30 @@ class Delimited:
                     f"file is cut short, or a value holds {quoted(self.separator)} without quotes. "
                     "Mend the line, or name another --separator."
                 )
+            if self.quotes is None and self._has_swallowed_rows(record):
+                raise InputError(
+                    f"A quote on line {record.line:,} of {self.file.name} joins lines that look "
+                    "like rows of their own. If they are, add --quotes none. If they are one "
+                    "value, add --quotes double."
+                )
             yield record
 
-    def line_of(self, row: int) -> int:
-        return next(islice(self.rows(), row, None)).line
+    def _has_swallowed_rows(self, record: Record) -> bool:
+        """Whether a value's first and last lines each have a whole row's fields and numbers."""
+        lines = record.text.rstrip("\r\n")
+        if "\n" not in lines:
+            return False
+        first, *_, last = lines.split("\n")
+        numeric = list(map(is_number, record.cells))
+        alone = (list(map(is_number, line.split(self.separator))) for line in (first, last))
+        return any(numeric) and all(own == numeric for own in alone)
+
+    def place(self, row: int) -> str:
+        return f"on line {next(islice(self.rows(), row, None)).line:,}"
+
+    def text_columns(self) -> set[str]:
+        """None are known to be text: the format has no types."""
+        return set()
 
     def scan(self, scratch: Path) -> pl.LazyFrame:
         """Every column as text."""
@@ -84,9 +101,11 @@ class Delimited:
         file = self.file
         width = len(self.header.cells)
         if (
-            file.gzipped
+            file.compression
             or file.encoding not in ("utf-8", "utf-8-sig")
-            or self.header.line > 1
+            or self.header.line != 1
+            or self.quotes == "none"
+            or self.separator == " "
             or width < 2
         ):
             return False
@@ -118,7 +137,7 @@ def _is_regular(block: bytes, separator: str, width: int) -> bool:
     return b"\n\n" not in b"\n" + block.translate(None, blank)
 
 
-def _records(file: TextFile, separator: str) -> Iterator[Record]:
+def read_records(file: TextFile, separator: str, quotes: Quotes | None) -> Iterator[Record]:
     csv.field_size_limit(LONGEST_LINE)
     consumed: list[str] = []
 
@@ -127,51 +146,24 @@ def _records(file: TextFile, separator: str) -> Iterator[Record]:
             consumed.append(line)
             yield line
 
-    reader = csv.reader(remembered(), delimiter=separator, strict=True, skipinitialspace=True)
+    reader = csv.reader(
+        remembered(),
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if quotes == "none" else csv.QUOTE_MINIMAL,
+        strict=True,
+        skipinitialspace=True,
+    )
     line = 1
     try:
         for cells in reader:
-            yield Record(line, cells, "".join(consumed))
+            text = "".join(consumed)
+            is_padded = separator == " " and text.rstrip("\r\n").endswith(" ")
+            yield Record(line, cells[:-1] if is_padded else cells, text)
             line += len(consumed)
             consumed.clear()
     except csv.Error as error:
         raise InputError(
             f"The quotes from line {line:,} of {file.name} do not pair up ({error}). The file is "
-            "cut short, or a quote inside a value is not doubled. Mend the line."
+            "cut short, or a quote inside a value is not doubled. Mend the line, or if quotes are "
+            "only text in this file, add --quotes none."
         ) from None
-
-
-def sniff(file: TextFile, separator: str | None, expected: Sequence[str]) -> Delimited:
-    """Find the separator and the header, helped by the column names that the user gave."""
-    separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n '):
-        raise InputError(f"--separator must be one character, or tab; got {quoted(separator)}.")
-    fits = [fit for each in separator or SEPARATORS if (fit := _fit(file, each, expected))]
-    if not fits:
-        # Raises whatever kept every separator from reading a first row.
-        any(record.is_empty for record in _records(file, separator or ","))
-        raise InputError(f"{file.name} is empty. It needs a header and at least one row.")
-    best = max(merit for merit, _ in fits)
-    first, *rivals = (layout for merit, layout in fits if merit == best)
-    if rivals and len(first.header.cells) > 1:
-        either = listed([layout.separator for layout in (first, *rivals)], last="or")
-        raise InputError(f"{file.name} could be split at {either}. Say which with --separator.")
-    return first
-
-
-def _fit(
-    file: TextFile, separator: str, expected: Sequence[str]
-) -> tuple[tuple[float, ...], Delimited] | None:
-    """How well a separator explains the first rows."""
-    head: list[Record] = []
-    with suppress(InputError):
-        head.extend(islice((r for r in _records(file, separator) if not r.is_empty), HEAD_ROWS))
-    if not head:
-        return None
-    position = header_position([record.cells for record in head], expected)
-    header = head[position].cells
-    is_wide = len(header) > 1
-    looks_like_names = is_wide and not has_numbers(header)
-    rows_as_wide = sum(len(record.cells) == len(header) for record in head[position:])
-    merit = names_found(header, expected), looks_like_names, is_wide, rows_as_wide, len(header)
-    return merit, Delimited(file, separator, head[position])

@@ -1,44 +1,98 @@
-"""Which columns could be the labels and the scores, when the user names none."""
+"""Which columns are the labels and the scores, when the user names none."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
 from cutline.cli.files.number_cells import MISSING, NUMBER
 from cutline.cli.files.opening import Table
+from cutline.cli.files.usual_names import LIKELY, SURE, plain_name
+from cutline.cli.files.wide import TRUTH
 from cutline.errors import InputError
 from cutline.inputs.coding import label_key
-from cutline.messages import listed
+from cutline.messages import Message, Offer, listed
 
 HEAD_ROWS = 100_000
+MOST_CHOICES = 5
+MOST_SPELLINGS = 50
 
 
-def only_plausible(table: Table, option: str, taken: Collection[str | None]) -> str:
-    """The one column that could be the ``"label"`` or the ``"score"``."""
+def guess_column(table: Table, option: str, taken: Collection[str | None]) -> tuple[str, str]:
+    """The ``"label"`` or the ``"score"``, and why it is taken for that."""
+    table.require_computed(table.columns)
     head = table.frame.head(max(HEAD_ROWS * 10 // max(len(table.columns), 10), 100)).collect()
-    columns = [c for c in head if c.name not in taken and not c.dtype.is_nested()]
+    columns = [each for each in head if each.name not in taken and not each.dtype.is_nested()]
     if option == "label":
+        sure = [each.name for each in columns if not _is_free_text(each)]
         # Rare positives may all come later, so failing all else a constant column will do.
-        candidates = _with_classes(columns, 2) or _with_classes(columns, 1)
+        plausible = _with_classes(columns, 2) or _with_classes(columns, 1)
+        plausible += [each.name for each in columns if _is_damaged_truth(each)]
     else:
-        candidates = [c.name for c in columns if _could_be_scores(c)]
-    if len(candidates) == 1:
-        return candidates[0]
-    choice = f"None looks like one among {listed(table.columns)}"
-    if candidates:
-        choice = f"It could be {listed(candidates, last='or')}"
-    raise InputError(f"Which column of {table.name} is the {option}? {choice}. Give --{option}.")
+        sure = [each.name for each in columns]
+        plausible = [each.name for each in columns if _could_be_scores(each)]
+    usual = _called(sure, SURE[option]) or _called(plausible, LIKELY[option])
+    # The file's own column comes before a field of the same name inside an object.
+    usual = [name for name in usual if name not in table.nested] or usual
+    if len(usual) == 1:
+        return usual[0], "it has a usual name"
+    if not _called(table.columns, (*SURE["label"], *SURE["score"], *LIKELY["label"])):
+        table.require_header()
+    if len(plausible) == 1 and not usual:
+        return plausible[0], "it is the only plausible one"
+    raise _question(table, option, usual or plausible, [each.name for each in columns])
+
+
+def _question(table: Table, option: str, candidates: list[str], others: list[str]) -> InputError:
+    found = f"It could be {listed(candidates, last='or')}"
+    if not candidates:
+        found = f"None looks like one among {listed(table.columns)}"
+    choices = [Offer(option, name) for name in (candidates or others)[:MOST_CHOICES]]
+    question = f"Which column of {table.name} is the {option}? {found}. Give --{option}."
+    return InputError(Message(question, *choices))
+
+
+def _called(columns: Sequence[str], names: Collection[str]) -> list[str]:
+    return [column for column in columns if plain_name(column) in names]
+
+
+def _keys(column: pl.Series) -> set[str]:
+    return set(map(label_key, column.drop_nulls().unique().head(MOST_SPELLINGS))) - {""}
 
 
 def _with_classes(columns: list[pl.Series], number: int) -> list[str]:
-    spellings = {column.name: column.drop_nulls().unique().head(50) for column in columns}
-    return [name for name, s in spellings.items() if len(set(map(label_key, s)) - {""}) == number]
+    return [column.name for column in columns if len(_keys(column)) == number]
+
+
+def _is_free_text(column: pl.Series) -> bool:
+    """A "target" may be a translation, or an amount."""
+    return column.n_unique() > max(len(column) / 2, 20)
+
+
+def _is_damaged_truth(column: pl.Series) -> bool:
+    """Whether it holds yes and no, and a stray word or two."""
+    keys = _keys(column)
+    slips = keys - set(TRUTH)
+    has_both = {TRUTH[key] for key in keys - slips} == {0, 1}
+    return has_both and 0 < len(slips) <= 2 and not any(slip.isdecimal() for slip in slips)
 
 
 def _could_be_scores(column: pl.Series) -> bool:
+    """A few cells that are no numbers do not rule it out: they are errors, once it is chosen."""
+    if column.dtype == pl.Binary or column.dtype.is_temporal():
+        return False
     text = column.cast(pl.String).str.strip_chars().drop_nulls()
     text = text.filter(~text.str.to_lowercase().is_in(MISSING))
-    if text.n_unique() <= 2 or not text.str.contains(NUMBER).all():
+    numbers = text.filter(text.str.contains(NUMBER))
+    if numbers.n_unique() <= 2 or len(numbers) <= len(text) / 2:
         return False
-    is_id = text.str.contains(r"^\d+$").all() and text.n_unique() == len(text)
+    is_id = numbers.str.contains(r"^\d+$").all() and numbers.n_unique() == len(numbers)
     return not is_id
+
+
+def class_columns(columns: Sequence[str], classes: Sequence[str]) -> list[str] | str | None:
+    """The scores of some classes: columns that have their names, or a pattern such as p_*."""
+    if set(classes) <= set(columns):
+        return list(classes)
+    prefixes = (name.removesuffix(classes[0]) for name in columns if name.endswith(classes[0]))
+    fitting = [start for start in prefixes if {start + each for each in classes} <= set(columns)]
+    return f"{fitting[0]}*" if len(fitting) == 1 else None

@@ -13,12 +13,28 @@ _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?%?")
 
 
 def folded(name: str) -> str:
-    """A name without the differences that people do not mean: letter case and spacing."""
-    return " ".join(name.casefold().split())
+    """A name without what people do not mean: letter case, spacing, and NumPy's leading "# "."""
+    return " ".join(name.casefold().split()).removeprefix("# ")
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()))
 
 
 def has_numbers(cells: Sequence[str]) -> bool:
-    return any(_NUMBER.fullmatch(cell.strip()) for cell in cells)
+    return any(map(is_number, cells))
+
+
+def numbered_names(width: int) -> list[str]:
+    """For a file with no header."""
+    return [f"column {position}" for position in range(1, width + 1)]
+
+
+def no_header_error(file: str) -> InputError:
+    return InputError(
+        f"{file} starts with numbers where names should be. If that line is data, add --no-header "
+        "and give columns by position, as in --score 2. Or add a line that names the columns."
+    )
 
 
 def names_found(cells: Sequence[str], expected: Sequence[str]) -> int:
@@ -42,8 +58,8 @@ def column_labels(header: Sequence[str], file: str) -> list[str]:
     """Distinct names for a header's cells. A repeated name is refused only if it is used."""
     if len(header) > MOST_COLUMNS:
         raise InputError(f"{file} has {len(header):,} columns; the limit is {MOST_COLUMNS:,}.")
-    if all(_NUMBER.fullmatch(cell.strip()) for cell in header):
-        raise InputError(f"{file} starts with numbers. Add a first line that names the columns.")
+    if all(map(is_number, header)):
+        raise no_header_error(file)
     names: dict[str, None] = {}
     for position, cell in enumerate(header, start=1):
         name = cell.strip() or f"column {position}"
@@ -59,6 +75,7 @@ def find_column(name: str, columns: Sequence[str], file: str) -> str:
     if name in columns and not repeats:
         return name
     matches = [column for column in columns if folded(column) == folded(name)]
+    matches = matches or [column for column in columns if column == f"column {name}"]
     if not matches:
         raise InputError(f"{file} has no column {quoted(name)}. {suggestion(name, columns)}")
     if len(matches) == 1 and matches[0] != name:

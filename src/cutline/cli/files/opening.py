@@ -1,46 +1,65 @@
 """Opening a table of any supported kind."""
 
-import glob
-import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 import polars as pl
 
-from cutline.cli.files.delimited import Delimited, sniff
-from cutline.cli.files.header import find_column
-from cutline.cli.files.json_lines import JsonLines, looks_like_json
+from cutline.cli.files.delimited import Delimited
+from cutline.cli.files.header import HEAD_ROWS, find_column, is_number, no_header_error
+from cutline.cli.files.json_rows import JsonRows, as_json
+from cutline.cli.files.locating import locate
+from cutline.cli.files.nested_fields import field_of, nested_fields
+from cutline.cli.files.parts import Parts
+from cutline.cli.files.signatures import signature_of
+from cutline.cli.files.sniffing import sniff
 from cutline.cli.files.text_file import open_text
+from cutline.cli.files.usual_names import EVERY_SURE_NAME
 from cutline.cli.files.workbook import Sheet, find_sheet
 from cutline.cli.flags import Format
 from cutline.errors import InputError
+from cutline.messages import quoted
+
+
+class Layout(Protocol):
+    """How one format holds its rows."""
+
+    def scan(self, scratch: Path) -> pl.LazyFrame:
+        """The rows. Whatever has to be converted first goes into the ``scratch`` folder."""
+
+    def place(self, row: int) -> str:
+        """Where a row stands in the file."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """A file's rows, unread so far. Cells of text formats are text, exactly as written."""
+    """A file's rows, unread so far. Cells of text formats are text, exactly as written.
+
+    ``nested`` are the columns that were taken out of objects, and are not the file's own.
+    """
 
     name: str
     frame: pl.LazyFrame
     paths: tuple[Path, ...]
     format: Format
-    layout: Delimited | JsonLines | Sheet | None = None
+    layout: Layout
+    nested: tuple[str, ...] = ()
 
-    def place(self, row: int) -> str:
-        """Where a row stands in the file."""
-        if self.layout is None:
-            return f"in row {row + 1:,}"
-        where = "in row" if isinstance(self.layout, Sheet) else "on line"
-        return f"{where} {self.layout.line_of(row):,}"
+    @property
+    def text_layouts(self) -> list[Delimited | JsonRows | Sheet]:
+        """That of each file whose cells are read as text."""
+        layouts = self.layout.layouts.values() if isinstance(self.layout, Parts) else [self.layout]
+        return [each for each in layouts if isinstance(each, Delimited | JsonRows | Sheet)]
 
     @property
     def separator(self) -> str | None:
-        return self.layout.separator if isinstance(self.layout, Delimited) else None
+        delimited = (each for each in self.text_layouts if isinstance(each, Delimited))
+        return next((layout.separator for layout in delimited), None)
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -50,12 +69,41 @@ class Table:
     def columns(self) -> list[str]:
         return self.schema.names()
 
+    @property
+    def own_columns(self) -> list[str]:
+        return [name for name in self.columns if name not in self.nested]
+
     def count_rows(self) -> int:
         return int(self.frame.select(pl.len()).collect(engine="streaming").item())
 
     def find(self, name: str) -> str:
         """The column that a user means."""
-        return find_column(name, self.columns, self.name)
+        try:
+            found = find_column(name, self.columns, self.name)
+        except InputError:
+            self.require_header()
+            raise
+        self.require_computed([found])
+        return found
+
+    def require_header(self) -> None:
+        """Refuse a first line that has a number wherever the rows below it have."""
+        if not any(isinstance(layout, Delimited | Sheet) for layout in self.text_layouts):
+            return
+        head = self.frame.head(HEAD_ROWS).select(pl.selectors.string()).collect()
+        numeric = [each.name for each in head if any(map(is_number, each.drop_nulls()))]
+        if numeric and all(is_number(name.partition(" (again, ")[0]) for name in numeric):
+            raise no_header_error(self.name)
+
+    def require_computed(self, names: Sequence[str]) -> None:
+        """Refuse columns of formulas that were saved without their values."""
+        sheets = [layout for layout in self.text_layouts if isinstance(layout, Sheet)]
+        for name in names:
+            if any(name in sheet.uncomputed_columns for sheet in sheets):
+                raise InputError(
+                    f"Column {quoted(name)} of {self.name} holds formulas that were never "
+                    "computed. Open it in a spreadsheet, recalculate all, and save it again."
+                )
 
 
 def column(name: str) -> pl.Expr:
@@ -67,12 +115,16 @@ def column(name: str) -> pl.Expr:
 
 @contextmanager
 def open_table(source: str, format: Format, expected: Sequence[str] = ()) -> Iterator[Table]:
-    """A file, a folder or glob of Parquet files, or "-" for standard input."""
+    """A file, a folder or glob of parts, or "-" for standard input."""
     name = "standard input" if source == "-" else source
     with tempfile.TemporaryDirectory(prefix="cutline-") as folder:
         scratch = Path(folder)
         try:
-            yield _open(_locate(source, scratch), name, format, expected, scratch)
+            paths = tuple(locate(source, scratch))
+            are_parts = paths[0] not in (Path(source), scratch / "input")
+            layout = _layout(paths, name, are_parts, format, expected)
+            table = Table(name, layout.scan(scratch), paths, format, layout)
+            yield _with_nested_fields(table, expected)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, RecursionError) as error:
             cause = str(error).partition("\n")[0][:300]
             raise InputError(
@@ -80,63 +132,47 @@ def open_table(source: str, format: Format, expected: Sequence[str] = ()) -> Ite
             ) from None
 
 
-def _locate(source: str, scratch: Path) -> list[Path]:
-    path = Path(source)
-    if source == "-" or path.is_fifo():
-        # A stream can be read only once, and tuning takes several passes.
-        stream = nullcontext(sys.stdin.buffer) if source == "-" else path.open("rb")
-        with stream as original, (scratch / "input").open("wb") as copy:
-            shutil.copyfileobj(original, copy)
-        return [scratch / "input"]
-    if path.is_file():
-        return [path]
-    # Path.glob takes no absolute pattern.
-    found = path.rglob("*") if path.is_dir() else map(Path, glob.glob(source, recursive=True))  # noqa: PTH207
-    paths = sorted(p for p in found if p.is_file() and not _is_bookkeeping(p, path))
-    if not paths:
-        raise InputError(f"There is no file at {source}. Check the path.")
-    return paths
-
-
-def _is_bookkeeping(file: Path, root: Path) -> bool:
-    """Spark and Hive leave _SUCCESS, _temporary and checksum files beside the data."""
-    parts = file.relative_to(root).parts if file.is_relative_to(root) else [file.name]
-    return any(part.startswith(("_", ".")) for part in parts)
-
-
-def _open(
-    paths: list[Path], name: str, format: Format, expected: Sequence[str], scratch: Path
-) -> Table:
-    if len(paths) > 1 or _starts_with(paths[0], b"PAR1") or paths[0].suffix == ".parquet":
-        return Table(name, _scan_parquet(paths, name), tuple(paths), format)
-    layout = _layout(paths[0], name, format, expected)
-    return Table(name, layout.scan(scratch), tuple(paths), format, layout)
-
-
 def _layout(
+    paths: tuple[Path, ...], name: str, are_parts: bool, format: Format, expected: Sequence[str]
+) -> Layout:
+    columnar = [path for path in paths if _is_columnar(path, str(path) if are_parts else name)]
+    if columnar:
+        # PyArrow is slow to import, and text needs none of it.
+        from cutline.cli.files.columnar import Columnar
+
+        if other := next((path for path in paths if path not in columnar), None):
+            raise InputError(
+                f"{other} is not a Parquet or Arrow file, as {columnar[0]} is. Name only the "
+                'parts of one table, as in "folder/*.parquet".'
+            )
+        return Columnar(paths, name, are_parts)
+    if not are_parts:
+        return _text_layout(paths[0], name, format, expected)
+    # Spark writes an empty file for an empty partition.
+    filled = [path for path in paths if path.stat().st_size] or paths
+    return Parts({path: _text_layout(path, str(path), format, expected) for path in filled})
+
+
+def _is_columnar(path: Path, name: str) -> bool:
+    kinds = "parquet", "arrow file", "arrow stream"
+    return signature_of(path, name) in kinds or path.suffix == ".parquet"
+
+
+def _text_layout(
     path: Path, name: str, format: Format, expected: Sequence[str]
-) -> Delimited | JsonLines | Sheet:
-    """By what the file holds, since names and standard input tell little."""
-    if _starts_with(path, b"PK\x03\x04"):
-        return find_sheet(path, name, format.sheet, expected)
-    if _starts_with(path, b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{name} is an old or encrypted Excel file. Save it as plain xlsx or CSV.")
+) -> Delimited | JsonRows | Sheet:
+    if signature_of(path, name) == "xlsx":
+        return find_sheet(path, name, format, expected)
     if format.sheet is not None:
         raise InputError(f"{name} is no xlsx workbook, so leave out --sheet.")
     file = open_text(path, name, format.encoding)
-    return JsonLines(file) if looks_like_json(file) else sniff(file, format.separator, expected)
+    return as_json(file) or sniff(file, format, expected)
 
 
-def _starts_with(path: Path, magic: bytes) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(magic)) == magic
-
-
-def _scan_parquet(paths: list[Path], name: str) -> pl.LazyFrame:
-    for path in paths:
-        if not _starts_with(path, b"PAR1"):
-            raise InputError(
-                f"{path} is not a Parquet file. Only Parquet can be read from several files; "
-                'name one file, or a pattern such as "folder/*.parquet".'
-            )
-    return pl.scan_parquet(paths, glob=False, hive_partitioning=not Path(name).is_file())
+def _with_nested_fields(table: Table, expected: Sequence[str]) -> Table:
+    paths = nested_fields(table.frame, expected, EVERY_SURE_NAME)
+    fields = (
+        field_of(column(outer), table.schema[outer], keys).alias(name)
+        for name, (outer, *keys) in paths.items()
+    )
+    return replace(table, frame=table.frame.with_columns(fields), nested=tuple(paths))

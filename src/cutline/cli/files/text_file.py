@@ -1,4 +1,4 @@
-"""The lines of a text file, whatever its encoding, and gzipped or not."""
+"""The lines of a text file, whatever its encoding, and compressed or not."""
 
 import codecs
 import gzip
@@ -7,12 +7,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
 import chardet
 
 from cutline.cli.files.limits import LONGEST_LINE
+from cutline.cli.files.signatures import Signature, signature_of
 from cutline.cli.printing import say
 from cutline.errors import InputError
 from cutline.messages import quoted
@@ -29,37 +31,47 @@ class TextFile:
 
     path: Path
     name: str
-    gzipped: bool
+    compression: Signature | None
     encoding: str = "utf-8"
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
         """The bytes, unpacked."""
         try:
-            with gzip.open(self.path) if self.gzipped else self.path.open("rb") as stream:
-                yield cast(IO[bytes], stream)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            fault = f"{self.name} is a truncated or damaged gzip file ({error})."
+            with unpacked(self.path, self.compression) as stream:
+                yield stream
+        except (EOFError, OSError, zlib.error) as error:
+            if getattr(error, "errno", None):
+                raise
+            fault = f"{self.name} is a truncated or damaged {self.compression} file ({error})."
             raise InputError(f"{fault} Copy it again.") from None
+
+    def read(self, characters: int = -1) -> str:
+        """The text, or its start."""
+        with self._decoded() as text:
+            return text.read(characters)
 
     def lines(self) -> Iterator[str]:
         """Each line with its own ending."""
-        with (
-            self.binary() as stream,
-            io.TextIOWrapper(stream, self.encoding, newline="") as text,
-        ):
-            number = 0
-            try:
-                while line := text.readline(LONGEST_LINE + 1):
-                    number += 1
-                    if len(line) > LONGEST_LINE or "\0" in line:
-                        raise self._unreadable(number, line)
-                    yield line
-            except UnicodeError:
-                raise InputError(
-                    f"{self.name} is not {self.encoding} text after line {number:,}: it is cut "
-                    "short, or in another encoding. Save it as UTF-8, or name its --encoding."
-                ) from None
+        with self._decoded() as text:
+            for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
+                if len(line) > LONGEST_LINE or "\0" in line:
+                    raise self._unreadable(number, line)
+                yield line
+
+    @contextmanager
+    def _decoded(self) -> Iterator[IO[str]]:
+        try:
+            with (
+                self.binary() as stream,
+                io.TextIOWrapper(stream, self.encoding, newline="") as text,
+            ):
+                yield text
+        except UnicodeError:
+            raise InputError(
+                f"{self.name} is a binary file that Cutline does not read, or is text that is cut "
+                "short or in another encoding. Export it as CSV in UTF-8, or name its --encoding."
+            ) from None
 
     def _unreadable(self, number: int, line: str) -> InputError:
         if "\0" in line:
@@ -69,10 +81,17 @@ class TextFile:
         return InputError(f"Line {number:,} of {self.name} {cause}. Export the table again.")
 
 
+def unpacked(path: Path, compression: Signature | None) -> IO[bytes]:
+    if compression == "zstd":
+        import pyarrow
+
+        return io.BufferedReader(pyarrow.input_stream(path, compression))
+    return cast(IO[bytes], gzip.open(path)) if compression else path.open("rb")
+
+
 def open_text(path: Path, name: str, named_encoding: str | None) -> TextFile:
     """A file, in the encoding that the user named or else in the one that chardet finds."""
-    with path.open("rb") as raw:
-        file = TextFile(path, name, gzipped=raw.read(2) == b"\x1f\x8b")
+    file = TextFile(path, name, signature_of(path, name))
     with file.binary() as stream:
         head = stream.read(DETECTION_BYTES)
     encoding = chardet.detect(

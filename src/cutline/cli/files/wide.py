@@ -4,14 +4,15 @@ from typing import Any
 
 import polars as pl
 
-from cutline.cli.files.json_lines import parse
+from cutline.cli.files.json_rows import parse
 from cutline.cli.files.opening import Table, column
 from cutline.cli.files.spellings import classes
 from cutline.errors import InputError
 from cutline.inputs.columns import matching_columns
 from cutline.messages import Row, quoted, suggestion
 
-_TRUTH = {"1": 1, "true": 1, "yes": 1, "0": 0, "-1": 0, "false": 0, "no": 0}
+TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y"), 1)
+TRUTH |= dict.fromkeys(("0", "-1", "false", "f", "no", "n"), 0)
 
 
 def matching(table: Table, pattern: str, besides: str | None) -> list[str]:
@@ -21,20 +22,21 @@ def matching(table: Table, pattern: str, besides: str | None) -> list[str]:
     if len(found) < 2:
         fault = f"{quoted(pattern)} must match two or more columns of {table.name}."
         raise InputError(f"{fault} {suggestion(pattern, table.columns)}")
+    table.require_computed(found)
     return found
 
 
 def zero_or_one(table: Table, name: str) -> pl.Expr:
     """One label's truth, null where it is missing."""
     seen = classes(table, name)
-    if odd := [value for key, value in seen.by_key.items() if key not in _TRUTH]:
+    if odd := [value for key, value in seen.by_key.items() if key not in TRUTH]:
         raise InputError(
             f"Column {quoted(name)} holds {quoted(odd[0])}. The truth of a label must be 0/1, "
             "false/true or no/yes."
         )
     if {"0", "-1"} <= set(seen.by_key):
         raise InputError(f"Column {quoted(name)} holds both 0 and -1. Empty the unknown cells.")
-    ones = [value for key, value in seen.by_key.items() if _TRUTH[key]]
+    ones = [value for key, value in seen.by_key.items() if TRUTH[key]]
     is_one = pl.any_horizontal(False, *(seen.expression == value for value in ones))
     return pl.when(seen.expression.is_not_null()).then(is_one).cast(pl.Int8)
 

@@ -1,25 +1,33 @@
 """Excel workbooks: one sheet's values. A formula is read as the value that was saved with it."""
 
+import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
-from cutline.cli.files.header import HEAD_ROWS, column_labels, header_position, names_found
+from cutline.cli.files.header import (
+    HEAD_ROWS,
+    column_labels,
+    header_position,
+    names_found,
+    numbered_names,
+)
 from cutline.cli.files.limits import LARGEST_WORKBOOK
 from cutline.cli.files.spool import spool_rows
+from cutline.cli.flags import Format
 from cutline.errors import InputError
 from cutline.messages import listed, quoted
 
 SHEET_ROWS = 1_048_576
-SHEET_COLUMNS = 16_384
-LONGEST_CELL = 32_767
 
 
 @dataclass(frozen=True)
@@ -45,16 +53,48 @@ class Sheet:
                 if number > self.header_row:
                     yield number, values + [None] * (width - len(values))
 
-    def line_of(self, row: int) -> int:
-        return next(islice(self.rows(), row, None))[0]
+    def place(self, row: int) -> str:
+        return f"in row {next(islice(self.rows(), row, None))[0]:,}"
+
+    def text_columns(self) -> set[str]:
+        """The columns that the sheet itself calls text, even if they look like numbers."""
+        names = column_labels(self.header, self.name)
+        cells = (cell for _, values in self.rows() for cell in zip(names, values, strict=True))
+        return {name for name, value in cells if isinstance(value, str)}
+
+    @cached_property
+    def uncomputed_columns(self) -> set[str]:
+        """A library that writes formulas leaves 0 or nothing for a spreadsheet to replace."""
+        if not _awaits_computing(self.path):
+            return set()
+        values: dict[str, set[Any]] = defaultdict(set)
+        names = column_labels(self.header, self.name)
+        saved = dict(self.rows())
+        with _opened(self.path, self.name, formulas=True) as book:
+            book[self.title].reset_dimensions()
+            for row in book[self.title].iter_rows(min_row=self.header_row + 1, max_col=len(names)):
+                for cell in (cell for cell in row if cell.data_type == "f"):
+                    value = saved[cell.row][cell.column - 1] if cell.row in saved else None
+                    values[names[cell.column - 1]].add(value)
+        return {name for name, own in values.items() if own <= {0, None}}
 
     def scan(self, scratch: Path) -> pl.LazyFrame:
         rows = (_as_texts(values) for _, values in self.rows())
         return spool_rows(rows, column_labels(self.header, self.name), scratch)
 
 
-def find_sheet(path: Path, name: str, wanted: str | None, expected: Sequence[str]) -> Sheet:
+def _awaits_computing(path: Path) -> bool:
+    """Whether a workbook has formulas, and asks to have them all computed when it is opened."""
+    with zipfile.ZipFile(path) as archive:
+        books = (part for part in archive.namelist() if part.endswith("workbook.xml"))
+        sheets = (part for part in archive.namelist() if "worksheets/" in part)
+        asks = any(re.search(b'fullCalcOnLoad="(1|true)"', archive.read(part)) for part in books)
+        return asks and any(re.search(b"<f[ >]", archive.read(part)) for part in sheets)
+
+
+def find_sheet(path: Path, name: str, format: Format, expected: Sequence[str]) -> Sheet:
     """The sheet named, or else the only one with the expected columns."""
+    wanted = format.sheet
     found = {}
     with _opened(path, name) as book:
         for sheet in book.worksheets:
@@ -63,7 +103,8 @@ def find_sheet(path: Path, name: str, wanted: str | None, expected: Sequence[str
                 width = max(map(len, texts))
                 at = header_position([row + [""] * (width - len(row)) for row in texts], expected)
                 header = texts[at] + [""] * (width - len(texts[at]))
-                found[sheet.title] = Sheet(path, name, sheet.title, head[at][0], header)
+                start = (0, numbered_names(width)) if format.no_header else (head[at][0], header)
+                found[sheet.title] = Sheet(path, name, sheet.title, *start)
     if not found:
         raise InputError(f"{name} is empty. It needs a header and at least one row.")
     best = max(names_found(sheet.header, expected) for sheet in found.values())
@@ -74,7 +115,7 @@ def find_sheet(path: Path, name: str, wanted: str | None, expected: Sequence[str
 
 
 @contextmanager
-def _opened(path: Path, name: str) -> Iterator[Any]:
+def _opened(path: Path, name: str, *, formulas: bool = False) -> Iterator[Any]:
     import openpyxl
 
     try:
@@ -84,12 +125,13 @@ def _opened(path: Path, name: str) -> Iterator[Any]:
         with path.open("rb") as file, warnings.catch_warnings():
             # These concern styles and extensions, which are not read.
             warnings.filterwarnings("ignore", module="openpyxl")
-            yield openpyxl.load_workbook(file, read_only=True, data_only=True)
+            yield openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets out whatever its ZIP and XML parsers raise.
         raise InputError(
-            f"{name} is damaged, or is no xlsx workbook ({quoted(str(error))}). Save it again."
+            f"{name} is damaged, or is no xlsx workbook ({quoted(str(error))}). Save it again. "
+            "If it is another kind of ZIP archive, such as .ods or .npz, export the table as CSV."
         ) from None
 
 
@@ -106,53 +148,3 @@ def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
 
 def _as_texts(values: list[Any]) -> list[str]:
     return ["" if value is None else str(value) for value in values]
-
-
-def fitted_to_cell(value: object) -> object:
-    """For a sheet that is only read by people: text without what a cell cannot hold."""
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-    if not isinstance(value, str):
-        return value
-    text = ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value)
-    return text if len(text) <= LONGEST_CELL else f"{text[: LONGEST_CELL - 3]}..."
-
-
-def write_workbook(rows: Iterable[Sequence[Any]], stream: IO[bytes]) -> None:
-    """One sheet of values, in which text is never a formula."""
-    import openpyxl
-
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet()
-    try:
-        for number, row in enumerate(rows, start=1):
-            if number > SHEET_ROWS or len(row) > SHEET_COLUMNS:
-                raise InputError("The table is larger than an Excel sheet. Write CSV or Parquet.")
-            sheet.append([_cell(sheet, value, number) for value in row])
-    except BaseException:
-        sheet.close()
-        raise
-    book.save(stream)
-
-
-def _cell(sheet: Any, value: Any, row: int) -> Any:
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-    if value is None or isinstance(value, bool) or _is_plain_time(value):
-        return value
-    if isinstance(value, int | float) and abs(value) < (1e15 if isinstance(value, int) else 1e308):
-        # Written out in full: openpyxl would round to sixteen digits.
-        cell = WriteOnlyCell(sheet, repr(value))
-        cell.data_type = "n"
-        return cell
-    text = str(value)
-    if len(text) > LONGEST_CELL or ILLEGAL_CHARACTERS_RE.search(text):
-        raise InputError(f"Excel cannot hold {quoted(text)}, in row {row:,}. Write CSV or Parquet.")
-    cell = WriteOnlyCell(sheet, text)
-    cell.data_type = "s"
-    return cell
-
-
-def _is_plain_time(value: Any) -> bool:
-    return hasattr(value, "isoformat") and getattr(value, "tzinfo", None) is None

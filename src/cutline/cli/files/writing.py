@@ -19,10 +19,13 @@ import polars as pl
 from cutline.atomic import replacing
 from cutline.cli.files.delimited import Delimited
 from cutline.cli.files.header import folded
-from cutline.cli.files.json_lines import JsonLines
-from cutline.cli.files.opening import Table
+from cutline.cli.files.json_rows import JsonRows
+from cutline.cli.files.opening import Table, column
+from cutline.cli.files.signatures import signature_of
 from cutline.cli.files.text_file import MARKED_ENCODINGS, TextFile
-from cutline.cli.files.workbook import Sheet, write_workbook
+from cutline.cli.files.typing_text import typed_frame
+from cutline.cli.files.workbook import Sheet
+from cutline.cli.files.workbook_writing import write_workbook
 from cutline.errors import InputError
 from cutline.messages import listed, quoted
 
@@ -33,6 +36,7 @@ _KINDS = {
     ".parquet": "parquet",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
+    ".json": "json",
     ".xlsx": "xlsx",
 }
 
@@ -43,14 +47,20 @@ def write_table(table: Table, added: pl.DataFrame, output: Path | None) -> None:
     if clashes := [name for name in added.columns if folded(name) in taken]:
         fault = f"{table.name} already has a column {quoted(clashes[0])}."
         raise InputError(f"{fault} Name the new one with --column.")
+    table.require_computed(table.columns)
     kind = _kind(output, table)
     layout = table.layout
+    if output and kind == "parquet" and not table.text_layouts:
+        _extend_parquet(table, added, output)
+        return
     stays_tsv = kind == "tsv" and table.separator == "\t"
     with _opened(output) as stream:
         if isinstance(layout, Delimited) and (kind == "csv" or stays_tsv):
             _write_lines(_extended_records(layout, added), layout.file, stream)
-        elif isinstance(layout, JsonLines) and kind == "jsonl":
-            _write_lines(_extended_objects(layout, added), layout.file, stream)
+        elif isinstance(layout, JsonRows) and kind == "jsonl" and not layout.is_list:
+            _write_lines(_extended_lines(layout, added), layout.file, stream)
+        elif isinstance(layout, JsonRows) and kind in ("json", "jsonl"):
+            _write_objects(_extended_objects(layout, added), kind, stream)
         elif kind == "xlsx":
             write_workbook(_typed_rows(table, _flat(added)), stream)
         else:
@@ -58,16 +68,32 @@ def write_table(table: Table, added: pl.DataFrame, output: Path | None) -> None:
                 _convert(table, added, kind, watched)
 
 
+def _extend_parquet(table: Table, added: pl.DataFrame, output: Path) -> None:
+    from cutline.cli.files.columnar import Columnar
+    from cutline.cli.files.parquet_writing import write_extended
+
+    assert isinstance(table.layout, Columnar)
+    with replacing(output) as draft:
+        write_extended(table.layout, added, draft)
+
+
 def _kind(output: Path | None, table: Table) -> str:
-    text_kind = "jsonl" if isinstance(table.layout, JsonLines) else "csv"
+    layout = table.layout
+    text_kind = "csv"
+    if isinstance(layout, JsonRows):
+        text_kind = "json" if layout.is_list else "jsonl"
     if output is None:
         return text_kind
     if any(output.exists() and output.samefile(path) for path in table.paths):
-        if len(table.paths) > 1 or isinstance(table.layout, Sheet):
-            lost = "other sheets and formulas" if table.layout else "the other parts"
-            raise InputError(f"Writing over {output} would not keep {lost}. Name another file.")
-        return text_kind if table.layout else "parquet"
-    suffix = Path(output.name.lower().removesuffix(".gz")).suffix
+        if isinstance(layout, Delimited | JsonRows):
+            return text_kind
+        if len(table.paths) == 1 and signature_of(output, table.name) == "parquet":
+            return "parquet"
+        lost = "other sheets and formulas" if isinstance(layout, Sheet) else "its format or parts"
+        raise InputError(f"Writing over {output} would not keep {lost}. Name another file.")
+    suffix = Path(output.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
+    if suffix == ".parquet" != output.suffix.lower():
+        raise InputError(f"Parquet is compressed already. End {output} in .parquet.")
     if suffix not in _KINDS:
         endings = listed(_KINDS, last="or")
         raise InputError(f"Cannot tell what to write to {output}. End it in {endings}.")
@@ -84,6 +110,11 @@ def _opened(output: Path | None) -> Iterator[IO[bytes]]:
         if output.suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
                 yield cast(IO[bytes], packed)
+        elif output.suffix.lower() == ".zst":
+            import pyarrow
+
+            with pyarrow.CompressedOutputStream(file, "zstd") as packed:
+                yield packed
         else:
             yield file
 
@@ -129,7 +160,8 @@ def _write_lines(lines: Iterator[str], like: TextFile, stream: IO[bytes]) -> Non
 
 def _extended_records(layout: Delimited, added: pl.DataFrame) -> Iterator[str]:
     """Add to each line as it was written, so that quotes, spacing and line endings all survive."""
-    rows = chain([tuple(added.columns)], _flat(added).cast(pl.String).iter_rows())
+    header = [tuple(added.columns)] if layout.header.line else []
+    rows = chain(header, _flat(added).cast(pl.String).iter_rows())
     for record in layout.records():
         if record.line == layout.header.line or layout.is_row(record):
             body = record.text.rstrip("\r\n")
@@ -145,7 +177,20 @@ def _as_fields(cells: tuple[Any, ...], separator: str) -> str:
     return text.getvalue().removesuffix("\r\n")
 
 
-def _extended_objects(layout: JsonLines, added: pl.DataFrame) -> Iterator[str]:
+def _extended_objects(layout: JsonRows, added: pl.DataFrame) -> Iterator[dict[str, Any]]:
+    for (_, content), decided in zip(layout.rows(), added.iter_rows(named=True), strict=True):
+        yield content | decided
+
+
+def _write_objects(objects: Iterator[dict[str, Any]], kind: str, stream: IO[bytes]) -> None:
+    lines = (json.dumps(content).encode() for content in objects)
+    if kind == "json":
+        stream.write(b"[\n" + b",\n".join(lines) + b"\n]\n")
+    else:
+        stream.writelines(line + b"\n" for line in lines)
+
+
+def _extended_lines(layout: JsonRows, added: pl.DataFrame) -> Iterator[str]:
     rows = added.iter_rows(named=True)
     for line in layout.file.lines():
         body, brace, ending = line.rpartition("}")
@@ -166,8 +211,10 @@ def _typed_rows(table: Table, added: pl.DataFrame) -> Iterator[list[Any]]:
         header = table.layout.header
         rows = (values for _, values in table.layout.rows())
     else:
-        header = table.columns
-        rows = (list(row) for batch in table.frame.collect_batches() for row in batch.iter_rows())
+        _require_held(table, "xlsx")
+        header = table.own_columns
+        batches = typed_frame(table).collect_batches()
+        rows = (list(row) for batch in batches for row in batch.iter_rows())
     yield [*header, *added.columns]
     for row, decided in zip(rows, added.iter_rows(), strict=True):
         yield [*row, *decided]
@@ -175,17 +222,24 @@ def _typed_rows(table: Table, added: pl.DataFrame) -> Iterator[list[Any]]:
 
 def _convert(table: Table, added: pl.DataFrame, kind: str, stream: IO[bytes]) -> None:
     is_text = kind in ("csv", "tsv")
-    frame = pl.concat([table.frame, (_flat(added) if is_text else added).lazy()], how="horizontal")
+    own = table.frame.select(map(column, table.own_columns)) if is_text else typed_frame(table)
+    frame = pl.concat([own, (_flat(added) if is_text else added).lazy()], how="horizontal")
+    _require_held(table, kind)
     if kind == "parquet":
         frame.sink_parquet(stream)
-        return
+    elif is_text:
+        frame.sink_csv(stream, separator="\t" if kind == "tsv" else ",")
+    elif kind == "json":
+        frame.collect().write_json(cast(io.IOBase, stream))
+    else:
+        frame.sink_ndjson(stream)
+
+
+def _require_held(table: Table, kind: str) -> None:
+    is_flat = kind in ("csv", "tsv")
     for name, dtype in table.schema.items():
-        if dtype == pl.Binary or (is_text and (dtype.is_nested() or dtype == pl.Duration)):
+        if dtype == pl.Binary or (is_flat and (dtype.is_nested() or dtype == pl.Duration)):
             raise InputError(
                 f"Column {quoted(name)} holds {dtype}, which {kind.upper()} cannot. "
                 "Write Parquet, with -o."
             )
-    if is_text:
-        frame.sink_csv(stream, separator="\t" if kind == "tsv" else ",")
-    else:
-        frame.sink_ndjson(stream)

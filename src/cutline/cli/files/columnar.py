@@ -1,0 +1,203 @@
+"""Parquet and Arrow files. Polars reads the usual ones; PyArrow those that it would misread."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import parquet
+
+from cutline.cli.files.partitions import partition_columns
+from cutline.cli.files.signatures import signature_of
+from cutline.cli.files.spool import spool_frames
+from cutline.errors import InputError
+from cutline.messages import quoted
+
+
+@dataclass(frozen=True)
+class Columnar:
+    """One file, or the parts of one table. Only parts take columns from their folders."""
+
+    paths: tuple[Path, ...]
+    name: str
+    are_parts: bool
+
+    def place(self, row: int) -> str:
+        return f"in row {row + 1:,}"
+
+    def scan(self, scratch: Path) -> pl.LazyFrame:
+        with self._reading():
+            if self._is_usual():
+                folders = {column.name: column.dtype for column in self._partitions}
+                return pl.scan_parquet(
+                    list(self.paths),
+                    glob=False,
+                    hive_partitioning=bool(folders),
+                    hive_schema=folders or None,
+                )
+            return spool_frames(map(_for_polars, self.batches()), scratch)
+
+    def batches(self) -> Iterator[pa.Table]:
+        """The rows with their own types. The first batch is empty, so there is always one."""
+        with self._reading():
+            yield self.schema.empty_table()
+            for part, path in enumerate(self.paths):
+                for batch in self._batches_of(path):
+                    rows = pa.table(batch)
+                    for column in self._partitions:
+                        value = column.to_arrow()[part]
+                        rows = rows.append_column(column.name, pa.repeat(value, len(rows)))
+                    columns = [_column_of(rows, field) for field in self.schema]
+                    yield pa.table(columns, schema=self.schema)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """Parts written at different times may differ, as Int32 does from Int64."""
+        folders = [pa.field(column.name, column.to_arrow().type) for column in self._partitions]
+        try:
+            own = pa.unify_schemas(self._schemas, promote_options="permissive")
+        except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
+            raise InputError(
+                f"The columns of {self.name} do not make one table ({error}). Give each column "
+                "its own name, and one type in every file."
+            ) from None
+        if len(self._schemas) > 1:
+            own = pa.schema([field.with_nullable(True) for field in own], own.metadata)
+        return pa.schema([*own, *folders], own.metadata)
+
+    @cached_property
+    def stored_types(self) -> list[tuple[str, str, str]]:
+        """Of Parquet files: each column's path, how it is stored, and what that stands for."""
+        files = (path for path in self.paths if self._is_parquet(path))
+        return list(dict.fromkeys(kind for path in files for kind in stored_types_of(path)))
+
+    @property
+    def has_old_times(self) -> bool:
+        """Whether times are INT96, as Spark writes them. Polars would end those in 2262."""
+        return any(physical == "INT96" for _, physical, _ in self.stored_types)
+
+    def _is_parquet(self, path: Path) -> bool:
+        return signature_of(path, str(path)) not in ("arrow file", "arrow stream")
+
+    def _is_usual(self) -> bool:
+        """Whether Polars, which streams the file in place, reads what `batches` would."""
+        if not all(map(self._is_parquet, self.paths)) or len(self._schemas) > 1:
+            return False
+        if self.has_old_times or any(kind == "INTERVAL" for *_, kind in self.stored_types):
+            return False
+        in_folders = partition_columns(self.paths, ()) if self.are_parts else []
+        all_or_none = len(self._partitions) in (0, len(in_folders))
+        has_gaps = any(column.has_nulls() for column in self._partitions)
+        is_readable = all(_readable(field.type) == field.type for field in self.schema)
+        return all_or_none and not has_gaps and is_readable
+
+    @cached_property
+    def _schemas(self) -> list[pa.Schema]:
+        distinct: list[pa.Schema] = []
+        for path in self.paths:
+            if self._is_parquet(path):
+                schema = _open_parquet(path, self._time_unit).schema_arrow
+            else:
+                schema = _read_arrow(path).schema
+            if schema not in distinct:
+                distinct.append(schema)
+        return distinct
+
+    @cached_property
+    def _partitions(self) -> list[pl.Series]:
+        own = {name for schema in self._schemas for name in schema.names}
+        return partition_columns(self.paths, own) if self.are_parts else []
+
+    @cached_property
+    def _time_unit(self) -> str:
+        """INT96 holds both the year 9999 and nanoseconds. Arrow holds one or the other."""
+        names = [name for name, physical, _ in self.stored_types if physical == "INT96"]
+        pairs = (pair for path in self.paths if names for pair in _in_both_units(path, names))
+        found = [
+            ((nano != micro * 1000).any(), (micro.abs() >= 2**63 // 1000).any())
+            for micro, nano in pairs
+        ]
+        is_fine = any(fine for fine, _ in found)
+        if is_fine and any(far for _, far in found):
+            raise InputError(
+                f"{self.name} has times with nanoseconds, and others before 1678 or after 2261. "
+                "Write it again with times in microseconds."
+            )
+        return "ns" if is_fine else "us"
+
+    def _batches_of(self, path: Path) -> Iterator[pa.RecordBatch]:
+        if self._is_parquet(path):
+            yield from _open_parquet(path, self._time_unit).iter_batches()
+        else:
+            yield from _read_arrow(path).to_batches()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise InputError(
+                f"Cannot read {self.name}: {quoted(str(error))}. If it is cut short or damaged, "
+                "export it again."
+            ) from None
+
+
+def stored_types_of(path: Path) -> list[tuple[str, str, str]]:
+    def logical(column: parquet.ColumnSchema) -> str:
+        return str(json.loads(column.logical_type.to_json())["Type"]).upper()
+
+    stored = parquet.read_metadata(path).schema
+    return [(column.path, column.physical_type, logical(column)) for column in stored]
+
+
+def _open_parquet(path: Path, time_unit: str) -> parquet.ParquetFile:
+    return parquet.ParquetFile(path, coerce_int96_timestamp_unit=time_unit)
+
+
+def _read_arrow(path: Path) -> pa.Table:
+    is_file = signature_of(path, str(path)) == "arrow file"
+    return (pa.ipc.open_file if is_file else pa.ipc.open_stream)(
+        pa.memory_map(str(path))
+    ).read_all()
+
+
+def _in_both_units(path: Path, names: list[str]) -> Iterator[tuple[pl.Series, pl.Series]]:
+    """Columns of times as microseconds, and as nanoseconds that wrap around where too large."""
+    micro, nano = (_open_parquet(path, unit).read(names) for unit in ("us", "ns"))
+    for pair in zip(micro.columns, nano.columns, strict=True):
+        if pa.types.is_timestamp(pair[0].type):
+            yield pl.Series(pair[0].cast(pa.int64())), pl.Series(pair[1].cast(pa.int64()))
+
+
+def _column_of(rows: pa.Table, field: pa.Field) -> pa.ChunkedArray:
+    if field.name not in rows.column_names:
+        return pa.nulls(len(rows), field.type)
+    return rows[field.name].cast(field.type)
+
+
+def _readable(kind: pa.DataType) -> pa.DataType:
+    """The same type, with text in place of whatever Polars has no type for."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind if kind == pa.uuid() else _readable(kind.storage_type)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_readable(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        inner = _readable(kind.key_type), _readable(kind.item_type)
+        return kind if inner == (kind.key_type, kind.item_type) else pa.map_(*inner)
+    if pa.types.is_nested(kind) and hasattr(kind, "value_type"):
+        inner = _readable(kind.value_type)
+        return kind if inner == kind.value_type else pa.large_list(inner)
+    has_offset = pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-"))
+    is_wide = pa.types.is_decimal256(kind)
+    return pa.string() if has_offset or is_wide else kind
+
+
+def _for_polars(rows: pa.Table) -> pl.DataFrame:
+    readable = pa.schema([field.with_type(_readable(field.type)) for field in rows.schema])
+    return pl.DataFrame(rows.cast(readable))

@@ -1,0 +1,89 @@
+"""JSON objects, on a line each or in one list. Values are kept as text; nested ones as JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cutline.cli.files.limits import MOST_COLUMNS
+from cutline.cli.files.spool import spool_rows
+from cutline.cli.files.text_file import TextFile
+from cutline.errors import InputError
+from cutline.messages import Part
+from cutline.strict_json import parse_json
+
+OPENING_CHARACTERS = 10_000
+
+
+@dataclass(frozen=True)
+class JsonRows:
+    """A text file of objects."""
+
+    file: TextFile
+    is_list: bool
+
+    def rows(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each object's place and content. Empty lines are passed over."""
+        for place, content in self._items() if self.is_list else self._lines():
+            if not isinstance(content, dict):
+                raise InputError(f"{self.file.name} must have a JSON object {place}. Mend it.")
+            yield place, content
+
+    def _items(self) -> Iterator[tuple[str, Any]]:
+        for number, content in enumerate(parse(self.file.read(), self.file.name), start=1):
+            yield f"in item {number:,}", content
+
+    def _lines(self) -> Iterator[tuple[str, Any]]:
+        for number, line in enumerate(self.file.lines(), start=1):
+            if line.strip():
+                yield f"on line {number:,}", parse(line, f"Line {number:,} of {self.file.name}")
+
+    def place(self, row: int) -> str:
+        return next(islice(self.rows(), row, None))[0]
+
+    def text_columns(self) -> set[str]:
+        """The keys whose values the file itself calls text, even if they look like numbers."""
+        items = (item for _, content in self.rows() for item in content.items())
+        return {name for name, value in items if isinstance(value, str)}
+
+    def scan(self, scratch: Path) -> pl.LazyFrame:
+        names: dict[str, Any] = {}
+        for _, content in self.rows():
+            names.update(content)
+            if len(names) > MOST_COLUMNS:
+                raise InputError(f"{self.file.name} has over {MOST_COLUMNS:,} keys, the limit.")
+        if not names:
+            raise InputError(f"{self.file.name} has no values. It needs at least one row.")
+        rows = ([_as_text(content.get(name)) for name in names] for _, content in self.rows())
+        return spool_rows(rows, [_as_text(name) or "" for name in names], scratch)
+
+
+def as_json(file: TextFile) -> JsonRows | None:
+    """The file's rows, if it opens with an object or with a list of them."""
+    start = file.read(OPENING_CHARACTERS)
+    if re.match(r"\s*\[\s*[{\]]", start):
+        return JsonRows(file, is_list=True)
+    return JsonRows(file, is_list=False) if re.match(r'\s*\{\s*("|\}|$)', start) else None
+
+
+def parse(text: str, *where: Part) -> Any:
+    """One JSON value, or an error that says where it is not one."""
+    try:
+        return parse_json(text)
+    except ValueError as error:
+        raise InputError(
+            *where,
+            f" is not valid JSON ({getattr(error, 'msg', error)}). It may be cut short. A file "
+            "must hold one list of objects, or one whole object on each line.",
+        ) from None
+
+
+def _as_text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    return None if value is None else json.dumps(value)
