@@ -20,6 +20,7 @@ TOPICS = {
     "Choosing rows to label": "sample Plan Outlook",
     "Choosing a rule": "tune triage decide calibrate curve load PluginClassifier Holdout",
     "Judging it": "validate evaluate compare save_report",
+    "After launch": "monitor budget carry_over Watch Reading Retuning ScoreSummary",
     "Measures": "cost cost_matrix measure Measure Cost CostMatrix Counts",
     "Rules": "BaseRule Rule GroupRule Bands CombinedRule Contribution CostRule GradeRule LabelRule "
     "RowRule ClassRule TableModel Tuning Finding",
@@ -32,11 +33,12 @@ NAMES = " ".join(TOPICS.values()).split()
 # Cutline's modules call these on one another. They are no part of the public surface.
 INTERNAL = """
 about at at_prevalence averaged base_name costs_by_row exact_test chosen fallback flags
-from_dict class_costs is_saved_by_name is_stale known_groups log_odds_of map merits needs noting on_scores
+from_dict class_costs is_saved_by_name known_groups log_odds_of map merits needs noting on_scores
 parts plain plus profile reading_options rules_for scaled sign slack
 require_same times minus around each_label typical_threshold suits_classes swapped
 joins_labels needs_order needs_bands suits_order with_micro votes joined savings of saved_measure
-thresholds_for was_fitted_on with_negatives_of with_rows without_tuning
+thresholds_for was_fitted_on with_negatives_of with_rows without_tuning is_stale
+estimated record
 """
 
 

@@ -68,3 +68,13 @@ essays = {
     "judge": (4 + rng.normal(grade, 0.7)).round(2),
 }
 pl.DataFrame(essays).write_csv("essays.csv")
+
+for month, start, share in (("april", "2026-04-01", 0.02), ("may", "2026-05-01", 0.04)):
+    signal = rng.normal(3 * (rng.random(30_000) < share))
+    odds = 0.02 / 0.98 * np.exp(3 * signal - 4.5)
+    later = {
+        "day": np.datetime64(start) + np.arange(30_000) // 1000,
+        "risk": (odds / (1 + odds)).round(5),
+        "risk_v2": (100 * rng.normal(signal, 0.2)).round(),
+    }
+    pl.DataFrame(later).write_csv(f"payments-{month}.csv")

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import cutline
-from cutline.cli.files.delimited import sniff
+from cutline.cli.files.sniffing import sniff
 from cutline.cli.files.text_file import open_text
+from cutline.cli.flags import Format
 from tests.test_files import COLUMNS, FORMS
 from tests.test_saved import SAMPLES, use
 
@@ -59,7 +60,7 @@ def test_the_fast_csv_path_reads_what_the_strict_one_does(tmp_path):
     for _ in range(400 * EFFORT):
         (file := tmp_path / "f").write_bytes(damaged('a,b,c\n1,"x",2\n3,,"4"\r\n5,y z,6\n', rng))
         with suppress(cutline.InputError):
-            layout = sniff(open_text(file, "f", None), None, ["a"])
+            layout = sniff(open_text(file, "f", None), Format(), ["a"])
             fast = layout.scan(tmp_path).collect().rows()
             compared += 1
             try:

@@ -40,7 +40,7 @@ CORRECTED = re.compile(
     r"|/evaluate labels/requirements\[\d\]/estimate/(low|high)$"
     r"|/by/rare/measures/log_loss/high$"
     r"|/validate groups/scheme$"
-    r"|/sql( for labels)?$"
+    r"|/sql( for labels)?$|^/runs/sql .*/output$"
     r"|/evaluate predictions/measures/(roc_auc|average_precision|brier|log_loss)$"
 )
 

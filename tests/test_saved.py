@@ -34,6 +34,7 @@ LATER = {("v2", "bands"): ["clear", "review", "review", "flag"], ("v2", "groups"
 
 
 MIGRATED = {"measure_saved": True, "labelled": None, "joint": False, "best_possible": None}
+MIGRATED |= {"summary": None, "changed": None}
 
 
 def use(kind, rule):

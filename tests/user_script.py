@@ -24,7 +24,7 @@ def correct_use(folder: Path) -> None:
     assert_type(rule.predict("s", data=table.lazy()), pl.LazyFrame)
     assert_type(rule.findings, tuple[cutline.Finding, ...])
     assert flags.sum() == rule.counts.flagged
-    assert condition.endswith(str(threshold))
+    assert str(threshold) in condition
 
     by_site = cutline.tune("y", "s", by="site", data=table)
     assert_type(by_site["a"], cutline.Rule)

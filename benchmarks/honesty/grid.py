@@ -8,6 +8,7 @@ from benchmarks.honesty import plans
 from benchmarks.honesty import populations as p
 from benchmarks.honesty import rates as r
 from benchmarks.honesty import several as s
+from benchmarks.honesty import watching as w
 from benchmarks.timing import find_data_folder
 
 
@@ -229,6 +230,27 @@ def several_cells():
     yield Cell("compare", "macro plus micro", "5 labels, 500 rows", on_tags, 0.08)
 
 
+def watching_cells():
+    population = "Gaussian 2.5, 10%, 3,000 rows"
+    run = partial(on, make=partial(p.gaussian, 2.5, 0.1), rows=3000)
+    tunings = "plain", "weights", "prevalence", "plan", "20 groups"
+    for setting in (*tunings, "200 new rows", "calibration", *w.REVIEWS):
+        yield Cell("monitor", setting, population, run(w.estimated, setting))
+    for setting in (*tunings, "budget", "flags reviewed", "mostly positives"):
+        yield Cell(
+            "monitor", f"no change, {setting}", population, run(w.alarmed, setting, 50_000, 0), 0.05
+        )
+    for rows, periods in ((50, 0), (1_000_000, 0), (6000, 300), (100_000, 50)):
+        quiet = run(w.alarmed, "plain", rows, periods)
+        yield Cell("monitor", "no change, plain", f"{rows:,} rows, {periods} periods", quiet, 0.05)
+    few = on(w.alarmed, "plain", 50_000, 10, make=partial(p.gaussian, 3, 0.03), rows=200)
+    yield Cell("monitor", "no change, plain", "tuned on 200 rows", few, 0.05)
+    for rows in (45, 2000):
+        for levels in (None, 19, 99):
+            spent = partial(w.overspent, levels, rows)
+            yield Cell("guarantee", "budget", f"{rows:,} rows, {levels} levels", spent, 0.1)
+
+
 CELLS = {
     cell.name: cell
     for cells in (
@@ -238,6 +260,7 @@ CELLS = {
         rate_cells,
         plan_cells,
         several_cells,
+        watching_cells,
     )
     for cell in cells()
 }

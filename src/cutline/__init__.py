@@ -3,17 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from cutline.api.budget import budget
 from cutline.api.calibrate import calibrate
+from cutline.api.carry_over import carry_over
 from cutline.api.compare import Comparison, Flips, Pair, System, compare
 from cutline.api.curve import Curve, curve
 from cutline.api.decide import decide
 from cutline.api.evaluate import Evaluation, evaluate
 from cutline.api.load import load
+from cutline.api.monitor import monitor
 from cutline.api.sample import Plan, sample
 from cutline.api.save_report import save_report
 from cutline.api.triage import triage
 from cutline.api.tune import tune
 from cutline.api.validate import Validation, validate
+from cutline.api.watch import Watch
 from cutline.errors import CutlineWarning, InfeasibleError, InputError
 from cutline.findings.gate import Requirement
 from cutline.labelling.outlook import Outlook
@@ -21,6 +25,7 @@ from cutline.measures.costs import Cost, CostMatrix, cost, cost_matrix
 from cutline.measures.counts import Counts
 from cutline.measures.custom import measure
 from cutline.measures.measure import Measure
+from cutline.monitoring.reading import Reading, Retuning
 from cutline.probability.calibration import Calibration
 from cutline.rules.bands import Bands
 from cutline.rules.base import BaseRule
@@ -32,6 +37,7 @@ from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
 from cutline.rules.model import TableModel
 from cutline.rules.record import Finding, Tuning
+from cutline.rules.summary import ScoreSummary
 from cutline.rules.threshold import Rule
 from cutline.uncertainty.by_action import Action
 from cutline.uncertainty.differences import Difference
@@ -71,14 +77,20 @@ __all__ = [
     "Period",
     "Plan",
     "PluginClassifier",
+    "Reading",
     "Requirement",
+    "Retuning",
     "RowRule",
     "Rule",
+    "ScoreSummary",
     "System",
     "TableModel",
     "Tuning",
     "Validation",
+    "Watch",
+    "budget",
     "calibrate",
+    "carry_over",
     "compare",
     "cost",
     "cost_matrix",
@@ -87,6 +99,7 @@ __all__ = [
     "evaluate",
     "load",
     "measure",
+    "monitor",
     "plot",
     "sample",
     "save_report",

@@ -120,3 +120,10 @@ def format_value(value: float) -> str:
 def format_count(value: float) -> str:
     """A count of rows, which weights can make fractional."""
     return f"{value:,.0f}" if float(value).is_integer() or value >= 1000 else f"{value:.4g}"
+
+
+def format_share(value: float) -> str:
+    """A share as a percentage, with digits enough for a rare one."""
+    if math.isnan(value):
+        return "undefined"
+    return f"{value:.0%}" if value >= 0.1 or value == 0 else f"{value * 100:.2g}%"

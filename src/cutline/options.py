@@ -154,6 +154,31 @@ class SampleOptions(DataOption, ZeroDivisionOption, total=False):
     rng: Annotated[Any, Default(0)]
 
 
+class UnsegmentedBudgetOptions(DataOption, FrequencyOption, total=False):
+    guarantee: float | None
+    direction: Annotated[Direction, Default("higher")]
+    sample_weight: Any
+    drop_missing: Annotated[bool, Default(False)]
+
+
+class BudgetOptions(UnsegmentedBudgetOptions, SegmentOptions):
+    """Those of `budget`."""
+
+
+class CarryOptions(DataOption, SegmentOptions):
+    """Those of `carry_over`."""
+
+
+class MonitorOptions(DataOption, SegmentOptions, total=False):
+    """Those of `monitor` that other functions have too."""
+
+    time: Any
+    pos_label: Any
+    drop_missing: Annotated[bool, Default(False)]
+    confidence_level: Annotated[float, Default(0.95)]
+    rng: Annotated[Any, Default(0)]
+
+
 class TrainOptions(SearchOptions, SegmentOptions, HoldOutOptions):
     """Those of ``cutline train``."""
 

@@ -8,12 +8,13 @@ from typing import TypeAlias
 from cutline.api.compare import Comparison
 from cutline.api.evaluate import Evaluation
 from cutline.api.validate import Validation
+from cutline.api.watch import Watch
 from cutline.atomic import write_text
 from cutline.display.blocks import Summary
 from cutline.display.page import page
 from cutline.errors import InputError
 
-Reportable: TypeAlias = Evaluation | Validation | Comparison
+Reportable: TypeAlias = Evaluation | Validation | Comparison | Watch
 
 
 def save_report(result: Reportable, path: str | os.PathLike[str]) -> None:
@@ -51,6 +52,8 @@ def write_report(result: Reportable, summary: Summary, path: str | os.PathLike[s
     if isinstance(result, Comparison):
         profiles = {f"Try other thresholds for {n}": s.profile for n, s in result.systems.items()}
         plots = {"Each system's value, and the range that chance allows.": plot.comparison}
+    elif isinstance(result, Watch):
+        profiles = {}
     else:
         profiles = {"Try other thresholds": result.profile}
         if result.profile:

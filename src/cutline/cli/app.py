@@ -16,9 +16,12 @@ import cutline
 from cutline import progress
 from cutline.cli.apply_command import apply
 from cutline.cli.bands_command import bands
+from cutline.cli.budget_command import budget
+from cutline.cli.carry_over_command import carry_over
 from cutline.cli.compare_command import compare
 from cutline.cli.evaluate_command import evaluate
 from cutline.cli.flags import with_flags
+from cutline.cli.monitor_command import monitor
 from cutline.cli.printing import BAD_INPUT, CRASHED, NOT_MET, PIPE_CLOSED, offer, say
 from cutline.cli.sample_command import sample
 from cutline.cli.sql_command import sql
@@ -57,8 +60,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tune, sample, triage, apply, evaluate, compare, train, bands, sql):
-    app.command(command.__name__, cls=_Command)(with_flags(command))
+_CHOOSING = tune, sample, triage, budget, train, bands
+_USING = apply, sql, evaluate, compare, monitor, carry_over
+for command in (*_CHOOSING, *_USING):
+    app.command(command.__name__.replace("_", "-"), cls=_Command)(with_flags(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -75,8 +80,8 @@ def _overview(
 ) -> None:
     """Turn classifier scores into decisions.
 
-    Exit status: 0 done, 1 a requirement cannot be met or was not met, 2 bad input or usage,
-    3 a crash.
+    Exit status: 0 done, 1 a requirement cannot be met or was not met, or monitor raised an
+    alarm, 2 bad input or usage, 3 a crash.
     """
 
 

@@ -27,6 +27,7 @@ from cutline.rules import BaseRule
 from cutline.rules.needs import Needs
 
 _OUTPUT_HELP = "Where to write; standard output by default."
+_PER_HELP = "Apply --max-flagged to each day or value of this column. May be repeated."
 _MISSING_HELP = "Leave the decision empty where the score is missing."
 
 Predict: TypeAlias = Callable[[pl.DataFrame], Array | pl.Series]
@@ -40,6 +41,7 @@ def apply(
     score: ScoreFlag = None,
     options: SegmentOptions,
     max_flagged: Annotated[int | None, text_flag("N", "Flag at most N rows, best first.")] = None,
+    per: Annotated[list[str] | None, text_flag("COL", _PER_HELP)] = None,
     column: Annotated[str, text_flag("NAME", "What to call the new column.")] = "decision",
     allow_missing: Annotated[bool, typer.Option("--allow-missing", help=_MISSING_HELP)] = False,
     format: Format,
@@ -53,10 +55,11 @@ def apply(
     # Several scores are found by the names that the rule has for them.
     score = named if isinstance(named, str) else None
     by = options.get("by") or rule.needs.by
-    with opened(file, format, [score, by, *rule.needs.number_columns]) as table:
+    with opened(file, format, [score, by, *(per or ()), *rule.needs.number_columns]) as table:
         columns = Selection(table)
         by = by and columns.segments(by, rule.needs.segments)
-        added = _as_columns(_decide(rule, columns, score, by, max_flagged, allow_missing), column)
+        cap = {"max_flagged": max_flagged, "per": per and list(map(columns.keys, per))}
+        added = _as_columns(_decide(rule, columns, score, by, cap, allow_missing), column)
         if by:
             _point_out_other_segments(columns, by, rule.needs.segments or ())
         # Last, because the output may replace the file that the check above reads.
@@ -90,11 +93,11 @@ def _decide(
     columns: Selection,
     score: str | None,
     by: str | None,
-    cap: int | None,
+    cap: dict[str, Any],
     allow_missing: bool,
 ) -> Any:
     needs = rule.needs
-    predict = partial(rule.predict, by=by, max_flagged=cap)
+    predict = partial(rule.predict, by=by, **cap)
     several = score and columns.several(score, numbers, of_classes=needs.scores == "classes")
     if allow_missing and (several or needs.features or needs.number_columns):
         raise InputError("--allow-missing is for one column of scores. Leave it out.")
@@ -103,7 +106,8 @@ def _decide(
             raise InputError("This rule is for one column of scores. Name that with --score.")
         if needs.scores == "several scores":
             return predict(several, data=columns.collected())
-        return predict(resolved(several, columns.collected()))
+        data = columns.collected()
+        return predict(resolved(several, data), data=data)
     if needs.scores == "classes" and score is None:
         return predict(resolved(_class_columns(columns, needs), columns.collected()))
     for name in () if score and needs.columns else needs.number_columns:
@@ -120,7 +124,7 @@ def _decide(
         columns.parsed[name] = columns.parsed[columns.keys(name)]
     # A cap, or the labels of one row in a long table, tie lines together. And only one column's
     # scale can be checked apart from the batches.
-    if cap is not None or needs.long or needs.number_columns:
+    if cap["max_flagged"] is not None or needs.long or needs.number_columns:
         return on_rows(columns.frame())
     # One batch may be unlike the rest, so the scale is checked on the whole file instead.
     with warnings.catch_warnings(action="ignore", category=ScaleWarning):

@@ -38,7 +38,7 @@ OPTION_FLAGS = {
     "order": Flag(list[str], "A,B,C", "Ordered classes, from the lowest. May be repeated."),
     "plan": Flag(Path, "FILE", "From cutline sample: only its rows have labels."),
     "groups": Flag(str, "COL", "Rows with the same value belong together (one patient)."),
-    "time": Flag(str, "COL", "Validate by tuning on the past, scoring what follows."),
+    "time": Flag(str, "COL", "Each row's time, for a result by period."),
     "cv": Flag(int, "K", "Validate on K folds, or K steps of --time."),
     "per_label": Flag(bool, None, "A threshold for each label, or one.", "--per-label/--shared"),
     "per_row": Flag(bool, None, "Each row's best expected labels, or flags by its own costs."),

@@ -80,7 +80,7 @@ def rows_matched(table: Table, labels: Labels, on: str) -> pl.DataFrame:
     return labels.rows.join(found, on="key", how="left", maintain_order="left")
 
 
-def joined(table: Table, labels: Labels, on: str) -> Table:
+def joined(table: Table, labels: Labels, on: str, *, leaves_out: bool = True) -> Table:
     """The table with a label column, which is empty in each row that no label matches."""
     key = key_text(table, table.find(on))
     matched = rows_matched(table, labels, on)
@@ -91,20 +91,21 @@ def joined(table: Table, labels: Labels, on: str) -> Table:
             f"{listed(table.frame.select(key).head(3).collect().to_series())}. Check --on, and "
             "that both are spelt alike."
         )
-    _report(matched, table.count_rows(), on, table.name)
+    _report(matched, on, table.name)
+    if leaves_out and (unlabelled := table.count_rows() - int(matched["len"].sum())):
+        rows = f"{counted(unlabelled, 'row')} of {table.count_rows():,}"
+        say(f"Left out {rows} that no label matched.")
     if labels.column in table.columns:
         say(f"Took the labels from --label-file, not from {quoted(labels.column)} in {table.name}.")
     label = key.replace_strict(labels.rows["key"], labels.rows["label"], default=None)
     return replace(table, frame=table.frame.with_columns(label.alias(labels.column)))
 
 
-def _report(matched: pl.DataFrame, rows: int, on: str, file: str) -> None:
+def _report(matched: pl.DataFrame, on: str, file: str) -> None:
     if (none := matched.filter(pl.col("len").is_null())).height:
         count = counted(none.height, "label")
         say(f"Warning: {count} matched no row of {file}: {on} {listed(none['key'], most=3)}.")
     warn_of_several(matched, on, f" If such rows belong together, add --groups {on}.")
-    if unlabelled := rows - int(matched["len"].sum()):
-        say(f"Left out {counted(unlabelled, 'row')} of {rows:,} that no label matched.")
 
 
 def warn_of_several(matched: pl.DataFrame, on: str, remedy: str = "") -> None:

@@ -29,6 +29,11 @@ T = TypeVar("T")
 _COLUMN_OPTIONS = [name for name, flag in OPTION_FLAGS.items() if flag.metavar == "COL"]
 
 
+def column_options(given: Mapping[str, Any]) -> list[str]:
+    """The columns that options name."""
+    return [given[name] for name in _COLUMN_OPTIONS if name in given]
+
+
 def wanted_measure(flags: MeasureFlags, columns: Selection) -> str | Measure | None:
     """The measure named, or the one that the costs make."""
     if flags.cost_fp is None and flags.cost_fn is None:
@@ -122,7 +127,7 @@ def read_labelled(
     if output and flags.report and output.resolve() == flags.report.resolve():
         raise InputError("--output and --report name the same file. Give each its own.")
     costs = [_amount(text) for text in (flags.cost_fp, flags.cost_fn) if text]
-    mentioned = [*costs, *map(given.get, _COLUMN_OPTIONS), *unusable]
+    mentioned = [*costs, *column_options(given), *unusable]
     taken = [name for name in mentioned if isinstance(name, str)]
     options = with_python_values(given)
     plan = load(given["plan"], Plan) if "plan" in given else None
@@ -149,7 +154,7 @@ def read_labelled(
         if from_sheets is None:
             label, naming = _select_label(columns, flags.label, named, taken, options)
             options |= naming
-        options |= _select_side_columns(columns, given, segments)
+        options |= select_side_columns(columns, given, segments)
         taken += [flags.on] if flags.on else []
         select = select_predictions if may_be_classes else select_score
         score_names = [select(columns, score, label, taken, options) for score in scores]
@@ -192,7 +197,7 @@ def _select_label(
     return name, columns.labels(name, options.get("pos_label"), options.get("ignore_labels"))
 
 
-def _select_side_columns(
+def select_side_columns(
     columns: Selection, given: Mapping[str, Any], segments: Collection[str] | None
 ) -> dict[str, str]:
     parsers: dict[str, Callable[[str], str]] = {

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from cutline.api.save_report import Reportable, write_report
-from cutline.cli.flags import LabelledFlags, spelling_of
+from cutline.cli.flags import TruthFlags, spelling_of
 from cutline.display.blocks import Summary
 from cutline.display.plain_text import as_text, inert
 from cutline.messages import Message, Offer, Option, Part, Wording
@@ -67,7 +67,7 @@ def show(summary: Summary, content: dict[str, Any], *, as_json: bool) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def present(result: Reportable, flags: LabelledFlags) -> None:
+def present(result: Reportable, flags: TruthFlags) -> None:
     """Write a result's report if one is wanted, and print it."""
     summary = result.summary()
     if flags.report:

@@ -149,6 +149,15 @@ def _out_of(shown: int, total: int) -> str:
     return f" ({shown:,} of {total:,})" if shown < total else ""
 
 
+def parts_of(rule: BaseRule) -> list[Grid]:
+    """The thresholds of a rule that has several."""
+    if not (parts := rule.parts()):
+        return []
+    kind, name, words = parts
+    shown = [[str(key), value] for key, value in list(words.items())[:MOST_ROWS]]
+    return [Grid(f"By {kind}{_out_of(len(shown), len(words))}", [kind, name], shown)]
+
+
 def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts]) -> Summary:
     """A tuned rule on its own rows, beside other cuts of the same scores."""
     tuning = rule.tuning
@@ -166,10 +175,7 @@ def rule_summary(rule: BaseRule, goal: Goal, beside: Mapping[str, Counts]) -> Su
     scope = "estimated for the pool" if tuning.labelled else scope
     grids = confusion_of(rule, tuning.counts, f", {scope}")
     grids.append(Grid(f"Measures, {scope}", ["", *columns], rows))
-    if parts := rule.parts():
-        kind, name, words = parts
-        shown = [[str(key), value] for key, value in list(words.items())[:MOST_ROWS]]
-        grids.insert(0, Grid(f"By {kind}{_out_of(len(shown), len(words))}", [kind, name], shown))
+    grids = parts_of(rule) + grids
     tags = tags_a_row(rule, tuning.counts, rule.needs.label_count)
     sentences = [in_sample(tuning), *tags, *conditions(tuning, rule.needs.segments is not None)]
     if tuning.undefined:

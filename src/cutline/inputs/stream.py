@@ -1,8 +1,8 @@
 """One column, a block at a time, so that a lazy frame is never collected."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from cutline import arrays
 from cutline.arrays import Array, Floats, Indices
 from cutline.errors import InputError
-from cutline.inputs.columns import Column, lazy_frame, take_vector, to_array
+from cutline.inputs.columns import Column, lazy_frame, require_same_length, take_vector, to_array
 from cutline.inputs.dropping import keep
 from cutline.inputs.numbers import ScoreScale, as_numbers, score_scale
 from cutline.messages import Row, quoted
@@ -52,18 +52,8 @@ class Stream:
         if self.frame is None:
             yield self.column.values
             return
-        native = self.frame.to_native()
-        if self.frame.implementation.is_polars():
-            batches = (batch.to_series() for batch in native.collect_batches(chunk_size=size))
-        elif self.frame.implementation.is_duckdb():
-            import pyarrow as pa
-
-            reader = pa.RecordBatchReader.from_stream(native)
-            batches = (batch[0].to_numpy(zero_copy_only=False) for batch in reader)
-        else:
-            values = (row[0] for row in native.toLocalIterator())
-            batches = (batch for batch in iter(lambda: list(islice(values, size)), []))
-        yield from (to_array(batch, self.column.title) for batch in batches)
+        for (values,) in lazy_batches(self.frame, size):
+            yield to_array(values, self.column.title)
 
     def at(self, rows: Indices) -> tuple[list[Any], int]:
         """The values in these rising rows, as far as it has them, and its length."""
@@ -77,15 +67,56 @@ class Stream:
     def scores(self, *, drop_missing: bool) -> Iterator[tuple[int, Floats, ScoreScale]]:
         """As `blocks`, for finite scores and their scale. One that may be missing is NaN."""
         for start, block in self.blocks():
-            try:
+            with counting_from(start):
                 block = as_numbers(block)
                 scale = score_scale(keep(block, ~np.isnan(block.values) if drop_missing else None))
-            except InputError as error:
-                raise error.with_rows(partial(_moved, start)) from None
             if not scale.fits_float:
                 raise InputError(f"{block.title} has integers beyond 2**53. Subtract an offset.")
             yield start, block.values.astype(float, copy=False), scale
 
 
-def _moved(start: int, index: int) -> Row:
-    return Row(start + index)
+def lazy_batches(frame: Any, size: int) -> Iterator[list[Any]]:
+    """The columns of a lazy frame, about this many rows at a time."""
+    native = frame.to_native()
+    if frame.implementation.is_polars():
+        yield from (batch.get_columns() for batch in native.collect_batches(chunk_size=size))
+    elif frame.implementation.is_duckdb():
+        import polars as pl
+        import pyarrow as pa
+
+        for batch in pa.RecordBatchReader.from_stream(native):
+            yield pl.DataFrame(batch).get_columns()
+    else:
+        rows = native.toLocalIterator()
+        while batch := list(islice(rows, size)):
+            yield list(map(list, zip(*batch, strict=True)))
+
+
+def row_blocks(given: Mapping[str, Any], data: Any) -> Iterator[tuple[int, dict[str, Column]]]:
+    """Several arguments' columns for the same rows, with the first row's number.
+
+    Those in memory are one block. Arguments that are None are left out.
+    """
+    given = {argument: source for argument, source in given.items() if source is not None}
+    if (frame := lazy_frame(data)) is None:
+        columns = {name: take_vector(source, name, data) for name, source in given.items()}
+        require_same_length(*columns.values())
+        yield 0, columns
+        return
+    from cutline.inputs.lazy_data import plain_column
+
+    names = list(dict.fromkeys(plain_column(source, frame) for source in given.values()))
+    start = 0
+    for batch in lazy_batches(frame.select(names), arrays.BLOCK_ROWS):
+        held = dict(zip(names, batch, strict=True))
+        yield start, {name: take_vector(source, name, held) for name, source in given.items()}
+        start += len(batch[0])
+
+
+@contextmanager
+def counting_from(start: int) -> Iterator[None]:
+    """Errors about a block's rows name their places in the whole."""
+    try:
+        yield
+    except InputError as error:
+        raise error.with_rows(lambda index: Row(start + index)) from None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import ScaleWarning, warn, whole_number
+from cutline.errors import ScaleWarning, warn
 from cutline.inputs.coding import look_alikes
 from cutline.inputs.columns import Column
 from cutline.inputs.numbers import finite_range
@@ -67,14 +67,3 @@ def reaches(scores: Array, threshold: float, direction: Direction) -> Bools:
         bound = math.ceil(threshold) if direction == "higher" else math.floor(threshold)
     flagged: Bools = scores >= bound if direction == "higher" else scores <= bound
     return flagged
-
-
-def capped(flagged: Bools, scores: Array, direction: Direction, max_flagged: int | None) -> Bools:
-    """Keep the best-scored flags. Equal scores that would overrun the cap all go."""
-    if max_flagged is None or np.count_nonzero(flagged) <= whole_number("max_flagged", max_flagged):
-        return flagged
-    candidates = np.asarray(scores[flagged]).ravel()
-    rank = -max_flagged - 1 if direction == "higher" else max_flagged
-    first_out = np.partition(candidates, rank)[rank]
-    is_better = scores > first_out if direction == "higher" else scores < first_out
-    return np.asarray(flagged & is_better)

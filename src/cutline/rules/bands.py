@@ -17,6 +17,7 @@ from cutline.measures import Direction, Measure
 from cutline.measures.ends import REVIEW_RATE
 from cutline.messages import Message, Wording, format_count, listed, quoted
 from cutline.rules.base import BaseRule
+from cutline.rules.caps import Cap
 from cutline.rules.codec import decode_fields, to_plain_object
 from cutline.rules.groups import GroupRule
 from cutline.rules.needs import Needs
@@ -160,11 +161,11 @@ class Bands(OneScoreRule):
     def flags(self, scores: Array, segments: Coded | None) -> Array:
         return np.asarray(np.array(self.actions)[self.chosen(scores, segments)])
 
-    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Array:
+    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
         scores = resolved(y_score, data)
         if len(self._columns) < 2 or width(scores) < 2 or column_names(scores) is None:
             self._warn_of_one_score()
-            return super()._decide(y_score, data, by, max_flagged)
+            return super()._decide(y_score, data, by, cap)
         frame = scores if data is None else data
         flagged = [
             rule.predict(

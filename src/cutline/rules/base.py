@@ -17,6 +17,7 @@ from cutline.inputs.shapes import LazyFrameT, MatrixT, resolved
 from cutline.measures import Counts, Measure
 from cutline.measures.goal import Direction, Operator
 from cutline.messages import Option, quoted
+from cutline.rules.caps import Cap
 from cutline.rules.codec import decode_fields, to_plain_object
 from cutline.rules.needs import Needs
 from cutline.rules.record import Finding, Tuning
@@ -77,19 +78,37 @@ class BaseRule(ABC):
 
     @overload
     def predict(
-        self, y_score: str, *, data: LazyFrameT, by: Any = None, max_flagged: int | None = None
+        self,
+        y_score: str,
+        *,
+        data: LazyFrameT,
+        by: Any = None,
+        max_flagged: int | None = None,
+        per: Any = None,
     ) -> LazyFrameT: ...
     @overload
     def predict(  # type: ignore[misc]  # Only rules for labels answer in kind.
-        self: "ManyLabels", y_score: MatrixT, *, max_flagged: int | None = None
+        self: "ManyLabels", y_score: MatrixT, *, max_flagged: int | None = None, per: Any = None
     ) -> MatrixT: ...
     @overload
     def predict(
-        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
+        self,
+        y_score: Any,
+        *,
+        data: Any = None,
+        by: Any = None,
+        max_flagged: int | None = None,
+        per: Any = None,
     ) -> Array: ...
 
     def predict(
-        self, y_score: Any, *, data: Any = None, by: Any = None, max_flagged: int | None = None
+        self,
+        y_score: Any,
+        *,
+        data: Any = None,
+        by: Any = None,
+        max_flagged: int | None = None,
+        per: Any = None,
     ) -> Any:
         """Decide on new scores.
 
@@ -105,6 +124,9 @@ class BaseRule(ABC):
             column that the rule was tuned by.
         max_flagged : int, optional
             Flag at most this many in the batch, best scores first. Equal scores are never split.
+        per : array-like, str or list of str, optional
+            Apply ``max_flagged`` to each value of this column, or of these, and not to the whole
+            batch. Times count by their day, in UTC if they have a zone.
 
         Returns
         -------
@@ -132,16 +154,20 @@ class BaseRule(ABC):
         needs = self.needs
         if by is not None and needs.segments is None:
             raise InputError("This rule was not tuned by group, so leave out ", Option("by"))
+        if per is not None and max_flagged is None:
+            raise InputError(
+                Option("per"), " says where a cap applies. Add ", Option("max_flagged")
+            )
         if max_flagged is not None and not self._takes_a_cap:
             raise InputError("This rule has no flags to cap, so leave out ", Option("max_flagged"))
         if by is None and data is not None:
             by = needs.by
         if not self._decides_lazily or (frame := lazy_frame(data)) is None:
-            return self._decide(y_score, data, by, max_flagged)
+            return self._decide(y_score, data, by, Cap.of(max_flagged, per, data))
         from cutline.rules.in_engine import LazyScores
 
         scores = LazyScores(frame, y_score, needs.long[1] if needs.long else by, self._scale_tuning)
-        return scores.decided(self._expression(scores), self.direction, max_flagged)
+        return scores.decided(self._expression(scores), self.direction, max_flagged, per)
 
     @property
     def _scale_tuning(self) -> Tuning | None:
@@ -149,7 +175,7 @@ class BaseRule(ABC):
         return self.tuning
 
     @abstractmethod
-    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Any:
+    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Any:
         """`predict`, in memory."""
 
     def _expression(self, scores: "LazyScores") -> "Decision":
@@ -241,7 +267,7 @@ class BaseRule(ABC):
         """The rule and its tuning as one flat mapping, which is what ``--json`` prints."""
         own = {name: value for name, value in self.to_dict().items() if name in _IN_FACTS}
         tuning = self._tuned("facts")
-        record = {field.name: getattr(tuning, field.name) for field in fields(tuning)}
+        record = {field.name: getattr(tuning, field.name) for field in fields(tuning) if field.repr}
         return {"threshold": self.threshold, **own, **record, "estimate": None}
 
     def without_tuning(self) -> Self:
@@ -292,7 +318,9 @@ class BaseRule(ABC):
         if self.tuning is None:
             raise AttributeError(f"This rule was not tuned, so has no {wanted}. Use evaluate.")
         if self.tuning.is_stale:
-            raise AttributeError(f"This rule was edited, so has no {wanted}. Use evaluate.")
+            raise AttributeError(
+                f"This rule changed since tuning, so has no {wanted}. Use evaluate."
+            )
         return self.tuning
 
     def __repr__(self) -> str:

@@ -14,8 +14,9 @@ from cutline.inputs.numbers import as_numbers, finite_range
 from cutline.inputs.priced_data import amounts_of, price_columns
 from cutline.measures import Direction, Measure
 from cutline.measures.costs import cost
-from cutline.rules.applying import capped, check_new_scores
+from cutline.rules.applying import check_new_scores
 from cutline.rules.base import BaseRule
+from cutline.rules.caps import Cap, capped
 from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, shortest
@@ -101,7 +102,7 @@ class CostRule(BaseRule):
         rise = np.array([*self._slopes, 0.0])[start] * (scores - knots[start])
         return np.asarray((np.array(self.probabilities)[start] + rise) * (fn + fp) - fp)
 
-    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Bools:
+    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Bools:
         column = as_numbers(take_vector(y_score, "y_score", data))
         scores = check_new_scores(column, self.tuning)
         columns = price_columns(self._prices, data)
@@ -109,7 +110,7 @@ class CostRule(BaseRule):
         for each in columns.values():
             finite_range(each, "A missing cost has no decision: fill it in, or leave the row out.")
         savings = self.savings(scores, **amounts_of(self._prices, columns, len(scores)))
-        return capped(savings >= self.threshold, savings, "higher", max_flagged)
+        return capped(savings >= self.threshold, savings, "higher", cap)
 
     def to_sql(
         self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None

@@ -16,6 +16,7 @@ from cutline.measures import Direction
 from cutline.messages import Row
 from cutline.rules.applying import MISSING_REMEDY, check_new_scores
 from cutline.rules.base import BaseRule
+from cutline.rules.caps import Cap
 from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for
@@ -65,7 +66,7 @@ class ClassRule(BaseRule):
     def needs(self) -> Needs:
         return Needs("classes", classes=self.classes)
 
-    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Array:
+    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
         source = self._named_by_label(y_score, data, self.classes)
         column = as_numbers(take_column(source, "y_score"))
         finite_range(column, MISSING_REMEDY)

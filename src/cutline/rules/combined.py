@@ -16,6 +16,7 @@ from cutline.measures.goal import Combine
 from cutline.messages import counted, format_count, listed
 from cutline.rules.applying import check_new_scores, off_threshold, reaches
 from cutline.rules.base import OPERATORS, BaseRule
+from cutline.rules.caps import Cap
 from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for
@@ -112,7 +113,7 @@ class CombinedRule(BaseRule):
     def reading_options(self) -> dict[str, object]:
         return super().reading_options() | {"combine": self.combine}
 
-    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Bools:
+    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Bools:
         _, columns = several_scores(y_score, data, self.columns)
         return self.joined(self.votes([check_new_scores(each, self.tuning) for each in columns]))
 

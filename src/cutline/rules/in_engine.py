@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import narwhals as nw
+import numpy as np
 
 from cutline.errors import InputError, whole_number
+from cutline.inputs.columns import Column
 from cutline.inputs.lazy_data import Frame, absent, distinct, fetch, looked_up, number, plain_column
+from cutline.inputs.moments import by_day
 from cutline.inputs.numbers import LARGEST_EXACT_INTEGER
 from cutline.inputs.same_value import Label
 from cutline.measures import Direction
@@ -86,8 +89,40 @@ class LazyScores:
             chosen = nw.when(flagged).then(nw.lit(action)).otherwise(chosen)
         return chosen
 
-    def decided(self, decision: nw.Expr, direction: Direction, max_flagged: int | None) -> Any:
+    def _capped_in_each(self, flagged: nw.Expr, direction: Direction, cap: int, per: Any) -> Frame:
+        keys: dict[str, nw.Expr] = {}
+        for name in per if isinstance(per, list) else [per]:
+            keys[f"{DECISION} per {len(keys)}"] = self._day_or_value(plain_column(name, self.frame))
+        rank = nw.col(DECISION).rank("max", descending=direction == "higher").over(*keys)
+        ranked = self.frame.with_columns(nw.when(flagged).then(self.score).alias(DECISION), **keys)
+        return ranked.with_columns((rank <= cap).fill_null(False).alias(DECISION)).drop(*keys)
+
+    def _day_or_value(self, name: str) -> nw.Expr:
+        dtype = self.frame.collect_schema()[name]
+        if gaps := fetch(
+            self.frame.select(absent(nw.col(name), dtype).cast(nw.Int64).sum())
+        ).item():
+            raise InputError(
+                f"Column {quoted(name)} has {counted(gaps, 'missing value')}. Fill it in."
+            )
+        if isinstance(dtype, nw.Datetime):
+            is_other_zone = dtype.time_zone not in (None, "UTC", "Etc/UTC")
+            moment = nw.col(name).dt.convert_time_zone("UTC") if is_other_zone else nw.col(name)
+            return moment.dt.date()
+        if dtype != nw.String:
+            return nw.col(name)
+        # Times that are text count by their day here too.
+        values = distinct(self.frame, name, name)
+        days = by_day(Column(np.array(values, dtype=object), name)).codes.tolist()
+        return looked_up(nw.col(name), dict(zip(values, days, strict=True)), nw.Int32)
+
+    def decided(
+        self, decision: nw.Expr, direction: Direction, max_flagged: int | None, per: Any
+    ) -> Any:
         """The user's frame, with the decision."""
+        if per is not None:
+            cap = whole_number("max_flagged", max_flagged)
+            return self._capped_in_each(decision, direction, cap, per).to_native()
         if max_flagged is not None:
             decision = self._capped(decision, direction, whole_number("max_flagged", max_flagged))
         return self.frame.with_columns(decision.alias(DECISION)).to_native()

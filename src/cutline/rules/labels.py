@@ -21,6 +21,7 @@ from cutline.probability.calibration import Calibration, expit
 from cutline.probability.expected import best_in_each_row
 from cutline.rules import applying
 from cutline.rules.base import OPERATORS, BaseRule
+from cutline.rules.caps import Cap, capped
 from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for, shortest
@@ -67,7 +68,7 @@ class ManyLabels(BaseRule):
 
     @property
     def needs(self) -> Needs:
-        return Needs("labels", long=self.long, label_count=self._label_count)
+        return Needs("labels", long=self.long, label_count=self._label_count, labels=self.labels)
 
     @property
     @abstractmethod
@@ -77,8 +78,8 @@ class ManyLabels(BaseRule):
         """The named labels' thresholds, if the rule decides on each line of a long table alone."""
         raise NeedsMemoryError("This rule looks at a row's labels together, so collect the frame.")
 
-    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Any:
-        if self.min_labels and max_flagged is not None:
+    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Any:
+        if self.min_labels and cap is not None:
             reason = f" could leave a row fewer than the rule's {self.min_labels}. Leave it out."
             raise InputError(Option("max_flagged"), reason)
         if self.long and isinstance(y_score, str) and data is not None:
@@ -87,11 +88,12 @@ class ManyLabels(BaseRule):
             _, lines = long_lines(*self.long, data, column)
             flags = np.empty(len(values), dtype=bool)
             flags[lines.values] = self.flags(lines.holding(values))
-            return applying.capped(flags, values, self.direction, max_flagged)
+            return capped(flags, values, self.direction, cap)
         source = self._named_by_label(y_score, data, self.labels or ())
         scores = read_entries(source, "y_score")
         applying.check_new_scores(scores.column("y_score"), self.tuning)
-        flags = applying.capped(self.flags(scores), scores.values, self.direction, max_flagged)
+        cap = cap and cap.for_entries(scores)
+        flags = capped(self.flags(scores), scores.values, self.direction, cap)
         return in_form_of(source, scores, flags)
 
     def _expression(self, scores: "LazyScores") -> "Decision":

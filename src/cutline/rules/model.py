@@ -18,6 +18,7 @@ from cutline.measures import Direction
 from cutline.messages import listed, quoted
 from cutline.probability.calibration import expit
 from cutline.rules.base import BaseRule
+from cutline.rules.caps import Cap
 from cutline.rules.groups import GroupRule
 from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
@@ -157,12 +158,13 @@ class TableModel(BaseRule):
     def was_fitted_on(self, rows: int, scale: ScoreScale) -> bool:
         return self.trained_on == (rows, scale.low, scale.high)
 
-    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Array:
+    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
         if data is not None:
             raise InputError("A model makes its own scores. Pass the table alone: predict(table).")
         # The model's own scores cannot be on another scale, so there is none to warn of.
         rule = self.rule.without_tuning()
-        return rule.predict(self.scores(y_score), data=y_score, by=by, max_flagged=max_flagged)
+        by = rule.needs.by if by is None else by
+        return rule._decide(self.scores(y_score), y_score, by, cap and replace(cap, data=y_score))
 
     def describe(self, score: str = "score") -> str:
         return self.rule.describe("the model's probability")

@@ -37,8 +37,8 @@ class Needs:
         The names of its several scores, if they have any.
     prices
         If it reads what a row's mistakes cost: ``fp`` and ``fn``, each a number or a column.
-    label_count
-        How many labels it was tuned on.
+    label_count, labels
+        How many labels it was tuned on, and their names if they have any.
     features
         If it makes its own scores: its raw columns, and whether each is a category.
     """
@@ -52,6 +52,12 @@ class Needs:
     columns: tuple[str, ...] | None = None
     prices: Mapping[str, float | str] | None = None
     label_count: int = 0
+    labels: tuple[Label, ...] | None = None
+
+    @property
+    def key_names(self) -> tuple[Label, ...] | None:
+        """The names of its labels, or of its several scores."""
+        return self.labels or self.columns
 
     @property
     def has_one_score(self) -> bool:

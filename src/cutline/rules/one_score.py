@@ -12,8 +12,9 @@ from cutline.inputs.columns import Column, require_same_length, take_column, tak
 from cutline.inputs.dropping import complete_codes
 from cutline.inputs.numbers import as_numbers
 from cutline.messages import Message, Wording
-from cutline.rules.applying import capped, check_new_scores
+from cutline.rules.applying import check_new_scores
 from cutline.rules.base import BaseRule
+from cutline.rules.caps import Cap, capped
 from cutline.rules.needs import NEEDS_BY
 
 _MISSING_REMEDY = Message(
@@ -29,12 +30,12 @@ class OneScoreRule(BaseRule):
     def flags(self, scores: Array, segments: Coded | None) -> Array:
         """The decisions on scores and segments that are already checked."""
 
-    def _decide(self, y_score: Any, data: Any, by: Any, max_flagged: int | None) -> Array:
+    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
         column = as_numbers(take_column(y_score, "y_score", data))
         scores = check_new_scores(column, self._scale_tuning, _MISSING_REMEDY)
         segments = None if self.needs.segments is None else _read_segments(by, data, column)
         _warn_of_both_classes(scores)
-        return capped(self.flags(scores, segments), scores, self.direction, max_flagged)
+        return capped(self.flags(scores, segments), scores, self.direction, cap)
 
 
 def _read_segments(by: Any, data: Any, scores: Column) -> Coded:

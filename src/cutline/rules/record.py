@@ -12,6 +12,7 @@ from cutline.measures.goal import Method
 from cutline.messages import Message
 from cutline.rules.codec import ADDED_LATER
 from cutline.rules.seal import EDITED
+from cutline.rules.summary import ScoreSummary
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,10 @@ class Tuning:
     best_possible : float or None
         If so, a value that no thresholds can beat on the tuning rows, where the search knows one.
         It equals ``value`` if the search was exact.
+    summary : ScoreSummary or None
+        For one threshold on one score, what `monitor` holds new scores against.
+    changed : int or None
+        From `carry_over`: how many decisions differ from the old rule's on the rows it was given.
 
     Examples
     --------
@@ -123,11 +128,15 @@ class Tuning:
     labelled: int | None = field(default=None, metadata=ADDED_LATER)
     joint: bool = field(default=False, metadata=ADDED_LATER)
     best_possible: float | None = field(default=None, metadata=ADDED_LATER)
+    summary: ScoreSummary | None = field(default=None, repr=False, metadata=ADDED_LATER)
+    changed: int | None = field(default=None, metadata=ADDED_LATER)
 
     @property
     def is_stale(self) -> bool:
-        """Whether the rule's file was edited since, so that the figures are another rule's."""
-        return any(finding.code == EDITED["code"] for finding in self.findings)
+        """Whether the figures are another rule's: this one was carried over, or edited by hand."""
+        return self.changed is not None or any(
+            finding.code == EDITED["code"] for finding in self.findings
+        )
 
     def saved_measure(self) -> Measure | None:
         """The measure that was tuned for, or None if only its name is known."""
@@ -135,7 +144,8 @@ class Tuning:
             measure = find_measure(self.measure)
         except InputError:
             return None
-        if self.pos_label is None or measure.average:
+        is_of_one_matrix = not (measure.average or measure.needs_bands or self.pos_label is None)
+        if not is_of_one_matrix or self.changed is not None:
             return measure if self.measure_saved else None
         # Format 1 did not say whose measure it was, but for two classes its value tells.
         value = measure(self.counts.at_prevalence(self.prevalence), self.zero_division)

@@ -34,5 +34,6 @@ def unsealed(content: dict[str, Any]) -> dict[str, Any]:
 
 def _marked(content: dict[str, Any]) -> dict[str, Any]:
     if isinstance(content.get("tuning"), dict):
-        content["tuning"] |= {"guarantee": None, "cost_ratio": None, "findings": [EDITED]}
+        lost = dict.fromkeys(("guarantee", "cost_ratio", "summary"))
+        content["tuning"] |= lost | {"findings": [EDITED]}
     return content

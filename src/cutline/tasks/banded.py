@@ -56,7 +56,7 @@ class BandedTask(BeyondOneCut[BinaryData, Bands]):
         goal = goal_for_end(self.goal, end)
         value = float(goal.value(choice.counts))
         tuning = replace(self, goal=goal)._record(choice.counts, value, 0, [])
-        return Rule(choice.threshold, direction=goal.direction, tuning=tuning)
+        return self.plain.summarised(choice, tuning)
 
     def _rule_from(self, given: Any) -> Bands:
         """From the threshold to flag by, and the one to review by."""

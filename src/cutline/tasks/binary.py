@@ -22,6 +22,8 @@ from cutline.measures.lookup import by_name
 from cutline.messages import Option, counted, quoted
 from cutline.rules import Finding, Rule
 from cutline.rules.groups import GroupRule
+from cutline.rules.record import Tuning
+from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, choose
 from cutline.tally.keyed import KeyedSources, SegmentSources
 from cutline.tally.memory import Rows
@@ -127,7 +129,17 @@ class BinaryTask(Task[DataT, Rule]):
         findings = on_cuts.check_choice(choice, self.data, goal)
         findings += on_cuts.check_undefined(goal, undefined)
         tuning = self._record(choice.counts, value, undefined, findings, cost_ratio(choice, goal))
-        return Rule(choice.threshold, direction=goal.direction, tuning=tuning)
+        return self.summarised(choice, tuning)
+
+    def summarised(self, choice: Choice, tuning: Tuning) -> Rule:
+        """The cut as a rule that can be monitored."""
+        summary = summarise(choice.tally, choice.cut, choice.threshold, self.goal.prevalence)
+        tuning = replace(tuning, summary=summary)
+        return Rule(choice.threshold, direction=self.goal.direction, tuning=tuning)
+
+    def choice_at(self, threshold: float) -> Choice:
+        tally = resolve_at(self.source, self.overview, threshold)
+        return Choice(tally, int(tally.cut_at(threshold)), threshold)
 
     def baselines(self, tuned: Tuned[Rule]) -> dict[str, Counts]:
         if not self.data.scale.is_probability:

@@ -52,16 +52,19 @@ class JointTask(MemorySegmentedTask):
         ]
         tuning = self._record(total, float(goal.value(total)), undefined, findings, together=found)
         fallback = Rule(found.thresholds[-1], direction=goal.direction)
+        pooled = self.whole.summarised(self.whole.choice_at(fallback.threshold), tuning)
         column = self.data.origin.by_column
         return Tuned(
-            GroupRule(groups=tuple(own.items()), fallback=fallback, column=column, tuning=tuning)
+            GroupRule(
+                groups=tuple(own.items()), fallback=fallback, column=column, tuning=pooled.tuning
+            )
         )
 
     def _own_rule(self, part: MemoryBinaryTask, threshold: float, counts: Counts) -> Rule:
         """The constraints are not for any one segment, so its rule does not remember them."""
         goal = replace(part.plain_goal, constraints=(), guarantee=None)
         tuning = replace(part, goal=goal)._record(counts, float(goal.value(counts)), 0, [])
-        return Rule(threshold, direction=goal.direction, tuning=tuning)
+        return part.summarised(part.choice_at(threshold), tuning)
 
     def forecast(self, tuned: Tuned[ThresholdRule], sampling: Sampling) -> Forecast:
         row_weight = luck_weight(self.whole.overview, self.goal)

@@ -25,6 +25,7 @@ from cutline.measures.lookup import by_name
 from cutline.messages import Message, Option, counted, quoted
 from cutline.options import Settings
 from cutline.rules import Finding, Rule
+from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, choose
 from cutline.search.exact import preferred, tied_best
 from cutline.search.placing import place_threshold
@@ -96,6 +97,8 @@ class PlannedTask(Task[PlannedData, Rule]):
         ]
         value = float(goal.value(choice.counts))
         tuning = self._record(choice.counts, value, undefined, findings, cost_ratio(choice, goal))
+        summary = summarise(expected, cut, choice.threshold, labelled=pool.labelled)
+        tuning = replace(tuning, summary=summary)
         return Tuned(
             Rule(choice.threshold, direction=goal.direction, tuning=tuning), {None: choice}
         )

@@ -83,6 +83,9 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
         findings += check_undefined(goal, undefined)
         findings += check_guarantee(goal, "group")
         tuning = self._record(total, float(goal.value(total)), undefined, findings)
+        if fallback.tuning is None:
+            pooled = self.whole.summarised(self.whole.choice_at(fallback.threshold), tuning)
+            tuning = pooled.tuning or tuning
         column = self.data.origin.by_column
         groups = GroupRule(groups=tuple(own.items()), fallback=fallback, column=column)
         return Tuned(replace(groups, tuning=tuning), dict(choices.items()))

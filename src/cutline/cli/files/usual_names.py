@@ -16,7 +16,7 @@ SURE = {
 # These count only if the column's values fit: y may be a coordinate, and a prediction a class.
 LIKELY = {
     "label": ("y", "class", "actual", "outcome", "observed", "obs"),
-    "score": ("y_pred", "y_hat", "pred", "prediction", "predicted", "p", "logit", "risk", "llr"),
+    "score": ("y_pred", "y_hat", "pred", "prediction", "predicted", "logit", "risk", "llr"),
 }
 EVERY_SURE_NAME = (*SURE["label"], *SURE["score"])
 

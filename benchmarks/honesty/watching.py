@@ -1,0 +1,76 @@
+"""The cells that test monitor and budget. The truth is that of the monitored rows."""
+
+import numpy as np
+
+import cutline
+from benchmarks.honesty.populations import FORMULAS
+
+NEW_ROWS = 10_000
+# Which of the new rows have labels, given their truth, their flags and their scores' ranks.
+REVIEWS = {
+    "flags reviewed": lambda truth, flags, rank, rng: flags,
+    "best flags reviewed": lambda truth, flags, rank, rng: rank > 1 - flags.mean() / 2,
+    "positives reported": lambda truth, flags, rank, rng: truth & (rng.random(len(truth)) < 0.5),
+    "mostly positives": lambda truth, flags, rank, rng: rng.random(len(truth)) < 0.02 + 0.6 * truth,
+}
+
+
+def tuned(setting, pool, rows, rng):
+    """A rule, in one of the ways that change what its summary holds."""
+    if setting == "plan":
+        truth, scores = pool.draw(rng, 10 * rows)
+        plan = cutline.sample(scores, 200, rng=rng)
+        while plan.rows.size:
+            plan = plan.after(truth)
+        return cutline.tune(truth, scores, plan=plan)
+    if setting == "weights":
+        truth, scores, weights = pool.draw_top_heavy(rng, rows)
+        return cutline.tune(truth, scores, sample_weight=weights)
+    if setting == "prevalence":
+        return cutline.tune(*pool.draw(rng, rows, 0.5), prevalence=pool.share)
+    if setting == "budget":
+        return cutline.budget(pool.draw(rng, rows)[1], "flag_rate<=1%")
+    by = rng.integers(20, size=rows) if setting == "20 groups" else None
+    return cutline.tune(*pool.draw(rng, rows), by=by)
+
+
+def estimated(setting, pool, rows, rng, odds=2.0):
+    rule = tuned(setting, pool, rows, rng)
+    share = odds * pool.share / (1 + (odds - 1) * pool.share)
+    truth, scores = pool.draw(rng, 200 if setting == "200 new rows" else NEW_ROWS, share)
+    options = {"by": rng.integers(20, size=len(truth))} if setting == "20 groups" else {}
+    if setting == "calibration":
+        truth, scores = pool.draw(rng, 2 * NEW_ROWS)
+        kept = rng.random(len(truth)) < np.where(scores > pool.cut_flagging(0.2), 1, 0.4)
+        truth, scores = truth[kept], scores[kept]
+    flags = rule.predict(scores, **options)
+    if setting in REVIEWS:
+        rank = scores.argsort().argsort() / len(scores)
+        options["y_true"] = np.where(REVIEWS[setting](truth, flags, rank, rng), truth, np.nan)
+    assume = "calibration" if setting == "calibration" else None
+    watch = cutline.monitor(rule, scores, assume=assume, rng=rng, **options)
+    cells = [np.count_nonzero(a & b) for a in (flags, ~flags) for b in (truth, ~truth)]
+    found = {name: (watch[name], FORMULAS[name](*cells)) for name in ("precision", "recall", "f1")}
+    return watch, found | {"prevalence": (watch.prevalence, truth.mean())}
+
+
+def alarmed(setting, new_rows, periods, pool, rows, rng):
+    """Nothing changes."""
+    rule = tuned(setting, pool, rows, rng)
+    truth, scores = pool.draw(rng, new_rows)
+    options = {"time": rng.integers(periods, size=new_rows)} if periods else {}
+    if setting == "20 groups":
+        options["by"] = rng.integers(20, size=new_rows)
+    if setting in REVIEWS:
+        rank = scores.argsort().argsort() / new_rows
+        known = REVIEWS[setting](truth, rule.predict(scores), rank, rng)
+        options["y_true"] = np.where(known, truth, np.nan)
+    return {"alarm": cutline.monitor(rule, scores, rng=rng, **options).alarm}
+
+
+def overspent(levels, rows, rng):
+    """Uniform scores, on this many tied levels if any, with 90% confidence in a rate of 5%."""
+    scores = rng.random(rows) if levels is None else rng.integers(levels, size=rows) / levels
+    cut = cutline.budget(scores, "flag_rate<=5%", guarantee=0.9).threshold
+    rate = 1 - cut if levels is None else np.mean(np.arange(levels) / levels >= cut)
+    return {"broken": rate > 0.05}

@@ -1,0 +1,177 @@
+"""`carry_over`: the rule for a new model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, Unpack
+
+import numpy as np
+
+from cutline.errors import InputError
+from cutline.inputs.columns import lazy_frame, matching_columns
+from cutline.inputs.entries import read_entries
+from cutline.inputs.same_value import Label
+from cutline.measures import Counts
+from cutline.messages import counted
+from cutline.options import CarryOptions, takes_options
+from cutline.rules import BaseRule, Finding, Tuning, warn_of
+from cutline.rules.carrying import carried, reading
+from cutline.tasks.two_models import read_pairs
+
+RuleT = TypeVar("RuleT", bound=BaseRule)
+
+# A count of flags that ties move by more than this share is worth a warning.
+MOST_MISMATCH = 0.1
+ASSUMPTION = (
+    "Equal numbers of flags say nothing of their quality, so no figure or guarantee carries over. "
+    "Evaluate the rule once there are labels."
+)
+
+
+@takes_options
+def carry_over(
+    rule: RuleT, old_scores: Any, new_scores: Any, **options: Unpack[CarryOptions]
+) -> RuleT:
+    """Move a rule to a new model, so that it flags as many rows as before. It needs no labels.
+
+    Each threshold is moved alone, so each group, band and label keeps its own number of flags.
+    If the new scores are a rising function of the old, no decision changes.
+
+    Parameters
+    ----------
+    rule : BaseRule
+        A rule of thresholds: one, or one for each group, band, label, score or ordered class.
+    old_scores, new_scores : array-like or str
+        Both models' scores for the same recent rows, in any form that the rule decides on.
+    data : data frame, optional
+        Where named columns are. Of a lazy frame, only those columns are collected.
+    by : array-like or str, optional
+        Each row's group, if the rule was tuned by group.
+
+    Returns
+    -------
+    BaseRule
+        A rule of the same kind, for the new scores. ``tuning.changed`` is how many decisions on
+        these rows differ, and the finding ``carried_over`` puts that in words. It has no ``value``
+        and no guarantee.
+
+    Raises
+    ------
+    InputError
+        If the scores do not fit the rule, or the rule is more than thresholds.
+
+    Examples
+    --------
+    >>> rule = cutline.carry_over(cutline.Rule(0.5), [0.1, 0.4, 0.6, 0.9], [10, 70, 30, 90])
+    >>> rule.threshold, rule.tuning.changed
+    (70.0, 2)
+    """
+    _require_movable(rule)
+    by = options.get("by")
+    data = options.get("data")
+    by = rule.needs.by if by is None and data is not None else by
+    data = _in_memory(data, [old_scores, new_scores, by, *(rule.needs.long or ())])
+    before = rule.predict(old_scores, data=data, by=by)
+    pairs = read_pairs(rule, old_scores, new_scores, by, data)
+    moved = carried(rule if rule.tuning else rule._with_tuning(_blank_record(rule)), pairs)
+    old_record = rule.tuning or _blank_record(rule)
+    summary = moved.tuning.summary if moved.tuning and moved.tuning.changed is not None else None
+    moved = moved._with_tuning(replace(pairs.record(old_record, 0), summary=summary))
+    moved = reading(moved, new_scores if isinstance(new_scores, str) else rule.score_column)
+    change = _Change.between(
+        before, moved.predict(new_scores, data=data, by=by), rule.needs.key_names
+    )
+    assert moved.tuning is not None
+    findings = tuple(change.findings())
+    warn_of(findings)
+    tuning = replace(moved.tuning, rows=change.rows, changed=change.changed, findings=findings)
+    return moved._with_tuning(tuning)
+
+
+def _require_movable(rule: BaseRule) -> None:
+    if not isinstance(rule, BaseRule):
+        raise InputError("carry_over takes a rule first. For a bare threshold, give Rule(0.5).")
+    if rule.needs.features:
+        raise InputError("A model makes its own scores. To move its threshold, give model.rule.")
+    if rule.needs.scores == "bands" and rule.needs.columns:
+        raise InputError("These bands read several columns. Carry each band over alone.")
+
+
+def _in_memory(data: Any, names: list[Any]) -> Any:
+    """One query, since an engine need not give two queries' rows in the same order."""
+    if (frame := lazy_frame(data)) is None:
+        return data
+    known = frame.collect_schema().names()
+    given = [name for each in names for name in (each if isinstance(each, list) else [each])]
+    wanted = {name for name in given if isinstance(name, str)}
+    wanted |= {name for pattern in wanted for name in matching_columns(known, pattern).values()}
+    return (
+        frame.select([name for name in known if name in wanted] or known[:1])
+        .collect(backend="polars")
+        .to_native()
+    )
+
+
+def _blank_record(rule: BaseRule) -> Tuning:
+    """For a rule that was made by hand."""
+    return Tuning(
+        measure="f1",
+        method="exact",
+        value=np.nan,
+        counts=Counts(0, 0, 0, 0),
+        rows=0,
+        dropped=0,
+        weighted=False,
+        pos_label=rule.pos_label,
+        label_column=rule.label_column,
+        score_column=rule.score_column,
+        score_range=(0, 0),
+        zero_division=0,
+        undefined=0,
+        constraints=(),
+        guarantee=None,
+        prevalence=None,
+        cost_ratio=None,
+        findings=(),
+        changed=0,
+    )
+
+
+@dataclass(frozen=True)
+class _Change:
+    """``flags`` are the old and the new number, where decisions are flags."""
+
+    rows: int
+    changed: int
+    flags: tuple[int, int] | None
+
+    @classmethod
+    def between(cls, before: Any, after: Any, names: tuple[Label, ...] | None) -> "_Change":
+        if isinstance(before, np.ndarray) and before.ndim == 1:
+            flags = (int(before.sum()), int(after.sum())) if before.dtype == bool else None
+            return cls(len(before), int(np.count_nonzero(before != after)), flags)
+        rows, old = _tags(before, names)
+        _, new = _tags(after, names)
+        return cls(rows, len(old ^ new), (len(old), len(new)))
+
+    def findings(self) -> Iterator[Finding]:
+        words = f"On {counted(self.rows, 'row')}, {counted(self.changed, 'decision')} changed."
+        if self.flags:
+            old, new = self.flags
+            words += f" The old rule raised {counted(old, 'flag')}, and this one raises {new:,}."
+            if abs(new - old) > MOST_MISMATCH * old:
+                message = (
+                    f"The flags went from {old:,} to {new:,}. Equal scores cannot be split, and "
+                    "several new scores may overlap in other ways. Check that you can take that."
+                )
+                yield Finding("count_not_matched", message, grave=True)
+        yield Finding("carried_over", f"{words} {ASSUMPTION}")
+
+
+def _tags(decisions: Any, names: tuple[Label, ...] | None) -> tuple[int, set[tuple[int, str]]]:
+    """The number of rows, and each flag's row and label, from any form that `predict` gives."""
+    if isinstance(decisions, list):
+        return len(decisions), {(row, str(tag)) for row, own in enumerate(decisions) for tag in own}
+    entries = read_entries(decisions, "decisions")
+    known = list(map(str, entries.names or names or range(entries.label_count)))
+    rows, labels = entries.places(entries.values.astype(bool))
+    return len(entries), set(zip(rows.tolist(), (known[label] for label in labels), strict=True))

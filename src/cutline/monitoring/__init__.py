@@ -1,0 +1,1 @@
+"""What new scores say of a rule, with few labels or none."""

@@ -1,0 +1,211 @@
+"""What some new rows say of a rule."""
+
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.errors import one_of
+from cutline.inputs.same_value import Label
+from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
+from cutline.measures.averages import over_two_classes
+from cutline.measures.lookup import by_name
+from cutline.monitoring.change import Change, Evidence, evidence_of_change, is_mixture
+from cutline.monitoring.counting import NEGATIVES, POSITIVES, Stratum
+from cutline.monitoring.estimating import Assumption, Estimated, chances_under, estimated
+from cutline.tally.tally import cut_counts
+from cutline.uncertainty.estimate import Estimate, Sampling
+
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+PREVALENCE = Measure("prevalence", lambda counts: counts.positives / counts.total)
+
+
+@dataclass(frozen=True)
+class Retuning:
+    """What the best threshold for the estimated prevalence would bring.
+
+    Attributes
+    ----------
+    threshold : float
+        Roughly where it is: one of the edges of the rule's `ScoreSummary`.
+    value, gain : float
+        The rule's measure there, and by how much that beats the present threshold's.
+    is_needed : bool
+        Whether the present threshold breaks the rule's constraints. The gain may then be negative.
+
+    Examples
+    --------
+    >>> rule = cutline.tune([0, 0, 0, 1] * 100, [0.1, 0.2, 0.3, 0.9] * 100)
+    >>> cutline.monitor(rule, [0.1, 0.2, 0.3, 0.9] * 50).retuning.gain
+    0.0
+    """
+
+    threshold: float
+    value: float
+    gain: float
+    is_needed: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Reading:
+    """One period, one group, or all rows. ``reading["precision"]`` is any measure's `Estimate`.
+
+    Attributes
+    ----------
+    name : label or None
+        The period's start, or the group.
+
+    Examples
+    --------
+    >>> rule = cutline.tune([0, 0, 0, 1] * 100, [0.1, 0.2, 0.3, 0.9] * 100)
+    >>> watch = cutline.monitor(rule, [0.1, 0.2, 0.3, 0.9] * 2, time=[1] * 4 + [2] * 4)
+    >>> [(period.name, period.flagged) for period in watch.periods]
+    [(1, 1), (2, 1)]
+    """
+
+    name: Label | None
+    strata: tuple[Stratum, ...]
+    goal: Goal
+    sampling: Sampling
+    level: float
+    assume: Assumption | None
+
+    @property
+    def rows(self) -> int:
+        """How many rows there are."""
+        return int(sum(each.rows.sum() for each in self.strata))
+
+    @property
+    def labelled(self) -> int:
+        """How many of them have labels."""
+        return int(sum(each.counts[[NEGATIVES, POSITIVES]].sum() for each in self.strata))
+
+    @property
+    def flagged(self) -> int:
+        """How many the rule flags."""
+        return int(sum(each.rows @ each.reference.is_flagged for each in self.strata))
+
+    @property
+    def flag_rate(self) -> float:
+        """The share that the rule flags."""
+        return self.flagged / self.rows
+
+    @property
+    def expected_flag_rate(self) -> float:
+        """The share that it flagged in tuning, for this mix of groups."""
+        return self._as_tuned([s.reference.shares @ s.reference.is_flagged for s in self.strata])
+
+    @property
+    def tuned_prevalence(self) -> float:
+        """The share of positives in tuning, for this mix of groups."""
+        if not self.has_labels:
+            return math.nan
+        return self._as_tuned([s.reference.shares @ s.reference.seen_chance for s in self.strata])
+
+    def _as_tuned(self, values: list[Floats]) -> float:
+        return float(np.average(values, weights=[each.rows.sum() for each in self.strata]))
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the rule was tuned on labels. Without them, every estimate is NaN."""
+        return all(each.reference.has_labels for each in self.strata)
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return evidence_of_change(self.strata)
+
+    @property
+    def shift(self) -> float:
+        """How far the scores have moved: the most that the share beyond any score has changed."""
+        return self._evidence.shift
+
+    @cached_property
+    def change(self) -> Change:
+        """What moved beyond chance: "none"; "prevalence", if that explains it; or else "scores"."""
+        if not self._evidence.pvalue < self.level:
+            return "none"
+        return "prevalence" if is_mixture(self.strata) else "scores"
+
+    @property
+    def assumption(self) -> Assumption:
+        """What the estimates assume: as asked, or else "prevalence" unless that does not fit."""
+        return self.assume or ("calibration" if self.change == "scores" else "prevalence")
+
+    def assuming(self, assumption: Assumption) -> "Reading":
+        """The same rows, under the assumption "prevalence" or "calibration"."""
+        own = {field.name: getattr(self, field.name) for field in fields(Reading)}
+        return Reading(**own | {"assume": one_of("assume", assumption, get_args(Assumption))})
+
+    @cached_property
+    def _chances(self) -> list[Floats]:
+        return chances_under(self.assumption, self.strata, self.sampling.generator("prevalence"))
+
+    @cached_property
+    def estimated(self) -> Estimated:
+        return estimated(self.strata, self._chances, self.sampling.generator("labels"))
+
+    @cached_property
+    def _draws(self) -> tuple[Counts, ...]:
+        """If neither assumption can be told to hold, the interval spans both."""
+        is_open = self.assume is None and self.change == "scores"
+        return self.estimated.draws + (
+            self.assuming("prevalence").estimated.draws if is_open else ()
+        )
+
+    def __getitem__(self, measure: str | Measure) -> Estimate:
+        wanted = (
+            PREVALENCE if measure == "prevalence" else find_measure(measure, [self.goal.measure])
+        )
+        if wanted.costs_by_row or not self.has_labels:
+            return UNKNOWN
+        wanted = over_two_classes(wanted, 0)
+        draws = (np.asarray(wanted(counts)) for counts in self._draws)
+        return self.sampling.interval(float(wanted(self.estimated.counts)), *draws)
+
+    @property
+    def prevalence(self) -> Estimate:
+        """The share of these rows that is positive."""
+        return self["prevalence"]
+
+    @cached_property
+    def measures(self) -> dict[str, Estimate]:
+        """Prevalence, precision, recall, and the rule's own measure and constraints."""
+        own = [self.goal.measure, *(constraint.measure for constraint in self.goal.constraints)]
+        shown = by_name(PREVALENCE, CATALOGUE["precision"], CATALOGUE["recall"], *own)
+        return {name: self[measure] for name, measure in shown.items()}
+
+    @property
+    def retuning(self) -> Retuning | None:
+        """What another threshold would bring. None if there are several, or none can be told."""
+        if len(self.strata) > 1 or not self.has_labels or self.goal.measure.costs_by_row:
+            return None
+        (stratum,) = self.strata
+        summary = stratum.reference.summary
+        positives = stratum.rows * self._chances[0][0]
+        cuts = cut_counts(np.array([[stratum.rows - positives, positives]]))
+        goal = self.goal.for_batch(self.rows / sum(summary.weights))
+        feasible = goal.feasible(cuts)
+        if not feasible.any():
+            return None
+        merit = goal.merit(cuts)
+        best = int(np.where(feasible, merit, -np.inf).argmax())
+        best = summary.cut if feasible[summary.cut] and merit[summary.cut] >= merit[best] else best
+        beyond = math.inf if goal.descending else -math.inf
+        return Retuning(
+            threshold=(beyond, *summary.edges, -beyond)[best],
+            value=float(goal.value(cuts)[best]),
+            gain=float(merit[best] - merit[summary.cut]),
+            is_needed=not feasible[summary.cut],
+        )
+
+    def record(self) -> dict[str, object]:
+        names = "name rows labelled flagged flag_rate expected_flag_rate shift change assumption"
+        return {name: getattr(self, name) for name in (*names.split(), "measures")}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Reading {self.name}: flags {self.flagged:,} of {self.rows:,}; change: {self.change}>"
+        )

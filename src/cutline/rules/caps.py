@@ -1,0 +1,64 @@
+"""A limit on the flags in a batch, or in each day or group of it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Array, Bools, Indices
+from cutline.errors import InputError, whole_number
+from cutline.inputs.columns import column_names, take_vector
+from cutline.inputs.entries import Entries
+from cutline.inputs.moments import by_day
+from cutline.measures import Direction
+from cutline.messages import Option
+
+
+@dataclass(frozen=True)
+class Cap:
+    """``per`` and ``data`` are the user's. If the flags are those of ``entries``, not of rows."""
+
+    most: int
+    per: Any
+    data: Any
+    entries: Entries | None = None
+
+    @classmethod
+    def of(cls, most: int | None, per: Any, data: Any) -> "Cap | None":
+        return None if most is None else cls(whole_number("max_flagged", most), per, data)
+
+    def for_entries(self, entries: Entries) -> "Cap":
+        return replace(self, entries=entries)
+
+    def batches(self, shape: tuple[int, ...]) -> Indices:
+        """For each flag, the number of the day or group that it counts towards."""
+        known = column_names(self.data) or () if self.data is not None else ()
+        are_names = isinstance(self.per, list) and all(str(each) in known for each in self.per)
+        rows = shape[0] if self.entries is None else len(self.entries)
+        batches = np.zeros(rows, dtype=np.intp)
+        for source in self.per if are_names else [self.per]:
+            column = take_vector(source, "per", self.data)
+            if len(column) != rows:
+                fault = f" has {len(column):,} values, for {rows:,} rows. Give one for each."
+                raise InputError(Option("per"), fault)
+            codes = by_day(column).codes
+            batches = np.unique(batches * (codes.max(initial=0) + 1) + codes, return_inverse=True)[
+                1
+            ]
+        if self.entries is not None:
+            return np.asarray(batches[self.entries.rows])
+        return np.broadcast_to(batches.reshape(-1, *[1] * (len(shape) - 1)), shape)
+
+
+def capped(flagged: Bools, scores: Array, direction: Direction, cap: Cap | None) -> Bools:
+    """Keep the best-scored flags. Equal scores that would overrun the cap all go."""
+    if cap is None or (cap.per is None and np.count_nonzero(flagged) <= cap.most):
+        return flagged
+    ranks = np.unique(scores[flagged], return_inverse=True)[1]
+    ranks = len(ranks) - 1 - ranks if direction == "higher" else ranks
+    starts = 0 if cap.per is None else cap.batches(flagged.shape)[flagged] * len(ranks)
+    ordered = np.sort(starts + ranks)
+    as_good = ordered.searchsorted(starts + ranks, side="right") - ordered.searchsorted(starts)
+    kept = flagged.copy()
+    kept[flagged] = as_good <= cap.most
+    return kept

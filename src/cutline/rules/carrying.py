@@ -1,0 +1,101 @@
+"""Each kind of rule, with its thresholds moved to another model's scores."""
+
+from dataclasses import replace
+from typing import Protocol, Self, TypeVar, cast
+
+from cutline.errors import InputError
+from cutline.inputs.same_value import Label, find_each
+from cutline.rules.bands import Bands
+from cutline.rules.base import BaseRule
+from cutline.rules.combined import CombinedRule
+from cutline.rules.grades import GradeRule
+from cutline.rules.groups import GroupRule
+from cutline.rules.labels import LabelRule
+from cutline.rules.threshold import Rule
+
+RuleT = TypeVar("RuleT", bound=BaseRule)
+
+
+class TwoModels(Protocol):
+    """An old and a new model's scores for the same rows. A key is a group, a label or a score."""
+
+    @property
+    def keys(self) -> list[Label]: ...
+
+    def only(self, keys: list[int]) -> Self:
+        """The rows of the keys at these positions."""
+
+    def matched(self, rule: Rule) -> Rule:
+        """The rule that flags as many new scores as this one does old ones."""
+
+
+def carried(rule: RuleT, scores: TwoModels) -> RuleT:
+    """The moved thresholds. The caller gives the whole rule its record."""
+    moved: BaseRule
+    if isinstance(rule, Rule):
+        moved = scores.matched(rule)
+    elif isinstance(rule, GroupRule):
+        moved = _groups(rule, scores)
+    elif isinstance(rule, Bands):
+        bands = {action: carried(band, scores) for action, band in rule.bands}
+        moved = Bands(bands, otherwise=rule.otherwise)
+    elif isinstance(rule, GradeRule):
+        moved = replace(
+            rule, thresholds=tuple(_moved(own, rule, scores) for own in rule.thresholds)
+        )
+    elif isinstance(rule, LabelRule) and rule.shared is not None:
+        moved = _shared(rule, scores)
+    elif isinstance(rule, LabelRule):
+        moved = replace(rule, thresholds=_each_own(rule, rule.labels, scores))
+    elif isinstance(rule, CombinedRule):
+        moved = replace(rule, thresholds=_each_own(rule, rule.columns, scores), added=())
+    else:
+        raise InputError(
+            f"This rule ({rule.describe()}) is more than thresholds, so it cannot be carried over. "
+            "Tune it again on the new model's scores."
+        )
+    return cast(RuleT, moved)
+
+
+def _moved(threshold: float, like: BaseRule, scores: TwoModels) -> float:
+    return scores.matched(Rule(threshold, direction=like.direction)).threshold
+
+
+def _groups(rule: GroupRule, scores: TwoModels) -> GroupRule:
+    places = find_each(rule.threshold, scores.keys)
+    own = [
+        (name, scores.only([] if place is None else [place]).matched(old))
+        for (name, old), place in zip(rule.groups, places, strict=True)
+    ]
+    others = scores.only([place for place in range(len(scores.keys)) if place not in places])
+    return replace(rule, groups=tuple(own), fallback=others.matched(rule.fallback))
+
+
+def _shared(rule: LabelRule, scores: TwoModels) -> LabelRule:
+    assert rule.shared is not None
+    off = find_each(rule.switched_off, scores.keys)
+    on = scores.only([place for place in range(len(scores.keys)) if place not in off])
+    shared = _moved(rule.shared, rule, on)
+    thresholds = tuple(shared if own == rule.shared else own for own in rule.thresholds)
+    return replace(rule, thresholds=thresholds, shared=shared)
+
+
+def _each_own(
+    rule: LabelRule | CombinedRule, names: tuple[Label, ...] | None, scores: TwoModels
+) -> tuple[float, ...]:
+    places = find_each(names or range(len(rule.thresholds)), scores.keys)
+    parts = (scores.only([] if place is None else [place]) for place in places)
+    return tuple(_moved(own, rule, part) for own, part in zip(rule.thresholds, parts, strict=True))
+
+
+def reading(rule: RuleT, column: str | None) -> RuleT:
+    """The rule, and each rule within it, with another column of scores as its own."""
+    moved: BaseRule = rule
+    if isinstance(rule, GroupRule):
+        groups = tuple((name, reading(own, column)) for name, own in rule.groups)
+        moved = replace(rule, groups=groups, fallback=reading(rule.fallback, column))
+    elif isinstance(rule, Bands):
+        bands = {action: reading(band, column) for action, band in rule.bands}
+        moved = Bands(bands, otherwise=rule.otherwise, tuning=rule.tuning)
+    tuning = moved.tuning and replace(moved.tuning, score_column=column)
+    return cast(RuleT, moved._with_tuning(tuning))
