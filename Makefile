@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-databases test-spark test-oldest lint reference
+.PHONY: demo test test-slow test-databases test-spark test-oldest test-install lint reference examples docs
 
 demo: $(VENV)/.installed
 	$(BIN)/cutline tune examples/scores.csv --label label --score score
@@ -25,6 +25,10 @@ test-oldest: $(VENV)/.installed
 	$(BIN)/uv pip install --quiet --python $(VENV)-oldest --resolution lowest-direct --editable ".[test]"
 	$(VENV)-oldest/bin/python -m pytest -n 2
 
+test-install: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet uv
+	.ci/try-installs $(abspath $(BIN))
+
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -33,6 +37,12 @@ lint: $(VENV)/.test $(VENV)/.lint
 
 reference: $(VENV)/.test
 	$(BIN)/python docs/make_reference.py
+
+examples: $(VENV)/.test
+	MPLBACKEND=agg $(BIN)/python docs/run_examples.py README.md docs/*.md
+
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --nitpicky --fresh-env docs build/docs
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

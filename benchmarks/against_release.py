@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -44,11 +45,17 @@ def timings_of(source):
     return json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
 
 
-def main():
+@contextmanager
+def release_source():
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        turns = [(timings_of(Path(folder, "src")), timings_of(ROOT / "src")) for _ in range(TURNS)]
+        yield Path(folder, "src")
+
+
+def main():
+    with release_source() as release:
+        turns = [(timings_of(release), timings_of(ROOT / "src")) for _ in range(TURNS)]
     rows = []
     for work in turns[0][0]:
         then = min(release[work] for release, _ in turns)

@@ -18,14 +18,15 @@ OPENING = """\
 """
 TOPICS = {
     "Choosing rows to label": "sample Plan Outlook",
-    "Choosing a rule": "tune triage decide calibrate curve load PluginClassifier Holdout",
+    "Choosing a rule": "tune triage decide calibrate curve load PluginClassifier Holdout "
+    "scorer Scorer",
     "Judging it": "validate evaluate compare save_report",
     "After launch": "monitor budget carry_over Watch Reading Retuning ScoreSummary",
     "Measures": "cost cost_matrix measure Measure Cost CostMatrix Counts",
     "Rules": "BaseRule Rule GroupRule Bands CombinedRule Contribution CostRule GradeRule LabelRule "
     "RowRule ClassRule TableModel Tuning Finding",
     "Results": "Validation Period Evaluation Requirement Action Comparison System Pair Flips "
-    "Estimate Difference Curve Calibration",
+    "Estimate Difference Baseline Curve Calibration",
     "Plots": " ".join(f"plot.{name}" for name in cutline.plot.__all__),
     "Errors": "InputError InfeasibleError CutlineWarning",
 }
@@ -38,7 +39,7 @@ parts plain plus profile reading_options rules_for scaled sign slack
 require_same times minus around each_label typical_threshold suits_classes swapped
 joins_labels needs_order needs_bands suits_order with_micro votes joined savings of saved_measure
 thresholds_for was_fitted_on with_negatives_of with_rows without_tuning is_stale
-estimated record
+estimated record explorers pictures parts_table is_money thresholds_in_order
 """
 
 

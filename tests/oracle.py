@@ -59,6 +59,9 @@ FORMULAS = {
     "fpr": lambda tp, fp, fn, tn: fp / (tn + fp),
     "fnr": lambda tp, fp, fn, tn: fn / (tp + fn),
     "npv": lambda tp, fp, fn, tn: tn / (tn + fn),
+    "closest_to_corner": lambda tp, fp, fn, tn: (fn / (tp + fn)) ** 2 + (fp / (tn + fp)) ** 2,
+    "worse_error_rate": lambda tp, fp, fn, tn: max(fn / (tp + fn), fp / (tn + fp)),
+    "net_benefit@0.2": lambda tp, fp, fn, tn: (tp - fp / 4) / (tp + fp + fn + tn),
     "flag_rate": lambda tp, fp, fn, tn: (tp + fp) / (tp + fp + fn + tn),
     "flagged": lambda tp, fp, fn, tn: tp + fp,
     "lr_plus": lambda tp, fp, fn, tn: ratio(tp / (tp + fn), fp / (fp + tn)),
@@ -67,6 +70,7 @@ FORMULAS = {
 }
 SQUARED = {"gtppr", "gmean", "mcc"}
 MINIMISED = {"fpr", "fnr", "flag_rate", "flagged", "lr_minus", "cost"}
+MINIMISED |= {"closest_to_corner", "worse_error_rate"}
 
 
 def exact_value(name, counts, undefined=Fraction(0)):

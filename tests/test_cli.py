@@ -24,8 +24,10 @@ def rule(run, scores, tmp_path):
 
 def test_tune_prints_the_rule_the_matrix_and_the_measures_at_a_half(run, scores):
     out = run("tune", scores, *COLUMNS, "--no-validate").out
-    assert all(part in out for part in ["score >= 0.5", "not flagged", "precision", "at 0.5"])
-    assert "at 0.5" not in run("tune", scores, "--label", "label", "--score", "id").out
+    assert all(
+        part in out for part in ["score >= 0.5", "not flagged", "precision", "threshold of 0.5"]
+    )
+    assert "flagging every row" in run("tune", scores, "--label", "label", "--score", "id").out
 
 
 def test_json_is_one_object(run, scores):
@@ -100,8 +102,8 @@ def test_a_rule_from_a_file_knows_its_class_in_a_frame(run, scores, rule):
     assert cutline.evaluate([True, False, True], [1, 0, 0], cutline.load(rule)).counts.fn == 1
 
 
-def test_the_tuned_measure_heads_the_table(run, scores):
+def test_costs_are_told_as_money(run, scores):
     costs = "--cost-fp", "1", "--cost-fn", "id", "--no-validate"
     scores.write_text("id,label,score\n8,1,0.4\n2,0,0.1\n")
     out = run("tune", scores, *COLUMNS, *costs).out
-    assert " ".join(out.split("at 0.5")[1].split()).startswith("cost(fp=1, fn=id) 0.000 4.000")
+    assert "Mistakes cost 0 for every 1,000 rows, against 4,000 with a threshold of 0.5" in out

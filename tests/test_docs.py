@@ -1,37 +1,28 @@
 """The examples in the README and the docs run, and their links lead somewhere."""
 
 import re
-import runpy
-import shlex
-import shutil
 from pathlib import Path
 
 import pytest
 
+from docs.run_examples import in_a_fresh_folder
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 RUNNABLE = re.compile(r"^(cutline |python examples/|```python)", re.MULTILINE)
 
 
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if RUNNABLE.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_examples_run(page, run, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, code in BLOCK.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-            continue
-        for line in code.replace("\\\n", "").splitlines():
-            program, *arguments = shlex.split(line, comments=True)
-            if program == "cutline":
-                result = run(*arguments)
-                assert result.status == 0, result.err
-            elif line.startswith("python examples/"):
-                runpy.run_path(arguments[0])
+def test_examples_run_and_print_what_is_shown(page):
+    text = page.read_text("utf-8")
+    assert in_outline(in_a_fresh_folder(text)) == in_outline(text), "Run: make examples"
+
+
+def in_outline(text):
+    """Other versions of scikit-learn and NumPy fit slightly other models, so digits may differ."""
+    return re.sub(r"-?\d[\d.,]*(e-?\d+)?", "0", re.sub(r" +", " ", text)).splitlines()
 
 
 def anchors(page):
@@ -48,7 +39,10 @@ def test_links(page):
 
 
 def test_the_readme_shows_what_the_demo_prints(run):
-    out = run("tune", ROOT / "examples/scores.csv", "--label", "label", "--score", "score").out
+    out = run(
+        "tune",
+        ROOT / "examples/scores.csv",
+    ).out
     assert "\n".join(out.splitlines()[:5]) in (ROOT / "README.md").read_text("utf-8")
 
 

@@ -191,3 +191,20 @@ def test_bands_read_the_columns_that_they_were_tuned_on(run):
     )
     assert "--band" in run("evaluate", "f.csv", "--rule", "bands.json").err
     assert run("evaluate", "f.csv", "--rule", "bands.json", "--band", "review").status == 0
+
+
+@pytest.mark.parametrize("odd", ["#DIV/0!", "plain"])
+def test_a_workbooks_errors_dates_and_numbers_are_kept(run, odd):
+    rows = [
+        ("score", "day", "count", "note"),
+        (0.9, datetime(2026, 1, 2), 3, odd),
+        (0.1, None, 4, True),
+    ]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save("f.xlsx")
+    lines = run("apply", "rule.json", "f.xlsx").out.splitlines()
+    assert lines[1] == f"0.9,2026-01-02 00:00:00,3,{odd},true"
+    assert run("apply", "rule.json", "f.xlsx", "-o", "out.xlsx").status == 0
+    assert [row[:-1] for row in openpyxl.load_workbook("out.xlsx").active.values] == rows

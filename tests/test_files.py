@@ -9,7 +9,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from cutline.cli.files import json_rows, text_file, workbook
+from cutline.cli.files import json_rows, sheet_cells, text_file
 from cutline.cli.files.limits import MOST_COLUMNS
 
 ROWS = [(0, 0.125), (0, 0.25), (1, 0.375), (0, 0.5), (1, 0.625), (1, 0.875), (0, 0.0625)]
@@ -188,7 +188,7 @@ def test_a_damaged_file_is_an_error_never_fewer_rows(tune, fault):
 
 @pytest.mark.parametrize(
     ("module", "limit", "form"),
-    [(workbook, "LARGEST_WORKBOOK", "xlsx"), (json_rows, "MOST_COLUMNS", "JSON Lines")],
+    [(sheet_cells, "LARGEST_WORKBOOK", "xlsx"), (json_rows, "MOST_COLUMNS", "JSON Lines")],
 )
 def test_limits_too_large_to_reach_in_a_test(tune, monkeypatch, module, limit, form):
     monkeypatch.setattr(module, limit, 1)

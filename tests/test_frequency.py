@@ -71,7 +71,7 @@ def test_rows_that_are_only_tallied(form, options, monkeypatch):
     monkeypatch.setattr(cutline.tasks.door, "MOST_REPEATED", 10)
     counted = {"data": COUNTED.lazy() if form == "lazy" else COUNTED, "frequency": "n", **options}
     rule = cutline.tune("y", "s", "f2", data=REPEATED, **options)
-    assert cutline.tune("y", "s", "f2", **counted).to_json() == rule.to_json()
+    assert cutline.tune("y", "s", "f2", **counted) == rule
     found = cutline.evaluate("y", "s", 0.5, **counted)
     expected = cutline.evaluate("y", "s", 0.5, data=REPEATED, **options)
     assert vars(found["f1"]) == pytest.approx(vars(expected["f1"]))

@@ -74,7 +74,7 @@ def test_an_unseen_group_keeps_to_the_budgets_rate():
         assert database.execute(query).fetchone() == (flagged.sum(),)
     database.close()
     check = cutline.validate(FRAUD, RISK, by=np.arange(ROWS) % 3, **BUDGET, **QUICK)
-    assert "flagged<=600 in each group" in repr(check)
+    assert "at most 600 flags in each group" in repr(check)
 
 
 @pytest.mark.parametrize("options", [{"cv": 5}, {"time": np.arange(ROWS)}])
@@ -107,11 +107,11 @@ def test_signed_errors_do_not_cancel_in_a_measure_with_a_kink(cv):
     assert check.rule.value < 0.02 < 0.05 < check.estimate.value
 
 
-def test_several_classes_show_their_own_accuracy():
+def test_several_classes_show_their_own_matrix():
     truth, scores = three_classes(600)
     check = cutline.validate(truth, scores, "f1_macro")
-    accuracy = np.mean(check.rule.predict(scores) == truth)
-    assert re.search(rf"accuracy +{accuracy:.3f}", repr(check))
+    chosen = np.bincount(check.rule.predict(scores)[truth == 0])
+    assert re.search(rf"\n +0 +{chosen[0]} +{chosen[1]} ", repr(check))
     assert "specificity" not in repr(check)
 
 

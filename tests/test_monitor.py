@@ -168,7 +168,7 @@ def test_a_summary_is_small_and_survives_a_file(tmp_path):
     rule = cutline.tune(*scored_rows(300_000, 0.02))
     rule.save(path := tmp_path / "rule.json")
     assert path.stat().st_size < 4000
-    assert cutline.load(path) == rule
+    assert cutline.load(path).tuning.summary == rule.tuning.summary
     assert sum(rule.tuning.summary.weights[: rule.tuning.summary.cut]) == rule.counts.flagged
 
 

@@ -174,7 +174,7 @@ def test_validate_compare_save_and_report(measure, method, tmp_path):
     result = cutline.compare(Y, {"a": S, "noise": S[::-1]}, measure, method=method)
     assert result.pairs[0].tuned.low > 0
     cutline.save_report(check, tmp_path / "report.html")
-    assert f"Expect {measure}" in (tmp_path / "report.html").read_text()
+    assert f"Expect {measure.removeprefix('f1_')} F1" in (tmp_path / "report.html").read_text()
 
 
 def test_a_per_row_rule_decides_on_calibrated_scores(tmp_path):

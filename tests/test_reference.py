@@ -37,4 +37,4 @@ def test_a_docstring_is_full(name):
         if "**options" in explained(name):
             assert parameters <= explained(name) | explained("tune") | explained("validate")
         else:
-            assert parameters == explained(name)
+            assert parameters == {each.lstrip("*") for each in explained(name)}

@@ -1,6 +1,9 @@
 """Plots, and the report in a real browser."""
 
+import io
+import re
 import shutil
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -8,11 +11,11 @@ import pytest
 from matplotlib.figure import Figure
 
 import cutline
-from tests import oracle
+from tests import oracle, reports
 from tests.samples import gaussian
 
 HOSTILE = "<img src=x onerror=\"document.title='run'\"></script>$\\x$ 分"
-PLOTS = ["measure", "precision_recall", "roc", "scores", "reliability"]
+PLOTS = ["measure", "precision_recall", "roc", "scores", "reliability", "decision_curve"]
 
 
 @pytest.mark.parametrize("name", PLOTS)
@@ -34,52 +37,171 @@ def test_the_chosen_point_is_the_rules():
 )
 def test_degenerate_input_still_gets_a_report(truth, scores, tmp_path):
     cutline.save_report(cutline.evaluate(truth, scores, 0.5), tmp_path / "report.html")
-    assert (tmp_path / "report.html").read_text().count("<img") == 4
+    assert "<figure>" in (tmp_path / "report.html").read_text()
 
 
-@pytest.fixture
-def page():
+@pytest.mark.parametrize("name", PLOTS)
+def test_plots_overlay_with_a_legend_and_take_styles(name):
+    ax = Figure().subplots()
+    draw = getattr(cutline.plot, name)
+    draw(cutline.evaluate(*gaussian(500), 0.3), ax=ax, label="old")
+    draw(cutline.evaluate(*gaussian(500, seed=1), 0.3), ax=ax, label="$new", linestyle="--")
+    legend = " ".join(text.get_text() for text in ax.get_legend().get_texts())
+    assert "old" in legend
+    assert "$new" in legend
+    assert {cutline.plot.BLUE, cutline.plot.ORANGE} <= {line.get_color() for line in ax.lines}
+    ax.figure.savefig(io.BytesIO())
+
+
+@pytest.fixture(scope="module")
+def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not on PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_page(viewport={"width": 380, "height": 800})
+        yield browser
         browser.close()
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        ["tune"],
-        ["tune", "--no-validate"],
-        ["evaluate", "--threshold", 0.3],
-        ["compare", "--score", "b"],
-    ],
-    ids=str,
-)
-def test_report_in_a_browser(command, page, run, tmp_path):
-    truth, scores = gaussian(800)
-    table = {"label": np.where(truth, HOSTILE, "ok"), HOSTILE: scores, "b": scores.round(1)}
-    pl.DataFrame(table).write_csv(file := tmp_path / "scores.csv")
-    options = "--score", HOSTILE, "--positive", HOSTILE, "--report", tmp_path / "report.html"
-    assert run(command[0], file, *options, *command[1:]).status == 0
-    requests, errors = [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.goto((tmp_path / "report.html").as_uri())
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a result's report on a phone. It must stay silent, and ask the network for nothing."""
+    page = browser.new_page(viewport={"width": 380, "height": 800})
+    noise = []
+    page.on("request", lambda request: noise.append(request.url))
+    page.on("pageerror", noise.append)
+    page.on("console", noise.append)
 
-    assert HOSTILE in page.inner_text("h1")
-    assert page.evaluate("[...document.images].every(i => i.naturalWidth > 0)")
+    def opened(result=None):
+        if result is not None:
+            cutline.save_report(result, tmp_path / "report.html", data_name=HOSTILE)
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    yield opened
+    assert noise == [page.url]
+    page.close()
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+@pytest.mark.parametrize("kind", reports.results())
+def test_every_kind_in_a_browser(kind, opened):
+    page = opened(reports.results(lambda name: name + HOSTILE)[kind]())
+    text = page.inner_text("main")
+    assert HOSTILE in text
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
+    assert page.locator("figure:visible").count() > 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
-    explorer = page.locator(".explorer").first
-    before = explorer.inner_text()
-    explorer.locator("input").fill("100")
-    tp, fp, fn, tn = oracle.counts_of(
-        truth, scores >= float(explorer.locator("output").inner_text().split()[-1])
+    assert not re.search(r"--\w|`|\b[a-z0-9]+_[a-z]+\b|\bnan\b", text)
+    for explorer in page.locator(".explorer").all():
+        if explorer.get_attribute("open") is None:
+            explorer.locator("summary").press("Enter")
+        before = explorer.inner_text()
+        explorer.locator("input").press("Home")
+        assert explorer.inner_text() != before
+        explorer.locator("button").press("Space")
+        assert explorer.inner_text() == before
+    for table in page.locator("table:has(button)").all():
+        for order in (sorted, lambda values: sorted(values, reverse=True)):
+            table.locator("th button").nth(2).press("Enter")
+            cells = table.locator("tbody td:nth-child(3)").all_inner_texts()
+            values = [float(cell.replace(",", "").rstrip("%")) for cell in cells]
+            assert values == order(values)
+
+
+def test_the_slider_moves_the_figures_and_the_plots_and_tells_of_a_broken_requirement(opened):
+    truth, scores = gaussian(800)
+    page = opened(cutline.validate(truth, scores, "recall", subject_to="precision>=0.8"))
+    markers = "[...document.querySelectorAll('.marker')].map(m => m.getAttribute('transform'))"
+    before = page.evaluate(markers)
+    assert "keeps to precision of at least 80%" in page.inner_text("[role=status]")
+    assert page.locator("path.broken").count() == 2
+    page.locator("input").fill("100")
+    tp, fp, fn, tn = oracle.counts_of(truth, scores >= float(page.inner_text("output").split()[-1]))
+    assert page.locator("dd").all_inner_texts()[:5] == [
+        *map(str, (tp, fn, fp, tn)),
+        f"{float(tp / (tp + fn)):.0%}",
+    ]
+    assert "breaks the requirement" in page.inner_text("[role=status]")
+    assert all(old != new for old, new in zip(before, page.evaluate(markers), strict=True))
+
+
+@pytest.mark.parametrize(
+    "command", [["tune"], ["tune", "--no-validate"], ["evaluate", "--threshold", 0.3]], ids=str
+)
+def test_the_page_the_frame_and_the_csv_have_one_table(command, opened, run, tmp_path):
+    truth, scores = gaussian(3000)
+    sites = [f"={row % 30}a" for row in range(3000)]
+    pl.DataFrame({"label": truth, "score": scores, "site": sites}).write_csv(
+        file := tmp_path / "march.csv"
     )
-    f1 = f"{float(oracle.exact_value('f1', (tp, fp, fn, tn))):.3f}"
-    assert explorer.locator("dd").all_inner_texts()[:5] == [*map(str, (tp, fn, fp, tn)), f1]
-    assert explorer.inner_text() != before
-    explorer.locator("button").click()
-    assert explorer.inner_text() == before
-    assert (errors, [url for url in requests if not url.startswith("data:")]) == ([], [page.url])
+    files = "--report", tmp_path / "report.html", "--table", tmp_path / "table.csv"
+    assert "and 10 more" in run(command[0], file, "--by", "site", *files, *command[1:]).out
+    page = opened()
+    assert all(
+        words in page.inner_text("main")
+        for words in ("march.csv", str(date.today()), f"cutline {command[0]}")
+    )
+    table = pl.read_csv(tmp_path / "table.csv")
+    cells = page.locator("table:has(button) tbody td:nth-child(2)").all_inner_texts()
+    assert list(map(float, cells)) == table["threshold"].to_list()
+    assert table["group"].str.starts_with("'=").all()
+    if command == ["tune"]:
+        frame = cutline.validate(truth, scores, by=sites).to_frame(parts=True)
+        assert frame.drop("group").equals(table.drop("group"))
+        with page.expect_download() as download:
+            page.locator("a[download]").press("Enter")
+        assert download.value.path().read_bytes() == (tmp_path / "table.csv").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+def test_reports_stay_small(tmp_path):
+    rng = np.random.default_rng(0)
+    tags = rng.random((300, 1000)) < 0.05
+    for result in (
+        cutline.evaluate(tags, rng.normal(2 * tags), 1),
+        cutline.evaluate(*gaussian(200_000), 0.3),
+    ):
+        cutline.save_report(result, tmp_path / "report.html")
+        assert (tmp_path / "report.html").stat().st_size < 600_000
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+def test_it_opens_with_the_gain_in_the_users_words():
+    made = reports.results()
+    assert re.search(r'are "fraud".*\nA threshold of 0.5 would flag', repr(made["binary"]()))
+    assert "Mistakes cost" in repr(made["costs"]())
+    assert "one miss as costing" not in repr(made["constrained"]())
+    names = {
+        "gate": "today's rule",
+        "groups": "one threshold for all groups",
+        "classes": "taking the best score",
+    }
+    assert {kind: made[kind]().baseline.name for kind in names} == names
+
+
+def test_the_baseline_is_what_evaluating_it_gives():
+    truth, scores = gaussian(800)
+    baseline = cutline.validate(truth, scores, "mcc", baseline=0.2).baseline
+    own = cutline.evaluate(truth, scores, 0.2)
+    assert (baseline.counts, baseline.value) == (own.counts, pytest.approx(own["mcc"].value))
+
+
+def test_it_says_less_unless_asked():
+    result = cutline.evaluate(*gaussian(800), 0.3)
+    assert (len(result.shown), "0/0" in repr(result)) == (8, False)
+    assert len(cutline.evaluate(*gaussian(800), 0.3, show="all").shown) == len(list(result)) > 25
+
+
+def test_findings_of_one_kind_come_as_one():
+    truth = np.tile([0, 1], 600)
+    with pytest.warns(cutline.CutlineWarning) as caught:
+        rule = cutline.tune(truth, np.zeros(1200), by=np.arange(1200) // 40)
+    codes = [warning.message.code for warning in caught]
+    assert len(codes) == len(set(codes)) < len(rule.findings) / 20
+    assert "and 26 more" in str(caught[0].message)
+
+
+def test_rules_show_in_notebooks():
+    html = cutline.tune([0, 1] * 20, [1, 2] * 20, by=[HOSTILE] * 40)._repr_html_()
+    assert ("<table>" in html, "&lt;img" in html, "<img" in html) == (True, True, False)

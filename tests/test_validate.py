@@ -99,7 +99,7 @@ def test_several_systems_are_paired_and_adjusted(cv):
     if cv is None:
         two = cutline.compare(TRUTH, {"a": SCORES, "weak": weak}, **QUICK)
         assert three["a", "weak"].tuned.pvalue == pytest.approx(3 * two["a", "weak"].tuned.pvalue)
-        assert '"a" has a better f1 than "weak"' in repr(two)
+        assert '"a" has a better F1 than "weak"' in repr(two)
 
 
 def test_a_row_that_one_system_lacks_is_dropped_for_all():

@@ -3,29 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cutline.api.budget import budget
-from cutline.api.calibrate import calibrate
-from cutline.api.carry_over import carry_over
-from cutline.api.compare import Comparison, Flips, Pair, System, compare
-from cutline.api.curve import Curve, curve
-from cutline.api.decide import decide
-from cutline.api.evaluate import Evaluation, evaluate
-from cutline.api.load import load
-from cutline.api.monitor import monitor
-from cutline.api.sample import Plan, sample
-from cutline.api.save_report import save_report
-from cutline.api.triage import triage
-from cutline.api.tune import tune
-from cutline.api.validate import Validation, validate
-from cutline.api.watch import Watch
 from cutline.errors import CutlineWarning, InfeasibleError, InputError
-from cutline.findings.gate import Requirement
-from cutline.labelling.outlook import Outlook
 from cutline.measures.costs import Cost, CostMatrix, cost, cost_matrix
 from cutline.measures.counts import Counts
 from cutline.measures.custom import measure
 from cutline.measures.measure import Measure
-from cutline.monitoring.reading import Reading, Retuning
 from cutline.probability.calibration import Calibration
 from cutline.rules.bands import Bands
 from cutline.rules.base import BaseRule
@@ -39,16 +21,13 @@ from cutline.rules.model import TableModel
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.summary import ScoreSummary
 from cutline.rules.threshold import Rule
-from cutline.uncertainty.by_action import Action
-from cutline.uncertainty.differences import Difference
-from cutline.uncertainty.estimate import Estimate
-from cutline.uncertainty.forecast import Period
 
 __version__ = "0.1.0"
 __all__ = [
     "Action",
     "Bands",
     "BaseRule",
+    "Baseline",
     "Calibration",
     "ClassRule",
     "CombinedRule",
@@ -83,6 +62,7 @@ __all__ = [
     "RowRule",
     "Rule",
     "ScoreSummary",
+    "Scorer",
     "System",
     "TableModel",
     "Tuning",
@@ -103,26 +83,84 @@ __all__ = [
     "plot",
     "sample",
     "save_report",
+    "scorer",
     "triage",
     "tune",
     "validate",
 ]
 
-# scikit-learn and Matplotlib are slow to import, so what needs them is loaded on first use.
-# A type checker must not see that hook, or it would accept any name at all.
+# The rest is loaded on first use, so that a service which only decides starts quickly, and needs
+# only NumPy. A type checker must not see that hook, or it would accept any name at all.
 if TYPE_CHECKING:
     from cutline import plot
+    from cutline.api.budget import budget
+    from cutline.api.calibrate import calibrate
+    from cutline.api.carry_over import carry_over
+    from cutline.api.compare import compare
+    from cutline.api.comparison import Comparison, Flips, Pair, System
+    from cutline.api.curve import Curve, curve
+    from cutline.api.decide import decide
+    from cutline.api.evaluate import evaluate
+    from cutline.api.evaluation import Evaluation
+    from cutline.api.load import load
+    from cutline.api.monitor import monitor
+    from cutline.api.sample import Plan, sample
+    from cutline.api.save_report import save_report
+    from cutline.api.triage import triage
+    from cutline.api.tune import tune
+    from cutline.api.validate import Validation, validate
+    from cutline.api.watch import Watch
     from cutline.estimator.classifier import PluginClassifier
     from cutline.estimator.holdout import Holdout
+    from cutline.estimator.scoring import Scorer, scorer
+    from cutline.findings.gate import Requirement
+    from cutline.labelling.outlook import Outlook
+    from cutline.monitoring.reading import Reading, Retuning
+    from cutline.uncertainty.backdrop import Baseline
+    from cutline.uncertainty.by_action import Action
+    from cutline.uncertainty.differences import Difference
+    from cutline.uncertainty.estimate import Estimate
+    from cutline.uncertainty.forecast import Period
 else:
-    _LATE = {"PluginClassifier": "estimator.classifier", "Holdout": "estimator.holdout"}
+    _LATE = {
+        "api.budget": "budget",
+        "api.calibrate": "calibrate",
+        "api.carry_over": "carry_over",
+        "api.compare": "compare",
+        "api.comparison": "Comparison Flips Pair System",
+        "api.curve": "Curve curve",
+        "api.decide": "decide",
+        "api.evaluate": "evaluate",
+        "api.evaluation": "Evaluation",
+        "api.load": "load",
+        "api.monitor": "monitor",
+        "api.sample": "Plan sample",
+        "api.save_report": "save_report",
+        "api.triage": "triage",
+        "api.tune": "tune",
+        "api.validate": "Validation validate",
+        "api.watch": "Watch",
+        "estimator.classifier": "PluginClassifier",
+        "estimator.holdout": "Holdout",
+        "estimator.scoring": "Scorer scorer",
+        "findings.gate": "Requirement",
+        "labelling.outlook": "Outlook",
+        "monitoring.reading": "Reading Retuning",
+        "uncertainty.backdrop": "Baseline",
+        "uncertainty.by_action": "Action",
+        "uncertainty.differences": "Difference",
+        "uncertainty.estimate": "Estimate",
+        "uncertainty.forecast": "Period",
+    }
 
     def __getattr__(name: str) -> object:
         if name == "plot":
             return import_module("cutline.plot")
-        if name not in _LATE:
-            raise AttributeError(f"module 'cutline' has no attribute {name!r}")
-        return getattr(import_module(f"cutline.{_LATE[name]}"), name)
+        for module, names in _LATE.items():
+            if name in names.split():
+                globals()[name] = getattr(import_module(f"cutline.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'cutline' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

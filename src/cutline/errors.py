@@ -7,6 +7,7 @@ from numbers import Integral
 from types import FrameType
 from typing import Self, TypeVar
 
+from cutline import progress
 from cutline.messages import Message, Option, Part, Row, listed, quoted
 
 T = TypeVar("T")
@@ -97,7 +98,8 @@ def warn(
         depth += 1
     warning = kind(message)
     warning.code = code
-    warnings.warn(warning, stacklevel=depth)
+    with progress.paused():
+        warnings.warn(warning, stacklevel=depth)
 
 
 def one_of(name: str, value: object, choices: Sequence[T]) -> T:

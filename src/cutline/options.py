@@ -10,6 +10,7 @@ from functools import partial, wraps
 from inspect import Parameter
 from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar, cast, get_args, get_type_hints
 
+from cutline import progress
 from cutline.errors import InputError, one_of, share, whole_number
 from cutline.measures import CATALOGUE, find_measure
 from cutline.measures.constraints import Requirements, parse_constraints
@@ -179,6 +180,19 @@ class MonitorOptions(DataOption, SegmentOptions, total=False):
     rng: Annotated[Any, Default(0)]
 
 
+class ScorerOptions(ZeroDivisionOption, total=False):
+    """Those of `scorer`."""
+
+    subject_to: Requirements
+    guarantee: float | None
+    method: Annotated[Method, Default("exact")]
+    prevalence: float | None
+    pos_label: Any
+    per_label: bool | None
+    min_labels: int | None
+    max_labels: int | None
+
+
 class TrainOptions(SearchOptions, SegmentOptions, HoldOutOptions):
     """Those of ``cutline train``."""
 
@@ -234,7 +248,8 @@ def takes_options(function: FunctionT) -> FunctionT:
         if unknown := keywords.keys() - signature.parameters.keys():
             name = min(unknown)
             raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
-        return function(*arguments, **keywords)
+        with progress.showing():
+            return function(*arguments, **keywords)
 
     vars(checked)["__signature__"] = signature
     return cast(FunctionT, checked)

@@ -6,7 +6,7 @@ A result keeps a few hundred cuts, so a plot of ten million rows is as light as 
 import math
 import textwrap
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,21 +17,36 @@ from cutline.measures import CATALOGUE, Measure, find_measure
 from cutline.uncertainty.profile import Profile
 
 if TYPE_CHECKING:
-    from cutline.api.compare import Comparison
-    from cutline.api.evaluate import Evaluation
+    from cutline.api.comparison import Comparison
+    from cutline.api.evaluation import Evaluation
     from cutline.api.validate import Validation
 
-__all__ = ["comparison", "measure", "precision_recall", "reliability", "roc", "scores"]
+__all__ = [
+    "comparison",
+    "decision_curve",
+    "measure",
+    "precision_recall",
+    "reliability",
+    "roc",
+    "scores",
+]
 
 BLUE = "#1f66ad"
 ORANGE = "#c8501e"
 GREY = "#7b8494"
+COLOURS = BLUE, ORANGE, "#1d8a63", "#8250b5", "#a87900", "#b5407d"
+_OURS = "cutline result"
 
 OneThreshold: TypeAlias = "Evaluation | Validation"
 
 
 def measure(
-    result: OneThreshold, measure: str | Measure | None = None, *, ax: Axes | None = None
+    result: OneThreshold,
+    measure: str | Measure | None = None,
+    *,
+    ax: Axes | None = None,
+    label: str | None = None,
+    **style: Any,
 ) -> Axes:
     """A measure against the threshold, with its pointwise interval for independent rows.
 
@@ -42,7 +57,11 @@ def measure(
     measure : str or Measure, optional
         By default the result's own.
     ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+        Where to draw; by default a new figure. Results on the same axes get their own colours.
+    label : str, optional
+        Its name in the legend.
+    **style
+        For Matplotlib, such as ``color`` or ``linestyle``.
 
     Returns
     -------
@@ -62,16 +81,19 @@ def measure(
     profile = _profile(result)
     wanted = find_measure(measure or profile.goal.measure, own=[profile.goal.measure])
     goal = replace(profile.goal, measure=wanted).for_two_classes()
-    ax = _axes(ax, "threshold", goal.measure.name)
+    ax = _axes(ax, "threshold", goal.measure.words)
+    style = _styled(ax, label, style)
     tally = profile.tally
     edges = (tally.low if tally.descending else tally.high).astype(float)
+    ax.plot(edges, goal.value(tally.counts)[1:], **style)
     if (band := profile.band(goal)) is not None:
-        ax.fill_between(edges, band[0, 1:], band[1, 1:], color=BLUE, alpha=0.18, linewidth=0)
-    ax.plot(edges, goal.value(tally.counts)[1:], color=BLUE)
-    return _mark_threshold(ax, profile)
+        ax.fill_between(edges, *band[:, 1:], color=style["color"], alpha=0.18, linewidth=0)
+    return _mark_threshold(ax, profile, style)
 
 
-def precision_recall(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
+def precision_recall(
+    result: OneThreshold, *, ax: Axes | None = None, label: str | None = None, **style: Any
+) -> Axes:
     """Precision against recall, with the rule's point.
 
     Parameters
@@ -79,7 +101,11 @@ def precision_recall(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
     result : Evaluation or Validation
         For one threshold.
     ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+        Where to draw; by default a new figure. Results on the same axes get their own colours.
+    label : str, optional
+        Its name in the legend.
+    **style
+        For Matplotlib, such as ``color`` or ``linestyle``.
 
     Returns
     -------
@@ -96,10 +122,12 @@ def precision_recall(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
     >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
     >>> ax = cutline.plot.precision_recall(result)
     """
-    return _trade_off(_profile(result), "recall", "precision", ax)
+    return _trade_off(_profile(result), "recall", "precision", ax, label, style)
 
 
-def roc(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
+def roc(
+    result: OneThreshold, *, ax: Axes | None = None, label: str | None = None, **style: Any
+) -> Axes:
     """Recall against the false positive rate, with the rule's point.
 
     Parameters
@@ -107,7 +135,11 @@ def roc(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
     result : Evaluation or Validation
         For one threshold.
     ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+        Where to draw; by default a new figure. Results on the same axes get their own colours.
+    label : str, optional
+        Its name in the legend.
+    **style
+        For Matplotlib, such as ``color`` or ``linestyle``.
 
     Returns
     -------
@@ -124,13 +156,14 @@ def roc(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
     >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
     >>> ax = cutline.plot.roc(result)
     """
-    ax = _trade_off(_profile(result), "fpr", "recall", ax)
+    ax = _trade_off(_profile(result), "fpr", "recall", ax, label, style)
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
-    ax.set_xlabel("false positive rate")
     return ax
 
 
-def scores(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
+def scores(
+    result: OneThreshold, *, ax: Axes | None = None, label: str | None = None, **style: Any
+) -> Axes:
     """How each class's scores are spread, with the threshold.
 
     Parameters
@@ -138,7 +171,11 @@ def scores(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
     result : Evaluation or Validation
         For one threshold.
     ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+        Where to draw; by default a new figure. Results on the same axes get their own colours.
+    label : str, optional
+        Its name in the legend.
+    **style
+        For Matplotlib, such as ``color`` or ``linestyle``.
 
     Returns
     -------
@@ -157,13 +194,18 @@ def scores(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
     """
     profile = _profile(result)
     ax = _axes(ax, "score", "share of the class")
-    for name, colour, side in (("negative", GREY, 0), ("positive", BLUE, 1)):
+    style = _styled(ax, label, {"fill": True, "alpha": 0.55} | style)
+    for side, name in enumerate(("negative", "positive")):
         edges, shares = profile.histogram(side)
-        ax.stairs(shares, edges, fill=True, color=colour, alpha=0.55, label=name)
-    return _mark_threshold(ax, profile)
+        own: dict[str, Any] = {"label": name if label is None else f"{label}, {name}"}
+        own["color"] = style["color"] if side else GREY
+        ax.stairs(shares, edges, **style | own)
+    return _mark_threshold(ax, profile, style)
 
 
-def reliability(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
+def reliability(
+    result: OneThreshold, *, ax: Axes | None = None, label: str | None = None, **style: Any
+) -> Axes:
     """The share of positives against the score, with intervals.
 
     Parameters
@@ -171,7 +213,11 @@ def reliability(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
     result : Evaluation or Validation
         For one threshold.
     ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure.
+        Where to draw; by default a new figure. Results on the same axes get their own colours.
+    label : str, optional
+        Its name in the legend.
+    **style
+        For Matplotlib, such as ``color`` or ``linestyle``.
 
     Returns
     -------
@@ -191,10 +237,59 @@ def reliability(result: OneThreshold, *, ax: Axes | None = None) -> Axes:
     profile = _profile(result)
     ax = _axes(ax, "mean score", "share of positives")
     means, shares, lows, highs = profile.reliability()
-    ax.errorbar(means, shares, [shares - lows, highs - shares], color=BLUE, marker="o", linewidth=1)
-    if profile.scale.is_probability and profile.tally.descending:
+    style = _styled(ax, label, {"marker": "o"} | style)
+    ax.errorbar(means, shares, [shares - lows, highs - shares], **style)
+    if profile.has_probabilities:
         ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1, label="calibrated")
-    return _mark_threshold(ax, profile)
+    return _mark_threshold(ax, profile, style)
+
+
+def decision_curve(
+    result: OneThreshold, *, ax: Axes | None = None, label: str | None = None, **style: Any
+) -> Axes:
+    """The net benefit of acting at each risk, beside acting on every row and on none.
+
+    Parameters
+    ----------
+    result : Evaluation or Validation
+        For one threshold on probabilities.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure. Results on the same axes get their own colours.
+    label : str, optional
+        Its name in the legend.
+    **style
+        For Matplotlib, such as ``color`` or ``linestyle``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What it drew on.
+
+    Raises
+    ------
+    InputError
+        If the scores are no probabilities.
+
+    References
+    ----------
+    Vickers and Elkin (2006), "Decision curve analysis", Medical Decision Making 26.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
+    >>> ax = cutline.plot.decision_curve(result, label="model")
+    """
+    profile = _profile(result)
+    if not profile.has_probabilities:
+        raise InputError("A decision curve needs probabilities. Get them from cutline.calibrate.")
+    ax = _axes(ax, "risk at which acting is worthwhile", "net benefit")
+    risks, own, everyone = profile.decision_curve()
+    ax.plot(risks, own, **_styled(ax, label or "the score", style))
+    ax.plot(risks, everyone, color=GREY, linestyle="--", linewidth=1, label="every row")
+    ax.axhline(0, color=GREY, linestyle=":", linewidth=1, label="no row")
+    share = float(profile.counts.at(0).positives / profile.counts.at(0).total)
+    ax.set_ylim(-0.1 * share, 1.1 * share or 1)
+    return _with_legend(ax)
 
 
 def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
@@ -224,7 +319,7 @@ def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
     """
     if not hasattr(result, "systems"):
         raise InputError("This plot needs the result of compare.")
-    ax = _axes(ax, result.goal.measure.name, "")
+    ax = _axes(ax, result.goal.measure.words, "")
     systems = list(result.systems.values())
     parts = ["tuned", "given"] if systems[0].given else ["tuned"]
     for order, (part, colour) in enumerate(zip(parts, (BLUE, ORANGE), strict=False)):
@@ -259,22 +354,49 @@ def _axes(ax: Axes | None, across: str, up: str) -> Axes:
     return ax
 
 
-def _trade_off(profile: Profile, across: str, up: str, ax: Axes | None) -> Axes:
-    ax = _axes(ax, across, up)
+def _styled(ax: Axes, label: str | None, style: dict[str, Any]) -> dict[str, Any]:
+    """The user's style, and the next colour if it has none."""
+    marks = {artist.get_gid() or "" for artist in ax.get_children()}
+    drawn = sum(mark.startswith(_OURS) for mark in marks)
+    own = {
+        "color": style.get("c", COLOURS[drawn % len(COLOURS)]),
+        "label": label,
+        "gid": f"{_OURS} {drawn}",
+    }
+    return own | {name: value for name, value in style.items() if name != "c"}
+
+
+def _trade_off(
+    profile: Profile,
+    across: str,
+    up: str,
+    ax: Axes | None,
+    label: str | None,
+    style: dict[str, Any],
+) -> Axes:
+    ax = _axes(ax, CATALOGUE[across].words, CATALOGUE[up].words)
+    style = _styled(ax, label, style)
     x, y = (CATALOGUE[name](profile.counts) for name in (across, up))
-    ax.plot(x, y, color=BLUE)
-    point = x[profile.cut], y[profile.cut]
-    ax.plot(*point, "o", color=ORANGE, zorder=3)
-    side = "right" if point[0] > 0.3 else "left"
-    offset = (-8 if side == "right" else 8, -12)
-    ax.annotate("the rule", point, offset, textcoords="offset points", color=ORANGE, ha=side)
+    ax.plot(x, y, **style)
+    ax.plot(x[profile.cut], y[profile.cut], "o", zorder=3, **_of_the_rule(style))
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    return ax
+    return _with_legend(ax)
 
 
-def _mark_threshold(ax: Axes, profile: Profile) -> Axes:
+def _mark_threshold(ax: Axes, profile: Profile, style: dict[str, Any]) -> Axes:
     if math.isfinite(profile.threshold):
-        ax.axvline(profile.threshold, color=ORANGE, linewidth=1.2, label="the rule")
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False)
+        ax.axvline(profile.threshold, linewidth=1.2, **_of_the_rule(style))
+    return _with_legend(ax)
+
+
+def _of_the_rule(style: dict[str, Any]) -> dict[str, Any]:
+    """Among several results, each one's threshold has its colour."""
+    return {"color": style["color"]} if style["label"] else {"color": ORANGE, "label": "the rule"}
+
+
+def _with_legend(ax: Axes) -> Axes:
+    handles, labels = ax.get_legend_handles_labels()
+    if by_label := dict(zip(labels, handles, strict=True)):
+        for text in ax.legend(by_label.values(), by_label, frameon=False).get_texts():
+            text.set_parse_math(False)
     return ax

@@ -108,9 +108,10 @@ def budget_summary(rule: Rule | GroupRule) -> Summary:
     """A budget's rule in words."""
     assert rule.tuning is not None
     counts = rule.counts
+    goal = make_goal(rule.tuning.measure, with_defaults({"subject_to": rule.tuning.constraints}))
     flags = (
         f"It flags {format_count(counts.flagged)} of these {counted(counts.total, 'row')} "
         f"({format_share(counts.flagged / counts.total)})."
     )
-    sentences = [flags, *conditions(rule.tuning, rule.needs.segments is not None)]
+    sentences = [flags, *conditions(rule.tuning, goal, rule.needs.segments is not None)]
     return Summary(headline(rule), sentences, parts_of(rule), rule.findings)

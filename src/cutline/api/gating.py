@@ -14,7 +14,7 @@ from cutline.rules import Finding, Tuning
 from cutline.uncertainty.outcomes import Outcomes
 
 if TYPE_CHECKING:
-    from cutline.api.evaluate import Evaluation
+    from cutline.api.evaluation import Evaluation
 
 
 def with_requirements(result: "Evaluation") -> "Evaluation":

@@ -2,17 +2,28 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from cutline.api.sample import Plan
 from cutline.errors import InputError
 from cutline.rules import BaseRule
 from cutline.rules.loading import KINDS, read_saved
 
-SavedT = TypeVar("SavedT", bound=BaseRule | Plan)
-_NOUNS: dict[type, str] = {BaseRule: "rule", Plan: "plan for labelling"}
-_READERS: dict[str, Callable[[Any], BaseRule | Plan]] = {
-    Plan.kind: Plan.from_dict,
+if TYPE_CHECKING:
+    from cutline.api.sample import Plan
+
+SavedT = TypeVar("SavedT", bound="BaseRule | Plan")
+_NOUNS = {"BaseRule": "rule", "Plan": "plan for labelling"}
+
+
+def _read_plan(content: Any) -> "Plan":
+    """Imported here, so that loading a rule loads nothing that plans need."""
+    from cutline.api.sample import Plan
+
+    return Plan.from_dict(content)
+
+
+_READERS: dict[str, Callable[[Any], "BaseRule | Plan"]] = {
+    "plan": _read_plan,
     **{name: kind.from_dict for name, kind in KINDS.items()},
 }
 
@@ -23,7 +34,7 @@ def load(path: str | os.PathLike[str]) -> BaseRule: ...
 def load(path: str | os.PathLike[str], kind: type[SavedT]) -> SavedT: ...
 def load(
     path: str | os.PathLike[str], kind: type[SavedT] | None = None
-) -> BaseRule | Plan | SavedT:
+) -> "BaseRule | Plan | SavedT":
     """Read a rule, a model or a plan written by ``save`` or by the command line.
 
     The file is only parsed as JSON, so loading runs no code. Every older format opens.
@@ -55,7 +66,7 @@ def load(
     """
     saved = read_saved(path, _READERS)
     if kind is not None and not isinstance(saved, kind):
-        found, wanted = (_NOUNS.get(each, each.__name__) for each in (type(saved), kind))
+        found, wanted = (_NOUNS.get(each.__name__, each.__name__) for each in (type(saved), kind))
         raise InputError(f"{path} holds a {found}, where a {wanted} is needed. Name another file.")
     return saved
 

@@ -14,6 +14,9 @@ import numpy as np
 from cutline.arrays import Indices
 from cutline.atomic import write_text
 from cutline.display.blocks import Summary
+from cutline.display.charts import Picture
+from cutline.display.explorer import Explorer
+from cutline.display.pictures import of_plan
 from cutline.display.plain_text import as_text
 from cutline.display.words import rounded_outwards
 from cutline.errors import InputError, whole_number
@@ -28,6 +31,7 @@ from cutline.labelling.outlook import Outlook, outlook_of
 from cutline.labelling.rounds import round_sizes, with_round
 from cutline.labelling.survey import Scores, Survey
 from cutline.measures import Goal, Measure
+from cutline.measures.names import in_words
 from cutline.messages import counted
 from cutline.options import SampleOptions, make_goal, takes_options, with_defaults
 from cutline.rules import Finding, warn_of
@@ -280,6 +284,12 @@ class Plan(Campaign):
             headline = f"{this_round}: label {self.rows.size:,} of the pool's {pool}"
         return Summary(headline, list(self._sentences()), [], self.findings)
 
+    def explorers(self) -> list[Explorer]:
+        return []
+
+    def pictures(self) -> Iterator[Picture]:
+        return of_plan(self.ledger.pool) if self.labels else iter(())
+
     def _sentences(self) -> Iterator[str]:
         if not self.labels:
             return
@@ -295,7 +305,7 @@ class Plan(Campaign):
         )
         unproven = " before any guarantee" if self.guarantee else ""
         yield f"The best threshold{unproven} is near {cut.value:.6g}{span}."
-        yield f"There, {self.measure} on the whole pool is {outlook.estimate}."
+        yield f"There, {in_words(self.measure)} on the whole pool is {outlook.estimate}."
         if outlook.more and outlook.regret > 0:
             yield (
                 f"That is expected to be {outlook.regret:.4f} from the best; after "

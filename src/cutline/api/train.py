@@ -58,7 +58,11 @@ def train(
     check = None
     if validate:
         held_out = task.hold_out(tuned, settings["cv"] if rows.time else None, sampling)
-        check = validation_of(task, tuned, held_out)
+        check = replace(
+            validation_of(task, tuned, held_out),
+            baseline=task.baseline(tuned.rule, sampling),
+            breakdown=task.breakdown(tuned.rule, sampling),
+        )
     warn_of((check or tuned.rule).findings)
     final = fitted if keep else training.fit()
     own = final.predict_proba(table)[:, 1]

@@ -1,9 +1,11 @@
 """`tune`: the front door."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias, Unpack, overload
 
 from cutline.display.blocks import Summary
+from cutline.display.gains import against, in_plain_words
 from cutline.display.words import rule_summary
 from cutline.measures import Measure
 from cutline.measures.costs import Cost, CostMatrix
@@ -25,6 +27,7 @@ from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
 from cutline.tasks.door import read_task
 from cutline.tasks.task import AnyTask, Tuned
+from cutline.uncertainty.estimate import make_sampling
 
 # Only the data can tell the kind of task, so a type checker goes by the arguments that hint at it.
 Averaged: TypeAlias = Literal[
@@ -107,6 +110,7 @@ def tune(
         Labels and finite scores: lists, arrays, series, or column names of ``data``. For several
         labels or classes: matrices (sparse too) or frames, whose columns are matched by name; a
         pattern such as ``"score_*"``; or a list of true labels and a mapping of scores a row.
+        Masks of any shape count as flat arrays.
     measure : str or Measure
         A name such as ``"f1"``, ``"gmean"``, ``"f1_macro+f1_micro"`` or ``"quadratic_kappa"``, a
         `cost`, or your own `measure`.
@@ -197,11 +201,25 @@ def tune(
 
 
 def tune_and_summarise(
-    y_true: Any, y_score: Any, measure: str | Measure, **options: Unpack[TuneOptions]
+    y_true: Any,
+    y_score: Any,
+    measure: str | Measure,
+    baseline: Any = None,
+    **options: Unpack[TuneOptions],
 ) -> tuple[BaseRule, Summary]:
     """`tune`, and its rule in words beside the untuned ones, which only the rows can give."""
     task, tuned = _tune(y_true, y_score, measure, options)
-    return tuned.rule, rule_summary(tuned.rule, task.goal, task.baselines(tuned))
+    rule = tuned.rule
+    sampling = make_sampling(with_defaults())
+    other = task.baseline(rule, sampling, baseline)
+    parts = task.breakdown(rule, sampling)
+    summary = rule_summary(rule, task.goal, {other.name: other.counts} if other else {}, parts)
+    counts = rule.counts.at_prevalence(task.goal.prevalence)
+    opening = [
+        *in_plain_words(rule, counts, rule.pos_label, parts),
+        *against(other, rule, rule.value, task.goal),
+    ]
+    return rule, replace(summary, sentences=[*opening, *summary.sentences])
 
 
 def _tune(

@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from cutline.api.result import Result
 from cutline.display.blocks import Grid, Summary
-from cutline.display.words import in_plain_words, rounded_outwards, rule_summary
+from cutline.display.charts import Picture
+from cutline.display.explorer import Explorer
+from cutline.display.gains import against, class_name, in_plain_words
+from cutline.display.parts_table import PartsTable
+from cutline.display.pictures import estimate_bars, gain_bars, of_parts
+from cutline.display.words import rounded_outwards, rule_summary, sentence_case
 from cutline.findings.on_judging import check_clusters, check_drift, check_failures, check_intervals
 from cutline.measures import Counts, Goal, Measure, find_measure
 from cutline.messages import format_value
@@ -15,6 +20,7 @@ from cutline.options import ValidateOptions, make_goal, takes_options, with_defa
 from cutline.rules import BaseRule, Finding, warn_of
 from cutline.tasks.door import read_task
 from cutline.tasks.task import AnyTask, Tuned
+from cutline.uncertainty.backdrop import Baseline, Breakdown
 from cutline.uncertainty.estimate import Estimate, make_sampling
 from cutline.uncertainty.forecast import Forecast, Period
 from cutline.uncertainty.profile import Profile
@@ -29,7 +35,12 @@ SCHEMES = {
 
 @takes_options
 def validate(
-    y_true: Any, y_score: Any, measure: str | Measure = "f1", **options: Unpack[ValidateOptions]
+    y_true: Any,
+    y_score: Any,
+    measure: str | Measure = "f1",
+    *,
+    baseline: Any = None,
+    **options: Unpack[ValidateOptions],
 ) -> "Validation":
     """Estimate what the tuned rule will score on new rows, by repeating the whole choice.
 
@@ -40,6 +51,8 @@ def validate(
     ----------
     y_true, y_score, measure
         As in `tune`.
+    baseline : BaseRule or float, optional
+        Today's rule, to show the gain against. By default, the obvious untuned one.
     groups : array-like or str, optional
         Marks rows that belong together, such as one patient's. They are resampled together.
     cv : int, splitter or list, optional
@@ -87,7 +100,11 @@ def validate(
     tuned = task.tune()
     check = validation_of(task, tuned, task.hold_out(tuned, settings["cv"], sampling))
     warn_of(check.findings)
-    return replace(check, baselines=task.baselines(tuned))
+    return replace(
+        check,
+        baseline=task.baseline(tuned.rule, sampling, baseline),
+        breakdown=task.breakdown(tuned.rule, sampling),
+    )
 
 
 def validation_of(task: AnyTask, tuned: Tuned[BaseRule], forecast: Forecast) -> "Validation":
@@ -119,8 +136,8 @@ class Validation(Result):
         Its measure on new rows, with an interval.
     findings : tuple of Finding
         The rule's, and any on the validation itself.
-    baselines : dict of Counts
-        What untuned rules come to on the same rows: for probabilities, a cut at 0.5.
+    baseline : Baseline or None
+        What today's rule, or the obvious untuned one, comes to on the same rows.
 
     Examples
     --------
@@ -134,7 +151,8 @@ class Validation(Result):
     findings: tuple[Finding, ...]
     goal: Goal
     forecast: Forecast
-    baselines: Mapping[str, Counts] = field(default_factory=dict)
+    baseline: Baseline | None = None
+    breakdown: Breakdown | None = None
 
     @property
     def optimism(self) -> float:
@@ -171,7 +189,17 @@ class Validation(Result):
             "confidence_level": self.forecast.outcomes.sampling.confidence_level,
             "scheme": self.forecast.scheme,
             "periods": self.periods,
+            "baseline": self.baseline,
             "findings": self.findings,
+        }
+
+    def _numbers(self) -> dict[str, float | Estimate | None]:
+        name = self.goal.measure.name
+        return {
+            **self.rule.without_tuning().metrics(),
+            name: self.estimate,
+            f"{name}_in_sample": self.rule.value,
+            "optimism": self.optimism,
         }
 
     def _records(self) -> list[dict[str, object]]:
@@ -179,16 +207,40 @@ class Validation(Result):
         return [{"quantity": name} | vars(value) for name, value in found if value]
 
     def summary(self, beside: Mapping[str, Counts] | None = None) -> Summary:
-        """The result in words and tables, beside the baselines or other counts."""
-        in_sample = rule_summary(self.rule, self.goal, self.baselines if beside is None else beside)
-        sentences = [*self._expectations(), *in_sample.sentences]
+        """The result in words and tables, beside the baseline or other counts."""
+        if beside is None:
+            beside = {self.baseline.name: self.baseline.counts} if self.baseline else {}
+        seen = rule_summary(self.rule, self.goal, beside, self.breakdown)
         grids = [self._periods_grid()] if self.periods else []
-        return Summary(in_sample.headline, sentences, [*grids, *in_sample.grids], self.findings)
+        sentences = [*self._gains(), *seen.sentences, *self._expectations()]
+        notes = [*self._threshold_range(), *seen.notes]
+        return Summary(seen.headline, sentences, [*grids, *seen.grids], self.findings, notes)
+
+    def parts_table(self) -> PartsTable | None:
+        return PartsTable(self.breakdown, self.goal) if self.breakdown else None
+
+    def explorers(self) -> list[Explorer]:
+        if self.profile is None:
+            return []
+        return [Explorer("Try other thresholds", self.profile, *self._names)]
+
+    def pictures(self) -> Iterator[Picture]:
+        if self.periods:
+            by_period = {f"{own.start} to {own.end}": own.estimate for own in self.periods}
+            yield estimate_bars(f"{sentence_case(self.goal.measure.words)} by period", by_period)
+        if table := self.parts_table():
+            yield from of_parts(table, *self._names)
+        elif self.profile is None:
+            yield from gain_bars(self.goal.measure, self.estimate, self.baseline)
+
+    @property
+    def _names(self) -> tuple[str, str]:
+        return self.rule.score_column or "score", class_name(self.rule.pos_label)
 
     def _periods_grid(self) -> Grid:
         rows = [[f"{p.start} to {p.end}", f"{p.rows:,}", str(p.estimate)] for p in self.periods]
         return Grid(
-            "By period, each tuned on those before it", ["", "rows", self.goal.measure.name], rows
+            "By period, each tuned on those before it", ["", "rows", self.goal.measure.words], rows
         )
 
     @property
@@ -197,22 +249,32 @@ class Validation(Result):
         needs = self.rule.needs
         return needs.scores == "labels" or (needs.segments is not None and not self.goal.joint)
 
-    def _expectations(self) -> Iterator[str]:
-        outcomes = self.forecast.outcomes
+    def _gains(self) -> Iterator[str]:
+        """With the flattery of tuning taken off, which the baseline never had."""
         if not math.isnan(self.estimate.value):
-            yield (
-                f"Expect {self.goal.measure.name} of {format_value(self.estimate.value)} "
-                f"{SCHEMES[self.forecast.scheme]} "
-                f"({outcomes.sampling.interval_name} {self.estimate.span})."
-            )
-            yield from in_plain_words(self.rule, outcomes.total.at_prevalence(self.goal.prevalence))
-            for constraint in self.goal.constraints:
-                if not (constraint.is_for_each_key and self._has_keys):
-                    expected = self.forecast.estimate(constraint.measure, "skip")
-                    if not math.isnan(expected.value):
-                        yield f"Expect {constraint.measure.name} of {expected}."
+            returned = self.forecast.returned
+            counts = returned.total.at_prevalence(self.goal.prevalence)
+            yield from in_plain_words(self.rule, counts, self.rule.pos_label, self.breakdown)
+            value = returned.value(self.goal.measure, self.goal.zero_division)
+            yield from against(self.baseline, self.rule, value, self.goal)
+
+    def _expectations(self) -> Iterator[str]:
+        if math.isnan(self.estimate.value):
+            return
+        yield (
+            f"Expect {self.goal.measure.words} of {format_value(self.estimate.value)} "
+            f"{SCHEMES[self.forecast.scheme]} "
+            f"({self.forecast.outcomes.sampling.interval_name} {self.estimate.span})."
+        )
+        for constraint in self.goal.constraints:
+            if not (constraint.is_for_each_key and self._has_keys):
+                expected = self.forecast.estimate(constraint.measure, "skip")
+                if not math.isnan(expected.value):
+                    yield f"Expect {constraint.measure.words} of {expected}."
+
+    def _threshold_range(self) -> Iterator[str]:
         if (cut := self.threshold) and not math.isnan(cut.low):
-            share = f"{outcomes.sampling.confidence_level * 100:g}%"
+            share = f"{self.forecast.outcomes.sampling.confidence_level * 100:g}%"
             span = rounded_outwards(cut.low, cut.high)
             if self.forecast.scheme == "pool":
                 yield f"With a chance of {share}, the best threshold is from {span}."

@@ -6,10 +6,14 @@ from typing import Any
 
 from cutline.api.result import Result
 from cutline.display.blocks import Grid, Summary
+from cutline.display.charts import Picture
+from cutline.display.pictures import of_monitoring
+from cutline.measures.names import in_words
 from cutline.messages import counted, format_share, format_value
 from cutline.monitoring.estimating import Assumption
 from cutline.monitoring.reading import Reading
 from cutline.rules import BaseRule, Finding
+from cutline.uncertainty.estimate import Estimate
 
 ASSUMED: dict[Assumption, str] = {
     "prevalence": "Estimates assume that each class scores as it did, and only their shares moved.",
@@ -71,6 +75,10 @@ class Watch(Result, Reading):
             "findings": self.findings,
         }
 
+    def _numbers(self) -> dict[str, float | Estimate | None]:
+        names = "rows", "flag_rate", "expected_flag_rate", "shift", "alarm"
+        return {**self.measures, **{name: getattr(self, name) for name in names}}
+
     def _records(self) -> list[dict[str, object]]:
         parts = {"all": [self], "period": self.periods, "group": self.groups}
         return [
@@ -83,11 +91,21 @@ class Watch(Result, Reading):
         """The result in words and tables."""
         headline = CHANGES[self.change]
         if self.alarm and self.change == "none":
-            headline = "Something needs a look"
+            is_partial = any(part.change != "none" for part in (*self.periods, *self.groups))
+            headline = "Some of the scores have moved" if is_partial else "The rule needs a look"
         grids = [self._estimates_grid()] if self.has_labels else []
-        grids += [self._grid("By period", self.periods)] if self.periods else []
-        grids += [self._grid("By group", self.groups)] if self.groups else []
+        grids += (
+            [self._grid("period", ", the latest first", self.periods[::-1])] if self.periods else []
+        )
+        grids += (
+            [self._grid("group", "", sorted(self.groups, key=lambda own: own.change == "none"))]
+            if self.groups
+            else []
+        )
         return Summary(headline, list(self._sentences()), grids, self.findings)
+
+    def pictures(self) -> Iterator[Picture]:
+        return of_monitoring(self, self.periods, self.groups)
 
     def _sentences(self) -> Iterator[str]:
         yield f"The rule is to {self.rule.describe(self.rule.score_column or 'score')}."
@@ -95,7 +113,8 @@ class Watch(Result, Reading):
             f"It flags {format_share(self.flag_rate)} of {counted(self.rows, 'row')}, where "
             f"{format_share(self.expected_flag_rate)} was expected."
         )
-        yield f"The scores have moved by up to {format_share(self.shift)} of the rows."
+        points = f"{self.shift * 100:.2g}"
+        yield f"At any other threshold, the two would differ by {points} points at most."
         if not self.has_labels:
             yield "The rule was made without labels, so nothing is known of precision or recall."
             return
@@ -112,9 +131,9 @@ class Watch(Result, Reading):
     def _retuning_words(self) -> Iterator[str]:
         if self.change != "prevalence" or (better := self.retuning) is None:
             return
-        name = self.goal.measure.name
+        name = self.goal.measure.words
         if better.is_needed:
-            wanted = self.goal.requirements
+            wanted = " and ".join(each.words for each in self.goal.constraints)
             yield f"To meet {wanted} again, move the threshold to about {better.threshold:.4g}."
         elif better.gain > 0.005 * abs(better.value):
             yield (
@@ -133,10 +152,10 @@ class Watch(Result, Reading):
                 "if only the share of positives moved": first,
                 "if scores mean what they did": second,
             }
-        rows = [[name, *(str(own[name]) for own in columns.values())] for name in first]
+        rows = [[in_words(name), *(str(own[name]) for own in columns.values())] for name in first]
         return Grid(f"Estimates, each with its {self.sampling.interval_name}", ["", *columns], rows)
 
-    def _grid(self, title: str, readings: Sequence[Reading]) -> Grid:
+    def _grid(self, noun: str, order: str, readings: Sequence[Reading]) -> Grid:
         names = ["prevalence", "precision", "recall"] if self.has_labels else []
         rows = [
             [
@@ -149,7 +168,12 @@ class Watch(Result, Reading):
             ]
             for own in readings
         ]
-        return Grid(title, ["", "rows", "flagged", "expected", *names, "moved"], rows)
+        return Grid(
+            f"By {noun}{order}",
+            [noun, "rows", "flagged", "expected", *names, "moved"],
+            rows,
+            is_long=True,
+        )
 
 
 def _flat(reading: Reading) -> dict[str, object]:

@@ -5,8 +5,9 @@ import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
+from importlib import import_module
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -14,20 +15,8 @@ from typer.core import TyperCommand
 
 import cutline
 from cutline import progress
-from cutline.cli.apply_command import apply
-from cutline.cli.bands_command import bands
-from cutline.cli.budget_command import budget
-from cutline.cli.carry_over_command import carry_over
-from cutline.cli.compare_command import compare
-from cutline.cli.evaluate_command import evaluate
 from cutline.cli.flags import with_flags
-from cutline.cli.monitor_command import monitor
-from cutline.cli.printing import BAD_INPUT, CRASHED, NOT_MET, PIPE_CLOSED, offer, say
-from cutline.cli.sample_command import sample
-from cutline.cli.sql_command import sql
-from cutline.cli.train_command import train
-from cutline.cli.triage_command import triage
-from cutline.cli.tune_command import tune
+from cutline.cli.printing import ARGUMENTS, BAD_INPUT, CRASHED, NOT_MET, PIPE_CLOSED, offer, say
 
 
 class _Command(TyperCommand):
@@ -54,16 +43,24 @@ class _Command(TyperCommand):
             sys.exit(PIPE_CLOSED)
 
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-_CHOOSING = tune, sample, triage, budget, train, bands
-_USING = apply, sql, evaluate, compare, monitor, carry_over
-for command in (*_CHOOSING, *_USING):
-    app.command(command.__name__.replace("_", "-"), cls=_Command)(with_flags(command))
+COMMANDS = "tune sample triage budget train bands apply sql evaluate compare monitor carry-over"
+
+
+def make_app(wanted: Sequence[str] = ()) -> typer.Typer:
+    """With the command that is ``wanted``, or else with all: each takes a while to set up."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(_overview)
+    known = COMMANDS.split()
+    for name in [each for each in wanted if each in known] or known:
+        function = name.replace("-", "_")
+        command = getattr(import_module(f"cutline.cli.{function}_command"), function)
+        app.command(name, cls=_Command)(with_flags(command))
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -72,7 +69,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _overview(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -87,18 +83,19 @@ def _overview(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends in a message, never in a traceback."""
+    ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
     # As an exception, termination removes drafts and scratch files on its way out.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings(), progress.showing():
             warnings.simplefilter("always", cutline.CutlineWarning)
             warnings.showwarning = _saying_each_once()
-            app(arguments, prog_name="cutline")
+            make_app(ARGUMENTS.get()[:1])(arguments, prog_name="cutline")
     except cutline.InfeasibleError as error:
         _fail(error.message, NOT_MET)
     except cutline.InputError as error:
         say("Error: ", error.message)
-        offer(error.message, sys.argv[1:] if arguments is None else arguments)
+        offer(error.message)
         sys.exit(BAD_INPUT)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
@@ -130,3 +127,10 @@ def _saying_each_once() -> Callable[..., None]:
 def _fail(message: str, status: int) -> NoReturn:
     say("Error: ", message)
     sys.exit(status)
+
+
+def __getattr__(name: str) -> typer.Typer:
+    """``app`` has every command, for programs that embed or inspect them."""
+    if name != "app":
+        raise AttributeError(name)
+    return make_app()

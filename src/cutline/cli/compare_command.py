@@ -5,7 +5,7 @@ from typing import Annotated
 import cutline
 from cutline.cli.flags import LabelledFlags, text_flag
 from cutline.cli.labelled import read_labelled
-from cutline.cli.printing import present
+from cutline.cli.presenting import present
 from cutline.errors import InputError
 from cutline.messages import quoted
 from cutline.options import ValidateOptions

@@ -9,9 +9,10 @@ import typer
 import cutline
 from cutline.api.load import load_rule
 from cutline.cli.feature_columns import feature_frame, score_for
-from cutline.cli.flags import LabelledFlags, ScoresFlag, text_flag
-from cutline.cli.labelled import one_or_several, read_labelled
-from cutline.cli.printing import NOT_MET, present, say
+from cutline.cli.flags import BaselineFlag, LabelledFlags, ScoresFlag, text_flag
+from cutline.cli.labelled import one_or_several, read_labelled, todays_rule
+from cutline.cli.presenting import present
+from cutline.cli.printing import NOT_MET, say
 from cutline.cli.selection import require_other_file
 from cutline.errors import InputError
 from cutline.messages import listed
@@ -21,6 +22,10 @@ from cutline.rules.needs import Needs
 _THRESHOLD_HELP = (
     "Instead of --rule; one for each score or cut point. Give neither for predictions."
 )
+
+
+_SHOW_HELP = "The measures to print, in your own words for them; or diagnostic, or all."
+_INTERVALS_HELP = "classical: Wilson's and DeLong's, as journals cite them."
 
 
 class _Options(EvaluateOptions, CurveOptions):
@@ -34,6 +39,9 @@ def evaluate(
     rule: Annotated[Path | None, typer.Option(help="A file saved by tune or train.")] = None,
     threshold: Annotated[list[float] | None, text_flag("T", _THRESHOLD_HELP)] = None,
     band: Annotated[str | None, text_flag("ACTION", "Judge one of a file's bands alone.")] = None,
+    baseline: BaselineFlag = None,
+    show: Annotated[list[str] | None, text_flag("M,M", _SHOW_HELP)] = None,
+    intervals: Annotated[str, text_flag("default|classical", _INTERVALS_HELP)] = "default",
     options: _Options,
 ) -> None:
     """Judge a fixed rule on labelled rows. Exits with 1 if a --subject-to is not met."""
@@ -42,6 +50,7 @@ def evaluate(
     if band is not None and rule is None:
         raise InputError("--band picks from a file of bands. Give that with --rule.")
     require_other_file(flags.report, rule)
+    require_other_file(flags.table, rule)
     saved = None if rule is None else load_rule(rule)
     given: dict[str, object] = dict(options)
     if saved:
@@ -69,7 +78,10 @@ def evaluate(
             rows.columns.as_named(name)
         table = rows.columns.table
         scores = feature_frame(table, needs.features) if needs.features else rows.scores[0]
-        result = rows.call(cutline.evaluate, scores, saved or thresholds, measure=rows.measure)
+        more = {"baseline": todays_rule(baseline), "show": show, "intervals": intervals}
+        result = rows.call(
+            cutline.evaluate, scores, saved or thresholds, measure=rows.measure, **more
+        )
     present(result, flags)
     if not result.passed:
         failed = (f"{r.constraint} ({r.verdict})" for r in result.requirements if not r.met)

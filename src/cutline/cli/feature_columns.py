@@ -36,7 +36,7 @@ def _is_empty(table: Table, name: str) -> bool:
     blank = column(name).is_null()
     if table.schema[name] == pl.String:
         blank |= column(name).str.strip_chars() == ""
-    return table.frame.filter(~blank).select(column(name)).head(1).collect().is_empty()
+    return table.only(name).filter(~blank).head(1).collect().is_empty()
 
 
 def select_features(columns: Selection, is_category: Mapping[str, bool]) -> Selection:

@@ -75,6 +75,8 @@ _LABEL_FILE_HELP = "Labels that are kept apart: see --on, or --plan. May be repe
 _SCORES_HELP = "The scores; or objects, or 'score_*'. Repeat it for --combine, or for each class."
 _NO_HEADER_HELP = "The first line is data. Give columns by position, from 1."
 _MATRIX_HELP = "A line for each true class: its name, then a cost under each chosen class."
+_TABLE_HELP = "Write the table of groups, labels or classes, or else the estimates, as CSV."
+_BASELINE_HELP = "Today's threshold or saved rule, to show the gain against."
 _SAVED_HELP = "Save the result, for cutline apply."
 FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 RuleFlag = Annotated[Path, typer.Argument(metavar="RULE", help="Saved by tune, train or bands.")]
@@ -82,6 +84,7 @@ ScoreFlag = Annotated[str | None, text_flag("COL", "The scores; or objects, or '
 ScoresFlag = Annotated[list[str] | None, text_flag("COL", _SCORES_HELP)]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 SavedFlag = Annotated[Path | None, typer.Option("--output", "-o", help=_SAVED_HELP)]
+BaselineFlag = Annotated[str | None, text_flag("T|RULE", _BASELINE_HELP)]
 ValidateFlag = Annotated[bool, typer.Option(help="Estimate how the rule will do on new rows.")]
 
 
@@ -125,6 +128,7 @@ class TruthFlags(FileFlags, LabelFileFlags):
 
     label: Annotated[str | None, text_flag("COL", "The truth; or lists, or 'is_*'.")] = None
     report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None
+    table: Annotated[Path | None, typer.Option(help=_TABLE_HELP)] = None
     as_json: JsonFlag = False
 
 

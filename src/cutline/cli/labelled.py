@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from cutline.api.load import load
+from cutline.api.load import load, load_rule
 from cutline.api.sample import Plan
 from cutline.cli.cost_file import read_cost_matrix
 from cutline.cli.files.wide import zero_or_one
@@ -22,6 +22,7 @@ from cutline.measures import Measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.costs import cost
 from cutline.messages import quoted
+from cutline.rules.base import BaseRule
 
 T = TypeVar("T")
 
@@ -60,6 +61,14 @@ def _with_matrix(flags: LabelledFlags, columns: Selection) -> str | Measure | No
 def one_or_several(names: list[str] | None) -> Scores | None:
     """What --score was given, once or more."""
     return names if names and len(names) > 1 else next(iter(names or ()), None)
+
+
+def todays_rule(given: str | None) -> float | BaseRule | None:
+    """What --baseline names."""
+    if given is None:
+        return None
+    amount = _amount(given)
+    return load_rule(amount) if isinstance(amount, str) else amount
 
 
 def _amount(text: str) -> float | str:
@@ -124,8 +133,11 @@ def read_labelled(
     A label or a score that is None is guessed, but not among the ``unusable`` columns.
     ``segments`` are those that a rule knows. Scores that ``may_be_classes`` may be predictions.
     """
-    if output and flags.report and output.resolve() == flags.report.resolve():
-        raise InputError("--output and --report name the same file. Give each its own.")
+    outputs = [path for path in (output, flags.report, flags.table) if path]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError(
+            "Two of --output, --report and --table name the same file. Give each its own."
+        )
     costs = [_amount(text) for text in (flags.cost_fp, flags.cost_fn) if text]
     mentioned = [*costs, *column_options(given), *unusable]
     taken = [name for name in mentioned if isinstance(name, str)]
@@ -138,7 +150,7 @@ def read_labelled(
     label_files = [Path(file) for file in flags.label_file or ()]
     named = [name for own in scores for name in (own if isinstance(own, list) else [own])]
     with opened(flags.file, flags, [flags.label, flags.on, *named, *taken]) as table:
-        for written in (output, flags.report):
+        for written in outputs:
             require_other_file(written, *table.paths, *label_files, given.get("plan"))
         from_sheets = None
         if plan and (flags.label_file or not flags.label):

@@ -10,7 +10,8 @@ from cutline.cli.feature_columns import feature_frame, score_for
 from cutline.cli.flags import RuleFlag, TruthFlags, text_flag
 from cutline.cli.label_files import joined, read_labels
 from cutline.cli.labelled import column_options, select_side_columns
-from cutline.cli.printing import NOT_MET, present
+from cutline.cli.presenting import present
+from cutline.cli.printing import NOT_MET
 from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
 from cutline.errors import InputError
 from cutline.options import MonitorOptions
@@ -40,7 +41,8 @@ def monitor(
     given: dict[str, Any] = ({"by": needs.by} if needs.by else {}) | dict(options)
     taken = column_options(given)
     with opened(flags.file, flags, [score, flags.label, flags.on, *taken]) as table:
-        require_other_file(flags.report, rule_file, *table.paths)
+        for written in (flags.report, flags.table):
+            require_other_file(written, rule_file, *table.paths)
         label = flags.label
         if flags.label_file and flags.on:
             labels = read_labels(flags.label_file, flags.on, label)

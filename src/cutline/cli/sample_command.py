@@ -13,8 +13,9 @@ from cutline.atomic import replacing
 from cutline.cli.flags import JsonFlag, LabelFileFlags, MeasureFlags, text_flag
 from cutline.cli.label_files import USUAL_LABEL
 from cutline.cli.labelled import wanted_measure, with_python_values
+from cutline.cli.presenting import report
 from cutline.cli.printing import show
-from cutline.cli.selection import Selection, named_or_guessed, opened
+from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
 from cutline.cli.sheets import filled_in, require_new_sheet, sheet_of, write_sheet
 from cutline.errors import InputError
 from cutline.inputs.coding import class_key
@@ -41,6 +42,7 @@ class _Flags(MeasureFlags, LabelFileFlags):
     label: Annotated[str | None, text_flag("NAME", "The sheet's column for labels.")] = None
     show_score: Annotated[bool, typer.Option("--show-score", help=_SHOW_HELP)] = False
     revise: Annotated[bool, typer.Option("--revise", help=_REVISE_HELP)] = False
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None
     as_json: JsonFlag = False
 
 
@@ -51,6 +53,9 @@ def sample(flags: _Flags, *, options: SampleOptions) -> None:
     saved = cutline.load(flags.plan, Plan) if flags.plan.exists() else None
     named = flags.score or (saved.score_column if saved else None)
     with opened(flags.file, flags, [named]) as table:
+        require_other_file(
+            flags.report, flags.plan, *table.paths, *map(Path, flags.label_file or ())
+        )
         columns = Selection(table)
         score = columns.numbers(named_or_guessed(table, "score", named))
         if saved:
@@ -68,6 +73,8 @@ def sample(flags: _Flags, *, options: SampleOptions) -> None:
         else:
             plan.save(flags.plan)
     summary = plan.summary()
+    if flags.report:
+        report(plan, summary, flags.report, flags.file)
     summary = replace(summary, sentences=[*summary.sentences, _next_step(plan, flags)])
     show(summary, _content(plan), as_json=flags.as_json)
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import polars as pl
 
-from cutline.api.save_report import write_report
 from cutline.cli.feature_columns import feature_frame, feature_kinds
 from cutline.cli.flags import LabelledFlags, SavedFlag, ValidateFlag, text_flag
 from cutline.cli.labelled import read_labelled
-from cutline.cli.printing import in_flag_words, say, show
+from cutline.cli.presenting import write_extras
+from cutline.cli.printing import say, show
 from cutline.display.words import headline
 from cutline.errors import InputError
 from cutline.messages import counted, quoted
@@ -33,7 +33,7 @@ def train(
     """
     from cutline.api.train import train
 
-    if flags.report and not validate:
+    if (flags.report or flags.table) and not validate:
         raise InputError("A model's report shows its validation. Drop --no-validate.")
     exclude = exclude or []
     with read_labelled(flags, [], options, output, unusable=exclude) as rows:
@@ -51,9 +51,9 @@ def train(
         f"The model is logistic regression on {counted(len(kinds), 'column')}. "
         "Every figure is from scores of rows that it had not seen."
     )
-    summary = replace(summary, headline=headline(model), sentences=[*summary.sentences, about])
-    if flags.report and check:
-        write_report(check, in_flag_words(summary), flags.report)
+    summary = replace(summary, headline=headline(model), notes=[*summary.notes, about])
+    if check:
+        write_extras(check, summary, flags)
     if output:
         model.save(output)
     content = check.to_dict() if check else model.rule.facts()

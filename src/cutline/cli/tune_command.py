@@ -3,15 +3,14 @@
 import warnings
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import cutline
-from cutline.api.save_report import write_report
 from cutline.api.tune import tune_and_summarise
-from cutline.cli.flags import LabelledFlags, SavedFlag, ScoresFlag, ValidateFlag
-from cutline.cli.labelled import Labelled, one_or_several, read_labelled
-from cutline.cli.printing import in_flag_words, say, show
+from cutline.cli.flags import BaselineFlag, LabelledFlags, SavedFlag, ScoresFlag, ValidateFlag
+from cutline.cli.labelled import Labelled, one_or_several, read_labelled, todays_rule
+from cutline.cli.presenting import write_extras
+from cutline.cli.printing import say, show
 from cutline.display.blocks import Summary
 from cutline.errors import CutlineWarning, InputError
 from cutline.options import EvaluateOptions, ValidateOptions, with_defaults
@@ -24,6 +23,7 @@ def tune(
     *,
     score: ScoresFlag = None,
     options: ValidateOptions,
+    baseline: BaselineFlag = None,
     validate: ValidateFlag = True,
     output: SavedFlag = None,
 ) -> None:
@@ -35,7 +35,9 @@ def tune(
         if rows.measure is None and rows.has_many_classes:
             rows.measure = "f1_macro"
             say("Using f1_macro as --measure: there are several classes.")
-        rule, summary, content = (_validated if validate else _in_sample)(rows, flags.report)
+        rule, summary, content = (_validated if validate else _in_sample)(
+            rows, flags, todays_rule(baseline)
+        )
     if output:
         rule.save(output)
     show(summary, content, as_json=flags.as_json)
@@ -52,20 +54,24 @@ def _take_the_plans_goal(rows: Labelled) -> None:
     rows.options = {"subject_to": plan.constraints, "guarantee": plan.guarantee} | rows.options
 
 
-def _validated(rows: Labelled, report: Path | None) -> tuple[BaseRule, Summary, dict[str, Any]]:
-    check = rows.call(cutline.validate, *rows.scores, rows.goal_measure)
-    if report:
-        write_report(check, in_flag_words(check.summary()), report)
-    return check.rule, check.summary(), check.to_dict()
+def _validated(
+    rows: Labelled, flags: LabelledFlags, baseline: object
+) -> tuple[BaseRule, Summary, dict[str, Any]]:
+    check = rows.call(cutline.validate, *rows.scores, rows.goal_measure, baseline=baseline)
+    summary = check.summary()
+    write_extras(check, summary, flags)
+    return check.rule, summary, check.to_dict()
 
 
-def _in_sample(rows: Labelled, report: Path | None) -> tuple[BaseRule, Summary, dict[str, Any]]:
+def _in_sample(
+    rows: Labelled, flags: LabelledFlags, baseline: object
+) -> tuple[BaseRule, Summary, dict[str, Any]]:
     make_sampling(with_defaults(rows.options))  # A bad --confidence-level is an error here too.
-    rule, summary = rows.call(tune_and_summarise, *rows.scores, rows.goal_measure)
-    if report:
+    rule, summary = rows.call(tune_and_summarise, *rows.scores, rows.goal_measure, baseline)
+    if flags.report or flags.table:
         options = {n: v for n, v in rows.options.items() if n in EvaluateOptions.__annotations__}
         evaluate = partial(replace(rows, options=options).call, cutline.evaluate, *rows.scores)
         # The summary says that it is in sample, and tuning gave the other warnings.
         with warnings.catch_warnings(action="ignore", category=CutlineWarning):
-            write_report(evaluate(rule, measure=rows.measure), in_flag_words(summary), report)
+            write_extras(evaluate(rule, measure=rows.measure), summary, flags)
     return rule, summary, rule.facts()

@@ -1,31 +1,76 @@
 """One HTML file that needs no network."""
 
-import base64
-import io
-import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import TypeAlias
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
 
 from cutline.display.blocks import Summary
-from cutline.display.words import headline
-from cutline.measures import CATALOGUE
-from cutline.messages import format_count, format_value
-from cutline.rules import Rule
-from cutline.uncertainty.profile import Profile
+from cutline.display.charts import Picture
+from cutline.display.explorer import Explorer
+from cutline.messages import Message, Option, Wording
+from cutline.rules import Finding
+from cutline.rules.record import merged
 
-_CELLS = {"tp": "Caught", "fn": "Missed", "fp": "False alarms", "tn": "Rightly passed"}
+GLOSSARY = {
+    "Precision": "the share of flags that are right.",
+    "Recall": "the share of positives that are flagged.",
+    "Sensitivity": "the share of positives that are flagged.",
+    "Specificity": "the share of negatives that are not flagged.",
+    "NPV": "the share of unflagged rows that are negative.",
+    "Prevalence": "the share of rows that are positive.",
+    "F1": "a balance of precision and recall, from 0 to 1.",
+    "Macro": "a mean over the labels or classes, in which rare ones count as much as common ones.",
+    "Micro": "with all decisions counted together, so that common labels count most.",
+    "Samples": "a mean over the rows.",
+    "Kappa": "agreement with the truth beyond chance, where 1 is perfect.",
+    "ROC AUC": "the chance that a positive is ranked before a negative, whatever the threshold.",
+    "Interval": "the range that chance allows, given the number of rows.",
+}
 
 
-# Draws on the axes that it is given as ``ax``.
-Plot: TypeAlias = Callable[..., object]
+@dataclass(frozen=True)
+class Provenance:
+    """What the data is called, and the command or the call that made the result."""
+
+    data: str | None
+    command: str
 
 
-def page(summary: Summary, profiles: Mapping[str, Profile], plots: Mapping[str, Plot]) -> str:
-    """The report's text, with a slider for each profile, by title, and the plots, by caption."""
-    sliders = [_slider(title, profile) for title, profile in profiles.items()]
-    figures = [{"source": _image(draw), "caption": caption} for caption, draw in plots.items()]
-    return render("report.html", summary=summary, sliders=sliders, figures=figures)
+def page(
+    summary: Summary, explorers: Sequence[Explorer], pictures: Sequence[Picture], source: Provenance
+) -> str:
+    findings = [replace(each, message=_without_code(each)) for each in merged(summary.findings)]
+    cells = (
+        cell for grid in summary.grids for row in (grid.header, *grid.rows[:20]) for cell in row
+    )
+    names = (name for explorer in explorers for name in explorer.names)
+    text = " ".join([*summary.sentences, *cells, *names])
+    return render(
+        "report.html",
+        summary=replace(summary, findings=findings),
+        explorers=explorers,
+        pictures=pictures,
+        source=source,
+        today=date.today().isoformat(),
+        glossary={
+            term: meaning
+            for term, meaning in GLOSSARY.items()
+            if re.search(rf"\b{term}\b", text, re.I)
+        },
+    )
+
+
+def _without_code(finding: Finding) -> str:
+    """A reader of the page types nothing, so options are put in words."""
+
+    def in_words(option: Option) -> str:
+        setting = f"the setting \u201c{option.name.replace('_', ' ')}"
+        has_value = option.value not in (None, True, ...)
+        return f"{setting}: {option.value}\u201d" if has_value else f"{setting}\u201d"
+
+    worded = Message(finding.worded or finding.message).with_each(Wording, lambda each: each.python)
+    return str(worded.with_each(Option, in_words))
 
 
 def render(template: str, **values: object) -> str:
@@ -40,39 +85,3 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     return environment.get_template(template).render(**values)
-
-
-def _slider(title: str, profile: Profile) -> dict[str, object]:
-    goal = profile.goal.for_two_classes()
-    values = {goal.measure.name: replace(goal, zero_division="skip").value(profile.tally.counts)}
-    for name in ("precision", "recall", "flag_rate", "f1"):
-        if len(values) < 4:
-            values.setdefault(name, CATALOGUE[name](profile.counts))
-    stops = [
-        [
-            headline(Rule(threshold, direction=goal.direction)),
-            *(format_count(getattr(profile.tally.counts, cell)[cut]) for cell in _CELLS),
-            *(format_value(at_cuts[cut]) for at_cuts in values.values()),
-        ]
-        for cut, threshold in enumerate(profile.thresholds)
-    ]
-    # Sliding to the right always raises the threshold.
-    chosen = profile.cut
-    if profile.tally.descending:
-        stops.reverse()
-        chosen = len(stops) - 1 - chosen
-    return {"title": title, "names": [*_CELLS.values(), *values], "stops": stops, "chosen": chosen}
-
-
-def _image(draw: Plot) -> str:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    svg = io.BytesIO()
-    with rc_context({"svg.hashsalt": "cutline", "svg.fonttype": "none"}), warnings.catch_warnings():
-        # The text stays text, so the browser's fonts supply any glyph that Matplotlib's lack.
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = Figure(figsize=(4.6, 3.1), layout="constrained")
-        draw(ax=figure.subplots())
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

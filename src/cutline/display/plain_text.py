@@ -4,6 +4,9 @@ import sys
 import unicodedata
 
 from cutline.display.blocks import Grid, Summary
+from cutline.rules.record import merged
+
+MOST_ROWS = 20
 
 
 def inert(text: str) -> str:
@@ -14,8 +17,8 @@ def inert(text: str) -> str:
 
 def as_text(summary: Summary) -> str:
     """The headline, the sentences, the tables, and then the findings."""
-    opening = "\n".join(map(inert, [summary.headline, *summary.sentences]))
-    notes = "\n".join(f"[{f.code}] {inert(f.message)}" for f in summary.findings)
+    opening = "\n".join(map(inert, [summary.headline, *summary.sentences, *summary.notes]))
+    notes = "\n".join(f"[{f.code}] {inert(f.message)}" for f in merged(summary.findings))
     return "\n\n".join(filter(None, [opening, *map(_grid, summary.grids), notes]))
 
 
@@ -25,10 +28,12 @@ def _grid(grid: Grid) -> str:
 
     columns = [Column(justify="right") for _ in grid.header[1:]]
     table = Table(Column(), *columns, box=None, show_header=False, padding=(0, 1, 0, 2))
-    for row in (grid.header, *grid.rows):
+    rows = grid.rows[:MOST_ROWS] if grid.is_long else grid.rows
+    for row in (grid.header, *rows):
         table.add_row(*map(inert, row))
     # Cells hold users' text, which must be neither wrapped nor read as markup.
     console = Console(width=sys.maxsize, markup=False, emoji=False, force_jupyter=False)
     rendered = console.render_lines(table, pad=False)
     lines = ("".join(piece.text for piece in line) for line in rendered)
-    return "\n".join([inert(grid.title), *map(str.rstrip, lines)])
+    more = [f"  ... and {len(grid.rows) - len(rows):,} more"] if len(rows) < len(grid.rows) else []
+    return "\n".join([inert(grid.title), *map(str.rstrip, lines), *more])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from cutline.arrays import Floats
@@ -15,6 +16,8 @@ from cutline.inputs.features import Feature, read_features
 from cutline.rules.model import CategoryTerm, NumberTerm, Scorer, Term
 
 MOST_LEVELS = 100
+# How many of the design's columns a raw one must make, on average, for sparseness to pay.
+SPARSE_FROM = 8
 
 
 class TableLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -27,8 +30,8 @@ class TableLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         features = read_features(X, self.is_category)
         blocks = [_Block.of(name, values) for name, values in features.items()]
-        design = np.hstack([block.design for block in blocks])
-        if not design.size:
+        design = _joined([block.design for block in blocks])
+        if not design.shape[1]:
             raise InputError("No column has a value that repeats or varies. Add one that does.")
         fitted = StandardisedLogistic().fit(design, y, sample_weight)
         weights = fitted.model_.coef_[0] / fitted.scaler_.scale_
@@ -36,7 +39,10 @@ class TableLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         means = np.split(fitted.scaler_.mean_, ends)
         parts = map(_Block.term, blocks, np.split(weights, ends), means)
         terms, shifts = zip(*parts, strict=True)
-        self.scorer_ = Scorer(float(fitted.model_.intercept_[0] + sum(shifts)), terms)
+        # A sparse design is not centred, so its intercept holds the columns' means.
+        uncentred = 0 if fitted.scaler_.with_mean else weights @ fitted.scaler_.mean_
+        intercept = fitted.model_.intercept_[0] + sum(shifts) + uncentred
+        self.scorer_ = Scorer(float(intercept), terms)
         self.classes_ = fitted.classes_
         return self
 
@@ -45,12 +51,20 @@ class TableLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.column_stack([1 - positive, positive])
 
 
+def _joined(designs: list[Any]) -> Any:
+    """Sparse if it is mostly indicators, since those of many levels would fill the memory."""
+    width = sum(design.shape[1] for design in designs)
+    if width > SPARSE_FROM * len(designs):
+        return sparse.hstack([sparse.csr_array(design) for design in designs], format="csr")
+    return np.hstack([each.toarray() if sparse.issparse(each) else each for each in designs])
+
+
 @dataclass(frozen=True)
 class _Block:
     """One raw column as columns of the design: indicators of levels, or a value and its gaps."""
 
     name: str
-    design: Floats
+    design: Any
     levels: list[str] | None = None
     centre: float = 0.0
 
@@ -60,8 +74,8 @@ class _Block:
             sizes = np.bincount(values.codes, minlength=len(values.classes))
             commonest = np.argsort(-sizes, kind="stable")[:MOST_LEVELS]
             common = commonest[sizes[commonest] > 1]
-            indicators = values.codes[:, None] == common
-            return cls(name, indicators.astype(float), [values.classes[code] for code in common])
+            indicators = sparse.eye_array(len(sizes), format="csr")[:, common][values.codes]
+            return cls(name, indicators, [values.classes[code] for code in common])
         gaps = np.isnan(values)
         centre = 0.0 if gaps.all() else float(values[~gaps].mean())
         columns = [np.where(gaps, 0, values - centre), *([gaps] if gaps.any() else [])]

@@ -1,7 +1,7 @@
 """Whether a requirement holds: yes, no, or these rows cannot tell."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -39,6 +39,7 @@ class Requirement:
     estimate: Estimate
     met: bool
     verdict: Verdict
+    words: str = field(default="", repr=False, compare=False)
 
 
 def check_requirement(
@@ -62,7 +63,7 @@ def check_requirement(
             else verdict
         )
     met = bool(constraint.admits(estimate.value)) if guarantee is None else verdict == "met"
-    return Requirement(f"{constraint}{scope}", estimate, met, verdict)
+    return Requirement(f"{constraint}{scope}", estimate, met, verdict, f"{constraint.words}{scope}")
 
 
 def joint_verdict(requirements: Iterable[Requirement]) -> Verdict:

@@ -1,6 +1,7 @@
 """Getting a NumPy array out of whatever holds a column."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -124,17 +125,28 @@ def matching_columns(names: list[Any], pattern: str, besides: object = None) -> 
 
 def lookup(data: Any, name: Any) -> Any:
     """One column of a frame or a dict."""
+    if isinstance(data, dict) and name in data:
+        return data[name]
+    return named_columns(data, [name])[name]
+
+
+def named_columns(data: Any, wanted: Collection[Any]) -> dict[Any, Any]:
+    """Some columns of a frame or a dict. Its names are read once, however many are wanted."""
     names = column_names(data)
     if names is None:
         raise must_be("data", "a data frame or a dict of columns", type(data))
-    require_column(name, names)
+    for name in set(wanted) - set(names):
+        require_column(name, names)
     if isinstance(data, dict):
-        return data[name]
+        return {name: data[name] for name in wanted}
     frame = as_frame(data)
     if hasattr(frame, "collect"):
-        frame = frame.select(name).collect()
-    column = frame.get_column(name)
-    return column.to_list() if column.dtype.is_nested() else column.to_native()
+        frame = frame.select(list(wanted)).collect()
+    columns = {name: frame.get_column(name) for name in wanted}
+    return {
+        name: own.to_list() if own.dtype.is_nested() else own.to_native()
+        for name, own in columns.items()
+    }
 
 
 def to_array(values: Any, argument: str) -> Array:
@@ -146,7 +158,7 @@ def to_array(values: Any, argument: str) -> Array:
     if isinstance(values, np.ndarray):
         return values.astype(np.float32) if values.dtype.name == "bfloat16" else np.asarray(values)
     if names := column_names(values):
-        return _stack([take_vector(lookup(values, name), argument) for name in names])
+        return _stack([take_vector(own, argument) for own in named_columns(values, names).values()])
     if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype) and values.isna().any():
         return np.asarray(values.to_numpy(dtype=object, na_value=None))
     if _has_gaps_among_integers(values):

@@ -93,6 +93,15 @@ class Entries:
         """
         values = self.values
         key = (-values if values.dtype.kind == "f" else ~values) if descending else values
+        if self.stored_rows is None:
+            matrix = key.reshape(self.label_count, -1).T
+            ranked = map_blocks(
+                lambda rows: np.argsort(matrix[rows].copy(), kind="stable"), *matrix.shape
+            )
+            order = np.concatenate([np.zeros((0, self.label_count), np.intp), *ranked])
+            order *= self.row_count
+            order += np.arange(self.row_count)[:, None]
+            return order.ravel(), np.tile(np.arange(self.label_count), self.row_count)
         order = np.lexsort((key, self.rows))
         lengths = np.bincount(self.rows, minlength=self.row_count)
         return order, np.arange(len(order)) - np.repeat(np.cumsum(lengths) - lengths, lengths)

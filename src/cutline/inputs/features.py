@@ -7,7 +7,7 @@ import numpy as np
 
 from cutline.arrays import Floats
 from cutline.inputs.coding import Coded, class_key, encode
-from cutline.inputs.columns import Column, take_vector
+from cutline.inputs.columns import Column, named_columns, take_vector
 from cutline.inputs.numbers import as_numbers, finite_range
 
 Feature: TypeAlias = Floats | Coded
@@ -15,7 +15,8 @@ Feature: TypeAlias = Floats | Coded
 
 def read_features(table: Any, is_category: Mapping[str, bool]) -> dict[str, Feature]:
     """The named columns of a frame."""
-    columns = {name: take_vector(name, name, table) for name in is_category}
+    held = named_columns(table, is_category)
+    columns = {name: take_vector(name, name, {name: own}) for name, own in held.items()}
     return {n: _levels(c) if is_category[n] else _numbers(c) for n, c in columns.items()}
 
 

@@ -5,7 +5,14 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from cutline.inputs.columns import column_names, is_missing, lookup, matching_columns, to_array
+from cutline.inputs.columns import (
+    column_names,
+    is_missing,
+    lookup,
+    matching_columns,
+    named_columns,
+    to_array,
+)
 
 
 def resolved(source: Any, data: Any, besides: object = None) -> Any:
@@ -13,11 +20,11 @@ def resolved(source: Any, data: Any, besides: object = None) -> Any:
     if data is not None and isinstance(source, str):
         names = column_names(data) or []
         if source not in names and len(found := matching_columns(names, source, besides)) > 1:
-            return {label: lookup(data, name) for label, name in found.items()}
+            return dict(zip(found, named_columns(data, found.values()).values(), strict=True))
         return lookup(data, source)
     is_names = isinstance(source, list) and source and isinstance(source[0], str)
     if data is not None and is_names and set(source) <= set(column_names(data) or ()):
-        return {name: lookup(data, name) for name in source}
+        return named_columns(data, source)
     return source
 
 

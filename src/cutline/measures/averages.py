@@ -65,7 +65,8 @@ def for_labels(measure: Measure) -> Measure:
         name = measure.name
         raise InputError(
             f"With several labels a row, {name} has three averages. Choose {name}_macro (each "
-            f"label counts alike), {name}_micro (each decision) or {name}_samples (each row)."
+            f"label counts alike), {name}_micro (each decision) or {name}_samples (each row). "
+            "If it is one mask, flatten it with ravel()."
         )
     return measure
 

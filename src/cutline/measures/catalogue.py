@@ -88,6 +88,29 @@ def _lr_minus(c: Counts) -> Cell:
     return np.where(tells_nothing, 1.0, _fnr(c) / _specificity(c))
 
 
+def _closest_to_corner(c: Counts) -> Cell:
+    return _fnr(c) ** 2 + _fpr(c) ** 2
+
+
+def _worse_error_rate(c: Counts) -> Cell:
+    return np.maximum(_fnr(c), _fpr(c))
+
+
+@dataclass(frozen=True)
+class NetBenefit:
+    """For someone who would act on any row whose ``risk`` of being positive is at least this."""
+
+    risk: float
+
+    def __call__(self, c: Counts) -> Cell:
+        return (c.tp - c.fp * self.risk / (1 - self.risk)) / c.total
+
+
+def net_benefit(risk: float) -> Measure:
+    odds = risk / (1 - risk)
+    return built_in(f"net_benefit@{risk:g}", NetBenefit(risk), bounds=(-odds, 1), unit=1.0)
+
+
 def _flagged(c: Counts) -> Cell:
     return c.flagged
 
@@ -102,9 +125,15 @@ def _mean_recall(c: Counts) -> Cell:
 
 
 def _geometric_mean_recall(c: Counts) -> Cell:
-    recalls = _recall(c)
-    logs = mean_of(np.log(np.maximum(recalls, 1e-300)))
-    return np.where((recalls <= 0).any(axis=-1), 0, np.exp(logs))
+    return np.where((_recall(c) <= 0).any(axis=-1), 0, np.exp(mean_of(_log_recall(c))))
+
+
+def _log_recall(c: Counts) -> Cell:
+    return np.log(np.maximum(_recall(c), 1e-300))
+
+
+def _share_found(c: Counts) -> Cell:
+    return c.tp / c.total
 
 
 # Most measures run from 0 to 1, and more is better. These say what differs from that.
@@ -122,13 +151,19 @@ _ENTRIES = (
     _loss("fpr", _fpr, synonyms="false_positive_rate fall_out"),
     _loss("fnr", _fnr, synonyms="false_negative_rate miss_rate"),
     built_in(
-        "accuracy", _accuracy, synonyms="acc", multiclass_formula=_share_right, as_costs=(1, 1)
+        "accuracy",
+        _accuracy,
+        synonyms="acc",
+        multiclass_formula=_share_right,
+        class_term=_share_found,
+        as_costs=(1, 1),
     ),
     built_in(
         "balanced_accuracy",
         _balanced_accuracy,
         synonyms="am bacc",
         multiclass_formula=_mean_recall,
+        class_term=_recall,
         best_at_prior=True,
     ),
     _signed(
@@ -145,6 +180,7 @@ _ENTRIES = (
         _gmean,
         synonyms="gm geometric_mean",
         multiclass_formula=_geometric_mean_recall,
+        class_term=_log_recall,
         gains_from_chance=True,
     ),
     built_in("hmean", _hmean, synonyms="hm", gains_from_chance=True),
@@ -152,6 +188,19 @@ _ENTRIES = (
     built_in("jaccard", _jaccard, synonyms="iou csi threat_score"),
     _signed("mcc", _mcc, synonyms="matthews matthews_corrcoef phi"),
     _signed("kappa", _kappa, synonyms="cohen_kappa cohens_kappa"),
+    _loss(
+        "closest_to_corner",
+        _closest_to_corner,
+        synonyms="closest_topleft closest.topleft roc01",
+        bounds=(0, 2),
+        gains_from_chance=True,
+    ),
+    _loss(
+        "worse_error_rate",
+        _worse_error_rate,
+        synonyms="eer equal_error_rate",
+        gains_from_chance=True,
+    ),
     _loss("flag_rate", _flag_rate, synonyms="alert_rate predicted_positive_rate"),
     _loss("flagged", _flagged, synonyms="alerts", bounds=_UNBOUNDED, counts_rows=True),
     built_in("lr_plus", _lr_plus, synonyms="plr positive_likelihood_ratio", bounds=_UNBOUNDED),

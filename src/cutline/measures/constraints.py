@@ -57,6 +57,15 @@ class Constraint:
         slack = self.measure.slack(self.bound)
         return np.asarray(margin >= -slack if self.comparison.endswith("=") else margin > slack)
 
+    @property
+    def words(self) -> str:
+        """As in "precision of at least 90%"."""
+        way = {">=": "at least", ">": "over", "<=": "at most", "<": "under"}[self.comparison]
+        if self.measure.counts_rows:
+            return f"{way} {self.bound:,.15g} flags"
+        bound = f"{self.bound * 100:.10g}%" if self.measure.exact_test else f"{self.bound:.15g}"
+        return f"{self.measure.words} of {way} {bound}"
+
     def __str__(self) -> str:
         return f"{self.measure.name}{self.comparison}{self.bound:.15g}"
 

@@ -35,6 +35,10 @@ class Cost(Measure):
     bounds: tuple[float, float] = (0, math.inf)
 
     @property
+    def is_money(self) -> bool:
+        return True
+
+    @property
     def costs_by_row(self) -> dict[str, Any]:
         """Those of ``fp`` and ``fn`` that are arrays or column names."""
         sides = {"fp": self.fp, "fn": self.fn}
@@ -160,6 +164,10 @@ class CostMatrix(Measure):
 
     # Static, since a pickle of the first release lacks this field and finds it on the class.
     multiclass_formula: Formula | None = field(default=staticmethod(_cost_of_classes), init=False)
+
+    @property
+    def is_money(self) -> bool:
+        return True
 
     @property
     def suits_order(self) -> bool:

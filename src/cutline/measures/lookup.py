@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
 
 from cutline.errors import InputError, must_be
 from cutline.measures.blend import blend
-from cutline.measures.catalogue import CATALOGUE, FScore, built_in
+from cutline.measures.catalogue import CATALOGUE, FScore, built_in, net_benefit
 from cutline.measures.costs import cost
 from cutline.measures.ends import REVIEW_RATE
 from cutline.measures.measure import Average, Measure
@@ -21,6 +22,8 @@ _THRESHOLD_FREE = {
     "average_precision": "ap pr_auc auprc",
     "brier": "brier_score_loss brier_loss neg_brier",
     "log_loss": "cross_entropy neg_log_loss",
+    "partial_auc": "pauc",
+    "eer": "equal_error_rate",
 }
 
 
@@ -45,7 +48,23 @@ _THRESHOLD_FREE_KEYS = {
 
 def threshold_free_name(spelling: str) -> str | None:
     """The name of a measure of the scores themselves, if this is one."""
-    return _THRESHOLD_FREE_KEYS.get(_key(spelling))
+    stem, at, size = spelling.partition("@")
+    name = _THRESHOLD_FREE_KEYS.get(_key(stem))
+    if not at:
+        return name
+    if name == "partial_auc":
+        return f"{name}@{_share_after(spelling):g}"
+    ranked = _BY_KEY.get(_key(stem))
+    is_at_k = ranked in (CATALOGUE["precision"], CATALOGUE["recall"]) and size.strip().isdecimal()
+    return f"{ranked.name}@{int(size)}" if ranked and is_at_k else None
+
+
+def _share_after(spelling: str) -> float:
+    size = spelling.partition("@")[2].strip()
+    with suppress(ValueError):
+        if 0 < (share := float(size.removesuffix("%")) / (100 if size.endswith("%") else 1)) < 1:
+            return share
+    raise InputError(f"{quoted(spelling)} needs a share between 0 and 1, as in net_benefit@0.2.")
 
 
 def find_measure(wanted: str | Measure, own: Iterable[Measure] = ()) -> Measure:
@@ -63,6 +82,8 @@ def find_measure(wanted: str | Measure, own: Iterable[Measure] = ()) -> Measure:
     if "+" in wanted.strip("+"):
         return blend([find_measure(term.strip()) for term in wanted.split("+")], wanted)
     key = _key(wanted)
+    if key.startswith("netbenefit"):
+        return net_benefit(_share_after(wanted))
     for average in get_args(Average):
         if key.endswith(average) or key.startswith(average):
             base = _key(key.removesuffix(average).removeprefix(average))
@@ -78,8 +99,10 @@ def _averaged(measure: Measure, average: Average) -> Measure:
 
 def _find_plain(key: str, spelling: str) -> Measure:
     if key in _BY_KEY:
-        return _BY_KEY[key]
-    if key in _THRESHOLD_FREE_KEYS:
+        found = _BY_KEY[key]
+        is_synonym = key != _key(found.name) and key == _key(spelling)
+        return replace(found, said_as=spelling.strip().replace("_", " ")) if is_synonym else found
+    if threshold_free_name(spelling) or key in _THRESHOLD_FREE_KEYS:
         raise InputError(
             f"{spelling} judges the scores themselves and is independent of the threshold, so "
             'there is nothing to tune. Choose a measure of decisions, such as "f1" or "youden".'

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from cutline.arrays import Floats
 from cutline.measures.counts import Counts
+from cutline.measures.names import in_words
 
 ZeroDivision: TypeAlias = Literal[0, 1, "skip"]
 ZERO_DIVISIONS: tuple[ZeroDivision, ...] = (0, 1, "skip")
@@ -64,12 +65,16 @@ class Measure:
         It is a number of rows, so its value says nothing of a batch of another size.
     multiclass_formula : callable or None
         Its meaning among several classes, from each class's counts against the rest.
+    class_term : callable or None
+        If it has one: what each class adds to a mean that rises and falls with it.
     best_at_prior : bool
         For calibrated probabilities, its best threshold is the share of positives.
     gains_from_chance : bool
         Flagging a random part of some tied rows can beat every threshold.
     as_costs : tuple of float or None
         The costs of a false alarm and of a miss that lead to the same decisions.
+    said_as : str or None
+        The synonym by which the user asked for it.
 
     Examples
     --------
@@ -91,6 +96,20 @@ class Measure:
     best_at_prior: bool = False
     gains_from_chance: bool = False
     as_costs: tuple[float, float] | None = None
+    class_term: Formula | None = field(default=None, compare=False, kw_only=True)
+    said_as: str | None = field(default=None, compare=False, kw_only=True)
+
+    @property
+    def words(self) -> str:
+        """What to call it in a sentence: the user's own word, if they used another name."""
+        if self.is_money:
+            return "cost a row"
+        return self.said_as or (in_words(self.name) if self.synonyms is not None else self.name)
+
+    @property
+    def is_money(self) -> bool:
+        """Whether it is a mean cost a row."""
+        return False
 
     @property
     def base_name(self) -> str:
@@ -154,7 +173,7 @@ class Measure:
 
     def averaged(self, average: Average) -> Self:
         """The same formula, marked to be averaged."""
-        return replace(self, name=f"{self.base_name}_{average}", average=average)
+        return replace(self, name=f"{self.base_name}_{average}", average=average, said_as=None)
 
     def __call__(self, counts: Counts, zero_division: ZeroDivision = "skip") -> Floats:
         """The value for each matrix. With ``"skip"``, an undefined one stays NaN."""

@@ -72,9 +72,6 @@ def _odds_factor(strata: Sequence[Stratum], guess: float, rng: np.random.Generat
         now = with_odds_times(was, np.exp(log_factor))
         is_low = (now * of_positives + (1 - now) * of_negatives).sum(axis=0) < drawn
         log_factor += np.where(is_low == rises, step, -step)
-    if len(strata) > 1:
-        # Each small group's own rows flatter its weights, and over many groups that adds up.
-        log_factor[1:] += log_factor[0] - np.median(log_factor[1:])
     return np.exp(log_factor)
 
 
@@ -84,8 +81,9 @@ def estimated(
     counts = np.hstack([each.counts for each in strata])
     is_flagged = np.concatenate([each.reference.is_flagged for each in strata]) > 0
     chance = np.hstack(list(chances))
-    above = _Side(counts[:, is_flagged], chance[:, is_flagged], rng)
-    below = _Side(counts[:, ~is_flagged], chance[:, ~is_flagged], rng)
+    recentres = len(strata) > 1
+    above = _Side(counts[:, is_flagged], chance[:, is_flagged], recentres, rng)
+    below = _Side(counts[:, ~is_flagged], chance[:, ~is_flagged], recentres, rng)
     # Reviewers work through the flags. Below the threshold, labels come of complaints and tips.
     readings = [(above.by_score, below.by_outcome)]
     if above.disagrees or below.disagrees:
@@ -107,7 +105,10 @@ class _Side:
     expected, the two are the same.
     """
 
-    def __init__(self, counts: Floats, chances: Floats, rng: np.random.Generator) -> None:
+    def __init__(
+        self, counts: Floats, chances: Floats, recentres: bool, rng: np.random.Generator
+    ) -> None:
+        self.recentres = recentres
         self.rng = rng
         self.counts = counts
         self.chances = chances
@@ -150,6 +151,9 @@ class _Side:
     def _positives(self, rows: Floats, chances: Floats) -> Floats:
         """The expected number, and then draws that include the luck of these very rows."""
         expected = chances @ rows
+        if self.recentres:
+            # A small group's draws lean towards its old prevalence, and over many that adds up.
+            expected[1:] += expected[0] - expected[1:].mean()
         total = int(rows.sum())
         drawn = self.rng.binomial(total, np.clip(expected[1:] / max(total, 1), 0, 1))
         return np.asarray(np.r_[expected[0], drawn])

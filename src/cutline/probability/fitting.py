@@ -16,7 +16,7 @@ import numpy as np
 from cutline.arrays import Floats, Indices
 from cutline.inputs.numbers import ScoreScale
 from cutline.probability.calibration import Axis, Calibration, expit, logit
-from cutline.probability.laplace import fit_logistic
+from cutline.probability.laplace import Fits, fit_logistic, refit_logistic
 from cutline.tally.tally import Tally, run_starts
 
 
@@ -96,6 +96,51 @@ def fit_curve(
     sample: CurveSample, *, calibrated: bool, pooled: Calibration | None = None
 ) -> tuple[Floats, Floats]:
     """Falling knots, and the sample's log-odds at each."""
+    family = _fit_family(sample, calibrated, pooled)
+    return family.knots, _averaged(family.fits.log_odds, family.fits.log_evidence, family.odds)
+
+
+def fit_resampled_curves(
+    sample: CurveSample, weights: Floats, *, calibrated: bool
+) -> tuple[Floats, Floats]:
+    """As `fit_curve`, for resamples whose weights have shape (resamples, 2, the sample's bins)."""
+    family = _fit_family(sample, calibrated, None)
+    counts = np.add.reduceat(weights / sample.row_weight[:, None], family.starts, axis=-1)
+    positives = counts[:, 1]
+    rows = counts.sum(axis=1)
+    offsets = np.repeat(family.offsets[:, None], len(rows), axis=1)
+    # The curve of two Gaussians is itself fitted to the rows, so each resample has its own.
+    own = [_binormal(family.line, *each) for each in zip(positives, rows, strict=True)]
+    offsets[-len(BINORMAL_PRIORS) :] += np.array(own) - _binormal(
+        family.line, family.positives, family.rows
+    )
+    log_odds, evidence = refit_logistic(family.designs, offsets, family.fits, positives, rows)
+    return family.knots, _averaged(log_odds, evidence, family.odds[:, None])
+
+
+def _averaged(log_odds: Floats, log_evidence: Floats, odds: Floats) -> Floats:
+    """Over the models, which are the first axis."""
+    belief = (np.exp(log_evidence - log_evidence.max(axis=0)) * odds)[..., None]
+    # Each class's probability is averaged apart, which keeps the digits of both tails.
+    positive, negative = ((belief * expit(sign * log_odds)).sum(axis=0) for sign in (1, -1))
+    return np.asarray(np.log(positive) - np.log(negative))
+
+
+class _Family(NamedTuple):
+    """The curves that are averaged, fitted to bins that begin at ``starts``."""
+
+    starts: Indices
+    knots: Floats
+    line: Floats
+    positives: Floats
+    rows: Floats
+    designs: Floats
+    offsets: Floats
+    odds: Floats
+    fits: Fits
+
+
+def _fit_family(sample: CurveSample, calibrated: bool, pooled: Calibration | None) -> _Family:
     smaller_class = min(sample.positives.sum(), (sample.rows - sample.positives).sum())
     waves = int(np.clip(2.5 * max(smaller_class, 0) ** 0.25, FEWEST_WAVES, MOST_WAVES))
     by_score = _drawn_in(sample)
@@ -109,13 +154,12 @@ def fit_curve(
     if pooled:
         stated = np.interp(knots * sample.sign, pooled.knots, pooled.log_odds)
     stated = None if stated is None else stated - sample.weight_shift
+    balanced = _balanced(positives, rows)
+    views = [_standardised(view, balanced) for view in views]
     models = _models(views, stated, positives, rows, waves, is_pooled=pooled is not None)
-    designs, offsets, odds = zip(*models, strict=True)
-    fits = fit_logistic(np.array(designs), np.array(offsets), positives, rows)
-    belief = np.exp(fits.log_evidence - fits.log_evidence.max()) * odds
-    belief /= belief.sum()
-    # Each class's probability is averaged apart, which keeps the digits of both tails.
-    return knots, np.log(belief @ expit(fits.log_odds)) - np.log(belief @ expit(-fits.log_odds))
+    designs, offsets, odds = map(np.array, zip(*models, strict=True))
+    fits = fit_logistic(designs, offsets, positives, rows)
+    return _Family(starts, knots, views[0], positives, rows, designs, offsets, odds, fits)
 
 
 def _models(
@@ -129,8 +173,7 @@ def _models(
 ) -> Iterator[tuple[Floats, Floats, float]]:
     """Each curve's design matrix, its starting log-odds and its prior odds."""
     base = logit((positives.sum() + 1e-9) / (rows.sum() + 2e-9))
-    balanced = _balanced(positives, rows)
-    by_score, by_rank = (_standardised(view, balanced) for view in views)
+    by_score, by_rank = views
     score_basis = _basis(by_score, waves)
     score_line = base + USUAL_SLOPE * by_score
     families: list[tuple[Floats, Floats, tuple[Prior, ...], float]] = []

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, get_type_hints, overload
 
+import numpy as np
+
 from cutline.arrays import Array, Floats
 from cutline.atomic import write_text
 from cutline.errors import InputError
@@ -18,8 +20,9 @@ from cutline.measures import Counts, Measure
 from cutline.measures.goal import Direction, Operator
 from cutline.messages import Option, quoted
 from cutline.rules.caps import Cap
-from cutline.rules.codec import decode_fields, to_plain_object
+from cutline.rules.codec import decode_fields, for_loggers, to_plain_object
 from cutline.rules.needs import Needs
+from cutline.rules.notebook import as_html
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.seal import checksum_of
 from cutline.rules.sql import Dialect
@@ -270,6 +273,17 @@ class BaseRule(ABC):
         record = {field.name: getattr(tuning, field.name) for field in fields(tuning) if field.repr}
         return {"threshold": self.threshold, **own, **record, "estimate": None}
 
+    def metrics(self, prefix: str = "") -> dict[str, float]:
+        """The threshold, and the value and counts in sample, as a flat dict for a logger."""
+        own = self.threshold
+        own = dict(enumerate(own.tolist())) if isinstance(own, np.ndarray) else own
+        numbers = {"threshold": own}
+        if isinstance(own, dict):
+            numbers = {f"threshold/{name}": cut for name, cut in own.items()}
+        if self.tuning and not self.tuning.is_stale:
+            numbers |= {self.tuning.measure: self.value, **self.counts.to_dict()}
+        return for_loggers(numbers, prefix)
+
     def without_tuning(self) -> Self:
         """The same decisions, with no record of tuning, and so no scale to warn of."""
         return self._with_tuning(None)
@@ -330,6 +344,10 @@ class BaseRule(ABC):
         if codes := dict.fromkeys(finding.code for finding in self.findings):
             parts.append(f"findings: {', '.join(codes)}")
         return f"<{type(self).__name__}: {'; '.join(parts)}>"
+
+    def _repr_html_(self) -> str:
+        words = self.describe(self.score_column or "score")
+        return as_html(words, self.parts(), self.findings)
 
     def _named_by_label(self, y_score: Any, data: Any, labels: Iterable[Label]) -> Any:
         """Columns that all fit the pattern it was tuned on, such as p_*, under their labels."""

@@ -88,11 +88,13 @@ class ClassRule(BaseRule):
 
     def merits(self, scores: Array) -> Floats:
         """The scores on the scale of the offsets."""
-        values = scores.astype(np.float64) * (1 if self.direction == "higher" else -1)
+        values = np.multiply(scores, 1 if self.direction == "higher" else -1, dtype=np.float64)
         if self.log_scale and (negative := np.flatnonzero((values < 0).any(axis=1))).size:
             fault = "The rule is for probabilities, but there is a negative score "
             raise InputError(fault, Row(negative[0]), ". Give scores on the scale of its tuning.")
-        return np.log(np.maximum(values, TINY)) if self.log_scale else values
+        return (
+            np.log(np.maximum(values, TINY, out=values), out=values) if self.log_scale else values
+        )
 
     def to_sql(
         self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
@@ -111,8 +113,13 @@ class ClassRule(BaseRule):
         return sql.greatest_of(columns, merits)
 
     def parts(self) -> tuple[str, str, dict[Any, str]]:
-        return "class", "offset", dict(zip(self.classes, map(repr, self.offsets), strict=True))
+        return (
+            "class",
+            "offset",
+            dict(zip(self.classes, (f"{own:+.3g}" for own in self.offsets), strict=True)),
+        )
 
     def describe(self, score: str = "score") -> str:
-        scale = "log probability" if self.log_scale else "score"
-        return f"of {len(self.classes):,} classes, choose the one with the best {scale} plus offset"
+        return (
+            f"choose the best-scored of {len(self.classes):,} classes, each with its own head start"
+        )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 import sys
 from collections.abc import Collection, Mapping
 from types import NoneType, UnionType
@@ -98,3 +99,12 @@ def _decode_union(value: Any, kinds: tuple[Any, ...], where: str) -> Any:
         except DamageError:
             continue
     return decode(value, last, where)
+
+
+def for_loggers(numbers: Mapping[str, object], prefix: str) -> dict[str, float]:
+    """The finite ones, under names that MLflow accepts too."""
+    return {
+        prefix + re.sub(r"[^\w./-]+", "_", name.replace("@", "_at_")).strip("_"): float(value)
+        for name, value in numbers.items()
+        if isinstance(value, int | float) and math.isfinite(value)
+    }

@@ -14,7 +14,7 @@ from cutline.inputs.columns import take_vector
 from cutline.inputs.entries import Entries, in_form_of, read_entries
 from cutline.inputs.multilabel_data import long_lines
 from cutline.inputs.numbers import as_numbers
-from cutline.inputs.same_value import Label, plain_label
+from cutline.inputs.same_value import Label, find_each, plain_label
 from cutline.measures import Direction, ZeroDivision
 from cutline.messages import Option, counted, listed
 from cutline.probability.calibration import Calibration, expit
@@ -77,6 +77,10 @@ class ManyLabels(BaseRule):
     def thresholds_for(self, names: Sequence[Label]) -> list[float]:
         """The named labels' thresholds, if the rule decides on each line of a long table alone."""
         raise NeedsMemoryError("This rule looks at a row's labels together, so collect the frame.")
+
+    def thresholds_in_order(self, names: Sequence[Label]) -> tuple[float | None, ...]:
+        """For showing beside these labels' results. None where it has no thresholds."""
+        return (None,) * len(names)
 
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Any:
         if self.min_labels and cap is not None:
@@ -194,6 +198,12 @@ class LabelRule(ManyLabels):
         own = {str(name): threshold for name, threshold in self._by_name.items()}
         self._warn_of_spellings(map(plain_label, names))
         return [own.get(str(plain_label(name)), self._for_unseen) for name in names]
+
+    def thresholds_in_order(self, names: Sequence[Label]) -> tuple[float | None, ...]:
+        places = find_each(names, self._by_name)
+        if len(names) == len(self.thresholds) and None in places:
+            return self.thresholds
+        return tuple(self._for_unseen if at is None else self.thresholds[at] for at in places)
 
     def flags(self, scores: Entries) -> Bools:
         flags = np.empty(len(scores.values), dtype=bool)

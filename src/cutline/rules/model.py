@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -151,6 +151,9 @@ class TableModel(BaseRule):
         if column_names(table) is None or lazy_frame(table) is not None:
             raise InputError("A model makes its own scores. Give it raw columns, in memory.")
         return self.scorer.probabilities(read_features(table, self.scorer.is_category))
+
+    def _with_tuning(self, tuning: Tuning | None) -> Self:
+        return replace(self, rule=self.rule._with_tuning(tuning))
 
     def on_scores(self) -> BaseRule:
         return self.rule

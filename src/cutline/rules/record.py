@@ -39,6 +39,8 @@ class Finding:
     grave: bool = False
     # The message with its parts, for the command line. A saved finding has only the text.
     worded = ""
+    # The group, band or system that it is about, if any.
+    subject = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "worded", self.message)
@@ -46,14 +48,36 @@ class Finding:
 
     def about(self, subject: str) -> "Finding":
         """The same finding, said of one segment, band or system."""
-        return replace(self, message=Message(f"{subject}: ", self.worded or self.message))
+        finding = replace(self, message=Message(f"{subject}: ", self.worded or self.message))
+        object.__setattr__(finding, "subject", subject)
+        return finding
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """The grave first, and those on groups or systems that say the same thing as one."""
+    kinds: dict[object, list[Finding]] = {}
+    for finding in sorted(findings, key=lambda each: not each.grave):
+        kinds.setdefault(
+            (finding.code, finding.grave, finding.subject != "" or finding.message), []
+        ).append(finding)
+    return [_standing_for(*alike) for alike in kinds.values()]
+
+
+def _standing_for(first: Finding, *others: Finding) -> Finding:
+    subjects = [
+        name for name in dict.fromkeys(each.subject for each in others) if name != first.subject
+    ]
+    if not subjects:
+        return first
+    more = f", and {len(subjects) - 3:,} more" if len(subjects) > 3 else ""
+    likewise = f" Likewise: {', '.join(subjects[:3])}{more}."
+    return replace(first, message=Message(first.worded or first.message, likewise))
 
 
 def warn_of(findings: Iterable[Finding]) -> None:
-    """Issue each grave finding as a warning."""
-    for finding in findings:
-        if finding.grave:
-            warn(finding.worded or finding.message, finding.code)
+    """Issue each kind of grave finding as a warning."""
+    for finding in merged(finding for finding in findings if finding.grave):
+        warn(finding.worded or finding.message, finding.code)
 
 
 @dataclass(frozen=True)
@@ -128,7 +152,10 @@ class Tuning:
     labelled: int | None = field(default=None, metadata=ADDED_LATER)
     joint: bool = field(default=False, metadata=ADDED_LATER)
     best_possible: float | None = field(default=None, metadata=ADDED_LATER)
-    summary: ScoreSummary | None = field(default=None, repr=False, metadata=ADDED_LATER)
+    # Engines bin scores in their own ways, so equal rules may have slightly different summaries.
+    summary: ScoreSummary | None = field(
+        default=None, repr=False, compare=False, metadata=ADDED_LATER
+    )
     changed: int | None = field(default=None, metadata=ADDED_LATER)
 
     @property

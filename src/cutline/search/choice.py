@@ -9,8 +9,8 @@ from cutline.measures.goal import EXACT, PRIOR, Goal
 from cutline.messages import Message
 from cutline.search.exact import optima, refuse_infeasible, resolve_optima
 from cutline.search.placing import decides_alike, place_threshold
-from cutline.search.smooth import expect, smooth_cut
-from cutline.tally.refine import Source, resolve_at
+from cutline.search.smooth import Expected, expect, smooth_cut
+from cutline.tally.refine import Resolved, Source, resolve_at
 from cutline.tally.tally import Tally
 
 
@@ -45,6 +45,14 @@ def _smooth(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choi
     exact = _exact(source, tally, scale, goal)
     cut, aim = smooth_cut(exact.tally, expect(exact.tally, scale), goal)
     return _settle(source, exact.tally, scale, cut, aim)
+
+
+def choose_on_curve(tally: Tally, expected: Expected, scale: ScoreScale, goal: Goal) -> Choice:
+    """The smooth method, for a tally of exact scores whose curve is fitted already."""
+    if goal.constraints or goal.zero_division == "skip":
+        _exact(Resolved(tally), tally, scale, goal)  # It raises if no cut will do.
+    cut, aim = smooth_cut(tally, expected, goal)
+    return Choice(tally, cut, place_threshold(tally, cut, scale, aim))
 
 
 def _settle(source: Source, tally: Tally, scale: ScoreScale, cut: int, aim: float | None) -> Choice:

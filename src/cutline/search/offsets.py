@@ -1,17 +1,26 @@
-"""An offset for each class, by coordinate ascent: a local optimum, never worse than argmax."""
+"""An offset for each class, by coordinate ascent: a local optimum, never worse than argmax.
 
-from collections.abc import Callable
+As one offset rises, rows leave their best other class in the order of their margins. Each such row
+changes the counts of two classes only, so one pass gives the measure at every offset.
+"""
+
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices
-from cutline.measures import Counts
+from cutline.arrays import Bools, Floats, Indices, map_blocks
+from cutline.measures import Counts, Goal, Measure
+from cutline.measures.averages import over_classes
 from cutline.measures.measure import TOLERANCE
 from cutline.progress import track
+from cutline.search.running_sums import merit_of, running
+from cutline.tally.tally import run_starts
 
 MOST_SWEEPS = 20
-MOST_CANDIDATES = 2048
+# In one move a class can grow to this many times its size, and always to this many rows.
+MOST_GROWTH = 4
+FEWEST_CANDIDATES = 1024
 
 
 @dataclass(frozen=True)
@@ -20,79 +29,171 @@ class Objective:
 
     truth: Floats
     costs: Floats | None
-    merit: Callable[[Counts], Floats]
+    goal: Goal
 
-    def sums(self, rows: Indices, chosen: Indices, bins: Indices, size: int) -> Floats:
-        """Hits, flags and costs of some choices, by bin and class."""
-        classes = self.truth.shape[1]
-        parts = [self.truth[rows, chosen], self.truth[rows].sum(axis=1)]
-        parts += [] if self.costs is None else [self.costs[rows, chosen]]
-        sums = [np.bincount(bins * classes + chosen, part, size * classes) for part in parts]
-        return np.reshape(sums, (len(parts), size, classes))
+    @cached_property
+    def weights(self) -> Floats:
+        return np.asarray(self.truth.sum(axis=1))
 
-    def merits(self, sums: Floats) -> Floats:
-        positives = self.truth.sum(axis=0)
-        tp, flagged = np.where(sums[:2] > 1e-11 * positives.sum(), sums[:2], 0)
+    @cached_property
+    def positives(self) -> Floats:
+        return np.asarray(self.truth.sum(axis=0))
+
+    def parts(self, rows: Indices, chosen: Indices | int) -> Floats:
+        """What each of some choices adds to its class's hits, flags and costs."""
+        costs = np.zeros(len(rows)) if self.costs is None else self.costs[rows, chosen]
+        return np.array([self.truth[rows, chosen], self.weights[rows], costs])
+
+    def by_class(self, rows: Indices, chosen: Indices) -> Floats:
+        classes = len(self.positives)
+        return np.array([np.bincount(chosen, part, classes) for part in self.parts(rows, chosen)])
+
+    def counts(self, sums: Floats, positives: Floats) -> Counts:
+        total = self.positives.sum()
+        tp, flagged = np.where(sums[:2] > 1e-11 * total, sums[:2], 0)
         fp = np.maximum(flagged - tp, 0)
         fn = np.maximum(positives - tp, 0)
         amounts = None if self.costs is None else Counts(0, sums[2], 0, 0)
-        return self.merit(Counts(tp, fp, fn, positives.sum() - tp - fp - fn, amounts))
+        return Counts(tp, fp, fn, total - tp - fp - fn, amounts)
+
+    @cached_property
+    def _averaged_goal(self) -> Goal:
+        """A macro or micro average that rises with the measure."""
+        term = self.goal.measure.class_term
+        if term is None or self.goal.measure.average:
+            return self.goal
+        return Goal(Measure("term", term, average="macro"), zero_division="skip")
+
+    def terms(self, sums: Floats, positives: Floats) -> Floats:
+        """What each class adds to the running sums."""
+        if self.costs is not None:
+            return sums[2:]
+        return running(self.counts(sums, positives), self._averaged_goal)
+
+    def merit(self, terms: Floats) -> Floats:
+        return -terms[0] if self.costs is not None else merit_of(terms, self._averaged_goal)
 
     def at(self, scores: Floats, offsets: Floats) -> float:
-        rows = np.arange(len(scores))
-        chosen = (scores + offsets).argmax(axis=1)
-        return float(self.merits(self.sums(rows, chosen, np.zeros_like(rows), 1))[0])
+        """The measure itself, turned so that greater is better."""
+        chosen = np.concatenate(
+            list(map_blocks(lambda block: (scores[block] + offsets).argmax(axis=1), *scores.shape))
+        )
+        counts = self.counts(self.by_class(np.arange(len(scores)), chosen), self.positives)
+        value = float(over_classes(self.goal.measure, counts, self.goal.zero_division))
+        return -np.inf if np.isnan(value) else self.goal.measure.sign * value
 
 
 def best_offsets(scores: Floats, objective: Objective) -> Floats:
     """Climb from plain argmax, and from offsets that even out the classes' typical scores."""
-    weights = objective.truth.sum(axis=1)
-    spread = np.exp(scores - scores.max(axis=1, keepdims=True))
-    shares = weights @ (spread / spread.sum(axis=1, keepdims=True)) / weights.sum()
+
+    def weighted_shares(block: slice) -> Floats:
+        spread = np.exp(scores[block] - scores[block].max(axis=1, keepdims=True))
+        return np.asarray((objective.weights[block] / spread.sum(axis=1)) @ spread)
+
+    shares = (
+        np.sum(list(map_blocks(weighted_shares, *scores.shape)), axis=0) / objective.weights.sum()
+    )
     starts = [np.zeros(scores.shape[1]), -np.log(np.maximum(shares, 1e-12))]
-    summits = [_climb(scores, objective, start) for start in track(starts, "Tuning offsets")]
+    by_class = np.ascontiguousarray(scores.T)
+    summits = [_Climb(scores, by_class, objective, start).summit() for start in starts]
     return max(summits, key=lambda offsets: objective.at(scores, offsets))
 
 
-def _climb(scores: Floats, objective: Objective, offsets: Floats) -> Floats:
-    height = objective.at(scores, offsets)
-    for _ in range(MOST_SWEEPS):
-        before = height
-        for moved in range(scores.shape[1]):
-            trial = offsets.copy()
-            trial[moved] = _best_offset(scores, objective, offsets, moved)
-            reached = objective.at(scores, trial)
-            if reached > height and not np.isclose(reached, height, TOLERANCE, 0):
-                offsets = trial
-                height = reached
-        if height == before:
-            break
-    return offsets
+class _Climb:
+    """It keeps each row's best class and its runner-up, so that a move never scans all scores."""
 
+    def __init__(
+        self, scores: Floats, by_class: Floats, objective: Objective, offsets: Floats
+    ) -> None:
+        self.scores = scores
+        self.by_class = by_class
+        self.objective = objective
+        self.offsets = offsets
+        self.leaders = np.zeros((2, len(scores)), dtype=np.intp)
+        self.heights = np.zeros((2, len(scores)))
+        self._rank(np.arange(len(scores)))
 
-def _best_offset(scores: Floats, objective: Objective, offsets: Floats, moved: int) -> float:
-    """As one offset rises, rows leave their best other class in the order of their margins."""
-    others = scores + offsets
-    others[:, moved] = -np.inf
-    rows = np.arange(len(scores))
-    rivals = others.argmax(axis=1)
-    margins = others[rows, rivals] - scores[:, moved]
-    candidates = _between(np.unique(margins), offsets[moved])
-    bins = candidates.searchsorted(margins, side="right")
-    size = len(candidates) + 1
-    leaving = objective.sums(rows, rivals, bins, size)
-    changes = objective.sums(rows, np.full(len(rows), moved), bins, size) - leaving
-    sums = leaving.sum(axis=1, keepdims=True) + np.cumsum(changes, axis=1)[:, :-1]
-    merits = objective.merits(sums)
-    best = candidates[merits == merits.max()]
-    return float(best[np.abs(best - offsets[moved]).argmin()])
+    def summit(self) -> Floats:
+        classes = range(len(self.offsets))
+        for sweep in range(1, MOST_SWEEPS + 1):
+            # Summed afresh in each sweep, so that rounding does not build up.
+            self.sums = self.objective.by_class(np.arange(len(self.scores)), self.leaders[0])
+            if not sum(map(self._improve, track(classes, f"Tuning offsets, round {sweep}"))):
+                break
+        return self.offsets
 
+    def _rank(self, rows: Indices) -> None:
+        def rank(block: slice) -> None:
+            own = rows[block]
+            raised = self.scores[own] + self.offsets
+            for place in range(2):
+                best = np.arange(len(own)), raised.argmax(axis=1)
+                self.leaders[place, own] = best[1]
+                self.heights[place, own] = raised[best]
+                raised[best] = -np.inf
 
-def _between(margins: Floats, current: float) -> Floats:
-    """Offsets that part the margins. Of too many, those near the current one are kept densest."""
-    points = np.r_[margins[0] - 1, margins[:-1] / 2 + margins[1:] / 2, margins[-1] + 1]
-    if len(points) <= MOST_CANDIDATES:
-        return np.asarray(points)
-    reach = np.sinh(np.linspace(-1, 1, MOST_CANDIDATES) * np.arcsinh(len(points)))
-    kept = np.clip(points.searchsorted(current) + reach.round(), 0, len(points) - 1)
-    return np.asarray(points[np.unique(kept.astype(np.intp))])
+        list(map_blocks(rank, len(rows), len(self.offsets)))
+
+    def _improve(self, moved: int) -> bool:
+        """Give one class its best offset. Returns whether that gained anything."""
+        holds = self.leaders[0] == moved
+        margins = np.where(holds, self.heights[1], self.heights[0]) - self.by_class[moved]
+        rows, beyond = self._nearest(margins, moved, int(np.count_nonzero(holds)))
+        rivals = np.where(holds[rows], self.leaders[1, rows], self.leaders[0, rows])
+        merits = self._merits(moved, rows, rivals, holds[rows])
+        # Rows with equal margins move together.
+        ends = np.r_[margins[rows[0]] - 2, margins[rows], beyond]
+        candidates = ends[:-1] / 2 + ends[1:] / 2
+        merits[~((ends[:-1] < candidates) & (candidates < ends[1:]))] = -np.inf
+        now = self.objective.merit(
+            self.objective.terms(self.sums, self.objective.positives).sum(axis=1)
+        )
+        best = merits.max()
+        if not best > now or np.isclose(best, now, TOLERANCE, 0):
+            return False
+        tied = candidates[
+            merits >= best - TOLERANCE * abs(best) if np.isfinite(best) else merits == best
+        ]
+        self._move(moved, tied[np.abs(tied - self.offsets[moved]).argmin()])
+        return True
+
+    def _nearest(self, margins: Floats, moved: int, held: int) -> tuple[Indices, float]:
+        """The rows that a class would win first, in order, and the margin of the next one."""
+        objective = self.objective
+        due = objective.positives[moved] / objective.weights.mean()
+        most = int(max(MOST_GROWTH * max(held, due), FEWEST_CANDIDATES))
+        if most >= len(margins):
+            return np.argsort(margins), float(margins.max() + 2)
+        parted = np.argpartition(margins, most)
+        rows = parted[:most]
+        return rows[np.argsort(margins[rows])], float(margins[parted[most]])
+
+    def _merits(self, moved: int, rows: Indices, rivals: Indices, is_held: Bools) -> Floats:
+        """The merit if the class had none of these rows, the first one, the first two..."""
+        objective = self.objective
+        positives = objective.positives
+        without = self.sums + objective.by_class(rows[is_held], rivals[is_held])
+        without[:, moved] = 0
+        terms = objective.terms(without, positives)
+        won = np.cumsum(objective.parts(rows, moved), axis=1)
+        gains = objective.terms(won, positives[moved : moved + 1]) - terms[:, [moved]]
+        # Each rival's sums fall with every row that it loses.
+        order = np.argsort(rivals, kind="stable")
+        losers = rivals[order]
+        parts = objective.parts(rows[order], losers)
+        lost = np.cumsum(parts, axis=1)
+        starts = run_starts(losers)
+        lost -= np.repeat((lost - parts)[:, starts], np.diff(starts, append=len(rows)), axis=1)
+        after = objective.terms(without[:, losers] - lost, positives[losers])
+        steps = np.diff(after, prepend=0)
+        steps[:, starts] = after[:, starts] - terms[:, losers[starts]]
+        changes = np.cumsum(steps[:, np.argsort(order)], axis=1) + gains
+        return objective.merit(terms.sum(axis=1, keepdims=True) + np.pad(changes, ((0, 0), (1, 0))))
+
+    def _move(self, moved: int, offset: float) -> None:
+        self.offsets[moved] = offset
+        could_lead = self.by_class[moved] + offset >= self.heights[1]
+        rows = np.flatnonzero(could_lead | (self.leaders == moved).any(axis=0))
+        self.sums -= self.objective.by_class(rows, self.leaders[0, rows])
+        self._rank(rows)
+        self.sums += self.objective.by_class(rows, self.leaders[0, rows])

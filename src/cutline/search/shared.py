@@ -5,20 +5,25 @@ such changes, taken in order of score.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Array, Floats
 from cutline.inputs.numbers import ScoreScale
 from cutline.measures import CATALOGUE, Counts, Goal
+from cutline.progress import track
 from cutline.search.by_key import KeySearch
 from cutline.search.choice import choose
 from cutline.search.exact import preferred, refuse_infeasible, tied_best
 from cutline.search.placing import place_threshold
+from cutline.search.running_sums import CHANNELS, counts_in, merit_of, running, value_parts
 from cutline.search.smooth import expect, smooth_cut
 from cutline.tally.label_sources import LabelSources
 from cutline.tally.marks import Marks
 from cutline.tally.tally import Tally, pooled
+
+BLOCK_ENTRIES = 1 << 16
 
 
 def best_for_micro(search: KeySearch, overall: Goal) -> float:
@@ -30,14 +35,14 @@ def best_for_micro(search: KeySearch, overall: Goal) -> float:
 def best_over_labels(search: KeySearch, overall: Goal) -> float:
     """For a macro average, or with labels that are off wherever they miss a constraint."""
     steps = []
-    start = np.zeros(7)
+    start = np.zeros(CHANNELS)
     for label in range(len(search.sources)):
         tally = search.sources.by_score(label)
         on = search.goal.feasible(tally.counts)
         counts = tally.counts.at(np.where(on, np.arange(len(tally) + 1), 0))
-        running = _running(counts, overall)
-        steps.append(Tally(tally.low, tally.high, np.diff(running)[None]))
-        start += running[:, 0]
+        sums = running(counts, overall)
+        steps.append(Tally(tally.low, tally.high, np.diff(sums)[None]))
+        start += sums[:, 0]
     return _best(pooled(steps), start, search, overall)
 
 
@@ -47,51 +52,79 @@ def best_over_rows(search: KeySearch, overall: Goal, sources: LabelSources) -> f
     before = Marks.from_flags(sources.data, sources.always).by_row()
     weights = np.ones(len(free)) if sources.data.weights is None else sources.data.weights
     order, ranks = free.by_row(descending=sources.descending)
-    rows = free.rows[order]
     hits = sources.hits[order]
-    so_far = np.cumsum(hits)
-    tp: Array = so_far - (so_far - hits)[np.arange(len(order)) - ranks]
-
-    def state(gained: Array, flagged: Array) -> Floats:
+    found = np.cumsum(hits)
+    # Only a true label can raise the measure, so the scores between two of them can share a bin.
+    only_hits_rise = overall.is_monotone and overall.method == "exact"
+    edges = np.unique(free.values[sources.hits] if only_hits_rise else free.values)
+    steps = _Steps(edges, free.values.dtype)
+    for first in track(range(0, len(order), BLOCK_ENTRIES), "Ranking each row's labels"):
+        # Each entry's change is from the one before it, so a block looks one entry back.
+        block = np.arange(max(first - 1, 0), min(first + BLOCK_ENTRIES, len(order)))
+        entries = order[max(first - 1, 0) : first + BLOCK_ENTRIES]
+        rows = free.rows[entries]
+        rank = ranks[block]
+        row_start = block - rank
+        gained = found[block] - found[row_start] + hits[row_start]
+        wrong = rank + 1 - gained
         c = before.at(rows)
-        wrong = flagged - gained
-        counts = Counts(c.tp + gained, c.fp + wrong, c.fn - gained, c.tn - wrong)
-        return _running(counts, overall) * weights[rows]
+        after = value_parts(
+            Counts(c.tp + gained, c.fp + wrong, c.fn - gained, c.tn - wrong), overall
+        )
+        is_first = np.flatnonzero(rank == 0)
+        changes: list[Array] = [hits[block], ~hits[block]]
+        for now, at_first in zip(after, value_parts(c.at(is_first), overall), strict=True):
+            changes.append(np.diff(now, prepend=0))
+            changes[-1][is_first] = now[is_first] - at_first
+        own = slice(min(first, 1), None)
+        weight = weights[rows[own]]
+        steps.add(free.values[entries[own]], [change[own] * weight for change in changes])
+    start = running(before, overall) @ weights
+    return _best(steps.tally(search.scale), start, search, overall)
 
-    changes = state(tp, ranks + 1) - state(tp - hits, ranks)
-    scores = free.values[order] + (np.float64(0) if search.scale.fits_float else 0)
-    start = _running(before, overall) @ weights
-    return _best(pooled([Tally(scores, scores, changes[None])]), start, search, overall)
 
+class _Steps:
+    """Changes to TP, FP and the value's parts, in a bin for each edge and each gap beside one."""
 
-def _running(counts: Counts, goal: Goal) -> Floats:
-    """What adds up over labels or rows: the four cells, the value, and whether it counts.
+    def __init__(self, edges: Array, dtype: np.dtype[Any]) -> None:
+        self.edges = edges
+        size = 2 * len(edges) + 1
+        self.sums = np.zeros((CHANNELS - 2, size))
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        self.low = np.full(size, limits.max, dtype)
+        self.high = np.full(size, limits.min, dtype)
 
-    An infinite value could not be taken out of a sum again, so those are counted apart, last.
-    """
-    values = goal.measure(counts, goal.zero_division)
-    finite = np.where(np.isfinite(values), values, 0)
-    return np.array(
-        [*counts.cells, finite, ~np.isnan(values), np.sign(np.nan_to_num(values - finite))]
-    )
+    def add(self, scores: Array, changes: list[Floats]) -> None:
+        # Sorted scores are found many times faster.
+        order = np.argsort(scores)
+        scores = scores[order]
+        bins = 2 * self.edges.searchsorted(scores)
+        if len(self.edges):
+            bins += self.edges.take(bins // 2, mode="clip") == scores
+        np.minimum.at(self.low, bins, scores)
+        np.maximum.at(self.high, bins, scores)
+        for sums, change in zip(self.sums, changes, strict=True):
+            if change.any():
+                np.add.at(sums, bins, change[order])
+
+    def tally(self, scale: ScoreScale) -> Tally:
+        held = self.low <= self.high
+        low, high = (
+            ends[held] + (np.float64(0) if scale.fits_float else 0)
+            for ends in (self.low, self.high)
+        )
+        tp, fp, *parts = self.sums[:, held]
+        return Tally(low, high, np.array([[tp, fp, -tp, -fp, *parts]]))
 
 
 def _best(steps: Tally, start: Floats, search: KeySearch, goal: Goal) -> float:
     steps = steps.facing(descending=search.sources.descending)
     # Extended precision, so that rounding over millions of steps stays under the tie tolerance.
-    running = np.cumsum(np.column_stack([start, steps.sums[0]]), axis=1, dtype=np.longdouble)
-    tp, fp, fn, tn, total, defined, infinite = running.astype(np.float64)
-    counts = Counts(tp, fp, fn, tn).map(lambda cell: np.maximum(cell, 0))
-    if goal.measure.average == "micro":
-        merit = goal.merit(counts)
-    else:
-        some = defined > 1e-9 * defined.max()
-        total = np.where(
-            np.abs(infinite) > 1e-9 * defined.max(), np.copysign(np.inf, infinite), total
-        )
-        macro = total / np.where(some, defined, np.nan)
-        merit = goal.measure.sign * goal.measure.with_micro(macro, counts, goal.zero_division)
-        merit = np.where(np.isnan(merit), -np.inf, merit)
+    sums = np.column_stack([start, steps.sums[0]])
+    for channel in sums:
+        channel[:] = np.cumsum(channel, dtype=np.longdouble)
+    counts = counts_in(sums)
+    merit = merit_of(sums, goal)
     allowed = goal.feasible(counts)
     if not allowed.any():
         whole = search.sources.overview(None)

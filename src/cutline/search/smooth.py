@@ -1,5 +1,6 @@
 """The cut that should do best on new rows: the best on the counts that a smooth curve expects."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from cutline.arrays import Bools, Floats
 from cutline.inputs.numbers import ScoreScale
 from cutline.measures import Counts, Goal
 from cutline.probability.calibration import Axis, Calibration, expit, logit
-from cutline.probability.fitting import CurveSample, fit_curve
+from cutline.probability.fitting import CurveSample, fit_curve, fit_resampled_curves
 from cutline.search.exact import merits, preferred, tied_best
 from cutline.tally.tally import AMOUNT, WEIGHT, Tally, cut_counts
 
@@ -45,6 +46,20 @@ def expect(
         sums[channel] = expected_weight(log_odds, sample)
     fixed = None if tally.fixed is None else np.resize(tally.fixed, (len(sums), 2, 2))
     return Expected(axis, log_odds, sample.rows, cut_counts(sums, fixed))
+
+
+def expect_in_resamples(tally: Tally, sums: Floats, scale: ScoreScale) -> Iterator[Expected]:
+    """`expect`, on the bins that each resample holds. ``sums`` has a tally's for each resample."""
+    axis = Axis.suited_to(tally.centres, scale)
+    sample = CurveSample.of(tally, axis, tally.weight)
+    weights = sums[:, min(WEIGHT, sums.shape[1] - 1)]
+    knots, curves = fit_resampled_curves(sample, weights, calibrated=axis.clip is not None)
+    for own, weight, curve in zip(sums, weights, curves, strict=True):
+        held = np.flatnonzero(own[0, 0] + own[0, 1])
+        log_odds = np.interp(-sample.position[held], -knots, curve)
+        rows = (1 / sample.row_weight) @ weight[:, held]
+        expected = expit([-log_odds, log_odds]) * rows * sample.row_weight[:, None]
+        yield Expected(axis, log_odds, rows, cut_counts(np.array([expected, expected])))
 
 
 def expected_weight(log_odds: Floats, sample: CurveSample) -> Floats:

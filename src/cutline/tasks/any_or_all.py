@@ -20,6 +20,7 @@ from cutline.tally.memory import Rows
 from cutline.tasks.beyond_one_cut import FlaggingTask
 from cutline.tasks.support import COMBINED
 from cutline.tasks.task import Assessment, Tuned
+from cutline.uncertainty.backdrop import Breakdown, stacked
 from cutline.uncertainty.estimate import Sampling
 
 
@@ -86,6 +87,14 @@ class CombinedTask(FlaggingTask[CombinedData, CombinedRule]):
 
     def flags(self, rule: CombinedRule) -> Bools:
         return rule.joined(self._votes(rule))
+
+    def _alternative(self, rule: CombinedRule) -> tuple[str, Any] | None:
+        are_probabilities = all(scale.is_probability for scale in self.data.scales)
+        return ("a threshold of 0.5 on each score", 0.5) if are_probabilities else None
+
+    def _parts_of(self, rule: CombinedRule, sampling: Sampling) -> Breakdown:
+        counts = stacked([self.counts_of(votes) for votes in self._votes(rule)])
+        return Breakdown("score", tuple(rule.threshold), rule.thresholds, counts)
 
     def _added(self, rule: CombinedRule) -> tuple[Contribution, ...]:
         votes = self._votes(rule)

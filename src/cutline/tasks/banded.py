@@ -18,16 +18,19 @@ from cutline.rules import Rule
 from cutline.rules.bands import Bands
 from cutline.search.choice import Choice
 from cutline.search.two_ends import best_ends, goal_for_end
+from cutline.tally.memory import Rows
 from cutline.tally.refine import every_score
 from cutline.tasks.beyond_one_cut import BeyondOneCut
 from cutline.tasks.support import BANDED, require_both_ends
 from cutline.tasks.task import Assessment, Trials, Tuned
+from cutline.uncertainty.backdrop import Breakdown, stacked
 from cutline.uncertainty.bootstrap import Bootstrap, luck_weight
 from cutline.uncertainty.by_action import Action, BandOutcomes
 from cutline.uncertainty.differences import Retuned
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.forecast import Forecast
 from cutline.uncertainty.outcomes import BinaryOutcomes
+from cutline.uncertainty.profile import Profile
 
 FLAG, REVIEW, CLEAR = "flag", "review", "clear"
 SHOWN = ("precision", "fpr", "flag_rate", "npv", "recall")
@@ -97,6 +100,24 @@ class BandedTask(BeyondOneCut[BinaryData, Bands]):
         origin = self.data.origin
         measures = tuple(shown.values())
         return Assessment(rule, self.goal, origin, outcomes, measures, findings, actions=actions)
+
+    def _alternative(self, rule: Bands) -> None:
+        """It is to review every row, which needs no counting."""
+
+    def _parts_of(self, rule: Bands, sampling: Sampling) -> Breakdown:
+        chosen = self._chosen(rule)
+        data = self.data
+        rows = Rows(data.truth, data.scores, data.scale, data.weights)
+        counts = stacked([rows.counts_of(chosen == place) for place in range(len(rule.actions))])
+        thresholds = [
+            None if band.needs.segments is not None else band.typical_threshold
+            for _, band in rule.bands
+        ]
+        tally = self.plain.overview
+        profile = Profile.of(tally, math.inf, data.scale, self.goal, sampling)
+        return Breakdown(
+            "action", tuple(rule.actions), (*thresholds, None), counts, profile=profile
+        )
 
     def forecast(self, tuned: Tuned[Bands], sampling: Sampling) -> Forecast:
         """Each end is chosen again on resamples, as if it stood alone."""

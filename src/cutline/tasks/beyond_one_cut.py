@@ -26,6 +26,7 @@ from cutline.tasks.binary import MemoryBinaryTask
 from cutline.tasks.by_folds import forecast_by_folds
 from cutline.tasks.support import Support
 from cutline.tasks.task import AnyTask, Assessment, RuleT, Task, Trials, Tuned
+from cutline.uncertainty.backdrop import Breakdown, stacked
 from cutline.uncertainty.bootstrap import luck_weight
 from cutline.uncertainty.drift import Signals
 from cutline.uncertainty.estimate import Sampling
@@ -79,6 +80,15 @@ class BeyondOneCut(Task[BinaryT, RuleT]):
         parts = (replace(self.take(rows), is_one_segment=True) for rows in segments.members())
         pairs = zip(segments.classes, parts, strict=True)
         return [(name, part, rule) for name, part in pairs if len(part.plain.overview)]
+
+    def breakdown(self, rule: RuleT, sampling: Sampling) -> Breakdown | None:
+        if not (parts := self.segments(rule)):
+            return self._parts_of(rule, sampling)
+        counts = stacked([part.outcomes(rule, sampling).total for _, part, _ in parts])
+        return Breakdown("group", tuple(name for name, *_ in parts), (None,) * len(parts), counts)
+
+    def _parts_of(self, rule: RuleT, sampling: Sampling) -> Breakdown | None:
+        return None
 
     def drift_signals(self) -> Signals:
         return self.plain.drift_signals()

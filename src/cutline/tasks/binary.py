@@ -21,6 +21,7 @@ from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.lookup import by_name
 from cutline.messages import Option, counted, quoted
 from cutline.rules import Finding, Rule
+from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule
 from cutline.rules.record import Tuning
 from cutline.rules.summary import summarise
@@ -31,6 +32,7 @@ from cutline.tally.refine import Source, counts_at, resolve_at
 from cutline.tally.tally import SQUARE, Tally, cut_counts
 from cutline.tasks.task import Assessment, DataT, Task, Trials, Tuned
 from cutline.uncertainty.bootstrap import BINS, Bootstrap, bootstrap, luck_weight
+from cutline.uncertainty.classical import Ranked
 from cutline.uncertainty.differences import Retuned
 from cutline.uncertainty.drift import Signals, ranks_within
 from cutline.uncertainty.estimate import Sampling
@@ -141,10 +143,17 @@ class BinaryTask(Task[DataT, Rule]):
         tally = resolve_at(self.source, self.overview, threshold)
         return Choice(tally, int(tally.cut_at(threshold)), threshold)
 
-    def baselines(self, tuned: Tuned[Rule]) -> dict[str, Counts]:
-        if not self.data.scale.is_probability:
-            return {}
-        return {"at 0.5": counts_at(self.source, tuned.choices[None].tally, 0.5)}
+    def _alternative(self, rule: Rule) -> tuple[str, Any]:
+        if self.data.scale.is_probability and not self.data.scale.whole:
+            return "a threshold of 0.5", 0.5
+        nothing, everything = self.plain_goal.merit(self.overview.counts.at([0, -1]))
+        off = off_threshold(self.goal.direction)
+        return ("flagging every row", -off) if everything > nothing else ("flagging nothing", off)
+
+    def _counts_and_value(self, rule: Rule, sampling: Sampling) -> tuple[Counts, float]:
+        tally = self.overview.facing(descending=rule.direction == "higher")
+        counts = counts_at(self.source, tally, rule.threshold)
+        return counts, float(self.plain_goal.value(counts))
 
     def accept(self, given: Any) -> Rule:
         self.require_reweighable()
@@ -231,6 +240,9 @@ class MemoryBinaryTask(BinaryTask[BinaryData]):
         (negative, positive), skewness = cost_of_unseen(self.data)
         unseen = replace(design.unseen, amounts=design.unseen.scaled(positive, negative))
         return RowDesign(unseen, design.clustered, skewness)
+
+    def ranked(self) -> Ranked:
+        return Ranked.of(self.data, self.source.by_score().facing(descending=self.goal.descending))
 
     def drift_signals(self) -> Signals:
         truth = self.data.truth

@@ -9,6 +9,7 @@ from cutline.inputs.binary_data import BinaryData, read_binary
 from cutline.inputs.cautions import check_indexes
 from cutline.inputs.columns import column_names, lazy_frame
 from cutline.inputs.combined_data import read_combined
+from cutline.inputs.masks import flattened
 from cutline.inputs.multiclass_data import read_multiclass
 from cutline.inputs.multilabel_data import read_long, read_multilabel
 from cutline.inputs.ordered_data import read_ordered
@@ -55,6 +56,8 @@ def read_task(
 
     The truth tells the kind, unless the goal does, or what a rule to be judged ``needs``.
     """
+    if not (goal.combine or (needs and not needs.has_one_score)):
+        y_true, y_score, settings = flattened(y_true, y_score, goal.measure, settings)
     task = _with_frequency(_read(y_true, y_score, goal, settings, needs or Needs()), settings)
     by_row = ("sample_weight", "frequency", "by", "groups", "time")
     given = {"y_true": y_true, "y_score": y_score} | {name: settings.get(name) for name in by_row}

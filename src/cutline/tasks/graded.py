@@ -1,5 +1,6 @@
 """Ordered classes and one score: a cut point between each class and the next."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -54,6 +55,11 @@ class GradedTask(OneClassARow[GradeRule]):
         rule = self._rule_from([place_threshold(tally, cut, self.data.scale) for cut in cuts])
         rule = replace(rule, tuning=self._tuning(rule, self._value(weights, cuts, costs)))
         return Tuned(rule.noting(self._about_scores(tally)))
+
+    def _alternative(self, rule: GradeRule) -> tuple[str, Any] | None:
+        with suppress(InputError):
+            return "rounding the score", self._rule_from(None)
+        return None
 
     def _costs(self) -> Floats:
         measure = self.goal.measure

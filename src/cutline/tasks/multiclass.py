@@ -13,8 +13,6 @@ from cutline.findings.on_judging import check_undefined_share
 from cutline.findings.on_labels import about_labels
 from cutline.inputs.coding import positions
 from cutline.inputs.multiclass_data import MulticlassData
-from cutline.measures import Counts
-from cutline.measures.averages import over_classes
 from cutline.measures.costs import CostMatrix
 from cutline.probability.calibration import expit
 from cutline.probability.fitting import fit_calibration
@@ -26,6 +24,7 @@ from cutline.tally.memory import Rows
 from cutline.tasks.many_columns import ManyColumnsTask
 from cutline.tasks.support import MULTICLASS, require_tunable_classes
 from cutline.tasks.task import RuleT, Trials, Tuned
+from cutline.uncertainty.backdrop import Breakdown
 from cutline.uncertainty.by_class import ClassOutcomes
 from cutline.uncertainty.drift import Signals, ranks_within
 from cutline.uncertainty.estimate import Sampling
@@ -69,6 +68,15 @@ class OneClassARow(ManyColumnsTask[MulticlassData, RuleT]):
         ranks = ranks_within(self._score_of_truth(), truth)
         return Signals(commonness, ranks / np.sqrt(commonness), ranks)
 
+    def breakdown(self, rule: RuleT, sampling: Sampling) -> Breakdown:
+        names = self.data.names
+        marks = self._marks(rule)
+        cells = marks.positives[1] * len(names) + marks.flagged[1]
+        matrix = np.bincount(cells, self.data.weights, len(names) ** 2).reshape(len(names), -1)
+        thresholds = (None, *(rule.threshold or {}).values())
+        counts = marks.by_label(self.data.weights)
+        return Breakdown("class", names, thresholds, counts, matrix.astype(float))
+
     def mistakes(self, rule: RuleT, labels: Sequence[str]) -> Indices:
         return np.flatnonzero(~self._marks(rule).right)
 
@@ -90,25 +98,27 @@ class MulticlassTask(OneClassARow[ClassRule]):
         rule = replace(self._rule_from(None), log_scale=log_scale)
         scores = rule.merits(data.scores)
         seen = self._objective(np.eye(len(data.names))[data.truth])
+        floor = seen.at(scores, np.zeros(len(data.names)))
         objective = self._objective(self._probabilities()) if self.goal.method == "smooth" else seen
         offsets = best_offsets(scores, objective)
         # What the curves expect may fall short of argmax on these rows; then offsets are shrunk.
-        floor = seen.at(scores, 0 * offsets)
         shrunk = (offsets * share + 0.0 for share in (1, 0.75, 0.5, 0.25, 0))
         offsets = next(trial for trial in shrunk if seen.at(scores, trial) >= floor)
         value = self.goal.measure.sign * seen.at(scores, offsets)
         rule = replace(rule, offsets=tuple(offsets.tolist()))
         return Tuned(replace(rule, tuning=self._tuning(rule, value)))
 
+    def breakdown(self, rule: ClassRule, sampling: Sampling) -> Breakdown:
+        places = positions(self.data.names, rule.classes, "is no class of the rule")
+        offsets = tuple(rule.offsets[place] for place in places)
+        return replace(super().breakdown(rule, sampling), thresholds=offsets, are_offsets=True)
+
+    def _alternative(self, rule: ClassRule) -> tuple[str, Any]:
+        return "taking the best score", None
+
     def _objective(self, truth: Floats) -> Objective:
-        measure = self.goal.measure
-
-        def merit(counts: Counts) -> Floats:
-            values = measure.sign * over_classes(measure, counts, self.goal.zero_division)
-            return np.where(np.isnan(values), -np.inf, values)
-
         truth = truth if self.data.weights is None else truth * self.data.weights[:, None]
-        return Objective(truth, None if self._costs is None else truth @ self._costs, merit)
+        return Objective(truth, None if self._costs is None else truth @ self._costs, self.goal)
 
     @property
     def _costs(self) -> Floats | None:

@@ -37,7 +37,9 @@ from cutline.tally.label_sources import LabelSources
 from cutline.tally.marks import Marks
 from cutline.tasks.many_columns import ManyColumnsTask
 from cutline.tasks.support import with_rule_shape
-from cutline.tasks.task import DataT, Trials, Tuned
+from cutline.tasks.task import Assessment, DataT, Trials, Tuned
+from cutline.uncertainty.at_k import measures_at_k
+from cutline.uncertainty.backdrop import Breakdown
 from cutline.uncertainty.by_label import LabelOutcomes
 from cutline.uncertainty.drift import Signals, ranks_within
 from cutline.uncertainty.estimate import Sampling
@@ -182,6 +184,11 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
         value = measure.with_micro(value, by_label.map(np.sum), self.goal.zero_division)
         return float(value), int(np.isnan(measure(parts)).sum()), noun
 
+    def breakdown(self, rule: ManyLabels, sampling: Sampling) -> Breakdown:
+        names = self.data.names
+        counts = self._outcomes(rule, sampling).by_label
+        return Breakdown("label", names, rule.thresholds_in_order(names), counts)
+
     def flooding(self, counts: Counts) -> dict[int, Flood]:
         return on_labels.platypuses(self.sources, counts)
 
@@ -220,6 +227,10 @@ class MemoryMultilabelTask(MultilabelTask[MultilabelData]):
         marks = self._marks(rule)
         by_row = marks.by_row() if self.goal.measure.average == "samples" else None
         return marks.by_label(self.data.weights), by_row
+
+    def assess(self, rule: ManyLabels, sampling: Sampling) -> Assessment:
+        at_k = measures_at_k(self.data, sampling, descending=rule.direction == "higher")
+        return replace(super().assess(rule, sampling), of_scores=at_k)
 
     def _best_over_rows(self, search: KeySearch, overall: Goal) -> float:
         return best_over_rows(search, overall, self.sources)

@@ -35,6 +35,7 @@ from cutline.tasks.task import Assessment, Task, Tuned
 from cutline.uncertainty.differences import NOT_TUNED
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.forecast import Forecast
+from cutline.uncertainty.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -165,11 +166,15 @@ class PlannedTask(Task[PlannedData, Rule]):
             belief = replace(belief, pool=pool)
         return belief, int(pool.high.searchsorted(edge, side="right"))
 
-    def baselines(self, tuned: Tuned[Rule]) -> dict[str, Counts]:
-        if not self.data.scale.is_probability:
-            return {}
-        belief, cut = self._parted_at(0.5)
-        return {"at 0.5": belief.pool.counts(belief.positives).at(cut)}
+    def _counts_and_value(self, rule: Rule, sampling: Sampling) -> tuple[Counts, float]:
+        belief, cut = self._parted_at(rule.threshold)
+        counts = belief.pool.counts(belief.positives).at(cut)
+        return counts, float(self.plain_goal.value(counts))
+
+    def _profile(self, belief: Belief, threshold: float, sampling: Sampling) -> Profile:
+        tally = belief.pool.tally(belief.positives, descending=self.goal.descending)
+        profile = Profile.of(tally, threshold, self.data.scale, self.goal, sampling)
+        return replace(profile, is_estimated=True)
 
     def assess(self, rule: Rule, sampling: Sampling) -> Assessment:
         belief, cut = self._parted_at(rule.threshold)
@@ -181,7 +186,14 @@ class PlannedTask(Task[PlannedData, Rule]):
         measures = tuple(by_name(self.goal.measure, *CATALOGUE.values()).values())
         of_scores = ranking_estimates(belief, sampling)
         return Assessment(
-            rule, self.goal, self.data.origin, outcomes, measures, findings, of_scores
+            rule,
+            self.goal,
+            self.data.origin,
+            outcomes,
+            measures,
+            findings,
+            of_scores,
+            self._profile(belief, rule.threshold, sampling),
         )
 
     def forecast(self, tuned: Tuned[Rule], sampling: Sampling) -> Forecast:
@@ -190,4 +202,11 @@ class PlannedTask(Task[PlannedData, Rule]):
         outcomes = PoolOutcomes.of(self.data.ledger, self.belief, choice.cut, sampling)
         best = self.belief.best_thresholds(self.plain_goal)
         threshold = sampling.interval(choice.threshold, *best)
-        return Forecast(outcomes, NOT_TUNED, "pool", tries=0, threshold=threshold)
+        return Forecast(
+            outcomes,
+            NOT_TUNED,
+            "pool",
+            tries=0,
+            threshold=threshold,
+            profile=self._profile(self.belief, choice.threshold, sampling),
+        )

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from cutline.arrays import Bools
+from cutline.errors import InfeasibleError, OneClassError
 from cutline.findings.on_cuts import weak_scores
 from cutline.inputs.priced_data import PricedData
 from cutline.probability.fitting import fit_calibration
@@ -78,6 +80,14 @@ class PricedTask(FlaggingTask[PricedData, CostRule | Rule]):
     def _price(self, side: str) -> float | str:
         given = getattr(self.goal.measure, side)
         return given if isinstance(given, float | str) else side
+
+    def _alternative(self, rule: CostRule | Rule) -> tuple[str, Any] | None:
+        goal = replace(self.goal, per_row=False, method="exact", guarantee=None)
+        with suppress(InfeasibleError, OneClassError):
+            return "the best threshold on the score alone", replace(
+                self.plain, goal=goal
+            ).tune().rule
+        return None
 
     def _adapted(self, rule: BaseRule) -> CostRule | Rule:
         return self.plain.accept(rule)

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, TypeAlias, cast
@@ -10,7 +11,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Indices
-from cutline.errors import InfeasibleError, NeedsMemoryError
+from cutline.errors import InfeasibleError, NeedsMemoryError, OneClassError
 from cutline.findings.on_cuts import check_guarantee, check_undefined
 from cutline.findings.on_groups import check_missed, check_small
 from cutline.inputs.binary_data import BinaryData
@@ -29,7 +30,9 @@ from cutline.tally.keyed import KeyedSources
 from cutline.tally.refine import counts_at
 from cutline.tasks.binary import BinaryTask, MemoryBinaryTask
 from cutline.tasks.task import AnyTask, Assessment, DataT, Task, Trials, Tuned
+from cutline.uncertainty.backdrop import Breakdown, stacked
 from cutline.uncertainty.bootstrap import luck_weight
+from cutline.uncertainty.classical import Ranked
 from cutline.uncertainty.differences import Retuned
 from cutline.uncertainty.drift import Signals
 from cutline.uncertainty.estimate import Sampling
@@ -122,6 +125,22 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
         rules = rule.rules_for(list(self.parts))
         return list(zip(self.parts, self.parts.values(), rules, strict=True))
 
+    def _alternative(self, rule: ThresholdRule) -> tuple[str, Any] | None:
+        if rule.needs.segments is None:
+            return self.whole._alternative(rule.fallback)
+        if not self.goal.joint or rule.tuning is None:
+            return "one threshold for all groups", rule.fallback
+        with suppress(InfeasibleError, OneClassError):
+            return "one threshold for all groups", self.whole.tune().rule
+        return None
+
+    def breakdown(self, rule: ThresholdRule, sampling: Sampling) -> Breakdown:
+        rules = dict(zip(self.parts, rule.rules_for(list(self.parts)), strict=True))
+        counts = stacked([self.counts_in(name, own) for name, own in rules.items()])
+        return Breakdown(
+            "group", tuple(rules), tuple(own.threshold for own in rules.values()), counts
+        )
+
     @abstractmethod
     def outcomes(self, rule: ThresholdRule, sampling: Sampling) -> BinaryOutcomes: ...
 
@@ -167,6 +186,9 @@ class MemorySegmentedTask(SegmentedTask[BinaryData]):
 
     def outcomes(self, rule: ThresholdRule, sampling: Sampling) -> BinaryOutcomes:
         return self.whole.outcomes_by_part([(rule, ALL_ROWS)], sampling)
+
+    def ranked(self) -> Ranked:
+        return self.whole.ranked()
 
     def drift_signals(self) -> Signals:
         return self.whole.drift_signals()

@@ -22,8 +22,10 @@ from cutline.rules.needs import NEEDS_BY, ScoreKind
 from cutline.search.choice import Choice
 from cutline.search.together import Found
 from cutline.tasks.in_time import drift_of, periods_of
+from cutline.uncertainty.backdrop import Baseline, Breakdown
 from cutline.uncertainty.by_action import Action
 from cutline.uncertainty.by_label import LabelOutcomes
+from cutline.uncertainty.classical import Ranked
 from cutline.uncertainty.differences import NOT_TUNED, Retuned
 from cutline.uncertainty.drift import Signals
 from cutline.uncertainty.estimate import Estimate, Sampling
@@ -127,9 +129,30 @@ class Task(ABC, Generic[DataT, RuleT]):
         """Each segment's rows, and the rule that decides on them."""
         return []
 
-    def baselines(self, tuned: Tuned[RuleT]) -> dict[str, Counts]:
-        """What the obvious untuned rules come to, by name."""
-        return {}
+    def baseline(self, rule: RuleT, sampling: Sampling, today: Any = None) -> Baseline | None:
+        """What the user's rule of ``today`` comes to, or else the obvious untuned one."""
+        given = ("today's rule", today) if today is not None else self._alternative(rule)
+        if given is None:
+            return None
+        name, other = given
+        counts, value = self._counts_and_value(self.accept(other), sampling)
+        return Baseline(name, counts.plain(), value)
+
+    def _alternative(self, rule: RuleT) -> tuple[str, Any] | None:
+        """Its name in a sentence, and whatever `accept` takes."""
+        return ("a threshold of 0.5", 0.5) if self.data.scale.is_probability else None
+
+    def _counts_and_value(self, rule: RuleT, sampling: Sampling) -> tuple[Counts, float]:
+        outcomes = self.outcomes(rule, sampling)
+        return outcomes.total, outcomes.value(self.goal.measure, self.goal.zero_division)
+
+    def breakdown(self, rule: RuleT, sampling: Sampling) -> Breakdown | None:
+        """For a rule of several parts, what each comes to."""
+        return None
+
+    def ranked(self) -> Ranked | None:
+        """For one score and two classes, what a paired test of AUCs needs."""
+        return None
 
     def outcomes(self, rule: RuleT, sampling: Sampling) -> Outcomes:
         """What a rule's decisions on all the rows come to."""

@@ -1,7 +1,9 @@
 """Choosing a threshold on each resampled tally, to learn how much choosing flatters it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from cutline.errors import InfeasibleError
 from cutline.inputs.numbers import ScoreScale
 from cutline.measures import Counts, Goal
 from cutline.progress import track
-from cutline.search.choice import choose
+from cutline.search.choice import choose, choose_on_curve
+from cutline.search.smooth import Expected, expect_in_resamples
 from cutline.tally.refine import Resolved
 from cutline.tally.tally import Tally, cut_counts
 from cutline.uncertainty.estimate import Sampling
@@ -53,7 +56,11 @@ def bootstrap(
     points = tally.centres if scale.fits_float else tally.low
     tally = replace(tally, low=points, high=points)
     sums = np.moveaxis(copies @ by_unit, 2, 0)
-    chosen = [_choose_in(tally, each, scale, goal) for each in track(list(sums), "Resampling")]
+    curves: Iterator[Expected | None] = repeat(None)
+    if goal.method == "smooth" and tally.counts.amounts is None:
+        curves = expect_in_resamples(tally, sums, scale)
+    resamples = zip(track(list(sums), "Resampling"), curves, strict=False)
+    chosen = [_choose_in(tally, own, curve, scale, goal) for own, curve in resamples]
     thresholds = np.array([threshold for threshold, _ in chosen], float)
     found = ~np.isnan(thresholds)
     cuts = np.where(found, [own_cut for _, own_cut in chosen], cut)
@@ -90,10 +97,15 @@ def _mean_excess(part: Counts, actual: Counts, cuts: Indices, counted: Bools) ->
     return own.minus(true).map(lambda cell: cell.sum() / max(len(cell), 1))
 
 
-def _choose_in(tally: Tally, sums: Floats, scale: ScoreScale, goal: Goal) -> tuple[float, int]:
+def _choose_in(
+    tally: Tally, sums: Floats, curve: Expected | None, scale: ScoreScale, goal: Goal
+) -> tuple[float, int]:
     resample = replace(tally, sums=sums).part(np.flatnonzero(sums[0, 0] + sums[0, 1]))
     if resample.counts.fn[0] and resample.counts.tn[0]:
         with suppress(InfeasibleError):
-            choice = choose(Resolved(resample), resample, scale, goal)
+            if curve is None:
+                choice = choose(Resolved(resample), resample, scale, goal)
+            else:
+                choice = choose_on_curve(resample, curve, scale, goal)
             return choice.threshold, int(tally.cut_at(choice.threshold))
     return np.nan, 0

@@ -11,6 +11,7 @@ import numpy as np
 from cutline.arrays import Floats
 from cutline.measures import Goal
 from cutline.measures.averages import mean_of
+from cutline.uncertainty.classical import Ranked
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.outcomes import Outcomes
 from cutline.uncertainty.units import effective_units
@@ -146,15 +147,34 @@ def differences(
     values: Mapping[str, NoisyValue], sampling: Sampling
 ) -> dict[tuple[str, str], Difference]:
     """The gap within each pair, allowing for how many pairs there are."""
-    from scipy.special import stdtr, stdtrit
-
     pairs = combinations(values, 2)
     gaps = {(first, second): values[first] - values[second] for first, second in pairs}
+    return _tested(
+        {pair: (gap.value, gap.standard_error, gap.freedom) for pair, gap in gaps.items()}, sampling
+    )
+
+
+def auc_differences(
+    values: Mapping[str, Ranked], sampling: Sampling
+) -> dict[tuple[str, str], Difference]:
+    """The paired DeLong test of each pair."""
+    gaps = {}
+    for first, second in combinations(values, 2):
+        gap = values[first].value - values[second].value
+        gaps[first, second] = gap, *values[first].error_of_gap(values[second])
+    return _tested(gaps, sampling)
+
+
+def _tested(
+    gaps: Mapping[tuple[str, str], tuple[float, float, float]], sampling: Sampling
+) -> dict[tuple[str, str], Difference]:
+    """From each gap's size, standard error and degrees of freedom."""
+    from scipy.special import stdtr, stdtrit
+
     if not gaps:
         return {}
-    freedom = np.array([gap.freedom for gap in gaps.values()])
-    sizes = np.array([gap.value for gap in gaps.values()])
-    errors = np.array([gap.standard_error for gap in gaps.values()])
+    sizes, errors, freedom = np.array(list(gaps.values())).T
+    freedom = np.minimum(freedom, 1e12)
     reach = errors * stdtrit(freedom, 1 - (1 - sampling.confidence_level) / (2 * len(gaps)))
     centres = np.where(np.isinf(errors), 0, sizes)
     pvalues = _holm(2 * stdtr(freedom, -np.abs(centres) / np.maximum(errors, 1e-12)))

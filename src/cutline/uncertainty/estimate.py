@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -56,13 +57,21 @@ class Estimate:
 class Sampling:
     """How many draws, from which seed, for how wide an interval.
 
-    With ``paired``, systems scored on the same rows get the same resamples.
+    With ``paired``, systems scored on the same rows get the same resamples. With ``classical``,
+    intervals are the textbook's where it has one. ``asked`` names more measures of the scores.
     """
 
     confidence_level: float
     n_resamples: int
     seed: int
     paired: bool = False
+    classical: bool = False
+    asked: tuple[str, ...] = ()
+
+    @property
+    def deviations(self) -> float:
+        """How far a normal interval reaches."""
+        return NormalDist().inv_cdf((1 + self.confidence_level) / 2)
 
     def generator(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that asking twice gives the same answer."""

@@ -18,6 +18,7 @@ from cutline.measures.goal import Goal
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.messages import counted
 from cutline.search.guarantee import is_proven
+from cutline.uncertainty.classical import textbook_ends
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.posterior import DRAWS, cell_draws, prior_draws, share_interval, with_total
 from cutline.uncertainty.units import Units, effective_units, unit_weights
@@ -153,6 +154,10 @@ class BinaryOutcomes(Outcomes):
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
         value = self.value(measure, zero_division)
+        if self.sampling.classical and (
+            textbook := textbook_ends(measure, self.total, self.sampling)
+        ):
+            return Estimate.around(value, *textbook)
         if (share := measure.exact_test) and self._is_binomial:
             rows = self.total.times(1 / self.row_weight.tp)
             if whole := getattr(rows, share.whole):

@@ -48,6 +48,8 @@ class Profile:
     scale: ScoreScale
     goal: Goal
     sampling: Sampling
+    # With a plan, the counts come from a curve, and are not as sure as so many rows would be.
+    is_estimated: bool = False
 
     @classmethod
     def of(
@@ -75,12 +77,29 @@ class Profile:
 
     def band(self, goal: Goal) -> Floats | None:
         """The measure's pointwise interval, for independent rows and fixed costs."""
-        if self.tally.counts.amounts is not None:
+        if self.tally.counts.amounts is not None or self.is_estimated:
             return None
         rng = self.sampling.generator("band")
         draws = random_posterior(self.tally.counts, class_row_weight(self.tally), rng, BAND_DRAWS)
         tail = (1 - self.sampling.confidence_level) / 2
         return np.asarray(np.quantile(goal.value(draws), [tail, 1 - tail], axis=-1))
+
+    def decision_curve(self) -> Floats:
+        """Risks, and the net benefit of flagging scores of at least each, and of flagging all."""
+        tally = self.tally
+        risks = tally.low.astype(float)
+        # Each cut's counts are exact at the last score that it flags.
+        shown = np.flatnonzero((risks > 0) & (risks < 0.99))
+        odds = risks[shown] / (1 - risks[shown])
+        benefits = [
+            (each.tp - each.fp * odds) / each.total
+            for each in (self.counts.at(shown + 1), self.counts.at(-1))
+        ]
+        return np.array([risks[shown], *benefits])
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.scale.is_probability and self.tally.descending and not self.scale.whole
 
     def histogram(self, side: int) -> tuple[Floats, Floats]:
         """Even edges, and the share of the negatives (0) or the positives (1) between them."""

@@ -1,10 +1,15 @@
 """Measures of the scores themselves, which no threshold changes."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from cutline.arrays import Floats, Indices
 from cutline.inputs.numbers import ScoreScale
 from cutline.tally.tally import SQUARE, WEIGHT, Tally
+from cutline.uncertainty.classical import delong
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.posterior import PRIOR_ROWS
 from cutline.uncertainty.profile import balanced_shares, kept_cuts
@@ -13,7 +18,9 @@ from cutline.uncertainty.unseen import cluster_weight, weight_in_bins
 
 DRAWS = 1000
 BINS = 120
-GREATEST = {"roc_auc": 1, "average_precision": 1, "brier": 1, "log_loss": np.inf}
+MOST_DEFERRED_BINS = 20_000
+# Partial AUC is the area up to this false positive rate, unless another is named after an @.
+USUAL_PART = 0.1
 
 
 def score_measures(
@@ -22,8 +29,42 @@ def score_measures(
     prevalence: float | None,
     sampling: Sampling,
     by_cluster: SumsByUnit | None,
+) -> Mapping[str, Estimate]:
+    """Those of a small tally wait until they are asked for, as most groups' never are."""
+    if by_cluster is None and len(tally) <= MOST_DEFERRED_BINS:
+        return _Deferred(tally, scale, prevalence, sampling)
+    return _score_measures(tally, scale, prevalence, sampling, by_cluster)
+
+
+@dataclass(frozen=True, eq=False)
+class _Deferred(Mapping[str, Estimate]):
+    tally: Tally
+    scale: ScoreScale
+    prevalence: float | None
+    sampling: Sampling
+
+    @cached_property
+    def _found(self) -> dict[str, Estimate]:
+        return _score_measures(self.tally, self.scale, self.prevalence, self.sampling, None)
+
+    def __getitem__(self, name: str) -> Estimate:
+        return self._found[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._found)
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+
+def _score_measures(
+    tally: Tally,
+    scale: ScoreScale,
+    prevalence: float | None,
+    sampling: Sampling,
+    by_cluster: SumsByUnit | None,
 ) -> dict[str, Estimate]:
-    """ROC AUC and average precision; Brier score and log loss too, for probabilities.
+    """The measures of ranking; for probabilities, the Brier score and log loss too.
 
     The values come from the whole tally, and their spread from redrawing a thinned one.
     """
@@ -35,19 +76,49 @@ def score_measures(
     }
     by_unit = None if by_cluster is None else by_cluster(thinned, sampling)
     drawn = _redrawn(thinned, sampling, by_unit)
-    values = _statistics(tally.weight[:, None], losses, prevalence)
-    centres = _statistics(thinned.weight[:, None], thinned_losses, prevalence)
-    draws = _statistics(drawn, thinned_losses, prevalence)
-    opened = _statistics(
-        drawn + _prior(tally, starts, by_unit, sampling), thinned_losses, prevalence
-    )
+    parts = {
+        name: float(name.partition("@")[2]) for name in sampling.asked if "partial_auc@" in name
+    }
+    parts["partial_auc"] = USUAL_PART
+
+    def measured(weight: Floats, losses: dict[str, Floats]) -> dict[str, Floats]:
+        return _statistics(weight, losses, prevalence) | along_roc(weight, parts)
+
+    values = measured(tally.weight[:, None], losses)
+    centres = measured(thinned.weight[:, None], thinned_losses)
+    draws = measured(drawn, thinned_losses)
+    opened = measured(drawn + _prior(tally, starts, by_unit, sampling), thinned_losses)
     estimates = {}
     for name, value in values.items():
         # The prior's rows are mostly mistakes, so they may only widen the interval.
         sets = [draws[name], opened[name]]
-        shifted = np.clip(np.array(sets) + value - centres[name], 0, GREATEST[name])
+        greatest = np.inf if name == "log_loss" else parts.get(name, 1)
+        shifted = np.clip(np.array(sets) + value - centres[name], 0, greatest)
         estimates[name] = sampling.interval(float(value[0]), *shifted)
+    if sampling.classical:
+        estimates["roc_auc"] = delong(tally, estimates["roc_auc"].value, sampling)
     return estimates
+
+
+def along_roc(weight: Floats, parts: Mapping[str, float]) -> dict[str, Floats]:
+    """The equal error rate, and the area up to each of some false positive rates, by name.
+
+    The curve is straight across each bin. ``weight`` has shape (2, draws, bins).
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        across, up = weight / weight.sum(axis=-1, keepdims=True)
+        fpr = np.cumsum(across, axis=-1) - across
+        tpr = np.cumsum(up, axis=-1) - up
+        found = {}
+        for name, most in parts.items():
+            bins = slice(int(np.count_nonzero(fpr < most, axis=-1).max(initial=0)) + 1)
+            width = np.clip(most - fpr[:, bins], 0, across[:, bins])
+            rise = up[:, bins] * width / np.maximum(across[:, bins], 1e-300)
+            found[name] = (width * (tpr[:, bins] + rise / 2)).sum(axis=-1)
+        # The curve meets the line on which both errors are equal in the last bin that starts below.
+        at = np.arange(len(fpr)), np.maximum(np.count_nonzero(fpr + tpr < 1, axis=-1) - 1, 0)
+        found["eer"] = fpr[at] + across[at] * (1 - fpr[at] - tpr[at]) / (across[at] + up[at])
+    return found
 
 
 def ranking_measures(weight: Floats) -> dict[str, Floats]:

@@ -1,8 +1,10 @@
 """CSV and its relatives, read as text and strictly: a ragged row is an error, never a gap."""
 
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -87,16 +89,23 @@ class Delimited:
         """None are known to be text: the format has no types."""
         return set()
 
+    def blocks(self) -> Iterator[bytes]:
+        """Whole lines, many at a time. In a plain file each is a record."""
+        with self.file.binary() as stream:
+            while block := stream.read(BLOCK_BYTES):
+                yield block + stream.readline(LONGEST_LINE)
+
     def scan(self, scratch: Path) -> pl.LazyFrame:
         """Every column as text."""
         names = column_labels(self.header.cells, self.file.name)
-        if self._is_plain():
+        if self.is_plain:
             return pl.scan_csv(
                 self.file.path, separator=self.separator, infer_schema=False, glob=False
             ).select(pl.nth(i).fill_null("").alias(name) for i, name in enumerate(names))
         return spool_rows((record.cells for record in self.rows()), names, scratch)
 
-    def _is_plain(self) -> bool:
+    @cached_property
+    def is_plain(self) -> bool:
         """Whether Polars, which is far faster but pads short rows, will read what `rows` would."""
         file = self.file
         width = len(self.header.cells)
@@ -111,19 +120,17 @@ class Delimited:
             return False
         if len(set(self.header.cells)) < width or not self.separator.isascii():
             return False
-        with file.binary() as stream:
-            while block := stream.read(BLOCK_BYTES):
-                rest_of_line = stream.readline(BLOCK_BYTES)
-                too_long = len(rest_of_line) == BLOCK_BYTES
-                if too_long or not _is_regular(block + rest_of_line, self.separator, width):
-                    return False
-        return True
+        return all(
+            len(block) < 2 * BLOCK_BYTES and _is_regular(block, self.separator, width)
+            for block in self.blocks()
+        )
 
 
 def _is_regular(block: bytes, separator: str, width: int) -> bool:
     """Whether each line has all its fields, is not empty, and quotes only whole, simple values."""
     mark = separator.encode()
-    block = block.replace(b"\r\n", b"\n").removesuffix(b"\n") + b"\n"
+    block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+    block = block if block.endswith(b"\n") else block + b"\n"
     skeleton = block.translate(None, bytes(set(range(256)) - set(mark + b'\n\r"\0')))
     if quotes := skeleton.count(b'"'):
         fields = b"\n" + block.replace(mark, b"\n")
@@ -132,9 +139,9 @@ def _is_regular(block: bytes, separator: str, width: int) -> bool:
     empty_line = mark * (width - 1) + b"\n"
     if skeleton.replace(b'""', b"") != empty_line * skeleton.count(b"\n"):
         return False
-    # Deleting all that might be blank is cautious: such a line only sends the file the slow way.
+    # All that might be blank counts as such: a doubtful line only sends the file the slow way.
     blank = bytes({*range(33), *range(128, 256), *b'"', *mark} - {ord("\n")})
-    return b"\n\n" not in b"\n" + block.translate(None, blank)
+    return not re.search(b"\n[%s]*+\n" % re.escape(blank), b"\n" + block)
 
 
 def read_records(file: TextFile, separator: str, quotes: Quotes | None) -> Iterator[Record]:

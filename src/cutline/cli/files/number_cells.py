@@ -24,8 +24,8 @@ def numbers(table: Table, name: str) -> pl.Expr:
         return column(name).cast(pl.UInt8)
     text = column(name).cast(pl.String)
     plain = text.cast(pl.Float64, strict=False)
-    seen = _summary(table, odd=plain.is_null().any(), huge=(plain.abs() >= 2**53).any())
-    if seen["huge"] and not _summary(table, odd=_integers(text).is_null().any())["odd"]:
+    seen = _summary(table, name, odd=plain.is_null().any(), huge=(plain.abs() >= 2**53).any())
+    if seen["huge"] and not _summary(table, name, odd=_integers(text).is_null().any())["odd"]:
         return _integers(text)
     if not (seen["odd"] or table.format.decimal or _points_may_group(table)):
         return plain
@@ -36,12 +36,12 @@ def mostly_numbers(table: Table, name: str) -> bool:
     """Whether a column is meant as numbers. A few slips in one are errors, not categories."""
     if table.schema[name] != pl.String:
         return table.schema[name].is_numeric()
-    share = _summary(table, share=_tidy(column(name)).str.contains(NUMBER).mean())["share"]
+    share = _summary(table, name, share=_tidy(column(name)).str.contains(NUMBER).mean())["share"]
     return share is not None and share > 0.9
 
 
-def _summary(table: Table, **questions: pl.Expr) -> dict[str, Any]:
-    return table.frame.select(**questions).collect(engine="streaming").row(0, named=True)
+def _summary(table: Table, name: str, **questions: pl.Expr) -> dict[str, Any]:
+    return table.only(name).select(**questions).collect(engine="streaming").row(0, named=True)
 
 
 def _integers(text: pl.Expr) -> pl.Expr:
@@ -76,7 +76,7 @@ def _spelt_numbers(table: Table, name: str, text: pl.Expr) -> pl.Expr:
     fault = f"is no number (with a decimal {_DECIMAL_NAMES[decimal]})"
     _refuse_first(table, name, unreadable, fault)
     percent = text.str.ends_with("%")
-    if _summary(table, any=percent.any())["any"]:
+    if _summary(table, name, any=percent.any())["any"]:
         _refuse_first(table, name, ~percent & (number.abs() > 1), "lacks the % that others have")
     return number
 
@@ -91,7 +91,7 @@ def _decimal_mark(table: Table, name: str, text: pl.Expr) -> str:
         mark: (has[mark] & ~_grouped(text, mark)) | text.str.contains(rf"[{other}]\d{{3}}[{other}]")
         for mark, other in (".,", ",.")
     }
-    proven = _summary(table, point=proves["."].sum(), comma=proves[","].sum())
+    proven = _summary(table, name, point=proves["."].sum(), comma=proves[","].sum())
     if proven["point"] or proven["comma"]:
         return "." if proven["point"] >= proven["comma"] else ","
     unclear = has[","] | has["."] if _points_may_group(table) else has[","]
@@ -103,7 +103,7 @@ def _decimal_mark(table: Table, name: str, text: pl.Expr) -> str:
 def _refuse_first(
     table: Table, name: str, wrong: pl.Expr, fault: str, remedy: str = "Correct the value."
 ) -> None:
-    rows = table.frame.select(value=column(name), wrong=wrong).with_row_index()
+    rows = table.only(name).select(value=column(name), wrong=wrong).with_row_index()
     first = rows.filter("wrong").head(1).collect(engine="streaming")
     if first.height:
         found = f"Column {quoted(name)} has {quoted(first['value'][0])} "

@@ -25,6 +25,9 @@ from cutline.cli.flags import Format
 from cutline.errors import InputError
 from cutline.messages import quoted
 
+WIDE = 50
+MOST_HELD_CELLS = 20_000_000
+
 
 class Layout(Protocol):
     """How one format holds its rows."""
@@ -65,13 +68,27 @@ class Table:
     def schema(self) -> pl.Schema:
         return self.frame.collect_schema()
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self.schema.names()
 
     @property
     def own_columns(self) -> list[str]:
         return [name for name in self.columns if name not in self.nested]
+
+    def only(self, name: str) -> pl.LazyFrame:
+        """One column. A wide table is held if it is small, since each query would read it all."""
+        return (
+            self.frame.select(column(name))
+            if self._held is None
+            else self._held[name].to_frame().lazy()
+        )
+
+    @cached_property
+    def _held(self) -> dict[str, pl.Series] | None:
+        if len(self.schema) < WIDE or self.count_rows() * len(self.schema) > MOST_HELD_CELLS:
+            return None
+        return self.frame.collect().to_dict()
 
     def count_rows(self) -> int:
         return int(self.frame.select(pl.len()).collect(engine="streaming").item())

@@ -62,7 +62,7 @@ def _spellings(table: Table, name: str) -> pl.Series:
     """A column's distinct values, the most frequent first."""
     if table.schema[name].is_nested():
         raise InputError(f"Column {quoted(name)} holds {table.schema[name]}, not one label a row.")
-    seen = table.frame.group_by(label=column(name)).len().head(MOST_CLASSES + 1)
+    seen = table.only(name).group_by(label=column(name)).len().head(MOST_CLASSES + 1)
     found = seen.collect(engine="streaming").sort("len", "label", descending=[True, False])
     if found.height > MOST_CLASSES:
         raise InputError(

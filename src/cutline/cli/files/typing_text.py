@@ -29,7 +29,7 @@ def _typed(table: Table, name: str) -> pl.Expr:
     for values in _readings(table, name):
         # Versions 1.1 and 1.10 would become one number.
         keeps_apart = values.n_unique() == column(name).n_unique()
-        if table.frame.select(keeps_apart).collect(engine="streaming").item():
+        if table.only(name).select(keeps_apart).collect(engine="streaming").item():
             return values
     return column(name)
 
@@ -42,7 +42,7 @@ def _readings(table: Table, name: str) -> Iterator[pl.Expr]:
     is_short = (digits <= FLOAT_DIGITS) | text.str.contains("[eE]")
     is_fraction = text.str.contains(_FRACTION) & is_short
     is_whole = text.str.contains(_WHOLE)
-    shapes = table.frame.select(
+    shapes = table.only(name).select(
         filled=text.is_not_null().any(),
         whole=is_whole.all(),
         real=(is_fraction | (is_whole & (text.str.len_chars() < 16))).all(),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import IO, Any
 
-from cutline.cli.files.workbook import SHEET_ROWS
+from cutline.cli.files.sheet_cells import SHEET_ROWS
 from cutline.errors import InputError
 from cutline.messages import quoted
 

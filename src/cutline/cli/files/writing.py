@@ -7,15 +7,17 @@ import io
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any, cast
 
+import numpy as np
 import polars as pl
 
+from cutline import progress
 from cutline.atomic import replacing
 from cutline.cli.files.delimited import Delimited
 from cutline.cli.files.header import folded
@@ -56,7 +58,7 @@ def write_table(table: Table, added: pl.DataFrame, output: Path | None) -> None:
     stays_tsv = kind == "tsv" and table.separator == "\t"
     with _opened(output) as stream:
         if isinstance(layout, Delimited) and (kind == "csv" or stays_tsv):
-            _write_lines(_extended_records(layout, added), layout.file, stream)
+            _write_records(layout, added, stream)
         elif isinstance(layout, JsonRows) and kind == "jsonl" and not layout.is_list:
             _write_lines(_extended_lines(layout, added), layout.file, stream)
         elif isinstance(layout, JsonRows) and kind in ("json", "jsonl"):
@@ -103,8 +105,9 @@ def _kind(output: Path | None, table: Table) -> str:
 @contextmanager
 def _opened(output: Path | None) -> Iterator[IO[bytes]]:
     if output is None:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        with progress.paused() if sys.stdout.isatty() else nullcontext():
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
         return
     with replacing(output) as draft, draft.open("wb") as file:
         if output.suffix.lower() == ".gz":
@@ -156,6 +159,27 @@ def _write_lines(lines: Iterator[str], like: TextFile, stream: IO[bytes]) -> Non
             f"{like.name} is in {like.encoding}, which cannot hold "
             f"{quoted(error.object[error.start])}. Save it as UTF-8 first."
         ) from None
+
+
+def _write_records(layout: Delimited, added: pl.DataFrame, stream: IO[bytes]) -> None:
+    if not (layout.is_plain and added.width == 1):
+        _write_lines(_extended_records(layout, added), layout.file, stream)
+        return
+    # No line needs parsing, and a column of decisions has few values.
+    texts = _flat(added).to_series().cast(pl.String).fill_null("")
+    distinct = texts.unique()
+    spelt = [
+        _as_fields((text,), layout.separator).encode() for text in (*distinct, added.columns[0])
+    ]
+    codes = texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
+    fields = iter(np.array(spelt, dtype=object)[np.r_[len(distinct), codes]].tolist())
+    for block in layout.blocks():
+        # The block becomes a template, with a place for the new field before each line's ending.
+        template = block.replace(b"%", b"%%").replace(b"\n", b"%s\n")
+        template = template.replace(b"\r%s\n", b"%s\r\n") if b"\r" in block else template
+        is_unended = not block.endswith(b"\n")
+        own = tuple(islice(fields, block.count(b"\n") + is_unended))
+        stream.write((template + b"%s" * is_unended) % own)
 
 
 def _extended_records(layout: Delimited, added: pl.DataFrame) -> Iterator[str]:

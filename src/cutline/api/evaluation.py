@@ -1,0 +1,340 @@
+"""What `evaluate` returns."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cutline.api.result import Result, frame_of
+from cutline.display import words
+from cutline.display.blocks import Grid, Summary
+from cutline.display.charts import Picture
+from cutline.display.explorer import Explorer
+from cutline.display.gains import against, class_name, in_plain_words
+from cutline.display.parts_table import PartsTable
+from cutline.display.pictures import estimate_bars, gain_bars, of_parts
+from cutline.display.words import sentence_case
+from cutline.errors import InputError
+from cutline.findings.gate import Requirement, Verdict, joint_verdict
+from cutline.measures.counts import Counts
+from cutline.measures.lookup import by_name, find_measure, threshold_free_name
+from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
+from cutline.measures.names import in_words
+from cutline.messages import Option, counted, format_value
+from cutline.tasks.task import Assessment
+from cutline.uncertainty.backdrop import Baseline, Breakdown
+from cutline.uncertainty.classical import METHODS
+from cutline.uncertainty.estimate import Estimate
+
+# By whether a requirement counts as met, and by its verdict.
+OUTCOMES = {
+    (True, "met"): "is met",
+    (True, "unsure"): "holds on these rows, but they are too few to be sure",
+    (False, "unsure"): "is NOT shown to hold",
+}
+VERDICTS = {
+    "met": "The verdict: it meets the requirements.",
+    "missed": "The verdict: it misses the requirements.",
+    "unsure": "The verdict: unsure. These rows cannot show whether it meets the requirements.",
+}
+MOST_REQUIREMENTS = 5
+MOST_SHOWN = 8
+USUALLY_SHOWN = "precision recall f1 specificity accuracy flag_rate roc_auc npv"
+DIAGNOSTIC = (
+    "sensitivity",
+    "specificity",
+    "PPV",
+    "NPV",
+    "positive likelihood ratio",
+    "negative likelihood ratio",
+)
+
+
+def asked_for(show: str | Iterable[str] | None) -> tuple[str, ...]:
+    """The user's own words for the measures to show."""
+    given = [show] if isinstance(show, str) else show or ()
+    words = (word.strip() for text in given for word in str(text).split(","))
+    return tuple(
+        name for word in words for name in (DIAGNOSTIC if word == "diagnostic" else [word])
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Assessment, Result):
+    """A fixed rule on labelled rows. ``result["f1"]`` is any measure, as an `Estimate`.
+
+    Attributes
+    ----------
+    rule : BaseRule
+        The rule that was judged.
+    findings : tuple of Finding
+        What the user should know.
+    requirements : tuple of Requirement
+        Each constraint of ``subject_to``.
+    baseline : Baseline or None
+        What today's rule, or the obvious untuned one, comes to on the same rows.
+    by : dict of Evaluation
+        With ``by``, a result for each group.
+    labels : tuple of dict
+        For many labels or classes, a record for each: every platypus first, then the worst.
+    added : tuple of Contribution
+        For a `CombinedRule`, what each score adds on these rows.
+    actions : dict of Action
+        For `Bands`, each action's share and purity. Precision and false alarms are then those of
+        the first action, and recall and NPV count only the last as cleared.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.3, 0.9], 0.5)
+    >>> result["recall"].value, result["roc_auc"].value
+    (0.5, 1.0)
+    """
+
+    requirements: tuple[Requirement, ...] = ()
+    by: Mapping[Any, "Evaluation"] = field(default_factory=dict)
+    baseline: Baseline | None = None
+    breakdown: Breakdown | None = None
+    show: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> Counts:
+        """The confusion matrix; for many labels or classes, summed over them."""
+        return self.outcomes.total.plain()
+
+    @property
+    def rows(self) -> int:
+        """How many rows were judged."""
+        return self.origin.rows
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """What these rows show of the requirements on new ones: "met", "missed" or "unsure".
+
+        Each group of ``by`` has its own, and so has each record of ``labels``. It is None if there
+        is no requirement.
+        """
+        return joint_verdict(self.requirements) if self.goal.constraints else None
+
+    @property
+    def passed(self) -> bool:
+        """Whether every requirement is met on these rows; with a guarantee, by its verdict."""
+        if self.goal.guarantee is not None:
+            return self.verdict == "met"
+        return all(requirement.met for requirement in self.requirements)
+
+    @property
+    def zero_division(self) -> ZeroDivision:
+        """The convention for 0/0."""
+        return self.goal.zero_division
+
+    @property
+    def undefined(self) -> dict[str, int]:
+        """For each measure, how many values that convention touched."""
+        touched = {measure.name: self.outcomes.undefined(measure) for measure in self.measures}
+        return {name: count for name, count in touched.items() if count}
+
+    @property
+    def conventions(self) -> dict[ZeroDivision, float]:
+        """Macro F1 under each convention for 0/0; empty if they agree."""
+        macro = find_measure("f1_macro")
+        if not (self.labels and self.outcomes.undefined(macro)):
+            return {}
+        return {each: self.outcomes.value(macro, each) for each in ZERO_DIVISIONS}
+
+    def __getitem__(self, measure: str | Measure) -> Estimate:
+        is_other_name = isinstance(measure, str) and measure not in by_name(*self.measures)
+        if not (is_other_name and (name := threshold_free_name(str(measure)))):
+            return self.outcomes.estimate(find_measure(measure, self.measures), self.zero_division)
+        if name not in self.of_scores:
+            raise InputError(
+                f"There is no {measure} here. It needs scores, not predictions: one a row, or for "
+                "precision at k one for each label, and for the Brier score and log loss "
+                "probabilities. For another k or range than the usual, name it in ",
+                Option("show"),
+            )
+        return self.of_scores[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(by_name(*self.measures) | dict.fromkeys(self.of_scores))
+
+    def _content(self) -> dict[str, object]:
+        return {
+            "threshold": self.rule.threshold,
+            "rows": self.rows,
+            "dropped": self.origin.dropped,
+            "labelled": self.origin.labelled,
+            "counts": self.counts,
+            "measures": {name: self[name] for name in self},
+            "confidence_level": self.outcomes.sampling.confidence_level,
+            "prevalence": self.goal.prevalence,
+            "zero_division": self.zero_division,
+            "undefined": self.undefined,
+            "conventions": self.conventions,
+            "labels": self.labels,
+            "added": self.added,
+            "actions": dict(self.actions),
+            "by": dict(self.by),
+            "requirements": self.requirements,
+            "baseline": self.baseline,
+            "intervals": "classical" if self.outcomes.sampling.classical else "default",
+            "passed": self.passed,
+            "verdict": self.verdict,
+            "findings": self.findings,
+        }
+
+    def _numbers(self) -> dict[str, float | Estimate | None]:
+        own = self.rule.without_tuning().metrics()
+        return {
+            **own,
+            "rows": self.rows,
+            **self.counts.to_dict(),
+            **{name: self[name] for name in self},
+        }
+
+    def _records(self) -> list[dict[str, object]]:
+        return [{"measure": name} | vars(self[name]) for name in self]
+
+    @property
+    def shown(self) -> dict[str, Estimate]:
+        """The measures that it prints, by the words for them: as asked, or else about eight."""
+        every = {self._words_for(name): name for name in self}
+        if self.show:
+            every = every if "all" in self.show else {}
+            return {
+                words: self[name]
+                for words, name in (every | {w: w for w in self.show if w != "all"}).items()
+            }
+        required = [constraint.measure for constraint in self.goal.constraints]
+        own = by_name(self.measures[0], *(each for each in required if each.name in every.values()))
+        is_plain = self.rule.needs.has_one_matrix and not self.labels
+        usual = [
+            name for name in (USUALLY_SHOWN.split() if is_plain else self) if name in every.values()
+        ]
+        names = list(dict.fromkeys([*own, *usual]))[:MOST_SHOWN]
+        return {
+            own[name].words if name in own else self._words_for(name): self[name] for name in names
+        }
+
+    def _words_for(self, name: str) -> str:
+        measure = by_name(*self.measures).get(name)
+        return measure.words if measure else in_words(name)
+
+    def diagnostic_table(self, *names: str, backend: Any = "polars") -> Any:
+        """A diagnostic study's table: each measure with its interval, for all rows and each group.
+
+        Parameters
+        ----------
+        *names : str
+            The measures, which keep these spellings. By default, sensitivity, specificity, both
+            predictive values and both likelihood ratios.
+        backend : {"polars", "pandas", "pyarrow"}
+            The kind of frame.
+
+        Returns
+        -------
+        data frame
+            With the columns ``group`` (null for all rows), ``rows``, ``measure``, ``value``,
+            ``low`` and ``high``.
+        """
+        parts = [(None, self), *((str(name), own) for name, own in self.by.items())]
+        records = [
+            {"group": group, "rows": own.rows, "measure": name} | vars(own[name])
+            for group, own in parts
+            for name in names or DIAGNOSTIC
+        ]
+        return frame_of({name: [each[name] for each in records] for name in records[0]}, backend)
+
+    def summary(self) -> Summary:
+        """The result in words and tables."""
+        shown = self.shown
+        rows = [[name, format_value(found.value), found.span] for name, found in shown.items()]
+        grids = [words.actions(self.actions)] if self.actions else []
+        grids += words.confusion_of(self.rule, self.counts, "", self.origin.pos_label)
+        grids.append(Grid("Measures", ["", "value", self.outcomes.sampling.interval_name], rows))
+        grids += words.parts_grids(None if self.actions and not self.by else self.parts_table(), "")
+        grids += [words.contributions(self.added)] if self.added else []
+        touched = sum(
+            count for name, count in self.undefined.items() if self._words_for(name) in shown
+        )
+        findings = [
+            each for each in self.findings if each.code != "undefined_measure" or each.grave
+        ]
+        title = words.headline(self.rule, self.origin.score_column)
+        return Summary(title, list(self._sentences()), grids, findings, list(self._notes(touched)))
+
+    def _sentences(self) -> Iterator[str]:
+        if self.verdict:
+            yield VERDICTS[self.verdict]
+        for each in sorted(self.requirements, key=lambda each: each.met)[:MOST_REQUIREMENTS]:
+            outcome = OUTCOMES.get((each.met, each.verdict), "is NOT met")
+            yield f"{sentence_case(each.words)} {outcome}: it is {each.estimate}."
+        if len(self.requirements) > MOST_REQUIREMENTS:
+            met = sum(each.met for each in self.requirements)
+            yield f"In all, {met:,} of {len(self.requirements):,} checks are met."
+        measure = self.measures[0]
+        main = self[measure]
+        yield from in_plain_words(
+            self.rule,
+            self.counts.at_prevalence(self.goal.prevalence),
+            self.origin.pos_label,
+            self.breakdown,
+        )
+        yield from against(
+            self.baseline, self.rule, main.value, replace(self.goal, measure=measure)
+        )
+        yield from words.tags_a_row(self.rule, self.counts, len(self.names))
+        labelled = self.origin.labelled
+        basis = f", going by {counted(labelled, 'label')}" if labelled else ""
+        yield (
+            f"On {counted(self.rows, 'row')}{basis}, {measure.words} is {format_value(main.value)} "
+            f"({self.outcomes.sampling.interval_name} {main.span})."
+        )
+
+    def _notes(self, touched: int) -> Iterator[str]:
+        yield from words.population(self.goal.prevalence)
+        if self.outcomes.sampling.classical:
+            yield METHODS
+        if touched:
+            yield words.convention(self.zero_division, touched)
+        if values := [f"{format_value(v)} as {name}" for name, v in self.conventions.items()]:
+            yield f"Macro F1 depends on that: it is {', '.join(values)}."
+
+    def parts_table(self) -> PartsTable | None:
+        if self.breakdown is None:
+            return None
+        table = PartsTable(self.breakdown, self.goal)
+        if self.by:
+            named = (name for name in self.show if name != "all" and not threshold_free_name(name))
+            table = replace(
+                table,
+                asked=[replace(find_measure(name, self.measures), said_as=name) for name in named],
+            )
+            groups = [self.by[name] for name in self.breakdown.names]
+            estimates = {each.name: [own[each] for own in groups] for each in table.measures}
+            return replace(
+                table, estimates=estimates, remarks={"verdict": [own.verdict for own in groups]}
+            )
+        if not self.labels:
+            return table
+        by_label = {record["label"]: record for record in self.labels}
+        records = [by_label[name] for name in self.breakdown.names]
+        floods = ["flags far too many" if record["platypus"] else None for record in records]
+        return replace(
+            table, remarks={"verdict": [each["verdict"] for each in records], "note": floods}
+        )
+
+    def explorers(self) -> list[Explorer]:
+        if self.profile is None or not self.of_scores:
+            return []
+        return [Explorer("Try other thresholds", self.profile, *self._names)]
+
+    def pictures(self) -> Iterator[Picture]:
+        if table := self.parts_table():
+            yield from of_parts(table, *self._names)
+        elif not self.explorers():
+            yield from gain_bars(self.measures[0], self[self.measures[0]], self.baseline)
+            shares = {name: self[name] for name in ("precision", "recall")}
+            yield estimate_bars("Precision and recall", shares)
+
+    @property
+    def _names(self) -> tuple[str, str]:
+        return self.origin.score_column or "score", class_name(self.origin.pos_label)

@@ -1,0 +1,42 @@
+"""A result on the terminal, in a report and in a table."""
+
+import shlex
+from pathlib import Path
+
+from cutline.api.comparison import Comparison
+from cutline.api.evaluation import Evaluation
+from cutline.api.save_report import Reportable, write_report
+from cutline.api.validate import Validation
+from cutline.api.watch import Watch
+from cutline.atomic import write_text
+from cutline.cli.flags import TruthFlags
+from cutline.cli.printing import ARGUMENTS, show
+from cutline.display.blocks import Summary
+from cutline.display.page import Provenance
+from cutline.display.parts_table import as_csv
+
+
+def present(result: Evaluation | Comparison | Watch, flags: TruthFlags) -> None:
+    """Write whatever files are wanted of a result, and print it."""
+    summary = result.summary()
+    write_extras(result, summary, flags)
+    content = result.to_dict() if flags.as_json else {}
+    show(summary, content, as_json=flags.as_json, findings=result.findings)
+
+
+def write_extras(
+    result: Evaluation | Validation | Comparison | Watch, summary: Summary, flags: TruthFlags
+) -> None:
+    """The report, and the table."""
+    if flags.table:
+        table = result.parts_table()
+        frame = result.to_frame(parts=table is not None)
+        # The mark tells Excel that the text is UTF-8.
+        write_text(flags.table, "\ufeff" + as_csv([frame.columns, *frame.rows()]))
+    if flags.report:
+        report(result, summary, flags.report, flags.file)
+
+
+def report(result: Reportable, summary: Summary, path: Path, file: str) -> None:
+    data = "standard input" if file == "-" else Path(file).name
+    write_report(result, summary, path, Provenance(data, shlex.join(["cutline", *ARGUMENTS.get()])))

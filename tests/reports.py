@@ -1,0 +1,76 @@
+"""A result of every kind that has a report. Users' names are made by ``named``."""
+
+from datetime import date, timedelta
+
+import numpy as np
+
+import cutline
+from tests.samples import gaussian
+
+
+def results(named=str):
+    """For each kind, a function that makes one."""
+    truth, scores = gaussian(3000)
+    rng = np.random.default_rng(0)
+    sites = np.array([named(name) for name in ("north", "south", "east", "west")])
+    table = {
+        "y": np.where(truth, named("fraud"), "ok"),
+        named("risk"): scores,
+        named("other"): np.clip(scores + rng.normal(0, 0.15, 3000), 0, 1),
+        "site": rng.choice(sites, 3000, p=[0.5, 0.3, 0.15, 0.05]),
+        "amount": rng.lognormal(3, 1, 3000),
+    }
+    risk, other = named("risk"), named("other")
+    rows = {"data": table, "pos_label": named("fraud")}
+    quick = rows | {"n_resamples": 40}
+    names = [named(name) for name in ("sport", "politics", "science", "chess")]
+    tags = rng.random((800, 4)) < [0.3, 0.2, 0.05, 0.01]
+    tag_scores = 1 / (1 + np.exp(2.5 - rng.normal(tags * [3, 2, 2, 0.2])))
+    by_tag = [dict(zip(names, matrix.T, strict=True)) for matrix in (tags, tag_scores)]
+    classes = rng.choice(4, 800, p=[0.6, 0.25, 0.1, 0.05])
+    merits = np.exp(rng.normal(2 * np.eye(4)[classes]) + np.array([1.5, 0.5, 0, -1]))
+    by_class = dict(zip(names, (merits / merits.sum(axis=1, keepdims=True)).T, strict=True))
+    ends = {"subject_to": ["precision>=0.8", "npv>=0.99"]}
+
+    def plan():
+        plan = cutline.sample(scores, 150)
+        while plan.rows.size:
+            plan = plan.after(truth)
+        return plan
+
+    def watch():
+        rule = cutline.tune("y", risk, **rows)
+        more_fraud = rng.permutation(np.r_[rng.choice(scores[truth], 400), scores[:1600]])
+        later = np.r_[gaussian(8000, seed=1)[1], more_fraud]
+        days = [date(2026, 3, 1) + timedelta(days=row // 500) for row in range(10_000)]
+        return cutline.monitor(rule, later, time=days)
+
+    return {
+        "binary": lambda: cutline.validate("y", risk, **quick),
+        "constrained": lambda: cutline.validate(
+            "y", risk, "recall", subject_to="precision>=0.8", **quick
+        ),
+        "gate": lambda: cutline.evaluate(
+            "y", risk, 0.2, subject_to="fpr<=2%", baseline=0.4, **rows
+        ),
+        "costs": lambda: cutline.validate(
+            "y", risk, cutline.cost(fp=5, fn="amount"), per_row=True, **quick
+        ),
+        "groups": lambda: cutline.validate("y", risk, by="site", **quick),
+        "diagnostic": lambda: cutline.evaluate(
+            "y", risk, 0.3, by="site", show="diagnostic", intervals="classical", **rows
+        ),
+        "labels": lambda: cutline.validate(*by_tag, "f1_macro"),
+        "classes": lambda: cutline.validate(np.array(names)[classes], by_class, "f1_macro"),
+        "ordered": lambda: cutline.validate(
+            np.array(names)[classes], rng.normal(classes, 0.6), "quadratic_kappa", order=names
+        ),
+        "several": lambda: cutline.validate("y", [risk, other], combine="any", **quick),
+        "bands": lambda: cutline.validate("y", risk, "review_rate", **ends, **quick),
+        "comparison": lambda: cutline.compare(
+            "y", [risk, other], thresholds={risk: 0.5, other: 0.5}, **quick
+        ),
+        "plan": plan,
+        "pool": lambda: cutline.validate(truth, scores, plan=plan()),
+        "monitoring": watch,
+    }
