@@ -12,6 +12,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 RUNNABLE = re.compile(r"^(cutline |python examples/|```python)", re.MULTILINE)
 
 
+@pytest.mark.filterwarnings("ignore:The rule flags .* was expected:cutline.CutlineWarning")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if RUNNABLE.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )

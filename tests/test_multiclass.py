@@ -69,3 +69,12 @@ def test_the_task_comes_from_the_truth():
 def test_the_estimator():
     model = cutline.PluginClassifier(measure="balanced_accuracy").fit(np.log(SCORES), NAMES[TRUTH])
     assert metrics.balanced_accuracy_score(NAMES[TRUTH], model.predict(np.log(SCORES))) > 0.7
+
+
+@pytest.mark.parametrize("rows", [106, 146, 428])
+def test_no_decision_rests_on_a_tie_that_rounding_could_break_either_way(rows):
+    truth, scores = three_classes(rows)
+    tied = scores.round(1)
+    rule = cutline.tune(truth, tied, "balanced_accuracy")
+    raised = np.sort(np.log(tied.clip(1e-12)) + rule.offsets, axis=1)
+    assert (raised[:, -1] - raised[:, -2]).min() > 1e-13

@@ -67,6 +67,24 @@ def test_classical_intervals_are_the_textbooks(level):
     assert all(name in repr(result) for name in ("Wilson", "DeLong"))
 
 
+def test_delongs_interval_is_doubted_where_it_rests_on_few_mistakes():
+    def codes(scores, **options):
+        return [each.code for each in cutline.evaluate(TRUTH, scores, 0.5, **options).findings]
+
+    nearly_perfect = SCORES + TRUTH / 2
+    assert "interval_unreliable" in codes(nearly_perfect, intervals="classical")
+    assert "interval_unreliable" not in codes(nearly_perfect)
+    assert "interval_unreliable" not in codes(OTHER, intervals="classical")
+
+
+def test_recall_at_k_allows_for_a_miss_where_none_was_seen():
+    tags = np.eye(4, dtype=bool)[np.arange(20) % 4]
+    jeffreys = stats.beta.ppf(0.025, 20, 0.5)
+    assert cutline.evaluate(tags, tags * 0.9, 0.5)["recall@1"].low == pytest.approx(
+        jeffreys, abs=0.03
+    )
+
+
 @pytest.mark.parametrize(
     "option", [{"groups": np.arange(400) // 4}, {"sample_weight": SCORES}, {"prevalence": 0.1}]
 )

@@ -31,6 +31,12 @@ PART_OF_THE_GRID = [
     "validate, labels or classes: 5 labels at 10%, Gaussian 5.5, 200 rows",
     *(f"compare, {name}: Gaussian 2, 20%, 800 rows" for name in ("plain", "by, recall floor")),
     *(f"validate, {name}: 15%, 600 rows, exact" for name in ("joint", "ordered", "triage")),
+    f"evaluate, partial AUC, EER, net benefit: {SMALL}, plain",
+    "evaluate, classical: Gaussian 3, 2%, 1,000 rows",
+    "evaluate, at k: 5 labels at 10%, Gaussian 5.5, 200 rows",
+    "monitor, plain: Gaussian 2.5, 10%, 3,000 rows",
+    "monitor, no change, plain: 6,000 rows, 300 periods",
+    "guarantee, budget: 45 rows, 19 levels",
     *(name for name, cell in CELLS.items() if re.match("guarantee.*15%.*smooth", name)),
     *(name for name, cell in CELLS.items() if cell.function in ("verdict", "findings")),
 ]

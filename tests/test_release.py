@@ -24,7 +24,7 @@ pytestmark = [
 RELEASES = sorted(record.HERE.glob("*.json"))
 PICKLES = sorted((Path(__file__).parent / "saved").glob("v*/*.pickle"))
 ESTIMATORS = [path for path in PICKLES if path.stem.startswith("estimator-")]
-RULES = [path for path in PICKLES if path not in ESTIMATORS]
+RULES = [path for path in PICKLES if path.stem in DECISIONS]
 
 
 # Results that a release got wrong. Each stays a number, and near what it was.
@@ -32,14 +32,16 @@ CORRECTED_NUMBERS = re.compile(
     r"/(low|high|pvalue|optimism|estimate/value|(tuned|thresholding)/value)$"
 )
 # These changed altogether: a budget's fallback, each group's and label's own gate, the way in
-# which groups are validated, a tiny group's log loss, ranking measures of what are no scores, and
-# the spelling of SQL, whose decisions test_sql.py checks.
+# which groups are validated, a tiny group's log loss, ranking measures of what are no scores,
+# the spelling of SQL, whose decisions test_sql.py checks, and the offsets for tied scores of
+# classes, where the release let rounding errors part the ties.
 CORRECTED = re.compile(
     r"/smooth groups/fallback/(threshold|tuning/(value|counts/..|constraints|cost_ratio))$"
     r"|/evaluate by/by/\w+/(requirements|passed)$"
     r"|/evaluate labels/requirements\[\d\]/estimate/(low|high)$"
     r"|/by/rare/measures/log_loss/high$"
     r"|/validate groups/scheme$"
+    r"|/compare classes/pairs\[0\]/flips$"
     r"|/sql( for labels)?$|^/runs/sql .*/output$"
     r"|/evaluate predictions/measures/(roc_auc|average_precision|brier|log_loss)$"
 )

@@ -1,6 +1,7 @@
 """Files saved by a release open, whole, in every later one. Never regenerate these samples."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,9 @@ from cutline.rules.loading import KINDS
 
 FILES = sorted((Path(__file__).parent / "saved").glob("v*/*.json"))
 PLANS = [path for path in FILES if path.stem == "plan"]
-SAMPLES = [path for path in FILES if path not in PLANS]
+SAMPLES = [path for path in FILES if path not in PLANS and path.stem in KINDS]
+# Rules that can be monitored, by how they were made. Each comes as a file and as a pickle.
+WATCHED = [path for path in FILES if path.stem.startswith("watched-")]
 SCORES = [0.02, 0.3, 0.6, 0.97]
 MATRIX = np.array([[0.9, 0.05, 0.05], [0.6, 0.35, 0.05], [0.3, 0.1, 0.6], [0.1, 0.5, 0.4]])
 TABLE = pl.DataFrame({"x": [-2.0, None, 3.0, 1.0], "colour": ["red", "blue", "new", None]})
@@ -69,6 +72,23 @@ def test_a_saved_file_opens_whole_and_decides_as_it_did(sample):
     assert now == json.loads(sample.read_text()) | {"version": VERSION}
     expected = LATER.get((sample.parent.name, sample.stem), DECISIONS[sample.stem])
     assert use(sample.stem, rule) == expected
+
+
+def test_every_sample_is_used():
+    assert sorted(PLANS + SAMPLES + WATCHED) == FILES
+    assert len(WATCHED) >= 4
+
+
+@pytest.mark.parametrize("sample", WATCHED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_saved_rule_keeps_what_monitoring_needs(sample):
+    scores = np.arange(400) / 400
+    for rule in (cutline.load(sample), pickle.loads(sample.with_suffix(".pickle").read_bytes())):
+        now = json.loads(rule.to_json(), object_hook=without_additions(sample))
+        assert now == json.loads(sample.read_text()) | {"version": VERSION}
+        by = {"by": np.arange(400) % 2} if rule.kind == "groups" else {}
+        assert not cutline.monitor(rule, scores, **by).alarm
+        with pytest.warns(cutline.CutlineWarning):
+            assert cutline.monitor(rule, scores / 2, **by).alarm
 
 
 @pytest.mark.parametrize("sample", PLANS, ids=lambda path: path.parent.name)

@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks.honesty import intervals as i
-from benchmarks.honesty import plans
+from benchmarks.honesty import papers, plans
 from benchmarks.honesty import populations as p
 from benchmarks.honesty import rates as r
 from benchmarks.honesty import several as s
@@ -251,6 +251,27 @@ def watching_cells():
             yield Cell("guarantee", "budget", f"{rows:,} rows, {levels} levels", spent, 0.1)
 
 
+def paper_cells():
+    for population, make, rows in binary_populations():
+        run = partial(on, make=make, rows=rows)
+        yield Cell("evaluate", "classical", population, run(papers.classical, i.independent))
+        for setting in ("plain", "lognormal weights", "100 mixed clusters"):
+            others = run(papers.for_reviewers, DESIGNS[setting])
+            yield Cell(
+                "evaluate", "partial AUC, EER, net benefit", f"{population}, {setting}", others
+            )
+    run = partial(on, make=partial(p.gaussian, 2, 0.2), rows=800)
+    for setting, design in (DESIGNS | CLUSTERS).items():
+        if design not in (i.top_heavy, i.segmented):
+            yield Cell("compare", "AUCs", f"800 rows, {setting}", run(papers.ranked, design), 0.08)
+    few = on(papers.ranked, i.independent, make=partial(p.gaussian, 3, 0.05), rows=200)
+    yield Cell("compare", "AUCs", "Gaussian 3, 5%, 200 rows", few, 0.08)
+    for labels, share, apart, rows in ((5, 0.2, 2, 500), (5, 0.1, 5.5, 200), (20, 0.01, 3, 100)):
+        population = f"{labels} labels at {share:.0%}, Gaussian {apart}, {rows} rows"
+        run = on(papers.at_k, make=partial(p.tags, labels, share, apart), rows=rows)
+        yield Cell("evaluate", "at k", population, run)
+
+
 CELLS = {
     cell.name: cell
     for cells in (
@@ -261,6 +282,7 @@ CELLS = {
         plan_cells,
         several_cells,
         watching_cells,
+        paper_cells,
     )
     for cell in cells()
 }

@@ -4,7 +4,7 @@ Nothing here uses Cutline, so a fault of its own cannot hide in the truth.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
@@ -84,6 +84,22 @@ class Pool:
     def average_precision(self):
         return FORMULAS["precision"](*self.cells(self.positives)).mean()
 
+    @cached_property
+    def roc(self):
+        """False and true positive rates at every cut, rising."""
+        cuts = np.r_[np.inf, np.unique(np.r_[self.negatives, self.positives])[::-1]]
+        tp, fp, fn, tn = self.cells(cuts)
+        return fp / (fp + tn), tp / (tp + fn)
+
+    def partial_auc(self, most_fpr):
+        even_rates = (np.arange(2000) + 0.5) / 2000 * most_fpr
+        return np.interp(even_rates, *self.roc).mean() * most_fpr
+
+    @property
+    def equal_error_rate(self):
+        fpr, tpr = self.roc
+        return np.interp(1, fpr + tpr, fpr)
+
 
 @cache
 def gaussian(apart, share):
@@ -113,6 +129,11 @@ class Table:
     def draw(self, rng, rows):
         chosen = rng.integers(len(self.truth), size=rows)
         return self.truth[chosen], self.scores[chosen]
+
+    @cached_property
+    def truth_by_rank(self):
+        """Each row's labels, the best scored first."""
+        return np.take_along_axis(self.truth, np.argsort(-self.scores, kind="stable"), axis=1)
 
     def value(self, decisions, measure):
         if "+" in measure:

@@ -8,7 +8,7 @@ from benchmarks.honesty.intervals import RESAMPLES
 from benchmarks.honesty.populations import FORMULAS
 
 
-def compared(design, pool, rows, rng, correlation=0.0, noise=0.0, **options):
+def rivals(design, pool, rows, rng, correlation=0.0, noise=0.0):
     """The rival is as good, unless it has ``noise``. It keeps what moves a row's first score."""
     sample = design(pool, rows, rng)
     latent = np.sqrt(correlation) * rng.normal(size=len(sample.truth))
@@ -20,8 +20,13 @@ def compared(design, pool, rows, rng, correlation=0.0, noise=0.0, **options):
     first, second = pool.scores_at(sample.truth, ndtr(latent + np.sqrt(1 - correlation) * own))
     if noise:
         second = logit(second) + noise * rng.normal(size=len(second))
+    return sample, {"a": first, "b": second}
+
+
+def compared(design, pool, rows, rng, correlation=0.0, noise=0.0, **options):
+    sample, systems = rivals(design, pool, rows, rng, correlation, noise)
     options = {"n_resamples": RESAMPLES, "rng": rng} | sample.options | options
-    result = cutline.compare(sample.truth, {"a": first, "b": second}, **options)
+    result = cutline.compare(sample.truth, systems, **options)
     return {"called different": result.pairs[0].tuned.pvalue < 0.05}
 
 

@@ -194,6 +194,8 @@ def _of_predictions(result: Evaluation) -> Evaluation:
 def _check_intervals(result: Evaluation) -> Iterator[Finding]:
     """Of all rows together, or else of the first group that has a doubt."""
     doubts = list(on_judging.check_intervals(result.outcomes, result.goal, result.measures))
+    if result.outcomes.sampling.classical and "roc_auc" in result.of_scores:
+        doubts += on_judging.check_delong(result["roc_auc"].value, result.counts)
     for name, own in result.by.items():
         doubts += [doubt.about(f"Group {quoted(name)}") for doubt in _check_intervals(own)]
     return iter(doubts[:1])

@@ -18,6 +18,8 @@ FEWEST_CLUSTERS = 5
 # Odds of a positive that differ by more than this factor make precision another quantity.
 SIMILAR_ODDS = 1.5
 MOST_MISPLACED = 0.1
+# As for any normal interval of a proportion, the rarer outcome must be expected this many times.
+FEWEST_MISRANKED = 5
 CHANGES = {
     "truth": "The mix of true labels changes",
     "positives": "The positives' scores change",
@@ -126,6 +128,18 @@ def check_intervals(
         yield Finding(
             "interval_unreliable", f"The intervals cannot be trusted: {reason}", grave=True
         )
+
+
+def check_delong(auc: float, counts: Counts) -> Iterator[Finding]:
+    """DeLong's interval is symmetric, but an AUC that rests on few mistakes has a long tail."""
+    misranked = min(counts.positives, counts.negatives) * min(auc, 1 - auc)
+    if misranked < FEWEST_MISRANKED:
+        message = Message(
+            f"DeLong's interval for ROC AUC is too narrow here, as an AUC of {auc:.3f} on these "
+            "rows rests on few mistakes. For a sound one, leave out ",
+            Option("intervals", "classical"),
+        )
+        yield Finding("interval_unreliable", message, grave=True)
 
 
 def check_drift(forecast: Forecast) -> Iterator[Finding]:

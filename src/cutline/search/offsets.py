@@ -21,6 +21,7 @@ MOST_SWEEPS = 20
 # In one move a class can grow to this many times its size, and always to this many rows.
 MOST_GROWTH = 4
 FEWEST_CANDIDATES = 1024
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -141,10 +142,10 @@ class _Climb:
         rows, beyond = self._nearest(margins, moved, int(np.count_nonzero(holds)))
         rivals = np.where(holds[rows], self.leaders[1, rows], self.leaders[0, rows])
         merits = self._merits(moved, rows, rivals, holds[rows])
-        # Rows with equal margins move together.
+        # Rows with equal margins move together, also if rounding has parted them a little.
         ends = np.r_[margins[rows[0]] - 2, margins[rows], beyond]
         candidates = ends[:-1] / 2 + ends[1:] / 2
-        merits[~((ends[:-1] < candidates) & (candidates < ends[1:]))] = -np.inf
+        merits[np.isclose(ends[:-1], ends[1:], rtol=ROUNDING, atol=ROUNDING)] = -np.inf
         now = self.objective.merit(
             self.objective.terms(self.sums, self.objective.positives).sum(axis=1)
         )

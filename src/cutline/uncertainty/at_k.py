@@ -29,6 +29,7 @@ def measures_at_k(
         np.bincount(units.of_row, weights, units.count)[None].astype(float), DRAWS, sampling
     )
     drawn = np.vstack([np.ones(units.count), drawn])
+    half_rows = sampling.generator("half a row").gamma(0.5, size=DRAWS)
 
     def mean(values: Floats, counted: Floats) -> Estimate:
         sums, totals = (
@@ -37,10 +38,11 @@ def measures_at_k(
         )
         with np.errstate(invalid="ignore"):
             means = sums / totals
-            # Half a row at either end keeps the interval open where all rows are alike.
-            half = counted.max() / 2
-            opened = (sums[1:] + half * (np.arange(DRAWS) % 2)) / (totals[1:] + half)
-        return sampling.interval(float(means[0]), means[1:], opened)
+            # Half a row, all wrong or all right, keeps the interval open where rows are alike.
+            added = half_rows * counted.max()
+            with_miss = sums[1:] / (totals[1:] + added)
+            with_hit = (sums[1:] + added) / (totals[1:] + added)
+        return sampling.interval(float(means[0]), with_miss, with_hit)
 
     found = {}
     for k in sorted(asked | {k for k in USUAL_K if k <= data.scores.label_count}):
