@@ -3,7 +3,6 @@
 A result keeps a few hundred cuts, so a plot of ten million rows is as light as one of a thousand.
 """
 
-import math
 import textwrap
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -11,6 +10,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
+from cutline.display.axes import (
+    BLUE,
+    GREY,
+    ORANGE,
+    labelled_axes,
+    mark_threshold,
+    style_of_rule,
+    styled,
+    with_legend,
+)
 from cutline.display.words import PARTS
 from cutline.errors import InputError
 from cutline.measures import CATALOGUE, Measure, find_measure
@@ -30,12 +39,6 @@ __all__ = [
     "roc",
     "scores",
 ]
-
-BLUE = "#1f66ad"
-ORANGE = "#c8501e"
-GREY = "#7b8494"
-COLOURS = BLUE, ORANGE, "#1d8a63", "#8250b5", "#a87900", "#b5407d"
-_OURS = "cutline result"
 
 OneThreshold: TypeAlias = "Evaluation | Validation"
 
@@ -81,14 +84,14 @@ def measure(
     profile = _profile(result)
     wanted = find_measure(measure or profile.goal.measure, own=[profile.goal.measure])
     goal = replace(profile.goal, measure=wanted).for_two_classes()
-    ax = _axes(ax, "threshold", goal.measure.words)
-    style = _styled(ax, label, style)
+    ax = labelled_axes(ax, "threshold", goal.measure.words)
+    style = styled(ax, label, style)
     tally = profile.tally
     edges = (tally.low if tally.descending else tally.high).astype(float)
     ax.plot(edges, goal.value(tally.counts)[1:], **style)
     if (band := profile.band(goal)) is not None:
         ax.fill_between(edges, *band[:, 1:], color=style["color"], alpha=0.18, linewidth=0)
-    return _mark_threshold(ax, profile, style)
+    return mark_threshold(ax, profile, style)
 
 
 def precision_recall(
@@ -193,14 +196,14 @@ def scores(
     >>> ax = cutline.plot.scores(result)
     """
     profile = _profile(result)
-    ax = _axes(ax, "score", "share of the class")
-    style = _styled(ax, label, {"fill": True, "alpha": 0.55} | style)
+    ax = labelled_axes(ax, "score", "share of the class")
+    style = styled(ax, label, {"fill": True, "alpha": 0.55} | style)
     for side, name in enumerate(("negative", "positive")):
         edges, shares = profile.histogram(side)
         own: dict[str, Any] = {"label": name if label is None else f"{label}, {name}"}
         own["color"] = style["color"] if side else GREY
         ax.stairs(shares, edges, **style | own)
-    return _mark_threshold(ax, profile, style)
+    return mark_threshold(ax, profile, style)
 
 
 def reliability(
@@ -235,13 +238,13 @@ def reliability(
     >>> ax = cutline.plot.reliability(result)
     """
     profile = _profile(result)
-    ax = _axes(ax, "mean score", "share of positives")
+    ax = labelled_axes(ax, "mean score", "share of positives")
     means, shares, lows, highs = profile.reliability()
-    style = _styled(ax, label, {"marker": "o"} | style)
+    style = styled(ax, label, {"marker": "o"} | style)
     ax.errorbar(means, shares, [shares - lows, highs - shares], **style)
     if profile.has_probabilities:
         ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1, label="calibrated")
-    return _mark_threshold(ax, profile, style)
+    return mark_threshold(ax, profile, style)
 
 
 def decision_curve(
@@ -282,14 +285,14 @@ def decision_curve(
     profile = _profile(result)
     if not profile.has_probabilities:
         raise InputError("A decision curve needs probabilities. Get them from cutline.calibrate.")
-    ax = _axes(ax, "risk at which acting is worthwhile", "net benefit")
+    ax = labelled_axes(ax, "risk at which acting is worthwhile", "net benefit")
     risks, own, everyone = profile.decision_curve()
-    ax.plot(risks, own, **_styled(ax, label or "the score", style))
+    ax.plot(risks, own, **styled(ax, label or "the score", style))
     ax.plot(risks, everyone, color=GREY, linestyle="--", linewidth=1, label="every row")
     ax.axhline(0, color=GREY, linestyle=":", linewidth=1, label="no row")
     share = float(profile.counts.at(0).positives / profile.counts.at(0).total)
     ax.set_ylim(-0.1 * share, 1.1 * share or 1)
-    return _with_legend(ax)
+    return with_legend(ax)
 
 
 def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
@@ -319,7 +322,7 @@ def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
     """
     if not hasattr(result, "systems"):
         raise InputError("This plot needs the result of compare.")
-    ax = _axes(ax, result.goal.measure.words, "")
+    ax = labelled_axes(ax, result.goal.measure.words, "")
     systems = list(result.systems.values())
     parts = ["tuned", "given"] if systems[0].given else ["tuned"]
     for order, (part, colour) in enumerate(zip(parts, (BLUE, ORANGE), strict=False)):
@@ -342,30 +345,6 @@ def _profile(result: OneThreshold) -> Profile:
     return profile
 
 
-def _axes(ax: Axes | None, across: str, up: str) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(layout="constrained")[1]
-    # Names come from users, and dollar signs in them are not mathematics.
-    ax.set_xlabel(across, parse_math=False)
-    ax.set_ylabel(up, parse_math=False)
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def _styled(ax: Axes, label: str | None, style: dict[str, Any]) -> dict[str, Any]:
-    """The user's style, and the next colour if it has none."""
-    marks = {artist.get_gid() or "" for artist in ax.get_children()}
-    drawn = sum(mark.startswith(_OURS) for mark in marks)
-    own = {
-        "color": style.get("c", COLOURS[drawn % len(COLOURS)]),
-        "label": label,
-        "gid": f"{_OURS} {drawn}",
-    }
-    return own | {name: value for name, value in style.items() if name != "c"}
-
-
 def _trade_off(
     profile: Profile,
     across: str,
@@ -374,29 +353,10 @@ def _trade_off(
     label: str | None,
     style: dict[str, Any],
 ) -> Axes:
-    ax = _axes(ax, CATALOGUE[across].words, CATALOGUE[up].words)
-    style = _styled(ax, label, style)
+    ax = labelled_axes(ax, CATALOGUE[across].words, CATALOGUE[up].words)
+    style = styled(ax, label, style)
     x, y = (CATALOGUE[name](profile.counts) for name in (across, up))
     ax.plot(x, y, **style)
-    ax.plot(x[profile.cut], y[profile.cut], "o", zorder=3, **_of_the_rule(style))
+    ax.plot(x[profile.cut], y[profile.cut], "o", zorder=3, **style_of_rule(style))
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    return _with_legend(ax)
-
-
-def _mark_threshold(ax: Axes, profile: Profile, style: dict[str, Any]) -> Axes:
-    if math.isfinite(profile.threshold):
-        ax.axvline(profile.threshold, linewidth=1.2, **_of_the_rule(style))
-    return _with_legend(ax)
-
-
-def _of_the_rule(style: dict[str, Any]) -> dict[str, Any]:
-    """Among several results, each one's threshold has its colour."""
-    return {"color": style["color"]} if style["label"] else {"color": ORANGE, "label": "the rule"}
-
-
-def _with_legend(ax: Axes) -> Axes:
-    handles, labels = ax.get_legend_handles_labels()
-    if by_label := dict(zip(labels, handles, strict=True)):
-        for text in ax.legend(by_label.values(), by_label, frameon=False).get_texts():
-            text.set_parse_math(False)
-    return ax
+    return with_legend(ax)
