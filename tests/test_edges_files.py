@@ -278,3 +278,25 @@ def test_times_as_warehouses_write_them(run, form):
     table.write_csv("other.csv", datetime_format=form)
     iso, other = (run("tune", name, "--time", "day", "--json") for name in ("iso.csv", "other.csv"))
     assert other.json["estimate"] == iso.json["estimate"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["budget", "--subject-to", "flag_rate<=10%"],
+        ["sample", "-n", "20", "-o", "ask.csv", "--plan", "plan.json"],
+        ["tune"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_row_of_totals_is_pointed_out(run, command):
+    table = pl.DataFrame({"label": [0, 1] * 30, "score": np.random.default_rng(0).random(60)})
+    table.write_csv("plain.csv")
+    pl.concat([table, table.sum()]).write_csv("totalled.csv")
+    assert "looks like totals" in run(command[0], "totalled.csv", *command[1:]).err
+    assert "looks like totals" not in run(command[0], "plain.csv", *command[1:]).err
+
+
+def test_a_budget_of_no_rows_does_not_ask_for_labels():
+    with pytest.raises(cutline.InputError, match="no scores"):
+        cutline.budget([], "flag_rate<=1%")

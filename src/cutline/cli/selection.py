@@ -12,6 +12,7 @@ from cutline.cli.files.guessing import guess_column
 from cutline.cli.files.number_cells import MISSING, mostly_numbers, numbers
 from cutline.cli.files.opening import Table, open_table
 from cutline.cli.files.spellings import classes, group_names, keys
+from cutline.cli.files.totals import totalled_column
 from cutline.cli.files.wide import holds_collections, matching, nested_cells
 from cutline.cli.flags import Format
 from cutline.cli.printing import say
@@ -120,7 +121,13 @@ class Selection:
         return self.table.frame.select(e.alias(name) for name, e in self.parsed.items())
 
     def frame(self) -> pl.DataFrame:
-        return self.lazy().collect(engine="streaming")
+        frame = self.lazy().collect(engine="streaming")
+        if self.table.text_layouts and (name := totalled_column(frame)):
+            say(
+                f"The last row of {self.table.name} looks like totals: its {quoted(name)} is the "
+                "sum of the others. It is read as a row, so delete it if it is none."
+            )
+        return frame
 
     @property
     def is_large(self) -> bool:

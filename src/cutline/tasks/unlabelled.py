@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from cutline.errors import InfeasibleError
+from cutline.errors import InfeasibleError, InputError
 from cutline.findings.on_cuts import check_guarantee
 from cutline.inputs.checked import CheckedData
 from cutline.inputs.columns import lazy_frame, take_vector
@@ -36,6 +36,8 @@ def read_unlabelled(y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
         task = read_task(_NO_LABEL, y_score, goal, settings | {"data": with_labels})
     else:
         rows = len(take_vector(y_score, "y_score", settings["data"]))
+        if not rows:
+            raise InputError("There are no scores. Give at least one row.")
         task = read_task(np.zeros(rows, dtype=bool), y_score, goal, settings)
     origin = replace(task.data.origin, label_column=None, pos_label=None)
     return replace(task, data=replace(task.data, origin=origin))
