@@ -26,6 +26,8 @@ def stored(values, kind):
     """The Python values that a column of this kind holds."""
     if kind == "float32":
         return np.asarray(values, np.float32).tolist()
+    if kind == "double":
+        return np.asarray(values, float).tolist()
     if kind == "decimal":
         return [Decimal(f"{value:.6f}") for value in values]
     return np.asarray(values, object).tolist() if isinstance(values, list) else values.tolist()

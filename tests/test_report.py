@@ -69,8 +69,8 @@ def opened(browser, tmp_path):
     page = browser.new_page(viewport={"width": 380, "height": 800})
     noise = []
     page.on("request", lambda request: noise.append(request.url))
-    page.on("pageerror", noise.append)
-    page.on("console", noise.append)
+    for event in ("pageerror", "console"):
+        page.on(event, lambda message: noise.append(message))
 
     def opened(result=None):
         if result is not None:

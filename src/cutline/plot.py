@@ -197,7 +197,7 @@ def scores(
     """
     profile = _profile(result)
     ax = labelled_axes(ax, "score", "share of the class")
-    style = styled(ax, label, {"fill": True, "alpha": 0.55} | style)
+    style = styled(ax, label, {"fill": True, "alpha": 0.55, "linewidth": 0.8} | style)
     for side, name in enumerate(("negative", "positive")):
         edges, shares = profile.histogram(side)
         own: dict[str, Any] = {"label": name if label is None else f"{label}, {name}"}
