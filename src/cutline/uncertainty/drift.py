@@ -135,6 +135,24 @@ def next_period(periods: Sequence[Estimate], level: float) -> list[float]:
     ]
 
 
+def next_share(periods: Sequence[Estimate], level: float) -> list[float]:
+    """As `next_period`, for a value from 0 to 1. Near either end it can move further inward than
+    outward, so the series is followed as log-odds."""
+    from scipy.special import expit, logit
+
+    # About one row's worth, as the intervals' widths imply it. It keeps log-odds finite.
+    row_shares = [
+        (each.high - each.low) ** 2 / (16 * each.high * (1 - each.low))
+        for each in periods
+        if each.low < each.high
+    ]
+    margin = float(np.median(row_shares)) if row_shares else 1e-9
+    shares = np.array([[each.value, each.low, each.high] for each in periods])
+    log_odds = logit((shares + margin) / (1 + 2 * margin))
+    ends = next_period([Estimate(*each) for each in log_odds], level)
+    return list(expit(ends) * (1 + 2 * margin) - margin)
+
+
 def ranks_within(values: Array, classes: Array) -> Floats:
     """Each value's mid-rank in its class, as a normal score, which no outlier or scale sways."""
     from scipy.special import ndtri

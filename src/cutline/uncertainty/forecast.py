@@ -9,7 +9,7 @@ import numpy as np
 from cutline.inputs.same_value import Label
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.uncertainty.differences import Retuned
-from cutline.uncertainty.drift import next_period
+from cutline.uncertainty.drift import next_period, next_share
 from cutline.uncertainty.estimate import Estimate
 from cutline.uncertainty.outcomes import Outcomes
 from cutline.uncertainty.profile import Profile
@@ -69,7 +69,8 @@ class Drift:
             ends.append(centre + math.hypot(steady.high - steady.value, reach))
         if self.by_period:
             series = [each.estimate(measure, "skip") for each in self.by_period]
-            ends += next_period(series, self.now.sampling.confidence_level)
+            follow = next_share if measure.bounds == (0, 1) else next_period
+            ends += follow(series, self.now.sampling.confidence_level)
         return [float(end) for end in np.clip(ends, *measure.bounds)]
 
 
