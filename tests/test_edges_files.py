@@ -15,6 +15,7 @@ import xlsxwriter
 from pyarrow import parquet
 
 import cutline
+from tests.samples import gaussian
 from tests.test_files import COLUMNS, EXPECTED, ROWS, TABLE, answer, csv, xlsx
 
 QUICK = "--no-validate", "--json"
@@ -300,3 +301,15 @@ def test_a_row_of_totals_is_pointed_out(run, command):
 def test_a_budget_of_no_rows_does_not_ask_for_labels():
     with pytest.raises(cutline.InputError, match="no scores"):
         cutline.budget([], "flag_rate<=1%")
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_a_file_too_large_to_hold_gets_the_same_decisions_and_warning(run, monkeypatch, scale):
+    truth, scores = gaussian(500)
+    cutline.tune(truth, scores).save("rule.json")
+    pl.DataFrame({"score": scale * scores}).write_csv("new.csv")
+    held = run("apply", "rule.json", "new.csv")
+    monkeypatch.setattr("cutline.cli.selection.MOST_ROWS_IN_MEMORY", 10)
+    monkeypatch.setattr("cutline.cli.selection.Selection.frame", None)
+    assert run("apply", "rule.json", "new.csv") == held
+    assert ("Warning" in held.err) == (scale == 100)

@@ -126,6 +126,8 @@ def _decide(
     # scale can be checked apart from the batches.
     if cap["max_flagged"] is not None or needs.long or needs.number_columns:
         return on_rows(columns.frame())
+    if score and not columns.is_large:
+        return on_rows(columns.frame())
     # One batch may be unlike the rest, so the scale is checked on the whole file instead.
     with warnings.catch_warnings(action="ignore", category=ScaleWarning):
         decisions = pl.concat(_in_batches(columns, on_rows))
