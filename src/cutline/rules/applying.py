@@ -36,12 +36,17 @@ def familiar_range(tuning: Tuning | None) -> tuple[float, float]:
 
 def warn_of_scale(unfamiliar: int, rows: int, tuning: Tuning | None) -> None:
     """Percentages given to a rule for probabilities, say, would flag nearly everything."""
+    if tuning is None:
+        return
+    # By chance about 2 / n of scores lie beyond the range of n rows. Ten times that is no chance.
+    telling_share = min(max(20 / max(tuning.rows, 1), 0.05), 0.5)
     # A single score, as a service decides on them, may just be a rare one.
-    if tuning and unfamiliar > max(rows / 2, 1):
+    if unfamiliar > max(rows * telling_share, 1):
         low, high = tuning.score_range
         warn(
-            f"Most scores lie far outside {low:g} to {high:g}, the range that the rule was tuned "
-            "on. Check that they are on the same scale.",
+            f"{'Most' if unfamiliar > rows / 2 else 'Many'} scores lie far outside {low:g} to "
+            f"{high:g}, the range that the rule was tuned on. Check that they are on the same "
+            "scale.",
             kind=ScaleWarning,
         )
 
