@@ -146,7 +146,7 @@ class BaseRule(ABC):
         Warns
         -----
         CutlineWarning
-            If most scores lie far outside the range that the rule was tuned on, or a group or
+            If many scores lie far outside the range that the rule was tuned on, or a group or
             label seems to be spelt in another way.
 
         Examples
