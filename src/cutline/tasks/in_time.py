@@ -8,7 +8,13 @@ import numpy as np
 from cutline.arrays import Floats, Indices
 from cutline.inputs.splits import Split, first_and_last, splits_in_time
 from cutline.rules import BaseRule
-from cutline.uncertainty.drift import FINDING_LEVEL, Series, clearest_change, likely_shifts
+from cutline.uncertainty.drift import (
+    FINDING_LEVEL,
+    Series,
+    clearest_change,
+    likely_shifts,
+    positives_trend,
+)
 from cutline.uncertainty.estimate import Sampling
 from cutline.uncertainty.forecast import Drift, Period
 from cutline.uncertainty.units import cluster_numbers
@@ -46,7 +52,8 @@ def drift_of(task: "AnyTask", rule: BaseRule, splits: list[Split], sampling: Sam
         [_reweighted(task, factors).outcomes(rule, sampling) for factors in ends]
         for ends in likely_shifts(signals, series, sampling.confidence_level)
     ]
-    drifting = range(period.max() + 1 if pvalue < FINDING_LEVEL else 0)
+    is_followed = pvalue < FINDING_LEVEL or positives_trend(series)
+    drifting = range(period.max() + 1 if is_followed else 0)
     by_period = (task.outcomes_by_part([(rule, period == each)], sampling) for each in drifting)
     as_large = tuple(each.as_large_as(now) for each in by_period if each.total.total)
     misplaced = np.mean(period > _period_of_each(splits, data.origin.rows) + 1)

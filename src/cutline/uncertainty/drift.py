@@ -91,6 +91,14 @@ def clearest_change(series: Sequence[Series]) -> tuple[str, float]:
     return Signals._fields[pvalues.min(axis=1).argmin()], min(pvalues.min() * pvalues.size, 1.0)
 
 
+def positives_trend(series: Sequence[Series]) -> bool:
+    """Whether the positives' scores have a trend, by their own test alone.
+
+    Reweighting moves them all a little. If some fall a long way instead, it understates the harm.
+    """
+    return series[Signals._fields.index("positives")].pvalues[0] < FINDING_LEVEL
+
+
 def likely_shifts(signals: Signals, series: Sequence[Series], level: float) -> Iterator[Floats]:
     """Row weights for either end of each trend that should be followed. That of all the scores
     always is: it is the commonest, and so well measured that allowing for it costs little."""

@@ -46,7 +46,7 @@ class Drift:
     """What time does to the returned rule.
 
     ``now`` is what it comes to on the rows as they are, and ``shifted`` on rows moved to either
-    end of where a trend leads. If drift is proven, ``by_period`` is what it came to in each.
+    end of where a trend leads. If drift is clear, ``by_period`` is what it came to in each.
     ``changing`` names the signal that moves most. ``misplaced`` is the share of rows that the
     splits put far earlier than they are, with the rest of their cluster.
     """
