@@ -58,10 +58,11 @@ def print_intervals(results, earlier):
         cell, quantity, worst = min(entries, key=lambda entry: entry[2].covers)
         mean = Intervals(*np.mean([found for *_, found in entries], axis=0))
         bias = np.mean([abs(found.bias) for *_, found in entries])
+        # A likelihood ratio can be infinite, and then so are these means.
+        sizes = f"{bias:.3f} | {mean.width:.2f}" if np.isfinite(bias + mean.width) else " | "
         print(
             f"| {setting} | {mean.covers:.1%} | {worst.covers:.1%} | {quantity}; {cell.population} "
-            f"| {mean.unreliable:.0%} | {bias:.3f} | {mean.width:.2f} "
-            f"| {width_ratio(entries, earlier)} |"
+            f"| {mean.unreliable:.0%} | {sizes} | {width_ratio(entries, earlier)} |"
         )
 
 
