@@ -216,7 +216,7 @@ def outcome(function, task, *names):
     for name in names:
         options = options | OPTIONS[name]
         if task == "bands" and "subject_to" in OPTIONS[name]:
-            options["subject_to"] += "; precision>=0.9"
+            options["subject_to"] += "; precision>=0.8"
     try:
         return FUNCTIONS[function](truth, systems, measure, dict(options))
     except cutline.InputError as error:

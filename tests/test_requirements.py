@@ -64,6 +64,12 @@ def test_an_unreachable_floor_gives_the_best_attainable(run):
     assert (result.status, "together with precision>=0.99" in result.err) == (1, True)
 
 
+def test_compare_names_the_system_that_cannot_meet_the_floor():
+    systems = {"sharp": SCORES, "flat": np.full(len(SCORES), 0.5)}
+    with pytest.raises(cutline.InfeasibleError, match='For system "flat": No threshold meets'):
+        cutline.compare(TRUTH, systems, "recall", subject_to="precision>=0.8", n_resamples=20)
+
+
 def test_spellings_of_constraints():
     rule = cutline.tune(TRUTH, SCORES, subject_to=["FPR <= 1% and PPV≥.5; flagged<=2e2"])
     assert rule.tuning.constraints == ("fpr<=0.01", "precision>=0.5", "flagged<=200")

@@ -9,7 +9,7 @@ import numpy as np
 from cutline.api.comparison import Comparison, Flips, Pair, System
 from cutline.api.validate import validation_of
 from cutline.arrays import Indices
-from cutline.errors import InputError
+from cutline.errors import InfeasibleError, InputError
 from cutline.inputs.columns import column_names
 from cutline.measures import Measure
 from cutline.messages import listed, quoted
@@ -108,7 +108,10 @@ def _compare(
     mistakes = {}
     findings: list[Finding] = []
     for name, task in tasks.items():
-        tuned = task.tune()
+        try:
+            tuned = task.tune()
+        except InfeasibleError as error:
+            raise InfeasibleError(f"For system {quoted(name)}: ", error.message) from None
         check = validation_of(task, tuned, task.hold_out(tuned, cv, sampling))
         alike[name] = NoisyValue.of(check.forecast.outcomes, goal, check.forecast.retuned)
         systems[name] = System(tuned.rule, check.estimate, None, check.profile)
