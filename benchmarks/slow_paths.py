@@ -1,6 +1,6 @@
 """The tasks beyond one threshold, beside a release: python -m benchmarks.slow_paths [WORK...]
 
-Each is run once by each version, in a process of its own, whose peak memory is reported too.
+The versions take turns, each in a process of its own, whose peak memory is reported too.
 """
 
 import json
@@ -130,6 +130,8 @@ WORKS = {
 }
 # The release would take hours.
 ONLY_NOW = {"huge"}
+MOST_TURNS = 5
+SECONDS_FOR_TURNS = 60
 
 
 def once(name):
@@ -154,11 +156,20 @@ def run_by(source, name):
     return json.loads(subprocess.check_output(line, cwd=ROOT, env=environment))
 
 
+def best_of_each(release, name):
+    """This checkout's fastest run and the release's, over as many turns as there is time for."""
+    deadline = time.monotonic() + SECONDS_FOR_TURNS
+    turns = []
+    while len(turns) < MOST_TURNS and time.monotonic() < deadline:
+        turns.append((run_by(ROOT / "src", name), run_by(release, name)))
+    return map(min, zip(*turns, strict=True))
+
+
 def row(release, name):
-    took, memory, value = run_by(ROOT / "src", name)
     if name in ONLY_NOW:
+        took, memory, value = run_by(ROOT / "src", name)
         return WORKS[name][0], f"{took:.1f} s", "", f"{memory:.2f} GB", f"{value:.4f}"
-    then = run_by(release, name)
+    (took, memory, value), then = best_of_each(release, name)
     values = "" if value is None else f"{value:.4f} ({then[2]:.4f})"
     return (
         WORKS[name][0],

@@ -1,5 +1,7 @@
 """The `cutline` command, and what its exit status means."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -83,6 +85,8 @@ def _overview(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends in a message, never in a traceback."""
+    # Tracing every imported object once more, as Python exits, takes a tenth of a short command.
+    atexit.register(gc.freeze)
     ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
     # As an exception, termination removes drafts and scratch files on its way out.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -4,6 +4,7 @@ As one offset rises, rows leave their best other class in the order of their mar
 changes the counts of two classes only, so one pass gives the measure at every offset.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -116,12 +117,20 @@ class _Climb:
 
     def summit(self) -> Floats:
         classes = range(len(self.offsets))
+        settled = 0
         for sweep in range(1, MOST_SWEEPS + 1):
             # Summed afresh in each sweep, so that rounding does not build up.
-            self.sums = self.objective.by_class(np.arange(len(self.scores)), self.leaders[0])
-            if not sum(map(self._improve, track(classes, f"Tuning offsets, round {sweep}"))):
-                break
+            self._stand_on(self.objective.by_class(np.arange(len(self.scores)), self.leaders[0]))
+            for moved in track(classes, f"Tuning offsets, round {sweep}"):
+                settled = 0 if self._improve(moved) else settled + 1
+                if settled == len(classes):
+                    return self.offsets
         return self.offsets
+
+    def _stand_on(self, sums: Floats) -> None:
+        objective = self.objective
+        self.sums = sums
+        self.merit = objective.merit(objective.terms(sums, objective.positives).sum(axis=1))
 
     def _rank(self, rows: Indices) -> None:
         def rank(block: slice) -> None:
@@ -143,15 +152,12 @@ class _Climb:
         rivals = np.where(holds[rows], self.leaders[1, rows], self.leaders[0, rows])
         merits = self._merits(moved, rows, rivals, holds[rows])
         # Rows with equal margins move together, also if rounding has parted them a little.
-        ends = np.r_[margins[rows[0]] - 2, margins[rows], beyond]
-        candidates = ends[:-1] / 2 + ends[1:] / 2
+        ends = np.hstack([margins[rows[0]] - 2, margins[rows], beyond])
         merits[np.isclose(ends[:-1], ends[1:], rtol=ROUNDING, atol=ROUNDING)] = -np.inf
-        now = self.objective.merit(
-            self.objective.terms(self.sums, self.objective.positives).sum(axis=1)
-        )
         best = merits.max()
-        if not best > now or np.isclose(best, now, TOLERANCE, 0):
+        if not best > self.merit or math.isclose(best, self.merit, rel_tol=TOLERANCE):
             return False
+        candidates = ends[:-1] / 2 + ends[1:] / 2
         tied = candidates[
             merits >= best - TOLERANCE * abs(best) if np.isfinite(best) else merits == best
         ]
@@ -178,23 +184,27 @@ class _Climb:
         terms = objective.terms(without, positives)
         won = np.cumsum(objective.parts(rows, moved), axis=1)
         gains = objective.terms(won, positives[moved : moved + 1]) - terms[:, [moved]]
-        # Each rival's sums fall with every row that it loses.
-        order = np.argsort(rivals, kind="stable")
+        # Each rival's sums fall with every row that it loses. Narrow integers sort in linear time.
+        order = np.argsort(rivals.astype(np.min_scalar_type(len(positives))), kind="stable")
         losers = rivals[order]
         parts = objective.parts(rows[order], losers)
         lost = np.cumsum(parts, axis=1)
         starts = run_starts(losers)
-        lost -= np.repeat((lost - parts)[:, starts], np.diff(starts, append=len(rows)), axis=1)
-        after = objective.terms(without[:, losers] - lost, positives[losers])
-        steps = np.diff(after, prepend=0)
-        steps[:, starts] = after[:, starts] - terms[:, losers[starts]]
-        changes = np.cumsum(steps[:, np.argsort(order)], axis=1) + gains
-        return objective.merit(terms.sum(axis=1, keepdims=True) + np.pad(changes, ((0, 0), (1, 0))))
+        lost -= np.repeat((lost - parts)[:, starts], np.bincount(losers)[losers[starts]], axis=1)
+        after = objective.terms(without.take(losers, axis=1) - lost, positives[losers])
+        before = np.empty_like(after)
+        before[:, 1:] = after[:, :-1]
+        before[:, starts] = terms[:, losers[starts]]
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        changes = np.cumsum((after - before).take(places, axis=1), axis=1) + gains
+        total = terms.sum(axis=1, keepdims=True)
+        return objective.merit(np.hstack([total, total + changes]))
 
     def _move(self, moved: int, offset: float) -> None:
         self.offsets[moved] = offset
         could_lead = self.by_class[moved] + offset >= self.heights[1]
         rows = np.flatnonzero(could_lead | (self.leaders == moved).any(axis=0))
-        self.sums -= self.objective.by_class(rows, self.leaders[0, rows])
+        others = self.sums - self.objective.by_class(rows, self.leaders[0, rows])
         self._rank(rows)
-        self.sums += self.objective.by_class(rows, self.leaders[0, rows])
+        self._stand_on(others + self.objective.by_class(rows, self.leaders[0, rows]))

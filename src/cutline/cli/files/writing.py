@@ -175,10 +175,12 @@ def _write_records(layout: Delimited, added: pl.DataFrame, stream: IO[bytes]) ->
     fields = iter(np.array(spelt, dtype=object)[np.r_[len(distinct), codes]].tolist())
     for block in layout.blocks():
         # The block becomes a template, with a place for the new field before each line's ending.
-        template = block.replace(b"%", b"%%").replace(b"\n", b"%s\n")
+        escaped = block.replace(b"%", b"%%")
+        template = escaped.replace(b"\n", b"%s\n")
+        endings = (len(template) - len(escaped)) // len(b"%s")
         template = template.replace(b"\r%s\n", b"%s\r\n") if b"\r" in block else template
         is_unended = not block.endswith(b"\n")
-        own = tuple(islice(fields, block.count(b"\n") + is_unended))
+        own = tuple(islice(fields, endings + is_unended))
         stream.write((template + b"%s" * is_unended) % own)
 
 
