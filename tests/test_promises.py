@@ -17,6 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::cutline.Cutl
 
 SMALL = "Gaussian 2, 10%, 300 rows"
 RUNS = 120
+COMPARED = "plain", "recall floor", "by, recall floor"
 # One cell for each way in which an interval or a test is made.
 PART_OF_THE_GRID = [
     *(f"{name}: {SMALL}" for name in ("evaluate, plain", "evaluate, top scores oversampled")),
@@ -29,7 +30,7 @@ PART_OF_THE_GRID = [
     "evaluate, labels or classes: 20 labels at 1%, Gaussian 3, 500 rows",
     "evaluate, labels or classes: 5 classes, two at 1%, 500 rows",
     "validate, labels or classes: 5 labels at 10%, Gaussian 5.5, 200 rows",
-    *(f"compare, {name}: Gaussian 2, 20%, 800 rows" for name in ("plain", "by, recall floor")),
+    *(f"compare, {name}: Gaussian 2, 20%, 800 rows" for name in COMPARED),
     *(f"validate, {name}: 15%, 600 rows, exact" for name in ("joint", "ordered", "triage")),
     f"evaluate, partial AUC, EER, net benefit: {SMALL}, plain",
     "evaluate, classical: Gaussian 3, 2%, 1,000 rows",

@@ -90,7 +90,9 @@ def test_thresholding_is_told_from_a_stronger_model():
     assert (pair.flips.total, pair.flips.first_right) == (flipped.sum(), TRUTH[flipped].sum())
 
 
-@pytest.mark.parametrize("cv", [None, KFold(3, shuffle=True)])
+@pytest.mark.parametrize(
+    "cv", [None, KFold(3, shuffle=True, random_state=np.random.RandomState(0))]
+)
 def test_several_systems_are_paired_and_adjusted(cv):
     weak = logit(SCORES) + np.random.default_rng(5).normal(0, 6, 600)
     three = cutline.compare(TRUTH, {"a": SCORES, "weak": weak, "copy": SCORES}, cv=cv, **QUICK)

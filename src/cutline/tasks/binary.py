@@ -189,7 +189,7 @@ class BinaryTask(Task[DataT, Rule]):
         returned = self.outcomes_at(choice.tally, choice.threshold, sampling)
         if math.isfinite(choice.threshold):
             returned = returned.less(resamples.optimism, luck_weight(choice.tally, self.goal))
-        retuned = Retuned(self.plain_goal.value(resamples.counts))
+        retuned = Retuned.of_cuts(resamples.counts, resamples.held, self.plain_goal)
         return Forecast(
             returned,
             retuned,

@@ -150,21 +150,22 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
         shared_out = sampling.n_resamples // max(len(tuned.choices), 1)
         count = max(shared_out, min(sampling.n_resamples, FEWEST_RESAMPLES))
         returned = self.outcomes(tuned.rule, sampling)
-        retuned = returned.total.map(lambda cell: np.full(count, cell))
+        moved = returned.total.map(lambda cell: np.full(count, cell))
+        held = moved
         optimism = returned.total.map(lambda cell: 0.0)
         failures = 0
         for key, (name, choice) in enumerate(track(list(tuned.choices.items()), "Resampling")):
             own = replace(sampling, n_resamples=count, seed=sampling.seed + key)
             resamples = self.parts[cast(Label, name)].resampled(choice, own)
-            retuned = retuned.plus(resamples.counts).minus(choice.counts)
+            moved = moved.plus(resamples.counts).minus(choice.counts)
+            held = held.plus(resamples.held).minus(choice.counts)
             failures += resamples.failures
             if math.isfinite(choice.threshold):
                 optimism = optimism.plus(resamples.optimism)
-        values = self.whole.plain_goal.value(retuned.map(lambda cell: np.maximum(cell, 0)))
+        moved, held = (each.map(lambda cell: np.maximum(cell, 0)) for each in (moved, held))
+        retuned = Retuned.of_cuts(moved, held, self.whole.plain_goal)
         returned = returned.less(optimism, luck_weight(self.whole.overview, self.goal))
-        return Forecast(
-            returned, Retuned(values), "bootstrap", count * len(tuned.choices), failures
-        )
+        return Forecast(returned, retuned, "bootstrap", count * len(tuned.choices), failures)
 
     def accept(self, given: Any) -> ThresholdRule:
         self.whole.require_reweighable()

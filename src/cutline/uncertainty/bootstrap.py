@@ -33,11 +33,13 @@ class Bootstrap:
     """``optimism`` is by how much the returned rule's counts exceed their true values.
 
     For each resample there is its threshold (NaN if it gave no rule), and that threshold's counts
-    on all the rows (the returned rule's, if it gave none).
+    on all the rows (the returned rule's, if it gave none). ``held`` are the returned rule's counts
+    on the resample.
     """
 
     thresholds: Floats
     counts: Counts
+    held: Counts
     optimism: Counts
 
     @property
@@ -74,7 +76,8 @@ def bootstrap(
         noise = _mean_excess(part, tally.counts, np.full_like(cuts, cut), np.ones_like(found))
         gaps.append(excess.minus(noise).times(sign))
     optimism = gaps[0].plus(gaps[1]).times(SAMPLE_OVER_RESAMPLE / 2)
-    return Bootstrap(thresholds, tally.counts.at(cuts), optimism)
+    held = cut_counts(by_unit).at(cut).map(lambda cell: copies @ cell)
+    return Bootstrap(thresholds, tally.counts.at(cuts), held, optimism)
 
 
 def luck_weight(tally: Tally, goal: Goal) -> Counts:

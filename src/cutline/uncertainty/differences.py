@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from cutline.arrays import Floats
-from cutline.measures import Goal
+from cutline.measures import Counts, Goal
 from cutline.measures.averages import mean_of
 from cutline.uncertainty.classical import Ranked
 from cutline.uncertainty.estimate import Estimate, Sampling
@@ -49,21 +49,47 @@ class Difference(Estimate):
 class Retuned:
     """The value on each of some resamples: with a rule tuned on it, and with the rule held fixed.
 
-    What the first varies beyond the second is the noise of choosing a rule.
+    What the first varies beyond the second is the noise of choosing a rule. ``most_freedom`` is
+    how well the rows could tell that noise, however many resamples there were.
     """
 
     tuned: Floats
     fixed: Floats | float = 0.0
+    most_freedom: float = math.inf
+
+    @classmethod
+    def of_cuts(cls, moved: Counts, held: Counts, goal: Goal) -> Self:
+        """``moved`` has each resample's cut on all rows; ``held`` the returned cut on each.
+
+        Resamples only choose among the few rows near the cut. For a quantile, the variance that
+        they show has half as many degrees of freedom as there are such rows.
+        """
+        values = goal.value(moved)
+        fixed = goal.value(held)
+        _, times_chosen = np.unique(values, return_counts=True)
+        freedom = max(float(effective_units(times_chosen.astype(float))) / 2, 1)
+        # Luck with a constraint can count twice: in the rows, and in the cut that it then allows.
+        if goal.constraints and np.isfinite([values, fixed]).all():
+            together = values + fixed
+            if _variance(together) > _variance(values) + _variance(fixed):
+                return cls(together, fixed, freedom)
+        return cls(values, most_freedom=freedom)
 
     @property
     def variance(self) -> float:
         return max(_variance(self.tuned) - _variance(np.atleast_1d(self.fixed)), 0)
 
+    @property
+    def freedom(self) -> float:
+        return min(_freedom(self.tuned), self.most_freedom)
+
     def times(self, factor: float) -> "Retuned":
-        return Retuned(self.tuned * factor, self.fixed * factor)
+        return Retuned(self.tuned * factor, self.fixed * factor, self.most_freedom)
 
     def __sub__(self, other: "Retuned") -> "Retuned":
-        return Retuned(self.tuned - other.tuned, self.fixed - other.fixed)
+        variances = np.array([self.variance, other.variance])
+        freedom = _freedom_of_sum(variances, np.array([self.most_freedom, other.most_freedom]))
+        return Retuned(self.tuned - other.tuned, self.fixed - other.fixed, freedom)
 
 
 NOT_TUNED = Retuned(np.zeros(1))
@@ -113,12 +139,11 @@ class NoisyValue:
 
     @property
     def freedom(self) -> float:
-        """How well the error is itself known, by Satterthwaite's rule for a sum of variances."""
+        """How well the error is itself known."""
         if not 0 < self.standard_error < math.inf:
             return 1.0
-        shares = self._variances[:2] / self._variances.sum()
-        known_to = np.array([self._unit_freedom, _freedom(self.retuned.tuned)])
-        return float(min(1 / max(shares**2 @ (1 / known_to), 1e-12), self._unit_freedom))
+        known_to = np.array([self._unit_freedom, self.retuned.freedom, math.inf])
+        return min(_freedom_of_sum(self._variances, known_to), self._unit_freedom)
 
     def __sub__(self, other: "NoisyValue") -> "NoisyValue":
         return NoisyValue(
@@ -141,6 +166,12 @@ def _freedom(values: Floats) -> float:
     if not squares.any():
         return max(len(values) - 1, 1)
     return float(np.clip(3 * effective_units(squares) - 1, 1, max(len(squares) - 1, 1)))
+
+
+def _freedom_of_sum(variances: Floats, freedoms: Floats) -> float:
+    """Satterthwaite's rule."""
+    shares = variances / (variances.sum() or 1)
+    return float(1 / max(shares**2 @ (1 / freedoms), 1e-12))
 
 
 def differences(
