@@ -107,3 +107,12 @@ def test_it_takes_the_options_of_tune(options, run, tmp_path):
     ).json
     assert found["estimate"]["value"] > 0
     assert run("apply", tmp_path / "m.json", file).out.count("true") > 50
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("x,label\n", "has no rows"), ("x,label\n,0\n,1\n", "no column left")]
+)
+def test_a_table_with_nothing_to_learn_from_says_what_it_lacks(run, tmp_path, text, cause):
+    (tmp_path / "t.csv").write_text(text)
+    result = run("train", tmp_path / "t.csv", "--label", "label")
+    assert (result.status, cause in result.err) == (2, True)

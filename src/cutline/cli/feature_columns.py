@@ -21,8 +21,13 @@ def feature_kinds(
     names = [table.find(name) for name in table.own_columns if name not in taken]
     # An empty column, such as a trailing separator makes, must not be asked of later files.
     names = [name for name in names if not _is_empty(table, name)]
+    if not names and table.frame.head(1).collect().is_empty():
+        raise InputError(f"{table.name} has no rows. Give at least one labelled row of each class.")
     if not names:
-        raise InputError(f"{table.name} has no column left to learn from.")
+        raise InputError(
+            f"{table.name} has no column left to learn from: all are empty, left out or the label. "
+            "Give a table with features."
+        )
     for name in names:
         if (dtype := table.schema[name]).is_nested() or dtype in (pl.Binary, pl.Duration):
             raise InputError(
