@@ -39,7 +39,7 @@ parts plain plus profile reading_options rules_for scaled sign slack
 require_same times minus around each_label typical_threshold suits_classes swapped
 joins_labels needs_order needs_bands suits_order with_micro votes joined savings of saved_measure
 thresholds_for was_fitted_on with_negatives_of with_rows without_tuning is_stale
-estimated record explorers pictures parts_table is_money thresholds_in_order
+estimated record explorers pictures parts_table table_for_file is_money thresholds_in_order
 """
 
 

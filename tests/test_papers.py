@@ -165,3 +165,42 @@ def test_the_diagnostic_table_keeps_the_users_words(run, tmp_path):
         "sensitivity",
     ).out
     assert (out.count("PPV"), "recall" in out, "precision" in out) == (2, False, False)
+
+
+WARD = np.where(TRUTH | (np.arange(400) % 2 == 0), "mixed", "healthy")
+
+
+@pytest.mark.parametrize("intervals", ["classical", "default"])
+def test_a_subgroup_with_no_positives_has_no_sensitivity(intervals):
+    result = cutline.evaluate(TRUTH, SCORES, 0.4, by=WARD, intervals=intervals, show="diagnostic")
+    table = result.diagnostic_table("sensitivity", "specificity", "LR+", "AUC")
+    undefined = table.filter(pl.col("value").is_nan() & pl.col("low").is_nan())
+    assert undefined.select("group", "measure").rows() == [
+        ("healthy", name) for name in ("sensitivity", "LR+", "AUC")
+    ]
+    (line,) = (line for line in str(result).splitlines() if "healthy" in line)
+    assert "undefined" in line
+
+
+def test_the_convention_for_zero_over_zero_is_stated_for_a_subgroup_too():
+    result = cutline.evaluate(TRUTH, SCORES, 0.4, by=WARD)
+    assert result.by["healthy"]["recall"].value == 0
+    assert "0/0 counts as 0" in str(result)
+    assert any('group "healthy"' in finding.message for finding in result.findings)
+
+
+@pytest.mark.parametrize("by", [None, "ward"])
+def test_the_command_writes_the_diagnostic_table(by, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = pl.DataFrame({"label": TRUTH, "score": SCORES, "ward": WARD})
+    rows.write_csv("f.csv")
+    flags = ["--show", "Sensitivity,PPV", "--table", "t.csv", *(["--by", by] if by else [])]
+    assert run("evaluate", "f.csv", "--threshold", 0.4, *flags).status == 0
+    result = cutline.evaluate("label", "score", 0.4, by=by, data=rows)
+    expected = result.diagnostic_table("Sensitivity", "PPV")
+    assert pl.read_csv("t.csv").to_dicts() == expected.fill_nan(None).to_dicts()
+
+
+def test_likelihood_ratios_go_by_their_signs():
+    result = cutline.evaluate(TRUTH, SCORES, 0.4)
+    assert (result["LR+"], result["LR-"]) == (result["lr_plus"], result["lr_minus"])

@@ -203,5 +203,7 @@ def _check_intervals(result: Evaluation) -> Iterator[Finding]:
 
 def _check_undefined(result: Evaluation) -> Iterator[Finding]:
     where = listed(result.undefined) if result.undefined else ""
+    if not where and (groups := [name for name, own in result.by.items() if own.undefined]):
+        where = f"group {listed(groups, most=5)}"
     is_main = math.isnan(result.outcomes.value(result.measures[0], "skip"))
     return on_judging.check_convention(where, result.goal, grave=is_main)

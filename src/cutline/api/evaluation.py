@@ -1,5 +1,6 @@
 """What `evaluate` returns."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -23,7 +24,7 @@ from cutline.messages import Option, counted, format_value
 from cutline.tasks.task import Assessment
 from cutline.uncertainty.backdrop import Baseline, Breakdown
 from cutline.uncertainty.classical import METHODS
-from cutline.uncertainty.estimate import Estimate
+from cutline.uncertainty.estimate import UNKNOWN, Estimate
 
 # By whether a requirement counts as met, and by its verdict.
 OUTCOMES = {
@@ -233,15 +234,32 @@ class Evaluation(Assessment, Result):
         -------
         data frame
             With the columns ``group`` (null for all rows), ``rows``, ``measure``, ``value``,
-            ``low`` and ``high``.
+            ``low`` and ``high``. A measure that is 0/0, as sensitivity is in a group with no
+            positives, is NaN.
         """
         parts = [(None, self), *((str(name), own) for name, own in self.by.items())]
         records = [
-            {"group": group, "rows": own.rows, "measure": name} | vars(own[name])
+            {"group": group, "rows": own.rows, "measure": name} | vars(own._unless_undefined(name))
             for group, own in parts
             for name in names or DIAGNOSTIC
         ]
         return frame_of({name: [each[name] for each in records] for name in records[0]}, backend)
+
+    def _unless_undefined(self, measure: str | Measure) -> Estimate:
+        """In a paper's table, the convention for 0/0 would pass for a result."""
+        if isinstance(measure, str) and (name := threshold_free_name(measure)):
+            # A group with one class has no ranking to measure.
+            is_of_one_class = not (self.counts.positives and self.counts.negatives)
+            return UNKNOWN if is_of_one_class and name not in self.of_scores else self[measure]
+        wanted = find_measure(measure, self.measures)
+        return UNKNOWN if math.isnan(self.outcomes.value(wanted, "skip")) else self[wanted]
+
+    def table_for_file(self) -> Any:
+        asked = [name for name in self.show if name != "all"]
+        has_other_parts = self.breakdown is not None and not self.by
+        if asked and not has_other_parts:
+            return self.diagnostic_table(*asked)
+        return super().table_for_file()
 
     def summary(self) -> Summary:
         """The result in words and tables."""
@@ -250,11 +268,15 @@ class Evaluation(Assessment, Result):
         grids = [words.actions(self.actions)] if self.actions else []
         grids += words.confusion_of(self.rule, self.counts, "", self.origin.pos_label)
         grids.append(Grid("Measures", ["", "value", self.outcomes.sampling.interval_name], rows))
-        grids += words.parts_grids(None if self.actions and not self.by else self.parts_table(), "")
+        table = None if self.actions and not self.by else self.parts_table()
+        grids += words.parts_grids(table, "")
         grids += [words.contributions(self.added)] if self.added else []
         touched = sum(
             count for name, count in self.undefined.items() if self._words_for(name) in shown
         )
+        if table and self.by and not table.asked:
+            groups = self.by.values()
+            touched += sum(own.outcomes.undefined(m) for own in groups for m in table.measures)
         findings = [
             each for each in self.findings if each.code != "undefined_measure" or each.grave
         ]
@@ -309,7 +331,10 @@ class Evaluation(Assessment, Result):
                 asked=[replace(find_measure(name, self.measures), said_as=name) for name in named],
             )
             groups = [self.by[name] for name in self.breakdown.names]
-            estimates = {each.name: [own[each] for own in groups] for each in table.measures}
+            estimate = Evaluation._unless_undefined if table.asked else Evaluation.__getitem__
+            estimates = {
+                each.name: [estimate(own, each) for own in groups] for each in table.measures
+            }
             return replace(
                 table, estimates=estimates, remarks={"verdict": [own.verdict for own in groups]}
             )

@@ -60,6 +60,10 @@ class Result(ABC):
         """For a rule of several parts, each beside its threshold."""
         return None
 
+    def table_for_file(self) -> Any:
+        """What ``--table`` writes, as a Polars frame."""
+        return self.to_frame(parts=self.parts_table() is not None)
+
     def explorers(self) -> list[Explorer]:
         """The report's sliders."""
         return []

@@ -29,8 +29,7 @@ def write_extras(
 ) -> None:
     """The report, and the table."""
     if flags.table:
-        table = result.parts_table()
-        frame = result.to_frame(parts=table is not None)
+        frame = result.table_for_file()
         # The mark tells Excel that the text is UTF-8.
         write_text(flags.table, "\ufeff" + as_csv([frame.columns, *frame.rows()]))
     if flags.report:

@@ -2,12 +2,15 @@
 
 import csv
 import io
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from cutline.arrays import Array
 from cutline.display.blocks import Grid
+from cutline.inputs.numbers import LARGEST_EXACT_INTEGER
 from cutline.measures import CATALOGUE, Goal, Measure
 from cutline.measures.lookup import by_name
 from cutline.messages import format_count, format_value
@@ -62,7 +65,7 @@ class PartsTable:
             sizes = {"rows": counts.flagged, "positives": counts.tp}
         elif parts.kind != "group":
             del sizes["rows"]
-        columns |= {name: own.tolist() for name, own in sizes.items()}
+        columns |= {name: _whole_if_possible(own) for name, own in sizes.items()}
         for measure in self.measures:
             columns[measure.name] = list(self.values(measure))
             if found := self.estimates.get(measure.name):
@@ -95,6 +98,11 @@ class PartsTable:
         )
 
 
+def _whole_if_possible(counts: Array) -> list[object]:
+    are_whole = (counts == counts.round()).all() and counts.max(initial=0) < LARGEST_EXACT_INTEGER
+    return list((counts.astype(int) if are_whole else counts).tolist())
+
+
 def _cell(column: str, value: object) -> str:
     if not isinstance(value, float | int):
         return "" if value is None else str(value)
@@ -104,15 +112,18 @@ def _cell(column: str, value: object) -> str:
 
 
 def as_csv(rows: Sequence[Sequence[object]]) -> str:
-    """An apostrophe keeps a spreadsheet from running a name such as =A1."""
-
-    def inert(value: object) -> object:
-        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_formula and not str(value)[1:].isdecimal() else value
-
     text = io.StringIO()
-    csv.writer(text).writerows([inert(value) for value in row] for row in rows)
+    csv.writer(text).writerows(map(_for_spreadsheet, row) for row in rows)
     return text.getvalue()
+
+
+def _for_spreadsheet(value: object) -> object:
+    if isinstance(value, float) and math.isnan(value):
+        # The word "nan" would make a column of numbers read as text.
+        return None
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    # An apostrophe keeps a spreadsheet from running a name such as =A1.
+    return f"'{value}" if is_formula and not str(value)[1:].isdecimal() else value
 
 
 def class_matrix(parts: Breakdown, scope: str) -> list[Grid]:

@@ -26,10 +26,14 @@ _THRESHOLD_FREE = {
     "eer": "equal_error_rate",
 }
 
+# In these a sign is part of the name, and no separator.
+_SIGNED = {"lr+": "lr_plus", "lr-": "lr_minus", "lr\u2212": "lr_minus"}
+
 
 def _key(name: str) -> str:
     """Spellings such as "G-Mean", "g_mean" and "gmean_score" all mean the same."""
-    return re.sub(r"[\s_/-]", "", name.casefold()).removesuffix("score")
+    folded = name.casefold().strip()
+    return re.sub(r"[\s_/-]", "", _SIGNED.get(folded, folded)).removesuffix("score")
 
 
 # Beside the catalogue stand the measures that one threshold cannot be judged by.

@@ -17,9 +17,8 @@ from cutline.monitoring.change import Change, Evidence, evidence_of_change, is_m
 from cutline.monitoring.counting import NEGATIVES, POSITIVES, Stratum
 from cutline.monitoring.estimating import Assumption, Estimated, chances_under, estimated
 from cutline.tally.tally import cut_counts
-from cutline.uncertainty.estimate import Estimate, Sampling
+from cutline.uncertainty.estimate import UNKNOWN, Estimate, Sampling
 
-UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 PREVALENCE = Measure("prevalence", lambda counts: counts.positives / counts.total)
 
 

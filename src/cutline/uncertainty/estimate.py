@@ -53,6 +53,9 @@ class Estimate:
         return format_value(self.value) + ("" if math.isnan(self.low) else f" ({self.span})")
 
 
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+
+
 @dataclass(frozen=True)
 class Sampling:
     """How many draws, from which seed, for how wide an interval.
