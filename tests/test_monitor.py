@@ -190,6 +190,10 @@ def test_older_files_say_what_to_do_and_that_works():
         ({"time": [1, None]}, "missing value"),
         ({"period": "day"}, "`time`"),
         ({"time": [1, 2], "period": "day"}, "needs dates"),
+        ({"time": ["2026-01-31 14:05", "unknown"]}, '"unknown", which cannot be read'),
+        ({"time": ["2026-01-31", "unknown"], "period": "day"}, '"unknown", which cannot be read'),
+        ({"time": ["12/31/2025", "01/04/2026"]}, "year first"),
+        ({"y_score": [0.1] * 99, "time": [f"{n} May" for n in range(99)]}, "year first"),
         ({"assume": "nothing"}, '"prevalence" or "calibration"'),
         ({"y_true": ["a", "b"]}, "pos_label"),
     ],
@@ -230,3 +234,62 @@ def test_a_model_and_bands_can_be_monitored(run, tmp_path, monkeypatch):
     assert run("monitor", "model.json", "past.csv").status == 0
     bands = cutline.triage(*PAST, flag="precision>=0.9", clear="npv>=0.99")
     assert cutline.monitor(bands, new_rows(0.2)[1]).change == "prevalence"
+
+
+def test_a_block_with_no_dates_among_others_is_refused(monkeypatch):
+    monkeypatch.setattr(cutline.arrays, "BLOCK_ROWS", 50)
+    table = pl.LazyFrame({"score": [0.1] * 100, "at": ["unknown"] * 50 + ["2026-01-31"] * 50})
+    with pytest.raises(cutline.InputError, match='"unknown", which cannot be read'):
+        cutline.monitor(RULE, "score", time="at", data=table)
+
+
+def test_periods_may_be_names_or_ranges_of_numbers():
+    _, scores = new_rows(0.05, 1000)
+    quarters = cutline.monitor(RULE, scores, time=["2026-Q2", "2026-Q1"] * 500).periods
+    assert [quarter.name for quarter in quarters] == ["2026-Q1", "2026-Q2"]
+    ranges = cutline.monitor(RULE, scores, time=1772323200.0 + 864 * np.arange(1000)).periods
+    assert {period.name % 70_000 for period in ranges} == {0}
+
+
+@pytest.mark.parametrize("placeholder", ["pending", ""])
+def test_a_placeholder_is_a_label_that_has_not_arrived(placeholder):
+    truth, scores = new_rows(0.1, 2000)
+    arrived = np.where(scores > 0.3, np.where(truth, "fraud", "ok"), None)
+    padded = [label or placeholder for label in arrived]
+    with pytest.raises(cutline.InputError, match="has not arrived with `ignore_labels"):
+        cutline.monitor(RULE, scores, y_true=padded, pos_label="fraud")
+    told = cutline.monitor(
+        RULE, scores, y_true=padded, pos_label="fraud", ignore_labels=[placeholder]
+    )
+    assert (
+        told.to_dict() == cutline.monitor(RULE, scores, y_true=arrived, pos_label="fraud").to_dict()
+    )
+
+
+def test_the_command_takes_a_placeholder(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    truth, scores = new_rows(0.05, 2000)
+    outcomes = np.where(scores > 0.3, truth.astype(int).astype(str), "Pending")
+    pl.DataFrame({"score": scores, "outcome": outcomes}).write_csv("f.csv")
+    RULE.save("rule.json")
+    command = "monitor", "rule.json", "f.csv", "--label", "outcome", "--json"
+    assert "--ignore-label" in run(*command).err
+    watch = run(*command, "--ignore-label", "pending").json
+    assert (watch["rows"], watch["labelled"]) == (2000, (scores > 0.3).sum())
+
+
+def test_labels_that_a_rule_has_no_use_for_are_not_passed_over_in_silence():
+    truth, scores = new_rows(0.05)
+    rule = cutline.budget(PAST[1], "flag_rate<=5%")
+    assert codes(cutline.monitor(rule, scores, y_true=truth)) == {"labels_unused"}
+
+
+def test_bands_made_by_hand_can_be_monitored_as_the_refusal_says():
+    bands = cutline.Bands({"block": 0.9, "review": 0.2}, otherwise="allow")
+    with pytest.raises(cutline.InputError, match="carry_over"):
+        cutline.monitor(bands, PAST[1])
+    kept = cutline.carry_over(bands, PAST[1], PAST[1])
+    assert kept.threshold == bands.threshold
+    assert codes(cutline.monitor(kept, PAST[1])) == {"first_band_only"}
+    only_review_grows = np.where((PAST[1] > 0.02) & (PAST[1] < 0.2), 0.3, PAST[1])
+    assert cutline.monitor(kept, only_review_grows).alarm

@@ -144,3 +144,18 @@ def test_progress_is_for_terminals_and_leaves_nothing_behind(stream, monkeypatch
             while stream is Terminal and "Counting: 1 of 1" not in sys.stderr.getvalue():
                 time.sleep(0.001)
     assert sys.stderr.getvalue()[-4:] == ("\r\x1b[K" if stream is Terminal else "")
+
+
+def test_masks_and_scores_of_different_shapes_are_both_named():
+    with pytest.raises(cutline.InputError, match=r"\(4, 16, 16\), and their scores \(4, 16, 8\)"):
+        cutline.tune(np.zeros((4, 16, 16), dtype=bool), np.zeros((4, 16, 8)))
+
+
+def test_a_scorer_takes_the_remedies_that_its_refusals_give():
+    truth = [0, 1, 1, 255]
+    scores = [0.1, np.nan, 0.9, 0.95]
+    with pytest.raises(cutline.InputError, match="ignore_labels"):
+        cutline.scorer(drop_missing=True).of_scores(truth, scores)
+    with pytest.raises(cutline.InputError, match="drop_missing"):
+        cutline.scorer(ignore_labels=[255]).of_scores(truth, scores)
+    assert cutline.scorer(drop_missing=True, ignore_labels=[255]).of_scores(truth, scores) == 1

@@ -191,3 +191,80 @@ def test_the_commands(run, tmp_path, monkeypatch):
         assert (
             run("evaluate", "f.csv", "--rule", name, "--label", "y", "--json").json["rows"] == 900
         )
+
+
+TIMES_AS_TEXT = {
+    "unknown": pl.when(pl.int_range(900) == 500).then(pl.lit("unknown")).otherwise("text"),
+    "01/01/2026 00:00": pl.col("at").dt.to_string("%m/%d/%Y %H:%M"),
+    "Jan 01 00:00:00 2026": pl.col("at").dt.to_string("%b %d %T %Y"),
+}
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+@pytest.mark.parametrize("unread", TIMES_AS_TEXT)
+def test_times_that_cannot_be_read_do_not_lift_the_cap(unread, dtype, lazy):
+    table = TABLE.with_columns(text=TIMES_AS_TEXT[unread].cast(dtype))
+    with pytest.raises(cutline.InputError, match=f"holds .{unread[:4]}.*year first"):
+        cutline.Rule(0.5).predict(
+            "s", data=table.lazy() if lazy else table, max_flagged=7, per="text"
+        )
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(("unit", "dtype"), [("s", pl.Int64), ("ms", pl.String), ("ns", pl.Int64)])
+def test_a_cap_for_each_count_of_seconds_is_warned_of(unit, dtype, lazy):
+    table = TABLE.with_columns(pl.col("at").dt.epoch(unit).cast(dtype))
+    with pytest.warns(cutline.CutlineWarning, match="times since 1970"):
+        cutline.Rule(0.5).predict(
+            "s", data=table.lazy() if lazy else table, max_flagged=7, per="at"
+        )
+
+
+@pytest.mark.parametrize("names", [["01/02/2026", "02/01/2026"], ["09:00", "17:00"], [7, 8]])
+def test_days_and_shifts_that_are_only_names_have_a_cap_each(names):
+    flags = cutline.Rule(0.1).predict(SCORES, max_flagged=7, per=names * 450)
+    assert (flags[::2].sum(), flags[1::2].sum()) == (7, 7)
+
+
+def test_a_files_spellings_of_one_group_share_a_cap(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cutline.Rule(0.1).save("rule.json")
+    pl.DataFrame({"score": SCORES, "site": ["N", "n", "S"] * 300}).write_csv("f.csv")
+    applied = run("apply", "rule.json", "f.csv", "--max-flagged", 5, "--per", "site")
+    assert "Flagged 10 of" in applied.err
+
+
+@pytest.mark.parametrize("kind", ["threshold", "groups", "bands", "grades", "labels", "combined"])
+def test_a_threshold_with_few_rows_beyond_it_is_warned_of(kind):
+    rule, old, by = CASES[kind]
+    with pytest.warns(cutline.CutlineWarning, match="more rows"):
+        cutline.carry_over(rule, old[:15], 100 * old[:15], by=None if by is None else by[:15])
+
+
+def test_more_rows_place_a_rare_threshold():
+    scores = np.random.default_rng(0).random(50_000)
+    few, many = (
+        cutline.carry_over(cutline.Rule(0.999), scores[:rows], 100 * scores[:rows])
+        for rows in (100, 50_000)
+    )
+    assert [finding.code for finding in few.findings] == ["few_rows_to_match", "carried_over"]
+    assert [finding.code for finding in many.findings] == ["carried_over"]
+    assert abs(many.threshold - 99.9) < 0.01 < abs(few.threshold - 99.9)
+
+
+def test_no_figure_survives_within_a_band():
+    moved = cutline.carry_over(CASES["bands"][0], SCORES, 100 * SCORES, by=SITES)
+    assert not hasattr(moved["review"], "value")
+
+
+def test_a_missing_score_gets_a_remedy_that_carry_over_has():
+    with pytest.raises(cutline.InputError, match="leave the row out") as refusal:
+        cutline.carry_over(cutline.Rule(0.5), [0.1, np.nan], [1, 2])
+    assert "allow-missing" not in repr(refusal.value.message.parts)
+
+
+def test_a_weighted_budget_does_not_call_weights_rows(run, tmp_path):
+    pl.DataFrame({"score": SCORES, "w": 2.5}).write_csv(file := tmp_path / "f.csv")
+    made = run("budget", file, "--subject-to", "flag_rate<=10%", "--weight", "w")
+    assert "It flags 225 of a total weight of 2,250" in made.out

@@ -176,6 +176,7 @@ class MonitorOptions(DataOption, SegmentOptions, total=False):
     time: Any
     pos_label: Any
     drop_missing: Annotated[bool, Default(False)]
+    ignore_labels: Iterable[Any] | None
     confidence_level: Annotated[float, Default(0.95)]
     rng: Annotated[Any, Default(0)]
 
@@ -188,6 +189,8 @@ class ScorerOptions(ZeroDivisionOption, total=False):
     method: Annotated[Method, Default("exact")]
     prevalence: float | None
     pos_label: Any
+    drop_missing: Annotated[bool, Default(False)]
+    ignore_labels: Iterable[Any] | None
     per_label: bool | None
     min_labels: int | None
     max_labels: int | None

@@ -109,9 +109,10 @@ def budget_summary(rule: Rule | GroupRule) -> Summary:
     assert rule.tuning is not None
     counts = rule.counts
     goal = make_goal(rule.tuning.measure, with_defaults({"subject_to": rule.tuning.constraints}))
-    flags = (
-        f"It flags {format_count(counts.flagged)} of these {counted(counts.total, 'row')} "
-        f"({format_share(counts.flagged / counts.total)})."
-    )
+    whole = f"these {counted(counts.total, 'row')}"
+    if counts.total != rule.tuning.rows:
+        whole = f"a total weight of {format_count(counts.total)}"
+    share = format_share(counts.flagged / counts.total)
+    flags = f"It flags {format_count(counts.flagged)} of {whole} ({share})."
     sentences = [flags, *conditions(rule.tuning, goal, rule.needs.segments is not None)]
     return Summary(headline(rule), sentences, parts_of(rule), rule.findings)

@@ -10,12 +10,11 @@ from cutline.errors import InputError
 from cutline.inputs.columns import lazy_frame, matching_columns
 from cutline.inputs.entries import read_entries
 from cutline.inputs.same_value import Label
-from cutline.measures import Counts
-from cutline.messages import counted
+from cutline.messages import counted, listed
 from cutline.options import CarryOptions, takes_options
-from cutline.rules import BaseRule, Finding, Tuning, warn_of
+from cutline.rules import BaseRule, Finding, warn_of
 from cutline.rules.carrying import carried, reading
-from cutline.tasks.two_models import read_pairs
+from cutline.tasks.two_models import FEWEST_TO_MATCH, read_pairs
 
 RuleT = TypeVar("RuleT", bound=BaseRule)
 
@@ -59,29 +58,32 @@ def carry_over(
     InputError
         If the scores do not fit the rule, or the rule is more than thresholds.
 
+    Warns
+    -----
+    CutlineWarning
+        If too few rows lie beyond a threshold to place it by, or ties change the number of flags.
+
     Examples
     --------
-    >>> rule = cutline.carry_over(cutline.Rule(0.5), [0.1, 0.4, 0.6, 0.9], [10, 70, 30, 90])
+    >>> old = [0.1, 0.4, 0.6, 0.9] * 10
+    >>> rule = cutline.carry_over(cutline.Rule(0.5), old, [10, 70, 30, 90] * 10)
     >>> rule.threshold, rule.tuning.changed
-    (70.0, 2)
+    (70.0, 20)
     """
     _require_movable(rule)
     by = options.get("by")
     data = options.get("data")
     by = rule.needs.by if by is None and data is not None else by
     data = _in_memory(data, [old_scores, new_scores, by, *(rule.needs.long or ())])
-    before = rule.predict(old_scores, data=data, by=by)
     pairs = read_pairs(rule, old_scores, new_scores, by, data)
-    moved = carried(rule if rule.tuning else rule._with_tuning(_blank_record(rule)), pairs)
-    old_record = rule.tuning or _blank_record(rule)
-    summary = moved.tuning.summary if moved.tuning and moved.tuning.changed is not None else None
-    moved = moved._with_tuning(replace(pairs.record(old_record, 0), summary=summary))
-    moved = reading(moved, new_scores if isinstance(new_scores, str) else rule.score_column)
+    before = rule.predict(old_scores, data=data, by=by)
+    column = new_scores if isinstance(new_scores, str) else rule.score_column
+    moved = reading(carried(rule, pairs), column)
     change = _Change.between(
         before, moved.predict(new_scores, data=data, by=by), rule.needs.key_names
     )
     assert moved.tuning is not None
-    findings = tuple(change.findings())
+    findings = (*_check_placing(pairs.barely_placed), *change.findings())
     warn_of(findings)
     tuning = replace(moved.tuning, rows=change.rows, changed=change.changed, findings=findings)
     return moved._with_tuning(tuning)
@@ -96,6 +98,18 @@ def _require_movable(rule: BaseRule) -> None:
         raise InputError("These bands read several columns. Carry each band over alone.")
 
 
+def _check_placing(thresholds: list[float]) -> Iterator[Finding]:
+    if thresholds:
+        shown = listed((float(f"{each:.4g}") for each in dict.fromkeys(thresholds)), most=5)
+        yield Finding(
+            "few_rows_to_match",
+            f"Fewer than {FEWEST_TO_MATCH} of these rows lie on one side of the old threshold "
+            f"{shown}, so its new place is a guess, and other rows may get many times the flags. "
+            "Give both models' scores for more rows.",
+            grave=True,
+        )
+
+
 def _in_memory(data: Any, names: list[Any]) -> Any:
     """One query, since an engine need not give two queries' rows in the same order."""
     if (frame := lazy_frame(data)) is None:
@@ -108,31 +122,6 @@ def _in_memory(data: Any, names: list[Any]) -> Any:
         frame.select([name for name in known if name in wanted] or known[:1])
         .collect(backend="polars")
         .to_native()
-    )
-
-
-def _blank_record(rule: BaseRule) -> Tuning:
-    """For a rule that was made by hand."""
-    return Tuning(
-        measure="f1",
-        method="exact",
-        value=np.nan,
-        counts=Counts(0, 0, 0, 0),
-        rows=0,
-        dropped=0,
-        weighted=False,
-        pos_label=rule.pos_label,
-        label_column=rule.label_column,
-        score_column=rule.score_column,
-        score_range=(0, 0),
-        zero_division=0,
-        undefined=0,
-        constraints=(),
-        guarantee=None,
-        prevalence=None,
-        cost_ratio=None,
-        findings=(),
-        changed=0,
     )
 
 

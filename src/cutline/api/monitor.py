@@ -15,7 +15,7 @@ from cutline.inputs.cautions import check_indexes
 from cutline.inputs.checked import Origin
 from cutline.inputs.coding import label_order
 from cutline.inputs.columns import missing_mask
-from cutline.inputs.dropping import keep
+from cutline.inputs.dropping import ignored_labels, keep
 from cutline.inputs.moments import Calendar, Unit
 from cutline.inputs.same_value import Label, find_each
 from cutline.inputs.stream import counting_from, row_blocks
@@ -59,11 +59,13 @@ def monitor(
         The new scores. For a `TableModel`, the frame of raw columns.
     y_true : array-like or str, optional
         The labels that have arrived, and missing values elsewhere. They need be no random sample.
+    ignore_labels : list, optional
+        Labels that stand for none yet, such as "pending". Their rows count as unlabelled.
     assume : {"prevalence", "calibration"}, optional
         What the estimates rest on: that only the share of positives has moved, or that each score
         means the same chance as before. By default the first, unless it does not fit.
     time : array-like or str, optional
-        Each row's time or period. ``watch.periods`` then has a `Reading` for each period.
+        Each row's time, or its period's name. ``watch.periods`` then has a `Reading` for each.
     period : {"hour", "day", "week", "month", "year"}, optional
         How long a period is. By default each repeated date is one, or else there are at most 60.
     by : array-like or str, optional
@@ -147,6 +149,7 @@ def monitor(
         *on_monitoring.check_parts(watch.groups, "group"),
         *on_monitoring.check_arrived_labels(watch),
         *on_monitoring.check_constraints(watch),
+        *on_monitoring.check_band(own.band),
         *check_lost_measure(None if measure or saved else own.tuning),
         *check_origin(Origin(watch.rows, counter.dropped, cautions=tuple(check_indexes(by_row)))),
     )
@@ -209,7 +212,12 @@ def _counted(
     rule = references.own.rule
     positive = rule.pos_label if settings["pos_label"] is None else settings["pos_label"]
     counter = Counter(
-        references.of, rule.direction == "higher", calendar, positive, settings["drop_missing"]
+        reference_of=references.of,
+        descending=rule.direction == "higher",
+        calendar=calendar,
+        pos_label=positive,
+        drop_missing=settings["drop_missing"],
+        not_arrived=ignored_labels(settings),
     )
     given = {"y_score": y_score, "y_true": y_true, "time": time, "by": settings["by"]}
     for start, block in row_blocks(given, data):

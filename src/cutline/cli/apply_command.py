@@ -58,7 +58,8 @@ def apply(
     with opened(file, format, [score, by, *(per or ()), *rule.needs.number_columns]) as table:
         columns = Selection(table)
         by = by and columns.segments(by, rule.needs.segments)
-        cap = {"max_flagged": max_flagged, "per": per and list(map(columns.keys, per))}
+        batches = per and [columns.segments(name, None) for name in per]
+        cap = {"max_flagged": max_flagged, "per": batches}
         added = _as_columns(_decide(rule, columns, score, by, cap, allow_missing), column)
         if by:
             _point_out_other_segments(columns, by, rule.needs.segments or ())

@@ -53,7 +53,8 @@ def monitor(
         if label:
             label = table.find(label)
             positive = given.get("pos_label", rule.pos_label)
-            given["pos_label"] = columns.labels(label, positive, None).get("pos_label")
+            spelt = columns.labels(label, positive, given.get("ignore_labels"))
+            given |= {name: spelt.get(name) for name in ("pos_label", "ignore_labels")}
         given |= {"y_true": label, "assume": assume, "period": period, "measure": measure}
         if needs.features:
             features = feature_frame(table, needs.features)

@@ -30,6 +30,8 @@ def scorer(measure: str | Measure = "f1", **options: Unpack[ScorerOptions]) -> "
         As in `tune`. A model that cannot meet the constraints gets the measure's worst value.
     pos_label : label, optional
         By default the model's second class.
+    drop_missing, ignore_labels
+        Which rows to leave out, as in `tune`.
 
     Returns
     -------

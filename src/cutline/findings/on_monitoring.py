@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cutline.messages import Message, Option, Wording, format_share, listed
+from cutline.messages import Message, Option, Wording, counted, format_share, listed, quoted
 from cutline.monitoring.reading import Reading
 from cutline.rules import Finding
 
@@ -56,9 +56,17 @@ def check_parts(parts: Sequence[Reading], noun: str) -> Iterator[Finding]:
 
 
 def check_arrived_labels(whole: Reading) -> Iterator[Finding]:
-    if not (whole.has_labels and whole.labelled):
+    if not whole.labelled:
         return
-    if whole.estimated.ruled_out:
+    if not whole.has_labels:
+        message = Message(
+            f"{counted(whole.labelled, 'label')} went unused: the rule was made without labels, "
+            "so there is nothing to hold them against. If they are a random sample, judge the "
+            "rule on them with ",
+            Wording("evaluate.", "cutline evaluate."),
+        )
+        yield Finding("labels_unused", message)
+    elif whole.estimated.ruled_out:
         yield Finding(
             "labels_contradict",
             "The labels rule out what the scores lead one to expect, however they were chosen. "
@@ -71,6 +79,15 @@ def check_arrived_labels(whole: Reading) -> Iterator[Finding]:
             "The labelled rows hold another share of positives than their scores suggest. Either "
             "they were picked by more than the score, or the model has changed. The intervals "
             "allow for both.",
+        )
+
+
+def check_band(action: str | None) -> Iterator[Finding]:
+    if action is not None:
+        yield Finding(
+            "first_band_only",
+            f"These figures are for the first band, {quoted(action)}. A move among the other "
+            "bands' scores raises an alarm too.",
         )
 
 

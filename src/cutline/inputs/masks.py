@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+from cutline.errors import InputError
 from cutline.inputs.columns import column_names, to_array
 from cutline.inputs.shapes import is_sparse
 from cutline.measures import Measure
@@ -18,6 +19,11 @@ def flattened(
     """Masks as flat arrays, with whatever else has their shape. Anything else stays as it is."""
     shape = _shape_of(y_true)
     is_flat = len(shape) < 2 and len(getattr(y_true, "shape", ())) < 3
+    if len(shape) > 2 and shape != _shape_of(y_score) and hasattr(y_score, "shape"):
+        raise InputError(
+            f"The masks have shape {tuple(y_true.shape)}, and their scores {tuple(y_score.shape)}. "
+            "Give one score for each element, in the same shape."
+        )
     if is_flat or shape != _shape_of(y_score) or is_sparse(y_true) or column_names(y_true):
         return y_true, y_score, settings
     if len(y_true.shape) == 2 and (measure.average or not _is_image(shape)):

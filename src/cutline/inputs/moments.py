@@ -1,5 +1,7 @@
 """Times as days, and as the periods that results are shown by."""
 
+import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
@@ -7,12 +9,12 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cutline.arrays import Array
-from cutline.errors import InputError
+from cutline.errors import InputError, warn
 from cutline.inputs.coding import Coded, encode
 from cutline.inputs.columns import Column
 from cutline.inputs.dropping import complete_codes
-from cutline.inputs.same_value import read_moment
-from cutline.messages import Option
+from cutline.inputs.same_value import Label, read_moment
+from cutline.messages import Option, quoted
 
 Unit: TypeAlias = Literal["hour", "day", "week", "month", "year"]
 
@@ -24,6 +26,13 @@ _NUMPY_UNITS: dict[Unit, str] = {"hour": "h", "day": "D", "week": "W", "month": 
 # NumPy's weeks start on a Thursday.
 _TO_MONDAY = np.timedelta64(3, "D")
 _FILL_IN = "Fill it in, or leave the row out."
+# Text that a person would take for a date, and for a date with a time of day, in any order.
+_DATE = r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{1,4}"
+_LIKE_A_DATE = re.compile(rf"\s*{_DATE}(?![\d.])")
+_LIKE_A_TIME = re.compile(rf"(?=.*\d:\d\d).*({_DATE}|\b(19|20)\d\d)")
+# The years 2001 to 2096, in seconds since 1970, and the units that such counts come in.
+_RECENT_SECONDS = 1e9, 4e9
+_TICKS_A_SECOND = 1, 1e3, 1e6, 1e9
 
 
 def as_moments(column: Column) -> Array | None:
@@ -47,7 +56,45 @@ def by_day(column: Column) -> Coded:
     """Times by their day, and anything else by its value."""
     moments = as_moments(column)
     days = column if moments is None else replace(column, values=moments.astype("M8[D]"))
-    return complete_codes(days, encode(days), remedy=_FILL_IN)
+    coded = complete_codes(days, encode(days), remedy=_FILL_IN)
+    if moments is None:
+        _refuse_unread_times(column.title, coded.classes, _LIKE_A_TIME)
+        numbers = _as_numbers(coded.classes)
+        warn_of_timestamps(column.title, min(numbers, default=0), max(numbers, default=0))
+    return coded
+
+
+def _as_numbers(values: Iterable[Label]) -> list[float]:
+    """A text file's numbers come as text. Empty if any value is no number."""
+    try:
+        return [float(value) for value in values]
+    except (TypeError, ValueError):
+        return []
+
+
+def warn_of_timestamps(title: str, least: float, most: float) -> None:
+    """Nothing tells seconds since 1970 from ids, so they go by value, but not silently."""
+    first, last = _RECENT_SECONDS
+    if any(first <= least / ticks < most / ticks <= last for ticks in _TICKS_A_SECOND):
+        warn(
+            f"{title} holds numbers, so each value has a cap of its own. If they are times since "
+            "1970, convert them to dates for a cap on each day."
+        )
+
+
+def _refuse_unread_times(title: str, values: Iterable[object], likeness: re.Pattern[str]) -> None:
+    """Taken as names, times would each be a day or a period of their own."""
+    texts = [value for value in values if isinstance(value, str)]
+    if any(map(likeness.match, texts)):
+        unread = (text for text in texts if text.isdecimal() or read_moment(text) is None)
+        raise _unreadable(title, next(unread, texts[0]))
+
+
+def _unreadable(title: str, value: object) -> InputError:
+    return InputError(
+        f"{title} holds {quoted(value)}, which cannot be read as a time. Write each time with the "
+        "year first, as 2026-01-31 or 2026-01-31 14:05, or leave its row out."
+    )
 
 
 @dataclass(frozen=True)
@@ -61,17 +108,22 @@ class Calendar:
     def suited_to(cls, blocks: Iterable[Column], unit: Unit | None) -> "Calendar":
         rows = 0
         seen: list[Array] = []
-        for block in blocks:
+        names: set[Label] = set()
+        for block in filter(len, blocks):
             rows += len(block)
             moments = as_moments(block)
+            if moments is None and block.values.dtype.kind not in "iuf":
+                own_names = encode(block).classes
+                _refuse_unread_times(block.title, own_names, _LIKE_A_DATE)
+                names.update(own_names)
+            else:
+                values = block.values if moments is None else moments
+                seen = [np.unique(np.concatenate([*seen, values]))]
+            if names and (seen or not _are_periods(len(names), rows)):
+                raise _unreadable(block.title, min(names, key=str))
             if moments is None and unit is not None:
                 fault = f" needs dates with the year first, and {block.title} has other values."
-                raise InputError(Option("period"), fault, " Leave it out.")
-            if moments is None and block.values.dtype.kind not in "iuf":
-                return cls()
-            seen = [
-                np.unique(np.concatenate([*seen, block.values if moments is None else moments]))
-            ]
+                raise InputError(Option("period"), fault, " Convert them, or leave it out.")
         if unit is not None or not seen or not rows:
             return cls(unit)
         (values,) = seen
@@ -88,7 +140,9 @@ class Calendar:
             starts, codes = np.unique(_starts(moments, self.unit), return_inverse=True)
             return Coded(codes, [str(start) for start in starts])
         if self.width:
-            column = replace(column, values=(column.values // self.width * self.width).round(12))
+            decimals = max(-math.floor(math.log10(self.width)), 0)
+            starts = (column.values // self.width * self.width).round(decimals)
+            column = replace(column, values=starts)
         return complete_codes(column, encode(column), remedy=_FILL_IN)
 
 

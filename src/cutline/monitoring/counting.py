@@ -1,12 +1,14 @@
 """New rows as counts in the bins of a rule's summary. No row is kept."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import TypeAlias
 
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Array, Floats, Indices, map_blocks
+from cutline.errors import InputError, ManyClassesError
 from cutline.inputs.coding import Coded, encode
 from cutline.inputs.columns import Column, missing_mask
 from cutline.inputs.dropping import keep, read_keys
@@ -14,6 +16,7 @@ from cutline.inputs.moments import Calendar
 from cutline.inputs.numbers import as_numbers, finite_range
 from cutline.inputs.positives import positives_among
 from cutline.inputs.same_value import Label, plain_label
+from cutline.messages import Option, listed
 from cutline.monitoring.reference import Reference
 
 # The rows of a table of counts: all rows, and those known to be negative and positive.
@@ -40,13 +43,14 @@ class Stratum:
 
 @dataclass
 class Counter:
-    """Adds up blocks of rows."""
+    """Adds up blocks of rows. Labels in ``not_arrived`` count as missing."""
 
     reference_of: Callable[[Label | None], Reference]
     descending: bool
     calendar: Calendar
     pos_label: Label | None
     drop_missing: bool
+    not_arrived: Sequence[Label | None]
     cells: dict[Cell, Floats] = field(default_factory=dict)
     dropped: int = 0
 
@@ -78,12 +82,26 @@ class Counter:
     def _states(self, labels: Column) -> Indices:
         """For each row, NEGATIVES or POSITIVES, or ROWS if it has no label."""
         coded = encode(labels)
-        if not coded.classes:
-            return np.zeros(len(labels), dtype=np.intp)
-        _, is_positive = positives_among(coded.classes, self.pos_label, labels.title)
-        return np.asarray(
-            np.array([*np.where(is_positive, POSITIVES, NEGATIVES), ROWS])[coded.codes]
-        )
+        has_arrived = [label not in self.not_arrived for label in coded.classes]
+        # A missing label has the code -1, and so the last state.
+        states = np.full(len(coded.classes) + 1, ROWS, dtype=np.intp)
+        if outcomes := list(compress(coded.classes, has_arrived)):
+            is_positive = self._are_positive(outcomes, labels.title)
+            states[np.flatnonzero(has_arrived)] = np.where(is_positive, POSITIVES, NEGATIVES)
+        return np.asarray(states[coded.codes])
+
+    def _are_positive(self, outcomes: list[Label], title: str) -> list[bool]:
+        try:
+            return positives_among(outcomes, self.pos_label, title)[1]
+        except ManyClassesError:
+            positive = outcomes[0] if self.pos_label is None else self.pos_label
+            raise InputError(
+                f"{title} holds {listed(outcomes)}. Name any that stand for a label that has not "
+                "arrived with ",
+                Option("ignore_labels", ...),
+                ". Only if all are true outcomes, set one against the rest with ",
+                Option("pos_label", f"=={positive}"),
+            ) from None
 
     def _counts(
         self, scores: Array, edges: Floats, periods: Coded | None, states: Indices | None

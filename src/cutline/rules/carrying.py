@@ -1,16 +1,19 @@
 """Each kind of rule, with its thresholds moved to another model's scores."""
 
+import math
 from dataclasses import replace
 from typing import Protocol, Self, TypeVar, cast
 
 from cutline.errors import InputError
 from cutline.inputs.same_value import Label, find_each
+from cutline.measures import Counts
 from cutline.rules.bands import Bands
 from cutline.rules.base import BaseRule
 from cutline.rules.combined import CombinedRule
 from cutline.rules.grades import GradeRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule
+from cutline.rules.record import Tuning
 from cutline.rules.threshold import Rule
 
 RuleT = TypeVar("RuleT", bound=BaseRule)
@@ -28,14 +31,21 @@ class TwoModels(Protocol):
     def matched(self, rule: Rule) -> Rule:
         """The rule that flags as many new scores as this one does old ones."""
 
+    def record(self, old: Tuning, changed: int) -> Tuning:
+        """The old rule's question, with none of its answers."""
+
 
 def carried(rule: RuleT, scores: TwoModels) -> RuleT:
-    """The moved thresholds. The caller gives the whole rule its record."""
+    """The moved thresholds, with a record that claims nothing."""
+    record = rule.tuning or _blank_record(rule)
     moved: BaseRule
     if isinstance(rule, Rule):
-        moved = scores.matched(rule)
-    elif isinstance(rule, GroupRule):
+        return cast(RuleT, scores.matched(rule._with_tuning(record)))
+    changed = 0
+    if isinstance(rule, GroupRule):
         moved = _groups(rule, scores)
+        parts = (moved.fallback, *(own for _, own in moved.groups))
+        changed = sum(own.tuning.changed or 0 for own in parts if own.tuning)
     elif isinstance(rule, Bands):
         bands = {action: carried(band, scores) for action, band in rule.bands}
         moved = Bands(bands, otherwise=rule.otherwise)
@@ -54,7 +64,32 @@ def carried(rule: RuleT, scores: TwoModels) -> RuleT:
             f"This rule ({rule.describe()}) is more than thresholds, so it cannot be carried over. "
             "Tune it again on the new model's scores."
         )
-    return cast(RuleT, moved)
+    return cast(RuleT, moved._with_tuning(scores.record(record, changed)))
+
+
+def _blank_record(rule: BaseRule) -> Tuning:
+    """For a rule that was made by hand."""
+    return Tuning(
+        measure="f1",
+        method="exact",
+        value=math.nan,
+        counts=Counts(0, 0, 0, 0),
+        rows=0,
+        dropped=0,
+        weighted=False,
+        pos_label=rule.pos_label,
+        label_column=rule.label_column,
+        score_column=rule.score_column,
+        score_range=(0, 0),
+        zero_division=0,
+        undefined=0,
+        constraints=(),
+        guarantee=None,
+        prevalence=None,
+        cost_ratio=None,
+        findings=(),
+        changed=0,
+    )
 
 
 def _moved(threshold: float, like: BaseRule, scores: TwoModels) -> float:
@@ -64,11 +99,11 @@ def _moved(threshold: float, like: BaseRule, scores: TwoModels) -> float:
 def _groups(rule: GroupRule, scores: TwoModels) -> GroupRule:
     places = find_each(rule.threshold, scores.keys)
     own = [
-        (name, scores.only([] if place is None else [place]).matched(old))
+        (name, carried(old, scores.only([] if place is None else [place])))
         for (name, old), place in zip(rule.groups, places, strict=True)
     ]
     others = scores.only([place for place in range(len(scores.keys)) if place not in places])
-    return replace(rule, groups=tuple(own), fallback=others.matched(rule.fallback))
+    return replace(rule, groups=tuple(own), fallback=carried(rule.fallback, others))
 
 
 def _shared(rule: LabelRule, scores: TwoModels) -> LabelRule:

@@ -10,7 +10,7 @@ import numpy as np
 from cutline.errors import InputError, whole_number
 from cutline.inputs.columns import Column
 from cutline.inputs.lazy_data import Frame, absent, distinct, fetch, looked_up, number, plain_column
-from cutline.inputs.moments import by_day
+from cutline.inputs.moments import by_day, warn_of_timestamps
 from cutline.inputs.numbers import LARGEST_EXACT_INTEGER
 from cutline.inputs.same_value import Label
 from cutline.measures import Direction
@@ -109,11 +109,15 @@ class LazyScores:
             is_other_zone = dtype.time_zone not in (None, "UTC", "Etc/UTC")
             moment = nw.col(name).dt.convert_time_zone("UTC") if is_other_zone else nw.col(name)
             return moment.dt.date()
-        if dtype != nw.String:
+        title = f"Column {quoted(name)}"
+        if dtype.is_numeric():
+            ends = self.frame.select(least=nw.col(name).min(), most=nw.col(name).max())
+            warn_of_timestamps(title, *(float(end or 0) for end in fetch(ends).row(0)))
+        if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return nw.col(name)
         # Times that are text count by their day here too.
         values = distinct(self.frame, name, name)
-        days = by_day(Column(np.array(values, dtype=object), name)).codes.tolist()
+        days = by_day(Column(np.array(values, dtype=object), title)).codes.tolist()
         return looked_up(nw.col(name), dict(zip(values, days, strict=True)), nw.Int32)
 
     def decided(

@@ -13,7 +13,7 @@ import numpy as np
 from cutline.errors import InputError, one_of
 from cutline.inputs.numbers import LARGEST_EXACT_INTEGER
 from cutline.inputs.same_value import WHOLE, Label, read_moment, value_key
-from cutline.messages import quoted
+from cutline.messages import Wording, quoted
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -53,7 +53,9 @@ class Sql:
     def name(self, column: str | None) -> str:
         """A column."""
         if not isinstance(column, str) or not column or "\0" in column:
-            raise InputError(f'SQL needs a column, as in to_sql("score"); got {quoted(column)}.')
+            how = Wording('to_sql("score")', "--score score")
+            got = "" if column is None else f"; got {quoted(column)}"
+            raise InputError("SQL needs a column, as in ", how, f"{got}.")
         qualifiers = self.table.split(".") if self.table else []
         # An alias that its query left bare has the engine's own letter case.
         parts = (part if _is_bare(part) else self.identifier(part) for part in qualifiers)

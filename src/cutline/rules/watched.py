@@ -15,12 +15,16 @@ from cutline.rules.threshold import Rule
 
 @dataclass(frozen=True)
 class Watched:
-    """``pooled`` is of all the tuning rows, cut where rows with no threshold of their own are."""
+    """``pooled`` is of all the tuning rows, cut where rows with no threshold of their own are.
+
+    ``band`` is the action of ``rule``, if that is one of several.
+    """
 
     rule: Rule | GroupRule
     tuning: Tuning
     pooled: ScoreSummary | None
     by_group: dict[Label, ScoreSummary]
+    band: str | None
 
 
 def watched(rule: BaseRule) -> Watched:
@@ -28,7 +32,9 @@ def watched(rule: BaseRule) -> Watched:
     if not isinstance(rule, BaseRule):
         raise InputError("monitor takes a rule first, such as tune, budget or load gives.")
     rule = rule.on_scores()
-    rule = rule.bands[0][1] if isinstance(rule, Bands) else rule
+    band = None
+    if isinstance(rule, Bands):
+        band, rule = rule.bands[0]
     if not isinstance(rule, Rule | GroupRule):
         raise InputError(
             f"Only thresholds on one score can be monitored; this rule is to {rule.describe()}. "
@@ -44,7 +50,7 @@ def watched(rule: BaseRule) -> Watched:
             "watch only the scores, give past scores as both the old and the new to ",
             Wording("carry_over.", "cutline carry-over."),
         )
-    return Watched(rule, rule.tuning, pooled, own)
+    return Watched(rule, rule.tuning, pooled, own, band)
 
 
 def _summary(rule: BaseRule) -> ScoreSummary | None:

@@ -25,15 +25,22 @@ from cutline.tally.memory import Rows
 from cutline.tally.refine import resolve_at
 from cutline.tally.tally import Tally
 
+# Chance moves a count of ten by a third, and a smaller one by more.
+FEWEST_TO_MATCH = 10
+
 
 @dataclass(frozen=True)
 class ScorePairs:
-    """``by_key`` has each key's old and new scores. A part knows the ``whole`` that it is of."""
+    """``by_key`` has each key's old and new scores. A part knows the ``whole`` that it is of.
+
+    ``barely_placed`` gathers the old thresholds that were matched on too few rows, parts' too.
+    """
 
     old: Array
     new: Array
     by_key: Mapping[Label, tuple[Array, Array]] = field(default_factory=dict)
     whole: "ScorePairs | None" = None
+    barely_placed: list[float] = field(default_factory=list)
 
     @cached_property
     def keys(self) -> list[Label]:
@@ -42,7 +49,7 @@ class ScorePairs:
     def only(self, keys: list[int]) -> "ScorePairs":
         pairs = [(self.old[:0], self.new[:0]), *(self.by_key[self.keys[key]] for key in keys)]
         old, new = (np.concatenate(part) for part in zip(*pairs, strict=True))
-        return ScorePairs(old, new, whole=self)
+        return ScorePairs(old, new, whole=self, barely_placed=self.barely_placed)
 
     def matched(self, rule: Rule) -> Rule:
         if not len(self.new) and self.whole:
@@ -95,6 +102,8 @@ class ScorePairs:
         if np.array_equal(self.old, self.new):
             tally = resolve_at(self._source, tally, threshold)
             return Choice(tally, int(tally.cut_at(threshold)), threshold)
+        if min(count, len(self.old) - count) < FEWEST_TO_MATCH:
+            self.barely_placed.append(threshold)
         return nearest_count(self._source, tally, self._source.scale, count)
 
 
