@@ -188,6 +188,7 @@ def test_older_files_say_what_to_do_and_that_works():
         ({"y_score": []}, "no scores"),
         ({"time": [1]}, "rows"),
         ({"time": [1, None]}, "missing value"),
+        ({"time": [None, None]}, r"2 such values in all\)\. Fill"),
         ({"period": "day"}, "`time`"),
         ({"time": [1, 2], "period": "day"}, "needs dates"),
         ({"time": ["2026-01-31 14:05", "unknown"]}, '"unknown", which cannot be read'),

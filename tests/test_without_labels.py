@@ -1,5 +1,6 @@
 """budget, carry_over, and caps for each day or group."""
 
+import warnings
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -219,6 +220,18 @@ def test_a_cap_for_each_count_of_seconds_is_warned_of(unit, dtype, lazy):
         cutline.Rule(0.5).predict(
             "s", data=table.lazy() if lazy else table, max_flagged=7, per="at"
         )
+
+
+@pytest.mark.parametrize(
+    "engine", [pl.DataFrame, pl.LazyFrame, lambda table: duckdb.from_arrow(table.to_arrow())]
+)
+def test_a_spreadsheets_times_are_warned_of_and_its_days_are_not(engine):
+    times = 46_023 + pl.int_range(900) / 300
+    data = engine(TABLE.with_columns(time=times, day=times.floor()))
+    with pytest.warns(cutline.CutlineWarning, match="a spreadsheet's"):
+        cutline.Rule(0.1).predict("s", data=data, max_flagged=7, per="time")
+    with warnings.catch_warnings(action="error"):
+        cutline.Rule(0.1).predict("s", data=data, max_flagged=7, per="day")
 
 
 @pytest.mark.parametrize("names", [["01/02/2026", "02/01/2026"], ["09:00", "17:00"], [7, 8]])

@@ -94,6 +94,11 @@ def listed(values: Iterable[object], *, most: int = 8, last: str = "and") -> str
     return f"{', '.join(shown[:-1])} {last} {shown[-1]}"
 
 
+def beside(values: Sequence[object]) -> str:
+    """A clause on what else a column holds, if anything."""
+    return f", beside {listed(values)}" if values else ""
+
+
 def counted(number: float, noun: str) -> str:
     """Write "1 row" or "2,000 rows"."""
     return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"

@@ -18,7 +18,7 @@ from cutline.inputs.columns import (
 from cutline.inputs.numbers import DROP_REMEDY, in_all
 from cutline.inputs.same_value import Label, plain_label
 from cutline.inputs.shapes import resolved
-from cutline.messages import Message, Row, listed
+from cutline.messages import Message, Row, beside
 from cutline.options import Settings
 
 
@@ -83,7 +83,7 @@ def complete_codes(
     missing = np.flatnonzero(codes < 0)
     if missing.size:
         place = keep(column, kept).at(missing[0])
-        rest = f"{in_all(missing.size)}, beside {listed(coded.classes)}. "
+        rest = f"{in_all(missing.size)}{beside(coded.classes)}. "
         raise InputError(f"{column.title} has a missing value ", place, rest, remedy)
     return coded
 

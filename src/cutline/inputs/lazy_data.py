@@ -20,7 +20,7 @@ from cutline.inputs.dropping import ignored_labels
 from cutline.inputs.numbers import DROP_REMEDY, LARGEST_EXACT_INTEGER, ScoreScale
 from cutline.inputs.positives import positives_among
 from cutline.inputs.same_value import Label, plain_label
-from cutline.messages import counted, listed, quoted
+from cutline.messages import beside, counted, quoted
 from cutline.options import Settings
 
 MOST_KEYS = 1_000_000
@@ -181,7 +181,7 @@ def _truth(frame: Frame, facts: dict[str, Any], name: str, pos_label: Any) -> tu
     title = f"Column {quoted(name)}"
     if facts["label gaps"]:
         gaps = counted(facts["label gaps"], "missing value")
-        raise InputError(f"{title} has {gaps}, beside {listed(classes)}. ", DROP_REMEDY)
+        raise InputError(f"{title} has {gaps}{beside(classes)}. ", DROP_REMEDY)
     positive, is_positive = positives_among(classes, pos_label, title)
     matches = (nw.col("label") == nw.lit(value) for value in compress(values, is_positive))
     return nw.any_horizontal(nw.col("label").is_null(), *matches, ignore_nulls=True), positive

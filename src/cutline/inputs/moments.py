@@ -33,6 +33,8 @@ _LIKE_A_TIME = re.compile(rf"(?=.*\d:\d\d).*({_DATE}|\b(19|20)\d\d)")
 # The years 2001 to 2096, in seconds since 1970, and the units that such counts come in.
 _RECENT_SECONDS = 1e9, 4e9
 _TICKS_A_SECOND = 1, 1e3, 1e6, 1e9
+# The same years as a spreadsheet numbers its days. A fraction is the time of day.
+_RECENT_SHEET_DAYS = 36_892, 71_954
 
 
 def as_moments(column: Column) -> Array | None:
@@ -59,8 +61,9 @@ def by_day(column: Column) -> Coded:
     coded = complete_codes(days, encode(days), remedy=_FILL_IN)
     if moments is None:
         _refuse_unread_times(column.title, coded.classes, _LIKE_A_TIME)
-        numbers = _as_numbers(coded.classes)
-        warn_of_timestamps(column.title, min(numbers, default=0), max(numbers, default=0))
+        if numbers := _as_numbers(coded.classes):
+            has_fractions = any(number % 1 for number in numbers)
+            warn_of_timestamps(column.title, min(numbers), max(numbers), has_fractions)
     return coded
 
 
@@ -72,13 +75,16 @@ def _as_numbers(values: Iterable[Label]) -> list[float]:
         return []
 
 
-def warn_of_timestamps(title: str, least: float, most: float) -> None:
-    """Nothing tells seconds since 1970 from ids, so they go by value, but not silently."""
-    first, last = _RECENT_SECONDS
-    if any(first <= least / ticks < most / ticks <= last for ticks in _TICKS_A_SECOND):
+def warn_of_timestamps(title: str, least: float, most: float, has_fractions: bool) -> None:
+    """Nothing tells times that are numbers from ids, so they go by value, but not silently."""
+    first_second, last_second = _RECENT_SECONDS
+    spans = [(first_second * ticks, last_second * ticks) for ticks in _TICKS_A_SECOND]
+    if has_fractions:
+        spans.append(_RECENT_SHEET_DAYS)
+    if any(first <= least < most <= last for first, last in spans):
         warn(
             f"{title} holds numbers, so each value has a cap of its own. If they are times since "
-            "1970, convert them to dates for a cap on each day."
+            "1970, or a spreadsheet's, convert them to dates for a cap on each day."
         )
 
 

@@ -111,8 +111,10 @@ class LazyScores:
             return moment.dt.date()
         title = f"Column {quoted(name)}"
         if dtype.is_numeric():
-            ends = self.frame.select(least=nw.col(name).min(), most=nw.col(name).max())
-            warn_of_timestamps(title, *(float(end or 0) for end in fetch(ends).row(0)))
+            value = number(self.frame, name)
+            facts = self.frame.select(low=value.min(), high=value.max(), part=(value % 1).max())
+            least, most, fraction = (fact or 0 for fact in fetch(facts).row(0))
+            warn_of_timestamps(title, least, most, has_fractions=fraction > 0)
         if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return nw.col(name)
         # Times that are text count by their day here too.
