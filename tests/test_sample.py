@@ -268,3 +268,11 @@ def test_results_say_that_they_are_for_the_pool():
     assert (result.findings, result["f1"]) == ((), check.estimate)
     auc = cutline.evaluate(TRUTH, SCORES, 0.5)["roc_auc"].value
     assert result["roc_auc"].low < auc < result["roc_auc"].high
+
+
+def test_threads_keep_a_streams_order_and_read_only_a_few_blocks_ahead():
+    blocks = iter(np.arange(200).reshape(100, 2))
+    sums = cutline.arrays.map_ahead(np.sum, blocks)
+    assert [next(sums) for _ in range(3)] == [1, 5, 9]
+    assert len(list(blocks)) >= 100 - 3 - cutline.arrays.MOST_THREADS
+    assert list(cutline.arrays.map_ahead(np.sum, np.eye(9) * range(9))) == list(range(9))

@@ -1,8 +1,9 @@
 """Array types, and work on long arrays in cache-sized blocks."""
 
 import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -34,6 +35,18 @@ def map_blocks(work: Callable[[slice], T], rows: int, width: int = 1) -> Iterato
 def _in_threads(work: Callable[[slice], T], blocks: list[slice], threads: int) -> Iterator[T]:
     with ThreadPoolExecutor(threads) as pool:
         yield from pool.map(work, blocks)
+
+
+def map_ahead(work: Callable[[Array], T], blocks: Iterable[Array]) -> Iterator[T]:
+    """As `map_blocks`, for a stream: only a few of its blocks are held at once."""
+    threads = min(_usable_cores(), MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[T]] = deque()
+        for block in blocks:
+            pending.append(pool.submit(work, block))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (each.result() for each in pending)
 
 
 def _usable_cores() -> int:

@@ -12,7 +12,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices
+from cutline.arrays import Floats, Indices, map_ahead
 from cutline.errors import InputError
 from cutline.inputs.numbers import ScoreScale
 from cutline.inputs.stream import Stream
@@ -40,8 +40,7 @@ class Scores:
 
     def in_order(self) -> Iterator[Floats]:
         """Each block, sorted, without its missing scores."""
-        for _, values in self.turned():
-            ordered = np.sort(values)
+        for ordered in map_ahead(np.sort, (values for _, values in self.turned())):
             if count := ordered.searchsorted(np.inf):
                 yield ordered[:count]
 
