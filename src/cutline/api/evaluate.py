@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Literal, Unpack
 
 from cutline.api.evaluation import Evaluation, asked_for
@@ -10,6 +11,7 @@ from cutline.api.gating import check_saved_constraints, with_requirements
 from cutline.errors import InputError, OneClusterError, one_of
 from cutline.findings import on_judging, on_plans
 from cutline.inputs.predictions import as_scores
+from cutline.inputs.same_value import Label
 from cutline.measures import Direction
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.lookup import threshold_free_name
@@ -201,9 +203,16 @@ def _check_intervals(result: Evaluation) -> Iterator[Finding]:
     return iter(doubts[:1])
 
 
+def _groups_with_undefined(result: Evaluation) -> list[Label]:
+    parts = [own.outcomes for own in result.by.values()]
+    if not parts:
+        return []
+    return list(compress(result.by, parts[0].have_undefined(parts, result.measures)))
+
+
 def _check_undefined(result: Evaluation) -> Iterator[Finding]:
     where = listed(result.undefined) if result.undefined else ""
-    if not where and (groups := [name for name, own in result.by.items() if own.undefined]):
+    if not where and (groups := _groups_with_undefined(result)):
         where = f"group {listed(groups, most=5)}"
     is_main = math.isnan(result.outcomes.value(result.measures[0], "skip"))
     return on_judging.check_convention(where, result.goal, grave=is_main)

@@ -1,7 +1,7 @@
 """What some decisions came to, kept in a form that can be resampled."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +18,7 @@ from cutline.measures.goal import Goal
 from cutline.measures.measure import Measure, ZeroDivision
 from cutline.messages import counted
 from cutline.search.guarantee import is_proven
+from cutline.uncertainty.backdrop import stacked
 from cutline.uncertainty.classical import textbook_ends
 from cutline.uncertainty.estimate import Estimate, Sampling
 from cutline.uncertainty.posterior import DRAWS, cell_draws, prior_draws, share_interval, with_total
@@ -72,6 +73,11 @@ class Outcomes(ABC):
     def undefined(self, measure: Measure) -> int:
         """How many of the values behind the measure are 0/0."""
         return int(np.isnan(self.value(measure, "skip")))
+
+    @classmethod
+    def have_undefined(cls, parts: Sequence[Self], measures: Sequence[Measure]) -> list[bool]:
+        """For each of several groups, whether any of the measures is 0/0 in it."""
+        return [any(map(part.undefined, measures)) for part in parts]
 
     def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
         """Why the intervals of these measures cannot be trusted, if so, and what would help."""
@@ -151,6 +157,13 @@ class BinaryOutcomes(Outcomes):
 
     def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
         return self._measured(measure, self.units.map(lambda cell: weights @ cell), zero_division)
+
+    @classmethod
+    def have_undefined(cls, parts: Sequence[Self], measures: Sequence[Measure]) -> list[bool]:
+        # Groups share their settings, so one of them can measure all at once.
+        counts = stacked([part.total for part in parts])
+        values = [parts[0]._measured(measure, counts, "skip") for measure in measures]
+        return [bool(column.any()) for column in np.isnan(values).T]
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
         value = self.value(measure, zero_division)
