@@ -28,7 +28,7 @@ def map_blocks(work: Callable[[slice], T], rows: int, width: int = 1) -> Iterato
     """``work`` of each block in order, so that no result depends on the thread count."""
     step = BLOCK_ROWS if width <= 1 else max(BLOCK_ROWS // width, 256)
     blocks = [slice(start, start + step) for start in range(0, rows, step)]
-    threads = min(_usable_cores(), MOST_THREADS) if len(blocks) >= 4 else 1
+    threads = _thread_count() if len(blocks) >= 4 else 1
     return map(work, blocks) if threads == 1 else _in_threads(work, blocks, threads)
 
 
@@ -39,7 +39,7 @@ def _in_threads(work: Callable[[slice], T], blocks: list[slice], threads: int) -
 
 def map_ahead(work: Callable[[Array], T], blocks: Iterable[Array]) -> Iterator[T]:
     """As `map_blocks`, for a stream: only a few of its blocks are held at once."""
-    threads = min(_usable_cores(), MOST_THREADS)
+    threads = _thread_count()
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[T]] = deque()
         for block in blocks:
@@ -47,6 +47,10 @@ def map_ahead(work: Callable[[Array], T], blocks: Iterable[Array]) -> Iterator[T
             if len(pending) > threads:
                 yield pending.popleft().result()
         yield from (each.result() for each in pending)
+
+
+def _thread_count() -> int:
+    return min(_usable_cores(), MOST_THREADS)
 
 
 def _usable_cores() -> int:

@@ -21,7 +21,7 @@ from cutline.rules import BaseRule, Finding, warn_of
 from cutline.tasks.door import read_task
 from cutline.tasks.task import AnyTask, Tuned
 from cutline.uncertainty.backdrop import Baseline, Breakdown
-from cutline.uncertainty.estimate import Estimate, make_sampling
+from cutline.uncertainty.estimate import UNKNOWN, Estimate, make_sampling
 from cutline.uncertainty.forecast import Forecast, Period
 from cutline.uncertainty.profile import Profile
 
@@ -118,7 +118,7 @@ def validation_of(task: AnyTask, tuned: Tuned[BaseRule], forecast: Forecast) -> 
         findings += check_intervals(forecast.returned, task.goal)
         findings += check_drift(forecast)
     else:
-        estimate = Estimate(math.nan, math.nan, math.nan)
+        estimate = UNKNOWN
         message = "A class is too rare to be held out, so there is no estimate. Label more rows."
         findings.append(Finding("not_validated", message, grave=True))
     return Validation(tuned.rule, estimate, tuple(findings), task.goal, forecast)

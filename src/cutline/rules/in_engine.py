@@ -99,22 +99,22 @@ class LazyScores:
 
     def _day_or_value(self, name: str) -> nw.Expr:
         dtype = self.frame.collect_schema()[name]
-        if gaps := fetch(
-            self.frame.select(absent(nw.col(name), dtype).cast(nw.Int64).sum())
-        ).item():
-            raise InputError(
-                f"Column {quoted(name)} has {counted(gaps, 'missing value')}. Fill it in."
-            )
+        title = f"Column {quoted(name)}"
+        wanted = {"gaps": absent(nw.col(name), dtype).cast(nw.Int64).sum()}
+        if dtype.is_numeric():
+            value = number(self.frame, name)
+            wanted |= {"least": value.min(), "most": value.max(), "fraction": (value % 1).max()}
+        # Of no rows, every aggregate may be null.
+        gaps, *extent = (fact or 0 for fact in fetch(self.frame.select(**wanted)).row(0))
+        if gaps:
+            raise InputError(f"{title} has {counted(gaps, 'missing value')}. Fill it in.")
+        if extent:
+            least, most, fraction = extent
+            warn_of_timestamps(title, least, most, has_fractions=fraction > 0)
         if isinstance(dtype, nw.Datetime):
             is_other_zone = dtype.time_zone not in (None, "UTC", "Etc/UTC")
             moment = nw.col(name).dt.convert_time_zone("UTC") if is_other_zone else nw.col(name)
             return moment.dt.date()
-        title = f"Column {quoted(name)}"
-        if dtype.is_numeric():
-            value = number(self.frame, name)
-            facts = self.frame.select(low=value.min(), high=value.max(), part=(value % 1).max())
-            least, most, fraction = (fact or 0 for fact in fetch(facts).row(0))
-            warn_of_timestamps(title, least, most, has_fractions=fraction > 0)
         if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return nw.col(name)
         # Times that are text count by their day here too.
