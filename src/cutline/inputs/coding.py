@@ -37,7 +37,9 @@ class Coded:
     def members(self) -> list[Indices]:
         """The rows of each class."""
         ends = np.cumsum(np.bincount(self.codes, minlength=len(self.classes)))
-        return np.split(np.argsort(self.codes, kind="stable"), ends)[:-1]
+        # NumPy sorts integers of up to 16 bits by radix, which is several times faster.
+        narrow = self.codes.astype(np.min_scalar_type(len(self.classes)))
+        return np.split(np.argsort(narrow, kind="stable"), ends)[:-1]
 
 
 def encode(column: Column) -> Coded:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -52,6 +53,11 @@ class Rows:
         return Rows(self.truth[rows], self.scores[rows], self.scale, weights, amounts)
 
     def overview(self) -> Tally:
+        return self._overview
+
+    @cached_property
+    def _overview(self) -> Tally:
+        """Kept, since a segment's task and the search over all segments both ask for it."""
         if len(self.scores) <= SORT_ROWS or not self.scale.fits_float:
             return self.by_score()
         bins = min(BINS, max(len(self.scores) // 128, 4))
