@@ -24,6 +24,12 @@ BLOCK_ROWS = 1 << 18
 MOST_THREADS = 4
 
 
+def order_by_code(codes: Indices, count: int) -> Indices:
+    """The stable order of codes that run from 0 to ``count - 1``."""
+    # NumPy sorts integers of up to 16 bits by radix, which is several times faster.
+    return np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")
+
+
 def map_blocks(work: Callable[[slice], T], rows: int, width: int = 1) -> Iterator[T]:
     """``work`` of each block in order, so that no result depends on the thread count."""
     step = BLOCK_ROWS if width <= 1 else max(BLOCK_ROWS // width, 256)

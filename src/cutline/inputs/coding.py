@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Indices, Selector, map_blocks
+from cutline.arrays import Array, Bools, Indices, Selector, map_blocks, order_by_code
 from cutline.errors import InputError
 from cutline.inputs.columns import Column, is_missing, missing_mask
 from cutline.inputs.same_value import (
@@ -37,9 +37,7 @@ class Coded:
     def members(self) -> list[Indices]:
         """The rows of each class."""
         ends = np.cumsum(np.bincount(self.codes, minlength=len(self.classes)))
-        # NumPy sorts integers of up to 16 bits by radix, which is several times faster.
-        narrow = self.codes.astype(np.min_scalar_type(len(self.classes)))
-        return np.split(np.argsort(narrow, kind="stable"), ends)[:-1]
+        return np.split(order_by_code(self.codes, len(self.classes)), ends)[:-1]
 
 
 def encode(column: Column) -> Coded:

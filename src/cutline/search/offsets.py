@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cutline.arrays import Bools, Floats, Indices, map_blocks
+from cutline.arrays import Bools, Floats, Indices, map_blocks, order_by_code
 from cutline.measures import Counts, Goal, Measure
 from cutline.measures.averages import over_classes
 from cutline.measures.measure import TOLERANCE
@@ -184,8 +184,8 @@ class _Climb:
         terms = objective.terms(without, positives)
         won = np.cumsum(objective.parts(rows, moved), axis=1)
         gains = objective.terms(won, positives[moved : moved + 1]) - terms[:, [moved]]
-        # Each rival's sums fall with every row that it loses. Narrow integers sort in linear time.
-        order = np.argsort(rivals.astype(np.min_scalar_type(len(positives))), kind="stable")
+        # Each rival's sums fall with every row that it loses.
+        order = order_by_code(rivals, len(positives))
         losers = rivals[order]
         parts = objective.parts(rows[order], losers)
         lost = np.cumsum(parts, axis=1)
