@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -28,6 +29,13 @@ def run(capsys):
     return run
 
 
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
 class Ran(NamedTuple):
     status: int
     out: str
@@ -37,6 +45,12 @@ class Ran(NamedTuple):
     def json(self):
         assert self.status == 0, self.err
         return json.loads(self.out)
+
+    @property
+    def offers(self):
+        """The arguments of each command that an error offers."""
+        lines = (line for line in self.err.splitlines() if line.startswith("  cutline "))
+        return [shlex.split(line)[1:] for line in lines]
 
 
 @pytest.fixture(params=["sorting", "refining"])

@@ -1,5 +1,6 @@
 """Seeded inputs that the tests share."""
 
+import narwhals as nw
 import numpy as np
 from scipy.special import logit, ndtr
 
@@ -85,3 +86,10 @@ def three_classes(rows, seed=0):
     truth = rng.choice(3, rows, p=shares)
     odds = shares * np.exp(1.5 * rng.normal(1.5 * np.eye(3)[truth]))
     return truth, odds / odds.sum(axis=1, keepdims=True)
+
+
+def decisions_in(decided):
+    """What ``predict`` gave, as a list: from an array, or from a lazy frame of any engine."""
+    if isinstance(decided, np.ndarray):
+        return decided.tolist()
+    return nw.from_native(decided).collect("polars")["decision"].to_list()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cutline
-from tests.samples import codes, gaussian
+from tests.samples import gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 
@@ -86,7 +86,11 @@ def test_a_bad_amount_has_no_decision(amount, reason):
         rule.predict([0.5], data={"amount": [amount]})
 
 
-def test_a_cost_that_gives_the_label_away_is_noticed():
+def test_a_cost_that_gives_the_label_away_is_refused():
     losses = PAST | {"amount": PAST["amount"] * PAST["y"]}
-    rules = (cutline.tune("y", "p", PRICE, per_row=True, data=data) for data in (PAST, losses))
-    assert ["cost_reveals_label" in codes(rule) for rule in rules] == [False, True]
+    with pytest.raises(cutline.InputError, match="could read the label"):
+        cutline.tune("y", "p", PRICE, per_row=True, data=losses)
+    assert (
+        cutline.tune("y", "p", PRICE, data=losses).value
+        < cutline.evaluate("y", "p", 1.0, measure=PRICE, data=losses)[PRICE].value
+    )

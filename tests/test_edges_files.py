@@ -312,4 +312,4 @@ def test_a_file_too_large_to_hold_gets_the_same_decisions_and_warning(run, monke
     monkeypatch.setattr("cutline.cli.selection.MOST_ROWS_IN_MEMORY", 10)
     monkeypatch.setattr("cutline.cli.selection.Selection.frame", None)
     assert run("apply", "rule.json", "new.csv") == held
-    assert ("Warning" in held.err) == (scale == 100)
+    assert ("same scale" in held.err) == (scale == 100)

@@ -181,7 +181,7 @@ def test_bands_read_the_columns_that_they_were_tuned_on(run):
     expected = ["block", "review", "allow", "allow"]
     assert bands.predict(table).tolist() == expected
     assert table.sql(f"SELECT {bands.to_sql()} FROM self").to_series().to_list() == expected
-    with pytest.warns(cutline.CutlineWarning, match="all get one score"):
+    with pytest.raises(cutline.InputError, match="all would get one score"):
         bands.predict("a", data=table)
     bands.save("bands.json")
     table.write_csv("f.csv")

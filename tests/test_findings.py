@@ -19,10 +19,15 @@ def test_healthy_input_has_nothing_to_report():
     ("code", "truth", "scores", "options"),
     [
         ("uninformative", TRUTH, np.random.default_rng(1).random(3000), {}),
-        ("reversed_scores", TRUTH, -SCORES, {}),
+        ("reversed_scores", TRUTH[:60], -SCORES[:60], {}),
         ("flags_nothing", TRUTH, SCORES, {"measure": "flag_rate"}),
         ("flags_everything", [1, 0, 0, 1, 1, 1, 1, 1, 1], range(9), {"measure": "f2"}),
-        ("undefined_measure", TRUTH, -SCORES, {"measure": "precision", "zero_division": 1}),
+        (
+            "undefined_measure",
+            TRUTH[:60],
+            -SCORES[:60],
+            {"measure": "precision", "zero_division": 1},
+        ),
     ],
 )
 def test_grave_findings_warn_at_the_callers_line(code, truth, scores, options):

@@ -51,7 +51,7 @@ def test_cut_points_equal_brute_force(name, seed):
     best = max(merit(np.digitize(scores, each)) for each in cuts)
     measure = cutline.cost_matrix(COSTS, rows="true") if name == "cost" else name
     for sign, direction in ((1, "higher"), (-1, "lower")):
-        options = {"sample_weight": weights, "direction": direction}
+        options = {"sample_weight": weights, "direction": direction, "order": range(4)}
         rule = cutline.tune(truth, sign * scores, measure, **options)
         assert merit(rule.predict(sign * scores)) == pytest.approx(best)
         assert rule.value == pytest.approx(-best if name == "cost" else best)
@@ -96,7 +96,7 @@ def test_smooth_does_better_on_new_rows():
 def test_an_order_comes_from_the_user_or_the_dtype():
     truth, scores = graded(200)
     words = np.array(WORDS)[truth]
-    expected = cutline.tune(truth, scores, "accuracy").thresholds
+    expected = cutline.tune(truth, scores, "accuracy", order=range(4)).thresholds
     misses = {true: {chosen: 1 for chosen in WORDS if chosen != true} for true in sorted(WORDS)}
     rules = [
         cutline.tune(words, scores, "accuracy", order=WORDS),
@@ -114,7 +114,8 @@ def test_a_class_with_no_rows_keeps_its_place_and_a_reversed_order_is_noticed():
     truth, scores = graded(200)
     rule = cutline.tune(truth * 2, scores, "linear_kappa", order=range(7), method="smooth")
     assert (len(rule.thresholds), "no_positives" in codes(rule)) == (6, True)
-    assert "reversed_scores" in codes(cutline.tune(truth, scores, "qwk", order=[3, 2, 1, 0]))
+    with pytest.raises(cutline.InputError, match="wrong way"):
+        cutline.tune(truth, scores, "qwk", order=[3, 2, 1, 0])
 
 
 @pytest.mark.parametrize(

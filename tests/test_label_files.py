@@ -89,7 +89,9 @@ def test_a_command_can_be_repeated_and_never_writes_over_a_sheet(run):
     run(*BEGIN, "-o", "round1.csv")
     fill_in("round1.csv")
     before = Path("plan.json").read_text(), Path("round1.csv").read_text()
-    assert "may hold labels" in run(*GO_ON, "--label-file", "round1.csv", "-o", "round1.csv").err
+    assert (
+        "is one of the inputs" in run(*GO_ON, "--label-file", "round1.csv", "-o", "round1.csv").err
+    )
     assert run(*BEGIN, "-o", "other.csv").status == 2
     assert (Path("plan.json").read_text(), Path("round1.csv").read_text()) == before
     for name in ("a.csv", "b.csv"):

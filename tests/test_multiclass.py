@@ -58,7 +58,7 @@ def test_named_columns_files_and_sql(run, tmp_path):
 
 
 def test_the_task_comes_from_the_truth():
-    assert cutline.tune(np.eye(3)[TRUTH], SCORES, "f1_macro").threshold.shape == (3,)
+    assert cutline.tune(np.eye(3)[TRUTH], SCORES / 2, "f1_macro").threshold.shape == (3,)
     assert cutline.tune(TRUTH > 0, np.c_[SCORES[:, 0], 1 - SCORES[:, 0]], "f1_macro").threshold < 1
     with pytest.raises(cutline.InputError, match="f1_macro"):
         cutline.tune(TRUTH, SCORES, "f1")

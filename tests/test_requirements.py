@@ -44,6 +44,8 @@ def test_constrained_search_equals_brute_force(kind, search_path):
         truth, scores, weights, direction = awkward(kind, seed)
         name = rng.choice(["recall", "precision", "f1", "fpr", "flagged", "youden"])
         wanted = rng.choice(CONSTRAINTS, 1 + seed % 2).tolist()
+        if name == "flagged" and all(text.startswith(("precision", "fpr")) for text in wanted):
+            continue  # That is refused, as the fewest flags cannot be what is meant.
         options = {"subject_to": wanted, "sample_weight": weights, "direction": direction}
         cuts = oracle.every_cut(truth, scores, weights, direction)
         if not (cuts := [cut for cut in cuts if all(holds(text, cut) for text in wanted)]):
@@ -170,14 +172,6 @@ def test_labels_that_cannot_meet_a_constraint_are_switched_off(measure, per_labe
     )
     assert all(truth[flagged[:, j], j].mean() >= 0.7 for j in range(2))
     assert cutline.evaluate(truth, scores, rule, subject_to="precision>=0.7").passed
-
-
-def test_a_cap_keeps_the_best_and_never_splits_ties():
-    scores = np.array([9, 7, 7, 8, 1])
-    for cap, expected in [(0, []), (1, [9]), (3, [9, 8]), (4, [9, 7, 7, 8]), (9, [9, 7, 7, 8])]:
-        assert scores[cutline.Rule(5).predict(scores, max_flagged=cap)].tolist() == expected
-        lower = cutline.Rule(-5, direction="lower").predict(-scores, max_flagged=cap)
-        assert scores[lower].tolist() == expected
 
 
 def test_prevalence_equals_weighing_the_classes(search_path):

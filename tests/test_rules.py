@@ -57,8 +57,8 @@ def test_a_column_name_stays_a_name(name):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 2', '"version": 3', "Upgrade Cutline"),
-        ('"version": 2', '"version": true', "version cannot be"),
+        ('"version": 3', '"version": 4', "Upgrade Cutline"),
+        ('"version": 3', '"version": true', "version cannot be"),
         ('"format": "cutline",', "", "no Cutline rule"),
         ('"threshold": 7.0', '"threshold": NaN', "not a JSON number"),
         ('"threshold": 7.0', '"threshold": "nan"', "must be a number"),

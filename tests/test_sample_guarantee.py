@@ -109,8 +109,9 @@ def test_a_goal_other_than_the_plans_is_pointed_out():
     free = cutline.tune(labels, SCORES, plan=plan)
     looser = cutline.tune(labels, SCORES, "recall", plan=plan, **FLOOR | {"guarantee": 0.8})
     assert ["other_goal" in codes(rule) for rule in (own, free, looser)] == [False, True, True]
-    judged = (cutline.evaluate(labels, SCORES, rule, plan=plan, **FLOOR) for rule in (own, free))
-    assert ["tuned_on_these_rows" in codes(result) for result in judged] == [False, True]
+    assert cutline.evaluate(labels, SCORES, own, plan=plan, **FLOOR).passed
+    with pytest.raises(cutline.InputError, match="tuned on this plan's labels"):
+        cutline.evaluate(labels, SCORES, free, plan=plan, **FLOOR)
 
 
 def test_checks_with_no_exploring_label_give_an_answer():

@@ -34,10 +34,11 @@ DECISIONS = {
 }
 # A kind's later sample may be another rule.
 LATER = {("v2", "bands"): ["clear", "review", "review", "flag"], ("v2", "groups"): [0, 0, 1, 1]}
+LATER |= {("v3", "threshold"): [0, 0, 1, 1], ("v3", "classes"): [0, 1, 2, 1]}
 
 
 MIGRATED = {"measure_saved": True, "labelled": None, "joint": False, "best_possible": None}
-MIGRATED |= {"summary": None, "changed": None}
+MIGRATED |= {"summary": None, "changed": None, "score_pair": None, "background": None}
 
 
 def use(kind, rule):
@@ -100,3 +101,9 @@ def test_a_saved_plan_opens_whole_and_goes_on(sample):
     done = plan.after(scores > 0.7)
     wanted = {"subject_to": "precision>=0.8", "guarantee": 0.8}
     assert 0.6 < cutline.tune({}, scores, "recall", plan=done, **wanted).threshold < 0.72
+
+
+def test_a_saved_rule_remembers_how_it_reads_its_scores():
+    folder = Path(__file__).parent / "saved" / "v3"
+    assert cutline.load(folder / "threshold.json").predict([[5, 5.2], [-3, -2]]).tolist() == [0, 1]
+    assert cutline.load(folder / "classes.json").reading_options() == {"background": 0}

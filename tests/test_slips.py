@@ -22,7 +22,7 @@ def in_a_folder_with_scores(tmp_path, monkeypatch):
 
 def test_a_gate_at_another_prevalence():
     rule, fresh = cutline.tune(Y, S, prevalence=0.02), gaussian(600, 0.3, seed=1)
-    with pytest.warns(cutline.CutlineWarning, match="prevalence=0.02"):
+    with pytest.raises(cutline.InputError, match=r"prevalence=0\.02"):
         cutline.evaluate(*fresh, rule, subject_to="precision>=0.9")
     result = cutline.evaluate(*fresh, rule, prevalence=0.02)
     assert "other_prevalence" not in codes(result)
@@ -30,20 +30,12 @@ def test_a_gate_at_another_prevalence():
 
 
 def test_both_columns_of_predict_proba(run):
-    with pytest.warns(cutline.CutlineWarning, match="both classes"):
+    with pytest.raises(cutline.InputError, match="a score for each class"):
         cutline.Rule(0.5).predict(np.c_[1 - S, S])
     TABLE.select("y", p_0=1 - pl.col("s"), p_1="s").write_csv("f.csv")
     tuned = run("tune", "f.csv", "--label", "y", "--score", "p_*", "-o", "r.json", "--json").json
     flagged = tuned["counts"]["tp"] + tuned["counts"]["fp"]
     assert f"Flagged {flagged} of" in run("apply", "r.json", "f.csv").err
-
-
-@pytest.mark.parametrize(("tuned", "given"), [("en", "EN"), ("01", 1)])
-def test_a_group_spelt_another_way(tuned, given):
-    rule = cutline.tune(Y, S, by=[tuned, "other"] * 300)
-    rule.predict([0.5], by=["new"])
-    with pytest.warns(cutline.CutlineWarning, match="unseen group"):
-        rule.predict([0.5], by=[given])
 
 
 def test_a_label_spelt_another_way(run):
@@ -52,9 +44,7 @@ def test_a_label_spelt_another_way(run):
         cutline.tune([["Sport" if y else "art"] for y in Y], scores, "f1_macro")
     cutline.tune([["sport" if y else "art"] for y in Y], scores, "f1_macro").save("r.json")
     pl.DataFrame({"s": [{"Sport": 0.9}]}).write_ndjson("f.jsonl")
-    assert (
-        'Warning: The rule knows "sport"' in run("apply", "r.json", "f.jsonl", "--score", "s").err
-    )
+    assert 'Error: The rule knows "sport"' in run("apply", "r.json", "f.jsonl", "--score", "s").err
 
 
 @pytest.mark.parametrize(

@@ -220,8 +220,10 @@ def test_a_weak_score_does_not_veto_the_others():
 
 def test_a_score_that_runs_the_wrong_way_is_named():
     truth, scores = gaussian(1000, 0.2)
-    rule = cutline.tune(truth, {"a": scores, "b": -scores}, combine="any")
-    assert [finding.message[:10] for finding in rule.findings] == ['Column "b"']
+    with pytest.raises(cutline.InputError, match=r'Column "b".*negate it'):
+        cutline.tune(truth, {"a": scores, "b": -scores}, combine="any")
+    with pytest.raises(cutline.InputError, match='direction="lower"'):
+        cutline.tune(truth, {"a": -scores, "b": -scores}, combine="any")
 
 
 def test_scores_come_in_any_form_and_are_matched_by_name():
@@ -299,7 +301,8 @@ def test_a_large_group_with_no_positives_gets_none_of_the_budget():
 
 def test_sql_names_the_columns_that_the_rule_reads():
     rule = cutline.CombinedRule(combine="all", columns=("p_a", "p_b"), thresholds=(1, 2))
-    assert rule.to_sql("p_*") == rule.to_sql() == "(p_a >= 1 AND p_b >= 2)"
+    assert rule.to_sql("p_*") == rule.to_sql()
+    assert "(p_a >= 1 AND p_b >= 2)" in rule.to_sql()
     with pytest.raises(cutline.InputError, match="name no other"):
         rule.to_sql("q_*")
 

@@ -26,12 +26,12 @@ QUIETLY = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 
 
 @pytest.mark.parametrize("model", [LogisticRegression(), LinearSVC()], ids=repr)
-@pytest.mark.parametrize("positive", [None, "bad"])
+@pytest.mark.parametrize("positive", ["worse", "bad"])
 def test_a_scorer_gives_the_tuned_value_of_either_class(model, positive):
     names = np.where(TRUTH, "worse", "bad")
     margins = model.fit(X, names).decision_function(X)
     scorer = pickle.loads(pickle.dumps(cutline.scorer("f2", pos_label=positive)))
-    expected = cutline.tune(names == (positive or "worse"), -margins if positive else margins, "f2")
+    expected = cutline.tune(names == positive, -margins if positive == "bad" else margins, "f2")
     assert scorer(model, X, names) == expected.value
 
 
@@ -63,7 +63,7 @@ def test_a_scorer_takes_many_classes_or_labels():
 
 
 @pytest.mark.parametrize(
-    "shape", [(12, 20), (4, 6, 10), (4, 1, 6, 10), (2, 2, 3, 4, 5), (240, 1, 1)]
+    "shape", [(1, 12, 20), (4, 6, 10), (4, 1, 6, 10), (2, 2, 3, 4, 5), (240, 1, 1)]
 )
 def test_a_mask_is_a_flat_array(shape):
     weights = X[:, 1]

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse, stats
 
 import cutline
-from tests.samples import gaussian
+from tests.samples import decisions_in, gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 TRUTH, SCORES = gaussian(900, share=0.3)
@@ -214,9 +214,9 @@ def test_times_that_cannot_be_read_do_not_lift_the_cap(unread, dtype, lazy):
 
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize(("unit", "dtype"), [("s", pl.Int64), ("ms", pl.String), ("ns", pl.Int64)])
-def test_a_cap_for_each_count_of_seconds_is_warned_of(unit, dtype, lazy):
+def test_a_cap_for_each_count_of_seconds_is_refused(unit, dtype, lazy):
     table = TABLE.with_columns(pl.col("at").dt.epoch(unit).cast(dtype))
-    with pytest.warns(cutline.CutlineWarning, match="times since 1970"):
+    with pytest.raises(cutline.InputError, match="look like times"):
         cutline.Rule(0.5).predict(
             "s", data=table.lazy() if lazy else table, max_flagged=7, per="at"
         )
@@ -225,13 +225,14 @@ def test_a_cap_for_each_count_of_seconds_is_warned_of(unit, dtype, lazy):
 @pytest.mark.parametrize(
     "engine", [pl.DataFrame, pl.LazyFrame, lambda table: duckdb.from_arrow(table.to_arrow())]
 )
-def test_a_spreadsheets_times_are_warned_of_and_its_days_are_not(engine):
+def test_a_spreadsheets_times_are_refused_and_its_days_are_not(engine):
     times = 46_023 + pl.int_range(900) / 300
     data = engine(TABLE.with_columns(time=times, day=times.floor()))
-    with pytest.warns(cutline.CutlineWarning, match="a spreadsheet's"):
+    with pytest.raises(cutline.InputError, match="look like times"):
         cutline.Rule(0.1).predict("s", data=data, max_flagged=7, per="time")
-    with warnings.catch_warnings(action="error"):
-        cutline.Rule(0.1).predict("s", data=data, max_flagged=7, per="day")
+    with warnings.catch_warnings(action="ignore"):
+        decided = cutline.Rule(0.1).predict("s", data=data, max_flagged=7, per="day")
+    assert np.sum(decisions_in(decided)) == 3 * 7
 
 
 @pytest.mark.parametrize("names", [["01/02/2026", "02/01/2026"], ["09:00", "17:00"], [7, 8]])

@@ -22,7 +22,7 @@ from cutline.rules.record import Finding, Tuning
 from cutline.rules.summary import ScoreSummary
 from cutline.rules.threshold import Rule
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Action",
     "Bands",

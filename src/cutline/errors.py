@@ -40,8 +40,12 @@ class OneClassError(InputError):
     """The rows lack a class. A resample that does is passed over."""
 
 
+class ReversedScoresError(InputError):
+    """The scores clearly run against the direction of flagging."""
+
+
 class ManyClassesError(InputError):
-    """One score came with more than two classes. If they have an order, it can still part them."""
+    """One score came with more than two classes."""
 
 
 class OneClusterError(InputError):
@@ -85,6 +89,10 @@ class CutlineWarning(_Explained, UserWarning):
 
 class ScaleWarning(CutlineWarning):
     """Scores seem to be on another scale. A caller that decides in batches can check once."""
+
+
+class WrongScaleWarning(ScaleWarning):
+    """They almost surely are. ``predict`` must still decide, but a command can refuse."""
 
 
 def warn(

@@ -7,9 +7,12 @@ anything from a user's file. An f-string would flatten the parts: pass them one 
 
 import difflib
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias, TypeVar
+
+FORMULA = r"\s*[-=+@]."
 
 
 @dataclass(frozen=True)
@@ -22,15 +25,21 @@ class Option:
     def __str__(self) -> str:
         if self.value is None:
             return f"`{self.name}`"
+        if isinstance(self.value, list | dict):
+            return f"`{self.name}={self.value!r}`"
         return f"`{self.name}={'[...]' if self.value is ... else quoted(self.value)}`"
 
 
 @dataclass(frozen=True)
 class Offer:
-    """One answer to what a message asks. It is no part of the text: a command line offers it."""
+    """One answer to what a message asks. It is no part of the text: a command line offers it.
+
+    It ``replaces`` the value that the option was given, or else adds one to those.
+    """
 
     name: str
     value: object
+    replaces: bool = True
 
     def __str__(self) -> str:
         return ""
@@ -97,6 +106,12 @@ def listed(values: Iterable[object], *, most: int = 8, last: str = "and") -> str
 def beside(values: Sequence[object]) -> str:
     """A clause on what else a column holds, if anything."""
     return f", beside {listed(values)}" if values else ""
+
+
+def inert_cell(text: str) -> str:
+    """A spreadsheet would run text such as =A1 from a CSV file, unless an apostrophe leads it."""
+    is_formula = re.match(FORMULA, text) and not re.fullmatch(r"\s*[-+][\d.,]+(e[-+]?\d+)?%?", text)
+    return f"'{text}" if is_formula else text
 
 
 def counted(number: float, noun: str) -> str:

@@ -50,7 +50,7 @@ class DecideOptions(DataOption, ZeroDivisionOption, total=False):
 
 
 class CurveOptions(MeasureOptions, total=False):
-    direction: Annotated[Direction, Default("higher")]
+    direction: Annotated[Direction | Mapping[str, Direction], Default("higher")]
 
 
 class ConstraintOptions(MeasureOptions, total=False):
@@ -75,6 +75,10 @@ class RuleKindOptions(TypedDict, total=False):
     joint: Annotated[bool, Default(False)]
     combine: Combine | None
     order: Iterable[Any] | None
+
+
+class BackgroundOption(TypedDict, total=False):
+    background: Any
 
 
 class FrequencyOption(TypedDict, total=False):
@@ -103,6 +107,7 @@ class PlainOptions(
     DecideOptions,
     LongTableOptions,
     FrequencyOption,
+    BackgroundOption,
     PlanOption,
     total=False,
 ):
@@ -135,6 +140,7 @@ class ValidateOptions(TuneOptions, HoldOutOptions):
 class EvaluateOptions(
     ConstraintOptions,
     FrequencyOption,
+    BackgroundOption,
     LongTableOptions,
     SegmentOptions,
     RuleKindOptions,
@@ -181,7 +187,7 @@ class MonitorOptions(DataOption, SegmentOptions, total=False):
     rng: Annotated[Any, Default(0)]
 
 
-class ScorerOptions(ZeroDivisionOption, total=False):
+class ScorerOptions(ZeroDivisionOption, BackgroundOption, total=False):
     """Those of `scorer`."""
 
     subject_to: Requirements
@@ -201,14 +207,18 @@ class TrainOptions(SearchOptions, SegmentOptions, HoldOutOptions):
 
 
 class Settings(ValidateOptions, total=False):
-    """Every option, given or not, and two that Cutline sets for itself.
+    """Every option, given or not, and some that Cutline sets for itself.
 
     ``alongside`` holds all compared systems' scores: a row that any lacks is dropped for all.
     ``classes`` are those of unnamed score columns, where a rule or a model knows them.
+    ``score_pair`` is how a rule that is judged reads two scores a row. ``checks_fit`` is false
+    while a model is being trained, since a poor model's scores are then no fault of the input.
     """
 
     alongside: Annotated[tuple[Any, ...], Default(())]
     classes: tuple[Any, ...] | None
+    score_pair: Any
+    checks_fit: Annotated[bool, Default(True)]
 
 
 DEFAULTS = {

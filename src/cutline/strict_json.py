@@ -4,13 +4,14 @@ This is the standard library's parser, so that loading a rule needs no other pac
 """
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 
-def parse_json(text: str | bytes) -> Any:
+def parse_json(text: str | bytes, parse_float: Callable[[str], object] = float) -> Any:
     """One JSON value. Whatever is wrong with the text is raised as a `ValueError`."""
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_float=parse_float)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 

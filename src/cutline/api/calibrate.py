@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from cutline.findings.evidence import roc_auc
-from cutline.inputs.binary_data import read_binary
+from cutline.inputs.binary_data import read_two_classes
 from cutline.measures import Goal
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.options import RowOptions, takes_options, with_defaults
@@ -42,7 +42,7 @@ def calibrate(y_true: Any, y_score: Any, **options: Unpack[RowOptions]) -> Calib
     >>> calibration.predict([-2, 3]).round(2)
     array([0.25, 0.5 ])
     """
-    data = read_binary(y_true, y_score, with_defaults(options))
+    data = read_two_classes(y_true, y_score, with_defaults(options))
     task = MemoryBinaryTask(data, Goal(DEFAULT_MEASURE))
     task.require_both_classes()
     tally = evenly_fine(task.source, task.overview)

@@ -7,7 +7,8 @@ from typing import Any, TypeVar, Unpack
 import numpy as np
 
 from cutline.errors import InputError
-from cutline.inputs.columns import lazy_frame, matching_columns
+from cutline.inputs.cautions import require_same_order
+from cutline.inputs.columns import in_memory
 from cutline.inputs.entries import read_entries
 from cutline.inputs.same_value import Label
 from cutline.messages import counted, listed
@@ -40,7 +41,8 @@ def carry_over(
     rule : BaseRule
         A rule of thresholds: one, or one for each group, band, label, score or ordered class.
     old_scores, new_scores : array-like or str
-        Both models' scores for the same recent rows, in any form that the rule decides on.
+        Both models' scores for the same recent rows, in any form that the rule decides on. The new
+        rule reads the new scores' column, if they have a name.
     data : data frame, optional
         Where named columns are. Of a lazy frame, only those columns are collected.
     by : array-like or str, optional
@@ -56,7 +58,8 @@ def carry_over(
     Raises
     ------
     InputError
-        If the scores do not fit the rule, or the rule is more than thresholds.
+        If the scores do not fit the rule, the new ones run the other way, or the rule is more
+        than thresholds.
 
     Warns
     -----
@@ -74,11 +77,11 @@ def carry_over(
     by = options.get("by")
     data = options.get("data")
     by = rule.needs.by if by is None and data is not None else by
-    data = _in_memory(data, [old_scores, new_scores, by, *(rule.needs.long or ())])
-    pairs = read_pairs(rule, old_scores, new_scores, by, data)
+    require_same_order({"old_scores": old_scores, "new_scores": new_scores, "by": by, "data": data})
+    data = in_memory(data, [old_scores, new_scores, by, rule.needs.long])
+    pairs, source = read_pairs(rule, old_scores, new_scores, by, data)
     before = rule.predict(old_scores, data=data, by=by)
-    column = new_scores if isinstance(new_scores, str) else rule.score_column
-    moved = reading(carried(rule, pairs), column)
+    moved = reading(carried(rule, pairs), source)
     change = _Change.between(
         before, moved.predict(new_scores, data=data, by=by), rule.needs.key_names
     )
@@ -108,21 +111,6 @@ def _check_placing(thresholds: list[float]) -> Iterator[Finding]:
             "Give both models' scores for more rows.",
             grave=True,
         )
-
-
-def _in_memory(data: Any, names: list[Any]) -> Any:
-    """One query, since an engine need not give two queries' rows in the same order."""
-    if (frame := lazy_frame(data)) is None:
-        return data
-    known = frame.collect_schema().names()
-    given = [name for each in names for name in (each if isinstance(each, list) else [each])]
-    wanted = {name for name in given if isinstance(name, str)}
-    wanted |= {name for pattern in wanted for name in matching_columns(known, pattern).values()}
-    return (
-        frame.select([name for name in known if name in wanted] or known[:1])
-        .collect(backend="polars")
-        .to_native()
-    )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`compare`: a stronger model, or cleverer thresholding?"""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -9,14 +10,14 @@ import numpy as np
 from cutline.api.comparison import Comparison, Flips, Pair, System
 from cutline.api.validate import validation_of
 from cutline.arrays import Indices
-from cutline.errors import InfeasibleError, InputError
+from cutline.errors import InfeasibleError, InputError, ReversedScoresError
 from cutline.inputs.columns import column_names
 from cutline.measures import Measure
-from cutline.messages import listed, quoted
+from cutline.messages import Offer, Option, listed, quoted
 from cutline.options import ValidateOptions, make_goal, takes_options, with_defaults
-from cutline.rules import Finding, warn_of
+from cutline.rules import BaseRule, Finding, warn_of
 from cutline.tasks.door import read_task
-from cutline.tasks.task import AnyTask
+from cutline.tasks.task import AnyTask, Tuned
 from cutline.uncertainty.differences import NOT_TUNED, NoisyValue, auc_differences, differences
 from cutline.uncertainty.estimate import Sampling, make_sampling
 
@@ -42,7 +43,8 @@ def compare(
         Each system's own threshold or rule. The gap between them is then split into what is left
         when both are tuned alike, and what thresholding added.
     **options
-        Every option of `validate`.
+        Every option of `validate`. ``direction`` may be a dict by name, in which a system that is
+        left out flags its higher scores.
 
     Returns
     -------
@@ -75,8 +77,10 @@ def compare(
     """
     scores = _named_scores(systems, thresholds)
     settings = with_defaults(options, {"alongside": tuple(scores.values())}, measure=measure)
-    goal = make_goal(measure, settings)
-    tasks = {name: read_task(y_true, own, goal, settings) for name, own in scores.items()}
+    tasks = {}
+    for name, direction in _directions(settings["direction"], scores).items():
+        own = with_defaults(settings, {"direction": direction})
+        tasks[name] = read_task(y_true, scores[name], make_goal(measure, own), own)
     sampling = replace(make_sampling(settings), paired=True)
     result = _compare(tasks, thresholds, settings["cv"], sampling)
     warn_of(result.findings)
@@ -95,6 +99,37 @@ def _named_scores(systems: Any, thresholds: Mapping[str, Any] | None) -> dict[st
     return scores
 
 
+def _directions(given: Any, systems: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(systems, given)
+    if others := [name for name in given if name not in systems]:
+        fault = f" names {listed(others)}, but the systems are {listed(systems)}."
+        raise InputError(Option("direction"), fault)
+    return {name: given.get(name, "higher") for name in systems}
+
+
+def _tuned(tasks: Mapping[str, AnyTask]) -> dict[str, Tuned[BaseRule]]:
+    tuned = {}
+    for name, task in tasks.items():
+        try:
+            with suppress(ReversedScoresError):
+                tuned[name] = task.checked_tune()
+        except InfeasibleError as error:
+            raise InfeasibleError(f"For system {quoted(name)}: ", error.message) from None
+    if backwards := [name for name in tasks if name not in tuned]:
+        lower = [
+            name for name, task in tasks.items() if task.goal.descending == (name in backwards)
+        ]
+        right = dict.fromkeys(lower, "lower") or "higher"
+        raise ReversedScoresError(
+            f"The scores of {listed(backwards)} run the wrong way. Check which class is positive, "
+            "negate them, or use ",
+            Option("direction", right),
+            Offer("direction", right),
+        )
+    return tuned
+
+
 def _compare(
     tasks: Mapping[str, AnyTask], thresholds: Mapping[str, Any] | None, cv: Any, sampling: Sampling
 ) -> Comparison:
@@ -107,11 +142,8 @@ def _compare(
     given = {}
     mistakes = {}
     findings: list[Finding] = []
-    for name, task in tasks.items():
-        try:
-            tuned = task.tune()
-        except InfeasibleError as error:
-            raise InfeasibleError(f"For system {quoted(name)}: ", error.message) from None
+    for name, tuned in _tuned(tasks).items():
+        task = tasks[name]
         check = validation_of(task, tuned, task.hold_out(tuned, cv, sampling))
         alike[name] = NoisyValue.of(check.forecast.outcomes, goal, check.forecast.retuned)
         systems[name] = System(tuned.rule, check.estimate, None, check.profile)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cutline.api.result import frame_of
 from cutline.arrays import Array, Floats
-from cutline.inputs.binary_data import read_binary
+from cutline.inputs.binary_data import read_two_classes
 from cutline.measures import Direction, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import over_two_classes
 from cutline.measures.catalogue import DEFAULT_MEASURE
@@ -95,7 +95,7 @@ def curve(y_true: Any, y_score: Any, **options: Unpack[CurveOptions]) -> Curve:
     """
     settings = with_defaults(options)
     goal = make_goal(DEFAULT_MEASURE, settings)
-    data = read_binary(y_true, y_score, settings)
+    data = read_two_classes(y_true, y_score, settings)
     tally = Rows.of(data).by_score().facing(descending=goal.descending)
     how = goal.direction, goal.zero_division, goal.prevalence
     return Curve(_edge_thresholds(tally), tally.counts, *how, data.origin.dropped)

@@ -7,11 +7,13 @@ import numpy as np
 
 from cutline.arrays import Array, Bools, Floats
 from cutline.errors import InputError
+from cutline.inputs.cautions import require_same_order
 from cutline.inputs.coding import as_label_array
-from cutline.inputs.columns import Column, take_column
+from cutline.inputs.columns import Column, in_memory, take_column
+from cutline.inputs.containers import unpacked
 from cutline.inputs.entries import Entries, in_form_of, read_entries
 from cutline.inputs.numbers import as_numbers, non_negative, require_probabilities, score_scale
-from cutline.inputs.shapes import MatrixT, is_records, is_sparse
+from cutline.inputs.shapes import MatrixT, is_records, is_sparse, resolved, width
 from cutline.measures import Goal, Measure
 from cutline.measures.costs import Cost, CostMatrix, cost
 from cutline.messages import Message, Option
@@ -82,10 +84,16 @@ def decide(
     goal = make_goal(measure, settings)
     if goal.measure.joins_labels:
         raise InputError(f"{goal.measure.name} needs labels to tune on. Choose one of its terms.")
-    data = settings["data"]
+    costs = goal.measure.costs_by_row
+    require_same_order({"probabilities": probabilities, "data": settings["data"]} | costs)
+    data = in_memory(settings["data"], [probabilities, *costs.values()])
+    given = probabilities
+    probabilities = unpacked(resolved(given, data))
     if is_sparse(probabilities) or is_records(probabilities):
         return _decide_matrix(probabilities, goal, data)
-    column = as_numbers(take_column(probabilities, "probabilities", data))
+    column = as_numbers(
+        take_column(given if width(probabilities) == 1 else probabilities, "probabilities", data)
+    )
     if column.values.ndim > 1:
         return _decide_matrix(probabilities, goal, data)
     _check(column)

@@ -1,13 +1,19 @@
 """`evaluate`: a fixed rule on labelled rows."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
 from typing import Any, Literal, Unpack
 
+import numpy as np
+
 from cutline.api.evaluation import Evaluation, asked_for
-from cutline.api.gating import check_saved_constraints, with_requirements
+from cutline.api.gating import (
+    check_saved_requirements,
+    saved_requirements,
+    with_requirements,
+)
 from cutline.errors import InputError, OneClusterError, one_of
 from cutline.findings import on_judging, on_plans
 from cutline.inputs.predictions import as_scores
@@ -20,6 +26,7 @@ from cutline.messages import Option, listed, quoted
 from cutline.options import EvaluateOptions, Settings, make_goal, takes_options, with_defaults
 from cutline.progress import track
 from cutline.rules import BaseRule, Finding, warn_of
+from cutline.rules.needs import Needs
 from cutline.tasks.door import as_tuned, read_task
 from cutline.tasks.task import AnyTask
 from cutline.uncertainty.estimate import Sampling, make_sampling
@@ -70,8 +77,8 @@ def evaluate(
         A group for each row. ``result.by`` then has a result for each group.
     joint : bool
         With ``by``, the requirements are for all rows together. A joint rule says so itself.
-    combine, order
-        As in `tune`, for bare thresholds.
+    combine, order, background
+        As in `tune`, where the rule does not bring them.
     plan : Plan, optional
         From `sample`. The counts and measures are then estimates for the whole pool.
     groups, confidence_level, rng
@@ -116,7 +123,7 @@ def evaluate(
     tuning = given.tuning if given else None
     wanted = given.saved_measure() if given and measure is None else measure
     goal = make_goal(DEFAULT_MEASURE if wanted is None else wanted, settings)
-    task = read_task(y_true, y_score, goal, settings, rule.needs if given else None)
+    task = read_task(y_true, y_score, goal, settings, _needs_of(rule))
     shown = asked_for(show)
     sampling = replace(
         make_sampling(settings),
@@ -132,21 +139,36 @@ def evaluate(
     result = replace(result, show=shown)
     for name in set(shown) - {"all"}:
         result[name]  # An unknown name is an error now, and not when the result is printed.
-    findings = (
+    leaks = [
         *on_judging.check_training_rows(given, task.data),
         *on_judging.check_leakage(tuning, task.data, result.counts),
         *on_plans.check_tuned_on_checks(tuning, result.origin, result.goal),
+    ]
+    if leaks and goal.guarantee is not None:
+        raise InputError(
+            Option("guarantee"), " needs rows that did not shape the rule. ", leaks[0].message
+        )
+    own = saved_requirements(result, tuning)
+    findings = (
+        *leaks,
         *_check_undefined(result),
         *on_judging.check_prevalence(tuning, result.goal, result.counts),
         *on_judging.check_lost_measure(None if wanted else tuning),
         *on_judging.check_clusters(result.origin, result.outcomes.unit_count),
         *_check_intervals(result),
         *result.findings,
-        *check_saved_constraints(result, tuning),
+        *check_saved_requirements(own),
         *on_judging.check_origin(result.origin),
     )
     warn_of(findings)
-    return with_requirements(replace(result, findings=findings))
+    return with_requirements(replace(result, findings=findings, own_requirements=own))
+
+
+def _needs_of(rule: Any) -> Needs | None:
+    """Several bare thresholds tell that a truth with a column for each label is of tags."""
+    if isinstance(rule, BaseRule):
+        return rule.needs
+    return Needs("labels") if isinstance(rule, Mapping) or np.ndim(rule) else None
 
 
 def _evaluation(task: AnyTask, rule: BaseRule, sampling: Sampling) -> Evaluation:

@@ -95,6 +95,7 @@ class Evaluation(Assessment, Result):
     baseline: Baseline | None = None
     breakdown: Breakdown | None = None
     show: tuple[str, ...] = ()
+    own_requirements: tuple[Requirement, ...] = ()
 
     @property
     def counts(self) -> Counts:
@@ -117,10 +118,19 @@ class Evaluation(Assessment, Result):
 
     @property
     def passed(self) -> bool:
-        """Whether every requirement is met on these rows; with a guarantee, by its verdict."""
-        if self.goal.guarantee is not None:
-            return self.verdict == "met"
-        return all(requirement.met for requirement in self.requirements)
+        """Whether every requirement is met on these rows; with a guarantee, by its verdict.
+
+        With no ``subject_to``, it is false if these rows show that the rule misses a constraint
+        that it was tuned for.
+        """
+        return self.verdict == "met" if self.goal.guarantee is not None else not self.failures
+
+    @property
+    def failures(self) -> list[Requirement]:
+        """The requirements that keep it from passing."""
+        if self.goal.constraints:
+            return [each for each in self.requirements if not each.met]
+        return [each for each in self.own_requirements if each.verdict == "missed"]
 
     @property
     def zero_division(self) -> ZeroDivision:

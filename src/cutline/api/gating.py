@@ -1,11 +1,12 @@
 """Holding an evaluation to its requirements: for each group or label, or for all rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cutline.findings.gate import Requirement, check_requirement, joint_verdict
+from cutline.findings.on_judging import has_other_prevalence
 from cutline.findings.on_labels import MOST_NAMED
 from cutline.inputs.same_value import Label
 from cutline.measures.constraints import Constraint, parse_constraints
@@ -55,12 +56,21 @@ def _checked(
         yield key, check_requirement(constraint, outcomes, guarantee, scope)
 
 
-def check_saved_constraints(result: "Evaluation", tuning: Tuning | None) -> Iterator[Finding]:
+def saved_requirements(result: "Evaluation", tuning: Tuning | None) -> tuple[Requirement, ...]:
+    """The constraints that the rule was tuned for, as far as these rows can judge them."""
+    if tuning is None:
+        return ()
     if result.rule.needs.segments is None:
         result = replace(result, by={})  # It was tuned for all rows together.
-    for constraint in parse_constraints(tuning.constraints if tuning else None):
-        # A count of rows means something only for a batch the size of the tuning set.
-        checked = () if constraint.measure.counts_rows else _checked(constraint, result)
-        for found in [found for _, found in checked if not found.met][:MOST_NAMED]:
-            message = f"The rule was tuned for {found.constraint}; here that is {found.estimate}."
-            yield Finding("requirement_missed", message)
+    constraints = parse_constraints(tuning.constraints)
+    if has_other_prevalence(tuning, result.goal, result.counts):
+        constraints = tuple(each for each in constraints if not each.measure.depends_on_prevalence)
+    # A count of rows means something only for a batch the size of the tuning set.
+    rates = (each for each in constraints if not each.measure.counts_rows)
+    return tuple(found for each in rates for _, found in _checked(each, result))
+
+
+def check_saved_requirements(requirements: Iterable[Requirement]) -> Iterator[Finding]:
+    for found in [found for found in requirements if not found.met][:MOST_NAMED]:
+        message = f"The rule was tuned for {found.constraint}; here that is {found.estimate}."
+        yield Finding("requirement_missed", message)

@@ -11,13 +11,13 @@ from cutline.arrays import Floats
 from cutline.errors import InputError, one_of
 from cutline.findings import on_monitoring
 from cutline.findings.on_judging import check_lost_measure, check_origin
-from cutline.inputs.cautions import check_indexes
+from cutline.inputs.cautions import require_same_order
 from cutline.inputs.checked import Origin
 from cutline.inputs.coding import label_order
-from cutline.inputs.columns import missing_mask
+from cutline.inputs.columns import lazy_frame, missing_mask
 from cutline.inputs.dropping import ignored_labels, keep
 from cutline.inputs.moments import Calendar, Unit
-from cutline.inputs.same_value import Label, find_each
+from cutline.inputs.same_value import Label, match_groups
 from cutline.inputs.stream import counting_from, row_blocks
 from cutline.measures import Goal, Measure, find_measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
@@ -29,6 +29,7 @@ from cutline.monitoring.reading import Reading
 from cutline.monitoring.reference import Reference
 from cutline.options import MonitorOptions, Settings, takes_options, with_defaults
 from cutline.rules import BaseRule, warn_of
+from cutline.rules.applying import one_score
 from cutline.rules.needs import NEEDS_BY
 from cutline.rules.watched import Watched, watched
 from cutline.uncertainty.estimate import make_sampling
@@ -113,6 +114,10 @@ def monitor(
         settings["by"] = own.rule.needs.by
     if settings["by"] is None and own.rule.needs.segments is not None:
         raise InputError(NEEDS_BY)
+    by_row = {"y_score": y_score, "y_true": y_true, "by": settings["by"], "time": settings["time"]}
+    require_same_order(by_row | {"data": settings["data"]})
+    if lazy_frame(settings["data"]) is None:
+        y_score = one_score(y_score, settings["data"], rule._scale_tuning)
     sampling = make_sampling(settings)
     references = _References(own, sampling.seed)
     counter = _counted(y_score, y_true, period, references, settings)
@@ -142,7 +147,6 @@ def monitor(
         ),
         **common,
     )
-    by_row = {"y_score": y_score, "y_true": y_true, "by": settings["by"], "time": settings["time"]}
     findings = (
         *on_monitoring.check_change(watch),
         *on_monitoring.check_parts(watch.periods, "period"),
@@ -151,7 +155,7 @@ def monitor(
         *on_monitoring.check_constraints(watch),
         *on_monitoring.check_band(own.band),
         *check_lost_measure(None if measure or saved else own.tuning),
-        *check_origin(Origin(watch.rows, counter.dropped, cautions=tuple(check_indexes(by_row)))),
+        *check_origin(Origin(watch.rows, counter.dropped)),
     )
     warn_of(findings)
     return replace(watch, findings=findings)
@@ -171,8 +175,8 @@ class _References:
 
     def of(self, group: Label | None) -> Reference:
         if group not in self.found:
-            self.own.rule.rules_for([group])  # Warns of a group that is spelt in another way.
-            (place,) = find_each([group], self.own.by_group)
+            self.own.rule.rules_for([group])  # Refuses a group that is spelt nearly alike.
+            (place,) = match_groups([group], self.own.by_group)
             reference = self.pooled if place is None else self.by_group[place]
             if reference is None:
                 fault = f"The rule was carried over on rows without the group {quoted(group)}."

@@ -102,6 +102,7 @@ def sample(
     settings = with_defaults(options)
     goal = make_goal(measure, settings)
     PLANNED.require(goal, with_defaults())
+    goal.require_worth_tuning()
     plain_goal = goal.for_two_classes()
     n = whole_number("n", n, 1)
     rounds = whole_number("rounds", rounds, 1)
@@ -204,7 +205,9 @@ class Plan(Campaign):
             If a label conflicts with an earlier one, or the round has no labels at all.
         """
         ledger = self.ledger.with_positive(pos_label)
-        ledger = ledger.with_labels(read_answers(y_true, data, ledger), revise=revise)
+        ledger = ledger.with_labels(
+            read_answers(y_true, data, ledger, self.score_column), revise=revise
+        )
         require_in_place(y_true, data, ledger, self.rows)
         plan = replace(self, ledger=ledger, own_measure=measure or self.own_measure)
         if not plan.labels.keys().isdisjoint(self.rows.tolist()):

@@ -42,6 +42,7 @@ def train(
     """
     settings = with_defaults({"method": "smooth"}, options)
     goal = make_goal(measure, settings)
+    goal.require_worth_tuning()
     sampling = make_sampling(settings)
     rows = read_binary(y_true, np.zeros(len(table)), settings, goal.measure)
     table = table if rows.kept is None else take_rows(table, np.flatnonzero(rows.kept))

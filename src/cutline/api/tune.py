@@ -101,8 +101,8 @@ def tune(
 ) -> BaseRule:
     """Find the rule that is best for a measure.
 
-    The truth sets the task: two classes, several labels a row, or one of several classes. With
-    one score a row, several classes are ordered.
+    The truth sets the task: two classes, several labels a row, or one of several classes. For
+    ordered classes on one score, give ``order`` or a measure such as ``"quadratic_kappa"``.
 
     Parameters
     ----------
@@ -110,7 +110,8 @@ def tune(
         Labels and finite scores: lists, arrays, series, or column names of ``data``. For several
         labels or classes: matrices (sparse too) or frames, whose columns are matched by name; a
         pattern such as ``"score_*"``; or a list of true labels and a mapping of scores a row.
-        Masks of any shape count as flat arrays.
+        Two dimensions are rows by labels; three or more are masks, and count as flat arrays.
+        Of a score for each of two classes, the positive one's is taken; of logits, the difference.
     measure : str or Measure
         A name such as ``"f1"``, ``"gmean"``, ``"f1_macro+f1_micro"`` or ``"quadratic_kappa"``, a
         `cost`, or your own `measure`.
@@ -133,7 +134,11 @@ def tune(
         ``y_score`` has several scores a row, and each gets a threshold. A row is flagged if any of
         them is reached, or if all are. ``method`` is ``"smooth"`` by default.
     order : list, optional
-        Ordered classes, from the lowest. Numbers and ordered categories need none.
+        Ordered classes, from the lowest. Ordered categories need none, and nor do numbers under a
+        weighted kappa or a cost matrix.
+    background : label, optional
+        Of several classes, one to leave out of a micro, macro or weighted average. Its rows stay,
+        so false alarms on them count.
     plan : Plan, optional
         From `sample`. Only the rows that it asked for need labels, and only theirs are read. The
         rule is for the whole pool, and ``method`` is ``"smooth"`` by default.
@@ -227,6 +232,6 @@ def _tune(
 ) -> tuple[AnyTask, Tuned[BaseRule]]:
     settings = with_defaults(options, measure=measure)
     task = read_task(y_true, y_score, make_goal(measure, settings), settings)
-    tuned = task.tune()
+    tuned = task.checked_tune()
     warn_of(tuned.rule.findings)
     return task, tuned

@@ -13,6 +13,7 @@ from cutline.display.gains import against, class_name, in_plain_words
 from cutline.display.parts_table import PartsTable
 from cutline.display.pictures import estimate_bars, gain_bars, of_parts
 from cutline.display.words import rounded_outwards, rule_summary, sentence_case
+from cutline.findings.on_cuts import check_count_in_time
 from cutline.findings.on_judging import check_clusters, check_drift, check_failures, check_intervals
 from cutline.measures import Counts, Goal, Measure, find_measure
 from cutline.messages import format_value
@@ -97,7 +98,7 @@ def validate(
     settings = with_defaults(options, measure=measure)
     task = read_task(y_true, y_score, make_goal(measure, settings), settings)
     sampling = make_sampling(settings)
-    tuned = task.tune()
+    tuned = task.checked_tune()
     check = validation_of(task, tuned, task.hold_out(tuned, settings["cv"], sampling))
     warn_of(check.findings)
     return replace(
@@ -111,6 +112,8 @@ def validation_of(task: AnyTask, tuned: Tuned[BaseRule], forecast: Forecast) -> 
     """A tuned rule and its outcomes on unseen rows, as a result."""
     outcomes = forecast.outcomes
     findings = list(tuned.rule.findings)
+    if task.data.time is not None:
+        findings += check_count_in_time(task.data.origin, task.goal)
     if outcomes.total.positives and outcomes.total.negatives and not forecast.too_rare:
         estimate = forecast.estimate(task.goal.measure, task.goal.zero_division)
         findings += check_failures(forecast.failures, forecast.tries)

@@ -17,6 +17,7 @@ from typer.core import TyperCommand
 
 import cutline
 from cutline import progress
+from cutline.atomic import transaction
 from cutline.cli.flags import with_flags
 from cutline.cli.printing import ARGUMENTS, BAD_INPUT, CRASHED, NOT_MET, PIPE_CLOSED, offer, say
 
@@ -91,10 +92,12 @@ def main(arguments: list[str] | None = None) -> None:
     # As an exception, termination removes drafts and scratch files on its way out.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with warnings.catch_warnings(), progress.showing():
+        with warnings.catch_warnings(), progress.showing(), transaction():
             warnings.simplefilter("always", cutline.CutlineWarning)
             warnings.showwarning = _saying_each_once()
-            make_app(ARGUMENTS.get()[:1])(arguments, prog_name="cutline")
+            app = make_app(ARGUMENTS.get()[:1])
+            # On Windows, Typer would expand a quoted glob or pattern of columns.
+            app(arguments, prog_name="cutline", windows_expand_args=False)
     except cutline.InfeasibleError as error:
         _fail(error.message, NOT_MET)
     except cutline.InputError as error:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
@@ -11,15 +12,16 @@ import typer
 
 from cutline.api.load import load_rule
 from cutline.arrays import Array
+from cutline.atomic import commit
 from cutline.cli.feature_columns import score_for, select_features
 from cutline.cli.files.header import folded
 from cutline.cli.files.number_cells import numbers
 from cutline.cli.files.writing import write_table
-from cutline.cli.flags import FileFlag, Format, RuleFlag, ScoreFlag, text_flag
+from cutline.cli.flags import FileFlag, Format, RuleFlag, ScoreFlag, output_flag, text_flag
 from cutline.cli.printing import say
-from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
-from cutline.errors import InputError, ScaleWarning
-from cutline.inputs.same_value import find_each
+from cutline.cli.selection import Selection, named_or_guessed, opened
+from cutline.errors import InputError, ScaleWarning, WrongScaleWarning
+from cutline.inputs.same_value import match_groups
 from cutline.inputs.shapes import resolved
 from cutline.messages import Row, counted, listed, quoted
 from cutline.options import SegmentOptions
@@ -30,6 +32,8 @@ _OUTPUT_HELP = "Where to write; standard output by default."
 _PER_HELP = "Apply --max-flagged to each day or value of this column. May be repeated."
 _MISSING_HELP = "Leave the decision empty where the score is missing."
 
+_SCALE_HELP = "Decide even if the scores seem to be on another scale than in tuning."
+
 Predict: TypeAlias = Callable[[pl.DataFrame], Array | pl.Series]
 
 
@@ -37,41 +41,56 @@ def apply(
     rule_file: RuleFlag,
     file: FileFlag,
     *,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help=_OUTPUT_HELP)] = None,
+    output: Annotated[Path | None, output_flag(_OUTPUT_HELP, "--output", "-o")] = None,
     score: ScoreFlag = None,
     options: SegmentOptions,
     max_flagged: Annotated[int | None, text_flag("N", "Flag at most N rows, best first.")] = None,
     per: Annotated[list[str] | None, text_flag("COL", _PER_HELP)] = None,
     column: Annotated[str, text_flag("NAME", "What to call the new column.")] = "decision",
     allow_missing: Annotated[bool, typer.Option("--allow-missing", help=_MISSING_HELP)] = False,
+    any_scale: Annotated[bool, typer.Option("--any-scale", help=_SCALE_HELP)] = False,
     format: Format,
 ) -> None:
     """Add a rule's decision to every row of a file, and change nothing else."""
     rule = load_rule(rule_file)
-    require_other_file(output, rule_file)
     if score and "*" not in score and rule.needs.scores == "several scores":
         raise InputError("This rule reads several scores. Leave out --score, or give a pattern.")
     named = score_for(rule, score)
     # Several scores are found by the names that the rule has for them.
     score = named if isinstance(named, str) else None
     by = options.get("by") or rule.needs.by
-    with opened(file, format, [score, by, *(per or ()), *rule.needs.number_columns]) as table:
+    wanted = [score, by, *(per or ()), *rule.needs.number_columns]
+    with opened(file, format, wanted, may_be_replaced=True) as table:
         columns = Selection(table)
         by = by and columns.segments(by, rule.needs.segments)
         batches = per and [columns.segments(name, None) for name in per]
         cap = {"max_flagged": max_flagged, "per": batches}
-        added = _as_columns(_decide(rule, columns, score, by, cap, allow_missing), column)
+        with nullcontext() if any_scale else _refusing_another_scale():
+            added = _as_columns(_decide(rule, columns, score, by, cap, allow_missing), column)
         if by:
             _point_out_other_segments(columns, by, rule.needs.segments or ())
-        # Last, because the output may replace the file that the check above reads.
-        write_table(table, added, output)
+        write_table(table, added, output, columns.number_columns)
+    commit()
     say(_outcome(added))
+
+
+@contextmanager
+def _refusing_another_scale() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="error", category=WrongScaleWarning):
+            yield
+    except WrongScaleWarning as warning:
+        remedy = (
+            " If they are not, rescale them, or move the rule with cutline carry-over. If they "
+            "are, add --any-scale."
+        )
+        raise InputError(warning.message, remedy) from None
 
 
 def _point_out_other_segments(columns: Selection, by: str, known: Collection[str]) -> None:
     segments = columns.table.frame.select(columns.parsed[by].unique().sort().drop_nulls())
     found = segments.collect(engine="streaming").to_series()
-    places = zip(found, find_each(found, known), strict=True)
+    places = zip(found, match_groups(found, known), strict=True)
     if others := [segment for segment, place in places if place is None]:
         say(f"Used the threshold for any other group on {listed(others)}.")
 
@@ -99,20 +118,21 @@ def _decide(
 ) -> Any:
     needs = rule.needs
     predict = partial(rule.predict, by=by, **cap)
+    if needs.has_one_score and not (score or needs.features or needs.columns):
+        score = named_or_guessed(columns.table, "score", None, by)
     several = score and columns.several(score, numbers, of_classes=needs.scores == "classes")
     if allow_missing and (several or needs.features or needs.number_columns):
         raise InputError("--allow-missing is for one column of scores. Leave it out.")
-    if several:
-        if needs.has_one_score:
-            raise InputError("This rule is for one column of scores. Name that with --score.")
-        if needs.scores == "several scores":
-            return predict(several, data=columns.collected())
-        data = columns.collected()
-        return predict(resolved(several, data), data=data)
-    if needs.scores == "classes" and score is None:
-        return predict(resolved(_class_columns(columns, needs), columns.collected()))
     for name in () if score and needs.columns else needs.number_columns:
         columns.as_named(name)
+    if several:
+        data = columns.collected()
+        decisions = predict(several if needs.columns else resolved(several, data), data=data)
+        if needs.has_one_score and decisions.ndim > 1:
+            raise InputError("This rule is for one column of scores. Name that with --score.")
+        return decisions
+    if needs.scores == "classes" and score is None:
+        return predict(resolved(_class_columns(columns, needs), columns.collected()))
     if needs.columns and not score:
         on_rows: Predict = predict
     elif needs.features:
@@ -145,7 +165,7 @@ def _class_columns(columns: Selection, needs: Needs) -> list[str]:
     if not set(map(folded, names)) <= set(map(folded, columns.table.columns)):
         raise InputError(
             f"The rule needs a score for each of {listed(names)}. Name the columns so, or give "
-            "a pattern: --score 'p_*'"
+            'a pattern: --score "p_*"'
         )
     return list(map(columns.as_named, names))
 

@@ -1,6 +1,5 @@
 """cutline bands"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,7 +7,6 @@ import typer
 from cutline.api.load import load_rule
 from cutline.cli.flags import JsonFlag, SavedFlag, text_flag
 from cutline.cli.printing import show
-from cutline.cli.selection import require_other_file
 from cutline.display.blocks import Summary
 from cutline.errors import InputError
 from cutline.messages import quoted
@@ -30,7 +28,6 @@ def bands(
         action, _, source = step.partition("=")
         if not (action and source) or action in rules:
             raise InputError(f"Write each band once, as ACTION=RULE; got {quoted(step)}.")
-        require_other_file(output, Path(source))
         try:
             rules[action] = float(source)
         except ValueError:

@@ -7,7 +7,7 @@ from cutline.api.budget import budget_summary
 from cutline.cli.flags import FileFlags, JsonFlag, SavedFlag, text_flag
 from cutline.cli.labelled import column_options, select_side_columns, with_python_values
 from cutline.cli.printing import show
-from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
+from cutline.cli.selection import Selection, named_or_guessed, opened
 from cutline.options import BudgetOptions
 
 _LIMIT_HELP = '"flag_rate<=1%", "flagged<=200", or if all the rows are good, "fpr<=1%".'
@@ -25,7 +25,6 @@ def budget(
     """Find the threshold that keeps to a budget of flags. It needs no labels."""
     taken = column_options(options)
     with opened(flags.file, flags, [score, *taken]) as table:
-        require_other_file(output, *table.paths)
         columns = Selection(table)
         score = columns.numbers(named_or_guessed(table, "score", score, *taken))
         given: dict[str, Any] = with_python_values(options) | select_side_columns(

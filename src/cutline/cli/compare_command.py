@@ -1,5 +1,6 @@
 """cutline compare"""
 
+import re
 from typing import Annotated
 
 import cutline
@@ -20,12 +21,17 @@ def compare(
     threshold: Annotated[list[str] | None, text_flag("T", _THRESHOLD_HELP)] = None,
     options: ValidateOptions,
 ) -> None:
-    """Compare systems on the same rows, each tuned alike."""
+    """Compare systems on the same rows, each tuned alike.
+
+    If their scores run different ways, give each its own, as in --direction a=higher,b=lower
+    """
     if len(set(score)) < max(len(score), 2):
         raise InputError("Give two or more different systems: --score A --score B.")
     thresholds = _thresholds(score, threshold) if threshold else None
     with read_labelled(flags, score, options) as rows:
         systems = dict(zip(score, rows.scores, strict=True))
+        if "=" in (ways := rows.options.get("direction", "")):
+            rows.options["direction"] = dict(re.findall("([^,]*)=([^,]*)", ways))
         result = rows.call(cutline.compare, systems, rows.goal_measure, thresholds=thresholds)
     present(result, flags)
 

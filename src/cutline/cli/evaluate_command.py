@@ -13,7 +13,6 @@ from cutline.cli.flags import BaselineFlag, LabelledFlags, ScoresFlag, text_flag
 from cutline.cli.labelled import one_or_several, read_labelled, todays_rule
 from cutline.cli.presenting import present
 from cutline.cli.printing import NOT_MET, say
-from cutline.cli.selection import require_other_file
 from cutline.errors import InputError
 from cutline.messages import listed
 from cutline.options import CurveOptions, EvaluateOptions
@@ -44,13 +43,14 @@ def evaluate(
     intervals: Annotated[str, text_flag("default|classical", _INTERVALS_HELP)] = "default",
     options: _Options,
 ) -> None:
-    """Judge a fixed rule on labelled rows. Exits with 1 if a --subject-to is not met."""
+    """Judge a fixed rule on labelled rows.
+
+    Exits with 1 if a --subject-to is not met, or with none, if the rule clearly misses its own.
+    """
     if rule is not None and threshold is not None:
         raise InputError("Give --rule or --threshold, not both.")
     if band is not None and rule is None:
         raise InputError("--band picks from a file of bands. Give that with --rule.")
-    require_other_file(flags.report, rule)
-    require_other_file(flags.table, rule)
     saved = None if rule is None else load_rule(rule)
     given: dict[str, object] = dict(options)
     if saved:
@@ -63,9 +63,7 @@ def evaluate(
     thresholds = threshold[0] if threshold and len(threshold) == 1 else threshold
     needs = saved.needs if saved else Needs()
     if needs.scores == "bands" and needs.columns:
-        if not score:
-            raise InputError(f"The bands read {listed(needs.columns)}. Judge each with --band.")
-        needs = replace(needs, columns=None)
+        raise InputError(f"The bands read {listed(needs.columns)}. Judge each with --band.")
     named = one_or_several(score)
     named = score_for(saved, named) if saved else named
     wanted = [] if needs.features else [named]
@@ -84,6 +82,6 @@ def evaluate(
         )
     present(result, flags)
     if not result.passed:
-        failed = (f"{r.constraint} ({r.verdict})" for r in result.requirements if not r.met)
+        failed = (f"{r.constraint} ({r.verdict})" for r in result.failures)
         say(f"Not met: {', '.join(failed) or 'no label is left on to be checked'}.")
         raise typer.Exit(NOT_MET)

@@ -10,6 +10,8 @@ from typing import Annotated, NamedTuple, is_typeddict
 
 import typer
 
+from cutline.atomic import will_write
+
 
 class Flag(NamedTuple):
     """How one of the library's options is given on the command line."""
@@ -36,6 +38,7 @@ OPTION_FLAGS = {
     "joint": Flag(bool, None, "The measure and --subject-to are for all groups together."),
     "combine": Flag(str, "any|all", "Several --score columns, with one decision a row."),
     "order": Flag(list[str], "A,B,C", "Ordered classes, from the lowest. May be repeated."),
+    "background": Flag(str, "CLASS", "Leave this class out of averages, and keep its rows."),
     "plan": Flag(Path, "FILE", "From cutline sample: only its rows have labels."),
     "groups": Flag(str, "COL", "Rows with the same value belong together (one patient)."),
     "time": Flag(str, "COL", "Each row's time, for a result by period."),
@@ -60,11 +63,22 @@ OPTION_FLAGS = {
 def spelling_of(option: str) -> str:
     """The flag for one of the library's options."""
     own = OPTION_FLAGS[option].spelling if option in OPTION_FLAGS else None
-    return own or f"--{option.replace('_', '-')}"
+    return own or (f"-{option}" if len(option) == 1 else f"--{option.replace('_', '-')}")
 
 
 def text_flag(metavar: str, help: str) -> object:
     return typer.Option(metavar=metavar, help=help)
+
+
+def output_flag(help: str, *spellings: str) -> object:
+    """A file to write. It is announced as the flags are parsed, before anything is read."""
+
+    def announced(path: Path | None) -> Path | None:
+        if path is not None:
+            will_write(path)
+        return path
+
+    return typer.Option(*spellings, help=help, callback=announced)
 
 
 _FILE_HELP = (
@@ -72,7 +86,8 @@ _FILE_HELP = (
     "parts; or - for standard input."
 )
 _LABEL_FILE_HELP = "Labels that are kept apart: see --on, or --plan. May be repeated."
-_SCORES_HELP = "The scores; or objects, or 'score_*'. Repeat it for --combine, or for each class."
+_ON_HELP = "The column that joins --label-file to FILE, or row-number."
+_SCORES_HELP = 'The scores; or objects, or "score_*". Repeat it for --combine, or for each class.'
 _NO_HEADER_HELP = "The first line is data. Give columns by position, from 1."
 _MATRIX_HELP = "A line for each true class: its name, then a cost under each chosen class."
 _TABLE_HELP = "Write the table of groups, labels or classes, or else the estimates, as CSV."
@@ -80,10 +95,11 @@ _BASELINE_HELP = "Today's threshold or saved rule, to show the gain against."
 _SAVED_HELP = "Save the result, for cutline apply."
 FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 RuleFlag = Annotated[Path, typer.Argument(metavar="RULE", help="Saved by tune, train or bands.")]
-ScoreFlag = Annotated[str | None, text_flag("COL", "The scores; or objects, or 'score_*'.")]
+ScoreFlag = Annotated[str | None, text_flag("COL", 'The scores; or objects, or "score_*".')]
 ScoresFlag = Annotated[list[str] | None, text_flag("COL", _SCORES_HELP)]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
-SavedFlag = Annotated[Path | None, typer.Option("--output", "-o", help=_SAVED_HELP)]
+SavedFlag = Annotated[Path | None, output_flag(_SAVED_HELP, "--output", "-o")]
+ReportFlag = Annotated[Path | None, output_flag("Write an HTML report here.")]
 BaselineFlag = Annotated[str | None, text_flag("T|RULE", _BASELINE_HELP)]
 ValidateFlag = Annotated[bool, typer.Option(help="Estimate how the rule will do on new rows.")]
 
@@ -117,18 +133,16 @@ class MeasureFlags(FileFlags):
 @dataclass(frozen=True, kw_only=True)
 class LabelFileFlags:
     label_file: Annotated[list[str] | None, text_flag("FILE", _LABEL_FILE_HELP)] = None
-    on: Annotated[str | None, text_flag("COL", "The column that joins --label-file to FILE.")] = (
-        None
-    )
+    on: Annotated[str | None, text_flag("COL", _ON_HELP)] = None
 
 
 @dataclass(frozen=True)
 class TruthFlags(FileFlags, LabelFileFlags):
     """Those of every command that reads labelled rows."""
 
-    label: Annotated[str | None, text_flag("COL", "The truth; or lists, or 'is_*'.")] = None
-    report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None
-    table: Annotated[Path | None, typer.Option(help=_TABLE_HELP)] = None
+    label: Annotated[str | None, text_flag("COL", 'The truth; or lists, or "is_*".')] = None
+    report: ReportFlag = None
+    table: Annotated[Path | None, output_flag(_TABLE_HELP)] = None
     as_json: JsonFlag = False
 
 

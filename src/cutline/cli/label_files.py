@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from cutline.cli.files.header import folded
-from cutline.cli.files.opening import Table
+from cutline.cli.files.opening import ROW_NUMBER, Table
 from cutline.cli.files.spellings import classes, keys
-from cutline.cli.flags import Format
+from cutline.cli.flags import Format, LabelFileFlags
 from cutline.cli.printing import say
 from cutline.cli.selection import named_or_guessed, opened
 from cutline.errors import InputError
+from cutline.inputs.cautions import refuse_sheet
 from cutline.inputs.coding import class_key
-from cutline.messages import Row, counted, listed, quoted
+from cutline.messages import FORMULA, Row, counted, listed, quoted
 
 USUAL_LABEL = "label"
 
@@ -24,16 +25,31 @@ class Labels:
 
     rows: pl.DataFrame
     column: str
+    file_rows: dict[str, int]
+
+
+def require_a_key(flags: LabelFileFlags, *, has_plan: bool = False) -> None:
+    if flags.on and not flags.label_file:
+        raise InputError("--on joins a file of labels. Give that with --label-file.")
+    if flags.label_file and not (flags.on or has_plan):
+        raise InputError(
+            "Say how --label-file matches the rows: --on COL for a column that both files have, "
+            f"--on {ROW_NUMBER} if they have the same rows in the same order, or --plan for the "
+            "sheets of cutline sample."
+        )
 
 
 def key_text(table: Table, name: str) -> pl.Expr:
-    """Keys as text. A spreadsheet may have turned 5 into 5.0."""
-    return keys(table, name).cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "${1}")
+    """Keys as text. A spreadsheet may have turned 5 into 5.0, and a sheet has '@a for @a."""
+    text = keys(table, name).cast(pl.String).str.replace(f"^'({FORMULA})", "${1}")
+    return text.str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
-def read_labels(files: Sequence[str], key: str, label: str | None) -> Labels:
+def read_labels(
+    files: Sequence[str], key: str, label: str | None, *, has_plan: bool = False
+) -> Labels:
     """Several files may label one key, if they agree."""
-    parts = [_read_one(file, key, label) for file in files]
+    parts = [_read_one(file, key, label, has_plan) for file in files]
     rows = pl.concat(part.rows for part in parts)
     meaning = {text: class_key(text) for text in rows["label"].unique()}
     rows = rows.with_columns(meaning=pl.col("label").replace(meaning))
@@ -52,11 +68,15 @@ def read_labels(files: Sequence[str], key: str, label: str | None) -> Labels:
         say(f"Counted once: {counted(repeats, 'label')} that repeated another for the same {key}.")
     # Files may spell one class in different ways.
     spelt = distinct.select("key", pl.col("label").first().over("meaning"))
-    return Labels(spelt, parts[0].column)
+    sizes = {file: size for part in parts for file, size in part.file_rows.items()}
+    return Labels(spelt, parts[0].column, sizes)
 
 
-def _read_one(file: str, key: str, label: str | None) -> Labels:
+def _read_one(file: str, key: str, label: str | None, has_plan: bool) -> Labels:
     with opened(file, Format(), [key, label or USUAL_LABEL]) as table:
+        if not has_plan:
+            refuse_sheet(table.columns, file)
+        size = table.count_rows()
         key = table.find(key)
         others = [name for name in table.columns if name != key]
         usual = [name for name in others if folded(name) == USUAL_LABEL or len(others) == 1]
@@ -69,11 +89,17 @@ def _read_one(file: str, key: str, label: str | None) -> Labels:
         if (lost := rows.filter(pl.col("key").is_null())).height:
             fault = f"{file} has a label with no {key} "
             raise InputError(fault, Row(lost["index"][0]), ". Restore it, or clear the label.")
-    return Labels(rows.select("key", "label", file=pl.lit(file)), label)
+    return Labels(rows.select("key", "label", file=pl.lit(file)), label, {file: size})
 
 
 def rows_matched(table: Table, labels: Labels, on: str) -> pl.DataFrame:
     """The labels, each with the number of rows that have its key, as ``len``; null for none."""
+    for file, size in labels.file_rows.items() if on == ROW_NUMBER else ():
+        if size != table.count_rows():
+            raise InputError(
+                f"{file} has {counted(size, 'row')} and {table.name} has {table.count_rows():,}, "
+                "so they cannot be paired in order. Give each row a label, or both files a key."
+            )
     keys = table.frame.select(key=key_text(table, table.find(on)))
     sizes = keys.filter(pl.col("key").is_in(labels.rows["key"].implode())).group_by("key").len()
     found = sizes.collect(engine="streaming")

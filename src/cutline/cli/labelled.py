@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from cutline.api.load import load, load_rule
@@ -12,11 +11,12 @@ from cutline.api.sample import Plan
 from cutline.cli.cost_file import read_cost_matrix
 from cutline.cli.files.wide import zero_or_one
 from cutline.cli.flags import OPTION_FLAGS, LabelledFlags, MeasureFlags
-from cutline.cli.label_files import joined, read_labels
+from cutline.cli.label_files import joined, read_labels, require_a_key
 from cutline.cli.score_columns import Scores, known_classes, select_predictions, select_score
-from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
+from cutline.cli.selection import Selection, named_or_guessed, opened
 from cutline.cli.sheets import filled_in
 from cutline.errors import InputError, NeedsMemoryError
+from cutline.inputs.cautions import refuse_sheet
 from cutline.inputs.same_value import Label
 from cutline.measures import Measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
@@ -122,7 +122,6 @@ def read_labelled(
     flags: LabelledFlags,
     scores: Sequence[Scores | None],
     given: Mapping[str, Any],
-    output: Path | None = None,
     segments: Collection[str] | None = None,
     unusable: Sequence[str] = (),
     *,
@@ -133,25 +132,19 @@ def read_labelled(
     A label or a score that is None is guessed, but not among the ``unusable`` columns.
     ``segments`` are those that a rule knows. Scores that ``may_be_classes`` may be predictions.
     """
-    outputs = [path for path in (output, flags.report, flags.table) if path]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError(
-            "Two of --output, --report and --table name the same file. Give each its own."
-        )
     costs = [_amount(text) for text in (flags.cost_fp, flags.cost_fn) if text]
     mentioned = [*costs, *column_options(given), *unusable]
     taken = [name for name in mentioned if isinstance(name, str)]
     options = with_python_values(given)
     plan = load(given["plan"], Plan) if "plan" in given else None
-    _require_a_key(flags, plan)
+    require_a_key(flags, has_plan=plan is not None)
     if plan:
         options["plan"] = plan
         scores = [score or plan.score_column for score in scores]
-    label_files = [Path(file) for file in flags.label_file or ()]
     named = [name for own in scores for name in (own if isinstance(own, list) else [own])]
     with opened(flags.file, flags, [flags.label, flags.on, *named, *taken]) as table:
-        for written in outputs:
-            require_other_file(written, *table.paths, *label_files, given.get("plan"))
+        if not plan:
+            refuse_sheet(table.columns, table.name)
         from_sheets = None
         if plan and (flags.label_file or not flags.label):
             from_sheets = filled_in(table, plan, flags, flags.label)
@@ -183,16 +176,6 @@ def with_python_values(given: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(order := given.get("order"), list) and len(order) == 1:
         options["order"] = [name.strip() for name in order[0].split(",")]
     return options
-
-
-def _require_a_key(flags: LabelledFlags, plan: Plan | None) -> None:
-    if flags.on and not flags.label_file:
-        raise InputError("--on joins a file of labels. Give that with --label-file.")
-    if flags.label_file and not (flags.on or plan):
-        raise InputError(
-            "Say how --label-file matches the rows: --on COL for a column that both files have, "
-            "or --plan for the sheets of cutline sample."
-        )
 
 
 def _select_label(

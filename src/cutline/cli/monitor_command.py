@@ -8,12 +8,12 @@ import cutline
 from cutline.api.load import load_rule
 from cutline.cli.feature_columns import feature_frame, score_for
 from cutline.cli.flags import RuleFlag, TruthFlags, text_flag
-from cutline.cli.label_files import joined, read_labels
+from cutline.cli.label_files import joined, read_labels, require_a_key
 from cutline.cli.labelled import column_options, select_side_columns
 from cutline.cli.presenting import present
 from cutline.cli.printing import NOT_MET
-from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
-from cutline.errors import InputError
+from cutline.cli.selection import Selection, named_or_guessed, opened
+from cutline.inputs.cautions import refuse_sheet
 from cutline.options import MonitorOptions
 from cutline.rules.watched import watched
 
@@ -36,14 +36,13 @@ def monitor(
     needs = rule.needs
     score_for(rule, score)
     score = score or watched(rule).rule.score_column
-    if bool(flags.label_file) != bool(flags.on):
-        raise InputError("Labels in another file need both --label-file and --on.")
+    require_a_key(flags)
     given: dict[str, Any] = ({"by": needs.by} if needs.by else {}) | dict(options)
     taken = column_options(given)
     with opened(flags.file, flags, [score, flags.label, flags.on, *taken]) as table:
-        for written in (flags.report, flags.table):
-            require_other_file(written, rule_file, *table.paths)
         label = flags.label
+        if label and not flags.label_file:
+            refuse_sheet(table.columns, table.name)
         if flags.label_file and flags.on:
             labels = read_labels(flags.label_file, flags.on, label)
             table = joined(table, labels, flags.on, leaves_out=False)
@@ -60,7 +59,7 @@ def monitor(
             features = feature_frame(table, needs.features)
             watch = cutline.monitor(rule, features, data=columns.collected(), **given)
         else:
-            score = columns.numbers(named_or_guessed(table, "score", score, label, *taken))
+            score = columns.scores(named_or_guessed(table, "score", score, label, *taken))
             watch = cutline.monitor(rule, score, data=columns.held_or_lazy(), **given)
     present(watch, flags)
     if watch.alarm:

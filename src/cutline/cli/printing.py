@@ -1,15 +1,17 @@
 """Printing, with a flag in the place of each of the library's options."""
 
 import json
+import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
 from cutline import progress
-from cutline.cli.flags import spelling_of
+from cutline.atomic import commit
+from cutline.cli.flags import OPTION_FLAGS, spelling_of
 from cutline.display.blocks import Summary
 from cutline.display.plain_text import as_text, inert
 from cutline.messages import Message, Offer, Option, Part, Wording
@@ -32,19 +34,51 @@ def for_command_line(message: str) -> str:
 
 
 def _as_flag(option: Option) -> str:
-    flag = spelling_of(option.name).partition("/")[0]
-    if option.value is None or option.value is True:
-        return flag
-    return f"{flag} {'VALUE' if option.value is ... else shlex.quote(str(option.value))}"
+    if option.value is None:
+        return _flag_for(option.name)
+    if option.value is ...:
+        return f"{_flag_for(option.name)} VALUE"
+    return shell_words(_flag_words(option.name, option.value))
+
+
+def _flag_for(option: str) -> str:
+    return spelling_of(option).partition("/")[0]
+
+
+def _flag_words(option: str, value: object) -> list[str]:
+    flag = _flag_for(option)
+    if value is True and not OPTION_FLAGS[option].metavar:
+        return [flag]
+    if isinstance(value, dict):
+        value = [f"{name}={own}" for name, own in value.items()]
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+
+
+def shell_words(words: Iterable[str]) -> str:
+    """Quoted for this system's shell. Windows' shells know double quotes only."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(
+        word if re.fullmatch(r"[\w.:/\\=-]+", word) else '"' + word.replace('"', '""') + '"'
+        for word in words
+    )
 
 
 def offer(message: Message) -> None:
     """Print the command again for each answer that a message has, ready to paste."""
     for choice in (part for part in message.parts if isinstance(part, Offer)):
-        flag = spelling_of(choice.name)
-        value = str(choice.value)
-        answer = [f"{flag}={value}"] if value.startswith("-") else [flag, value]
-        say(f"  {shlex.join(['cutline', *ARGUMENTS.get(), *answer])}")
+        kept = (
+            _without(_flag_for(choice.name), ARGUMENTS.get())
+            if choice.replaces
+            else ARGUMENTS.get()
+        )
+        say(f"  {shell_words(['cutline', *kept, *_flag_words(choice.name, choice.value)])}")
+
+
+def _without(flag: str, words: Sequence[str]) -> list[str]:
+    pairs = zip(["", *words], words, strict=False)
+    return [word for before, word in pairs if flag not in (before, word.partition("=")[0])]
 
 
 def say(*parts: Part) -> None:
@@ -65,7 +99,11 @@ def show(
     as_json: bool,
     findings: Sequence[Finding] | None = None,
 ) -> None:
-    """Print a result as text or as one JSON object. Grave findings came as warnings already."""
+    """End a command: put its files in place, and print its result as text or as one JSON object.
+
+    Grave findings came as warnings already.
+    """
+    commit()
     if as_json:
         findings = in_flag_words(summary.findings if findings is None else findings)
         _print(json.dumps(to_plain_object(content | {"findings": findings}), indent=2))

@@ -1,6 +1,5 @@
 """cutline sample"""
 
-import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
@@ -10,12 +9,19 @@ import typer
 import cutline
 from cutline.api.sample import Plan
 from cutline.atomic import replacing
-from cutline.cli.flags import JsonFlag, LabelFileFlags, MeasureFlags, text_flag
+from cutline.cli.flags import (
+    JsonFlag,
+    LabelFileFlags,
+    MeasureFlags,
+    ReportFlag,
+    output_flag,
+    text_flag,
+)
 from cutline.cli.label_files import USUAL_LABEL
 from cutline.cli.labelled import wanted_measure, with_python_values
 from cutline.cli.presenting import report
-from cutline.cli.printing import show
-from cutline.cli.selection import Selection, named_or_guessed, opened, require_other_file
+from cutline.cli.printing import shell_words, show
+from cutline.cli.selection import Selection, named_or_guessed, opened
 from cutline.cli.sheets import filled_in, require_new_sheet, sheet_of, write_sheet
 from cutline.errors import InputError
 from cutline.inputs.coding import class_key
@@ -37,25 +43,20 @@ class _Flags(MeasureFlags, LabelFileFlags):
     plan: Annotated[Path, typer.Option(help=_PLAN_HELP)] = field(kw_only=True)
     count: Annotated[int | None, typer.Option("-n", metavar="N", help=_COUNT_HELP)] = None
     rounds: Annotated[int | None, text_flag("K", "In how many rounds (default 3).")] = None
-    output: Annotated[Path | None, typer.Option("--output", "-o", help=_OUTPUT_HELP)] = None
+    output: Annotated[Path | None, output_flag(_OUTPUT_HELP, "--output", "-o")] = None
     score: Annotated[str | None, text_flag("COL", "The scores.")] = None
     label: Annotated[str | None, text_flag("NAME", "The sheet's column for labels.")] = None
     show_score: Annotated[bool, typer.Option("--show-score", help=_SHOW_HELP)] = False
     revise: Annotated[bool, typer.Option("--revise", help=_REVISE_HELP)] = False
-    report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None
+    report: ReportFlag = None
     as_json: JsonFlag = False
 
 
 def sample(flags: _Flags, *, options: SampleOptions) -> None:
     """Write the rows that are most worth labelling. Give them back, filled in, for more."""
-    if flags.output and flags.output.resolve() == flags.plan.resolve():
-        raise InputError("--output and --plan name the same file. Give each its own.")
     saved = cutline.load(flags.plan, Plan) if flags.plan.exists() else None
     named = flags.score or (saved.score_column if saved else None)
     with opened(flags.file, flags, [named]) as table:
-        require_other_file(
-            flags.report, flags.plan, *table.paths, *map(Path, flags.label_file or ())
-        )
         columns = Selection(table)
         score = columns.numbers(named_or_guessed(table, "score", named))
         if saved:
@@ -66,12 +67,9 @@ def sample(flags: _Flags, *, options: SampleOptions) -> None:
         if flags.output and plan.rows.size:
             require_new_sheet(flags.output)
             sheet = sheet_of(table, plan, flags.label or USUAL_LABEL, hidden)
-            # The sheet appears only if the plan that asks for it was saved.
             with replacing(flags.output) as draft, draft.open("wb") as stream:
                 write_sheet(sheet, flags.output, table.separator, stream)
-                plan.save(flags.plan)
-        else:
-            plan.save(flags.plan)
+    plan.save(flags.plan)
     summary = plan.summary()
     if flags.report:
         report(plan, summary, flags.report, flags.file)
@@ -119,13 +117,13 @@ def _continued(
 
 
 def _next_step(plan: Plan, flags: _Flags) -> str:
-    start = shlex.join([flags.file, "--plan", str(flags.plan)])
+    start = shell_words([flags.file, "--plan", str(flags.plan)])
     if not plan.rows.size:
         return f"Next: cutline tune {start}"
     if flags.output is None:
         return f"To get this round's rows: cutline sample {start} -o FILE"
     named = ["--label", flags.label] if flags.label else []
-    filled = shlex.join(["--label-file", str(flags.output), *named])
+    filled = shell_words(["--label-file", str(flags.output), *named])
     later = (
         ""
         if plan.rounds_done + 1 == len(plan.sizes)

@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from cutline.cli.files.guessing import class_columns
-from cutline.cli.files.number_cells import mostly_numbers, numbers
+from cutline.cli.files.number_cells import mostly_numbers
 from cutline.cli.files.spellings import classes
 from cutline.cli.files.usual_names import SURE, plain_name
 from cutline.cli.files.wide import holds_collections
 from cutline.cli.printing import say
 from cutline.cli.selection import Selection, named_or_guessed
 from cutline.errors import InputError
+from cutline.inputs.cautions import HEAD_ROWS, prediction_columns
 from cutline.inputs.coding import label_key
 from cutline.inputs.positives import positive_class
 from cutline.inputs.same_value import Label
@@ -35,10 +36,29 @@ def select_score(
         if "combine" not in options:
             _require_classes(name, known_classes(columns, label))
         return list(map(columns.as_named, name))
+    name = named_or_guessed(columns.table, "score", name, label, *taken)
     has_classes = label in columns.parsed
-    if name and (several := columns.several(name, numbers, label, of_classes=has_classes)):
-        return several
-    return columns.numbers(named_or_guessed(columns.table, "score", name, label, *taken))
+    score = columns.scores(name, label, of_classes=has_classes)
+    if has_classes and score in columns.parsed:
+        _select_predictions_beside(columns, score)
+    return score
+
+
+def _select_predictions_beside(columns: Selection, score: str) -> None:
+    """By them the library tells a confidence in the predicted class, which is at least 0.5."""
+    table = columns.table
+    names = [name for name in prediction_columns(table.columns) if name not in columns.parsed]
+    names = [name for name in names if not table.schema[name].is_nested()]
+    if (
+        names
+        and not table.frame.head(HEAD_ROWS)
+        .filter(columns.parsed[score] < 0.5)
+        .head(1)
+        .collect()
+        .height
+    ):
+        for name in names:
+            columns.keys(name)
 
 
 def select_predictions(
@@ -69,7 +89,7 @@ def _require_classes(names: list[str], known: list[Label]) -> None:
     if not {label_key(name) for name in names} & {label_key(each) for each in known}:
         raise InputError(
             "--score takes one value, unless the columns are named as the classes. Give it once, "
-            "or a pattern such as 'p_*', or add --combine any."
+            'or a pattern such as "p_*", or add --combine any.'
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from cutline.atomic import will_read
 from cutline.cli.files.guessing import guess_column
 from cutline.cli.files.number_cells import MISSING, mostly_numbers, numbers
 from cutline.cli.files.opening import Table, open_table
@@ -24,26 +25,24 @@ Parser: TypeAlias = Callable[[Table, str], pl.Expr]
 
 
 @contextmanager
-def opened(file: str, format: Format, names: Sequence[str | None]) -> Iterator[Table]:
+def opened(
+    file: str, format: Format, names: Sequence[str | None], *, may_be_replaced: bool = False
+) -> Iterator[Table]:
     """A table whose errors name lines. ``names`` help to find its header."""
     with open_table(file, format, [name for name in names if name]) as table:
+        if not may_be_replaced:
+            for path in [Path("/dev/stdin")] if file == "-" else table.paths:
+                will_read(path)
         try:
             yield table
         except InputError as error:
             raise error.with_rows(table.layout.place) from None
 
 
-def require_other_file(output: Path | None, *inputs: Path | None) -> None:
-    """Refuse to write over something that the command reads."""
-    existing = [path for path in inputs if path and path.exists()]
-    if output and output.exists() and any(map(output.samefile, existing)):
-        raise InputError(f"{output} is one of the inputs. Write to another file.")
-
-
 def named_or_guessed(table: Table, option: str, name: str | None, *taken: str | None) -> str:
     """The column that an option names, or else the one that its name or its values point to."""
     if name is not None:
-        return table.find(name)
+        return name if option == "score" and "*" in name else table.find(name)
     others = [table.find(other) for other in taken if other and "*" not in other]
     guess, reason = guess_column(table, option, others)
     say(f"Using column {quoted(guess)} as --{option}: {reason}.")
@@ -61,8 +60,19 @@ class Selection:
     parsed: dict[str, pl.Expr] = field(default_factory=dict)
     nested: dict[str, list[Any]] = field(default_factory=dict)
 
+    @property
+    def number_columns(self) -> list[str]:
+        """The file's columns that are read as numbers."""
+        schema = self.lazy().collect_schema()
+        read = (each for name, each in self.parsed.items() if schema[name].is_numeric())
+        return [name for each in read for name in each.meta.root_names()]
+
     def numbers(self, name: str) -> str:
         return self._add(name, numbers(self.table, self.table.find(name)))
+
+    def scores(self, name: str, besides: str | None = None, *, of_classes: bool = False) -> str:
+        """Add a column of numbers, of lists or of objects, or the columns that a pattern fits."""
+        return self.several(name, numbers, besides, of_classes=of_classes) or self.numbers(name)
 
     def as_named(self, name: str) -> str:
         """Add a column of numbers under this very name, however the file spells it."""

@@ -9,17 +9,16 @@ import polars as pl
 
 from cutline.api.sample import Plan
 from cutline.cli.files.header import folded
-from cutline.cli.files.number_cells import NUMBER
+from cutline.cli.files.nested_fields import without_field
 from cutline.cli.files.opening import Table, column
-from cutline.cli.files.workbook_writing import fitted_to_cell, write_workbook
+from cutline.cli.files.workbook_writing import fitted_to_cell, with_sheet_times, write_workbook
 from cutline.cli.flags import LabelFileFlags
 from cutline.cli.label_files import key_text, read_labels, rows_matched, warn_of_several
 from cutline.cli.printing import say
 from cutline.errors import InputError
+from cutline.inputs.cautions import SHEET_ID as ID
 from cutline.inputs.same_value import WHOLE, Label
-from cutline.messages import counted, listed, quoted
-
-ID = "cutline_id"
+from cutline.messages import counted, inert_cell, listed, quoted
 
 
 def row_id(plan: Plan, row: int) -> str:
@@ -44,7 +43,10 @@ def sheet_of(table: Table, plan: Plan, label: str, hidden: Collection[str]) -> p
     rows = plan.rows.tolist()
     ids = pl.Series(ID, [row_id(plan, row) for row in rows])
     empty = pl.Series(label, [None] * len(rows), dtype=pl.String)
-    return pl.DataFrame([ids, empty, *(_rows_of(table, rows, shown) if shown else [])])
+    sheet = pl.DataFrame([ids, empty, *(_rows_of(table, rows, shown) if shown else [])])
+    for outer, *keys in (table.nested[name] for name in hidden if name in table.nested):
+        sheet = sheet.with_columns(without_field(sheet[outer], keys))
+    return sheet
 
 
 def _rows_of(table: Table, rows: Sequence[int], columns: Sequence[pl.Expr]) -> pl.DataFrame:
@@ -58,11 +60,10 @@ def write_sheet(
     sheet: pl.DataFrame, output: Path, separator: str | None, stream: IO[bytes]
 ) -> None:
     if output.suffix.lower() == ".xlsx":
-        rows = [sheet.columns, *sheet.iter_rows()]
+        rows = [sheet.columns, *with_sheet_times(sheet.lazy()).collect().iter_rows()]
         write_workbook(([fitted_to_cell(value) for value in row] for row in rows), stream)
         return
-    header = _inert(pl.Series(sheet.columns))
-    cells = {name: _inert(_as_text(values)) for name, values in zip(header, sheet, strict=True)}
+    cells = {inert_cell(values.name): _as_text(values) for values in sheet}
     # The mark tells Excel that the text is UTF-8.
     pl.DataFrame(cells).write_csv(
         stream, separator=(separator or ",").replace(" ", ","), include_bom=True
@@ -70,17 +71,11 @@ def write_sheet(
 
 
 def _as_text(values: pl.Series) -> pl.Series:
-    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Duration):
-        return pl.Series(
-            [None if value is None else str(value) for value in values.to_list()], dtype=pl.String
-        )
-    return values.cast(pl.String)
-
-
-def _inert(texts: pl.Series) -> pl.Series:
-    """A spreadsheet would run text such as =A1 from a CSV file, unless an apostrophe leads it."""
-    is_formula = texts.str.contains(r"^\s*[-=+@]") & ~texts.str.contains(NUMBER)
-    return pl.select(pl.when(is_formula).then("'" + texts).otherwise(texts)).to_series()
+    has_own_text = not (values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Duration))
+    cells = (values.cast(pl.String) if has_own_text else values).to_list()
+    return pl.Series(
+        [cell if cell is None else inert_cell(str(cell)) for cell in cells], dtype=pl.String
+    )
 
 
 def filled_in(
@@ -90,7 +85,7 @@ def filled_in(
     if not flags.label_file:
         return {}
     key = flags.on or ID
-    labels = read_labels(flags.label_file, key, label)
+    labels = read_labels(flags.label_file, key, label, has_plan=True)
     texts = dict(labels.rows.iter_rows())
     id_of = _ids_of_asked(table, plan, flags.on)
     if others := sorted(texts.keys() - set(id_of.values())):

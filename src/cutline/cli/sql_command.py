@@ -19,12 +19,19 @@ _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 def sql(
     rule_file: RuleFlag,
     score: ScoreFlag = None,
+    by: Annotated[
+        str | None, text_flag("COL", "The groups, if not as they were in tuning.")
+    ] = None,
     dialect: Annotated[str, text_flag("NAME", _DIALECT_HELP)] = "ansi",
     table: Annotated[str | None, text_flag("NAME", "The columns' table or alias.")] = None,
 ) -> None:
     """Print a rule as a SQL expression; for several labels, as a list of them."""
     writer = Sql(cast(Dialect, dialect))
-    written = load_rule(rule_file).to_sql(score, dialect=writer.dialect, table=table)
+    rule = load_rule(rule_file)
+    if by and rule.needs.segments is None:
+        raise InputError("This rule was not tuned by group, so leave out --by.")
+    groups = {"by": by} if by else {}
+    written = rule.to_sql(score, dialect=writer.dialect, table=table, **groups)
     if isinstance(written, str):
         lines = [written]
     else:
@@ -39,4 +46,6 @@ def sql(
         )
     if dialect == "ansi" and any('"' in line for line in lines):
         say("Some engines read a name in double quotes as text. Name yours with --dialect.")
-    print(",\n".join(map(inert, lines) if sys.stdout.isatty() else lines))
+    text = ",\n".join(map(inert, lines) if sys.stdout.isatty() else lines)
+    # A name must not be escaped, so it is UTF-8 whatever the system's own encoding.
+    sys.stdout.buffer.write(f"{text}\n".encode())

@@ -36,7 +36,7 @@ def train(
     if (flags.report or flags.table) and not validate:
         raise InputError("A model's report shows its validation. Drop --no-validate.")
     exclude = exclude or []
-    with read_labelled(flags, [], options, output, unusable=exclude) as rows:
+    with read_labelled(flags, [], options, unusable=exclude) as rows:
         table = rows.columns.table
         if rows.label not in rows.columns.parsed:
             raise InputError("train takes one class a row. Name such a column with --label.")

@@ -13,7 +13,7 @@ from cutline.display.blocks import Grid
 from cutline.inputs.numbers import LARGEST_EXACT_INTEGER
 from cutline.measures import CATALOGUE, Goal, Measure
 from cutline.measures.lookup import by_name
-from cutline.messages import format_count, format_value
+from cutline.messages import format_count, format_value, inert_cell
 from cutline.rules.sql import shortest
 from cutline.uncertainty.backdrop import Breakdown
 from cutline.uncertainty.estimate import Estimate
@@ -121,9 +121,7 @@ def _for_spreadsheet(value: object) -> object:
     if isinstance(value, float) and math.isnan(value):
         # The word "nan" would make a column of numbers read as text.
         return None
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    # An apostrophe keeps a spreadsheet from running a name such as =A1.
-    return f"'{value}" if is_formula and not str(value)[1:].isdecimal() else value
+    return inert_cell(value) if isinstance(value, str) else value
 
 
 def class_matrix(parts: Breakdown, scope: str) -> list[Grid]:

@@ -143,6 +143,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         of_rows = {"sample_weight": sample_weight, "groups": params.get("groups")}
         settings = with_defaults(vars(self), of_rows)
         goal = make_goal(self.measure, settings)
+        goal.require_worth_tuning()
         require_classes_alone(goal)
         require_own_predict()
         if goal.guarantee is not None:
@@ -160,9 +161,11 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         self.estimator_, rows, raw = self._fit_and_score(training, target, splits)
         if costs := {name: side[name].values[rows] for name in goal.measure.costs_by_row}:
             goal = replace(goal, measure=replace(goal.measure, **cast(dict[str, Any], costs)))
-        settings = with_defaults(settings, target.options)
+        settings = with_defaults(settings, target.options, {"checks_fit": False})
         settings["sample_weight"] = None if weights is None else weights[rows]
-        rule: BaseRule = read_task(y[rows], target.scores(raw), goal, settings).tune().rule
+        rule: BaseRule = (
+            read_task(y[rows], target.scores(raw), goal, settings, target.needs).tune().rule
+        )
         self.rule_ = rule.noting([*target.findings, *routed.findings, *split_findings])
         self.classes_ = target.classes
         self._target = target

@@ -1,13 +1,15 @@
 """`scorer`: a model's best value over thresholds, for searches and training loops."""
 
-from dataclasses import dataclass
-from typing import Any, Unpack
+from dataclasses import dataclass, field
+from typing import Any, Self, Unpack
 
 import numpy as np
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRequest
 
-from cutline.errors import InfeasibleError
+from cutline.errors import InfeasibleError, InputError
 from cutline.estimator.training import raw_scores
-from cutline.inputs.coding import positions
+from cutline.inputs.positives import positive_class
 from cutline.inputs.same_value import plain_label
 from cutline.inputs.shapes import width
 from cutline.measures import Measure
@@ -29,9 +31,9 @@ def scorer(measure: str | Measure = "f1", **options: Unpack[ScorerOptions]) -> "
     subject_to, guarantee, method, prevalence, zero_division, per_label, min_labels, max_labels
         As in `tune`. A model that cannot meet the constraints gets the measure's worst value.
     pos_label : label, optional
-        By default the model's second class.
-    drop_missing, ignore_labels
-        Which rows to leave out, as in `tune`.
+        As in `tune`: it must be given unless the classes are a usual pair, such as 0 and 1.
+    drop_missing, ignore_labels, background
+        What to leave out, as in `tune`.
 
     Returns
     -------
@@ -51,11 +53,11 @@ def scorer(measure: str | Measure = "f1", **options: Unpack[ScorerOptions]) -> "
     >>> best_recall.of_scores([1, 0], [0.1, 0.9])
     0.0
     """
-    make_goal(measure, with_defaults(options))
+    make_goal(measure, with_defaults(options)).require_worth_tuning()
     return Scorer(measure, dict(options))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scorer:
     """Call it with a fitted model, features and labels. Greater is always better.
 
@@ -74,9 +76,26 @@ class Scorer:
 
     measure: str | Measure
     options: dict[str, Any]
+    _weight_request: bool | str | None = field(default=None, repr=False)
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """With metadata routing on, whether to take weights, or under which name."""
+        if not get_config()["enable_metadata_routing"]:
+            raise InputError(
+                "set_score_request needs metadata routing. Turn it on with "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        self._weight_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        """As in scikit-learn, weights that are neither requested nor declined are an error."""
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=self._weight_request)
+        return request
 
     def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
-        scores = raw_scores(estimator, X)
+        scores: Any = raw_scores(estimator, X)
         classes = getattr(estimator, "classes_", None)
         own: dict[str, Any] = {"sample_weight": sample_weight}
         if width(y_true) == 1 and classes is not None:
@@ -84,13 +103,10 @@ class Scorer:
             if len(labels) > 2:
                 own["classes"] = tuple(labels)
             else:
-                own["pos_label"] = self.options.get("pos_label")
-                own["pos_label"] = labels[-1] if own["pos_label"] is None else own["pos_label"]
+                own["pos_label"] = positive_class(labels, self.options.get("pos_label"), "y")
                 # A decision function is for the second class alone.
-                both = scores if scores.ndim == 2 else np.column_stack([-scores, scores])
-                scores = both[
-                    :, positions([own["pos_label"]], labels, "is no class of the model")[0]
-                ]
+                both = scores if scores.shape[1:] == (2,) else np.column_stack([-scores, scores])
+                scores = dict(zip(labels, both.T, strict=True))
         return self._best(y_true, scores, own)
 
     def of_scores(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> float:
@@ -98,7 +114,7 @@ class Scorer:
         return self._best(y_true, y_score, {"sample_weight": sample_weight})
 
     def _best(self, y_true: Any, y_score: Any, own: dict[str, Any]) -> float:
-        settings = with_defaults(self.options, own)
+        settings = with_defaults(self.options, own, {"checks_fit": False})
         goal = make_goal(self.measure, settings)
         sign = goal.measure.sign
         try:

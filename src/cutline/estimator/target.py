@@ -22,6 +22,7 @@ from cutline.measures import Measure
 from cutline.measures.averages import for_labels
 from cutline.messages import listed, quoted
 from cutline.rules import Finding
+from cutline.rules.needs import Needs
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Classes:
     def options(self) -> dict[str, object]:
         """What tuning must be told, to read the model's scores."""
         return {"classes": tuple(map(plain_label, self.classes))}
+
+    @property
+    def needs(self) -> Needs:
+        """What the rule is to read, where the truth's shape could mislead."""
+        return Needs()
 
     def adapted(self, model: Any) -> Any:
         """The model, in a form that can learn this target."""
@@ -86,6 +92,10 @@ class Labels(Classes):
     dtype: Any = int
     is_sparse: bool = False
 
+    @property
+    def needs(self) -> Needs:
+        return Needs("labels")
+
     def adapted(self, model: Any) -> Any:
         return for_many_labels(model)
 
@@ -132,6 +142,8 @@ def _classes(classes: Array, pos_label: Any, measure: Measure) -> Classes:
             )
         return Classes(classes)
     if pos_label is None and infer_positive(labels) is None:
+        # scikit-learn's own checks of a classifier require any two classes to fit.
         message = f"Took {quoted(labels[1])} as the positive class. Set pos_label to be sure."
-        return TwoClasses(classes, (Finding("assumed_positive", message),))
+        is_a_word = isinstance(labels[1], str)
+        return TwoClasses(classes, (Finding("assumed_positive", message, grave=is_a_word),))
     return TwoClasses(classes, positive=labels.index(positive_class(labels, pos_label, "y")))

@@ -1,9 +1,14 @@
 """Findings on one threshold. The codes are stable; docs/findings.md lists them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from cutline.errors import ReversedScoresError
 from cutline.findings.evidence import auc_z, miscalibration, roc_auc
+from cutline.inputs.cautions import flip_direction
 from cutline.inputs.checked import CheckedData, Origin
 from cutline.inputs.numbers import ScoreScale
 from cutline.measures import CATALOGUE, Counts
@@ -17,6 +22,45 @@ from cutline.tally.tally import Tally
 FEW_ROWS = 30
 TIED_SHARE = 0.05
 FEW_FALSE_ALARMS = 5
+# Scores that say nothing fall this far below chance in 3 of 100,000 samples.
+CLEARLY_REVERSED_Z = -4.0
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Scores that must run one way: a tally, or one for each group or label.
+
+    Below ``clear_auc``, and beyond chance, they clearly run backwards.
+    """
+
+    tallies: Sequence[Tally]
+    subject: str = "The data"
+    remedy: str | None = None
+    clear_auc: float = 0.4
+
+    def require_forward(self) -> str:
+        """Raise if they clearly run backwards. Returns a sentence if they only may, or else ""."""
+        scored = (replace(tally, fixed=None) for tally in self.tallies)
+        judged = [(roc_auc(tally), tally) for tally in scored if tally.effective_rows.all()]
+        if not judged:
+            return ""
+        auc = float(np.mean([own for own, _ in judged]))
+        z = sum(auc_z(own, tally) for own, tally in judged) / math.sqrt(len(judged))
+        remedy = self.remedy or _other_way(self.tallies[0])
+        cause = f"{self.subject} has scores that run the wrong way (ROC AUC {auc:.2f}). "
+        # A small worked example is answered as it was asked, with a finding.
+        is_large = sum(tally.effective_rows.sum() for _, tally in judged) > 2 * FEW_ROWS
+        if is_large and auc < self.clear_auc and z < CLEARLY_REVERSED_Z:
+            raise ReversedScoresError(cause, remedy)
+        return Message(cause, remedy, ". ") if _seems_reversed(auc, z) else ""
+
+
+def _seems_reversed(auc: float, z: float) -> bool:
+    return (auc <= 0.2 and z < -1.5) or (auc < 0.45 and z < -2.33)
+
+
+def _other_way(tally: Tally) -> Message:
+    return Message("Check which class is positive, or use ", flip_direction(tally.descending))
 
 
 def check_choice(choice: Choice, data: CheckedData, goal: Goal) -> list[Finding]:
@@ -29,7 +73,7 @@ def check_choice(choice: Choice, data: CheckedData, goal: Goal) -> list[Finding]
         *_check_ties(choice, goal),
         *check_calibration(choice.tally, choice.threshold, data, goal),
         *check_false_alarms(choice.tally, choice.cut, goal),
-        *_check_weighted_count(choice, data.origin, goal),
+        *check_weighted_count(choice, data.origin, goal),
     ]
 
 
@@ -100,9 +144,8 @@ def weak_scores(
     if math.isnan(auc) or auc >= 0.7:
         return None
     z = auc_z(auc, tally) if tally.effective_rows.all() else 0.0
-    if (auc <= 0.2 and z < -1.5) or (auc < 0.45 and z < -2.33):
-        other_way = Option("direction", "lower" if tally.descending else "higher")
-        remedy = remedy or Message("Check which class is positive, or use ", other_way)
+    if _seems_reversed(auc, z):
+        remedy = remedy or _other_way(tally)
         cause = f"{subject} has scores that run the wrong way (ROC AUC {auc:.2f}). "
         return Finding("reversed_scores", Message(cause, remedy), grave=True)
     flags_most = counts.fp >= 0.5 * counts.negatives
@@ -148,13 +191,30 @@ def check_false_alarms(tally: Tally, cut: int, goal: Goal) -> Iterator[Finding]:
         )
 
 
-def _check_weighted_count(choice: Choice, origin: Origin, goal: Goal) -> Iterator[Finding]:
+_CAP_EACH_DAY = Wording(
+    'To cap the rows that are flagged each day, give predict max_flagged=N and per="day".',
+    "To cap the rows that are flagged each day, give cutline apply --max-flagged N --per COL.",
+)
+
+
+def check_weighted_count(choice: Choice, origin: Origin, goal: Goal) -> Iterator[Finding]:
     if origin.weighted and any(each.measure.counts_rows for each in goal.constraints):
         rows = counted(choice.tally.rows[:, : choice.cut].sum(), "row")
-        money = Wording('cutline.cost(fp=..., fn="amount")', "--cost-fp N --cost-fn COL")
+        money = Wording('cutline.cost(fp=..., fn="amount"). ', "--cost-fp N --cost-fn COL. ")
         cause = f"With weights, the limit on flags is on their total weight: {rows} reach it. "
         remedy = "If the weights are amounts of money, leave them out and tune for "
-        yield Finding("weighted_count", Message(cause, remedy, money))
+        yield Finding("weighted_count", Message(cause, remedy, money, _CAP_EACH_DAY))
+
+
+def check_count_in_time(origin: Origin, goal: Goal) -> Iterator[Finding]:
+    """For a validation by time, in which a count is easily taken to be for each period."""
+    for constraint in goal.constraints:
+        if constraint.measure.counts_rows:
+            cause = (
+                f"The limit of {constraint.words} is for all {counted(origin.rows, 'row')} "
+                "together, and not for each day or period. "
+            )
+            yield Finding("count_of_all_rows", Message(cause, _CAP_EACH_DAY))
 
 
 def _check_rivals(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Finding]:

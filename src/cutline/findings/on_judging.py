@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from cutline.errors import InputError
 from cutline.inputs.checked import CheckedData, Origin
 from cutline.measures import Counts, Goal
 from cutline.measures.measure import Measure
@@ -103,20 +104,28 @@ def check_undefined_share(undefined: int, noun: str, goal: Goal) -> Iterator[Fin
     return check_convention(where if undefined else "", goal)
 
 
-def check_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> Iterator[Finding]:
+def has_other_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> bool:
     """Whether the rule was tuned for another share of positives than these rows have."""
     if tuning is None or tuning.prevalence is None or goal.prevalence is not None:
-        return
+        return False
     here = counts.positives * (1 - tuning.prevalence)
     there = counts.negatives * tuning.prevalence
-    if max(here, there) > SIMILAR_ODDS * min(here, there):
-        message = Message(
-            f"The rule was tuned for {tuning.prevalence * 100:.4g}% positives, but these values "
-            f"are for the {counts.positives / counts.total:.1%} here. If these rows were "
-            "rebalanced too, add ",
-            Option("prevalence", tuning.prevalence),
-        )
-        yield Finding("other_prevalence", message, grave=bool(goal.constraints))
+    return bool(max(here, there) > SIMILAR_ODDS * min(here, there))
+
+
+def check_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> Iterator[Finding]:
+    """A verdict that turns on which share is meant is refused."""
+    if not (tuning and tuning.prevalence and has_other_prevalence(tuning, goal, counts)):
+        return
+    message = Message(
+        f"The rule was tuned for {tuning.prevalence * 100:.4g}% positives, but these rows have "
+        f"{counts.positives / counts.total:.1%}. If they were rebalanced too, add ",
+        Option("prevalence", tuning.prevalence),
+        " and leave out the guarantee" if goal.guarantee else "",
+    )
+    if any(constraint.measure.depends_on_prevalence for constraint in goal.constraints):
+        raise InputError(message, ". If they are as they come, judge the bare threshold.")
+    yield Finding("other_prevalence", message)
 
 
 def check_intervals(

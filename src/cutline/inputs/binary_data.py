@@ -1,21 +1,40 @@
 """Checked data for two classes and one score."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Array, Bools, Floats
 from cutline.errors import InputError
-from cutline.inputs.cautions import check_two_columns
+from cutline.inputs.cautions import (
+    LOGIT_DIFFERENCE,
+    refuse_confidence,
+    refuse_sheet,
+    require_same_order,
+)
 from cutline.inputs.checked import CheckedData, Origin, require_rows, side_columns
 from cutline.inputs.coding import Coded, encode, zeros_and_ones
-from cutline.inputs.columns import Column, column_names, take_column, take_vector
-from cutline.inputs.dropping import complete_codes, keep, kept_rows, read_keys
-from cutline.inputs.numbers import as_numbers, non_negative, score_scale
+from cutline.inputs.columns import (
+    Column,
+    column_names,
+    in_memory,
+    missing_mask,
+    take_vector,
+)
+from cutline.inputs.containers import ScorePair, ScoreTable, read_scores, with_both_classes
+from cutline.inputs.dropping import (
+    complete_codes,
+    ignored_labels,
+    keep,
+    kept_rows,
+    read_keys,
+    require_missing_by_chance,
+)
+from cutline.inputs.numbers import non_negative, score_scale
 from cutline.inputs.positives import positives_among
-from cutline.inputs.same_value import Label, find_each
+from cutline.inputs.same_value import Label
 from cutline.measures import Measure
 from cutline.messages import Message, listed, quoted
 from cutline.options import Settings
@@ -47,20 +66,41 @@ def read_binary(
     The caller reads ``more`` columns itself, but a row that they lack is dropped here.
     """
     labels = take_vector(y_true, "y_true", settings["data"])
-    scores = as_numbers(take_column(y_score, "y_score", settings["data"]))
+    table = with_both_classes(read_scores(y_score, settings["data"], besides=y_true))
     side = side_columns(settings, measure)
-    columns = [scores, *side.values(), *more]
+    columns = [table, *side.values(), *more]
     require_rows(labels, *columns)
     truth, classes, positive, kept = read_truth(labels, columns, settings)
-    cautions = tuple(check_two_columns(scores.values))
-    scores = keep(_positive_column(scores, column_names(y_score), classes, positive), kept)
+    pair = _pair_of(table, classes, positive, settings["score_pair"])
+    scores = pair.score(table) if pair else take_vector(table, "y_score")
+    if kept is not None and settings["drop_missing"]:
+        _require_unscored_by_chance(labels, scores, truth, positive, settings)
+    scores = keep(scores, kept)
     by = side.get("by")
-    origin = Origin(len(truth), 0, positive, by_column=by.name if by else None, cautions=cautions)
+    origin = Origin(
+        len(truth),
+        pos_label=positive,
+        by_column=by.name if by else None,
+        cautions=(LOGIT_DIFFERENCE,) if pair and pair.is_difference else (),
+        score_pair=pair,
+    )
     scale = score_scale(scores)
     amounts = _amounts(measure, truth, side, kept)
     segments = read_keys(by, kept)
     data = BinaryData(truth, scores.values, amounts, segments, scale=scale, origin=origin)
     return data.with_side_columns(side, kept)
+
+
+def read_two_classes(y_true: Any, y_score: Any, settings: Settings) -> BinaryData:
+    """`read_binary`, for a function that poses no task. A lazy frame's columns are collected."""
+    arguments = {"y_true": y_true, "y_score": y_score, "sample_weight": settings["sample_weight"]}
+    require_same_order(arguments | {"data": settings["data"]})
+    refuse_sheet(column_names(settings["data"]) or (), "The table")
+    data = in_memory(settings["data"], arguments.values())
+    rows = read_binary(y_true, y_score, settings | {"data": data})
+    if isinstance(y_true, str) and isinstance(y_score, str) and not rows.origin.score_pair:
+        refuse_confidence(settings["data"], y_true, y_score, rows.scale, rows.origin.pos_label)
+    return rows
 
 
 def read_truth(
@@ -92,32 +132,34 @@ def _title_of(labels: Column, coded: Coded, kept: Bools | None) -> str:
     return Message(f"{labels.title}, with {quoted(coded.classes[rarest])} ", place, ",")
 
 
-def _positive_column(
-    scores: Column, names: list[Any] | None, classes: list[Label], positive: Label
-) -> Column:
-    """Two columns are a score a class: matched by name, or else in the classes' sorted order."""
-    shape = scores.values.shape
-    if len(shape) == 1:
-        return scores
-    if (
-        len(shape) > 2
-        or shape[1] not in (1, 2)
-        or (shape[1] == 2 and (len(classes) != 2 or positive not in classes))
-    ):
+def _pair_of(
+    table: ScoreTable, classes: list[Label], positive: Label, tuned: ScorePair | None
+) -> ScorePair | None:
+    """Two columns are a score a class. A rule that is judged reads them as it was ``tuned`` to."""
+    shape = table.values.shape
+    if shape[1:] in ((), (1,)):
+        return None
+    if shape[1:] == (2,) and tuned and (tuned.classes or not table.classes):
+        return tuned
+    if shape[1:] != (2,) or len(classes) != 2 or positive not in classes:
         raise InputError(
-            f"{scores.title} has shape {shape}, but the labels are {listed(classes)}. "
+            f"{table.title} has shape {shape}, but the labels are {listed(classes)}. "
             "Give the positive class's score alone."
         )
-    position = 0 if shape[1] == 1 else classes.index(positive)
-    if shape[1] == 2 and names is not None and names != [0, 1]:
-        (found,) = find_each([positive], names)
-        if found is None:
-            raise InputError(
-                f"The score columns are {listed(names)}, and none is named after the positive "
-                f"class {quoted(positive)}. Give that class's column alone."
-            )
-        position = found
-    return replace(scores, values=scores.values[:, position])
+    return ScorePair.of(table, sorted(classes, key=lambda label: label == positive))
+
+
+def _require_unscored_by_chance(
+    labels: Column, scores: Column, truth: Bools, positive: Label, settings: Settings
+) -> None:
+    unscored = encode(keep(labels, missing_mask(scores.values)))
+    sizes = np.bincount(unscored.codes + 1, minlength=len(unscored.classes) + 1)[1:]
+    lost = np.zeros(2)
+    for label, size in zip(unscored.classes, sizes, strict=True):
+        if label not in ignored_labels(settings):
+            _, (is_positive,) = positives_among([label], positive, labels.title)
+            lost[int(is_positive)] += size
+    require_missing_by_chance(lost, np.array([(~truth).sum(), truth.sum()], dtype=float))
 
 
 def _amounts(

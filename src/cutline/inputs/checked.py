@@ -10,6 +10,7 @@ from cutline.errors import InputError, NeedsMemoryError
 from cutline.inputs.cautions import Caution
 from cutline.inputs.coding import Coded
 from cutline.inputs.columns import Column, require_same_length, take_vector
+from cutline.inputs.containers import ScorePair
 from cutline.inputs.dropping import keep, read_keys
 from cutline.inputs.entries import Entries
 from cutline.inputs.numbers import (
@@ -49,6 +50,8 @@ class Origin:
     clustered: bool = False
     labelled: int | None = None
     cautions: tuple[Caution, ...] = ()
+    score_pair: ScorePair | None = None
+    background: Label | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

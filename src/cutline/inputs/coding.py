@@ -1,6 +1,5 @@
 """Reading class labels, and deciding which is positive."""
 
-import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -95,13 +94,9 @@ def positions(wanted: Sequence[Label], known: Sequence[Label], lacking: str) -> 
 def look_alikes(names: Iterable[Any], known: Collection[str]) -> dict[str, str]:
     """For each name that is not known, the known one that it is probably a spelling of."""
 
-    def loose(name: str) -> str:
-        # Readers drop leading zeros, and turn dates into midnights.
-        return re.sub(r"^0+(?=\d)|[ t]00:00:00$", "", label_key(name))
-
     unknown = [name for name in map(str, names) if name not in known]
-    spelt = {loose(name): name for name in known} if unknown else {}
-    return {name: spelt[loose(name)] for name in unknown if loose(name) in spelt}
+    spelt = {label_key(name): name for name in known} if unknown else {}
+    return {name: spelt[label_key(name)] for name in unknown if label_key(name) in spelt}
 
 
 def as_label_array(labels: Sequence[Label]) -> Array:

@@ -1,14 +1,15 @@
 """Getting a NumPy array out of whatever holds a column."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.errors import InputError, must_be
+from cutline.errors import InputError, NeedsMemoryError, must_be
 from cutline.messages import Message, Option, Row, listed, quoted, suggestion
 
 TESTED_ENGINES = ("polars", "duckdb", "pyspark")
@@ -72,7 +73,7 @@ def column_names(table: Any) -> list[Any] | None:
     """The names of a frame's or a mapping's columns, or None for anything else."""
     if isinstance(table, dict):
         return list(table)
-    if isinstance(table, np.ndarray | list | tuple | str):
+    if isinstance(table, np.ndarray | list | tuple | str | None):
         return None
     frame = as_frame(table)
     return None if frame is None else list(frame.collect_schema())
@@ -91,7 +92,8 @@ def as_frame(table: Any) -> Any:
 
 def lazy_frame(table: Any) -> Any:
     """A Narwhals lazy frame, or None if ``table`` is no lazy frame."""
-    frame = None if table is None or isinstance(table, dict) else as_frame(table)
+    is_plain = isinstance(table, dict | list | tuple | str | Number | np.ndarray | Column | None)
+    frame = None if is_plain else as_frame(table)
     if frame is None or not hasattr(frame, "collect"):
         return None
     if (engine := str(frame.implementation)) not in TESTED_ENGINES:
@@ -141,12 +143,36 @@ def named_columns(data: Any, wanted: Collection[Any]) -> dict[Any, Any]:
         return {name: data[name] for name in wanted}
     frame = as_frame(data)
     if hasattr(frame, "collect"):
-        frame = frame.select(list(wanted)).collect()
+        raise NeedsMemoryError(
+            "Each query of a lazy frame may give its rows in another order. Collect the frame "
+            "first, or pass it as data= and give every column by its name."
+        )
     columns = {name: frame.get_column(name) for name in wanted}
     return {
         name: own.to_list() if own.dtype.is_nested() else own.to_native()
         for name, own in columns.items()
     }
+
+
+def in_memory(data: Any, arguments: Iterable[Any]) -> Any:
+    """Of a lazy frame, the columns that some arguments name. Any other ``data`` is returned.
+
+    They come from one query, since an engine need not give two queries' rows in one order.
+    """
+    if (frame := lazy_frame(data)) is None:
+        return data
+    known = frame.collect_schema().names()
+    wanted: set[str] = set()
+    for argument in arguments:
+        for name in argument if isinstance(argument, list | tuple) else [argument]:
+            if isinstance(name, str):
+                matches = () if name in known else matching_columns(known, name).values()
+                if not matches:
+                    require_column(name, known)
+                wanted.update(matches or [name])
+            elif name is not None:
+                raise InputError("With a lazy frame as data, give every column by its name.")
+    return frame.select(name for name in known if name in wanted).collect("polars").to_native()
 
 
 def to_array(values: Any, argument: str) -> Array:

@@ -18,9 +18,11 @@ from cutline.inputs.columns import (
     take_vector,
     to_array,
 )
+from cutline.inputs.containers import unpacked
 from cutline.inputs.dropping import keep
 from cutline.inputs.entries import names_of
 from cutline.inputs.numbers import ScoreScale, as_numbers, score_scale
+from cutline.inputs.shapes import resolved
 from cutline.measures import Measure
 from cutline.messages import listed, quoted
 from cutline.options import Settings
@@ -55,7 +57,7 @@ def several_scores(
     """
     names, table = _named(source, data, besides)
     if names is None:
-        matrix = to_array(source, "y_score")
+        matrix = to_array(unpacked(resolved(source, None)), "y_score")
         if matrix.ndim not in (1, 2) or matrix.shape[1:] == (0,):
             raise InputError(f"y_score must have a column for each score; got {matrix.shape}.")
         values = matrix.T if matrix.ndim == 2 else [matrix]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cutline.arrays import Array, Bools
+from cutline.arrays import Array, Bools, Floats
 from cutline.errors import InputError
 from cutline.inputs.coding import Coded, encode
 from cutline.inputs.columns import (
@@ -13,13 +13,17 @@ from cutline.inputs.columns import (
     is_missing,
     missing_mask,
     require_same_length,
-    take_column,
 )
+from cutline.inputs.containers import read_scores, with_both_classes
 from cutline.inputs.numbers import DROP_REMEDY, in_all
 from cutline.inputs.same_value import Label, plain_label
-from cutline.inputs.shapes import resolved
-from cutline.messages import Message, Row, beside
+from cutline.messages import Message, Option, Row, Wording, beside
 from cutline.options import Settings
+
+# Missing scores are refused if their share among positives exceeds that among negatives by this
+# much, and by this many standard errors (one-sided p of 0.0005).
+LARGE_SHARE = 0.1
+CLEAR_Z = 3.3
 
 
 def ignored_labels(settings: Settings) -> list[Label | None]:
@@ -41,8 +45,8 @@ def kept_rows(labels: Coded | None, columns: list[Column], settings: Settings) -
             codes.append(-1)
         unwanted.append(np.isin(labels.codes, codes))
     if settings["drop_missing"]:
-        systems = (resolved(scores, settings["data"]) for scores in settings["alongside"])
-        others = [take_column(scores, "y_score") for scores in systems]
+        others = [read_scores(scores, settings["data"]) for scores in settings["alongside"]]
+        others = list(map(with_both_classes, others))
         if others:
             require_same_length(*columns, *others)
         gaps = (missing_mask(column.values) for column in (*columns, *others))
@@ -53,6 +57,31 @@ def kept_rows(labels: Coded | None, columns: list[Column], settings: Settings) -
     if not kept.any():
         raise InputError("Every row is incomplete or ignored, so none is left. Check the columns.")
     return None if kept.all() else kept
+
+
+def require_missing_by_chance(unscored: Floats, scored: Floats) -> None:
+    """Both count negatives and positives. Dropping a detector's misses would overstate recall."""
+    totals = unscored + scored
+    if not (totals.all() and unscored[1]):
+        return
+    negative_share, positive_share = unscored / totals
+    overall = unscored.sum() / totals.sum()
+    error = np.sqrt(overall * (1 - overall) * (1 / totals).sum())
+    if positive_share - negative_share < max(LARGE_SHARE, CLEAR_Z * error):
+        return
+    as_misses = Wording(
+        'tune(y, scores, "f1_micro", row_id=range(len(y)), label_name=[0] * len(y))',
+        "--measure f1_micro --row-id row-number --label-name file-name",
+    )
+    raise InputError(
+        f"{unscored[1]:,.0f} of the {totals[1]:,.0f} positives have no score, against "
+        f"{negative_share:.0%} of the negatives, so leaving them out would overstate recall. If "
+        "the model missed them, count them as misses: in place of ",
+        Option("drop_missing", True),
+        ", use ",
+        as_misses,
+        ". If the rule will never be asked about such rows, remove them from the table.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from cutline.errors import InputError, NeedsMemoryError
 from cutline.inputs.checked import NOT_WHOLE, CheckedData, Origin
 from cutline.inputs.coding import label_order
 from cutline.inputs.columns import is_missing, require_column
-from cutline.inputs.dropping import ignored_labels
+from cutline.inputs.dropping import ignored_labels, require_missing_by_chance
 from cutline.inputs.numbers import DROP_REMEDY, LARGEST_EXACT_INTEGER, ScoreScale
 from cutline.inputs.positives import positives_among
 from cutline.inputs.same_value import Label, plain_label
@@ -59,6 +59,12 @@ def number(frame: Frame, name: str) -> nw.Expr:
     return nw.col(name).cast(nw.Float64)
 
 
+def values_of(frame: Frame, name: str) -> nw.Expr:
+    """A column of labels or groups. A type of the engine's own, such as UUID, is read as text."""
+    is_foreign = frame.collect_schema()[name] == nw.Unknown
+    return nw.col(name).cast(nw.String) if is_foreign else nw.col(name)
+
+
 def absent(value: nw.Expr, dtype: object) -> nw.Expr:
     """Whether a value is null or NaN."""
     if dtype not in (nw.Float64, nw.Float32):
@@ -86,7 +92,7 @@ def read_lazy(label: str, score: str, frame: Frame, settings: Settings) -> LazyD
     names = {role: plain_column(name, frame) for role, name in named.items() if name is not None}
     score_type = frame.collect_schema()[score]
     whole = frame.select(
-        (number(frame, name) if role in _NUMBERS else nw.col(name)).alias(role)
+        (number(frame, name) if role in _NUMBERS else values_of(frame, name)).alias(role)
         for role, name in names.items()
     )
     frame = _without_unwanted(whole, settings)
@@ -94,6 +100,8 @@ def read_lazy(label: str, score: str, frame: Frame, settings: Settings) -> LazyD
     if not facts["rows"]:
         raise InputError("There are no rows. Give at least one labelled row of each class.")
     truth, positive = _truth(frame, facts, label, settings["pos_label"])
+    if settings["drop_missing"]:
+        _require_unscored_by_chance(whole, truth, settings)
     frame = frame.with_columns(truth=truth.cast(nw.Int8))
     _refuse_bad_values(frame, facts, names, is_long=bool(long))
     keys = [] if key is None else distinct(frame, "key", key)
@@ -161,6 +169,16 @@ def _without_unwanted(frame: Frame, settings: Settings) -> Frame:
             if plain_label(label) in ignored:
                 frame = frame.filter(nw.col("label").is_null() | (nw.col("label") != nw.lit(label)))
     return frame
+
+
+def _require_unscored_by_chance(whole: Frame, truth: nw.Expr, settings: Settings) -> None:
+    unscored = absent(nw.col("score"), nw.Float64)
+    labelled = _without_unwanted(whole.with_columns(score=unscored.cast(nw.Int8)), settings)
+    cells = labelled.with_columns(truth=truth.cast(nw.Int8)).group_by("score", "truth")
+    counts = np.zeros((2, 2))
+    for is_unscored, is_positive, rows in fetch(cells.agg(nw.len())).rows():
+        counts[is_unscored, is_positive] = rows
+    require_missing_by_chance(counts[1], counts[0])
 
 
 def _aggregates(frame: Frame) -> dict[str, nw.Expr]:

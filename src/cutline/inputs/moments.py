@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cutline.arrays import Array
-from cutline.errors import InputError, warn
+from cutline.errors import InputError
 from cutline.inputs.coding import Coded, encode
 from cutline.inputs.columns import Column
 from cutline.inputs.dropping import complete_codes
@@ -32,6 +32,8 @@ _LIKE_A_DATE = re.compile(rf"\s*{_DATE}(?![\d.])")
 _LIKE_A_TIME = re.compile(rf"(?=.*\d:\d\d).*({_DATE}|\b(19|20)\d\d)")
 # The years 2001 to 2096, in seconds since 1970, and the units that such counts come in.
 _RECENT_SECONDS = 1e9, 4e9
+_SECONDS_A_DAY = 86_400
+_LONGEST_DAYS = 3650
 _TICKS_A_SECOND = 1, 1e3, 1e6, 1e9
 # The same years as a spreadsheet numbers its days. A fraction is the time of day.
 _RECENT_SHEET_DAYS = 36_892, 71_954
@@ -63,7 +65,7 @@ def by_day(column: Column) -> Coded:
         _refuse_unread_times(column.title, coded.classes, _LIKE_A_TIME)
         if numbers := _as_numbers(coded.classes):
             has_fractions = any(number % 1 for number in numbers)
-            warn_of_timestamps(column.title, min(numbers), max(numbers), has_fractions)
+            refuse_timestamps(column.title, min(numbers), max(numbers), len(numbers), has_fractions)
     return coded
 
 
@@ -75,17 +77,23 @@ def _as_numbers(values: Iterable[Label]) -> list[float]:
         return []
 
 
-def warn_of_timestamps(title: str, least: float, most: float, has_fractions: bool) -> None:
-    """Nothing tells times that are numbers from ids, so they go by value, but not silently."""
-    first_second, last_second = _RECENT_SECONDS
-    spans = [(first_second * ticks, last_second * ticks) for ticks in _TICKS_A_SECOND]
+def refuse_timestamps(
+    title: str, least: float, most: float, distinct: int, has_fractions: bool
+) -> None:
+    """Numbers go by value, so times that are numbers would each get a cap of their own."""
+    first, last = _RECENT_SECONDS
+    scales = [(first * ticks, last * ticks, _SECONDS_A_DAY * ticks) for ticks in _TICKS_A_SECOND]
     if has_fractions:
-        spans.append(_RECENT_SHEET_DAYS)
-    if any(first <= least < most <= last for first, last in spans):
-        warn(
-            f"{title} holds numbers, so each value has a cap of its own. If they are times since "
-            "1970, or a spreadsheet's, convert them to dates for a cap on each day."
-        )
+        scales.append((*_RECENT_SHEET_DAYS, 1))
+    for start, end, day in scales:
+        days = (most - least) / day
+        # With a value for each day, going by value is right. Ids spread more widely than times.
+        if start <= least and most <= end and round(days) + 1 < distinct and days < _LONGEST_DAYS:
+            raise InputError(
+                f"{title} holds numbers that look like times, and each would get a cap of its own. "
+                "For a cap on each day, convert them to dates. If they are ids, put a letter "
+                "before each."
+            )
 
 
 def _refuse_unread_times(title: str, values: Iterable[object], likeness: re.Pattern[str]) -> None:

@@ -14,6 +14,7 @@ from cutline.inputs.cautions import Caution
 from cutline.inputs.checked import CheckedData, Origin, side_columns
 from cutline.inputs.coding import Coded, encode, look_alikes, positions, zeros_and_ones
 from cutline.inputs.columns import Column, missing_mask, require_same_length, take_vector
+from cutline.inputs.containers import unpacked
 from cutline.inputs.dropping import complete_codes
 from cutline.inputs.entries import Entries, from_lists, numbered, read_entries
 from cutline.inputs.numbers import DROP_REMEDY, as_numbers, finite_range, score_scale
@@ -55,7 +56,7 @@ class MultilabelData(CheckedData):
         if not len(unknown.values):
             return self
         message = f"Left out {counted(len(unknown.values), 'cell')} whose truth is missing."
-        cautions = (*self.origin.cautions, Caution("unknown_labels", message, grave=False))
+        cautions = (*self.origin.cautions, Caution("unknown_labels", message))
         return replace(self, unknown=unknown, origin=replace(self.origin, cautions=cautions))
 
     def _among(self, cells: Entries) -> Bools:
@@ -83,7 +84,7 @@ def read_multilabel(
     require_same_length(truth_rows, Column(np.empty((len(scores), 0)), "y_score"), *side.values())
     kept = None
     if settings["drop_missing"]:
-        others = (resolved(other, settings["data"]) for other in settings["alongside"])
+        others = (unpacked(resolved(other, settings["data"])) for other in settings["alongside"])
         matrices = [scores, *(read_entries(other, "y_score") for other in others)]
         kept = _complete_rows(truth, matrices, side.values())
     if kept is not None:

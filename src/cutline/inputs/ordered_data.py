@@ -30,7 +30,7 @@ def read_ordered(y_true: Any, y_score: Any, settings: Settings) -> MulticlassDat
     kept = kept_rows(coded, [scores, *side.values()], settings)
     coded = complete_codes(labels, coded, kept)
     if (order := settings["order"]) is None:
-        order = _declared_order(resolved(y_true, settings["data"]))
+        order = declared_order(resolved(y_true, settings["data"]))
     names = _in_order(coded.classes, order, labels.title)
     position = {label_key(name): index for index, name in enumerate(names)}
     if others := [label for label in coded.classes if label_key(label) not in position]:
@@ -49,7 +49,7 @@ def read_ordered(y_true: Any, y_score: Any, settings: Settings) -> MulticlassDat
     return data.with_side_columns(side, kept)
 
 
-def _declared_order(labels: Any) -> Any:
+def declared_order(labels: Any) -> Any:
     """That of an ordered pandas Categorical, or of a Polars Enum."""
     dtype = getattr(labels, "dtype", None)
     is_ordered = getattr(dtype, "ordered", type(dtype).__name__ == "Enum")

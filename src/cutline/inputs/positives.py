@@ -3,7 +3,8 @@
 import math
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 from cutline.errors import InputError, ManyClassesError
@@ -12,6 +13,7 @@ from cutline.inputs.same_value import Label, plain_label
 from cutline.messages import Offer, Option, listed, quoted
 
 _NEGATIVES_OF = {"1": ("0", "-1"), "true": ("false",), "yes": ("no",), "y": ("n",), "t": ("f",)}
+MOST_OFFERS = 8
 _CONDITION = re.compile(r"\s*(==|>=|<=|>|<)\s*(.+?)\s*")
 _ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
@@ -69,19 +71,41 @@ def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Labe
 
 
 def _too_many(classes: Sequence[Label], pos_label: Any, title: str) -> ManyClassesError:
-    are_numbers = all(isinstance(label, int | float) for label in classes)
-    condition = f">={classes[-2]}" if are_numbers else f"=={classes[0]}"
+    offers = list(_ways_to_two(classes, pos_label))
+    first, *_ = offers
+    condition = next((each.value for each in offers if each.name == "pos_label"), None)
+    left_out = first.value if first.name == "ignore_labels" else ...
+    against_the_rest = " To set some against the rest, use ", Option("pos_label", condition), "."
     return ManyClassesError(
         title,
-        f" holds {len(classes):,} classes: {listed(classes)}. One score column separates two. "
-        "To set some against the rest, use ",
-        Option("pos_label", condition if pos_label is None else f"=={pos_label}"),
-        ". If they are grades, use ",
-        Option("measure", "quadratic_kappa"),
-        ". Or else correct the labels, give a score column for each class, or leave some out with ",
-        Option("ignore_labels", ...),
-        *([Offer("pos_label", condition)] if pos_label is None else []),
+        f" holds {len(classes):,} classes: {listed(classes)}. One score column separates two.",
+        *(() if condition is None else against_the_rest),
+        " If they are grades, list them from the lowest in ",
+        Option("order"),
+        ", and tune for accuracy or quadratic_kappa. Or else correct the labels, give a score "
+        "column for each class, or leave some out with ",
+        Option("ignore_labels", left_out),
+        *offers,
     )
+
+
+def _ways_to_two(classes: Sequence[Label], pos_label: Any) -> Iterator[Offer]:
+    """Leaving out all but a usual pair, such as 0 and 1; or one side against the rest."""
+    pairs = combinations(reversed(classes[:MOST_OFFERS]), 2)
+    usual = next((pair for pair in pairs if infer_positive(pair) is not None), ())
+    others = [label for label in classes if label not in usual]
+    if usual and len(others) == 1:
+        yield Offer("ignore_labels", others, replaces=False)
+        # A negative number beside 0 and 1 marks padding, and is no lower grade.
+        if _is_number(others[0]) and float(others[0]) < 0:
+            return
+    if pos_label is not None:
+        yield Offer("pos_label", f"=={pos_label}")
+    elif all(isinstance(label, int | float) for label in classes):
+        yield Offer("pos_label", f">={classes[-2]}")
+    else:
+        likely = [infer_positive(usual)] if usual else classes[:MOST_OFFERS]
+        yield from (Offer("pos_label", f"=={label}") for label in likely)
 
 
 def infer_positive(classes: Sequence[Label]) -> Label | None:

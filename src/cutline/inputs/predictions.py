@@ -7,13 +7,17 @@ import numpy as np
 from cutline.errors import InputError
 from cutline.inputs.coding import class_key, encode
 from cutline.inputs.columns import lazy_frame, take_vector, to_array
+from cutline.inputs.containers import unpacked
 from cutline.inputs.shapes import first_present, is_nested, is_sparse, resolved, width
 from cutline.messages import listed
 
 
 def as_scores(y_true: Any, y_score: Any, data: Any) -> Any:
     """Predicted classes as a 0/1 column for each class. Anything else is left as it is."""
-    if lazy_frame(data) is not None or width(source := resolved(y_score, data, y_true)) > 1:
+    if (
+        lazy_frame(data) is not None
+        or width(source := unpacked(resolved(y_score, data, y_true))) > 1
+    ):
         return y_score
     if (
         is_nested(source)

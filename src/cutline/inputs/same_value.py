@@ -1,6 +1,7 @@
 """When two values are one: whatever their dtype, their engine or their file."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
@@ -14,6 +15,11 @@ Label: TypeAlias = bool | int | float | str
 WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
 _AS_NUMPY_WRITES = re.compile(r"-?\d\.\d{6,}e\+0\d")
 _STARTS_WITH_A_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?(?!\d)")
+NUMBER = r"[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9][0-9]?)?"
+# A tab and a no-break space.
+OTHER_SPACES = "\t\xa0"
+# Longer ids would merge as floats, so they are matched as text.
+_LARGEST_BY_VALUE = 1e15
 _AS_NUMBERS = {"true": "1", "false": "0"}
 
 
@@ -49,6 +55,10 @@ def read_moment(text: str) -> datetime | None:
     return None
 
 
+def is_moment(text: str) -> bool:
+    return bool(_STARTS_WITH_A_DATE.match(text.strip()) and read_moment(text))
+
+
 def whole_text(text: str) -> str | None:
     """The digits of a whole number that is written as 7, 7.0 or 7.000000e+00; else None."""
     if _AS_NUMPY_WRITES.fullmatch(text):
@@ -78,3 +88,47 @@ def find_each(wanted: Iterable[Any], known: Iterable[Any]) -> list[int | None]:
     if not by_text.keys() >= set(texts):
         by_key = {value_key(name): index for index, name in enumerate(names)}
     return [by_text[text] if text in by_text else by_key.get(value_key(text)) for text in texts]
+
+
+def folded_text(text: str) -> str:
+    """Without letter case, or spaces at its ends, in the steps that SQL can take too."""
+    for space in OTHER_SPACES:
+        text = text.replace(space, " ")
+    # Letter by letter, since engines differ on a final sigma and on the dot of a Turkish İ.
+    return "".join(letter.lower()[0] for letter in text.strip(" "))
+
+
+def group_key(value: Any) -> str | float:
+    """What the spellings of one group share: a number's value, a moment, or folded text."""
+    spelt = str(plain_label(value))
+    if is_moment(spelt):
+        return value_key(spelt.strip())
+    text = unicodedata.normalize("NFC", folded_text(spelt))
+    text = _AS_NUMBERS.get(text, text)
+    if not re.fullmatch(NUMBER, text) or abs(number := float(text)) >= _LARGEST_BY_VALUE:
+        return text
+    # The 0.1 of a float32 column arrives as 0.10000000149011612.
+    short = float(f"{number:.6g}")
+    return short if float(np.float32(short)) == number and not number.is_integer() else number
+
+
+def groups_by_key(groups: Iterable[Label]) -> dict[str | float, Label]:
+    """Of several with one key, the plainest spelling stands for it."""
+
+    def plainness(group: Label) -> tuple[bool, int, str]:
+        return str(group) != folded_text(str(group)), len(str(group)), str(group)
+
+    return {group_key(group): group for group in sorted(groups, key=plainness, reverse=True)}
+
+
+def match_groups(wanted: Iterable[Any], known: Iterable[Label]) -> list[int | None]:
+    """Where each value stands among a rule's groups: as it is spelt, or else by its key.
+
+    This is the one rule for ``predict``, the commands and SQL.
+    """
+    place = {str(group): index for index, group in enumerate(known)}
+    texts = [str(plain_label(value)) for value in wanted]
+    if place.keys() >= set(texts):
+        return [place[text] for text in texts]
+    by_key = {key: place[str(group)] for key, group in groups_by_key(place).items()}
+    return [place[text] if text in place else by_key.get(group_key(text)) for text in texts]

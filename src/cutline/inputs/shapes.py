@@ -21,11 +21,22 @@ def resolved(source: Any, data: Any, besides: object = None) -> Any:
         names = column_names(data) or []
         if source not in names and len(found := matching_columns(names, source, besides)) > 1:
             return dict(zip(found, named_columns(data, found.values()).values(), strict=True))
-        return lookup(data, source)
+        return _with_listed_rows(lookup(data, source))
     is_names = isinstance(source, list) and source and isinstance(source[0], str)
     if data is not None and is_names and set(source) <= set(column_names(data) or ()):
         return named_columns(data, source)
-    return source
+    return _with_listed_rows(source)
+
+
+def _with_listed_rows(source: Any) -> Any:
+    """A column of lists or objects as a plain list, whichever library held it."""
+    dtype = getattr(source, "dtype", getattr(source, "type", None))
+    may_nest = any(word in str(dtype).lower() for word in ("object", "list", "array", "struct"))
+    if not may_nest or len(getattr(source, "shape", [0])) != 1:
+        return source
+    convert = getattr(source, "to_pylist", None) or getattr(source, "to_list", None)
+    rows = convert() if convert else source
+    return list(rows) if is_nested(rows[:100]) else source
 
 
 def is_nested(truth: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cutline import arrays
-from cutline.arrays import Array, Floats, Indices
+from cutline.arrays import Array, Floats
 from cutline.errors import InputError
 from cutline.inputs.columns import Column, lazy_frame, require_same_length, take_vector, to_array
 from cutline.inputs.dropping import keep
@@ -54,15 +54,6 @@ class Stream:
             return
         for (values,) in lazy_batches(self.frame, size):
             yield to_array(values, self.column.title)
-
-    def at(self, rows: Indices) -> tuple[list[Any], int]:
-        """The values in these rising rows, as far as it has them, and its length."""
-        found: list[Any] = []
-        length = 0
-        for start, block in self.blocks():
-            length = start + len(block)
-            found += block.values[rows[(rows >= start) & (rows < length)] - start].tolist()
-        return found, length
 
     def scores(self, *, drop_missing: bool) -> Iterator[tuple[int, Floats, ScoreScale]]:
         """As `blocks`, for finite scores and their scale. One that may be missing is NaN."""

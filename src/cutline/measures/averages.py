@@ -36,7 +36,9 @@ class _TwoClasses:
         if self.measure.average == "micro":
             return self.measure(total)
         one, other = (self.measure(side, self.zero_division) for side in (c, c.swapped()))
-        macro = np.where(np.isnan(one), other, np.where(np.isnan(other), one, (one + other) / 2))
+        share = c.positives / c.total if self.measure.by_support else 0.5
+        mean = share * one + (1 - share) * other
+        macro = np.where(np.isnan(one), other, np.where(np.isnan(other), one, mean))
         return self.measure.with_micro(macro, total, self.zero_division)
 
 
@@ -53,7 +55,8 @@ def over_labels(measure: Measure, counts: Counts, zero_division: ZeroDivision) -
     """A micro or macro average, from counts whose last axis is the labels."""
     total = counts.map(lambda cell: np.sum(cell, axis=-1))
     if measure.average == "macro":
-        return measure.with_micro(mean_of(measure(counts, zero_division)), total, zero_division)
+        macro = mean_of(measure(counts, zero_division), measure.label_weights(counts))
+        return measure.with_micro(macro, total, zero_division)
     return measure(total, zero_division)
 
 

@@ -49,5 +49,6 @@ def blend(terms: Sequence[Measure], spelling: str) -> Blend:
         average="macro",
         bounds=(low, high),
         synonyms="",
+        by_support=macro.by_support,
         micro=micro,
     )

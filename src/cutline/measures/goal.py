@@ -7,11 +7,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cutline.arrays import Bools, Floats
+from cutline.errors import InputError
 from cutline.measures.averages import over_two_classes
+from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.constraints import Constraint
 from cutline.measures.counts import Counts
 from cutline.measures.measure import Measure, ZeroDivision
-from cutline.messages import Option
+from cutline.messages import Offer, Option
 
 Method: TypeAlias = Literal["exact", "smooth", "prior"]
 Direction: TypeAlias = Literal["higher", "lower"]
@@ -118,6 +120,26 @@ class Goal:
             miss = np.clip(np.nan_to_num(miss, nan=1), 1e-15, 1e15)
             total += np.where(constraint.admits(values), 0, miss)
         return total
+
+    def require_worth_tuning(self) -> None:
+        """Fewest flags, under requirements that few flags meet, would flag next to nothing."""
+        counts_flags = (
+            self.measure.counts_rows or self.measure.formula == CATALOGUE["flag_rate"].formula
+        )
+        shares = [constraint.measure.exact_test for constraint in self.constraints]
+        need_no_flags = all(share and share.whole in ("flagged", "negatives") for share in shares)
+        if (
+            counts_flags
+            and shares
+            and need_no_flags
+            and all(c.asks_for_better for c in self.constraints)
+        ):
+            raise InputError(
+                f"{self.measure.name} is minimised, so under {self.requirements} the best rule "
+                "flags next to nothing. To flag as many rows as that allows, use ",
+                Option("measure", "recall"),
+                Offer("measure", "recall"),
+            )
 
     def keeping(self, wanted: Callable[[Constraint], bool]) -> "Goal":
         """The same goal with only some of its constraints."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 
@@ -88,17 +88,18 @@ def find_measure(wanted: str | Measure, own: Iterable[Measure] = ()) -> Measure:
     key = _key(wanted)
     if key.startswith("netbenefit"):
         return net_benefit(_share_after(wanted))
-    for average in get_args(Average):
-        if key.endswith(average) or key.startswith(average):
+    for average in (*get_args(Average), "weighted"):
+        is_averaged = key.endswith(average) or key.startswith(average)
+        if is_averaged and key != "weightedkappa":
             base = _key(key.removesuffix(average).removeprefix(average))
             return _averaged(_find_plain(base, wanted), average)
     return _find_plain(key, wanted)
 
 
-def _averaged(measure: Measure, average: Average) -> Measure:
+def _averaged(measure: Measure, average: str) -> Measure:
     if measure.needs_order or measure.needs_bands:
         raise InputError(f'{measure.name} has no {average} average. Use "{measure.name}" itself.')
-    return measure.averaged(average)
+    return measure.weighted() if average == "weighted" else measure.averaged(cast(Average, average))
 
 
 def _find_plain(key: str, spelling: str) -> Measure:

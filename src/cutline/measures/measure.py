@@ -73,6 +73,8 @@ class Measure:
         Flagging a random part of some tied rows can beat every threshold.
     as_costs : tuple of float or None
         The costs of a false alarm and of a miss that lead to the same decisions.
+    by_support : bool
+        In its macro average, each label counts by its number of positives.
     said_as : str or None
         The synonym by which the user asked for it.
 
@@ -97,6 +99,7 @@ class Measure:
     gains_from_chance: bool = False
     as_costs: tuple[float, float] | None = None
     class_term: Formula | None = field(default=None, compare=False, kw_only=True)
+    by_support: bool = field(default=False, kw_only=True)
     said_as: str | None = field(default=None, compare=False, kw_only=True)
 
     @property
@@ -114,7 +117,7 @@ class Measure:
     @property
     def base_name(self) -> str:
         """The name without its average."""
-        return self.name.removesuffix(f"_{self.average}")
+        return self.name.removesuffix("_weighted" if self.by_support else f"_{self.average}")
 
     @property
     def sign(self) -> int:
@@ -130,6 +133,11 @@ class Measure:
     def exact_test(self) -> Proportion | None:
         """What a guarantee counts, if it can be given for this measure."""
         return self.formula if isinstance(self.formula, Proportion) and not self.average else None
+
+    @property
+    def depends_on_prevalence(self) -> bool:
+        """False for a share of one class's rows, such as recall."""
+        return self.exact_test is None or self.exact_test.whole not in ("positives", "negatives")
 
     @property
     def costs_by_row(self) -> dict[str, Any]:
@@ -174,6 +182,14 @@ class Measure:
     def averaged(self, average: Average) -> Self:
         """The same formula, marked to be averaged."""
         return replace(self, name=f"{self.base_name}_{average}", average=average, said_as=None)
+
+    def weighted(self) -> Self:
+        """The same formula, marked to be averaged over labels by their support."""
+        return replace(self.averaged("macro"), name=f"{self.base_name}_weighted", by_support=True)
+
+    def label_weights(self, counts: Counts) -> float | Floats:
+        """What each label counts for in a macro average."""
+        return np.asarray(counts.positives, dtype=float) if self.by_support else 1.0
 
     def __call__(self, counts: Counts, zero_division: ZeroDivision = "skip") -> Floats:
         """The value for each matrix. With ``"skip"``, an undefined one stays NaN."""

@@ -27,7 +27,7 @@ def in_words(name: str) -> str:
     if "+" in name:
         return " + ".join(map(in_words, name.split("+")))
     base, _, last = name.rpartition("_")
-    if last in ("macro", "micro", "samples"):
+    if last in ("macro", "micro", "samples", "weighted"):
         return f"{last} {in_words(base)}"
     stem, at, size = name.partition("@")
     spelt = stem.upper() if re.fullmatch(r"f[\d.]+", stem) else _SPELT.get(stem, stem)

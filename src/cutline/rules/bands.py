@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from cutline.arrays import Array, Indices
-from cutline.errors import InputError, one_of, warn
+from cutline.errors import InputError, one_of
 from cutline.inputs.coding import Coded
 from cutline.inputs.columns import column_names, lookup
 from cutline.inputs.same_value import Label
 from cutline.inputs.shapes import resolved, width
 from cutline.measures import Direction, Measure
 from cutline.measures.ends import REVIEW_RATE
-from cutline.messages import Message, Wording, format_count, listed, quoted
+from cutline.messages import Wording, format_count, listed, quoted
 from cutline.rules.base import BaseRule
 from cutline.rules.caps import Cap
 from cutline.rules.codec import decode_fields, to_plain_object
@@ -23,7 +23,7 @@ from cutline.rules.groups import GroupRule
 from cutline.rules.needs import Needs
 from cutline.rules.one_score import OneScoreRule
 from cutline.rules.record import Finding, Tuning
-from cutline.rules.sql import Dialect, Sql
+from cutline.rules.sql import Dialect
 from cutline.rules.threshold import Rule
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ class Bands(OneScoreRule):
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
         scores = resolved(y_score, data)
         if len(self._columns) < 2 or width(scores) < 2 or column_names(scores) is None:
-            self._warn_of_one_score()
+            self._require_one_column()
             return super()._decide(y_score, data, by, cap)
         frame = scores if data is None else data
         flagged = [
@@ -177,14 +177,16 @@ class Bands(OneScoreRule):
         ]
         return np.asarray(np.select(flagged, self.actions[:-1], self.otherwise))
 
-    def _warn_of_one_score(self) -> None:
+    def _require_one_column(self) -> None:
         if len(self._columns) > 1:
-            remedy = Wording("pass the frame that has them", "leave out --score")
-            fault = f"The bands were tuned on {listed(self._columns)}, but all get one score. "
-            warn(Message(fault, "For each to read its own column, ", remedy, "."))
+            remedy = Wording("pass the frame that has them, in memory", "leave out --score")
+            fault = (
+                f"The bands were tuned on {listed(self._columns)}, but all would get one score. "
+            )
+            raise InputError(fault, "For each to read its own column, ", remedy, ".")
 
     def _expression(self, scores: "LazyScores") -> "Decision":
-        self._warn_of_one_score()
+        self._require_one_column()
         actions = [(action, rule._expression(scores)) for action, rule in self.bands]
         return scores.first_of(actions, self.otherwise)
 
@@ -197,12 +199,15 @@ class Bands(OneScoreRule):
         table: str | None = None,
     ) -> str:
         """An expression for the action, which is NULL where the score is."""
+        if column is not None:
+            self._require_one_column()
         columns = [column or rule.score_column or self.score_column for _, rule in self.bands]
-        cases = []
-        for own, (action, rule) in zip(columns, self.bands, strict=True):
-            groups = {"by": by} if isinstance(rule, GroupRule) else {}
-            cases.append((rule.to_sql(own, dialect=dialect, table=table, **groups), action))
-        return Sql(dialect, table).first_of(dict.fromkeys(columns), cases, self.otherwise)
+        sql = self._sql(columns[0], dialect, table)
+        cases = [
+            (rule.condition(sql, own, by), action)
+            for own, (action, rule) in zip(columns, self.bands, strict=True)
+        ]
+        return sql.first_of(dict.fromkeys(columns), cases, self.otherwise)
 
     def parts(self) -> tuple[str, str, dict[Any, str]] | None:
         if self.tuning is None or self.tuning.is_stale:

@@ -12,7 +12,9 @@ import numpy as np
 from cutline.arrays import Array, Floats
 from cutline.atomic import write_text
 from cutline.errors import InputError
-from cutline.inputs.columns import column_names, lazy_frame, lookup, matching_columns
+from cutline.inputs.cautions import require_same_order
+from cutline.inputs.columns import column_names, in_memory, lazy_frame, lookup, matching_columns
+from cutline.inputs.containers import ScorePair, unpacked
 from cutline.inputs.numbers import ScoreScale
 from cutline.inputs.same_value import Label
 from cutline.inputs.shapes import LazyFrameT, MatrixT, resolved
@@ -25,14 +27,14 @@ from cutline.rules.needs import Needs
 from cutline.rules.notebook import as_html
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.seal import checksum_of
-from cutline.rules.sql import Dialect
+from cutline.rules.sql import Dialect, Sql
 
 if TYPE_CHECKING:
     from cutline.rules.in_engine import Decision, LazyScores
     from cutline.rules.labels import ManyLabels
 
 FORMAT = "cutline"
-VERSION = 2
+VERSION = 3
 _IN_FACTS = ("comparison", "labels", "classes", "offsets", "combine", "added")
 
 OPERATORS: dict[Direction, Operator] = {"higher": ">=", "lower": "<="}
@@ -126,7 +128,8 @@ class BaseRule(ABC):
             Each row's group, if the rule was tuned by group. With ``data`` it defaults to the
             column that the rule was tuned by.
         max_flagged : int, optional
-            Flag at most this many in the batch, best scores first. Equal scores are never split.
+            Flag at most this many in the batch, best scores first. Of tied scores, the
+            earlier rows go first.
         per : array-like, str or list of str, optional
             Apply ``max_flagged`` to each value of this column, or of these, and not to the whole
             batch. Times count by their day, in UTC if they have a zone.
@@ -136,7 +139,8 @@ class BaseRule(ABC):
         ndarray or data frame
             True where flagged, in the shape of the scores; or an action or a class for each row.
             Several labels come in the form of their scores, and mappings give lists of labels.
-            A lazy ``data`` is returned, still lazy, with a ``decision`` column.
+            A lazy ``data`` is returned, still lazy, with a ``decision`` column. Rules for classes,
+            several scores or costs collect their columns in one query, and give an array.
 
         Raises
         ------
@@ -146,8 +150,8 @@ class BaseRule(ABC):
         Warns
         -----
         CutlineWarning
-            If many scores lie far outside the range that the rule was tuned on, or a group or
-            label seems to be spelt in another way.
+            If many scores lie far outside the range that the rule was tuned on, or if
+            ``max_flagged`` had to part tied scores.
 
         Examples
         --------
@@ -165,12 +169,38 @@ class BaseRule(ABC):
             raise InputError("This rule has no flags to cap, so leave out ", Option("max_flagged"))
         if by is None and data is not None:
             by = needs.by
+        require_same_order({"y_score": y_score, "by": by, "per": per, "data": data})
         if not self._decides_lazily or (frame := lazy_frame(data)) is None:
+            y_score, data = self._collected(y_score, data, by, per)
             return self._decide(y_score, data, by, Cap.of(max_flagged, per, data))
         from cutline.rules.in_engine import LazyScores
 
         scores = LazyScores(frame, y_score, needs.long[1] if needs.long else by, self._scale_tuning)
         return scores.decided(self._expression(scores), self.direction, max_flagged, per)
+
+    def _collected(self, y_score: Any, data: Any, *others: Any) -> tuple[Any, Any]:
+        """The scores and the table, with whatever it needs of a lazy frame from one query."""
+        frame = None if hasattr(y_score, "dtype") or self.needs.features else lazy_frame(y_score)
+        if frame is None:
+            return y_score, in_memory(data, [y_score, *others, self.needs.number_columns])
+        if data is not None and data is not y_score:
+            raise InputError("Give a lazy frame once, as data=, and its columns by their names.")
+        wanted = self.needs.number_columns or column_names(y_score)
+        table = in_memory(y_score, [wanted, *others])
+        return table, None if data is None else table
+
+    @property
+    def score_pair(self) -> ScorePair | None:
+        """If it was tuned on a score for each of two classes, how it makes one of them."""
+        return self._scale_tuning.score_pair if self._scale_tuning else None
+
+    def _sql(self, column: str | None, dialect: Dialect, table: str | None) -> Sql:
+        """A writer that reads this column as the rule reads its scores."""
+        sql = Sql(dialect, table)
+        if column is None or (pair := self.score_pair) is None:
+            return sql
+        is_own = column == self.score_column or "*" in column or column in (pair.classes or ())
+        return sql.reading_pair(column, pair) if is_own else sql
 
     @property
     def _scale_tuning(self) -> Tuning | None:
@@ -351,7 +381,7 @@ class BaseRule(ABC):
 
     def _named_by_label(self, y_score: Any, data: Any, labels: Iterable[Label]) -> Any:
         """Columns that all fit the pattern it was tuned on, such as p_*, under their labels."""
-        scores = resolved(y_score, data)
+        scores = unpacked(resolved(y_score, data))
         names = column_names(scores) or []
         found = matching_columns(names, self.score_column or "")
         are_labels = set(map(str, names)) == set(map(str, labels))

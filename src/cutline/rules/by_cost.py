@@ -10,16 +10,16 @@ import numpy as np
 from cutline.arrays import Array, Bools, Floats
 from cutline.errors import InputError
 from cutline.inputs.columns import require_same_length, take_vector
-from cutline.inputs.numbers import as_numbers, finite_range
+from cutline.inputs.numbers import finite_range
 from cutline.inputs.priced_data import amounts_of, price_columns
 from cutline.measures import Direction, Measure
 from cutline.measures.costs import cost
-from cutline.rules.applying import check_new_scores
+from cutline.rules.applying import check_new_scores, one_score
 from cutline.rules.base import BaseRule
 from cutline.rules.caps import Cap, capped
 from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, Sql, shortest
+from cutline.rules.sql import Dialect, shortest
 from cutline.rules.threshold import Rule, checked_threshold
 
 
@@ -103,7 +103,7 @@ class CostRule(BaseRule):
         return np.asarray((np.array(self.probabilities)[start] + rise) * (fn + fp) - fp)
 
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Bools:
-        column = as_numbers(take_vector(y_score, "y_score", data))
+        column = take_vector(one_score(y_score, data, self.tuning), "y_score")
         scores = check_new_scores(column, self.tuning)
         columns = price_columns(self._prices, data)
         require_same_length(column, *columns.values())
@@ -116,8 +116,8 @@ class CostRule(BaseRule):
         self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
     ) -> str:
         """A condition that is true where flagged, and NULL where the score or a cost is."""
-        sql = Sql(dialect, table)
         column = column or self.score_column
+        sql = self._sql(column, dialect, table)
         if math.isinf(self.threshold):
             return sql.condition(column, ">=", self.threshold)
         score = sql.as_double(column)

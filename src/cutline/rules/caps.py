@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Bools, Indices
-from cutline.errors import InputError, whole_number
+from cutline.errors import InputError, warn, whole_number
 from cutline.inputs.columns import column_names, take_vector
 from cutline.inputs.entries import Entries
 from cutline.inputs.moments import by_day
 from cutline.measures import Direction
-from cutline.messages import Option
+from cutline.messages import Message, Option
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,28 @@ class Cap:
 
 
 def capped(flagged: Bools, scores: Array, direction: Direction, cap: Cap | None) -> Bools:
-    """Keep the best-scored flags. Equal scores that would overrun the cap all go."""
+    """Keep the best-scored flags. Of tied scores, the earlier rows go first."""
     if cap is None or (cap.per is None and np.count_nonzero(flagged) <= cap.most):
         return flagged
     ranks = np.unique(scores[flagged], return_inverse=True)[1]
     ranks = len(ranks) - 1 - ranks if direction == "higher" else ranks
     starts = 0 if cap.per is None else cap.batches(flagged.shape)[flagged] * len(ranks)
-    ordered = np.sort(starts + ranks)
-    as_good = ordered.searchsorted(starts + ranks, side="right") - ordered.searchsorted(starts)
+    keys = starts + ranks
+    rows = np.arange(len(keys)) if cap.entries is None else cap.entries.rows[flagged]
+    order = np.lexsort((rows, keys))
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    is_kept = places - keys[order].searchsorted(starts) < cap.most
+    is_parted = np.isin(keys, np.intersect1d(keys[is_kept], keys[~is_kept]))
+    warn_of_ties(int(is_parted.sum()), int((is_parted & is_kept).sum()))
     kept = flagged.copy()
-    kept[flagged] = as_good <= cap.most
+    kept[flagged] = is_kept
     return kept
+
+
+def warn_of_ties(tied: int, kept: int) -> None:
+    if tied:
+        outcome = f"{kept:,} flagged and {tied - kept:,} not, with earlier rows first"
+        warn(
+            Message(f"{tied:,} scores tie at the limit of ", Option("max_flagged"), f": {outcome}.")
+        )

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import replace
-from typing import Protocol, Self, TypeVar, cast
+from typing import NamedTuple, Protocol, Self, TypeVar, cast
 
 from cutline.errors import InputError
-from cutline.inputs.same_value import Label, find_each
+from cutline.inputs.containers import ScorePair
+from cutline.inputs.same_value import Label, find_each, match_groups
 from cutline.measures import Counts
 from cutline.rules.bands import Bands
 from cutline.rules.base import BaseRule
@@ -17,6 +18,14 @@ from cutline.rules.record import Tuning
 from cutline.rules.threshold import Rule
 
 RuleT = TypeVar("RuleT", bound=BaseRule)
+
+
+class ScoreSource(NamedTuple):
+    """Where a rule finds its scores: a column or pattern, a pair in it, or several columns."""
+
+    column: str | None = None
+    pair: ScorePair | None = None
+    columns: tuple[str, ...] | None = None
 
 
 class TwoModels(Protocol):
@@ -97,12 +106,13 @@ def _moved(threshold: float, like: BaseRule, scores: TwoModels) -> float:
 
 
 def _groups(rule: GroupRule, scores: TwoModels) -> GroupRule:
-    places = find_each(rule.threshold, scores.keys)
-    own = [
-        (name, carried(old, scores.only([] if place is None else [place])))
-        for (name, old), place in zip(rule.groups, places, strict=True)
-    ]
-    others = scores.only([place for place in range(len(scores.keys)) if place not in places])
+    matches = match_groups(scores.keys, rule.threshold)
+
+    def rows_of(group: int | None) -> TwoModels:
+        return scores.only([key for key, match in enumerate(matches) if match == group])
+
+    own = [(name, carried(old, rows_of(group))) for group, (name, old) in enumerate(rule.groups)]
+    others = rows_of(None)
     return replace(rule, groups=tuple(own), fallback=carried(rule.fallback, others))
 
 
@@ -123,14 +133,18 @@ def _each_own(
     return tuple(_moved(own, rule, part) for own, part in zip(rule.thresholds, parts, strict=True))
 
 
-def reading(rule: RuleT, column: str | None) -> RuleT:
-    """The rule, and each rule within it, with another column of scores as its own."""
+def reading(rule: RuleT, source: ScoreSource) -> RuleT:
+    """The rule, and each rule within it, with other scores as its own."""
     moved: BaseRule = rule
     if isinstance(rule, GroupRule):
-        groups = tuple((name, reading(own, column)) for name, own in rule.groups)
-        moved = replace(rule, groups=groups, fallback=reading(rule.fallback, column))
+        groups = tuple((name, reading(own, source)) for name, own in rule.groups)
+        moved = replace(rule, groups=groups, fallback=reading(rule.fallback, source))
     elif isinstance(rule, Bands):
-        bands = {action: reading(band, column) for action, band in rule.bands}
+        bands = {action: reading(band, source) for action, band in rule.bands}
         moved = Bands(bands, otherwise=rule.otherwise, tuning=rule.tuning)
-    tuning = moved.tuning and replace(moved.tuning, score_column=column)
+    elif isinstance(rule, CombinedRule):
+        moved = replace(rule, columns=source.columns)
+    tuning = moved.tuning and replace(
+        moved.tuning, score_column=source.column, score_pair=source.pair
+    )
     return cast(RuleT, moved._with_tuning(tuning))

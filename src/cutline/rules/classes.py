@@ -8,9 +8,8 @@ import numpy as np
 from cutline.arrays import Array, Floats, Indices
 from cutline.errors import InputError
 from cutline.inputs.coding import as_label_array, positions
-from cutline.inputs.columns import take_column
-from cutline.inputs.entries import names_of
-from cutline.inputs.numbers import as_numbers, finite_range
+from cutline.inputs.containers import read_scores
+from cutline.inputs.numbers import finite_range
 from cutline.inputs.same_value import Label
 from cutline.measures import Direction
 from cutline.messages import Row
@@ -66,9 +65,15 @@ class ClassRule(BaseRule):
     def needs(self) -> Needs:
         return Needs("classes", classes=self.classes)
 
+    def reading_options(self) -> dict[str, object]:
+        background = self.tuning.background if self.tuning else None
+        return super().reading_options() | (
+            {} if background is None else {"background": background}
+        )
+
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
         source = self._named_by_label(y_score, data, self.classes)
-        column = as_numbers(take_column(source, "y_score"))
+        column = read_scores(source, None)
         finite_range(column, MISSING_REMEDY)
         scores = column.values
         if scores.ndim != 2 or scores.shape[1] != len(self.classes):
@@ -76,7 +81,7 @@ class ClassRule(BaseRule):
                 f"The rule needs a score for each of its {len(self.classes):,} classes in every "
                 f"row; got shape {scores.shape}."
             )
-        chosen = self.chosen(scores, names_of(source) or self.classes)
+        chosen = self.chosen(scores, column.classes or self.classes)
         # Last, so that a negative probability is an error and not a warning as well.
         check_new_scores(column, self.tuning)
         return np.asarray(as_label_array(self.classes)[chosen])

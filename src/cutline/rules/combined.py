@@ -75,8 +75,6 @@ class CombinedRule(BaseRule):
     >>> rule = cutline.CombinedRule(combine="any", columns=("spam", "abuse"), thresholds=(0.9, 0.6))
     >>> rule.predict({"abuse": [0.7, 0.1], "spam": [0.2, 0.8]})
     array([ True, False])
-    >>> rule.to_sql()
-    '(spam >= 0.9e0 OR abuse >= 0.6e0)'
     """
 
     kind: ClassVar[str] = "combined"
@@ -138,7 +136,10 @@ class CombinedRule(BaseRule):
     def to_sql(
         self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
     ) -> str:
-        """A condition that is true where flagged. Unnamed scores need a pattern for ``column``."""
+        """A condition that is true where flagged, and NULL where a score that it uses is.
+
+        Unnamed scores need a pattern for ``column``.
+        """
         if self.columns is None and column is None:
             raise InputError('SQL needs the scores\' columns. Give a pattern, such as "score_*".')
         if (
@@ -151,11 +152,12 @@ class CombinedRule(BaseRule):
             )
         pattern = None if self.columns else column
         sql = Sql(dialect, table)
-        conditions = [
-            sql.condition(column_for(name, pattern), OPERATORS[self.direction], own)
-            for name, own in (self._active or self.threshold).items()
-        ]
-        return f"({(' OR ' if self.combine == 'any' else ' AND ').join(conditions)})"
+        thresholds = {
+            column_for(name, pattern): own for name, own in (self._active or self.threshold).items()
+        }
+        comparison = OPERATORS[self.direction]
+        conditions = [sql.condition(name, comparison, own) for name, own in thresholds.items()]
+        return sql.joined(list(thresholds), conditions, "OR" if self.combine == "any" else "AND")
 
     def _in_words(self, threshold: float) -> str:
         return Rule(threshold, direction=self.direction).describe("").removeprefix("flag when  ")

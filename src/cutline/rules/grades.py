@@ -16,7 +16,7 @@ from cutline.rules.base import OPERATORS
 from cutline.rules.needs import Needs
 from cutline.rules.one_score import OneScoreRule
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, Sql, shortest
+from cutline.rules.sql import Dialect, shortest
 from cutline.rules.threshold import checked_threshold
 
 if TYPE_CHECKING:
@@ -93,8 +93,8 @@ class GradeRule(OneScoreRule):
         self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
     ) -> str:
         """An expression for the class, which is NULL where the score is."""
-        sql = Sql(dialect, table)
         column = column or self.score_column
+        sql = self._sql(column, dialect, table)
         cases = [
             (sql.condition(column, OPERATORS[self.direction], own), name)
             for name, own in reversed(self.threshold.items())

@@ -1,24 +1,24 @@
 """A threshold for each group of rows."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
 from cutline.errors import InputError
-from cutline.inputs.coding import Coded
-from cutline.inputs.same_value import Label, find_each, plain_label
+from cutline.inputs.coding import Coded, look_alikes
+from cutline.inputs.same_value import Label, match_groups, plain_label
 from cutline.measures import Direction
-from cutline.messages import counted
-from cutline.rules.applying import reaches, warn_of_spellings
+from cutline.messages import Wording, counted
+from cutline.rules.applying import reaches, refuse_other_spellings
 from cutline.rules.needs import Needs
 from cutline.rules.one_score import OneScoreRule
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql
+from cutline.rules.sql_groups import by_group
 from cutline.rules.threshold import Rule
 
 if TYPE_CHECKING:
@@ -84,6 +84,12 @@ class GroupRule(OneScoreRule):
         otherwise = thresholds[0] if len(set(thresholds)) == 1 else 0
         return finite[len(finite) // 2] if finite else otherwise
 
+    @property
+    def _scale_tuning(self) -> Tuning | None:
+        """With the summary of all the tuning rows, which the fallback may hold."""
+        pooled = self.fallback.tuning and self.fallback.tuning.summary
+        return replace(self.tuning, summary=pooled) if self.tuning and pooled else self.tuning
+
     def reading_options(self) -> dict[str, object]:
         is_joint = self.tuning and self.tuning.joint
         return super().reading_options() | ({"joint": True} if is_joint else {})
@@ -92,10 +98,10 @@ class GroupRule(OneScoreRule):
         return self.rules_for([group])[0]
 
     def rules_for(self, groups: Sequence[Any]) -> list[Rule]:
-        """Each group's rule. A file holds text, so 7 and "7" are the same group."""
-        found = find_each(groups, self.threshold)
+        """Each group's rule, whatever its type, its letter case and the spaces around it."""
+        found = match_groups(groups, self.threshold)
         unseen = (group for group, at in zip(groups, found, strict=True) if at is None)
-        warn_of_spellings(map(plain_label, unseen), self.known_groups, "group")
+        refuse_other_spellings(map(plain_label, unseen), self.known_groups, "group")
         return [self.fallback if at is None else self.groups[at][1] for at in found]
 
     def flags(self, scores: Array, segments: Coded | None) -> Bools:
@@ -119,15 +125,17 @@ class GroupRule(OneScoreRule):
         table: str | None = None,
     ) -> str:
         """A condition that is true where flagged. ``by`` names the column of groups."""
+        column = column or self.score_column
+        return self.condition(self._sql(column, dialect, table), column, by)
+
+    def condition(self, sql: Sql, column: str | None, by: str | None = None) -> str:
+        """`to_sql`, with a writer that other rules share."""
         if (by := by or self.column) is None:
-            raise InputError('SQL needs the column of groups, as in to_sql("score", by="site").')
-        in_sql = partial(
-            Rule.to_sql, column=column or self.score_column, dialect=dialect, table=table
-        )
-        conditions = {group: in_sql(rule) for group, rule in self.groups}
-        if not conditions:
-            return in_sql(self.fallback)
-        return Sql(dialect, table).by_group(by, conditions, in_sql(self.fallback))
+            how = Wording('to_sql("score", by="site")', "--by site")
+            raise InputError("SQL needs the column of groups, as in ", how, ".")
+        conditions = {group: rule.condition(sql, column) for group, rule in self.groups}
+        otherwise = self.fallback.condition(sql, column)
+        return by_group(sql, by, conditions, otherwise) if conditions else otherwise
 
     def parts(self) -> tuple[str, str, dict[Any, str]]:
         rules = {"(any other)": self.fallback} | dict(self.groups)
@@ -137,3 +145,15 @@ class GroupRule(OneScoreRule):
         own = counted(len(self.groups), "threshold")
         group = self.column or "group"
         return f"flag when {score} {self.fallback.comparison} its {group}'s threshold ({own})"
+
+
+def kept_apart(
+    own: Mapping[Label, Rule], seen: Iterable[Label], fallback: Rule
+) -> tuple[tuple[Label, Rule], ...]:
+    """The groups of a rule. One that was tuned as a small group is listed too, with the fallback,
+    if it would otherwise be taken for another spelling of a large one."""
+    small = [name for name in seen if name not in own]
+    alike = look_alikes(small, set(map(str, own)))
+    matches = zip(small, match_groups(small, own), strict=True)
+    listed_too = [(name, fallback) for name, at in matches if at is not None or str(name) in alike]
+    return (*own.items(), *listed_too)

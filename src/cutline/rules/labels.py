@@ -122,11 +122,11 @@ class ManyLabels(BaseRule):
                 f"Labels are matched by name, and only one of the rule and the scores has "
                 f"{listed(sorted(odd))}. Give a column for each of the rule's labels."
             )
-        self._warn_of_spellings(scores.names)
+        self._refuse_other_spellings(scores.names)
         return [position.get(str(name)) for name in scores.names]
 
-    def _warn_of_spellings(self, names: Iterable[Label]) -> None:
-        applying.warn_of_spellings(names, set(map(str, self.labels or ())), "label")
+    def _refuse_other_spellings(self, names: Iterable[Label]) -> None:
+        applying.refuse_other_spellings(names, set(map(str, self.labels or ())), "label")
 
     def _bounds_in_words(self) -> str:
         least = f", at least {self.min_labels}" if self.min_labels else ""
@@ -196,7 +196,7 @@ class LabelRule(ManyLabels):
         if self.min_labels or self.max_labels is not None:
             return super().thresholds_for(names)
         own = {str(name): threshold for name, threshold in self._by_name.items()}
-        self._warn_of_spellings(map(plain_label, names))
+        self._refuse_other_spellings(map(plain_label, names))
         return [own.get(str(plain_label(name)), self._for_unseen) for name in names]
 
     def thresholds_in_order(self, names: Sequence[Label]) -> tuple[float | None, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cutline.atomic import will_read
 from cutline.errors import InputError, one_of
 from cutline.messages import quoted
 from cutline.rules.bands import Bands
@@ -49,6 +50,7 @@ def read_saved(path: str | os.PathLike[str], kinds: Mapping[str, Callable[[Any],
 
 
 def _read(path: Path) -> bytes:
+    will_read(path)
     try:
         with path.open("rb") as file:
             content = b"" if path.stat().st_size > LARGEST_FILE else file.read(LARGEST_FILE)

@@ -3,16 +3,13 @@
 from abc import abstractmethod
 from typing import Any
 
-import numpy as np
-
 from cutline.arrays import Array
-from cutline.errors import InputError, warn
+from cutline.errors import InputError
 from cutline.inputs.coding import Coded, encode
-from cutline.inputs.columns import Column, require_same_length, take_column, take_vector
+from cutline.inputs.columns import Column, require_same_length, take_vector
 from cutline.inputs.dropping import complete_codes
-from cutline.inputs.numbers import as_numbers
 from cutline.messages import Message, Wording
-from cutline.rules.applying import check_new_scores
+from cutline.rules.applying import check_new_scores, one_score
 from cutline.rules.base import BaseRule
 from cutline.rules.caps import Cap, capped
 from cutline.rules.needs import NEEDS_BY
@@ -31,10 +28,9 @@ class OneScoreRule(BaseRule):
         """The decisions on scores and segments that are already checked."""
 
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
-        column = as_numbers(take_column(y_score, "y_score", data))
+        column = one_score(y_score, data, self._scale_tuning)
         scores = check_new_scores(column, self._scale_tuning, _MISSING_REMEDY)
         segments = None if self.needs.segments is None else _read_segments(by, data, column)
-        _warn_of_both_classes(scores)
         return capped(self.flags(scores, segments), scores, self.direction, cap)
 
 
@@ -46,12 +42,3 @@ def _read_segments(by: Any, data: Any, scores: Column) -> Coded:
         raise InputError(f"y_score must have one value a row; got shape {scores.values.shape}.")
     require_same_length(scores, column)
     return complete_codes(column, encode(column), remedy="Fill it in; any new name will do.")
-
-
-def _warn_of_both_classes(scores: Array) -> None:
-    """Thresholding all of ``predict_proba`` gives two decisions a row, one of them backwards."""
-    if scores.shape[1:] == (2,) and len(scores) > 1 and np.allclose(scores.sum(axis=1), 1):
-        warn(
-            "These look like the probabilities of both classes, and each gets a decision. "
-            "Pass the positive class's column alone, such as scores[:, 1]."
-        )

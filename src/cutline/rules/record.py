@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cutline.errors import InputError, warn
+from cutline.inputs.containers import ScorePair
 from cutline.inputs.same_value import Label
 from cutline.measures import Counts, Measure, ZeroDivision, find_measure
 from cutline.measures.goal import Method
@@ -122,6 +123,10 @@ class Tuning:
         For one threshold on one score, what `monitor` holds new scores against.
     changed : int or None
         From `carry_over`: how many decisions differ from the old rule's on the rows it was given.
+    score_pair : object or None
+        If it was given a score for each of two classes: how it makes one score of them.
+    background : label or None
+        The class that was left out of the average.
 
     Examples
     --------
@@ -157,6 +162,8 @@ class Tuning:
         default=None, repr=False, compare=False, metadata=ADDED_LATER
     )
     changed: int | None = field(default=None, metadata=ADDED_LATER)
+    score_pair: ScorePair | None = field(default=None, repr=False, metadata=ADDED_LATER)
+    background: Label | None = field(default=None, metadata=ADDED_LATER)
 
     @property
     def is_stale(self) -> bool:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 import numpy as np
 
 from cutline.errors import InputError, one_of
+from cutline.inputs.containers import ScorePair
 from cutline.inputs.numbers import LARGEST_EXACT_INTEGER
-from cutline.inputs.same_value import WHOLE, Label, read_moment, value_key
+from cutline.inputs.same_value import Label
 from cutline.messages import Wording, quoted
 
 if TYPE_CHECKING:
@@ -34,18 +35,28 @@ Dialect: TypeAlias = Literal[
 # SQLite takes at most 127 arguments to a function.
 MOST_ARGUMENTS = 100
 MOST_COMPARED_IN_PAIRS = 8
-_TRUTH_AS_TEXT = {
-    "1": ("true", "True", "TRUE", "1", "1.0", "1.00"),
-    "0": ("false", "False", "FALSE", "0", "0.0", "0.00"),
+# The index of a list's first item, in the dialects that have lists.
+_FIRST_ITEM = {
+    "ansi": 1,
+    "postgres": 1,
+    "duckdb": 1,
+    "clickhouse": 1,
+    "spark": 0,
+    "bigquery": 0,
+    "snowflake": 0,
 }
 
 
 @dataclass(frozen=True)
 class Sql:
-    """Writes one dialect. ``table`` is the name or alias that columns are taken from."""
+    """Writes one dialect. ``table`` is the name or alias that columns are taken from.
+
+    ``derived`` has the expression for a score that is no column as it stands.
+    """
 
     dialect: Dialect
     table: str | None = None
+    derived: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         one_of("dialect", self.dialect, get_args(Dialect))
@@ -59,21 +70,65 @@ class Sql:
         qualifiers = self.table.split(".") if self.table else []
         # An alias that its query left bare has the engine's own letter case.
         parts = (part if _is_bare(part) else self.identifier(part) for part in qualifiers)
-        return ".".join([*parts, self.identifier(column)])
+        return ".".join([*parts, self._column(column)])
+
+    def _column(self, name: str) -> str:
+        """Snowflake keeps a name that was made without quotes in capitals."""
+        if self.dialect != "snowflake":
+            return self.identifier(name)
+        if re.fullmatch("[A-Za-z_][A-Za-z0-9_$]*", name):
+            return self.identifier(name.upper()) if name.lower() in _keywords() else name
+        in_quotes = re.fullmatch('"([^"]+)"', name)
+        return self.identifier(in_quotes[1] if in_quotes else name)
+
+    def number(self, column: str | None) -> str:
+        """A column of scores or costs."""
+        if column and column in self.derived:
+            return self.derived[column]
+        name = self.name(column)
+        return self.number_in(name) if self.dialect == "sqlite" else name
+
+    def number_in(self, text: str) -> str:
+        """In SQLite, where any column may hold text, the number that a value spells; else NULL."""
+        return f"CASE WHEN CAST({text} AS NUMERIC) = {text} THEN CAST({text} AS NUMERIC) END"
+
+    def reading_pair(self, column: str, pair: ScorePair) -> "Sql":
+        """The same writer, to which a column or a pattern stands for a pair's one score."""
+        if pair.container == "list" and self.dialect in _FIRST_ITEM:
+            first = _FIRST_ITEM[self.dialect]
+            both = [f"{self.name(column)}[{first + place}]" for place in range(2)]
+        elif pair.container != "columns":
+            raise InputError(
+                f"The rule was tuned on both classes' scores inside {quoted(column)}, which SQL "
+                "cannot read there. Name a column that holds "
+                f"{'their difference' if pair.is_difference else 'the positive one'}."
+            )
+        elif pair.classes and "*" in column:
+            both = [self.number(column_for(name, column)) for name in pair.classes]
+        elif pair.is_difference:
+            raise InputError(
+                "The threshold is on the difference of two logits. Give a pattern for their "
+                'columns, such as "logit_*" or "*", or name a column that holds the difference.'
+            )
+        else:
+            return self
+        own, other = both[::-1] if pair.positive else both
+        score = f"({self._doubled(own)} - {self._doubled(other)})" if pair.is_difference else own
+        return replace(self, derived={column: score})
 
     def identifier(self, name: str) -> str:
         """SQLite, MySQL and BigQuery may read "score" as text, and then decide all rows alike."""
         if self.dialect == "ansi" and _is_bare(name):
             return name
         quoting = "mysql" if self.dialect == "sqlite" else self.dialect
-        return _written(_exp().to_identifier(name, quoted=True), quoting)
+        return written(_exp().to_identifier(name, quoted=True), quoting)
 
     def literal(self, value: Label) -> str:
         if isinstance(value, bool):
             return str(int(value)) if self.dialect == "tsql" else str(value).upper()
         if not isinstance(value, str):
             return shortest(value)
-        text = _written(_exp().Literal.string(value), self.dialect)
+        text = written(_exp().Literal.string(value), self.dialect)
         return f"N{text}" if self.dialect == "tsql" else text
 
     def double(self, value: float) -> str:
@@ -83,18 +138,21 @@ class Sql:
 
     def as_double(self, column: str | None) -> str:
         """A column for arithmetic, which `predict` does in doubles whatever the column's type."""
-        if self.dialect == "ansi":
-            # No name for the type is known to every engine.
-            return f"({self.name(column)} * 1e0)"
-        kind = _written(_exp().DataType.build("double"), self.dialect)
-        return f"CAST({self.name(column)} AS {kind})"
+        return self._doubled(self.number(column))
+
+    def _doubled(self, value: str) -> str:
+        # No name for the type is known to every engine.
+        return f"({value} * 1e0)" if self.dialect == "ansi" else self.cast(value, "double")
+
+    def cast(self, value: str, kind: str) -> str:
+        return f"CAST({value} AS {written(_exp().DataType.build(kind), self.dialect)})"
 
     def log(self, value: str) -> str:
-        return _written(_exp().Ln(this=_exp().var(value)), self.dialect)
+        return written(_exp().Ln(this=_exp().var(value)), self.dialect)
 
     def condition(self, column: str | None, comparison: str, threshold: float) -> str:
         """True where flagged, and NULL where the score is."""
-        name = self.name(column)
+        name = self.number(column)
         if math.isfinite(threshold):
             return f"{name} {comparison} {self._threshold(threshold)}"
         flags_everything = (threshold < 0) == (comparison == ">=")
@@ -114,6 +172,15 @@ class Sql:
             return condition
         return f"CASE WHEN {condition} THEN 1 WHEN NOT ({condition}) THEN 0 END"
 
+    def as_condition(self, value: str) -> str:
+        """The inverse of `as_value`."""
+        return f"{value} = 1" if self.dialect == "tsql" else value
+
+    def joined(self, columns: Sequence[str], conditions: Sequence[str], operator: str) -> str:
+        """Conditions on several scores, NULL where any score is. Alone, TRUE OR NULL is true."""
+        whole = self.as_value(f"({f' {operator} '.join(conditions)})")
+        return self.as_condition(self._unless_null(columns, f"ELSE {whole}"))
+
     def first_of(
         self, columns: Iterable[str | None], cases: Iterable[tuple[str, Label]], otherwise: Label
     ) -> str:
@@ -122,7 +189,7 @@ class Sql:
         return self._unless_null(columns, " ".join([*steps, f"ELSE {self.literal(otherwise)}"]))
 
     def _unless_null(self, columns: Iterable[str | None], rest: str) -> str:
-        nulls = [f"WHEN {self.name(column)} IS NULL THEN NULL" for column in columns]
+        nulls = [f"WHEN {self.number(column)} IS NULL THEN NULL" for column in columns]
         return f"CASE {' '.join(nulls)} {rest} END"
 
     def greatest_of(self, columns: Sequence[str], merits: Sequence[tuple[str, Label]]) -> str:
@@ -156,45 +223,6 @@ class Sql:
             values = [self._greatest(values[:half]), self._greatest(values[half:])]
         return f"{'MAX' if self.dialect == 'sqlite' else 'GREATEST'}({', '.join(values)})"
 
-    def by_group(self, column: str, conditions: Mapping[Label, str], otherwise: str) -> str:
-        """The condition of each row's group."""
-        subject, spellings = self._matching(column, list(conditions))
-        cases = [
-            f"WHEN {self.literal(spelling)} THEN {self.as_value(conditions[group])}"
-            for spelling, group in spellings.items()
-        ]
-        chosen = f"CASE {subject} {' '.join(cases)} ELSE {self.as_value(otherwise)} END"
-        return f"{chosen} = 1" if self.dialect == "tsql" else chosen
-
-    def _matching(self, column: str, groups: list[Label]) -> tuple[str, dict[Label, Label]]:
-        """What to compare, and the group that each of its values stands for."""
-        are_truths = [value_key(group) in _TRUTH_AS_TEXT for group in groups]
-        has_words = any(str(group).lower() in ("true", "false") for group in groups)
-        if all(are_truths) or has_words:
-            # One table holds these as booleans, another as 1 and 0, and a third as text.
-            others: dict[Label, Label] = {
-                text: group for group in groups for text in _TRUTH_AS_TEXT.get(value_key(group), ())
-            }
-            return self._exact_text(column), {**others, **{str(group): group for group in groups}}
-        ignores_case = self.dialect in ("mysql", "tsql") and any(map(_is_words, groups))
-        if ignores_case:
-            return self._exact_text(column), {str(group): group for group in groups}
-        return self.name(column), {group: group for group in groups}
-
-    def _exact_text(self, column: str) -> str:
-        """By default MySQL and SQL Server ignore letter case, and MySQL accents and end spaces."""
-        name = self.name(column)
-        if self.dialect == "mysql":
-            return f"CAST(CONVERT({name} USING utf8mb4) AS BINARY)"
-        if self.dialect == "tsql":
-            return f"CAST({name} AS NVARCHAR(4000)) COLLATE Latin1_General_BIN2"
-        return f"CAST({name} AS {_written(_exp().DataType.build('text'), self.dialect)})"
-
-
-def _is_words(group: Label) -> bool:
-    """Text that is no number and no time, both of which an engine compares by value."""
-    return isinstance(group, str) and not (WHOLE.fullmatch(group) or read_moment(group))
-
 
 def _is_bare(name: str) -> bool:
     """Whether every engine reads it as a name without any quotes."""
@@ -218,7 +246,7 @@ def _exp() -> ModuleType:
     return exp
 
 
-def _written(node: "exp.Expression", dialect: str) -> str:
+def written(node: "exp.Expression", dialect: str) -> str:
     return node.sql("" if dialect == "ansi" else dialect)
 
 

@@ -52,6 +52,13 @@ class ScoreSummary:
         if not (is_even and 0 <= self.cut <= bins and min(self.weights) > 0):
             raise InputError("A summary needs a weight above 0 for each of its bins.")
 
+    def share_above(self, score: float) -> float:
+        """Of the weight, in bins that lie wholly above a score."""
+        is_descending = self.edges[:1] >= self.edges[-1:]
+        weights = self.weights if is_descending else self.weights[1:]
+        above = (own for own, edge in zip(weights, self.edges, strict=False) if edge > score)
+        return sum(above) / sum(self.weights)
+
 
 def summarise(
     tally: Tally,

@@ -121,8 +121,12 @@ class Rule(OneScoreRule):
         str
             An expression, in which names stay names and text stays text.
         """
-        sql = Sql(dialect, table)
-        return sql.condition(column or self.score_column, self.comparison, self.threshold)
+        column = column or self.score_column
+        return self.condition(self._sql(column, dialect, table), column)
+
+    def condition(self, sql: Sql, column: str | None, by: str | None = None) -> str:
+        """`to_sql`, with a writer that other rules share."""
+        return sql.condition(column, self.comparison, self.threshold)
 
     def describe(self, score: str = "score") -> str:
         if math.isfinite(self.threshold):

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cutline.arrays import Bools, Floats, Indices, map_blocks, order_by_code
+from cutline.arrays import Bools, Floats, Indices, Selector, map_blocks, order_by_code
 from cutline.measures import Counts, Goal, Measure
 from cutline.measures.averages import over_classes
 from cutline.measures.measure import TOLERANCE
@@ -27,11 +27,15 @@ ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Objective:
-    """For each row and class: the weight with which it is true, and what choosing it costs."""
+    """For each row and class: the weight with which it is true, and what choosing it costs.
+
+    ``averaged`` marks the classes that an average is over.
+    """
 
     truth: Floats
     costs: Floats | None
     goal: Goal
+    averaged: Bools
 
     @cached_property
     def weights(self) -> Floats:
@@ -66,11 +70,12 @@ class Objective:
             return self.goal
         return Goal(Measure("term", term, average="macro"), zero_division="skip")
 
-    def terms(self, sums: Floats, positives: Floats) -> Floats:
-        """What each class adds to the running sums."""
+    def terms(self, sums: Floats, classes: Selector) -> Floats:
+        """What each of some classes adds to the running sums."""
         if self.costs is not None:
             return sums[2:]
-        return running(self.counts(sums, positives), self._averaged_goal)
+        terms = running(self.counts(sums, self.positives[classes]), self._averaged_goal)
+        return terms if self.averaged.all() else terms * self.averaged[classes]
 
     def merit(self, terms: Floats) -> Floats:
         return -terms[0] if self.costs is not None else merit_of(terms, self._averaged_goal)
@@ -81,6 +86,7 @@ class Objective:
             list(map_blocks(lambda block: (scores[block] + offsets).argmax(axis=1), *scores.shape))
         )
         counts = self.counts(self.by_class(np.arange(len(scores)), chosen), self.positives)
+        counts = counts if self.averaged.all() else counts.at(self.averaged)
         value = float(over_classes(self.goal.measure, counts, self.goal.zero_division))
         return -np.inf if np.isnan(value) else self.goal.measure.sign * value
 
@@ -130,7 +136,7 @@ class _Climb:
     def _stand_on(self, sums: Floats) -> None:
         objective = self.objective
         self.sums = sums
-        self.merit = objective.merit(objective.terms(sums, objective.positives).sum(axis=1))
+        self.merit = objective.merit(objective.terms(sums, slice(None)).sum(axis=1))
 
     def _rank(self, rows: Indices) -> None:
         def rank(block: slice) -> None:
@@ -178,20 +184,19 @@ class _Climb:
     def _merits(self, moved: int, rows: Indices, rivals: Indices, is_held: Bools) -> Floats:
         """The merit if the class had none of these rows, the first one, the first two..."""
         objective = self.objective
-        positives = objective.positives
         without = self.sums + objective.by_class(rows[is_held], rivals[is_held])
         without[:, moved] = 0
-        terms = objective.terms(without, positives)
+        terms = objective.terms(without, slice(None))
         won = np.cumsum(objective.parts(rows, moved), axis=1)
-        gains = objective.terms(won, positives[moved : moved + 1]) - terms[:, [moved]]
+        gains = objective.terms(won, slice(moved, moved + 1)) - terms[:, [moved]]
         # Each rival's sums fall with every row that it loses.
-        order = order_by_code(rivals, len(positives))
+        order = order_by_code(rivals, len(self.offsets))
         losers = rivals[order]
         parts = objective.parts(rows[order], losers)
         lost = np.cumsum(parts, axis=1)
         starts = run_starts(losers)
         lost -= np.repeat((lost - parts)[:, starts], np.bincount(losers)[losers[starts]], axis=1)
-        after = objective.terms(without.take(losers, axis=1) - lost, positives[losers])
+        after = objective.terms(without.take(losers, axis=1) - lost, losers)
         before = np.empty_like(after)
         before[:, 1:] = after[:, :-1]
         before[:, starts] = terms[:, losers[starts]]

@@ -10,7 +10,8 @@ CHANNELS = 7
 
 def running(counts: Counts, goal: Goal) -> Floats:
     """What adds up over labels or rows: the four cells, and then the `value_parts`."""
-    return np.array([*counts.cells, *value_parts(counts, goal)])
+    weights = goal.measure.label_weights(counts)
+    return np.array([*counts.cells, *(part * weights for part in value_parts(counts, goal))])
 
 
 def value_parts(counts: Counts, goal: Goal) -> tuple[Floats, Floats, Floats]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats
 from cutline.errors import InputError
-from cutline.findings.on_cuts import weak_scores
+from cutline.findings.evidence import roc_auc
+from cutline.findings.on_cuts import Ranking, weak_scores
 from cutline.inputs.coding import positions
 from cutline.inputs.combined_data import CombinedData
 from cutline.messages import Option, quoted
@@ -45,14 +46,28 @@ class CombinedTask(FlaggingTask[CombinedData, CombinedRule]):
         self.require_tunable(COMBINED)
         found = SeveralScores(self._columns, self.plain.plain_goal).best()
         rule = self._rule_from(found.thresholds)
-        tuning = self.recorded(rule, self._reversed(rule), found)
+        tuning = self.recorded(rule, self._reversed(), found)
         return Tuned(replace(rule, added=self._added(rule), tuning=tuning))
 
-    def _reversed(self, rule: CombinedRule) -> Iterator[Finding]:
-        remedy = "All scores must run the same way, so negate it, or check which class is positive."
-        for name, rows in zip(rule.threshold, self._columns, strict=True):
-            tally = rows.overview().facing(descending=self.goal.descending)
-            finding = weak_scores(tally, tally.counts.at(0), f"Column {quoted(name)}", remedy)
+    def rankings(self) -> list[Ranking]:
+        names = self.data.columns or range(len(self._columns))
+        tallies = [
+            rows.overview().facing(descending=self.goal.descending) for rows in self._columns
+        ]
+        if all(roc_auc(tally) < 0.5 for tally in tallies):
+            return [Ranking(tallies)]
+        remedy = "All scores must run the same way, so negate it, or leave it out"
+        pairs = zip(names, tallies, strict=True)
+        # A weak score among several does no harm, since it just plays no part.
+        return [
+            Ranking([tally], f"Column {quoted(name)}", remedy, clear_auc=0.3)
+            for name, tally in pairs
+        ]
+
+    def _reversed(self) -> Iterator[Finding]:
+        for each in self.rankings():
+            tally = each.tallies[0]
+            finding = weak_scores(tally, tally.counts.at(0), each.subject, each.remedy)
             if finding and finding.code == "reversed_scores":
                 yield finding
 

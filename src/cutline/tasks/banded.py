@@ -14,6 +14,7 @@ from cutline.inputs.binary_data import BinaryData
 from cutline.measures import CATALOGUE, Counts
 from cutline.measures.ends import REVIEW_RATE, End
 from cutline.measures.lookup import by_name
+from cutline.messages import listed
 from cutline.rules import Rule
 from cutline.rules.bands import Bands
 from cutline.search.choice import Choice
@@ -69,6 +70,10 @@ class BandedTask(BeyondOneCut[BinaryData, Bands]):
         return Bands({FLAG: flag, REVIEW: review}, otherwise=CLEAR)
 
     def _chosen(self, bands: Bands) -> Indices:
+        if bands.needs.columns:
+            raise InputError(
+                f"The bands read {listed(bands.needs.columns)}. Judge each band alone."
+            )
         return bands.chosen(self.data.scores, self.data.segments)
 
     def outcomes_by_part(self, tried: Trials[Bands], sampling: Sampling) -> BandOutcomes:

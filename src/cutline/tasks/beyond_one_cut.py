@@ -11,6 +11,7 @@ import numpy as np
 
 from cutline.arrays import Array, Bools, Indices
 from cutline.findings import on_cuts
+from cutline.findings.on_cuts import Ranking
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.columns import Column
 from cutline.inputs.numbers import score_scale
@@ -68,6 +69,9 @@ class BeyondOneCut(Task[BinaryT, RuleT]):
         if self.goal.method == "prior":
             raise support.refusal(PRIOR)
         self.plain.require_both_classes()
+
+    def rankings(self) -> list[Ranking]:
+        return self.plain.rankings()
 
     def accept(self, given: Any) -> RuleT:
         self.plain.require_reweighable()

@@ -14,6 +14,7 @@ from cutline.arrays import Bools, Floats, Indices, Selector
 from cutline.errors import OneClassError, OneClusterError
 from cutline.findings import on_cuts
 from cutline.findings.evidence import cost_ratio
+from cutline.findings.on_cuts import Ranking
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.checked import CheckedData
 from cutline.inputs.same_value import Label
@@ -121,6 +122,9 @@ class BinaryTask(Task[DataT, Rule]):
         self.require_both_classes()
         choice = choose(self.source, self.overview, self.data.scale, self.plain_goal)
         return Tuned(self.rule_for(choice), {None: choice})
+
+    def rankings(self) -> list[Ranking]:
+        return [Ranking([self.overview])]
 
     def rule_for(self, choice: Choice) -> Rule:
         """A cut of these rows as a rule, with all that it remembers."""

@@ -4,15 +4,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, cast
 
-from cutline.errors import InputError, ManyClassesError, NeedsMemoryError
+from cutline.errors import InputError, NeedsMemoryError
 from cutline.inputs.binary_data import BinaryData, read_binary
-from cutline.inputs.cautions import check_indexes
-from cutline.inputs.columns import column_names, lazy_frame
+from cutline.inputs.cautions import (
+    ONE_HOT,
+    refuse_confidence,
+    refuse_sheet,
+    require_same_order,
+)
+from cutline.inputs.coding import encode
+from cutline.inputs.columns import column_names, lazy_frame, take_vector
 from cutline.inputs.combined_data import read_combined
+from cutline.inputs.containers import ScoreTable, read_scores, unpacked
+from cutline.inputs.dropping import ignored_labels
 from cutline.inputs.masks import flattened
-from cutline.inputs.multiclass_data import read_multiclass
+from cutline.inputs.multiclass_data import one_hot_classes, read_multiclass
 from cutline.inputs.multilabel_data import read_long, read_multilabel
-from cutline.inputs.ordered_data import read_ordered
+from cutline.inputs.ordered_data import declared_order, read_ordered
 from cutline.inputs.priced_data import read_priced
 from cutline.inputs.shapes import is_label_sets, is_nested, is_records, is_sparse, resolved, width
 from cutline.measures import Goal
@@ -56,23 +64,24 @@ def read_task(
 
     The truth tells the kind, unless the goal does, or what a rule to be judged ``needs``.
     """
-    if not (goal.combine or (needs and not needs.has_one_score)):
-        y_true, y_score, settings = flattened(y_true, y_score, goal.measure, settings)
-    task = _with_frequency(_read(y_true, y_score, goal, settings, needs or Needs()), settings)
-    by_row = ("sample_weight", "frequency", "by", "groups", "time")
+    by_row = ("sample_weight", "frequency", "by", "groups", "time", "data")
     given = {"y_true": y_true, "y_score": y_score} | {name: settings.get(name) for name in by_row}
-    if cautions := tuple(check_indexes(given)):
-        origin = replace(task.data.origin, cautions=task.data.origin.cautions + cautions)
-        task = replace(task, data=replace(task.data, origin=origin))
+    require_same_order(given | goal.measure.costs_by_row)
+    if settings["plan"] is None:
+        refuse_sheet(column_names(settings["data"]) or (), "The table")
+    if not (goal.combine or (needs and not needs.has_one_score)):
+        y_true, y_score, settings = flattened(y_true, y_score, goal, settings)
+    task = _with_frequency(_read(y_true, y_score, goal, settings, needs or Needs()), settings)
     label = y_true if isinstance(y_true, str) else None
     score = y_score if isinstance(y_score, str) and not goal.combine else None
     if label is None and score is None:
         return task
     origin = task.data.origin
-    is_pattern = score not in (column_names(settings["data"]) or ())
-    if score and is_pattern and origin.pos_label is not None:
+    if label and score and origin.pos_label is not None and not origin.score_pair:
+        refuse_confidence(settings["data"], label, score, task.data.scale, origin.pos_label)
+    if score and (pair := origin.score_pair) and pair.classes and not pair.is_difference:
         # Of a pattern's two columns, one for each class, the rule is for the positive one.
-        score = score.replace("*", str(origin.pos_label))
+        score = score.replace("*", str(pair.classes[pair.positive]))
     origin = replace(origin, label_column=label, score_column=score)
     return replace(task, data=replace(task.data, origin=origin))
 
@@ -85,7 +94,7 @@ def one_score_task(data: BinaryData, goal: Goal) -> AnyTask:
 
 def as_tuned(rule: BaseRule, y_score: Any, settings: Settings) -> Settings:
     """Whatever the user left out of the way to read the rows, as the rule was tuned."""
-    own = rule.reading_options() | {"classes": rule.needs.classes}
+    own = rule.reading_options() | {"classes": rule.needs.classes, "score_pair": rule.score_pair}
     if settings["data"] is None:  # There is no table in which to find the column.
         own["by"] = None
     if not isinstance(y_score, str):  # A long table's scores come by name, and a matrix is none.
@@ -143,36 +152,53 @@ def _read(y_true: Any, y_score: Any, goal: Goal, settings: Settings, needs: Need
         LONG_TABLE.require(goal, settings)
         return MemoryMultilabelTask(read_long(y_true, y_score, settings), goal)
     truth = resolved(y_true, settings["data"], besides=y_score)
-    scores = resolved(y_score, settings["data"], besides=y_true)
+    scores = unpacked(resolved(y_score, settings["data"], besides=y_true))
     label_sets = is_nested(truth) and (is_label_sets(truth) or is_records(scores))
+    may_be_one_hot = not label_sets and width(truth) > 1 and not _wants_labels(goal, needs)
+    if may_be_one_hot and (one_hot := one_hot_classes(truth, scores)):
+        task = _one_class_a_row(*one_hot, goal, settings)
+        origin = replace(task.data.origin, cautions=(*task.data.origin.cautions, ONE_HOT))
+        return replace(task, data=replace(task.data, origin=origin))
     if label_sets or width(truth) > 1:
         MULTILABEL.require(goal, settings)
         data = read_multilabel(truth, scores, settings, label_sets=label_sets)
         return MemoryMultilabelTask(data, goal)
     if is_sparse(scores):
         raise InputError("Sparse scores need a truth with a column for each label.")
-    if width(scores) > 2:
+    return _one_class_a_row(y_true, read_scores(y_score, settings["data"], y_true), goal, settings)
+
+
+def _wants_labels(goal: Goal, needs: Needs) -> bool:
+    """Whether anything says that a truth with one label in each row is of tags all the same."""
+    has_options = goal.per_label is not None or goal.per_row or goal.bounds_labels
+    return has_options or goal.measure.average == "samples" or needs.scores == "labels"
+
+
+def _one_class_a_row(y_true: Any, scores: ScoreTable, goal: Goal, settings: Settings) -> AnyTask:
+    if scores.width > 2:
         MULTICLASS.require(goal, settings)
         return MulticlassTask(read_multiclass(y_true, scores, settings), goal)
-    if (
-        width(scores) == 1
-        and isinstance(goal.measure, CostMatrix)
-        and len(goal.measure.amounts) > 2
-    ):
-        return _ordered(y_true, y_score, goal, settings)
+    if scores.width == 1 and _are_declared_grades(y_true, goal, settings):
+        return _ordered(y_true, scores, goal, settings)
     if goal.per_row:
         reason = " does not apply to one score and two classes, unless a cost differs by row. "
         remedy = Wording('Tune for cutline.cost(fp=5, fn="amount").', "Give --cost-fn a column.")
         raise InputError(Option("per_row"), reason, remedy)
     BINARY.require(goal, settings)
-    try:
-        return one_score_task(
-            read_binary(y_true, _one_score(y_true, y_score, settings), settings, goal.measure), goal
-        )
-    except ManyClassesError:
-        if not goal.measure.suits_order or settings["pos_label"] is not None or width(scores) > 1:
-            raise
-    return _ordered(y_true, y_score, goal, settings)
+    return one_score_task(read_binary(y_true, scores, settings, goal.measure), goal)
+
+
+def _are_declared_grades(y_true: Any, goal: Goal, settings: Settings) -> bool:
+    """By a cost matrix, or by the labels' own type. A third label alone may be a slip."""
+    if isinstance(goal.measure, CostMatrix):
+        return len(goal.measure.amounts) > 2
+    if not goal.measure.suits_order or settings["pos_label"] is not None:
+        return False
+    labels = resolved(y_true, settings["data"])
+    if declared_order(labels) is None:
+        return False
+    classes = encode(take_vector(labels, "y_true")).classes
+    return len(set(classes) - set(ignored_labels(settings))) > 2
 
 
 def _asked_for(
@@ -190,9 +216,9 @@ def _asked_for(
     if goal.combine:
         COMBINED.require(goal, settings)
         return CombinedTask(read_combined(y_true, y_score, settings, measure, needs.columns), goal)
+    scores = read_scores(y_score, settings["data"], besides=y_true)
     if is_ordered:
-        return _ordered(y_true, y_score, goal, settings)
-    scores = _one_score(y_true, y_score, settings)
+        return _ordered(y_true, scores, goal, settings)
     if is_banded:
         BANDED.require(goal, settings)
         return BandedTask(read_binary(y_true, scores, settings), goal)
@@ -203,17 +229,11 @@ def _asked_for(
     return PricedTask(read_priced(y_true, scores, settings, measure, prices or {}), goal)
 
 
-def _one_score(y_true: Any, y_score: Any, settings: Settings) -> Any:
-    """By its name, a column can be named in messages. A pattern may stand for both classes'."""
-    scores = resolved(y_score, settings["data"], besides=y_true)
-    return y_score if isinstance(y_score, str) and width(scores) == 1 else scores
-
-
-def _ordered(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
+def _ordered(y_true: Any, scores: ScoreTable, goal: Goal, settings: Settings) -> AnyTask:
     ORDERED.require(goal, settings)
-    if width(resolved(y_score, settings["data"], besides=y_true)) > 1:
+    if scores.width > 1:
         raise InputError(
             "Ordered classes are cut from one score. From a probability for each class, take the "
             "expected class: the sum of each probability times its class's position."
         )
-    return GradedTask(read_ordered(y_true, y_score, settings), goal)
+    return GradedTask(read_ordered(y_true, scores, settings), goal)

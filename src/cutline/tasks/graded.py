@@ -9,8 +9,9 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Array, Floats, Selector
 from cutline.errors import InputError, OneClassError
-from cutline.findings.on_cuts import weak_scores
+from cutline.findings.on_cuts import Ranking, weak_scores
 from cutline.inputs.binary_data import BinaryData
+from cutline.inputs.cautions import flip_direction
 from cutline.inputs.coding import label_key
 from cutline.measures import Counts
 from cutline.measures.averages import over_classes
@@ -55,6 +56,12 @@ class GradedTask(OneClassARow[GradeRule]):
         rule = self._rule_from([place_threshold(tally, cut, self.data.scale) for cut in cuts])
         rule = replace(rule, tuning=self._tuning(rule, self._value(weights, cuts, costs)))
         return Tuned(rule.noting(self._about_scores(tally)))
+
+    def rankings(self) -> list[Ranking]:
+        remedy = Message(
+            "Check ", Option("order"), ", or use ", flip_direction(self.goal.descending)
+        )
+        return [Ranking([self._tally()[0]], remedy=remedy)]
 
     def _alternative(self, rule: GradeRule) -> tuple[str, Any] | None:
         with suppress(InputError):

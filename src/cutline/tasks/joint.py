@@ -12,7 +12,7 @@ from cutline.measures import Counts
 from cutline.measures.goal import PRIOR
 from cutline.messages import Option
 from cutline.rules import Rule
-from cutline.rules.groups import GroupRule
+from cutline.rules.groups import GroupRule, kept_apart
 from cutline.search.shared_budget import SharedBudget, is_large
 from cutline.tasks.binary import MemoryBinaryTask
 from cutline.tasks.by_folds import forecast_by_folds
@@ -56,7 +56,10 @@ class JointTask(MemorySegmentedTask):
         column = self.data.origin.by_column
         return Tuned(
             GroupRule(
-                groups=tuple(own.items()), fallback=fallback, column=column, tuning=pooled.tuning
+                groups=kept_apart(own, parts, fallback),
+                fallback=fallback,
+                column=column,
+                tuning=pooled.tuning,
             )
         )
 

@@ -14,6 +14,7 @@ from cutline.findings.on_labels import about_labels
 from cutline.inputs.coding import positions
 from cutline.inputs.multiclass_data import MulticlassData
 from cutline.measures.costs import CostMatrix
+from cutline.messages import Option
 from cutline.probability.calibration import expit
 from cutline.probability.fitting import fit_calibration
 from cutline.rules import Tuning
@@ -89,6 +90,9 @@ class MulticlassTask(OneClassARow[ClassRule]):
         """Offsets that do at least as well on these rows as the highest score does."""
         require_tunable_classes(self.goal, MULTICLASS)
         data = self.data
+        if data.origin.background is not None and not self.goal.measure.average:
+            reason = f" leaves a class out of an average, and {self.goal.measure.name} is none."
+            raise InputError(Option("background"), reason, " Use f1_micro or f1_macro.")
         if data.weights is not None and not data.weights.all():
             weighty = replace(data.take(data.weights > 0), origin=data.origin)
             return MulticlassTask(weighty, self.goal).tune()
@@ -118,7 +122,8 @@ class MulticlassTask(OneClassARow[ClassRule]):
 
     def _objective(self, truth: Floats) -> Objective:
         truth = truth if self.data.weights is None else truth * self.data.weights[:, None]
-        return Objective(truth, None if self._costs is None else truth @ self._costs, self.goal)
+        costs = None if self._costs is None else truth @ self._costs
+        return Objective(truth, costs, self.goal, self.data.averaged)
 
     @property
     def _costs(self) -> Floats | None:
@@ -138,7 +143,10 @@ class MulticlassTask(OneClassARow[ClassRule]):
 
     def _rule_from(self, given: Any) -> ClassRule:
         if given is not None:
-            raise InputError("Several classes take no threshold. Give a rule, or none for argmax.")
+            raise InputError(
+                "Several classes take no threshold. Give a rule, or none for argmax. To judge a "
+                "one-hot truth as tags, give a list with a threshold for each."
+            )
         names = self.data.names
         return ClassRule(classes=names, offsets=(0.0,) * len(names), direction=self.goal.direction)
 

@@ -11,7 +11,7 @@ import numpy as np
 from cutline.arrays import ALL_ROWS, Bools, Indices, Selector
 from cutline.errors import NeedsMemoryError, OneClassError
 from cutline.findings import on_labels
-from cutline.findings.on_cuts import check_guarantee, check_prior
+from cutline.findings.on_cuts import Ranking, check_guarantee, check_prior
 from cutline.findings.on_judging import check_undefined_share
 from cutline.findings.on_labels import Flood
 from cutline.inputs.checked import NEEDS_ROWS
@@ -75,6 +75,9 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
         if not task.sources.positives.any():
             raise OneClassError("No label has any positive examples. Add rows that have labels.")
         return Tuned(task._tune())
+
+    def rankings(self) -> list[Ranking]:
+        return [Ranking(list(map(self.sources.overview, range(len(self.sources)))))]
 
     def _tune(self) -> ManyLabels:
         goal = self.goal
@@ -179,7 +182,9 @@ class MultilabelTask(ManyColumnsTask[DataT, ManyLabels]):
         if measure.average == "micro":
             parts = by_label.map(lambda cell: np.sum(cell, keepdims=True))
             noun = "average"
-        weights = 1.0 if by_row is None or self.data.weights is None else self.data.weights
+        weights = measure.label_weights(parts)
+        if by_row is not None and self.data.weights is not None:
+            weights = self.data.weights
         value = mean_of(measure(parts, self.goal.zero_division), weights)
         value = measure.with_micro(value, by_label.map(np.sum), self.goal.zero_division)
         return float(value), int(np.isnan(measure(parts)).sum()), noun

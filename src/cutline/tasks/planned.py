@@ -11,6 +11,7 @@ from cutline.arrays import Floats
 from cutline.errors import InfeasibleError, InputError, OneClassError, must_be
 from cutline.findings import on_cuts, on_plans
 from cutline.findings.evidence import cost_ratio
+from cutline.findings.on_cuts import Ranking
 from cutline.inputs.checked import CheckedData, Origin
 from cutline.inputs.stream import Stream
 from cutline.labelling.answers import read_answers
@@ -58,7 +59,7 @@ def read_planned(y_true: Any, y_score: Any, goal: Goal, settings: Settings) -> "
     scores = Scores(stream, goal.descending, plan.drop_missing)
     scale = plan.require_same(scores)
     ledger = plan.ledger.with_positive(settings["pos_label"])
-    ledger = ledger.with_labels(read_answers(y_true, settings["data"], ledger))
+    ledger = ledger.with_labels(read_answers(y_true, settings["data"], ledger, stream.column.name))
     if not ledger.labels:
         raise InputError("None of the rows that the plan asked for has a label. Label them first.")
     rows = sum(ledger.survey.bin_rows)
@@ -103,6 +104,16 @@ class PlannedTask(Task[PlannedData, Rule]):
         return Tuned(
             Rule(choice.threshold, direction=goal.direction, tuning=tuning), {None: choice}
         )
+
+    def rankings(self) -> list[Ranking]:
+        """Of the labelled rows alone."""
+        pool = self.belief.pool
+        labelled = replace(
+            self._tally(pool.positives), sums=np.array([[pool.negatives, pool.positives]])
+        )
+        other_way = Option("direction", "lower" if self.goal.descending else "higher")
+        remedy = Message("Check which class is positive, or make a new plan with ", other_way)
+        return [Ranking([labelled], "The pool", remedy)]
 
     def _require_both_classes(self) -> None:
         pool = self.belief.pool

@@ -1,12 +1,9 @@
 """Two classes and one score, where the rule also reads what each row's mistakes would cost."""
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
-
-import numpy as np
 
 from cutline.arrays import Bools
 from cutline.errors import InfeasibleError, OneClassError
@@ -14,7 +11,7 @@ from cutline.findings.on_cuts import weak_scores
 from cutline.inputs.priced_data import PricedData
 from cutline.probability.fitting import fit_calibration
 from cutline.probability.plain_curve import plain_curve
-from cutline.rules import BaseRule, Finding, Rule
+from cutline.rules import BaseRule, Rule
 from cutline.rules.applying import reaches
 from cutline.rules.by_cost import CostRule
 from cutline.search.learning import parted
@@ -22,8 +19,7 @@ from cutline.search.savings import least_saving
 from cutline.tally.memory import Rows
 from cutline.tasks.beyond_one_cut import FlaggingTask
 from cutline.tasks.support import PRICED
-from cutline.tasks.task import Assessment, Tuned
-from cutline.uncertainty.estimate import Sampling
+from cutline.tasks.task import Tuned
 
 
 class PricedTask(FlaggingTask[PricedData, CostRule | Rule]):
@@ -43,25 +39,8 @@ class PricedTask(FlaggingTask[PricedData, CostRule | Rule]):
         rule = replace(rule, threshold=least_saving(rows, savings, cutting, self.plain.plain_goal))
         tally = self.plain.overview
         weak = weak_scores(tally, self.counts_of(self.flags(rule)), "The data")
-        findings = [*self._revealing(), *filter(None, [weak])]
+        findings = filter(None, [weak])
         return Tuned(replace(rule, tuning=self.recorded(rule, findings, None)))
-
-    def _revealing(self) -> Iterator[Finding]:
-        """A loss that is filled in afterwards is 0 in every row of one class, and in few others."""
-        data = self.data
-        for side, amounts in (("fp", data.fp), ("fn", data.fn)):
-            shares = [np.mean(amounts[data.truth == each] > 0) for each in np.unique(data.truth)]
-            if min(shares) == 0 and max(shares) > 0.5:
-                yield Finding(
-                    "cost_reveals_label",
-                    f"The cost {side} is 0 in every row of one class, so the rule can read the "
-                    "label from it. Give the amount that is known before the decision.",
-                    grave=True,
-                )
-
-    def assess(self, rule: CostRule | Rule, sampling: Sampling) -> Assessment:
-        found = super().assess(rule, sampling)
-        return replace(found, findings=(*self._revealing(), *found.findings))
 
     def _calibrated(self, rows: Rows, typical: Rows) -> CostRule:
         """The rule that flags wherever that is expected to pay."""

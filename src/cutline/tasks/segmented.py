@@ -12,7 +12,7 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Indices
 from cutline.errors import InfeasibleError, NeedsMemoryError, OneClassError
-from cutline.findings.on_cuts import check_guarantee, check_undefined
+from cutline.findings.on_cuts import Ranking, check_guarantee, check_undefined
 from cutline.findings.on_groups import check_missed, check_small
 from cutline.inputs.binary_data import BinaryData
 from cutline.inputs.checked import CheckedData
@@ -22,7 +22,7 @@ from cutline.messages import Message, Option, quoted
 from cutline.progress import track
 from cutline.rules import Finding, Rule
 from cutline.rules.applying import off_threshold
-from cutline.rules.groups import GroupRule
+from cutline.rules.groups import GroupRule, kept_apart
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.choice import Choice
 from cutline.search.shared_budget import FEWEST_OF_A_CLASS
@@ -90,8 +90,14 @@ class SegmentedTask(Task[DataT, ThresholdRule]):
             pooled = self.whole.summarised(self.whole.choice_at(fallback.threshold), tuning)
             tuning = pooled.tuning or tuning
         column = self.data.origin.by_column
-        groups = GroupRule(groups=tuple(own.items()), fallback=fallback, column=column)
+        groups = GroupRule(
+            groups=kept_apart(own, self.parts, fallback), fallback=fallback, column=column
+        )
         return Tuned(replace(groups, tuning=tuning), dict(choices.items()))
+
+    def rankings(self) -> list[Ranking]:
+        """Group by group, since groups on different scales may be reversed when pooled."""
+        return [Ranking([part.overview for part in self.parts.values()])]
 
     def _fallback(self) -> tuple[Rule, list[Finding]]:
         """The threshold of all rows together, for segments that are small or unseen."""

@@ -17,7 +17,7 @@ from cutline.options import DEFAULTS, Settings
 # Every task takes these. Any other option is refused until a task lists it below.
 _COMMON = (
     "data direction zero_division method subject_to alongside classes confidence_level "
-    "n_resamples rng"
+    "n_resamples rng score_pair checks_fit"
 )
 _ALL_LABELLED = "sample_weight frequency groups time cv"
 _TWO_CLASSES = f"{_ALL_LABELLED} pos_label ignore_labels drop_missing by prevalence guarantee"
@@ -75,7 +75,9 @@ LONG_TABLE = Support(
     "a long table of labels", f"{_LABELS} pos_label row_id label_name drop_missing"
 )
 MULTICLASS = Support(
-    "a score for each class", f"{_ALL_LABELLED} ignore_labels drop_missing", cost_matrix=True
+    "a score for each class",
+    f"{_ALL_LABELLED} ignore_labels drop_missing background",
+    cost_matrix=True,
 )
 PLANNED = Support("rows chosen by a plan", "plan pos_label drop_missing guarantee")
 
@@ -93,7 +95,11 @@ def require_plannable(goal: Goal, settings: Settings) -> None:
 def require_tunable_classes(goal: Goal, support: Support) -> None:
     """A rule for several classes can be checked against constraints, but not tuned for them."""
     if goal.constraints:
-        raise support.refusal(Option("subject_to"))
+        as_tags = " Or for a threshold for each class, give a 0/1 column of truth for each, and "
+        refusal = support.refusal(Option("subject_to")).message
+        raise InputError(
+            refusal, *((as_tags, Option("per_label", True)) if support is MULTICLASS else ())
+        )
     if goal.method == "prior":
         raise support.refusal(PRIOR)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Indices, Selector
 from cutline.errors import InfeasibleError, InputError, NeedsMemoryError, OneClassError
+from cutline.findings.on_cuts import Ranking
 from cutline.findings.on_judging import check_origin
 from cutline.inputs.checked import NEEDS_ROWS, CheckedData, Origin
 from cutline.inputs.same_value import Label
@@ -96,6 +97,24 @@ class Task(ABC, Generic[DataT, RuleT]):
     @abstractmethod
     def assess(self, rule: RuleT, sampling: Sampling) -> Assessment:
         """Judge a fixed rule on all the rows."""
+
+    def rankings(self) -> Iterable[Ranking]:
+        """Whatever must run in the goal's direction."""
+        return ()
+
+    def checked_tune(self) -> Tuned[RuleT]:
+        """`tune`, for a user's own rows. Scores that clearly run the wrong way are refused."""
+        self.goal.require_worth_tuning()
+        try:
+            tuned = self.tune()
+        except InfeasibleError as error:
+            doubts = [each.require_forward() for each in self.rankings()]
+            raise InfeasibleError(*doubts, error.message) from None
+        # Reversed scores always lead to a grave finding, so healthy rows are spared the look.
+        if any(finding.grave for finding in tuned.rule.findings):
+            for ranking in self.rankings():
+                ranking.require_forward()
+        return tuned
 
     def accept(self, given: Any) -> RuleT:
         """A rule that fits the rows: from a rule, thresholds, or None for 0/1 predictions."""
@@ -277,6 +296,8 @@ class Task(ABC, Generic[DataT, RuleT]):
             findings=(*findings, *check_origin(origin)),
             measure_saved=goal.measure.is_saved_by_name,
             labelled=origin.labelled,
+            score_pair=origin.score_pair,
+            background=origin.background,
             joint=together is not None,
             best_possible=together.best_possible if together else None,
         )

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from cutline.errors import InfeasibleError, InputError
-from cutline.findings.on_cuts import check_guarantee
+from cutline.findings.on_cuts import check_guarantee, check_weighted_count
 from cutline.inputs.checked import CheckedData
 from cutline.inputs.columns import lazy_frame, take_vector
 from cutline.measures import Goal
@@ -71,7 +71,8 @@ def within_budget(task: AnyTask) -> Rule | GroupRule:
 def _one_within_budget(task: BinaryTask[CheckedData]) -> Rule:
     choice = loosest_within(task.source, task.overview, task.data.scale, task.goal)
     value = float(task.goal.value(choice.counts))
-    tuning = task._record(choice.counts, value, 0, _check_spent(choice))
+    findings = [*_check_spent(choice), *check_weighted_count(choice, task.data.origin, task.goal)]
+    tuning = task._record(choice.counts, value, 0, findings)
     return task.summarised(choice, tuning)
 
 

@@ -1,6 +1,7 @@
 """Outcomes with one true class a row, and one chosen."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from cutline.measures import Counts, Measure, ZeroDivision
 from cutline.measures.averages import over_classes
 from cutline.tally.marks import Marks
 from cutline.uncertainty.by_label import LabelOutcomes
+from cutline.uncertainty.estimate import Estimate
 
 
 class Confusions(NamedTuple):
@@ -48,7 +50,22 @@ class ClassOutcomes(LabelOutcomes):
         return replace(super().plus(other, times), confusions=(*self.confusions, *more))
 
     def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
-        return self._averaged(measure, self._weighted(measure, weights), zero_division)
+        own = self._without_background(measure)
+        return own._averaged(measure, own._weighted(measure, weights), zero_division)
+
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        return LabelOutcomes.estimate(self._without_background(measure), measure, zero_division)
+
+    def _without_background(self, measure: Measure) -> Self:
+        if not (measure.average and self.origin and self.origin.background in self.classes):
+            return self
+        kept = np.array([name != self.origin.background for name in self.classes])
+        return replace(
+            self,
+            labels=self.labels.at(kept),
+            correction=self.correction and self.correction.at(kept),
+            classes=tuple(compress(self.classes, kept)),
+        )
 
     def _weighted(self, measure: Measure, weights: Floats) -> Counts:
         if measure.needs_order and not self.is_ordered:

@@ -31,15 +31,19 @@ class Columnar:
 
     def scan(self, scratch: Path) -> pl.LazyFrame:
         with self._reading():
-            if self._is_usual():
-                folders = {column.name: column.dtype for column in self._partitions}
-                return pl.scan_parquet(
-                    list(self.paths),
-                    glob=False,
-                    hive_partitioning=bool(folders),
-                    hive_schema=folders or None,
-                )
+            uuids = [field.name for field in self.schema if field.type == pa.uuid()]
+            return self._scan(scratch).with_columns(map(_uuid_text, uuids))
+
+    def _scan(self, scratch: Path) -> pl.LazyFrame:
+        if not self._is_usual():
             return spool_frames(map(_for_polars, self.batches()), scratch)
+        folders = {column.name: column.dtype for column in self._partitions}
+        return pl.scan_parquet(
+            list(self.paths),
+            glob=False,
+            hive_partitioning=bool(folders),
+            hive_schema=folders or None,
+        )
 
     def batches(self) -> Iterator[pa.Table]:
         """The rows with their own types. The first batch is empty, so there is always one."""
@@ -150,10 +154,18 @@ class Columnar:
 
 def stored_types_of(path: Path) -> list[tuple[str, str, str]]:
     def logical(column: parquet.ColumnSchema) -> str:
-        return str(json.loads(column.logical_type.to_json())["Type"]).upper()
+        described = json.loads(column.logical_type.to_json())
+        kind = str(described["Type"]).upper()
+        return "TIMETZ" if kind == "TIME" and described["isAdjustedToUTC"] else kind
 
     stored = parquet.read_metadata(path).schema
     return [(column.path, column.physical_type, logical(column)) for column in stored]
+
+
+def _uuid_text(name: str) -> pl.Expr:
+    """Polars reads a UUID as its sixteen bytes."""
+    digits = pl.col(name).bin.encode("hex")
+    return digits.str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
 
 
 def _open_parquet(path: Path, time_unit: str) -> parquet.ParquetFile:

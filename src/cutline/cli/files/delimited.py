@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -153,19 +153,21 @@ def read_records(file: TextFile, separator: str, quotes: Quotes | None) -> Itera
             consumed.append(line)
             yield line
 
-    reader = csv.reader(
-        remembered(),
+    reader = partial(
+        csv.reader,
         delimiter=separator,
         quoting=csv.QUOTE_NONE if quotes == "none" else csv.QUOTE_MINIMAL,
-        strict=True,
-        skipinitialspace=True,
     )
     line = 1
     try:
-        for cells in reader:
+        # Spaces are skipped so that a quote after them still opens a value.
+        for cells in reader(remembered(), strict=True, skipinitialspace=True):
             text = "".join(consumed)
-            is_padded = separator == " " and text.rstrip("\r\n").endswith(" ")
-            yield Record(line, cells[:-1] if is_padded else cells, text)
+            if separator == " ":
+                cells = cells[:-1] if text.rstrip("\r\n").endswith(" ") else cells
+            elif text.startswith(" ") or f"{separator} " in text:
+                cells = _with_leading_spaces(cells, next(reader(consumed)))
+            yield Record(line, cells, text)
             line += len(consumed)
             consumed.clear()
     except csv.Error as error:
@@ -174,3 +176,9 @@ def read_records(file: TextFile, separator: str, quotes: Quotes | None) -> Itera
             "cut short, or a quote inside a value is not doubled. Mend the line, or if quotes are "
             "only text in this file, add --quotes none."
         ) from None
+
+
+def _with_leading_spaces(skipped: list[str], kept: list[str]) -> list[str]:
+    """The cells with their spaces, if those are all that the two readings differ by."""
+    are_alike = [cell.lstrip(" ") for cell in kept] == [cell.lstrip(" ") for cell in skipped]
+    return kept if are_alike else skipped

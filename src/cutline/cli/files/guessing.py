@@ -4,16 +4,16 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from cutline.cli.files.number_cells import MISSING, NUMBER
-from cutline.cli.files.opening import Table
+from cutline.cli.files.number_cells import MISSING, NUMBER, mostly_numbers
+from cutline.cli.files.opening import FILE_NAME, Table
 from cutline.cli.files.usual_names import LIKELY, SURE, plain_name
 from cutline.cli.files.wide import TRUTH
 from cutline.errors import InputError
 from cutline.inputs.coding import label_key
-from cutline.messages import Message, Offer, listed
+from cutline.messages import Offer, listed
 
 HEAD_ROWS = 100_000
-MOST_CHOICES = 5
+MOST_CHOICES = 20
 MOST_SPELLINGS = 50
 
 
@@ -21,15 +21,18 @@ def guess_column(table: Table, option: str, taken: Collection[str | None]) -> tu
     """The ``"label"`` or the ``"score"``, and why it is taken for that."""
     table.require_computed(table.columns)
     head = table.frame.head(max(HEAD_ROWS * 10 // max(len(table.columns), 10), 100)).collect()
-    columns = [each for each in head if each.name not in taken and not each.dtype.is_nested()]
+    free = [each for each in head if each.name not in taken and each.name not in table.virtual]
+    columns = [each for each in free if not each.dtype.is_nested()]
     if option == "label":
         sure = [each.name for each in columns if not _is_free_text(each)]
         # Rare positives may all come later, so failing all else a constant column will do.
         plausible = _with_classes(columns, 2) or _with_classes(columns, 1)
         plausible += [each.name for each in columns if _is_damaged_truth(each)]
+        possible = [each.name for each in columns if 1 < len(_keys(each)) <= MOST_CHOICES]
     else:
-        sure = [each.name for each in columns]
+        sure = [each.name for each in free]
         plausible = [each.name for each in columns if _could_be_scores(each)]
+        possible = [each.name for each in columns if mostly_numbers(table, each.name)]
     usual = _called(sure, SURE[option]) or _called(plausible, LIKELY[option])
     # The file's own column comes before a field of the same name inside an object.
     usual = [name for name in usual if name not in table.nested] or usual
@@ -39,16 +42,19 @@ def guess_column(table: Table, option: str, taken: Collection[str | None]) -> tu
         table.require_header()
     if len(plausible) == 1 and not usual:
         return plausible[0], "it is the only plausible one"
-    raise _question(table, option, usual or plausible, [each.name for each in columns])
+    raise _question(table, option, usual or plausible, possible)
 
 
-def _question(table: Table, option: str, candidates: list[str], others: list[str]) -> InputError:
-    found = f"It could be {listed(candidates, last='or')}"
-    if not candidates:
-        found = f"None looks like one among {listed(table.columns)}"
-    choices = [Offer(option, name) for name in (candidates or others)[:MOST_CHOICES]]
+def _question(table: Table, option: str, likely: list[str], possible: list[str]) -> InputError:
+    found = f"It could be {listed(likely, most=MOST_CHOICES, last='or')}"
+    if not likely:
+        found = f"None looks like one among {listed(table.own_columns)}"
+    choices = (likely or possible)[:MOST_CHOICES]
     question = f"Which column of {table.name} is the {option}? {found}. Give --{option}."
-    return InputError(Message(question, *choices))
+    if option == "label" and len(table.paths) > 1 and not likely:
+        question += f" If each class has a file, give --label {FILE_NAME} for the file's name."
+        choices.insert(0, FILE_NAME)
+    return InputError(question, *(Offer(option, name) for name in choices))
 
 
 def _called(columns: Sequence[str], names: Collection[str]) -> list[str]:

@@ -45,7 +45,9 @@ def header_position(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> i
     """Which of some non-empty rows is the header. Those above it are a title."""
     width = Counter(map(len, rows)).most_common(1)[0][0]
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    found = [names_found(row, expected) for row in rows]
+    # A number such as --label 1 would be found in any row of data.
+    words = [name for name in expected if not is_number(name)]
+    found = [names_found(row, words) for row in rows]
     if max(found):
         return found.index(max(found))
     candidates = [i for i in range(len(rows)) if filled[i] >= min(width, 2)] or [0]
@@ -55,32 +57,35 @@ def header_position(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> i
 
 
 def column_labels(header: Sequence[str], file: str) -> list[str]:
-    """Distinct names for a header's cells. A repeated name is refused only if it is used."""
+    """Distinct names for a header's cells. A repeated name gets its position."""
     if len(header) > MOST_COLUMNS:
         raise InputError(f"{file} has {len(header):,} columns; the limit is {MOST_COLUMNS:,}.")
     if all(map(is_number, header)):
         raise no_header_error(file)
-    names: dict[str, None] = {}
-    for position, cell in enumerate(header, start=1):
-        name = cell.strip() or f"column {position}"
-        while name in names:
-            name = f"{name} (again, column {position})"
-        names[name] = None
-    return list(names)
+    names = [cell.strip() or f"column {place}" for place, cell in enumerate(header, start=1)]
+    repeated = {name for name, count in Counter(names).items() if count > 1}
+    return [
+        f"{name} (column {place})" if name in repeated else name
+        for place, name in enumerate(names, start=1)
+    ]
+
+
+def as_headed(column: str) -> str:
+    """A column's name, without the position that tells it from another of that name."""
+    return re.sub(r" \(column \d+\)$", "", column)
 
 
 def find_column(name: str, columns: Sequence[str], file: str) -> str:
     """The column that a user means: by its exact name, or else whatever its case and spacing."""
-    repeats = [column for column in columns if column.startswith(f"{name} (again, column ")]
-    if name in columns and not repeats:
+    if name in columns:
         return name
-    matches = [column for column in columns if folded(column) == folded(name)]
+    matches = [column for column in columns if folded(as_headed(column)) == folded(name)]
     matches = matches or [column for column in columns if column == f"column {name}"]
     if not matches:
         raise InputError(f"{file} has no column {quoted(name)}. {suggestion(name, columns)}")
-    if len(matches) == 1 and matches[0] != name:
-        return find_column(matches[0], columns, file)
-    raise InputError(
-        f"{file} has more than one column called {quoted(name)}: {listed(matches + repeats)}. "
-        "Rename all but one."
-    )
+    if len(matches) > 1:
+        raise InputError(
+            f"{file} has more than one column called {quoted(name)}. Rename all but one, or say "
+            f"which: {listed(matches, last='or')}."
+        )
+    return matches[0]

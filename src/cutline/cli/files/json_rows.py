@@ -20,6 +20,15 @@ from cutline.strict_json import parse_json
 OPENING_CHARACTERS = 10_000
 
 
+class _Fraction(float):
+    """A JSON number that remembers its digits, which may be more than a float holds."""
+
+    text: str
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
 @dataclass(frozen=True)
 class JsonRows:
     """A text file of objects."""
@@ -74,7 +83,7 @@ def as_json(file: TextFile) -> JsonRows | None:
 def parse(text: str, *where: Part) -> Any:
     """One JSON value, or an error that says where it is not one."""
     try:
-        return parse_json(text)
+        return parse_json(text, _Fraction)
     except ValueError as error:
         raise InputError(
             *where,
@@ -86,4 +95,16 @@ def parse(text: str, *where: Part) -> Any:
 def _as_text(value: Any) -> str | None:
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
-    return None if value is None else json.dumps(value)
+    return None if value is None else as_written(value)
+
+
+def as_written(value: Any) -> str:
+    """What `parse` gave, as JSON in which every number has the digits that it had."""
+    if isinstance(value, _Fraction):
+        return value.text
+    if isinstance(value, dict):
+        pairs = (f"{json.dumps(key)}: {as_written(inner)}" for key, inner in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(as_written, value)) + "]"
+    return json.dumps(value)

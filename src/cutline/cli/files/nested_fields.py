@@ -46,6 +46,23 @@ def field_of(column: pl.Expr, dtype: pl.DataType, keys: Sequence[str]) -> pl.Exp
     return column
 
 
+def without_field(objects: pl.Series, keys: Sequence[str]) -> pl.Series:
+    """A column of objects as JSON text, with one field left out of each."""
+
+    def without(content: Any, keys: Sequence[str]) -> Any:
+        if not isinstance(content, dict) or keys[0] not in content:
+            return content
+        if len(keys) > 1:
+            return content | {keys[0]: without(content[keys[0]], keys[1:])}
+        return {key: inner for key, inner in content.items() if key != keys[0]}
+
+    cells = (_parsed(cell) for cell in objects.to_list())
+    texts = [
+        cell and json.dumps(without(cell, keys), ensure_ascii=False, default=str) for cell in cells
+    ]
+    return pl.Series(objects.name, texts, dtype=pl.String, strict=False)
+
+
 def _parsed(cell: Any) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(cell) if isinstance(cell, str) else cell

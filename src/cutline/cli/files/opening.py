@@ -1,9 +1,9 @@
 """Opening a table of any supported kind."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -11,7 +11,7 @@ from typing import Protocol
 import polars as pl
 
 from cutline.cli.files.delimited import Delimited
-from cutline.cli.files.header import HEAD_ROWS, find_column, is_number, no_header_error
+from cutline.cli.files.header import HEAD_ROWS, as_headed, find_column, is_number, no_header_error
 from cutline.cli.files.json_rows import JsonRows, as_json
 from cutline.cli.files.locating import locate
 from cutline.cli.files.nested_fields import field_of, nested_fields
@@ -25,6 +25,9 @@ from cutline.cli.flags import Format
 from cutline.errors import InputError
 from cutline.messages import quoted
 
+# Any table has these two columns, if a command names them.
+ROW_NUMBER = "row-number"
+FILE_NAME = "file-name"
 WIDE = 50
 MOST_HELD_CELLS = 20_000_000
 
@@ -43,7 +46,8 @@ class Layout(Protocol):
 class Table:
     """A file's rows, unread so far. Cells of text formats are text, exactly as written.
 
-    ``nested`` are the columns that were taken out of objects, and are not the file's own.
+    ``nested`` has the path of each column that was taken out of an object. Those are not the
+    file's own, and neither are the ``virtual`` ones, which say where a row stands.
     """
 
     name: str
@@ -51,7 +55,8 @@ class Table:
     paths: tuple[Path, ...]
     format: Format
     layout: Layout
-    nested: tuple[str, ...] = ()
+    nested: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    virtual: tuple[str, ...] = ()
 
     @property
     def text_layouts(self) -> list[Delimited | JsonRows | Sheet]:
@@ -74,7 +79,7 @@ class Table:
 
     @property
     def own_columns(self) -> list[str]:
-        return [name for name in self.columns if name not in self.nested]
+        return [name for name in self.columns if name not in (*self.nested, *self.virtual)]
 
     def only(self, name: str) -> pl.LazyFrame:
         """One column. A wide table is held if it is small, since each query would read it all."""
@@ -109,7 +114,7 @@ class Table:
             return
         head = self.frame.head(HEAD_ROWS).select(pl.selectors.string()).collect()
         numeric = [each.name for each in head if any(map(is_number, each.drop_nulls()))]
-        if numeric and all(is_number(name.partition(" (again, ")[0]) for name in numeric):
+        if numeric and all(is_number(as_headed(name)) for name in numeric):
             raise no_header_error(self.name)
 
     def require_computed(self, names: Sequence[str]) -> None:
@@ -141,7 +146,7 @@ def open_table(source: str, format: Format, expected: Sequence[str] = ()) -> Ite
             are_parts = paths[0] not in (Path(source), scratch / "input")
             layout = _layout(paths, name, are_parts, format, expected)
             table = Table(name, layout.scan(scratch), paths, format, layout)
-            yield _with_nested_fields(table, expected)
+            yield _with_virtual_columns(_with_nested_fields(table, expected), expected, scratch)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, RecursionError) as error:
             cause = str(error).partition("\n")[0][:300]
             raise InputError(
@@ -192,4 +197,22 @@ def _with_nested_fields(table: Table, expected: Sequence[str]) -> Table:
         field_of(column(outer), table.schema[outer], keys).alias(name)
         for name, (outer, *keys) in paths.items()
     )
-    return replace(table, frame=table.frame.with_columns(fields), nested=tuple(paths))
+    return replace(table, frame=table.frame.with_columns(fields), nested=paths)
+
+
+def _with_virtual_columns(table: Table, expected: Sequence[str], scratch: Path) -> Table:
+    wanted = [
+        name for name in (ROW_NUMBER, FILE_NAME) if name in expected and name not in table.columns
+    ]
+    row = pl.int_range(1, pl.len() + 1)
+    columns = {ROW_NUMBER: row}
+    if FILE_NAME in wanted:
+        filled = [path for path in table.paths if path.stat().st_size]
+        layouts = (_layout((path,), str(path), False, table.format, expected) for path in filled)
+        sizes = pl.Series(each.scan(scratch).select(pl.len()).collect().item() for each in layouts)
+        names = pl.Series([path.name.partition(".")[0] for path in filled])
+        columns[FILE_NAME] = pl.lit(names).gather(
+            pl.lit(sizes.cum_sum()).search_sorted(row, "left")
+        )
+    frame = table.frame.with_columns(columns[name].alias(name) for name in wanted)
+    return replace(table, frame=frame, virtual=tuple(wanted))

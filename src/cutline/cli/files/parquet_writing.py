@@ -19,10 +19,13 @@ def write_extended(source: Columnar, added: pl.DataFrame, path: Path) -> None:
     notes = source.schema.metadata or {}
     kept = {key: note for key, note in notes.items() if key not in _LISTS_OF_COLUMNS}
     schema = pa.schema([*source.schema, *decisions.schema], kept)
-    only_old_times = source.has_old_times and all(
-        logical != "TIMESTAMP" for *_, logical in source.stored_types
-    )
-    options = {"compression": "zstd", "use_deprecated_int96_timestamps": only_old_times}
+    logical_types = {logical for *_, logical in source.stored_types}
+    options = {
+        "compression": "zstd",
+        "use_deprecated_int96_timestamps": source.has_old_times
+        and "TIMESTAMP" not in logical_types,
+        "write_time_adjusted_to_utc": "TIMETZ" in logical_types,
+    }
     with path.open("wb") as file, parquet.ParquetWriter(file, schema, **options) as writer:
         done = 0
         for rows in source.batches():
@@ -34,9 +37,11 @@ def write_extended(source: Columnar, added: pl.DataFrame, path: Path) -> None:
 
 
 def _require_same_types(source: Columnar, written: Path) -> None:
-    bare = {name for name, _, logical in stored_types_of(written) if logical == "NONE"}
+    now = {name: logical for name, _, logical in stored_types_of(written)}
     for name, _, logical in source.stored_types:
-        if name in bare and logical not in ("NONE", "INT"):
+        is_lost = now.get(name) == "NONE" and logical not in ("NONE", "INT")
+        # One file gets one kind of time of day.
+        if is_lost or {logical, now.get(name)} == {"TIME", "TIMETZ"}:
             raise InputError(
                 f"Column {quoted(name)} is of Parquet's type {logical}, which cannot be kept. "
                 "Export the table with that column as text, or decide in place with cutline sql."

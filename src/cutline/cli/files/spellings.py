@@ -1,5 +1,6 @@
 """Labels as people write them: `Yes`, `yes `, `TRUE` and `1.0`. Only an empty cell is missing."""
 
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,15 @@ import polars as pl
 from cutline.cli.files.opening import Table, column
 from cutline.errors import InputError
 from cutline.inputs.coding import label_key
-from cutline.inputs.same_value import WHOLE, Label, plain_label
+from cutline.inputs.same_value import (
+    OTHER_SPACES,
+    WHOLE,
+    Label,
+    folded_text,
+    match_groups,
+    plain_label,
+    whole_text,
+)
 from cutline.messages import quoted
 
 MOST_CLASSES = 100_000
@@ -53,8 +62,18 @@ def group_names(table: Table, name: str, known: Collection[str]) -> pl.Expr:
     if table.schema[name] != pl.String:
         return column(name)
     texts = _spellings(table, name).to_list()
-    usual = {label_key(text): text.strip() for text in (*reversed(texts), *known)}
-    chosen = [(t.strip() if t.strip() in known else usual[label_key(t)]) or None for t in texts]
+    groups = list(known)
+
+    def spelling(text: str) -> str:
+        # Not by `group_key`, which would merge versions 1.1 and 1.10 before they could be tuned.
+        folded = unicodedata.normalize("NFC", folded_text(text))
+        return whole_text(folded) or folded
+
+    usual = {spelling(text): text.strip(f" {OTHER_SPACES}") for text in reversed(texts)}
+    chosen = [
+        (usual[spelling(text)] or None) if place is None else groups[place]
+        for text, place in zip(texts, match_groups(texts, groups), strict=True)
+    ]
     return column(name).replace_strict(texts, pl.Series(chosen, dtype=pl.String), default=None)
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from cutline.cli.files.header import as_headed
+
 # These mean nothing else, so such a column is taken even if it is damaged.
 SURE = {
     "label": (
@@ -23,4 +25,4 @@ EVERY_SURE_NAME = (*SURE["label"], *SURE["score"])
 
 def plain_name(column: str) -> str:
     """Y True, y-true and result.y_true are all y_true."""
-    return "_".join(re.findall(r"[^\W_]+", column.casefold().rpartition(".")[2]))
+    return "_".join(re.findall(r"[^\W_]+", as_headed(column).casefold().rpartition(".")[2]))

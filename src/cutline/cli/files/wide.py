@@ -46,7 +46,7 @@ def holds_collections(table: Table, name: str) -> bool:
     if table.schema[name] != pl.String:
         return table.schema[name].is_nested()
     head = table.frame.select(column(name)).head(100).drop_nulls().collect().to_series()
-    return len(head) > 0 and bool(head.str.contains(r'^\s*(\[\s*["\]\d]|\{\s*["}])').all())
+    return len(head) > 0 and bool(head.str.contains(r'^\s*(\[\s*[-{"\]\d]|\{\s*["}])').all())
 
 
 def nested_cells(table: Table, name: str) -> list[Any]:

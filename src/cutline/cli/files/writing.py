@@ -6,13 +6,13 @@ import gzip
 import io
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
-from typing import IO, Any, cast
+from typing import IO, Any, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -21,15 +21,17 @@ from cutline import progress
 from cutline.atomic import replacing
 from cutline.cli.files.delimited import Delimited
 from cutline.cli.files.header import folded
-from cutline.cli.files.json_rows import JsonRows
+from cutline.cli.files.json_rows import JsonRows, as_written
 from cutline.cli.files.opening import Table, column
 from cutline.cli.files.signatures import signature_of
 from cutline.cli.files.text_file import MARKED_ENCODINGS, TextFile
 from cutline.cli.files.typing_text import typed_frame
 from cutline.cli.files.workbook import Sheet
-from cutline.cli.files.workbook_writing import write_workbook
+from cutline.cli.files.workbook_writing import with_sheet_times, write_workbook
 from cutline.errors import InputError
-from cutline.messages import listed, quoted
+from cutline.messages import inert_cell, listed, quoted
+
+PolarsDataType: TypeAlias = pl.DataType | pl.datatypes.DataTypeClass
 
 _KINDS = {
     ".csv": "csv",
@@ -43,8 +45,13 @@ _KINDS = {
 }
 
 
-def write_table(table: Table, added: pl.DataFrame, output: Path | None) -> None:
-    """Write to a file, whole or not at all, or else to standard output."""
+def write_table(
+    table: Table, added: pl.DataFrame, output: Path | None, number_columns: Collection[str]
+) -> None:
+    """Write to a file, whole or not at all, or else to standard output.
+
+    ``number_columns`` are those that were read as numbers, and so show the file's decimal mark.
+    """
     taken = {folded(name) for name in table.columns}
     if clashes := [name for name in added.columns if folded(name) in taken]:
         fault = f"{table.name} already has a column {quoted(clashes[0])}."
@@ -55,6 +62,8 @@ def write_table(table: Table, added: pl.DataFrame, output: Path | None) -> None:
     if output and kind == "parquet" and not table.text_layouts:
         _extend_parquet(table, added, output)
         return
+    if kind in ("csv", "tsv"):
+        added = _inert(_flat(added))
     stays_tsv = kind == "tsv" and table.separator == "\t"
     with _opened(output) as stream:
         if isinstance(layout, Delimited) and (kind == "csv" or stays_tsv):
@@ -64,10 +73,10 @@ def write_table(table: Table, added: pl.DataFrame, output: Path | None) -> None:
         elif isinstance(layout, JsonRows) and kind in ("json", "jsonl"):
             _write_objects(_extended_objects(layout, added), kind, stream)
         elif kind == "xlsx":
-            write_workbook(_typed_rows(table, _flat(added)), stream)
+            write_workbook(_typed_rows(table, _flat(added), number_columns), stream)
         else:
             with _own_errors(stream) as watched:
-                _convert(table, added, kind, watched)
+                _convert(table, added, kind, number_columns, watched)
 
 
 def _extend_parquet(table: Table, added: pl.DataFrame, output: Path) -> None:
@@ -166,7 +175,7 @@ def _write_records(layout: Delimited, added: pl.DataFrame, stream: IO[bytes]) ->
         _write_lines(_extended_records(layout, added), layout.file, stream)
         return
     # No line needs parsing, and a column of decisions has few values.
-    texts = _flat(added).to_series().cast(pl.String).fill_null("")
+    texts = added.to_series().cast(pl.String).fill_null("")
     distinct = texts.unique()
     spelt = [
         _as_fields((text,), layout.separator).encode() for text in (*distinct, added.columns[0])
@@ -187,7 +196,7 @@ def _write_records(layout: Delimited, added: pl.DataFrame, stream: IO[bytes]) ->
 def _extended_records(layout: Delimited, added: pl.DataFrame) -> Iterator[str]:
     """Add to each line as it was written, so that quotes, spacing and line endings all survive."""
     header = [tuple(added.columns)] if layout.header.line else []
-    rows = chain(header, _flat(added).cast(pl.String).iter_rows())
+    rows = chain(header, added.cast(pl.String).iter_rows())
     for record in layout.records():
         if record.line == layout.header.line or layout.is_row(record):
             body = record.text.rstrip("\r\n")
@@ -209,7 +218,7 @@ def _extended_objects(layout: JsonRows, added: pl.DataFrame) -> Iterator[dict[st
 
 
 def _write_objects(objects: Iterator[dict[str, Any]], kind: str, stream: IO[bytes]) -> None:
-    lines = (json.dumps(content).encode() for content in objects)
+    lines = (as_written(content).encode() for content in objects)
     if kind == "json":
         stream.write(b"[\n" + b",\n".join(lines) + b"\n]\n")
     else:
@@ -232,25 +241,41 @@ def _flat(added: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _typed_rows(table: Table, added: pl.DataFrame) -> Iterator[list[Any]]:
+def _inert(added: pl.DataFrame) -> pl.DataFrame:
+    """The names of actions and classes are the user's, and must not run in a spreadsheet."""
+    columns = []
+    for values in added:
+        if values.dtype in (pl.String, pl.Categorical):
+            texts = values.cast(pl.String)
+            values = texts.replace({text: inert_cell(text) for text in texts.drop_nulls().unique()})
+        columns.append(values.alias(inert_cell(values.name)))
+    return pl.DataFrame(columns)
+
+
+def _typed_rows(
+    table: Table, added: pl.DataFrame, number_columns: Collection[str]
+) -> Iterator[list[Any]]:
     if isinstance(table.layout, Sheet):
         header = table.layout.header
         rows = (values for _, values in table.layout.rows())
     else:
         _require_held(table, "xlsx")
         header = table.own_columns
-        batches = typed_frame(table).collect_batches()
+        batches = with_sheet_times(typed_frame(table, number_columns)).collect_batches()
         rows = (list(row) for batch in batches for row in batch.iter_rows())
     yield [*header, *added.columns]
     for row, decided in zip(rows, added.iter_rows(), strict=True):
         yield [*row, *decided]
 
 
-def _convert(table: Table, added: pl.DataFrame, kind: str, stream: IO[bytes]) -> None:
-    is_text = kind in ("csv", "tsv")
-    own = table.frame.select(map(column, table.own_columns)) if is_text else typed_frame(table)
-    frame = pl.concat([own, (_flat(added) if is_text else added).lazy()], how="horizontal")
+def _convert(
+    table: Table, added: pl.DataFrame, kind: str, number_columns: Collection[str], stream: IO[bytes]
+) -> None:
     _require_held(table, kind)
+    is_text = kind in ("csv", "tsv")
+    own = table.frame.select(map(column, table.own_columns))
+    own = own if is_text else typed_frame(table, number_columns)
+    frame = pl.concat([own, added.lazy()], how="horizontal")
     if kind == "parquet":
         frame.sink_parquet(stream)
     elif is_text:
@@ -262,10 +287,32 @@ def _convert(table: Table, added: pl.DataFrame, kind: str, stream: IO[bytes]) ->
 
 
 def _require_held(table: Table, kind: str) -> None:
-    is_flat = kind in ("csv", "tsv")
-    for name, dtype in table.schema.items():
-        if dtype == pl.Binary or (is_flat and (dtype.is_nested() or dtype == pl.Duration)):
+    for name in table.own_columns:
+        if fault := next(_beyond_format(table, name, kind), None):
             raise InputError(
-                f"Column {quoted(name)} holds {dtype}, which {kind.upper()} cannot. "
+                f"Column {quoted(name)} holds {fault}, which {kind.upper()} cannot. "
                 "Write Parquet, with -o."
             )
+
+
+def _beyond_format(table: Table, name: str, kind: str) -> Iterator[str]:
+    dtype = table.schema[name]
+    if kind in ("csv", "tsv") and (dtype.is_nested() or dtype == pl.Duration):
+        yield str(dtype)
+    for values, inner in _leaves(column(name), dtype):
+        if inner == pl.Binary or (kind == "xlsx" and dtype.is_nested() and inner.is_temporal()):
+            yield str(dtype)
+        is_json_number = kind in ("json", "jsonl") and inner.is_float()
+        if is_json_number and not table.frame.select(values.is_finite().all()).collect().item():
+            yield "NaN or an infinite number"
+
+
+def _leaves(values: pl.Expr, dtype: PolarsDataType) -> Iterator[tuple[pl.Expr, PolarsDataType]]:
+    """The plain values within lists and structs."""
+    if isinstance(dtype, pl.List | pl.Array):
+        yield from _leaves(values.explode(), dtype.inner)
+    elif isinstance(dtype, pl.Struct):
+        for field in dtype.fields:
+            yield from _leaves(values.struct.field(field.name), field.dtype)
+    else:
+        yield values, dtype
