@@ -115,3 +115,13 @@ def test_a_missed_requirement_still_writes_its_report(run):
 def test_a_table_is_not_written_under_another_formats_name(run):
     refused = run("tune", "d.csv", "--table", "x.md")
     assert (refused.status, ".csv" in refused.err, Path("x.md").exists()) == (2, True, False)
+
+
+def test_an_output_cannot_become_a_part_of_the_input(run, folder):
+    ran = run("apply", "r.json", "parts", "-o", "parts/out.csv")
+    assert (ran.status, Path("parts/out.csv").exists()) == (2, False)
+
+
+def test_a_loop_of_links_is_bad_input(run, folder):
+    Path("loop.json").symlink_to("loop.json")
+    assert run("tune", "d.csv", "-o", "loop.json").status == 2

@@ -39,6 +39,7 @@ LATER |= {("v3", "threshold"): [0, 0, 1, 1], ("v3", "classes"): [0, 1, 2, 1]}
 
 MIGRATED = {"measure_saved": True, "labelled": None, "joint": False, "best_possible": None}
 MIGRATED |= {"summary": None, "changed": None, "score_pair": None, "background": None}
+MIGRATED |= {"pos_index": None}
 
 
 def use(kind, rule):

@@ -92,7 +92,6 @@ __all__ = [
 # The rest is loaded on first use, so that a service which only decides starts quickly, and needs
 # only NumPy. A type checker must not see that hook, or it would accept any name at all.
 if TYPE_CHECKING:
-    from cutline import plot
     from cutline.api.budget import budget
     from cutline.api.calibrate import calibrate
     from cutline.api.carry_over import carry_over

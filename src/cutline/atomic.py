@@ -7,7 +7,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,6 +56,10 @@ def will_read(path: Path) -> None:
     for output in current.outputs if current else ():
         if _descriptor(output) is None and _are_one_file(path, output):
             raise InputError(f"{output} is one of the inputs. Write to another file.")
+        if path.resolve() in output.resolve().parents:
+            raise InputError(
+                f"Whatever is in {path} is one of the inputs. Write {output.name} elsewhere."
+            )
 
 
 @contextmanager
@@ -136,6 +140,8 @@ def _new_draft(path: Path, scratch: ExitStack) -> Path:
 
 
 def _require_writable(path: Path) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # A loop of links fails here, with the system's own message.
     target = path.resolve()
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: its folder does not exist. Create it first.")

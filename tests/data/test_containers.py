@@ -108,9 +108,10 @@ def test_a_rule_reads_no_other_kind_of_pair():
 
 def test_a_rule_for_one_probability_finds_it_or_asks():
     assert PLAIN.predict(PAIRS).tolist() == FLAGS
-    for rule in (cutline.Rule(0.5), cutline.tune(WORDS, SCORES, pos_label="fraud")):
-        with pytest.raises(cutline.InputError, match="which to read"):
-            rule.predict(PAIRS)
+    of_words = cutline.tune(WORDS, SCORES, pos_label="fraud")
+    assert of_words.predict(PAIRS[:, ::-1]).tolist() == FLAGS
+    with pytest.raises(cutline.InputError, match="which to read"):
+        cutline.Rule(0.5).predict(PAIRS)
 
 
 def test_a_missing_row_is_a_gap():
@@ -181,3 +182,63 @@ def test_probabilities_of_many_outputs():
     assert np.array_equal(rule.predict(given), rule.predict(matrix))
     with pytest.raises(cutline.InputError, match="label 2 one column"):
         cutline.tune(truth, [*given[:2], given[2][:, :1]], "f1_macro")
+
+
+def test_unnamed_probabilities_are_read_in_the_order_of_the_classes():
+    coded = np.where(TRUTH, 1, 2)
+    rule = cutline.tune(coded, SCORES, pos_label=1)
+    assert rule.predict(PAIRS[:, ::-1]).tolist() == FLAGS
+    of_the_negative_class = cutline.tune(TRUTH, 1 - SCORES, direction="lower")
+    with pytest.raises(cutline.InputError, match="does not know which to read"):
+        of_the_negative_class.predict(PAIRS)
+
+
+def test_one_of_two_logits_is_refused():
+    table = pl.DataFrame({"y": TRUTH, "logit_false": LOGITS[:, 0], "logit_true": LOGITS[:, 1]})
+    rule = cutline.tune("y", "logit_*", data=table)
+    with pytest.raises(cutline.InputError, match="only one of them"):
+        rule.predict("logit_true", data=table)
+    with pytest.raises(cutline.InputError, match="only one of them"):
+        rule.to_sql("logit_true")
+
+
+def test_the_other_class_alone_gives_the_complement_and_a_stranger_is_refused():
+    rows = [{"fraud": score, "ok": 1 - score} for score in SCORES]
+    rule = cutline.tune(WORDS, rows, pos_label="fraud")
+    assert rule.predict([{"ok": 0.99}, {"ok": 0.01}]).tolist() == [False, True]
+    with pytest.raises(cutline.InputError, match="neutral"):
+        rule.predict([{"label": "fraud", "score": 0.9}, {"label": "neutral", "score": 0.4}])
+
+
+def test_scores_of_another_kind_than_in_tuning_are_refused():
+    with pytest.raises(cutline.InputError, match="tuned on probabilities"):
+        cutline.evaluate(TRUTH, LOGITS, PLAIN)
+    with pytest.raises(cutline.InputError, match="tuned on the logs"):
+        cutline.tune(TRUTH, np.log(PAIRS)).predict(PAIRS)
+    with pytest.raises(cutline.InputError, match="not their logs"):
+        cutline.tune(TRUTH, PAIRS).predict(np.log(PAIRS))
+    with pytest.warns(cutline.CutlineWarning, match="confidence in the predicted class"):
+        PLAIN.predict(PAIRS.max(axis=1))
+
+
+def test_two_models_probabilities_are_not_subtracted():
+    with pytest.raises(cutline.InputError, match="do not sum to 1"):
+        cutline.tune(TRUTH, np.c_[SCORES**2, SCORES])
+
+
+@pytest.mark.parametrize("pairs", [PAIRS, LOGITS])
+def test_a_calibration_reads_the_pairs_that_it_was_fitted_on(pairs):
+    expected = cutline.calibrate(TRUTH, SCORES).predict(SCORES)
+    assert cutline.calibrate(TRUTH, pairs).predict(pairs) == pytest.approx(expected, abs=0.05)
+
+
+def test_default_names_of_hugging_face_are_the_classes_0_and_1():
+    rows = [{"label": f"LABEL_{int(s > 0.5)}", "score": max(s, 1 - s)} for s in SCORES]
+    assert cutline.tune(TRUTH.astype(int), rows).predict(rows).tolist() == FLAGS
+
+
+def test_lists_of_one_score_are_applied(run, folder):
+    pl.DataFrame({"y": TRUTH, "s": SCORES[:, None].tolist()}).write_parquet("keras.parquet")
+    run("tune", "keras.parquet", "--label", "y", "--score", "s", "--no-validate", "-o", "r.json")
+    run("apply", "r.json", "keras.parquet", "-o", "out.parquet")
+    assert pl.read_parquet("out.parquet")["decision"].to_list() == FLAGS

@@ -7,7 +7,7 @@ from cutline.inputs.binary_data import read_two_classes
 from cutline.measures import Goal
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.options import RowOptions, takes_options, with_defaults
-from cutline.probability.calibration import Calibration
+from cutline.probability.calibration import Calibration, PairCalibration
 from cutline.probability.fitting import fit_calibration
 from cutline.tally.refine import evenly_fine
 from cutline.tasks.binary import MemoryBinaryTask
@@ -46,4 +46,6 @@ def calibrate(y_true: Any, y_score: Any, **options: Unpack[RowOptions]) -> Calib
     task = MemoryBinaryTask(data, Goal(DEFAULT_MEASURE))
     task.require_both_classes()
     tally = evenly_fine(task.source, task.overview)
-    return fit_calibration(tally.facing(descending=roc_auc(tally) >= 0.5), data.scale)
+    fitted = fit_calibration(tally.facing(descending=roc_auc(tally) >= 0.5), data.scale)
+    pair = data.origin.score_pair
+    return fitted if pair is None else PairCalibration(**vars(fitted), pair=pair)

@@ -111,7 +111,8 @@ def evaluate(
     if given:
         if direction not in (None, given.direction):
             fault = f"The rule flags {given.direction} scores, so leave out "
-            raise InputError(fault, Option("direction"))
+            remedy = ". If these run the other way, tune a rule on them."
+            raise InputError(fault, Option("direction"), remedy)
         if given.needs.features:
             table = settings["data"] if y_score is None else y_score
             settings["data"] = table if settings["data"] is None else settings["data"]

@@ -29,6 +29,8 @@ def opened(
     file: str, format: Format, names: Sequence[str | None], *, may_be_replaced: bool = False
 ) -> Iterator[Table]:
     """A table whose errors name lines. ``names`` help to find its header."""
+    if Path(file).is_dir():
+        will_read(Path(file))
     with open_table(file, format, [name for name in names if name]) as table:
         if not may_be_replaced:
             for path in [Path("/dev/stdin")] if file == "-" else table.paths:

@@ -33,7 +33,7 @@ from cutline.inputs.dropping import (
     require_missing_by_chance,
 )
 from cutline.inputs.numbers import non_negative, score_scale
-from cutline.inputs.positives import positives_among
+from cutline.inputs.positives import positives_among, sorted_index
 from cutline.inputs.same_value import Label
 from cutline.measures import Measure
 from cutline.messages import Message, listed, quoted
@@ -83,6 +83,7 @@ def read_binary(
         by_column=by.name if by else None,
         cautions=(LOGIT_DIFFERENCE,) if pair and pair.is_difference else (),
         score_pair=pair,
+        pos_index=sorted_index(positive, classes),
     )
     scale = score_scale(scores)
     amounts = _amounts(measure, truth, side, kept)

@@ -66,7 +66,7 @@ def require_same_order(arguments: Mapping[str, Any]) -> None:
             raise InputError(
                 f"{first} and {second} have the same index in another order. To pair the rows by "
                 f"index, pass {second}.loc[{first}.index]. To pair them by position, pass "
-                f"{second}.to_numpy()."
+                f"{first if second == 'data' else second}.to_numpy()."
             )
 
 

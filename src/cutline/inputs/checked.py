@@ -52,6 +52,7 @@ class Origin:
     cautions: tuple[Caution, ...] = ()
     score_pair: ScorePair | None = None
     background: Label | None = None
+    pos_index: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,6 @@ from cutline.inputs.coding import label_order
 from cutline.inputs.columns import Column, is_missing, to_array
 from cutline.inputs.entries import names_of, read_entries
 from cutline.inputs.numbers import as_numbers
-from cutline.inputs.positives import infer_positive
 from cutline.inputs.same_value import Label, find_each
 from cutline.inputs.shapes import first_present, is_records, resolved
 from cutline.messages import Row, listed, quoted
@@ -27,6 +26,7 @@ Container: TypeAlias = Literal["columns", "list", "vector", "mapping", "labelled
 SAMPLE_ROWS = 10_000
 # Two probabilities that were each rounded to two decimals miss a sum of 1 by up to this much.
 ROUNDING = 0.0101
+UNNAMED_CLASS = "the other class"
 _VECTOR_FIELDS = {"type", "size", "indices", "values"}
 
 
@@ -180,22 +180,24 @@ class ScorePair:
         """For scores of these two classes, the negative one first."""
         negative, positive = classes
         if table.classes is None:
+            if are_logits(table) and not ((table.values < 0) | (table.values > 1)).any():
+                raise InputError(
+                    f"{table.title} has two probabilities a row that do not sum to 1. Give the "
+                    "positive class's alone, or if they are two models', use compare."
+                )
             place = sorted(classes, key=label_order).index(positive)
         else:
             place = _position(table, positive, negative)
         return cls(1 if place else 0, are_logits(table), table.classes, table.container)
 
     @classmethod
-    def assumed(cls, table: ScoreTable, positive: Label | None) -> Self | None:
-        """For a rule that was tuned on one class's probability, if that class's place is plain."""
-        if positive is None:
+    def assumed(cls, table: ScoreTable, positive: Label | None, index: int | None) -> Self | None:
+        """For a rule that was tuned on one class's probability: by its name, or else its index."""
+        if table.classes is not None:
+            index = None if positive is None else _find_classes([positive], table)[0]
+        if index is None:
             return None
-        (place,) = find_each([positive], table.classes or (0, 1))
-        if place is None and table.classes is None and infer_positive([positive]) == positive:
-            place = 1
-        return (
-            None if place is None else cls(1 if place else 0, False, table.classes, table.container)
-        )
+        return cls(1 if index else 0, False, table.classes, table.container)
 
     def score(self, table: ScoreTable) -> Column:
         """The one score of each row."""
@@ -215,8 +217,17 @@ class ScorePair:
         return Column(values, table.title, table.name)
 
 
+def _find_classes(wanted: list[Label], table: ScoreTable) -> list[int | None]:
+    """Hugging Face's models call the classes 0 and 1 LABEL_0 and LABEL_1, by default."""
+    names = table.classes or ()
+    found = find_each(wanted, names)
+    if set(found) == {None}:
+        return find_each(wanted, (str(name).removeprefix("LABEL_") for name in names))
+    return found
+
+
 def _position(table: ScoreTable, positive: Label, negative: Label) -> int:
-    own, other = find_each([positive, negative], table.classes or ())
+    own, other = _find_classes([positive, negative], table)
     if own is None and (other is None or table.container != "labelled"):
         raise InputError(
             f"The scores are for {listed(table.classes or ())}, and none is named after the "
@@ -227,12 +238,12 @@ def _position(table: ScoreTable, positive: Label, negative: Label) -> int:
 
 def with_both_classes(table: ScoreTable) -> ScoreTable:
     """For two classes. A row that has only its likelier class's probability gets the other's."""
-    if table.container == "mapping" and table.width == 1:
+    if table.container in ("mapping", "list") and table.values.shape[1:] == (1,):
         return replace(table, values=table.values[:, 0], classes=None)
     if table.container != "labelled" or table.width > 2:
         return table
     values = np.full((len(table), 2), np.nan)
     values[:, : table.width] = table.values
     rest = np.where((values >= 0) & (values <= 1), 1 - values, np.nan)[:, ::-1]
-    classes = (*(table.classes or ()), "the other class")[:2]
+    classes = (*(table.classes or ()), UNNAMED_CLASS)[:2]
     return replace(table, values=np.where(np.isnan(values), rest, values), classes=classes)

@@ -18,7 +18,7 @@ from cutline.inputs.coding import label_order
 from cutline.inputs.columns import is_missing, require_column
 from cutline.inputs.dropping import ignored_labels, require_missing_by_chance
 from cutline.inputs.numbers import DROP_REMEDY, LARGEST_EXACT_INTEGER, ScoreScale
-from cutline.inputs.positives import positives_among
+from cutline.inputs.positives import positives_among, sorted_index
 from cutline.inputs.same_value import Label, plain_label
 from cutline.messages import beside, counted, quoted
 from cutline.options import Settings
@@ -99,7 +99,7 @@ def read_lazy(label: str, score: str, frame: Frame, settings: Settings) -> LazyD
     facts = fetch(frame.select(**_aggregates(frame))).row(0, named=True)
     if not facts["rows"]:
         raise InputError("There are no rows. Give at least one labelled row of each class.")
-    truth, positive = _truth(frame, facts, label, settings["pos_label"])
+    truth, positive, classes = _truth(frame, facts, label, settings["pos_label"])
     if settings["drop_missing"]:
         _require_unscored_by_chance(whole, truth, settings)
     frame = frame.with_columns(truth=truth.cast(nw.Int8))
@@ -113,6 +113,7 @@ def read_lazy(label: str, score: str, frame: Frame, settings: Settings) -> LazyD
         rows=_count_ids(frame) if long else int(facts["rows"]),
         dropped=count_rows(whole) - int(facts["rows"]) if may_drop else 0,
         pos_label=None if long else positive,
+        pos_index=None if long else sorted_index(positive, classes),
         by_column=settings["by"],
         weighted="weight" in names,
         clustered=settings["groups"] is not None,
@@ -191,7 +192,9 @@ def _aggregates(frame: Frame) -> dict[str, nw.Expr]:
     return aggregates
 
 
-def _truth(frame: Frame, facts: dict[str, Any], name: str, pos_label: Any) -> tuple[nw.Expr, Label]:
+def _truth(
+    frame: Frame, facts: dict[str, Any], name: str, pos_label: Any
+) -> tuple[nw.Expr, Label, list[Label]]:
     ends = {facts.get("label low"), facts.get("label high")}
     # The usual labels are known from their range, which saves a pass.
     values = [0, 1] if ends == {0, 1} else distinct(frame, "label", name)
@@ -202,7 +205,8 @@ def _truth(frame: Frame, facts: dict[str, Any], name: str, pos_label: Any) -> tu
         raise InputError(f"{title} has {gaps}{beside(classes)}. ", DROP_REMEDY)
     positive, is_positive = positives_among(classes, pos_label, title)
     matches = (nw.col("label") == nw.lit(value) for value in compress(values, is_positive))
-    return nw.any_horizontal(nw.col("label").is_null(), *matches, ignore_nulls=True), positive
+    truth = nw.any_horizontal(nw.col("label").is_null(), *matches, ignore_nulls=True)
+    return truth, positive, classes
 
 
 def _refuse_bad_values(

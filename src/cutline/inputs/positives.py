@@ -3,12 +3,12 @@
 import math
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
 from cutline.errors import InputError, ManyClassesError
-from cutline.inputs.coding import class_key
+from cutline.inputs.coding import class_key, label_order
 from cutline.inputs.same_value import Label, plain_label
 from cutline.messages import Offer, Option, listed, quoted
 
@@ -118,3 +118,10 @@ def infer_positive(classes: Sequence[Label]) -> Label | None:
                 return spelt[positive]
             return positive if any(isinstance(label, str) for label in classes) else 1
     return None
+
+
+def sorted_index(positive: Label, classes: Collection[Label]) -> int | None:
+    """Of two classes, the column of ``predict_proba`` that is the positive one's."""
+    if len(classes) != 2 or positive not in classes:
+        return None
+    return sorted(classes, key=label_order).index(positive)

@@ -8,6 +8,7 @@ import numpy as np
 from cutline.arrays import Array, Floats
 from cutline.errors import InputError
 from cutline.inputs.columns import take_column
+from cutline.inputs.containers import ScorePair, read_scores, with_both_classes
 from cutline.inputs.numbers import ScoreScale, as_numbers, finite_range
 
 
@@ -105,3 +106,14 @@ class Calibration:
     def __repr__(self) -> str:
         least, most = expit(np.array([min(self.log_odds), max(self.log_odds)]))
         return f"<Calibration: probabilities from {least:.3g} to {most:.3g}>"
+
+
+@dataclass(frozen=True, repr=False)
+class PairCalibration(Calibration):
+    """One that was fitted on a score for each of two classes, and so reads those."""
+
+    pair: ScorePair
+
+    def predict(self, y_score: Any, *, data: Any = None) -> Floats:
+        table = with_both_classes(read_scores(y_score, data))
+        return super().predict(self.pair.score(table) if table.width == 2 else table)

@@ -11,10 +11,18 @@ from cutline.arrays import Array, Bools
 from cutline.errors import InputError, ScaleWarning, WrongScaleWarning, warn
 from cutline.inputs.coding import look_alikes
 from cutline.inputs.columns import Column
-from cutline.inputs.containers import ROUNDING, ScorePair, read_scores, with_both_classes
+from cutline.inputs.containers import (
+    ROUNDING,
+    UNNAMED_CLASS,
+    ScorePair,
+    ScoreTable,
+    read_scores,
+    with_both_classes,
+)
 from cutline.inputs.numbers import finite_range
+from cutline.inputs.same_value import find_each
 from cutline.measures import Direction
-from cutline.messages import listed
+from cutline.messages import listed, quoted
 from cutline.rules.record import Tuning
 
 MISSING_REMEDY = "A missing score has no decision: fill it in, or leave the row out."
@@ -30,13 +38,19 @@ FEWEST_EXPECTED = 50
 
 def one_score(y_score: Any, data: Any, tuning: Tuning | None) -> Column:
     """The scores that a threshold applies to. Of a score for each class, it makes one."""
-    table = with_both_classes(read_scores(y_score, data))
+    table = read_scores(y_score, data)
     pair = tuning.score_pair if tuning else None
+    if tuning and pair:
+        _require_scores_of(pair, table, tuning)
+        if pair.classes and table.container == "mapping":
+            # One class's probability gives the other's, as in a row of labels and scores.
+            table = replace(table, container="labelled")
+    table = with_both_classes(table)
     if table.width == 2 and pair and (pair.classes or not table.classes):
         return pair.score(table)
     are_probabilities = table.width == 2 and np.allclose(table.values.sum(axis=1), 1, atol=ROUNDING)
     if tuning and table.width == 2 and (are_probabilities or pair):
-        own = ScorePair.assumed(table, tuning.pos_label) or pair
+        own = tuning.pair_for(table) or pair
         if own is not None:
             return replace(own, is_difference=bool(pair and pair.is_difference)).score(table)
     # Any other matrix gets a decision for each element, as tags or pixels do.
@@ -48,6 +62,40 @@ def one_score(y_score: Any, data: Any, tuning: Tuning | None) -> Column:
             "Give the score that it was made for alone, or tune it on scores in this form."
         )
     return table
+
+
+def _require_scores_of(pair: ScorePair, table: ScoreTable, tuning: Tuning) -> None:
+    """Refuse what only looks like the pair of scores that a rule was tuned on."""
+    if table.width == 1:
+        refuse_one_logit(table.name, tuning)
+    if table.container in ("mapping", "labelled") and UNNAMED_CLASS not in (pair.classes or ()):
+        names = table.classes or ()
+        places = find_each(names, pair.classes or names)
+        if others := [name for name, place in zip(names, places, strict=True) if place is None]:
+            raise InputError(
+                f"{table.title} has scores for {listed(others)}, but the rule was tuned on "
+                f"{listed(pair.classes or ())}. Give scores of the same model, or tune again."
+            )
+    if table.width == 2 and not pair.is_difference and table.values.size:
+        were_logs = tuning.score_range[1] <= 0 > tuning.score_range[0]
+        were_probabilities = tuning.score_range[0] >= 0
+        are_logs = (table.values <= 0).all()
+        if (were_logs and (table.values >= 0).all()) or (were_probabilities and are_logs):
+            tuned = "the logs of probabilities" if were_logs else "probabilities, not their logs"
+            raise InputError(f"The rule was tuned on {tuned}. Give those, or tune again.")
+
+
+def refuse_one_logit(column: str | None, tuning: Tuning) -> None:
+    """Refuse one of the two columns whose difference the threshold is on."""
+    pair = tuning.score_pair
+    if not (pair and pair.is_difference and pair.classes):
+        return
+    pattern = tuning.score_column or "*"
+    if column in [pattern.replace("*", str(name)) for name in pair.classes if "*" in pattern]:
+        raise InputError(
+            f"The threshold is on the difference of two logits, and {quoted(column)} is only one "
+            f"of them. Give both, as {quoted(pattern)}."
+        )
 
 
 def check_new_scores(column: Column, tuning: Tuning | None, remedy: str = MISSING_REMEDY) -> Array:
@@ -94,6 +142,17 @@ def warn_of_scale(far: int, rows: int, extent: tuple[float, float], tuning: Tuni
         and rows * tuning.summary.share_above(extent[1]) >= FEWEST_EXPECTED
     ):
         message = f"All scores are under {extent[1]:.2g}, a small part of {tuned}. {advice}"
+        warn(message, kind=WrongScaleWarning)
+    elif (
+        low >= 0
+        and 0.5 <= extent[0] < 0.52 < extent[1] <= 1
+        and tuning.summary
+        and rows * (1 - tuning.summary.share_above(0.5)) >= FEWEST_EXPECTED
+    ):
+        message = (
+            "No score is under 0.5, unlike those that the rule was tuned on. Check that they are "
+            "the positive class's probability, and not the confidence in the predicted class."
+        )
         warn(message, kind=WrongScaleWarning)
 
 

@@ -21,6 +21,7 @@ from cutline.inputs.shapes import LazyFrameT, MatrixT, resolved
 from cutline.measures import Counts, Measure
 from cutline.measures.goal import Direction, Operator
 from cutline.messages import Option, quoted
+from cutline.rules.applying import refuse_one_logit
 from cutline.rules.caps import Cap
 from cutline.rules.codec import decode_fields, for_loggers, to_plain_object
 from cutline.rules.needs import Needs
@@ -199,6 +200,8 @@ class BaseRule(ABC):
         sql = Sql(dialect, table)
         if column is None or (pair := self.score_pair) is None:
             return sql
+        assert self._scale_tuning is not None
+        refuse_one_logit(column, self._scale_tuning)
         is_own = column == self.score_column or "*" in column or column in (pair.classes or ())
         return sql.reading_pair(column, pair) if is_own else sql
 

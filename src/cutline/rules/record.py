@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cutline.errors import InputError, warn
-from cutline.inputs.containers import ScorePair
+from cutline.inputs.containers import ScorePair, ScoreTable
 from cutline.inputs.same_value import Label
 from cutline.measures import Counts, Measure, ZeroDivision, find_measure
 from cutline.measures.goal import Method
@@ -127,6 +127,8 @@ class Tuning:
         If it was given a score for each of two classes: how it makes one score of them.
     background : label or None
         The class that was left out of the average.
+    pos_index : int or None
+        If high scores stand for one of two classes: its position among them, once sorted.
 
     Examples
     --------
@@ -164,6 +166,13 @@ class Tuning:
     changed: int | None = field(default=None, metadata=ADDED_LATER)
     score_pair: ScorePair | None = field(default=None, repr=False, metadata=ADDED_LATER)
     background: Label | None = field(default=None, metadata=ADDED_LATER)
+    pos_index: int | None = field(default=None, repr=False, metadata=ADDED_LATER)
+
+    def pair_for(self, table: ScoreTable) -> ScorePair | None:
+        """How to read a score for each of two classes, if it is plain which was tuned on."""
+        if self.pos_index is None and self.score_pair is None:
+            return None
+        return ScorePair.assumed(table, self.pos_label, self.pos_index)
 
     @property
     def is_stale(self) -> bool:

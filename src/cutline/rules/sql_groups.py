@@ -1,5 +1,6 @@
 """Groups in SQL, matched as `match_groups` matches them, whatever the column's type."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Mapping
 
@@ -36,6 +37,9 @@ def by_group(sql: Sql, column: str, conditions: Mapping[Label, str], otherwise: 
             words |= dict.fromkeys([key, unicodedata.normalize("NFD", key)], group)
         else:
             numbers = dict.fromkeys(_as_stored(key), group) | numbers | {key: group}
+            # Without a dialect, SQL cannot read an exponent, and so goes by the spelling.
+            if sql.dialect == "ansi" and re.search(r"\de", spelt := folded_text(str(group))):
+                words[spelt] = group
     words |= {word: numbers[key] for word, key in (("true", 1), ("false", 0)) if key in numbers}
 
     text = _as_text(sql, column)

@@ -125,6 +125,14 @@ class Task(ABC, Generic[DataT, RuleT]):
         rule = given.on_scores()
         if rule.needs.segments is not None and not self.has_segments:
             raise InputError(NEEDS_BY)
+        pair, tuning = self.data.origin.score_pair, rule._scale_tuning
+        if pair and pair.is_difference and tuning and not tuning.score_pair:
+            low, high = tuning.score_range
+            if 0 <= low < high <= 1:
+                raise InputError(
+                    "These are two logits a row, and the rule was tuned on probabilities. Give "
+                    "their softmax, or tune again."
+                )
         return cast(RuleT, rule) if rule.needs.scores == self.score_kind else self._adapted(rule)
 
     def _rule_from(self, given: Any) -> RuleT:
@@ -298,6 +306,7 @@ class Task(ABC, Generic[DataT, RuleT]):
             labelled=origin.labelled,
             score_pair=origin.score_pair,
             background=origin.background,
+            pos_index=origin.pos_index if goal.descending else None,
             joint=together is not None,
             best_possible=together.best_possible if together else None,
         )

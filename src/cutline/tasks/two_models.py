@@ -157,7 +157,8 @@ def _pair_like(table: ScoreTable, rule: BaseRule) -> ScorePair | None:
     """For a new model that scores both classes. It may give logits where the old one did not."""
     if table.width != 2:
         return None
-    pair = ScorePair.assumed(table, rule.pos_label) or rule.score_pair
+    tuning = rule._scale_tuning
+    pair = (tuning.pair_for(table) or tuning.score_pair) if tuning else None
     return pair and replace(pair, is_difference=are_logits(table), container=table.container)
 
 

@@ -39,7 +39,7 @@ def read_unlabelled(y_score: Any, goal: Goal, settings: Settings) -> AnyTask:
         if not rows:
             raise InputError("There are no scores. Give at least one row.")
         task = read_task(np.zeros(rows, dtype=bool), y_score, goal, settings)
-    origin = replace(task.data.origin, label_column=None, pos_label=None)
+    origin = replace(task.data.origin, label_column=None, pos_label=None, pos_index=None)
     return replace(task, data=replace(task.data, origin=origin))
 
 

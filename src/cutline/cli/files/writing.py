@@ -300,7 +300,8 @@ def _beyond_format(table: Table, name: str, kind: str) -> Iterator[str]:
     if kind in ("csv", "tsv") and (dtype.is_nested() or dtype == pl.Duration):
         yield str(dtype)
     for values, inner in _leaves(column(name), dtype):
-        if inner == pl.Binary or (kind == "xlsx" and dtype.is_nested() and inner.is_temporal()):
+        has_no_text = dtype.is_nested() and (inner.is_temporal() or inner.is_decimal())
+        if inner == pl.Binary or (kind == "xlsx" and has_no_text):
             yield str(dtype)
         is_json_number = kind in ("json", "jsonl") and inner.is_float()
         if is_json_number and not table.frame.select(values.is_finite().all()).collect().item():
