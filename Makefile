@@ -1,8 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The tests in which the versions of other libraries matter most.
+AT_THE_EDGES := tests/data tests/tally tests/estimator/test_classifier.py \
+	tests/cli/files/test_opening.py tests/cli/files/test_formats.py tests/rules/test_sql.py
 
-.PHONY: demo test test-slow test-databases test-spark test-oldest test-install lint reference examples docs
+.PHONY: demo test test-slow test-databases test-spark test-oldest test-install lint examples docs
 
 demo: $(VENV)/.installed
 	$(BIN)/cutline tune examples/scores.csv --label label --score score
@@ -23,7 +26,7 @@ test-oldest: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-oldest
 	$(BIN)/uv pip install --quiet --python $(VENV)-oldest --resolution lowest-direct --editable ".[test]"
-	$(VENV)-oldest/bin/python -m pytest -n 2
+	$(VENV)-oldest/bin/python -m pytest -n 2 $(AT_THE_EDGES)
 
 test-install: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet uv
@@ -35,11 +38,8 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-reference: $(VENV)/.test
-	$(BIN)/python docs/make_reference.py
-
 examples: $(VENV)/.test
-	MPLBACKEND=agg $(BIN)/python docs/run_examples.py README.md docs/*.md
+	MPLBACKEND=agg $(BIN)/python docs/run_examples.py README.md $(filter-out docs/reference.md,$(wildcard docs/*.md))
 
 docs: $(VENV)/.docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --nitpicky --fresh-env docs build/docs

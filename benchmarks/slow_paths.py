@@ -1,10 +1,9 @@
-"""The tasks beyond one threshold, beside a release: python -m benchmarks.slow_paths [WORK...]
+"""Work beyond one threshold: python -m benchmarks.slow_paths [WORK...]
 
-The versions take turns, each in a process of its own, whose peak memory is reported too.
+Each runs in a process of its own. Its time is given in sorts of ten million scores, as timed there.
 """
 
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -17,8 +16,9 @@ import numpy as np
 import polars as pl
 
 import cutline
-from benchmarks.against_release import RELEASE, ROOT, release_source
-from benchmarks.timing import print_table, scored_rows
+from benchmarks.timing import print_table, scored_rows, seconds
+
+ROOT = Path(__file__).parents[1]
 
 
 def class_scores(rows, classes):
@@ -128,16 +128,12 @@ WORKS = {
         partial(classes, rows=50_000, count=1000),
     ),
 }
-# The release would take hours.
-ONLY_NOW = {"huge"}
-MOST_TURNS = 5
-SECONDS_FOR_TURNS = 60
 
 
 def once(name):
     with tempfile.TemporaryDirectory() as folder:
         work = WORKS[name][1](Path(folder))
-        # Whatever is compiled or imported on first use is then out of the way, for both versions.
+        # Whatever is compiled or imported on first use is then out of the way.
         command("tune", ROOT / "examples/scores.csv", "--label", "label", "--score", "score")
         cutline.validate(*scored_rows(100, 0.5), method="smooth", n_resamples=10)
 
@@ -147,49 +143,21 @@ def once(name):
     who = (
         resource.RUSAGE_CHILDREN if getattr(work, "func", None) is command else resource.RUSAGE_SELF
     )
-    return took, resource.getrusage(who).ru_maxrss / 2**20, value
+    memory = resource.getrusage(who).ru_maxrss / 2**20
+    _, scores = scored_rows(10_000_000, 0.1)
+    return took, took / seconds(lambda: np.sort(scores), 3), memory, value
 
 
-def run_by(source, name):
+def row(name):
     line = [sys.executable, "-m", "benchmarks.slow_paths", "--once", name]
-    environment = os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
-    return json.loads(subprocess.check_output(line, cwd=ROOT, env=environment))
-
-
-def best_of_each(release, name):
-    """This checkout's fastest run and the release's, over as many turns as there is time for."""
-    deadline = time.monotonic() + SECONDS_FOR_TURNS
-    turns = []
-    while len(turns) < MOST_TURNS and time.monotonic() < deadline:
-        turns.append((run_by(ROOT / "src", name), run_by(release, name)))
-    return map(min, zip(*turns, strict=True))
-
-
-def row(release, name):
-    if name in ONLY_NOW:
-        took, memory, value = run_by(ROOT / "src", name)
-        return WORKS[name][0], f"{took:.1f} s", "", f"{memory:.2f} GB", f"{value:.4f}"
-    (took, memory, value), then = best_of_each(release, name)
-    values = "" if value is None else f"{value:.4f} ({then[2]:.4f})"
-    return (
-        WORKS[name][0],
-        f"{took:.1f} s",
-        f"{then[0] / took:.1f}x",
-        f"{memory:.2f} GB ({then[1]:.2f})",
-        values,
-    )
+    took, sorts, memory, value = json.loads(subprocess.check_output(line, cwd=ROOT))
+    shown = "" if value is None else f"{value:.4f}"
+    return WORKS[name][0], f"{took:.1f} s", f"{sorts:.0f}x", f"{memory:.2f} GB", shown
 
 
 if __name__ == "__main__":
     if "--once" in sys.argv:
         print(json.dumps(once(sys.argv[-1])))
     else:
-        with release_source() as release:
-            header = [
-                "Work",
-                "Time",
-                f"Faster than {RELEASE}",
-                "Peak memory (then)",
-                "Value (then)",
-            ]
-            print_table(header, (row(release, name) for name in sys.argv[1:] or WORKS))
+        header = ["Work", "Time", "In sorts", "Peak memory", "Value"]
+        print_table(header, map(row, sys.argv[1:] or WORKS))

@@ -140,14 +140,15 @@ def grades():
 
 
 def with_most_at_once(most, search):
-    from cutline.search import climbing, frontier
+    from cutline.search import coordinate_ascent as climbing
+    from cutline.search import together as frontier
 
-    before = climbing.MOST_AT_ONCE, frontier.MOST_POSITIVES
-    climbing.MOST_AT_ONCE, frontier.MOST_POSITIVES = most, 0
+    before = climbing.MAX_AT_ONCE, frontier.MAX_POSITIVES
+    climbing.MAX_AT_ONCE, frontier.MAX_POSITIVES = most, 0
     try:
         return search().value
     finally:
-        climbing.MOST_AT_ONCE, frontier.MOST_POSITIVES = before
+        climbing.MAX_AT_ONCE, frontier.MAX_POSITIVES = before
 
 
 def nearness():

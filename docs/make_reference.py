@@ -1,4 +1,4 @@
-"""Write reference.md from the docstrings: make reference"""
+"""Write reference.md from the docstrings. Sphinx does so, in conf.py."""
 
 import inspect
 import re
@@ -13,7 +13,7 @@ PAGE = Path(__file__).with_name("reference.md")
 OPENING = """\
 # API reference
 
-`make reference` writes this page from the docstrings, so edit those. The examples assume
+This page is made from the docstrings. The examples assume
 `import cutline` and `import numpy as np`.
 """
 TOPICS = {
@@ -33,13 +33,10 @@ TOPICS = {
 NAMES = " ".join(TOPICS.values()).split()
 # Cutline's modules call these on one another. They are no part of the public surface.
 INTERNAL = """
-about at at_prevalence averaged base_name costs_by_row exact_test chosen fallback flags
-from_dict class_costs is_saved_by_name known_groups log_odds_of map merits needs noting on_scores
-parts plain plus profile reading_options rules_for scaled sign slack
-require_same times minus around each_label typical_threshold suits_classes swapped
-joins_labels needs_order needs_bands suits_order with_micro votes joined savings of saved_measure
-thresholds_for was_fitted_on with_negatives_of with_rows without_tuning is_stale
-estimated record explorers pictures parts_table table_for_file is_money thresholds_in_order
+about around at at_prevalence averaged base_name class_costs costs_by_row exact_test is_money
+is_saved_by_name is_stale joins_labels log_odds_of map minus needs_bands needs_order of pair_for
+plain plus saved_measure scaled sign slack specialities suits_classes suits_order swapped times
+with_micro with_negatives_of with_rows
 """
 
 
@@ -149,7 +146,3 @@ def page():
         blocks.append(f"## {topic}")
         blocks += [block for name in names.split() for block in entry(name)]
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")

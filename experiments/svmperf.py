@@ -19,8 +19,8 @@ from experiments.table1 import of_decisions
 
 CS = (1, 10, 100, 1e3, 1e4, 1e5, 1e6)
 TOLERANCE = 1e-3
-MOST_CUTS = 400
-MOST_IDLE_ROUNDS = 20
+MAX_CUTS = 400
+MAX_IDLE_ROUNDS = 20
 
 
 def most_violated(scores, truth, measure):
@@ -71,7 +71,7 @@ class StructuralSVM:
 
     def fit(self, C, tolerance=TOLERANCE):
         """Weights, the last being the bias. ``gap`` is then how far any constraint is violated."""
-        for _ in range(MOST_CUTS):
+        for _ in range(MAX_CUTS):
             w, slack = self._solve(C)
             labelling, loss = most_violated(self.X @ w[:-1] + w[-1], self.truth, self.measure)
             change = 2 * (self.truth.astype(float) - labelling) / len(self.truth)
@@ -84,7 +84,7 @@ class StructuralSVM:
 
     def _solve(self, C):
         """The dual over the planes so far, with its multipliers scaled to sum to at most 1."""
-        self.planes = [plane for plane in self.planes if plane[2] < MOST_IDLE_ROUNDS]
+        self.planes = [plane for plane in self.planes if plane[2] < MAX_IDLE_ROUNDS]
         if not self.planes:
             return np.zeros(self.X.shape[1] + 1), 0.0
         normals, losses = (np.array([plane[i] for plane in self.planes]) for i in (0, 1))

@@ -15,7 +15,7 @@ from experiments.table1 import MEASURES
 DIMENSIONS = 10
 MAHALANOBIS_DISTANCE = 2.0
 # With fewer, the halves of Algorithm 1 and SVMperf's validation rows could lack a class.
-FEWEST_POSITIVES = 4
+MIN_POSITIVES = 4
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Gaussians:
         return cls(way * MAHALANOBIS_DISTANCE / (2 * length), covariance, p)
 
     def sample(self, rows, rng):
-        while (truth := rng.random(rows) < self.p).sum() < FEWEST_POSITIVES:
+        while (truth := rng.random(rows) < self.p).sum() < MIN_POSITIVES:
             pass
         noise = rng.multivariate_normal(np.zeros(DIMENSIONS), self.covariance, rows)
         return noise + np.where(truth, 1, -1)[:, None] * self.mean, truth

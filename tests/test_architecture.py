@@ -1,29 +1,30 @@
 """The rules of ARCHITECTURE.md that import-linter cannot check."""
 
 import ast
+import inspect
 import re
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
+import cutline
 from cutline.cli.flags import OPTION_FLAGS
-from cutline.options import ValidateOptions
+from cutline.options import DEFAULTS
 
 SOURCE = Path(__file__).parents[1] / "src" / "cutline"
 MODULES = [path for path in SOURCE.rglob("*.py") if path.name != "__init__.py"]
 
 # What is forbidden, an example of it, and the folder in which alone it is allowed.
 FORBIDDEN = {
-    "a test of a task's kind": (
-        r"isinstance\(.*, .*(Task|(Binary|Multi\w+|Lazy)Data)\b",
-        "isinstance(data, BinaryData)",
-        "tasks",
+    "a test of a family's class": (
+        r"isinstance\(family\b",
+        "isinstance(family, Threshold)",
+        None,
     ),
     "a test of a rule's class": (
         r"isinstance\(.*, .*\b((?!Base)\w*Rule|Bands|TableModel|ManyLabels)\b",
         "isinstance(rule, Rule | GroupRule)",
-        "rules",
+        "rules families",
     ),
     "a branch on a measure's name": (
         r"measure\.(base_)?name (==|!=|in|not in) ",
@@ -35,7 +36,6 @@ FORBIDDEN = {
         "raise InputError('Use `drop_missing=True`.')",
         "messages.py",
     ),
-    "options passed on wholesale": (r"\blocals\(\)", "given = locals()", None),
 }
 
 
@@ -52,14 +52,20 @@ def code_of(path):
 def test_no_module_has(fault):
     pattern, example, home = FORBIDDEN[fault]
     assert re.search(pattern, example)
-    outside = [path for path in MODULES if home not in path.relative_to(SOURCE).parts]
+    homes = set((home or "").split())
+    outside = [path for path in MODULES if homes.isdisjoint(path.relative_to(SOURCE).parts)]
     assert [path.name for path in outside if re.search(pattern, code_of(path))] == []
 
 
-def test_no_two_modules_share_a_name():
-    assert [name for name, count in Counter(p.name for p in MODULES).items() if count > 1] == []
-
-
 def test_every_option_has_a_flag():
-    python_only = {"data"}
-    assert set(ValidateOptions.__annotations__) - python_only == set(OPTION_FLAGS)
+    python_only = {"data", "alongside", "classes", "score_pair", "checks_fit"}
+    assert set(DEFAULTS) - python_only == set(OPTION_FLAGS)
+
+
+@pytest.mark.parametrize("name", cutline.__all__)
+def test_a_signature_has_the_defaults_of_the_options(name):
+    function = getattr(cutline, name)
+    parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+    own = {key: each.default for key, each in parameters.items() if key in DEFAULTS}
+    # In evaluate, the rule brings its direction.
+    assert own.items() - DEFAULTS.items() <= {("direction", None)}

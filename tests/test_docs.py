@@ -9,6 +9,8 @@ from docs.run_examples import in_a_fresh_folder
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+# The reference is made with the site, whose build checks the links to it.
+PAGES = [page for page in PAGES if page.name != "reference.md"]
 RUNNABLE = re.compile(r"^(cutline |python examples/|```python)", re.MULTILINE)
 
 
@@ -35,6 +37,8 @@ def anchors(page):
 def test_links(page):
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
+        if target.name == "reference.md":
+            continue
         assert target.exists()
         assert not anchor or anchor in anchors(target)
 

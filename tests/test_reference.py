@@ -1,4 +1,4 @@
-"""Every public name has a full docstring, and the reference is made from today's."""
+"""Every public name has a full docstring, from which the reference is made."""
 
 import inspect
 
@@ -11,10 +11,6 @@ from docs import make_reference as reference
 def explained(name):
     entries = reference.parsed(reference.public(name))["Parameters"]
     return {each for entry in entries for each in entry.name.split(", ")}
-
-
-def test_the_page_is_current():
-    assert reference.PAGE.read_text("utf-8") == reference.page(), "Run: make reference"
 
 
 def test_it_has_every_public_name():
@@ -34,7 +30,4 @@ def test_a_docstring_is_full(name):
         assert parts & {"Parameters", "Attributes"}
     if "Parameters" in parts:
         parameters = set(inspect.signature(value).parameters)
-        if "**options" in explained(name):
-            assert parameters <= explained(name) | explained("tune") | explained("validate")
-        else:
-            assert parameters == {each.lstrip("*") for each in explained(name)}
+        assert parameters == {each.lstrip("*") for each in explained(name)}

@@ -2,15 +2,18 @@
 
 import json
 import pickle
+import pickletools
+import sys
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.base import clone
 
 import cutline
-from cutline.rules.base import VERSION
-from cutline.rules.loading import KINDS
+from cutline.rules.base import KINDS, VERSION
+from tests import calls
 
 FILES = sorted((Path(__file__).parent / "saved").glob("v*/*.json"))
 PLANS = [path for path in FILES if path.stem == "plan"]
@@ -35,8 +38,9 @@ DECISIONS = {
 # A kind's later sample may be another rule.
 LATER = {("v2", "bands"): ["clear", "review", "review", "flag"], ("v2", "groups"): [0, 0, 1, 1]}
 LATER |= {("v3", "threshold"): [0, 0, 1, 1], ("v3", "classes"): [0, 1, 2, 1]}
-
-
+PICKLES = sorted((Path(__file__).parent / "saved").glob("v*/*.pickle"))
+ESTIMATORS = [path for path in PICKLES if path.stem.startswith("estimator-")]
+PICKLED_RULES = [path for path in PICKLES if path.stem in DECISIONS]
 MIGRATED = {"measure_saved": True, "labelled": None, "joint": False, "best_possible": None}
 MIGRATED |= {"summary": None, "changed": None, "score_pair": None, "background": None}
 MIGRATED |= {"pos_index": None}
@@ -55,11 +59,11 @@ def without_additions(sample):
     """Drops the fields that the sample's format lacked, if they have their migrated values."""
     text = sample.read_text()
     added = [item for item in MIGRATED.items() if f'"{item[0]}":' not in text]
-    unsealed = '"checksum":' not in text
+    without_checksum = '"checksum":' not in text
     return lambda content: {
         key: value
         for key, value in content.items()
-        if (key, value) not in added and not (key == "checksum" and unsealed)
+        if (key, value) not in added and not (key == "checksum" and without_checksum)
     }
 
 
@@ -107,4 +111,42 @@ def test_a_saved_plan_opens_whole_and_goes_on(sample):
 def test_a_saved_rule_remembers_how_it_reads_its_scores():
     folder = Path(__file__).parent / "saved" / "v3"
     assert cutline.load(folder / "threshold.json").predict([[5, 5.2], [-3, -2]]).tolist() == [0, 1]
-    assert cutline.load(folder / "classes.json").reading_options() == {"background": 0}
+    assert cutline.load(folder / "classes.json")._reading_options() == {"background": 0}
+
+
+def test_every_kind_of_rule_and_estimator_has_a_pickle():
+    assert {path.stem for path in PICKLED_RULES} == set(DECISIONS)
+    assert len(ESTIMATORS) >= len(calls.ESTIMATORS)
+
+
+@pytest.mark.parametrize("path", PICKLED_RULES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_pickled_rule_opens_whole(path):
+    rule = pickle.loads(path.read_bytes())
+    saved = cutline.load(path.with_suffix(".json"))
+    assert rule == saved
+    assert rule.to_json() == saved.to_json()
+    assert repr(rule) == repr(saved)
+    assert use(path.stem, rule) == LATER.get((path.parent.name, path.stem), DECISIONS[path.stem])
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("path", ESTIMATORS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_pickled_estimator_decides_as_it_did_and_can_be_fitted_again(path, monkeypatch):
+    # One sample holds a user's function, which was in this module when it was pickled.
+    monkeypatch.setitem(sys.modules, "tests.release.calls", calls)
+    fitted, decisions = pickle.loads(path.read_bytes())
+    assert fitted.predict(calls.FEATURES).tolist() == decisions
+    _, truth = calls.ESTIMATORS[path.stem.removeprefix("estimator-")]
+    again = clone(fitted).fit(calls.FEATURES, truth)
+    assert again.rule_.measure == fitted.rule_.measure
+    assert again.rule_.value == pytest.approx(fitted.rule_.value, abs=0.02)
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_new_pickle_holds_the_json_and_names_one_function(sample):
+    rule = cutline.load(sample)
+    pickled = pickle.dumps(rule, protocol=0)
+    named = [name for code, name, _ in pickletools.genops(pickled) if code.name == "GLOBAL"]
+    assert named == ["cutline.rules.base from_json"]
+    assert pickle.loads(pickled) == rule

@@ -7,8 +7,7 @@ import sys
 import pytest
 
 import cutline
-from tests import user_script
-from tests.release import calls
+from tests import calls, user_script
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 

@@ -30,10 +30,10 @@ def correct_use(folder: Path) -> None:
     assert_type(by_site["a"], cutline.Rule)
 
     assert_type(cutline.tune("y", "s", by="site", joint=True, data=table), cutline.GroupRule)
-    assert_type(cutline.tune(y, {"a": scores}, combine="any"), cutline.CombinedRule)
-    assert_type(cutline.tune(y, scores, "linear_kappa"), cutline.GradeRule)
+    assert_type(cutline.tune(y, {"a": scores}, combine="any"), cutline.BaseRule)
+    assert_type(cutline.tune(y, scores, "linear_kappa"), cutline.BaseRule)
     price = cutline.cost(fp=1, fn=np.abs(scores))
-    assert_type(cutline.tune(y, scores, price, per_row=True), cutline.CostRule)
+    assert_type(cutline.tune(y, scores, price, per_row=True), cutline.BaseRule)
     bands = cutline.triage(y, scores, flag="precision>=0.9", clear="npv>=0.9")
     assert_type(cutline.evaluate(y[1:], scores[1:], bands).actions["flag"].share, cutline.Estimate)
 

@@ -92,64 +92,60 @@ __all__ = [
 # The rest is loaded on first use, so that a service which only decides starts quickly, and needs
 # only NumPy. A type checker must not see that hook, or it would accept any name at all.
 if TYPE_CHECKING:
+    from cutline.active.outlook import Outlook
+    from cutline.active.plan import Plan, sample
     from cutline.api.budget import budget
-    from cutline.api.calibrate import calibrate
     from cutline.api.carry_over import carry_over
     from cutline.api.compare import compare
     from cutline.api.comparison import Comparison, Flips, Pair, System
-    from cutline.api.curve import Curve, curve
+    from cutline.api.curve import Curve, calibrate, curve
     from cutline.api.decide import decide
     from cutline.api.evaluate import evaluate
     from cutline.api.evaluation import Evaluation
     from cutline.api.load import load
-    from cutline.api.monitor import monitor
-    from cutline.api.sample import Plan, sample
-    from cutline.api.save_report import save_report
-    from cutline.api.triage import triage
-    from cutline.api.tune import tune
+    from cutline.api.tune import triage, tune
     from cutline.api.validate import Validation, validate
-    from cutline.api.watch import Watch
     from cutline.estimator.classifier import PluginClassifier
     from cutline.estimator.holdout import Holdout
     from cutline.estimator.scoring import Scorer, scorer
-    from cutline.findings.gate import Requirement
-    from cutline.labelling.outlook import Outlook
+    from cutline.inference.baseline import Baseline
+    from cutline.inference.differences import Difference
+    from cutline.inference.estimate import Estimate
+    from cutline.inference.findings import Requirement
+    from cutline.inference.outcomes import Action
+    from cutline.inference.validation import Period
+    from cutline.monitoring.monitor import monitor
     from cutline.monitoring.reading import Reading, Retuning
-    from cutline.uncertainty.backdrop import Baseline
-    from cutline.uncertainty.by_action import Action
-    from cutline.uncertainty.differences import Difference
-    from cutline.uncertainty.estimate import Estimate
-    from cutline.uncertainty.forecast import Period
+    from cutline.monitoring.watch import Watch
+    from cutline.report.result import save_report
 else:
     _LATE = {
+        "active.outlook": "Outlook",
+        "active.plan": "Plan sample",
         "api.budget": "budget",
-        "api.calibrate": "calibrate",
         "api.carry_over": "carry_over",
         "api.compare": "compare",
         "api.comparison": "Comparison Flips Pair System",
-        "api.curve": "Curve curve",
+        "api.curve": "Curve calibrate curve",
         "api.decide": "decide",
         "api.evaluate": "evaluate",
         "api.evaluation": "Evaluation",
         "api.load": "load",
-        "api.monitor": "monitor",
-        "api.sample": "Plan sample",
-        "api.save_report": "save_report",
-        "api.triage": "triage",
-        "api.tune": "tune",
+        "api.tune": "triage tune",
         "api.validate": "Validation validate",
-        "api.watch": "Watch",
         "estimator.classifier": "PluginClassifier",
         "estimator.holdout": "Holdout",
         "estimator.scoring": "Scorer scorer",
-        "findings.gate": "Requirement",
-        "labelling.outlook": "Outlook",
+        "inference.baseline": "Baseline",
+        "inference.differences": "Difference",
+        "inference.estimate": "Estimate",
+        "inference.findings": "Requirement",
+        "inference.outcomes": "Action",
+        "inference.validation": "Period",
+        "monitoring.monitor": "monitor",
         "monitoring.reading": "Reading Retuning",
-        "uncertainty.backdrop": "Baseline",
-        "uncertainty.by_action": "Action",
-        "uncertainty.differences": "Difference",
-        "uncertainty.estimate": "Estimate",
-        "uncertainty.forecast": "Period",
+        "monitoring.watch": "Watch",
+        "report.result": "save_report",
     }
 
     def __getattr__(name: str) -> object:

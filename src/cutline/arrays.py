@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 1 << 18
 # These passes are bound by memory bandwidth, which a few threads use up.
-MOST_THREADS = 4
+MAX_THREADS = 4
 
 
 def order_by_code(codes: Indices, count: int) -> Indices:
@@ -56,7 +56,7 @@ def map_ahead(work: Callable[[Array], T], blocks: Iterable[Array]) -> Iterator[T
 
 
 def _thread_count() -> int:
-    return min(_usable_cores(), MOST_THREADS)
+    return min(_usable_cores(), MAX_THREADS)
 
 
 def _usable_cores() -> int:

@@ -7,7 +7,6 @@ from numbers import Integral
 from types import FrameType
 from typing import Self, TypeVar
 
-from cutline import progress
 from cutline.messages import Message, Option, Part, Row, listed, quoted
 
 T = TypeVar("T")
@@ -101,13 +100,14 @@ def warn(
     """Issue a `CutlineWarning` at the line of the user's call."""
     frame: FrameType | None = sys._getframe()
     depth = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("cutline."):
+    # The public functions are wrapped in a context manager, which shows their progress.
+    ours = "cutline.", "contextlib"
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(ours):
         frame = frame.f_back
         depth += 1
     warning = kind(message)
     warning.code = code
-    with progress.paused():
-        warnings.warn(warning, stacklevel=depth)
+    warnings.warn(warning, stacklevel=depth)
 
 
 def one_of(name: str, value: object, choices: Sequence[T]) -> T:

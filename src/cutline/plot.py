@@ -3,6 +3,7 @@
 A result keeps a few hundred cuts, so a plot of ten million rows is as light as one of a thousand.
 """
 
+import math
 import textwrap
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -10,20 +11,19 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
-from cutline.display.axes import (
-    BLUE,
-    GREY,
-    ORANGE,
-    labelled_axes,
-    mark_threshold,
-    style_of_rule,
-    styled,
-    with_legend,
-)
-from cutline.display.words import PARTS
 from cutline.errors import InputError
-from cutline.measures import CATALOGUE, Measure, find_measure
-from cutline.uncertainty.profile import Profile
+from cutline.inference.baseline import Profile
+from cutline.measures import Measure, find_measure
+from cutline.report.charts import Chart, Mark, Scale
+from cutline.report.explorer import (
+    decision_chart,
+    measure_chart,
+    precision_recall_chart,
+    reliability_chart,
+    roc_chart,
+    scores_chart,
+)
+from cutline.report.words import PARTS
 
 if TYPE_CHECKING:
     from cutline.api.comparison import Comparison
@@ -41,6 +41,16 @@ __all__ = [
 ]
 
 OneThreshold: TypeAlias = "Evaluation | Validation"
+
+BLUE = "#1f66ad"
+ORANGE = "#c8501e"
+GREY = "#7b8494"
+COLOURS = BLUE, ORANGE, "#1d8a63", "#8250b5", "#a87900", "#b5407d"
+_OURS = "cutline result"
+_LOOKS: dict[str, dict[str, Any]] = {
+    "dashes": {"linestyle": "--", "linewidth": 1},
+    "dots": {"linestyle": "", "marker": "o"},
+}
 
 
 def measure(
@@ -84,14 +94,7 @@ def measure(
     profile = _profile(result)
     wanted = find_measure(measure or profile.goal.measure, own=[profile.goal.measure])
     goal = replace(profile.goal, measure=wanted).for_two_classes()
-    ax = labelled_axes(ax, "threshold", goal.measure.words)
-    style = styled(ax, label, style)
-    tally = profile.tally
-    edges = (tally.low if tally.descending else tally.high).astype(float)
-    ax.plot(edges, goal.value(tally.counts)[1:], **style)
-    if (band := profile.band(goal)) is not None:
-        ax.fill_between(edges, *band[:, 1:], color=style["color"], alpha=0.18, linewidth=0)
-    return mark_threshold(ax, profile, style)
+    return _draw(measure_chart(profile, goal, "score"), profile, ax, label, style)
 
 
 def precision_recall(
@@ -125,7 +128,8 @@ def precision_recall(
     >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
     >>> ax = cutline.plot.precision_recall(result)
     """
-    return _trade_off(_profile(result), "recall", "precision", ax, label, style)
+    profile = _profile(result)
+    return _draw(precision_recall_chart(profile), profile, ax, label, style)
 
 
 def roc(
@@ -159,9 +163,8 @@ def roc(
     >>> result = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], 0.5)
     >>> ax = cutline.plot.roc(result)
     """
-    ax = _trade_off(_profile(result), "fpr", "recall", ax, label, style)
-    ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
-    return ax
+    profile = _profile(result)
+    return _draw(roc_chart(profile), profile, ax, label, style)
 
 
 def scores(
@@ -196,14 +199,7 @@ def scores(
     >>> ax = cutline.plot.scores(result)
     """
     profile = _profile(result)
-    ax = labelled_axes(ax, "score", "share of the class")
-    style = styled(ax, label, {"fill": True, "alpha": 0.55, "linewidth": 0.8} | style)
-    for side, name in enumerate(("negative", "positive")):
-        edges, shares = profile.histogram(side)
-        own: dict[str, Any] = {"label": name if label is None else f"{label}, {name}"}
-        own["color"] = style["color"] if side else GREY
-        ax.stairs(shares, edges, **style | own)
-    return mark_threshold(ax, profile, style)
+    return _draw(scores_chart(profile, "score", "positive"), profile, ax, label, style)
 
 
 def reliability(
@@ -238,13 +234,7 @@ def reliability(
     >>> ax = cutline.plot.reliability(result)
     """
     profile = _profile(result)
-    ax = labelled_axes(ax, "mean score", "share of positives")
-    means, shares, lows, highs = profile.reliability()
-    style = styled(ax, label, {"marker": "o"} | style)
-    ax.errorbar(means, shares, [shares - lows, highs - shares], **style)
-    if profile.has_probabilities:
-        ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1, label="calibrated")
-    return mark_threshold(ax, profile, style)
+    return _draw(reliability_chart(profile, "score", "positive"), profile, ax, label, style)
 
 
 def decision_curve(
@@ -285,14 +275,7 @@ def decision_curve(
     profile = _profile(result)
     if not profile.has_probabilities:
         raise InputError("A decision curve needs probabilities. Get them from cutline.calibrate.")
-    ax = labelled_axes(ax, "risk at which acting is worthwhile", "net benefit")
-    risks, own, everyone = profile.decision_curve()
-    ax.plot(risks, own, **styled(ax, label or "the score", style))
-    ax.plot(risks, everyone, color=GREY, linestyle="--", linewidth=1, label="every row")
-    ax.axhline(0, color=GREY, linestyle=":", linewidth=1, label="no row")
-    share = float(profile.counts.at(0).positives / profile.counts.at(0).total)
-    ax.set_ylim(-0.1 * share, 1.1 * share or 1)
-    return with_legend(ax)
+    return _draw(decision_chart(profile), profile, ax, label, style)
 
 
 def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
@@ -322,7 +305,7 @@ def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
     """
     if not hasattr(result, "systems"):
         raise InputError("This plot needs the result of compare.")
-    ax = labelled_axes(ax, result.goal.measure.words, "")
+    ax = _labelled_axes(ax, result._goal.measure.words, "")
     systems = list(result.systems.values())
     parts = ["tuned", "given"] if systems[0].given else ["tuned"]
     for order, (part, colour) in enumerate(zip(parts, (BLUE, ORANGE), strict=False)):
@@ -339,24 +322,72 @@ def comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
 
 
 def _profile(result: OneThreshold) -> Profile:
-    profile = getattr(result, "profile", None)
+    profile = getattr(result, "_profile", None)
     if not isinstance(profile, Profile):
         raise InputError("This plot needs the result of evaluate or validate for one threshold.")
     return profile
 
 
-def _trade_off(
-    profile: Profile,
-    across: str,
-    up: str,
-    ax: Axes | None,
-    label: str | None,
-    style: dict[str, Any],
+def _draw(
+    chart: Chart, profile: Profile, ax: Axes | None, label: str | None, style: dict[str, Any]
 ) -> Axes:
-    ax = labelled_axes(ax, CATALOGUE[across].words, CATALOGUE[up].words)
-    style = styled(ax, label, style)
-    x, y = (CATALOGUE[name](profile.counts) for name in (across, up))
-    ax.plot(x, y, **style)
-    ax.plot(x[profile.cut], y[profile.cut], "o", zorder=3, **style_of_rule(style))
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    return with_legend(ax)
+    """A chart of the report, with the user's label and style on its main mark."""
+    ax = _labelled_axes(ax, chart.x.title, chart.y.title)
+    style = _styled(ax, style)
+    for mark in chart.marks:
+        _draw_mark(ax, mark, chart.y, label, style)
+    assert chart.trail is not None
+    xs, ys = chart.trail
+    # Among several results, each one's threshold has its colour.
+    rule = {"color": style["color"]} if label else {"color": ORANGE, "label": "the rule"}
+    if ys is not None:
+        ax.plot(np.ravel(xs)[profile.cut], np.ravel(ys)[profile.cut], "o", zorder=3, **rule)
+    elif math.isfinite(profile.threshold):
+        ax.axvline(profile.threshold, linewidth=1.2, **rule)
+    # The vertical range must still hold whatever was drawn on these axes before.
+    top = max(chart.y.high, ax.dataLim.y1)
+    margin = (top - chart.y.low) / 50
+    ax.set_ylim(chart.y.low - margin, top + margin)
+    handles, labels = ax.get_legend_handles_labels()
+    by_label = dict(zip(labels, handles, strict=True))
+    for text in ax.legend(by_label.values(), by_label, frameon=False).get_texts():
+        text.set_parse_math(False)
+    return ax
+
+
+def _draw_mark(ax: Axes, mark: Mark, up: Scale, label: str | None, style: dict[str, Any]) -> None:
+    tone, _, fill = mark.tone.partition(" ")
+    own: dict[str, Any] = {"color": {"main": style["color"], "broken": ORANGE}.get(tone, GREY)}
+    own["label"] = mark.label or None
+    if tone == "main" and (mark.kind == "line" or fill):
+        own |= style | {"label": label or own["label"]}
+    xs = np.asarray(mark.xs, dtype=float)
+    if mark.kind == "area":
+        low, high = (np.clip(np.asarray(end), up.low, up.high) for end in (mark.floor, mark.ys))
+        own = {"alpha": 0.55 if fill else 0.18, "linewidth": 0} | own
+        ax.fill_between(xs, low, high, **own)
+    else:
+        ax.plot(xs, mark.ys, **_LOOKS.get(mark.kind, {}) | own)
+
+
+def _labelled_axes(ax: Axes | None, across: str, up: str) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    # Names come from users, and dollar signs in them are not mathematics.
+    ax.set_xlabel(across, parse_math=False)
+    ax.set_ylabel(up, parse_math=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _styled(ax: Axes, style: dict[str, Any]) -> dict[str, Any]:
+    """The user's style, and the next colour if it has none."""
+    marks = {artist.get_gid() or "" for artist in ax.get_children()}
+    drawn = sum(mark.startswith(_OURS) for mark in marks)
+    own = {
+        "color": style.get("c", COLOURS[drawn % len(COLOURS)]),
+        "gid": f"{_OURS} {drawn}",
+    }
+    return own | {name: value for name, value in style.items() if name != "c"}

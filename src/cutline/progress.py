@@ -2,84 +2,62 @@
 
 import sys
 import threading
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
 DELAY = 1.0
-REFRESH = 0.2
-
-
-class _Line:
-    """A thread redraws it, so that it moves even during one long step."""
-
-    def __init__(self) -> None:
-        self.step: str | None = None
-        self.is_done = threading.Event()
-        self.lock = threading.RLock()
-        self.is_drawn = False
-
-    def keep_drawing(self) -> None:
-        start = time.monotonic()
-        self.is_done.wait(DELAY)
-        while not self.is_done.wait(REFRESH):
-            with self.lock:
-                text = f"{self.step or 'Working'} ({time.monotonic() - start:.0f} s)"
-                print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)
-                self.is_drawn = True
-
-    def erase(self) -> None:
-        if self.is_drawn:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-            self.is_drawn = False
-
-
-_LINE: ContextVar[_Line | None] = ContextVar("progress", default=None)
+_SHOWN: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 
 
 @contextmanager
 def showing() -> Iterator[None]:
     """Within this block, progress is shown if standard error is a terminal."""
-    if _LINE.get() is not None or sys.stderr is None or not sys.stderr.isatty():
+    if _SHOWN.get() is not None or sys.stderr is None or not sys.stderr.isatty():
         yield
         return
-    line = _Line()
-    drawer = threading.Thread(target=line.keep_drawing, daemon=True)
-    token = _LINE.set(line)
-    drawer.start()
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    columns = "{task.description}", TimeElapsedColumn()
+    console = Console(stderr=True, soft_wrap=True)
+    shown = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    shown.add_task("Working", is_counting=False)
+    timer = threading.Timer(DELAY, shown.start)
+    token = _SHOWN.set(shown)
+    timer.start()
     try:
         yield
     finally:
-        _LINE.reset(token)
-        line.is_done.set()
-        drawer.join()
-        line.erase()
+        timer.cancel()
+        timer.join()
+        stop()
+        _SHOWN.reset(token)
 
 
-@contextmanager
-def paused() -> Iterator[None]:
-    """For writing to the terminal."""
-    if (line := _LINE.get()) is None:
-        yield
-        return
-    with line.lock:
-        line.erase()
-        yield
+def stop() -> None:
+    """Clear the line for good, before results are written to the terminal."""
+    if shown := _SHOWN.get():
+        shown.disable = True
+        shown.live.stop()
 
 
-def track(steps: Sequence[T], description: str) -> Iterator[T]:
+def track(steps: Iterable[T], description: str) -> Iterator[T]:
     """Yield the steps, and count them. Of nested loops only the outermost is counted."""
-    line = _LINE.get()
-    if line is None or line.step is not None:
+    shown = _SHOWN.get()
+    if shown is None or (task := shown.tasks[0]).fields["is_counting"]:
         yield from steps
         return
+    total = f" of {len(steps):,}" if isinstance(steps, Collection) else ""
     try:
         for number, step in enumerate(steps, start=1):
-            line.step = f"{description}: {number:,} of {len(steps):,}"
+            shown.update(task.id, description=f"{description}: {number:,}{total}", is_counting=True)
             yield step
     finally:
-        line.step = None
+        shown.update(task.id, description="Working", is_counting=False)

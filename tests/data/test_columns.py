@@ -1,5 +1,6 @@
 """Whatever one call needs from a lazy frame comes from one query."""
 
+import narwhals as nw
 import polars as pl
 import pytest
 
@@ -72,3 +73,14 @@ def test_a_plan_notices_labels_in_another_order():
     assert plan.after("y", data=TABLE.lazy()).labels == plan.after(TRUTH).labels
     with pytest.raises(cutline.InputError, match="another order"):
         plan.after("y", data=SHUFFLING)
+
+
+def test_tune_fetches_each_column_of_a_frame_once(monkeypatch):
+    fetched = []
+    get_column = nw.DataFrame.get_column
+    monkeypatch.setattr(
+        nw.DataFrame, "get_column", lambda own, name: fetched.append(name) or get_column(own, name)
+    )
+    table = pl.DataFrame({"y": [0, 1] * 20, "s": [0.1, 0.8] * 20, "w": [1, 2] * 20, "other": 0})
+    cutline.tune("y", "s", sample_weight="w", data=table)
+    assert sorted(fetched) == ["s", "w", "y"]

@@ -11,8 +11,8 @@ import pytest
 import sqlglot
 
 import cutline
+from tests.rules.test_sql import dialects_of, engine  # noqa: F401
 from tests.samples import decisions_in, gaussian
-from tests.test_sql import dialects_of, engine  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 

@@ -1,1 +1,1 @@
-"""A module for each public function, beside its result type."""
+"""The public functions and their results, and the dispatch that they share."""

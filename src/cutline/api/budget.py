@@ -1,50 +1,84 @@
 """`budget`: a rule from scores alone."""
 
-from typing import Any, Unpack, overload
+from dataclasses import replace
+from functools import reduce
+from typing import Any, cast, overload
 
-from cutline.display.blocks import Summary
-from cutline.display.words import conditions, headline, parts_of
-from cutline.errors import InputError
-from cutline.measures import CATALOGUE
-from cutline.measures.constraints import Constraint, Requirements, parse_constraints
-from cutline.messages import counted, format_count, format_share
-from cutline.options import (
-    BudgetOptions,
-    UnsegmentedBudgetOptions,
-    make_goal,
-    takes_options,
-    with_defaults,
-)
-from cutline.rules import Rule, warn_of
+import numpy as np
+
+from cutline import progress
+from cutline.api.dispatch import prepare
+from cutline.data.binary import OneScoreData
+from cutline.data.columns import lazy_frame, take_vector
+from cutline.errors import InfeasibleError, InputError
+from cutline.families.base import record
+from cutline.families.findings import check_guarantee, check_weighted_count
+from cutline.families.groups import filled_segments
+from cutline.families.threshold import Threshold
+from cutline.measures import CATALOGUE, Counts, Direction, Goal
+from cutline.measures.goal import Constraint, Requirements, parse_constraints
+from cutline.messages import counted, format_count, format_share, quoted
+from cutline.options import Options, make_goal
+from cutline.report.summary import Summary
+from cutline.report.words import conditions, headline, parts_of
+from cutline.rules import Finding, Rule, warn_of
 from cutline.rules.groups import GroupRule
-from cutline.rules.record import Finding
-from cutline.tasks.unlabelled import read_unlabelled, within_budget
+from cutline.search.choice import Choice, loosest_within
 
 # What each budget takes the rows for.
+_ALL_GOOD = "It assumes that all these rows are good, and that new good rows score alike."
 ASSUMPTIONS = {
     CATALOGUE["flag_rate"]: "It assumes that new rows will score as these do.",
     CATALOGUE["flagged"]: "It assumes batches of this size, whose rows score as these do.",
-    CATALOGUE[
-        "fpr"
-    ]: "It assumes that all these rows are good, and that new good rows score alike.",
-    CATALOGUE[
-        "specificity"
-    ]: "It assumes that all these rows are good, and that new good rows score alike.",
+    CATALOGUE["fpr"]: _ALL_GOOD,
+    CATALOGUE["specificity"]: _ALL_GOOD,
 }
+
+_NO_LABEL = "cutline_no_label"
+# A budget of which ties leave more than this share unspent is worth a word.
+MAX_UNSPENT = 0.25
 
 
 @overload
 def budget(
-    y_score: Any, limit: Requirements, **options: Unpack[UnsegmentedBudgetOptions]
+    y_score: Any,
+    limit: Requirements,
+    *,
+    guarantee: float | None = None,
+    data: Any = None,
+    direction: Direction = "higher",
+    sample_weight: Any = None,
+    frequency: Any = None,
+    drop_missing: bool = False,
 ) -> Rule: ...
 @overload
 def budget(
-    y_score: Any, limit: Requirements, *, by: Any, **options: Unpack[UnsegmentedBudgetOptions]
+    y_score: Any,
+    limit: Requirements,
+    *,
+    by: Any,
+    guarantee: float | None = None,
+    data: Any = None,
+    direction: Direction = "higher",
+    sample_weight: Any = None,
+    frequency: Any = None,
+    drop_missing: bool = False,
 ) -> GroupRule: ...
 
 
-@takes_options
-def budget(y_score: Any, limit: Requirements, **options: Unpack[BudgetOptions]) -> Rule | GroupRule:
+@progress.showing()
+def budget(
+    y_score: Any,
+    limit: Requirements,
+    *,
+    by: Any = None,
+    guarantee: float | None = None,
+    data: Any = None,
+    direction: Direction = "higher",
+    sample_weight: Any = None,
+    frequency: Any = None,
+    drop_missing: bool = False,
+) -> Rule | GroupRule:
     """Flag as many rows as a budget allows, with no labels. Equal scores are never split.
 
     Parameters
@@ -92,10 +126,11 @@ def budget(y_score: Any, limit: Requirements, **options: Unpack[BudgetOptions]) 
             'Without labels, a budget is a limit such as "flag_rate<=1%", "flagged<=200" or '
             '"fpr<=1%". For anything else, label some rows with sample, and tune.'
         )
-    settings = with_defaults(options, {"subject_to": limit})
-    goal = make_goal(constraints[0].measure, settings)
-    rule = within_budget(read_unlabelled(y_score, goal, settings))
-    rule = rule.noting([Finding("no_labels", ASSUMPTIONS[goal.measure])])
+    options = Options.of(locals() | {"subject_to": limit})
+    goal = make_goal(constraints[0].measure, options)
+    rows = _read_unlabelled(y_score, goal, options)
+    rule = _within_budget(rows, goal) if by is None else _each_within_budget(rows, goal)
+    rule = rule._noting([Finding("no_labels", ASSUMPTIONS[goal.measure])])
     warn_of(rule.findings)
     return rule
 
@@ -108,11 +143,70 @@ def budget_summary(rule: Rule | GroupRule) -> Summary:
     """A budget's rule in words."""
     assert rule.tuning is not None
     counts = rule.counts
-    goal = make_goal(rule.tuning.measure, with_defaults({"subject_to": rule.tuning.constraints}))
+    goal = make_goal(rule.tuning.measure, Options(subject_to=rule.tuning.constraints))
     whole = f"these {counted(counts.total, 'row')}"
     if counts.total != rule.tuning.rows:
         whole = f"a total weight of {format_count(counts.total)}"
     share = format_share(counts.flagged / counts.total)
     flags = f"It flags {format_count(counts.flagged)} of {whole} ({share})."
-    sentences = [flags, *conditions(rule.tuning, goal, rule.needs.segments is not None)]
+    sentences = [flags, *conditions(rule.tuning, goal, rule._needs.segments is not None)]
     return Summary(headline(rule), sentences, parts_of(rule), rule.findings)
+
+
+def _read_unlabelled(y_score: Any, goal: Goal, options: Options) -> OneScoreData:
+    """Scores as rows of one class, so that every engine serves them too."""
+    if (frame := lazy_frame(options.data)) is not None:
+        import narwhals as nw
+
+        with_labels = frame.with_columns(nw.lit(0).alias(_NO_LABEL)).to_native()
+        _, data = prepare(_NO_LABEL, y_score, goal, replace(options, data=with_labels))
+    else:
+        rows = len(take_vector(y_score, "y_score", options.data))
+        if not rows:
+            raise InputError("There are no scores. Give at least one row.")
+        _, data = prepare(np.zeros(rows, dtype=bool), y_score, goal, options)
+    origin = replace(data.origin, label_column=None, pos_label=None, pos_index=None)
+    return cast(OneScoreData, replace(data, origin=origin))
+
+
+def _each_within_budget(data: OneScoreData, goal: Goal) -> GroupRule:
+    parts = filled_segments(data)
+    own = {}
+    for name, part in parts.items():
+        try:
+            own[name] = _within_budget(part, goal)
+        except InfeasibleError as error:
+            raise InfeasibleError(f"In group {quoted(name)}: ", error.message) from None
+    # A count of flags is for one group. As a rate of the largest, it fits any other.
+    sizes = [part.source.overview().weight.sum() for part in parts.values()]
+    total = reduce(Counts.plus, [rule.counts for rule in own.values()])
+    findings = [
+        f.about(f"Group {quoted(name)}") for name, rule in own.items() for f in rule.findings
+    ]
+    findings += check_guarantee(goal, "group")
+    return GroupRule(
+        groups=tuple(own.items()),
+        fallback=_within_budget(data, goal.for_batch(sum(sizes) / max(sizes))),
+        column=data.origin.by_column,
+        tuning=record(data, goal, total, float(goal.value(total)), 0, findings),
+    )
+
+
+def _within_budget(data: OneScoreData, goal: Goal) -> Rule:
+    family = Threshold(goal)
+    choice = loosest_within(data.source, family.overview(data), data.scale, goal)
+    value = float(goal.value(choice.counts))
+    findings = [*_check_spent(choice), *check_weighted_count(choice, data.origin, goal)]
+    return family.summarised(choice, record(data, goal, choice.counts, value, 0, findings))
+
+
+def _check_spent(choice: Choice) -> list[Finding]:
+    flagged = choice.counts.flagged
+    tied = choice.tally.rows[:, choice.cut].sum() if choice.cut < len(choice.tally) else 0
+    if tied <= max(1, MAX_UNSPENT * choice.tally.rows[:, : choice.cut].sum()):
+        return []
+    message = (
+        f"It flags {format_count(flagged)} of these rows. The next {format_count(tied)} have one "
+        "score, and would overrun the budget together. Scores with more digits would part them."
+    )
+    return [Finding("budget_unspent", message, grave=not flagged)]

@@ -1,35 +1,68 @@
 """`compare`: a stronger model, or cleverer thresholding?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
+from cutline import progress
 from cutline.api.comparison import Comparison, Flips, Pair, System
+from cutline.api.dispatch import prepare
 from cutline.api.validate import validation_of
-from cutline.arrays import Indices
+from cutline.arrays import ALL_ROWS, Indices
+from cutline.data.checked import CheckedData
+from cutline.data.columns import column_names
 from cutline.errors import InfeasibleError, InputError, ReversedScoresError
-from cutline.inputs.columns import column_names
-from cutline.measures import Measure
+from cutline.families.base import AnyFamily, Tuned
+from cutline.inference.differences import NOT_TUNED, NoisyValue, auc_differences, differences
+from cutline.inference.estimate import Sampling, make_sampling
+from cutline.inference.validation import splits_of
+from cutline.measures import Direction, Measure, ZeroDivision
+from cutline.measures.goal import Combine, Method, Requirements
 from cutline.messages import Offer, Option, listed, quoted
-from cutline.options import ValidateOptions, make_goal, takes_options, with_defaults
+from cutline.options import Options, make_goal
 from cutline.rules import BaseRule, Finding, warn_of
-from cutline.tasks.door import read_task
-from cutline.tasks.task import AnyTask, Tuned
-from cutline.uncertainty.differences import NOT_TUNED, NoisyValue, auc_differences, differences
-from cutline.uncertainty.estimate import Sampling, make_sampling
 
 
-@takes_options
+@progress.showing()
 def compare(
     y_true: Any,
     systems: Any,
     measure: str | Measure = "f1",
     *,
     thresholds: Mapping[str, Any] | None = None,
-    **options: Unpack[ValidateOptions],
+    method: Method | None = None,
+    subject_to: Requirements = None,
+    guarantee: float | None = None,
+    prevalence: float | None = None,
+    direction: Direction | Mapping[str, Direction] = "higher",
+    zero_division: ZeroDivision = 0,
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+    by: Any = None,
+    joint: bool = False,
+    combine: Combine | None = None,
+    order: Iterable[Any] | None = None,
+    background: Any = None,
+    plan: object = None,
+    per_label: bool | None = None,
+    per_row: bool = False,
+    min_labels: int | None = None,
+    max_labels: int | None = None,
+    row_id: Any = None,
+    label_name: Any = None,
+    groups: Any = None,
+    cv: Any = None,
+    time: Any = None,
+    confidence_level: float = 0.95,
+    n_resamples: int = 500,
+    rng: Any = 0,
 ) -> Comparison:
     """Compare systems on the same rows, each tuned alike and judged on rows it has not seen.
 
@@ -42,9 +75,16 @@ def compare(
     thresholds : dict, optional
         Each system's own threshold or rule. The gap between them is then split into what is left
         when both are tuned alike, and what thresholding added.
-    **options
-        Every option of `validate`. ``direction`` may be a dict by name, in which a system that is
-        left out flags its higher scores.
+    direction : {"higher", "lower"} or dict
+        For all systems, or by name. One that is left out flags its higher scores.
+    method, subject_to, guarantee, prevalence, zero_division, data, sample_weight, frequency
+        As in `validate`.
+    pos_label, drop_missing, ignore_labels, by, joint, combine, order, background, plan, per_label
+        As in `validate`.
+    per_row, min_labels, max_labels, row_id, label_name, groups, cv, time, confidence_level
+        As in `validate`.
+    n_resamples, rng
+        As in `validate`.
 
     Returns
     -------
@@ -75,14 +115,14 @@ def compare(
     >>> result["a", "b"].tuned.pvalue > 0.9, result["a", "b"].thresholding.pvalue < 0.01
     (True, True)
     """
+    options = Options.of(locals())
     scores = _named_scores(systems, thresholds)
-    settings = with_defaults(options, {"alongside": tuple(scores.values())}, measure=measure)
-    tasks = {}
-    for name, direction in _directions(settings["direction"], scores).items():
-        own = with_defaults(settings, {"direction": direction})
-        tasks[name] = read_task(y_true, scores[name], make_goal(measure, own), own)
-    sampling = replace(make_sampling(settings), paired=True)
-    result = _compare(tasks, thresholds, settings["cv"], sampling)
+    prepared = {}
+    for name, way in _directions(direction, scores).items():
+        own = replace(options, direction=way, alongside=tuple(scores.values()))
+        prepared[name] = prepare(y_true, scores[name], make_goal(measure, own), own)
+    sampling = replace(make_sampling(options), paired=True)
+    result = _compare(prepared, thresholds, cv, sampling)
     warn_of(result.findings)
     return result
 
@@ -108,17 +148,19 @@ def _directions(given: Any, systems: Mapping[str, Any]) -> dict[str, Any]:
     return {name: given.get(name, "higher") for name in systems}
 
 
-def _tuned(tasks: Mapping[str, AnyTask]) -> dict[str, Tuned[BaseRule]]:
+def _tuned(prepared: Mapping[str, tuple[AnyFamily, CheckedData]]) -> dict[str, Tuned[BaseRule]]:
     tuned = {}
-    for name, task in tasks.items():
+    for name, (family, data) in prepared.items():
         try:
             with suppress(ReversedScoresError):
-                tuned[name] = task.checked_tune()
+                tuned[name] = family.checked_fit(data)
         except InfeasibleError as error:
             raise InfeasibleError(f"For system {quoted(name)}: ", error.message) from None
-    if backwards := [name for name in tasks if name not in tuned]:
+    if backwards := [name for name in prepared if name not in tuned]:
         lower = [
-            name for name, task in tasks.items() if task.goal.descending == (name in backwards)
+            name
+            for name, (family, _) in prepared.items()
+            if family.goal.descending == (name in backwards)
         ]
         right = dict.fromkeys(lower, "lower") or "higher"
         raise ReversedScoresError(
@@ -131,33 +173,38 @@ def _tuned(tasks: Mapping[str, AnyTask]) -> dict[str, Tuned[BaseRule]]:
 
 
 def _compare(
-    tasks: Mapping[str, AnyTask], thresholds: Mapping[str, Any] | None, cv: Any, sampling: Sampling
+    prepared: Mapping[str, tuple[AnyFamily, CheckedData]],
+    thresholds: Mapping[str, Any] | None,
+    cv: Any,
+    sampling: Sampling,
 ) -> Comparison:
-    first_task = next(iter(tasks.values()))
-    goal = first_task.goal
-    cv = _repeatable(cv, first_task, sampling)
-    labels = sorted({str(name) for task in tasks.values() for name in task.data.names})
+    first_family, first_data = next(iter(prepared.values()))
+    goal = first_family.goal
+    cv = _repeatable(cv, first_data, sampling)
+    labels = sorted({str(name) for _, data in prepared.values() for name in data.names})
     systems = {}
     alike = {}
     given = {}
     mistakes = {}
     findings: list[Finding] = []
-    for name, tuned in _tuned(tasks).items():
-        task = tasks[name]
-        check = validation_of(task, tuned, task.hold_out(tuned, cv, sampling))
-        alike[name] = NoisyValue.of(check.forecast.outcomes, goal, check.forecast.retuned)
-        systems[name] = System(tuned.rule, check.estimate, None, check.profile)
+    for name, tuned in _tuned(prepared).items():
+        family, data = prepared[name]
+        check = validation_of(family, data, tuned, cv, sampling)
+        alike[name] = NoisyValue.of(check._forecast.outcomes, goal, check._forecast.retuned)
+        systems[name] = System(tuned.rule, check.estimate, None, check._profile)
         findings += [finding.about(quoted(name)) for finding in check.findings]
-        rule = task.accept(thresholds[name]) if thresholds else tuned.rule
-        mistakes[name] = task.mistakes(rule, labels)
+        rule = family.accept(data, thresholds[name]) if thresholds else tuned.rule
+        mistakes[name] = family.mistakes(data, rule, labels)
         if thresholds:
-            outcomes = task.outcomes(rule, sampling)
+            outcomes = family.outcomes(data, [(rule, ALL_ROWS)], sampling)
             given[name] = NoisyValue.of(outcomes, goal, NOT_TUNED)
             estimate = outcomes.estimate(goal.measure, goal.zero_division)
             systems[name] = replace(systems[name], given=estimate)
     given_gaps = differences(given, sampling)
     added_gaps = differences({name: given[name] - alike[name] for name in given}, sampling)
-    ranked = {name: found for name, task in tasks.items() if (found := task.ranked())}
+    ranked = {
+        name: found for name, (family, data) in prepared.items() if (found := family.ranked(data))
+    }
     systems |= {name: replace(systems[name], roc_auc=found.value) for name, found in ranked.items()}
     auc_gaps = auc_differences(ranked, sampling)
     pairs = tuple(
@@ -171,16 +218,15 @@ def _compare(
         )
         for pair, gap in differences(alike, sampling).items()
     )
-    return Comparison(systems, pairs, tuple(findings), first_task.data.origin.rows, goal, sampling)
+    return Comparison(systems, pairs, tuple(findings), first_data.origin.rows, goal, sampling)
 
 
-def _repeatable(cv: Any, task: AnyTask, sampling: Sampling) -> Any:
+def _repeatable(cv: Any, data: CheckedData, sampling: Sampling) -> Any:
     """A generator or an unseeded splitter would give each system other splits."""
-    data = task.data
     if cv is None or data.time is not None or isinstance(cv, int):
         return cv
     as_given = np.arange(data.origin.rows) if data.kept is None else np.flatnonzero(data.kept)
-    splits = task.splits(cv, sampling.generator("folds"))
+    splits = splits_of(data, cv, sampling.generator("folds"))
     return [(as_given[train], as_given[test]) for train, test in splits]
 
 

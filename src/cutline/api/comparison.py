@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import Any, ClassVar, overload
 
-from cutline.api.result import Result
-from cutline.display.blocks import Grid, Summary
-from cutline.display.charts import Picture
-from cutline.display.explorer import Explorer
-from cutline.display.gains import class_name
-from cutline.display.pictures import estimate_bars, overlaid
-from cutline.display.words import PARTS, sentence_case
+from cutline.inference.baseline import Profile
+from cutline.inference.differences import Difference
+from cutline.inference.estimate import Estimate, Sampling
 from cutline.measures import Goal
 from cutline.messages import counted, format_value, listed, quoted
+from cutline.report.charts import Picture
+from cutline.report.explorer import Explorer
+from cutline.report.pictures import estimate_bars, overlaid
+from cutline.report.result import Result
+from cutline.report.summary import Grid, Summary
+from cutline.report.words import PARTS, class_name, sentence_case
 from cutline.rules import BaseRule, Finding
 from cutline.rules.codec import to_plain_object
-from cutline.uncertainty.differences import Difference
-from cutline.uncertainty.estimate import Estimate, Sampling
-from cutline.uncertainty.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Pair:
     flips: Flips
     roc_auc: Difference | None = None
 
-    def parts(self) -> Iterator[tuple[str, Difference]]:
+    def _parts(self) -> Iterator[tuple[str, Difference]]:
         """The gaps that there are, each with its attribute's name."""
         return ((part, found) for part in PARTS if (found := getattr(self, part)))
 
@@ -108,7 +107,7 @@ class System:
     rule: BaseRule
     tuned: Estimate
     given: Estimate | None
-    profile: Profile | None
+    _profile: Profile | None
     roc_auc: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -144,8 +143,10 @@ class Comparison(Result):
     pairs: tuple[Pair, ...]
     findings: tuple[Finding, ...]
     rows: int
-    goal: Goal
-    sampling: Sampling
+    _goal: Goal
+    _sampling: Sampling
+
+    _made_by: ClassVar[str] = "compare"
 
     @overload
     def __getitem__(self, key: str) -> System: ...
@@ -161,17 +162,17 @@ class Comparison(Result):
 
     def _content(self) -> dict[str, object]:
         return {
-            "measure": self.goal.measure.name,
+            "measure": self._goal.measure.name,
             "rows": self.rows,
             "systems": dict(self.systems),
             "pairs": self.pairs,
-            "confidence_level": self.sampling.confidence_level,
-            "zero_division": self.goal.zero_division,
+            "confidence_level": self._sampling.confidence_level,
+            "zero_division": self._goal.zero_division,
             "findings": self.findings,
         }
 
     def _numbers(self) -> dict[str, float | Estimate | None]:
-        measure = self.goal.measure.name
+        measure = self._goal.measure.name
         numbers: dict[str, float | Estimate | None] = {}
         for name, system in self.systems.items():
             numbers |= {f"{name}/{measure}": system.tuned, f"{name}/roc_auc": system.roc_auc}
@@ -183,16 +184,16 @@ class Comparison(Result):
         return [
             {"first": pair.first, "second": pair.second, "gap": part} | vars(found)
             for pair in self.pairs
-            for part, found in pair.parts()
+            for part, found in pair._parts()
         ]
 
     def summary(self) -> Summary:
         """The two best systems in words, and all of them in tables."""
-        ranked = sorted(self.systems, key=lambda n: -self.goal.measure.sign * self[n].tuned.value)
+        ranked = sorted(self.systems, key=lambda n: -self._goal.measure.sign * self[n].tuned.value)
         top = self[ranked[0], ranked[1]]
-        measure = self.goal.measure.words
+        measure = self._goal.measure.words
         first, second = map(quoted, ranked[:2])
-        if top.tuned.pvalue < 1 - self.sampling.confidence_level:
+        if top.tuned.pvalue < 1 - self._sampling.confidence_level:
             headline = f"Tuned alike, {first} has a better {measure} than {second}"
         else:
             headline = f"Tuned alike, {first} and {second} show no clear difference in {measure}"
@@ -220,32 +221,32 @@ class Comparison(Result):
             format_value(self[name].roc_auc or 0) for name in (pair.first, pair.second)
         )
         better = quoted(pair.first if gap.value > 0 else pair.second)
-        is_clear = gap.pvalue < 1 - self.sampling.confidence_level
+        is_clear = gap.pvalue < 1 - self._sampling.confidence_level
         outcome = f"{better} ranks the rows better" if is_clear else "neither clearly ranks better"
         test = f"DeLong's test, {_pvalue_in_words(gap)}"
         yield f"Over all thresholds, {outcome}: ROC AUC {areas} ({test})."
 
-    def explorers(self) -> list[Explorer]:
+    def _explorers(self) -> list[Explorer]:
         return [
             Explorer(
                 f"Try other thresholds for {name}",
-                own.profile,
+                own._profile,
                 name,
                 class_name(own.rule.pos_label),
             )
             for name, own in self.systems.items()
-            if own.profile
+            if own._profile
         ]
 
-    def pictures(self) -> Iterator[Picture]:
-        measure = sentence_case(self.goal.measure.words)
+    def _pictures(self) -> Iterator[Picture]:
+        measure = sentence_case(self._goal.measure.words)
         yield estimate_bars(
             f"{measure}, tuned alike", {name: own.tuned for name, own in self.systems.items()}
         )
         if given := {name: own.given for name, own in self.systems.items() if own.given}:
             yield estimate_bars(f"{measure} at their own thresholds", given)
         yield from overlaid(
-            {name: own.profile for name, own in self.systems.items() if own.profile}
+            {name: own._profile for name, own in self.systems.items() if own._profile}
         )
 
     def _systems_grid(self) -> Grid:
@@ -253,21 +254,21 @@ class Comparison(Result):
             [name, *(str(value) for value in (system.tuned, system.given) if value)]
             for name, system in self.systems.items()
         ]
-        measure = sentence_case(self.goal.measure.words)
-        title = f"{measure} of each system, with its {self.sampling.interval_name}"
+        measure = sentence_case(self._goal.measure.words)
+        title = f"{measure} of each system, with its {self._sampling.interval_name}"
         return Grid(title, ["", *PARTS.values()][: len(rows[0])], rows)
 
     def _gaps_grid(self) -> Grid:
         rows = []
         for pair in self.pairs:
-            gaps = {PARTS[part]: gap for part, gap in pair.parts()}
+            gaps = {PARTS[part]: gap for part, gap in pair._parts()}
             for what, gap in (
                 gaps | ({"in ROC AUC": pair.roc_auc} if pair.roc_auc else {})
             ).items():
                 name = f"{pair.first} minus {pair.second}, {what}"
                 rows.append([name, format_value(gap.value), gap.span, _pvalue_in_words(gap)])
         title = "Gaps" + (f", adjusted for {len(self.pairs)} pairs" if len(self.pairs) > 1 else "")
-        return Grid(title, ["", "gap", self.sampling.interval_name, ""], rows)
+        return Grid(title, ["", "gap", self._sampling.interval_name, ""], rows)
 
 
 def _pvalue_in_words(gap: Difference) -> str:

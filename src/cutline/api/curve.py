@@ -1,19 +1,24 @@
-"""Counts and measures at every cut."""
+"""`curve` and `calibrate`: the counts at every cut, and the probability at every score."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
-from cutline.api.result import frame_of
+from cutline import progress
 from cutline.arrays import Array, Floats
-from cutline.inputs.binary_data import read_two_classes
-from cutline.measures import Direction, Measure, ZeroDivision, find_measure
+from cutline.data.binary import read_two_classes
+from cutline.families.findings import roc_auc
+from cutline.measures import Counts, Direction, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import over_two_classes
 from cutline.measures.catalogue import DEFAULT_MEASURE
-from cutline.measures.counts import CELLS, Counts
-from cutline.options import CurveOptions, make_goal, takes_options, with_defaults
-from cutline.tally.memory import Rows
+from cutline.measures.counts import CELLS
+from cutline.options import Options, make_goal
+from cutline.probability.calibration import Calibration, PairCalibration
+from cutline.report.result import frame_of
+from cutline.search.curves import fit_calibration
+from cutline.tally.sources import evenly_fine
 from cutline.tally.tally import Tally
 
 
@@ -62,8 +67,20 @@ class Curve:
         return f"<Curve: {len(self):,} cuts>"
 
 
-@takes_options
-def curve(y_true: Any, y_score: Any, **options: Unpack[CurveOptions]) -> Curve:
+@progress.showing()
+def curve(
+    y_true: Any,
+    y_score: Any,
+    *,
+    data: Any = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+    direction: Direction = "higher",
+    zero_division: ZeroDivision = 0,
+    prevalence: float | None = None,
+) -> Curve:
     """The confusion matrix, and from it any measure, at every distinct score.
 
     Parameters
@@ -93,12 +110,12 @@ def curve(y_true: Any, y_score: Any, **options: Unpack[CurveOptions]) -> Curve:
     >>> cuts["recall"]
     array([0. , 0.5, 0.5, 1. , 1. ])
     """
-    settings = with_defaults(options)
-    goal = make_goal(DEFAULT_MEASURE, settings)
-    data = read_two_classes(y_true, y_score, settings)
-    tally = Rows.of(data).by_score().facing(descending=goal.descending)
+    options = Options.of(locals())
+    goal = make_goal(DEFAULT_MEASURE, options)
+    rows = read_two_classes(y_true, y_score, options)
+    tally = rows.source.by_score().facing(descending=goal.descending)
     how = goal.direction, goal.zero_division, goal.prevalence
-    return Curve(_edge_thresholds(tally), tally.counts, *how, data.origin.dropped)
+    return Curve(_edge_thresholds(tally), tally.counts, *how, rows.origin.dropped)
 
 
 def _edge_thresholds(tally: Tally) -> Array:
@@ -107,3 +124,49 @@ def _edge_thresholds(tally: Tally) -> Array:
     # Integers too large for a float stay Python integers.
     edges = edges if edges.dtype.kind == "f" else edges.astype(object)
     return np.concatenate([[np.inf if tally.descending else -np.inf], edges])
+
+
+@progress.showing()
+def calibrate(
+    y_true: Any,
+    y_score: Any,
+    *,
+    data: Any = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+) -> Calibration:
+    """Fit a smooth curve of P(positive | score), on any score scale and in either direction.
+
+    The curve is not forced to be monotone.
+
+    Parameters
+    ----------
+    y_true, y_score : array-like or str
+        Labels of two classes, and a finite score for each.
+    data, sample_weight, pos_label, drop_missing, ignore_labels
+        As in `tune`.
+
+    Returns
+    -------
+    Calibration
+        Its ``predict`` turns scores into probabilities.
+
+    Raises
+    ------
+    InputError
+        If the data cannot be used, or holds only one class.
+
+    Examples
+    --------
+    >>> calibration = cutline.calibrate([0, 0, 0, 1] * 500 + [0, 1] * 500, [-2] * 2000 + [3] * 1000)
+    >>> calibration.predict([-2, 3]).round(2)
+    array([0.25, 0.5 ])
+    """
+    rows = read_two_classes(y_true, y_score, Options.of(locals()))
+    rows.require_both_classes()
+    tally = evenly_fine(rows.source, rows.overview(descending=True))
+    fitted = fit_calibration(tally.facing(descending=roc_auc(tally) >= 0.5), rows.scale)
+    pair = rows.origin.score_pair
+    return fitted if pair is None else PairCalibration(**vars(fitted), pair=pair)

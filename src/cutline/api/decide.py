@@ -1,23 +1,32 @@
 """`decide`: the best decisions when there are probabilities but no labels."""
 
 from dataclasses import replace
-from typing import Any, Unpack, overload
+from typing import Any, overload
 
 import numpy as np
 
+from cutline import progress
 from cutline.arrays import Array, Bools, Floats
+from cutline.data.cautions import require_same_order
+from cutline.data.columns import (
+    Column,
+    MatrixT,
+    in_memory,
+    is_records,
+    is_sparse,
+    resolved,
+    take_column,
+    width,
+)
+from cutline.data.containers import unpacked
+from cutline.data.entries import Entries, in_form_of, read_entries
+from cutline.data.labels import as_label_array
+from cutline.data.numbers import as_numbers, non_negative, require_probabilities, score_scale
 from cutline.errors import InputError
-from cutline.inputs.cautions import require_same_order
-from cutline.inputs.coding import as_label_array
-from cutline.inputs.columns import Column, in_memory, take_column
-from cutline.inputs.containers import unpacked
-from cutline.inputs.entries import Entries, in_form_of, read_entries
-from cutline.inputs.numbers import as_numbers, non_negative, require_probabilities, score_scale
-from cutline.inputs.shapes import MatrixT, is_records, is_sparse, resolved, width
-from cutline.measures import Goal, Measure
+from cutline.measures import Goal, Measure, ZeroDivision
 from cutline.measures.costs import Cost, CostMatrix, cost
 from cutline.messages import Message, Option
-from cutline.options import DecideOptions, make_goal, takes_options, with_defaults
+from cutline.options import Options, make_goal
 from cutline.probability.expected import best_in_each_row, require_beta
 
 _BOUNDS = Message(Option("min_labels"), " and ", Option("max_labels"))
@@ -25,17 +34,35 @@ _BOUNDS = Message(Option("min_labels"), " and ", Option("max_labels"))
 
 @overload
 def decide(
-    probabilities: MatrixT, measure: str | Measure = "f1", **options: Unpack[DecideOptions]
+    probabilities: MatrixT,
+    measure: str | Measure = "f1",
+    *,
+    data: Any = None,
+    zero_division: ZeroDivision = 0,
+    min_labels: int | None = None,
+    max_labels: int | None = None,
 ) -> MatrixT: ...
 @overload
 def decide(
-    probabilities: Any, measure: str | Measure = "f1", **options: Unpack[DecideOptions]
+    probabilities: Any,
+    measure: str | Measure = "f1",
+    *,
+    data: Any = None,
+    zero_division: ZeroDivision = 0,
+    min_labels: int | None = None,
+    max_labels: int | None = None,
 ) -> Array: ...
 
 
-@takes_options
+@progress.showing()
 def decide(
-    probabilities: Any, measure: str | Measure = "f1", **options: Unpack[DecideOptions]
+    probabilities: Any,
+    measure: str | Measure = "f1",
+    *,
+    data: Any = None,
+    zero_division: ZeroDivision = 0,
+    min_labels: int | None = None,
+    max_labels: int | None = None,
 ) -> Any:
     """The decisions with the best expected value, given calibrated probabilities and no labels.
 
@@ -80,13 +107,13 @@ def decide(
     >>> cutline.decide([0.45, 0.4, 0.1], cutline.cost(fp=1, fn=[1, 1, 50]))
     array([False, False,  True])
     """
-    settings = with_defaults(options)
-    goal = make_goal(measure, settings)
+    options = Options.of(locals())
+    goal = make_goal(measure, options)
     if goal.measure.joins_labels:
         raise InputError(f"{goal.measure.name} needs labels to tune on. Choose one of its terms.")
     costs = goal.measure.costs_by_row
-    require_same_order({"probabilities": probabilities, "data": settings["data"]} | costs)
-    data = in_memory(settings["data"], [probabilities, *costs.values()])
+    require_same_order({"probabilities": probabilities, "data": options.data} | costs)
+    data = in_memory(options.data, [probabilities, *costs.values()])
     given = probabilities
     probabilities = unpacked(resolved(given, data))
     if is_sparse(probabilities) or is_records(probabilities):

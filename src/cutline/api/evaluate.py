@@ -1,38 +1,57 @@
-"""`evaluate`: a fixed rule on labelled rows."""
+"""`evaluate`: a fixed rule on labelled rows, held to its requirements."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from cutline import progress
+from cutline.active.family import check_tuned_on_checks
+from cutline.api.dispatch import prepare
 from cutline.api.evaluation import Evaluation, asked_for
-from cutline.api.gating import (
-    check_saved_requirements,
-    saved_requirements,
-    with_requirements,
-)
+from cutline.data.checked import CheckedData
+from cutline.data.containers import as_scores
+from cutline.data.values import Label
 from cutline.errors import InputError, OneClusterError, one_of
-from cutline.findings import on_judging, on_plans
-from cutline.inputs.predictions import as_scores
-from cutline.inputs.same_value import Label
-from cutline.measures import Direction
+from cutline.families.base import AnyFamily
+from cutline.families.columns import MAX_NAMED
+from cutline.families.inputs import as_tuned
+from cutline.inference.estimate import Sampling, make_sampling
+from cutline.inference.findings import (
+    Requirement,
+    check_clusters,
+    check_convention,
+    check_delong,
+    check_intervals,
+    check_leakage,
+    check_lost_measure,
+    check_origin,
+    check_prevalence,
+    check_requirement,
+    check_training_rows,
+    has_other_prevalence,
+    joint_verdict,
+)
+from cutline.inference.outcomes import Outcomes
+from cutline.measures import Direction, Measure, ZeroDivision
 from cutline.measures.catalogue import DEFAULT_MEASURE
+from cutline.measures.goal import Combine, Constraint, Requirements, parse_constraints
 from cutline.measures.lookup import threshold_free_name
-from cutline.measures.measure import Measure
 from cutline.messages import Option, listed, quoted
-from cutline.options import EvaluateOptions, Settings, make_goal, takes_options, with_defaults
+from cutline.options import Options, make_goal
 from cutline.progress import track
-from cutline.rules import BaseRule, Finding, warn_of
-from cutline.rules.needs import Needs
-from cutline.tasks.door import as_tuned, read_task
-from cutline.tasks.task import AnyTask
-from cutline.uncertainty.estimate import Sampling, make_sampling
+from cutline.rules import BaseRule, Finding, Tuning, warn_of
+from cutline.rules.applying import SOME_LABELS, Needs
+
+if TYPE_CHECKING:
+    from cutline.api.evaluation import Evaluation
 
 
-@takes_options
+@progress.showing()
 def evaluate(
     y_true: Any,
     y_score: Any,
@@ -43,7 +62,27 @@ def evaluate(
     baseline: Any = None,
     show: str | Iterable[str] | None = None,
     intervals: Literal["default", "classical"] = "default",
-    **options: Unpack[EvaluateOptions],
+    subject_to: Requirements = None,
+    guarantee: float | None = None,
+    prevalence: float | None = None,
+    zero_division: ZeroDivision = 0,
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+    by: Any = None,
+    joint: bool = False,
+    combine: Combine | None = None,
+    order: Iterable[Any] | None = None,
+    background: Any = None,
+    plan: object = None,
+    row_id: Any = None,
+    label_name: Any = None,
+    groups: Any = None,
+    confidence_level: float = 0.95,
+    rng: Any = 0,
 ) -> Evaluation:
     """Judge a fixed rule on labelled rows: every measure, each with an interval.
 
@@ -96,7 +135,7 @@ def evaluate(
     Raises
     ------
     InputError
-        If the data or an option cannot be used, or the rule is for another kind of task.
+        If the data or an option cannot be used, or the rule is for other labels and scores.
 
     Examples
     --------
@@ -106,44 +145,44 @@ def evaluate(
     >>> result["precision"].value, result["precision"].low < 0.5
     (1.0, True)
     """
-    settings = with_defaults(options, {"direction": direction} if direction else {})
+    options = Options.of(locals() | {"direction": direction or "higher"})
     given = rule if isinstance(rule, BaseRule) else None
     if given:
         if direction not in (None, given.direction):
             fault = f"The rule flags {given.direction} scores, so leave out "
             remedy = ". If these run the other way, tune a rule on them."
             raise InputError(fault, Option("direction"), remedy)
-        if given.needs.features:
-            table = settings["data"] if y_score is None else y_score
-            settings["data"] = table if settings["data"] is None else settings["data"]
+        if given._needs.features:
+            table = data if y_score is None else y_score
+            options = replace(options, data=table if data is None else data)
             y_score = given.scores(table)
-        rule = given.on_scores()
-        settings = as_tuned(rule, y_score, settings)
-    if rule is None and settings["plan"] is None:
-        y_score = as_scores(y_true, y_score, settings["data"])
+        rule = given._on_scores()
+        options = as_tuned(rule, y_score, options)
+    if rule is None and options.plan is None:
+        y_score = as_scores(y_true, y_score, options.data)
     tuning = given.tuning if given else None
-    wanted = given.saved_measure() if given and measure is None else measure
-    goal = make_goal(DEFAULT_MEASURE if wanted is None else wanted, settings)
-    task = read_task(y_true, y_score, goal, settings, _needs_of(rule))
+    wanted = given._saved_measure() if given and measure is None else measure
+    goal = make_goal(DEFAULT_MEASURE if wanted is None else wanted, options)
+    family, rows = prepare(y_true, y_score, goal, options, _wanted(rule), tunes=False)
     shown = asked_for(show)
     sampling = replace(
-        make_sampling(settings),
+        make_sampling(options),
         classical=one_of("intervals", intervals, ("default", "classical")) == "classical",
         asked=tuple(filter(None, map(threshold_free_name, shown))),
     )
-    accepted = task.accept(rule)
+    accepted = family.accept(rows, rule)
     if sampling.classical:
-        _require_plain_rows(accepted, settings)
-    result = _with_backdrop(_evaluation(task, accepted, sampling), task, baseline)
-    if rule is None or task.data.scale.is_zero_or_one:
+        _require_plain_rows(accepted, options)
+    result = _with_baseline(_evaluation(family, rows, accepted, sampling), family, rows, baseline)
+    if rule is None or rows.scale.is_zero_or_one:
         result = _of_predictions(result)
     result = replace(result, show=shown)
     for name in set(shown) - {"all"}:
         result[name]  # An unknown name is an error now, and not when the result is printed.
     leaks = [
-        *on_judging.check_training_rows(given, task.data),
-        *on_judging.check_leakage(tuning, task.data, result.counts),
-        *on_plans.check_tuned_on_checks(tuning, result.origin, result.goal),
+        *check_training_rows(given, rows),
+        *check_leakage(tuning, rows, result.counts),
+        *check_tuned_on_checks(tuning, result._origin, result._goal),
     ]
     if leaks and goal.guarantee is not None:
         raise InputError(
@@ -153,57 +192,57 @@ def evaluate(
     findings = (
         *leaks,
         *_check_undefined(result),
-        *on_judging.check_prevalence(tuning, result.goal, result.counts),
-        *on_judging.check_lost_measure(None if wanted else tuning),
-        *on_judging.check_clusters(result.origin, result.outcomes.unit_count),
+        *check_prevalence(tuning, result._goal, result.counts),
+        *check_lost_measure(None if wanted else tuning),
+        *check_clusters(result._origin, result._outcomes.unit_count),
         *_check_intervals(result),
         *result.findings,
         *check_saved_requirements(own),
-        *on_judging.check_origin(result.origin),
+        *check_origin(result._origin),
     )
     warn_of(findings)
-    return with_requirements(replace(result, findings=findings, own_requirements=own))
+    return with_requirements(replace(result, findings=findings, _own_requirements=own))
 
 
-def _needs_of(rule: Any) -> Needs | None:
+def _wanted(rule: Any) -> BaseRule | Needs | None:
     """Several bare thresholds tell that a truth with a column for each label is of tags."""
     if isinstance(rule, BaseRule):
-        return rule.needs
-    return Needs("labels") if isinstance(rule, Mapping) or np.ndim(rule) else None
+        return rule
+    return SOME_LABELS if isinstance(rule, Mapping) or np.ndim(rule) else None
 
 
-def _evaluation(task: AnyTask, rule: BaseRule, sampling: Sampling) -> Evaluation:
+def _evaluation(
+    family: AnyFamily, data: CheckedData, rule: BaseRule, sampling: Sampling
+) -> Evaluation:
     by = {}
-    for segment, part, own_rule in track(task.segments(rule), "Evaluating groups"):
+    for name, own_family, part, own_rule in track(family.segments(data, rule), "Evaluating groups"):
         try:
-            by[segment] = _evaluation(part, own_rule, sampling)
+            by[name] = Evaluation(**vars(own_family.assess(part, own_rule, sampling)))
         except OneClusterError as error:
-            raise InputError(f"Within {quoted(segment)}: ", error.message) from None
-    return Evaluation(**vars(task.assess(rule, sampling)), by=by)
+            raise InputError(f"Within {quoted(name)}: ", error.message) from None
+    return Evaluation(**vars(family.assess(data, rule, sampling)), by=by)
 
 
-def _with_backdrop(result: Evaluation, task: AnyTask, today: Any) -> Evaluation:
-    sampling = result.outcomes.sampling
-    judged = (
-        task
-        if result.measures[0] == task.goal.measure
-        else replace(task, goal=replace(task.goal, measure=result.measures[0]))
-    )
-    baseline = judged.baseline(result.rule, sampling, today)
+def _with_baseline(
+    result: Evaluation, family: AnyFamily, data: CheckedData, today: Any
+) -> Evaluation:
+    sampling = result._outcomes.sampling
+    judged = replace(family, goal=replace(family.goal, measure=result._measures[0]))
+    baseline = judged.baseline(data, result.rule, sampling, today)
     is_itself = today is None and baseline and baseline.counts.cells == result.counts.cells
     return replace(
         result,
         baseline=None if is_itself else baseline,
-        breakdown=task.breakdown(result.rule, sampling),
+        _breakdown=family.breakdown(data, result.rule, sampling),
     )
 
 
-def _require_plain_rows(rule: BaseRule, settings: Settings) -> None:
+def _require_plain_rows(rule: BaseRule, options: Options) -> None:
     classical = Option("intervals", "classical")
-    if rule.needs.classes or rule.needs.scores == "labels":
+    if rule._needs.classes or rule._needs.has_labels:
         raise InputError(classical, " is for two classes. Leave it out.")
     for name in ("sample_weight", "groups", "prevalence", "plan"):
-        if settings.get(name) is not None:
+        if getattr(options, name) is not None:
             reason = " holds only for independent rows of equal weight, so not with "
             raise InputError(
                 classical, reason, Option(name), ". The default intervals allow for that."
@@ -218,24 +257,82 @@ def _of_predictions(result: Evaluation) -> Evaluation:
 
 def _check_intervals(result: Evaluation) -> Iterator[Finding]:
     """Of all rows together, or else of the first group that has a doubt."""
-    doubts = list(on_judging.check_intervals(result.outcomes, result.goal, result.measures))
-    if result.outcomes.sampling.classical and "roc_auc" in result.of_scores:
-        doubts += on_judging.check_delong(result["roc_auc"].value, result.counts)
+    doubts = list(check_intervals(result._outcomes, result._goal, result._measures))
+    if result._outcomes.sampling.classical and "roc_auc" in result.of_scores:
+        doubts += check_delong(result["roc_auc"].value, result.counts)
     for name, own in result.by.items():
         doubts += [doubt.about(f"Group {quoted(name)}") for doubt in _check_intervals(own)]
     return iter(doubts[:1])
 
 
 def _groups_with_undefined(result: Evaluation) -> list[Label]:
-    parts = [own.outcomes for own in result.by.values()]
+    parts = [own._outcomes for own in result.by.values()]
     if not parts:
         return []
-    return list(compress(result.by, parts[0].have_undefined(parts, result.measures)))
+    return list(compress(result.by, parts[0].have_undefined(parts, result._measures)))
 
 
 def _check_undefined(result: Evaluation) -> Iterator[Finding]:
     where = listed(result.undefined) if result.undefined else ""
     if not where and (groups := _groups_with_undefined(result)):
         where = f"group {listed(groups, most=5)}"
-    is_main = math.isnan(result.outcomes.value(result.measures[0], "skip"))
-    return on_judging.check_convention(where, result.goal, grave=is_main)
+    is_main = math.isnan(result._outcomes.value(result._measures[0], "skip"))
+    return check_convention(where, result._goal, grave=is_main)
+
+
+def with_requirements(result: "Evaluation") -> "Evaluation":
+    """Each group, and each label's record, gets its own verdict too."""
+    constraints = result._goal.constraints
+    each = replace(result._goal, constraints=(), guarantee=None) if result._goal.joint else None
+    by = {
+        segment: with_requirements(replace(own, _goal=each or own._goal))
+        for segment, own in result.by.items()
+    }
+    guarantee = result._goal.guarantee
+    checked = [pair for one in constraints for pair in _checked(one, result, guarantee)]
+    by_label = defaultdict(list)
+    for label, requirement in checked:
+        by_label[label].append(requirement)
+    labels = tuple(
+        record | {"verdict": joint_verdict(own) if (own := by_label.get(record["label"])) else None}
+        for record in result.labels
+    )
+    return replace(result, requirements=tuple(found for _, found in checked), by=by, labels=labels)
+
+
+def _checked(
+    constraint: Constraint, result: "Evaluation", guarantee: float | None = None
+) -> Iterator[tuple[Label | None, Requirement]]:
+    """A constraint on each segment or label that it applies to, or else on all rows together."""
+    parts: dict[Label | None, Outcomes] = {None: result._outcomes}
+    if result.by and not result._goal.joint:
+        parts = {name: own._outcomes for name, own in result.by.items()}
+    elif result.labels and constraint.is_for_each_key:
+        parts = dict(result._each_label().items())
+        # A label that is switched off has no precision to check, but it does have a recall.
+        for name in result.rule.switched_off & parts.keys():
+            if parts[name].undefined(constraint.measure):
+                del parts[name]
+    for key, outcomes in parts.items():
+        scope = "" if key is None else f" for {quoted(key)}"
+        yield key, check_requirement(constraint, outcomes, guarantee, scope)
+
+
+def saved_requirements(result: "Evaluation", tuning: Tuning | None) -> tuple[Requirement, ...]:
+    """The constraints that the rule was tuned for, as far as these rows can judge them."""
+    if tuning is None:
+        return ()
+    if result.rule._needs.segments is None:
+        result = replace(result, by={})  # It was tuned for all rows together.
+    constraints = parse_constraints(tuning.constraints)
+    if has_other_prevalence(tuning, result._goal, result.counts):
+        constraints = tuple(each for each in constraints if not each.measure.depends_on_prevalence)
+    # A count of rows means something only for a batch the size of the tuning set.
+    rates = (each for each in constraints if not each.measure.counts_rows)
+    return tuple(found for each in rates for _, found in _checked(each, result))
+
+
+def check_saved_requirements(requirements: Iterable[Requirement]) -> Iterator[Finding]:
+    for found in [found for found in requirements if not found.met][:MAX_NAMED]:
+        message = f"The rule was tuned for {found.constraint}; here that is {found.estimate}."
+        yield Finding("requirement_missed", message)

@@ -3,28 +3,26 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
-from cutline.api.result import Result, frame_of
-from cutline.display import words
-from cutline.display.blocks import Grid, Summary
-from cutline.display.charts import Picture
-from cutline.display.explorer import Explorer
-from cutline.display.gains import against, class_name, in_plain_words
-from cutline.display.parts_table import PartsTable
-from cutline.display.pictures import estimate_bars, gain_bars, of_parts
-from cutline.display.words import sentence_case
 from cutline.errors import InputError
-from cutline.findings.gate import Requirement, Verdict, joint_verdict
-from cutline.measures.counts import Counts
-from cutline.measures.lookup import by_name, find_measure, threshold_free_name
-from cutline.measures.measure import ZERO_DIVISIONS, Measure, ZeroDivision
-from cutline.measures.names import in_words
+from cutline.families.base import Assessment
+from cutline.inference.baseline import Baseline, Breakdown
+from cutline.inference.classical import METHODS
+from cutline.inference.estimate import UNKNOWN, Estimate
+from cutline.inference.findings import Requirement, Verdict, joint_verdict
+from cutline.measures import Counts, Measure, ZeroDivision, find_measure
+from cutline.measures.lookup import by_name, threshold_free_name
+from cutline.measures.measure import ZERO_DIVISIONS, in_words
 from cutline.messages import Option, counted, format_value
-from cutline.tasks.task import Assessment
-from cutline.uncertainty.backdrop import Baseline, Breakdown
-from cutline.uncertainty.classical import METHODS
-from cutline.uncertainty.estimate import UNKNOWN, Estimate
+from cutline.report import words
+from cutline.report.charts import Picture
+from cutline.report.explorer import Explorer
+from cutline.report.parts_table import PartsTable
+from cutline.report.pictures import estimate_bars, gain_bars, of_parts
+from cutline.report.result import Result, frame_of
+from cutline.report.summary import Grid, Summary
+from cutline.report.words import against, class_name, in_plain_words, sentence_case
 
 # By whether a requirement counts as met, and by its verdict.
 OUTCOMES = {
@@ -37,8 +35,8 @@ VERDICTS = {
     "missed": "The verdict: it misses the requirements.",
     "unsure": "The verdict: unsure. These rows cannot show whether it meets the requirements.",
 }
-MOST_REQUIREMENTS = 5
-MOST_SHOWN = 8
+MAX_REQUIREMENTS = 5
+MAX_SHOWN = 8
 USUALLY_SHOWN = "precision recall f1 specificity accuracy flag_rate roc_auc npv"
 DIAGNOSTIC = (
     "sensitivity",
@@ -93,19 +91,19 @@ class Evaluation(Assessment, Result):
     requirements: tuple[Requirement, ...] = ()
     by: Mapping[Any, "Evaluation"] = field(default_factory=dict)
     baseline: Baseline | None = None
-    breakdown: Breakdown | None = None
+    _breakdown: Breakdown | None = None
     show: tuple[str, ...] = ()
-    own_requirements: tuple[Requirement, ...] = ()
+    _own_requirements: tuple[Requirement, ...] = ()
 
     @property
     def counts(self) -> Counts:
         """The confusion matrix; for many labels or classes, summed over them."""
-        return self.outcomes.total.plain()
+        return self._outcomes.total.plain()
 
     @property
     def rows(self) -> int:
         """How many rows were judged."""
-        return self.origin.rows
+        return self._origin.rows
 
     @property
     def verdict(self) -> Verdict | None:
@@ -114,7 +112,7 @@ class Evaluation(Assessment, Result):
         Each group of ``by`` has its own, and so has each record of ``labels``. It is None if there
         is no requirement.
         """
-        return joint_verdict(self.requirements) if self.goal.constraints else None
+        return joint_verdict(self.requirements) if self._goal.constraints else None
 
     @property
     def passed(self) -> bool:
@@ -123,38 +121,42 @@ class Evaluation(Assessment, Result):
         With no ``subject_to``, it is false if these rows show that the rule misses a constraint
         that it was tuned for.
         """
-        return self.verdict == "met" if self.goal.guarantee is not None else not self.failures
+        return self.verdict == "met" if self._goal.guarantee is not None else not self._failures
 
     @property
-    def failures(self) -> list[Requirement]:
+    def _failures(self) -> list[Requirement]:
         """The requirements that keep it from passing."""
-        if self.goal.constraints:
+        if self._goal.constraints:
             return [each for each in self.requirements if not each.met]
-        return [each for each in self.own_requirements if each.verdict == "missed"]
+        return [each for each in self._own_requirements if each.verdict == "missed"]
 
     @property
     def zero_division(self) -> ZeroDivision:
         """The convention for 0/0."""
-        return self.goal.zero_division
+        return self._goal.zero_division
 
     @property
     def undefined(self) -> dict[str, int]:
         """For each measure, how many values that convention touched."""
-        touched = {measure.name: self.outcomes.undefined(measure) for measure in self.measures}
+        touched = {measure.name: self._outcomes.undefined(measure) for measure in self._measures}
         return {name: count for name, count in touched.items() if count}
 
     @property
     def conventions(self) -> dict[ZeroDivision, float]:
         """Macro F1 under each convention for 0/0; empty if they agree."""
         macro = find_measure("f1_macro")
-        if not (self.labels and self.outcomes.undefined(macro)):
+        if not (self.labels and self._outcomes.undefined(macro)):
             return {}
-        return {each: self.outcomes.value(macro, each) for each in ZERO_DIVISIONS}
+        return {each: self._outcomes.value(macro, each) for each in ZERO_DIVISIONS}
+
+    _made_by: ClassVar[str] = "evaluate"
 
     def __getitem__(self, measure: str | Measure) -> Estimate:
-        is_other_name = isinstance(measure, str) and measure not in by_name(*self.measures)
+        is_other_name = isinstance(measure, str) and measure not in by_name(*self._measures)
         if not (is_other_name and (name := threshold_free_name(str(measure)))):
-            return self.outcomes.estimate(find_measure(measure, self.measures), self.zero_division)
+            return self._outcomes.estimate(
+                find_measure(measure, self._measures), self.zero_division
+            )
         if name not in self.of_scores:
             raise InputError(
                 f"There is no {measure} here. It needs scores, not predictions: one a row, or for "
@@ -165,18 +167,18 @@ class Evaluation(Assessment, Result):
         return self.of_scores[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(by_name(*self.measures) | dict.fromkeys(self.of_scores))
+        return iter(by_name(*self._measures) | dict.fromkeys(self.of_scores))
 
     def _content(self) -> dict[str, object]:
         return {
             "threshold": self.rule.threshold,
             "rows": self.rows,
-            "dropped": self.origin.dropped,
-            "labelled": self.origin.labelled,
+            "dropped": self._origin.dropped,
+            "labelled": self._origin.labelled,
             "counts": self.counts,
             "measures": {name: self[name] for name in self},
-            "confidence_level": self.outcomes.sampling.confidence_level,
-            "prevalence": self.goal.prevalence,
+            "confidence_level": self._outcomes.sampling.confidence_level,
+            "prevalence": self._goal.prevalence,
             "zero_division": self.zero_division,
             "undefined": self.undefined,
             "conventions": self.conventions,
@@ -186,14 +188,14 @@ class Evaluation(Assessment, Result):
             "by": dict(self.by),
             "requirements": self.requirements,
             "baseline": self.baseline,
-            "intervals": "classical" if self.outcomes.sampling.classical else "default",
+            "intervals": "classical" if self._outcomes.sampling.classical else "default",
             "passed": self.passed,
             "verdict": self.verdict,
             "findings": self.findings,
         }
 
     def _numbers(self) -> dict[str, float | Estimate | None]:
-        own = self.rule.without_tuning().metrics()
+        own = self.rule._without_tuning().metrics()
         return {
             **own,
             "rows": self.rows,
@@ -214,19 +216,21 @@ class Evaluation(Assessment, Result):
                 words: self[name]
                 for words, name in (every | {w: w for w in self.show if w != "all"}).items()
             }
-        required = [constraint.measure for constraint in self.goal.constraints]
-        own = by_name(self.measures[0], *(each for each in required if each.name in every.values()))
-        is_plain = self.rule.needs.has_one_matrix and not self.labels
+        required = [constraint.measure for constraint in self._goal.constraints]
+        own = by_name(
+            self._measures[0], *(each for each in required if each.name in every.values())
+        )
+        is_plain = self.rule._needs.has_one_matrix and not self.labels
         usual = [
             name for name in (USUALLY_SHOWN.split() if is_plain else self) if name in every.values()
         ]
-        names = list(dict.fromkeys([*own, *usual]))[:MOST_SHOWN]
+        names = list(dict.fromkeys([*own, *usual]))[:MAX_SHOWN]
         return {
             own[name].words if name in own else self._words_for(name): self[name] for name in names
         }
 
     def _words_for(self, name: str) -> str:
-        measure = by_name(*self.measures).get(name)
+        measure = by_name(*self._measures).get(name)
         return measure.words if measure else in_words(name)
 
     def diagnostic_table(self, *names: str, backend: Any = "polars") -> Any:
@@ -261,24 +265,24 @@ class Evaluation(Assessment, Result):
             # A group with one class has no ranking to measure.
             is_of_one_class = not (self.counts.positives and self.counts.negatives)
             return UNKNOWN if is_of_one_class and name not in self.of_scores else self[measure]
-        wanted = find_measure(measure, self.measures)
-        return UNKNOWN if math.isnan(self.outcomes.value(wanted, "skip")) else self[wanted]
+        wanted = find_measure(measure, self._measures)
+        return UNKNOWN if math.isnan(self._outcomes.value(wanted, "skip")) else self[wanted]
 
-    def table_for_file(self) -> Any:
+    def _table_for_file(self) -> Any:
         asked = [name for name in self.show if name != "all"]
-        has_other_parts = self.breakdown is not None and not self.by
+        has_other_parts = self._breakdown is not None and not self.by
         if asked and not has_other_parts:
             return self.diagnostic_table(*asked)
-        return super().table_for_file()
+        return super()._table_for_file()
 
     def summary(self) -> Summary:
         """The result in words and tables."""
         shown = self.shown
         rows = [[name, format_value(found.value), found.span] for name, found in shown.items()]
         grids = [words.actions(self.actions)] if self.actions else []
-        grids += words.confusion_of(self.rule, self.counts, "", self.origin.pos_label)
-        grids.append(Grid("Measures", ["", "value", self.outcomes.sampling.interval_name], rows))
-        table = None if self.actions and not self.by else self.parts_table()
+        grids += words.confusion_of(self.rule, self.counts, "", self._origin.pos_label)
+        grids.append(Grid("Measures", ["", "value", self._outcomes.sampling.interval_name], rows))
+        table = None if self.actions and not self.by else self._parts_table()
         grids += words.parts_grids(table, "")
         grids += [words.contributions(self.added)] if self.added else []
         touched = sum(
@@ -286,61 +290,61 @@ class Evaluation(Assessment, Result):
         )
         if table and self.by and not table.asked:
             groups = self.by.values()
-            touched += sum(own.outcomes.undefined(m) for own in groups for m in table.measures)
+            touched += sum(own._outcomes.undefined(m) for own in groups for m in table.measures)
         findings = [
             each for each in self.findings if each.code != "undefined_measure" or each.grave
         ]
-        title = words.headline(self.rule, self.origin.score_column)
+        title = words.headline(self.rule, self._origin.score_column)
         return Summary(title, list(self._sentences()), grids, findings, list(self._notes(touched)))
 
     def _sentences(self) -> Iterator[str]:
         if self.verdict:
             yield VERDICTS[self.verdict]
-        for each in sorted(self.requirements, key=lambda each: each.met)[:MOST_REQUIREMENTS]:
+        for each in sorted(self.requirements, key=lambda each: each.met)[:MAX_REQUIREMENTS]:
             outcome = OUTCOMES.get((each.met, each.verdict), "is NOT met")
             yield f"{sentence_case(each.words)} {outcome}: it is {each.estimate}."
-        if len(self.requirements) > MOST_REQUIREMENTS:
+        if len(self.requirements) > MAX_REQUIREMENTS:
             met = sum(each.met for each in self.requirements)
             yield f"In all, {met:,} of {len(self.requirements):,} checks are met."
-        measure = self.measures[0]
+        measure = self._measures[0]
         main = self[measure]
         yield from in_plain_words(
             self.rule,
-            self.counts.at_prevalence(self.goal.prevalence),
-            self.origin.pos_label,
-            self.breakdown,
+            self.counts.at_prevalence(self._goal.prevalence),
+            self._origin.pos_label,
+            self._breakdown,
         )
         yield from against(
-            self.baseline, self.rule, main.value, replace(self.goal, measure=measure)
+            self.baseline, self.rule, main.value, replace(self._goal, measure=measure)
         )
         yield from words.tags_a_row(self.rule, self.counts, len(self.names))
-        labelled = self.origin.labelled
+        labelled = self._origin.labelled
         basis = f", going by {counted(labelled, 'label')}" if labelled else ""
         yield (
             f"On {counted(self.rows, 'row')}{basis}, {measure.words} is {format_value(main.value)} "
-            f"({self.outcomes.sampling.interval_name} {main.span})."
+            f"({self._outcomes.sampling.interval_name} {main.span})."
         )
 
     def _notes(self, touched: int) -> Iterator[str]:
-        yield from words.population(self.goal.prevalence)
-        if self.outcomes.sampling.classical:
+        yield from words.population(self._goal.prevalence)
+        if self._outcomes.sampling.classical:
             yield METHODS
         if touched:
             yield words.convention(self.zero_division, touched)
         if values := [f"{format_value(v)} as {name}" for name, v in self.conventions.items()]:
             yield f"Macro F1 depends on that: it is {', '.join(values)}."
 
-    def parts_table(self) -> PartsTable | None:
-        if self.breakdown is None:
+    def _parts_table(self) -> PartsTable | None:
+        if self._breakdown is None:
             return None
-        table = PartsTable(self.breakdown, self.goal)
+        table = PartsTable(self._breakdown, self._goal)
         if self.by:
             named = (name for name in self.show if name != "all" and not threshold_free_name(name))
             table = replace(
                 table,
-                asked=[replace(find_measure(name, self.measures), said_as=name) for name in named],
+                asked=[replace(find_measure(name, self._measures), said_as=name) for name in named],
             )
-            groups = [self.by[name] for name in self.breakdown.names]
+            groups = [self.by[name] for name in self._breakdown.names]
             estimate = Evaluation._unless_undefined if table.asked else Evaluation.__getitem__
             estimates = {
                 each.name: [estimate(own, each) for own in groups] for each in table.measures
@@ -351,25 +355,25 @@ class Evaluation(Assessment, Result):
         if not self.labels:
             return table
         by_label = {record["label"]: record for record in self.labels}
-        records = [by_label[name] for name in self.breakdown.names]
+        records = [by_label[name] for name in self._breakdown.names]
         floods = ["flags far too many" if record["platypus"] else None for record in records]
         return replace(
             table, remarks={"verdict": [each["verdict"] for each in records], "note": floods}
         )
 
-    def explorers(self) -> list[Explorer]:
-        if self.profile is None or not self.of_scores:
+    def _explorers(self) -> list[Explorer]:
+        if self._profile is None or not self.of_scores:
             return []
-        return [Explorer("Try other thresholds", self.profile, *self._names)]
+        return [Explorer("Try other thresholds", self._profile, *self._names)]
 
-    def pictures(self) -> Iterator[Picture]:
-        if table := self.parts_table():
+    def _pictures(self) -> Iterator[Picture]:
+        if table := self._parts_table():
             yield from of_parts(table, *self._names)
-        elif not self.explorers():
-            yield from gain_bars(self.measures[0], self[self.measures[0]], self.baseline)
+        elif not self._explorers():
+            yield from gain_bars(self._measures[0], self[self._measures[0]], self.baseline)
             shares = {name: self[name] for name in ("precision", "recall")}
             yield estimate_bars("Precision and recall", shares)
 
     @property
     def _names(self) -> tuple[str, str]:
-        return self.origin.score_column or "score", class_name(self.origin.pos_label)
+        return self._origin.score_column or "score", class_name(self._origin.pos_label)

@@ -1,31 +1,34 @@
-"""`load`: a saved rule, model or plan."""
+"""`load`: a saved rule, model or plan. A file is only parsed as JSON, so loading runs no code."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from cutline.errors import InputError
+from cutline.atomic import will_read
+from cutline.errors import InputError, one_of
+from cutline.messages import quoted
 from cutline.rules import BaseRule
-from cutline.rules.loading import KINDS, read_saved
+from cutline.rules.base import FORMAT, KINDS, VERSION
+from cutline.rules.codec import DamageError
+from cutline.rules.record import without_checksum
+from cutline.strict_json import parse_json
 
 if TYPE_CHECKING:
-    from cutline.api.sample import Plan
+    from cutline.active.plan import Plan
 
 SavedT = TypeVar("SavedT", bound="BaseRule | Plan")
 _NOUNS = {"BaseRule": "rule", "Plan": "plan for labelling"}
 
+T = TypeVar("T")
+LARGEST_FILE = 256 * 2**20
+
 
 def _read_plan(content: Any) -> "Plan":
     """Imported here, so that loading a rule loads nothing that plans need."""
-    from cutline.api.sample import Plan
+    from cutline.active.plan import Plan
 
-    return Plan.from_dict(content)
-
-
-_READERS: dict[str, Callable[[Any], "BaseRule | Plan"]] = {
-    "plan": _read_plan,
-    **{name: kind.from_dict for name, kind in KINDS.items()},
-}
+    return Plan._from_dict(content)
 
 
 @overload
@@ -64,7 +67,9 @@ def load(
     ...     cutline.load(f"{folder}/rule.json")
     <Rule: flag when score >= 0.37>
     """
-    saved = read_saved(path, _READERS)
+    readers: dict[str, Callable[[Any], BaseRule | Plan]] = {"plan": _read_plan}
+    readers |= {name: rule._from_dict for name, rule in KINDS.items()}
+    saved = read_saved(path, readers)
     if kind is not None and not isinstance(saved, kind):
         found, wanted = (_NOUNS.get(each.__name__, each.__name__) for each in (type(saved), kind))
         raise InputError(f"{path} holds a {found}, where a {wanted} is needed. Name another file.")
@@ -74,3 +79,46 @@ def load(
 def load_rule(path: str | os.PathLike[str]) -> BaseRule:
     """`load`, for a command that can use any rule but no plan."""
     return load(path, BaseRule)  # type: ignore[type-abstract]  # Only its subclasses are made.
+
+
+def read_saved(path: str | os.PathLike[str], kinds: Mapping[str, Callable[[Any], T]]) -> T:
+    """What a file holds. ``kinds`` has the reader of each kind that may be in it."""
+    text = _read(Path(path))
+    try:
+        content = parse_json(text)
+        version = _version(content)
+        if version <= VERSION:
+            kind = one_of("kind", content.pop("kind", None), list(kinds))
+            return kinds[kind](without_checksum(content))
+    except (DamageError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged, or is no Cutline rule or plan: {str(error).rstrip('.')}. "
+            "Restore it from a copy, or tune again."
+        ) from None
+    raise InputError(
+        f"{path} is in format version {quoted(version)}, newer than this Cutline reads "
+        f"({VERSION}). Upgrade Cutline."
+    )
+
+
+def _read(path: Path) -> bytes:
+    will_read(path)
+    try:
+        with path.open("rb") as file:
+            content = b"" if path.stat().st_size > LARGEST_FILE else file.read(LARGEST_FILE)
+            too_large = bool(file.read(1))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if too_large:
+        raise InputError(f"{path} is over {LARGEST_FILE >> 20} MB, the limit for a rule file.")
+    return content
+
+
+def _version(content: object) -> int:
+    """Takes the format's name and version out of a file's content."""
+    if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+        raise DamageError(f'it lacks "format": "{FORMAT}"')
+    version = content.pop("version", None)
+    if type(version) is not int or version < 1:
+        raise DamageError(f"version cannot be {quoted(version)}")
+    return version

@@ -1,84 +1,51 @@
-"""`tune`: the front door."""
+"""`tune` and `triage`: the best rule for a measure, and the best bands."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias, Unpack, overload
+from typing import Any, Literal, TypeAlias, overload
 
-from cutline.display.blocks import Summary
-from cutline.display.gains import against, in_plain_words
-from cutline.display.words import rule_summary
-from cutline.measures import Measure
-from cutline.measures.costs import Cost, CostMatrix
-from cutline.measures.goal import Combine
-from cutline.options import (
-    PlainOptions,
-    TuneOptions,
-    UnsegmentedOptions,
-    make_goal,
-    takes_options,
-    with_defaults,
-)
+from cutline import progress
+from cutline.api.dispatch import prepare
+from cutline.errors import InputError
+from cutline.inference.estimate import make_sampling
+from cutline.measures import Direction, Measure, ZeroDivision
+from cutline.measures.catalogue import ENDS, REVIEW_RATE, End, end_of
+from cutline.measures.costs import Cost
+from cutline.measures.goal import Combine, Method, Requirements, parse_constraints
+from cutline.messages import Option
+from cutline.options import Options, make_goal
+from cutline.report.summary import Summary
+from cutline.report.words import against, in_plain_words, rule_summary
 from cutline.rules import BaseRule, Rule, warn_of
-from cutline.rules.by_cost import CostRule
-from cutline.rules.classes import ClassRule
-from cutline.rules.combined import CombinedRule
-from cutline.rules.grades import GradeRule
+from cutline.rules.bands import Bands
 from cutline.rules.groups import GroupRule
-from cutline.rules.labels import LabelRule, RowRule
-from cutline.tasks.door import read_task
-from cutline.tasks.task import AnyTask, Tuned
-from cutline.uncertainty.estimate import make_sampling
 
-# Only the data can tell the kind of task, so a type checker goes by the arguments that hint at it.
-Averaged: TypeAlias = Literal[
-    "f1_macro", "f1_micro", "f1_samples", "f2_macro", "f2_micro", "f1_macro+f1_micro"
+# Only the data can tell the kind of rule, so a type checker goes by the arguments that hint at it.
+PlainMeasure: TypeAlias = Literal[
+    "f1", "f2", "gmean", "mcc", "youden", "accuracy", "balanced_accuracy", "precision", "recall"
 ]
-Kappa: TypeAlias = Literal["quadratic_kappa", "linear_kappa"]
 
 
 @overload
 def tune(
-    y_true: Any, y_score: Any, measure: Averaged, **options: Unpack[UnsegmentedOptions]
-) -> LabelRule | RowRule | ClassRule: ...
-@overload
-def tune(
-    y_true: Any, y_score: Any, measure: CostMatrix, **options: Unpack[PlainOptions]
-) -> ClassRule | GradeRule: ...
-@overload
-def tune(
-    y_true: Any, y_score: Any, measure: Kappa, **options: Unpack[PlainOptions]
-) -> GradeRule: ...
-@overload
-def tune(
-    y_true: Any, y_score: Any, measure: str | Measure = "f1", **options: Unpack[PlainOptions]
+    y_true: Any,
+    y_score: Any,
+    measure: PlainMeasure | Cost = "f1",
+    *,
+    method: Method | None = None,
+    subject_to: Requirements = None,
+    guarantee: float | None = None,
+    prevalence: float | None = None,
+    direction: Direction = "higher",
+    zero_division: ZeroDivision = 0,
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+    plan: object = None,
 ) -> Rule: ...
-@overload
-def tune(
-    y_true: Any,
-    y_score: Any,
-    measure: str | Measure = "f1",
-    *,
-    order: Iterable[Any],
-    **options: Unpack[PlainOptions],
-) -> GradeRule: ...
-@overload
-def tune(
-    y_true: Any,
-    y_score: Any,
-    measure: str | Measure = "f1",
-    *,
-    combine: Combine,
-    **options: Unpack[PlainOptions],
-) -> CombinedRule: ...
-@overload
-def tune(
-    y_true: Any,
-    y_score: Any,
-    measure: Cost,
-    *,
-    per_row: Literal[True],
-    **options: Unpack[PlainOptions],
-) -> CostRule: ...
 @overload
 def tune(
     y_true: Any,
@@ -87,21 +54,86 @@ def tune(
     *,
     by: Any,
     joint: bool = False,
-    **options: Unpack[PlainOptions],
+    method: Method | None = None,
+    subject_to: Requirements = None,
+    guarantee: float | None = None,
+    prevalence: float | None = None,
+    direction: Direction = "higher",
+    zero_division: ZeroDivision = 0,
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
 ) -> GroupRule: ...
 @overload
 def tune(
-    y_true: Any, y_score: Any, measure: str | Measure = "f1", **options: Unpack[TuneOptions]
+    y_true: Any,
+    y_score: Any,
+    measure: str | Measure = "f1",
+    *,
+    method: Method | None = None,
+    subject_to: Requirements = None,
+    guarantee: float | None = None,
+    prevalence: float | None = None,
+    direction: Direction = "higher",
+    zero_division: ZeroDivision = 0,
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+    by: Any = None,
+    joint: bool = False,
+    combine: Combine | None = None,
+    order: Iterable[Any] | None = None,
+    background: Any = None,
+    plan: object = None,
+    per_label: bool | None = None,
+    per_row: bool = False,
+    min_labels: int | None = None,
+    max_labels: int | None = None,
+    row_id: Any = None,
+    label_name: Any = None,
 ) -> BaseRule: ...
 
 
-@takes_options
+@progress.showing()
 def tune(
-    y_true: Any, y_score: Any, measure: str | Measure = "f1", **options: Unpack[TuneOptions]
+    y_true: Any,
+    y_score: Any,
+    measure: str | Measure = "f1",
+    *,
+    method: Method | None = None,
+    subject_to: Requirements = None,
+    guarantee: float | None = None,
+    prevalence: float | None = None,
+    direction: Direction = "higher",
+    zero_division: ZeroDivision = 0,
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+    by: Any = None,
+    joint: bool = False,
+    combine: Combine | None = None,
+    order: Iterable[Any] | None = None,
+    background: Any = None,
+    plan: object = None,
+    per_label: bool | None = None,
+    per_row: bool = False,
+    min_labels: int | None = None,
+    max_labels: int | None = None,
+    row_id: Any = None,
+    label_name: Any = None,
 ) -> BaseRule:
     """Find the rule that is best for a measure.
 
-    The truth sets the task: two classes, several labels a row, or one of several classes. For
+    The truth sets the kind: two classes, several labels a row, or one of several classes. For
     ordered classes on one score, give ``order`` or a measure such as ``"quadratic_kappa"``.
 
     Parameters
@@ -202,36 +234,111 @@ def tune(
     >>> rule.predict([0.25, 0.35])
     array([False,  True])
     """
-    return _tune(y_true, y_score, measure, options)[1].rule
+    options = Options.of(locals())
+    family, rows = prepare(y_true, y_score, make_goal(measure, options), options)
+    rule: BaseRule = family.checked_fit(rows).rule
+    warn_of(rule.findings)
+    return rule
 
 
 def tune_and_summarise(
-    y_true: Any,
-    y_score: Any,
-    measure: str | Measure,
-    baseline: Any = None,
-    **options: Unpack[TuneOptions],
+    y_true: Any, y_score: Any, measure: str | Measure, baseline: Any = None, **given: Any
 ) -> tuple[BaseRule, Summary]:
     """`tune`, and its rule in words beside the untuned ones, which only the rows can give."""
-    task, tuned = _tune(y_true, y_score, measure, options)
-    rule = tuned.rule
-    sampling = make_sampling(with_defaults())
-    other = task.baseline(rule, sampling, baseline)
-    parts = task.breakdown(rule, sampling)
-    summary = rule_summary(rule, task.goal, {other.name: other.counts} if other else {}, parts)
-    counts = rule.counts.at_prevalence(task.goal.prevalence)
+    options = Options.of(given)
+    sampling = make_sampling(options)
+    family, rows = prepare(y_true, y_score, make_goal(measure, options), options)
+    rule = family.checked_fit(rows).rule
+    warn_of(rule.findings)
+    other = family.baseline(rows, rule, sampling, baseline)
+    parts = family.breakdown(rows, rule, sampling)
+    summary = rule_summary(rule, family.goal, {other.name: other.counts} if other else {}, parts)
+    counts = rule.counts.at_prevalence(family.goal.prevalence)
     opening = [
         *in_plain_words(rule, counts, rule.pos_label, parts),
-        *against(other, rule, rule.value, task.goal),
+        *against(other, rule, rule.value, family.goal),
     ]
     return rule, replace(summary, sentences=[*opening, *summary.sentences])
 
 
-def _tune(
-    y_true: Any, y_score: Any, measure: str | Measure, options: TuneOptions
-) -> tuple[AnyTask, Tuned[BaseRule]]:
-    settings = with_defaults(options, measure=measure)
-    task = read_task(y_true, y_score, make_goal(measure, settings), settings)
-    tuned = task.checked_tune()
-    warn_of(tuned.rule.findings)
-    return task, tuned
+@progress.showing()
+def triage(
+    y_true: Any,
+    y_score: Any,
+    *,
+    flag: Requirements,
+    clear: Requirements,
+    method: Method | None = None,
+    guarantee: float | None = None,
+    prevalence: float | None = None,
+    direction: Direction = "higher",
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+) -> Bands:
+    """Flag the surest rows and clear the safest, leaving as few as possible for review.
+
+    It is `tune` for ``"review_rate"`` subject to both requirements, and `validate` and `compare`
+    take it in that form.
+
+    Parameters
+    ----------
+    y_true, y_score : array-like or str
+        Labels of two classes, and a finite score for each.
+    flag : str or list of str
+        Constraints on the flagged rows: on precision, fpr, specificity, flag_rate or flagged.
+    clear : str or list of str
+        Constraints on the cleared rows: on npv, recall or fnr. A reviewed positive is not missed.
+    guarantee : float, optional
+        The probability that all constraints, at both ends, hold on new rows too.
+    method : {"exact", "smooth"}
+        With ``"smooth"``, they must also hold on the counts that a smooth curve expects.
+    data, sample_weight, frequency, pos_label, drop_missing, ignore_labels, direction, prevalence
+        As in `tune`.
+
+    Returns
+    -------
+    Bands
+        With the actions ``"flag"``, ``"review"`` and ``"clear"``. Its ``value`` is the share of the
+        tuning rows in review. An end that no rows can have is left empty, with a grave finding.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used.
+    InfeasibleError
+        If both ends would be empty.
+
+    References
+    ----------
+    Chow (1970), "On optimum recognition error and reject tradeoff", IEEE Transactions on
+    Information Theory 16.
+
+    Examples
+    --------
+    >>> y = [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> bands = cutline.triage(y, range(8), flag="precision>=0.95", clear="npv>=0.99")
+    >>> bands.threshold, bands.value
+    ({'flag': 5.0, 'review': 3.0}, 0.25)
+    """
+    options = Options.of(locals() | {"subject_to": at_their_ends(flag, clear)})
+    family, rows = prepare(y_true, y_score, make_goal(REVIEW_RATE, options), options)
+    bands: Bands = family.checked_fit(rows).rule
+    warn_of(bands.findings)
+    return bands
+
+
+def at_their_ends(flag: Requirements, clear: Requirements) -> list[str]:
+    """All the constraints, if each is on a measure of the end that it was given for."""
+    given: dict[End, Requirements] = {"flag": flag, "clear": clear}
+    texts = []
+    for end, requirements in given.items():
+        for constraint in parse_constraints(requirements):
+            if end_of(constraint.measure) != end:
+                fault = f" takes {ENDS[end]}; got {constraint}, which judges the other end."
+                raise InputError(Option(end), fault)
+            texts.append(str(constraint))
+    return texts

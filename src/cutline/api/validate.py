@@ -1,30 +1,38 @@
 """`validate`: what a tuned rule will score on new rows."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Any, ClassVar
 
-from cutline.api.result import Result
-from cutline.display.blocks import Grid, Summary
-from cutline.display.charts import Picture
-from cutline.display.explorer import Explorer
-from cutline.display.gains import against, class_name, in_plain_words
-from cutline.display.parts_table import PartsTable
-from cutline.display.pictures import estimate_bars, gain_bars, of_parts
-from cutline.display.words import rounded_outwards, rule_summary, sentence_case
-from cutline.findings.on_cuts import check_count_in_time
-from cutline.findings.on_judging import check_clusters, check_drift, check_failures, check_intervals
-from cutline.measures import Counts, Goal, Measure, find_measure
+from cutline import progress
+from cutline.api.dispatch import prepare
+from cutline.data.checked import CheckedData
+from cutline.families.base import AnyFamily, Tuned
+from cutline.families.findings import check_count_in_time
+from cutline.inference.baseline import Baseline, Breakdown, Profile
+from cutline.inference.estimate import UNKNOWN, Estimate, Sampling, make_sampling
+from cutline.inference.findings import check_clusters, check_drift, check_failures, check_intervals
+from cutline.inference.validation import Forecast, Period, hold_out
+from cutline.measures import Counts, Direction, Goal, Measure, ZeroDivision, find_measure
+from cutline.measures.goal import Combine, Method, Requirements
 from cutline.messages import format_value
-from cutline.options import ValidateOptions, make_goal, takes_options, with_defaults
+from cutline.options import Options, make_goal
+from cutline.report.charts import Picture
+from cutline.report.explorer import Explorer
+from cutline.report.parts_table import PartsTable
+from cutline.report.pictures import estimate_bars, gain_bars, of_parts
+from cutline.report.result import Result
+from cutline.report.summary import Grid, Summary
+from cutline.report.words import (
+    against,
+    class_name,
+    in_plain_words,
+    rounded_outwards,
+    rule_summary,
+    sentence_case,
+)
 from cutline.rules import BaseRule, Finding, warn_of
-from cutline.tasks.door import read_task
-from cutline.tasks.task import AnyTask, Tuned
-from cutline.uncertainty.backdrop import Baseline, Breakdown
-from cutline.uncertainty.estimate import UNKNOWN, Estimate, make_sampling
-from cutline.uncertainty.forecast import Forecast, Period
-from cutline.uncertainty.profile import Profile
 
 SCHEMES = {
     "pool": "on the whole pool",
@@ -34,18 +42,47 @@ SCHEMES = {
 }
 
 
-@takes_options
+@progress.showing()
 def validate(
     y_true: Any,
     y_score: Any,
     measure: str | Measure = "f1",
     *,
     baseline: Any = None,
-    **options: Unpack[ValidateOptions],
+    method: Method | None = None,
+    subject_to: Requirements = None,
+    guarantee: float | None = None,
+    prevalence: float | None = None,
+    direction: Direction = "higher",
+    zero_division: ZeroDivision = 0,
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+    by: Any = None,
+    joint: bool = False,
+    combine: Combine | None = None,
+    order: Iterable[Any] | None = None,
+    background: Any = None,
+    plan: object = None,
+    per_label: bool | None = None,
+    per_row: bool = False,
+    min_labels: int | None = None,
+    max_labels: int | None = None,
+    row_id: Any = None,
+    label_name: Any = None,
+    groups: Any = None,
+    cv: Any = None,
+    time: Any = None,
+    confidence_level: float = 0.95,
+    n_resamples: int = 500,
+    rng: Any = 0,
 ) -> "Validation":
     """Estimate what the tuned rule will score on new rows, by repeating the whole choice.
 
-    Tuning flatters the rule that it returns. By default, tuning again on each bootstrap resample
+    The value on the tuning rows is optimistic. By default, tuning again on each bootstrap resample
     shows by how much, and that is taken off. For other kinds of rule, folds show it.
 
     Parameters
@@ -67,8 +104,12 @@ def validate(
         The number of bootstrap resamples.
     rng : int or numpy.random.Generator
         Seeds the resamples and the intervals.
-    **options
-        Every option of `tune`.
+    method, subject_to, guarantee, prevalence, direction, zero_division, data, sample_weight
+        As in `tune`.
+    frequency, pos_label, drop_missing, ignore_labels, by, joint, combine, order, background, plan
+        As in `tune`.
+    per_label, per_row, min_labels, max_labels, row_id, label_name
+        As in `tune`.
 
     Returns
     -------
@@ -95,36 +136,39 @@ def validate(
     >>> check.estimate.low < check.estimate.value < check.rule.value
     True
     """
-    settings = with_defaults(options, measure=measure)
-    task = read_task(y_true, y_score, make_goal(measure, settings), settings)
-    sampling = make_sampling(settings)
-    tuned = task.checked_tune()
-    check = validation_of(task, tuned, task.hold_out(tuned, settings["cv"], sampling))
+    options = Options.of(locals())
+    family, rows = prepare(y_true, y_score, make_goal(measure, options), options)
+    sampling = make_sampling(options)
+    tuned = family.checked_fit(rows)
+    check = validation_of(family, rows, tuned, cv, sampling)
     warn_of(check.findings)
     return replace(
         check,
-        baseline=task.baseline(tuned.rule, sampling, baseline),
-        breakdown=task.breakdown(tuned.rule, sampling),
+        baseline=family.baseline(rows, tuned.rule, sampling, baseline),
+        _breakdown=family.breakdown(rows, tuned.rule, sampling),
     )
 
 
-def validation_of(task: AnyTask, tuned: Tuned[BaseRule], forecast: Forecast) -> "Validation":
+def validation_of(
+    family: AnyFamily, data: CheckedData, tuned: Tuned[BaseRule], cv: Any, sampling: Sampling
+) -> "Validation":
     """A tuned rule and its outcomes on unseen rows, as a result."""
+    forecast = hold_out(family, data, tuned, cv, sampling)
     outcomes = forecast.outcomes
     findings = list(tuned.rule.findings)
-    if task.data.time is not None:
-        findings += check_count_in_time(task.data.origin, task.goal)
+    if data.time is not None:
+        findings += check_count_in_time(data.origin, family.goal)
     if outcomes.total.positives and outcomes.total.negatives and not forecast.too_rare:
-        estimate = forecast.estimate(task.goal.measure, task.goal.zero_division)
+        estimate = forecast.estimate(family.goal.measure, family.goal.zero_division)
         findings += check_failures(forecast.failures, forecast.tries)
-        findings += check_clusters(task.data.origin, outcomes.unit_count)
-        findings += check_intervals(forecast.returned, task.goal)
+        findings += check_clusters(data.origin, outcomes.unit_count)
+        findings += check_intervals(forecast.returned, family.goal)
         findings += check_drift(forecast)
     else:
         estimate = UNKNOWN
         message = "A class is too rare to be held out, so there is no estimate. Label more rows."
         findings.append(Finding("not_validated", message, grave=True))
-    return Validation(tuned.rule, estimate, tuple(findings), task.goal, forecast)
+    return Validation(tuned.rule, estimate, tuple(findings), family.goal, forecast)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -152,15 +196,17 @@ class Validation(Result):
     rule: BaseRule
     estimate: Estimate
     findings: tuple[Finding, ...]
-    goal: Goal
-    forecast: Forecast
+    _goal: Goal
+    _forecast: Forecast
     baseline: Baseline | None = None
-    breakdown: Breakdown | None = None
+    _breakdown: Breakdown | None = None
+
+    _made_by: ClassVar[str] = "validate"
 
     @property
     def optimism(self) -> float:
-        """By how much ``rule.value`` flatters the rule."""
-        return float(self.goal.measure.sign * (self.rule.value - self.estimate.value))
+        """By how much ``rule.value`` overstates the value on new rows."""
+        return float(self._goal.measure.sign * (self.rule.value - self.estimate.value))
 
     @property
     def threshold(self) -> Estimate | None:
@@ -168,73 +214,73 @@ class Validation(Result):
 
         It shows how loosely the rows fix the threshold. Fresh samples would spread more widely.
         """
-        return self.forecast.threshold
+        return self._forecast.threshold
 
     @property
     def periods(self) -> tuple[Period, ...]:
         """With ``time``, how each stretch did under the rule tuned on all before it."""
-        return self.forecast.periods
+        return self._forecast.periods
 
     @property
-    def profile(self) -> Profile | None:
+    def _profile(self) -> Profile | None:
         """A few hundred cuts, for plots. None if there are several thresholds."""
-        return self.forecast.profile
+        return self._forecast.profile
 
     def __getitem__(self, measure: str | Measure) -> Estimate:
-        wanted = find_measure(measure, own=[self.goal.measure])
-        return self.forecast.estimate(wanted, self.goal.zero_division)
+        wanted = find_measure(measure, own=[self._goal.measure])
+        return self._forecast.estimate(wanted, self._goal.zero_division)
 
     def _content(self) -> dict[str, object]:
         return self.rule.facts() | {
             "estimate": self.estimate,
             "optimism": self.optimism,
             "threshold_interval": self.threshold and [self.threshold.low, self.threshold.high],
-            "confidence_level": self.forecast.outcomes.sampling.confidence_level,
-            "scheme": self.forecast.scheme,
+            "confidence_level": self._forecast.outcomes.sampling.confidence_level,
+            "scheme": self._forecast.scheme,
             "periods": self.periods,
             "baseline": self.baseline,
             "findings": self.findings,
         }
 
     def _numbers(self) -> dict[str, float | Estimate | None]:
-        name = self.goal.measure.name
+        name = self._goal.measure.name
         return {
-            **self.rule.without_tuning().metrics(),
+            **self.rule._without_tuning().metrics(),
             name: self.estimate,
             f"{name}_in_sample": self.rule.value,
             "optimism": self.optimism,
         }
 
     def _records(self) -> list[dict[str, object]]:
-        found = (self.goal.measure.name, self.estimate), ("threshold", self.threshold)
+        found = (self._goal.measure.name, self.estimate), ("threshold", self.threshold)
         return [{"quantity": name} | vars(value) for name, value in found if value]
 
     def summary(self, beside: Mapping[str, Counts] | None = None) -> Summary:
         """The result in words and tables, beside the baseline or other counts."""
         if beside is None:
             beside = {self.baseline.name: self.baseline.counts} if self.baseline else {}
-        seen = rule_summary(self.rule, self.goal, beside, self.breakdown)
+        seen = rule_summary(self.rule, self._goal, beside, self._breakdown)
         grids = [self._periods_grid()] if self.periods else []
         sentences = [*self._gains(), *seen.sentences, *self._expectations()]
         notes = [*self._threshold_range(), *seen.notes]
         return Summary(seen.headline, sentences, [*grids, *seen.grids], self.findings, notes)
 
-    def parts_table(self) -> PartsTable | None:
-        return PartsTable(self.breakdown, self.goal) if self.breakdown else None
+    def _parts_table(self) -> PartsTable | None:
+        return PartsTable(self._breakdown, self._goal) if self._breakdown else None
 
-    def explorers(self) -> list[Explorer]:
-        if self.profile is None:
+    def _explorers(self) -> list[Explorer]:
+        if self._profile is None:
             return []
-        return [Explorer("Try other thresholds", self.profile, *self._names)]
+        return [Explorer("Try other thresholds", self._profile, *self._names)]
 
-    def pictures(self) -> Iterator[Picture]:
+    def _pictures(self) -> Iterator[Picture]:
         if self.periods:
             by_period = {f"{own.start} to {own.end}": own.estimate for own in self.periods}
-            yield estimate_bars(f"{sentence_case(self.goal.measure.words)} by period", by_period)
-        if table := self.parts_table():
+            yield estimate_bars(f"{sentence_case(self._goal.measure.words)} by period", by_period)
+        if table := self._parts_table():
             yield from of_parts(table, *self._names)
-        elif self.profile is None:
-            yield from gain_bars(self.goal.measure, self.estimate, self.baseline)
+        elif self._profile is None:
+            yield from gain_bars(self._goal.measure, self.estimate, self.baseline)
 
     @property
     def _names(self) -> tuple[str, str]:
@@ -243,43 +289,43 @@ class Validation(Result):
     def _periods_grid(self) -> Grid:
         rows = [[f"{p.start} to {p.end}", f"{p.rows:,}", str(p.estimate)] for p in self.periods]
         return Grid(
-            "By period, each tuned on those before it", ["", "rows", self.goal.measure.words], rows
+            "By period, each tuned on those before it", ["", "rows", self._goal.measure.words], rows
         )
 
     @property
     def _has_keys(self) -> bool:
         """Whether a plain constraint is for each label or group, and not for all decisions."""
-        needs = self.rule.needs
-        return needs.scores == "labels" or (needs.segments is not None and not self.goal.joint)
+        needs = self.rule._needs
+        return needs.has_labels or (needs.segments is not None and not self._goal.joint)
 
     def _gains(self) -> Iterator[str]:
-        """With the flattery of tuning taken off, which the baseline never had."""
+        """With the optimism subtracted, which the baseline never had."""
         if not math.isnan(self.estimate.value):
-            returned = self.forecast.returned
-            counts = returned.total.at_prevalence(self.goal.prevalence)
-            yield from in_plain_words(self.rule, counts, self.rule.pos_label, self.breakdown)
-            value = returned.value(self.goal.measure, self.goal.zero_division)
-            yield from against(self.baseline, self.rule, value, self.goal)
+            returned = self._forecast.returned
+            counts = returned.total.at_prevalence(self._goal.prevalence)
+            yield from in_plain_words(self.rule, counts, self.rule.pos_label, self._breakdown)
+            value = returned.value(self._goal.measure, self._goal.zero_division)
+            yield from against(self.baseline, self.rule, value, self._goal)
 
     def _expectations(self) -> Iterator[str]:
         if math.isnan(self.estimate.value):
             return
         yield (
-            f"Expect {self.goal.measure.words} of {format_value(self.estimate.value)} "
-            f"{SCHEMES[self.forecast.scheme]} "
-            f"({self.forecast.outcomes.sampling.interval_name} {self.estimate.span})."
+            f"Expect {self._goal.measure.words} of {format_value(self.estimate.value)} "
+            f"{SCHEMES[self._forecast.scheme]} "
+            f"({self._forecast.outcomes.sampling.interval_name} {self.estimate.span})."
         )
-        for constraint in self.goal.constraints:
+        for constraint in self._goal.constraints:
             if not (constraint.is_for_each_key and self._has_keys):
-                expected = self.forecast.estimate(constraint.measure, "skip")
+                expected = self._forecast.estimate(constraint.measure, "skip")
                 if not math.isnan(expected.value):
                     yield f"Expect {constraint.measure.words} of {expected}."
 
     def _threshold_range(self) -> Iterator[str]:
         if (cut := self.threshold) and not math.isnan(cut.low):
-            share = f"{self.forecast.outcomes.sampling.confidence_level * 100:g}%"
+            share = f"{self._forecast.outcomes.sampling.confidence_level * 100:g}%"
             span = rounded_outwards(cut.low, cut.high)
-            if self.forecast.scheme == "pool":
+            if self._forecast.scheme == "pool":
                 yield f"With a chance of {share}, the best threshold is from {span}."
             else:
                 yield f"In {share} of resamples of these rows, the threshold is from {span}."

@@ -46,7 +46,21 @@ class _Command(TyperCommand):
             sys.exit(PIPE_CLOSED)
 
 
-COMMANDS = "tune sample triage budget train bands apply sql evaluate compare monitor carry-over"
+# The module of each command, in the order of the help.
+COMMANDS = {
+    "tune": "tuning",
+    "sample": "sample",
+    "triage": "tuning",
+    "budget": "tuning",
+    "train": "tuning",
+    "bands": "rule_files",
+    "apply": "apply",
+    "sql": "rule_files",
+    "evaluate": "judging",
+    "compare": "judging",
+    "monitor": "judging",
+    "carry-over": "rule_files",
+}
 
 
 def make_app(wanted: Sequence[str] = ()) -> typer.Typer:
@@ -58,10 +72,8 @@ def make_app(wanted: Sequence[str] = ()) -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(_overview)
-    known = COMMANDS.split()
-    for name in [each for each in wanted if each in known] or known:
-        function = name.replace("-", "_")
-        command = getattr(import_module(f"cutline.cli.{function}_command"), function)
+    for name in [each for each in wanted if each in COMMANDS] or COMMANDS:
+        command = getattr(import_module(f"cutline.cli.{COMMANDS[name]}"), name.replace("-", "_"))
         app.command(name, cls=_Command)(with_flags(command))
     return app
 

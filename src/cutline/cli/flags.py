@@ -1,12 +1,12 @@
 """The flags that several commands share, each declared once, and how a command gets them."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, is_dataclass
 from inspect import Parameter
 from pathlib import Path
 from types import GenericAlias
-from typing import Annotated, NamedTuple, is_typeddict
+from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
 
 import typer
 
@@ -22,7 +22,10 @@ class Flag(NamedTuple):
     spelling: str | None = None
 
 
-# A command has the flag of every option that its ``options`` argument declares.
+# The options that were given on the command line, by their names in the library.
+Given: TypeAlias = dict[str, Any]
+HOLD_OUT_OPTIONS = ("groups", "time", "cv", "confidence_level", "n_resamples", "rng")
+
 OPTION_FLAGS = {
     "method": Flag(str, "M", "exact (best on these rows), smooth (best on new rows) or prior."),
     "subject_to": Flag(list[str], "TEXT", 'A requirement: "precision>=0.9". May be repeated.'),
@@ -64,6 +67,18 @@ def spelling_of(option: str) -> str:
     """The flag for one of the library's options."""
     own = OPTION_FLAGS[option].spelling if option in OPTION_FLAGS else None
     return own or (f"-{option}" if len(option) == 1 else f"--{option.replace('_', '-')}")
+
+
+@dataclass(frozen=True)
+class OptionFlags:
+    """Marks a command's argument that gathers the flags of these options."""
+
+    names: Collection[str]
+
+
+def options_of(function: Callable[..., object], without: Collection[str] = ()) -> OptionFlags:
+    """The flags of whichever options a public function takes."""
+    return OptionFlags(inspect.signature(function).parameters.keys() - set(without))
 
 
 def text_flag(metavar: str, help: str) -> object:
@@ -156,8 +171,8 @@ class LabelledFlags(TruthFlags, MeasureFlags):
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """A command as Typer must see it, with a parameter for each flag.
 
-    An argument that is a dataclass stands for its fields. One that is a `TypedDict` stands for
-    those options' flags, and holds the ones that were given, so defaults are the library's.
+    An argument that is a dataclass stands for its fields. One that is marked with `OptionFlags`
+    stands for those flags, and holds the ones that were given, so defaults are the library's.
     """
     parameters = inspect.signature(command).parameters.values()
     bundles = {each.name: bundle for each in parameters if (bundle := _bundled(each.annotation))}
@@ -181,7 +196,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 def _bundled(kind: type) -> list[Parameter]:
     if is_dataclass(kind):
         return list(inspect.signature(kind).parameters.values())
-    declared = kind.__annotations__ if is_typeddict(kind) else {}
+    marks = (mark for mark in get_args(kind) if isinstance(mark, OptionFlags))
+    declared = {name for mark in marks for name in mark.names}
     return [_option_parameter(name) for name in OPTION_FLAGS if name in declared]
 
 

@@ -6,23 +6,29 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from cutline.active.plan import Plan
 from cutline.api.load import load, load_rule
-from cutline.api.sample import Plan
-from cutline.cli.cost_file import read_cost_matrix
-from cutline.cli.files.wide import zero_or_one
-from cutline.cli.flags import OPTION_FLAGS, LabelledFlags, MeasureFlags
-from cutline.cli.label_files import joined, read_labels, require_a_key
-from cutline.cli.score_columns import Scores, known_classes, select_predictions, select_score
-from cutline.cli.selection import Selection, named_or_guessed, opened
-from cutline.cli.sheets import filled_in
+from cutline.cli.files.cells import numbers, zero_or_one
+from cutline.cli.flags import OPTION_FLAGS, Format, LabelledFlags, MeasureFlags
+from cutline.cli.label_files import filled_in, joined, key_text, read_labels, require_a_key
+from cutline.cli.selection import (
+    Scores,
+    Selection,
+    known_classes,
+    named_or_guessed,
+    opened,
+    select_predictions,
+    select_score,
+)
+from cutline.data.cautions import refuse_sheet
+from cutline.data.labels import label_key
+from cutline.data.values import Label
 from cutline.errors import InputError, NeedsMemoryError
-from cutline.inputs.cautions import refuse_sheet
-from cutline.inputs.same_value import Label
 from cutline.measures import Measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
-from cutline.measures.costs import cost
-from cutline.messages import quoted
-from cutline.rules.base import BaseRule
+from cutline.measures.costs import CostMatrix, cost, cost_matrix
+from cutline.messages import listed, quoted
+from cutline.rules import BaseRule
 
 T = TypeVar("T")
 
@@ -198,8 +204,26 @@ def select_side_columns(
     parsers: dict[str, Callable[[str], str]] = {
         "sample_weight": columns.numbers,
         "frequency": columns.numbers,
-        "time": columns.moments,
+        "time": columns.timestamps,
         "by": partial(columns.segments, known=segments),
     }
     names = (name for name in _COLUMN_OPTIONS if name in given)
     return {name: parsers.get(name, columns.keys)(given[name]) for name in names}
+
+
+def read_cost_matrix(file: str) -> CostMatrix:
+    """The first column names the true classes, and each other column is for one chosen class."""
+    with opened(file, Format(), []) as table:
+        first, *chosen = table.columns
+        columns = [key_text(table, first), *(numbers(table, name) for name in chosen)]
+        rows = table.frame.select(each.alias(str(key)) for key, each in enumerate(columns))
+        lines = rows.collect().rows()
+    spelt = {label_key(true): true for true, *_ in lines}
+    if len(spelt) < len(lines) or sorted(spelt) != sorted(map(label_key, chosen)):
+        raise InputError(
+            f"{file} has lines for {listed(line[0] for line in lines)}, and columns for "
+            f"{listed(chosen)}. Give each class one line and one column."
+        )
+    names = [spelt[label_key(name)] for name in chosen]
+    costs = {true: dict(zip(names, amounts, strict=True)) for true, *amounts in lines}
+    return cost_matrix(costs, rows="true")

@@ -1,4 +1,4 @@
-"""Printing, with a flag in the place of each of the library's options."""
+"""Results and messages on the terminal, with a flag in the place of each library option."""
 
 import json
 import re
@@ -7,16 +7,24 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from cutline import progress
-from cutline.atomic import commit
-from cutline.cli.flags import OPTION_FLAGS, spelling_of
-from cutline.display.blocks import Summary
-from cutline.display.plain_text import as_text, inert
+from cutline.api.comparison import Comparison
+from cutline.api.evaluation import Evaluation
+from cutline.api.validate import Validation
+from cutline.atomic import commit, write_text
+from cutline.cli.flags import OPTION_FLAGS, TruthFlags, spelling_of
+from cutline.errors import InputError
 from cutline.messages import Message, Offer, Option, Part, Wording
+from cutline.monitoring.watch import Watch
+from cutline.report.parts_table import as_csv
+from cutline.report.result import Provenance, Reportable, write_report
+from cutline.report.summary import Summary, as_text, inert
+from cutline.rules import Finding
 from cutline.rules.codec import to_plain_object
-from cutline.rules.record import Finding, merged
+from cutline.rules.record import merged
 
 NOT_MET = 1
 BAD_INPUT = 2
@@ -83,8 +91,7 @@ def _without(flag: str, words: Sequence[str]) -> list[str]:
 
 def say(*parts: Part) -> None:
     """Tell the user something on standard error."""
-    with progress.paused():
-        print(inert(for_command_line(Message(*parts))), file=sys.stderr)
+    print(inert(for_command_line(Message(*parts))), file=sys.stderr)
 
 
 def in_flag_words(findings: Sequence[Finding]) -> list[Finding]:
@@ -115,5 +122,40 @@ def show(
 
 
 def _print(text: str) -> None:
-    with progress.paused():
-        print(text)
+    progress.stop()
+    print(text)
+
+
+def present(result: Evaluation | Comparison | Watch, flags: TruthFlags) -> None:
+    """Write whatever files are wanted of a result, and print it."""
+    summary = result.summary()
+    write_extras(result, summary, flags)
+    content = result.to_dict() if flags.as_json else {}
+    show(summary, content, as_json=flags.as_json, findings=result.findings)
+
+
+def write_extras(
+    result: Evaluation | Validation | Comparison | Watch, summary: Summary, flags: TruthFlags
+) -> None:
+    """The report, and the table."""
+    if flags.table:
+        _require_ending(flags.table, "--table", ".csv", ".txt")
+        frame = result._table_for_file()
+        # The mark tells Excel that the text is UTF-8.
+        write_text(flags.table, "\ufeff" + as_csv([frame.columns, *frame.rows()]))
+    if flags.report:
+        report(result, summary, flags.report, flags.file)
+
+
+def report(result: Reportable, summary: Summary, path: Path, file: str) -> None:
+    _require_ending(path, "--report", ".html", ".htm")
+    data = "standard input" if file == "-" else Path(file).name
+    write_report(
+        result, summary, path, Provenance(data, shell_words(["cutline", *ARGUMENTS.get()]))
+    )
+
+
+def _require_ending(path: Path, flag: str, usual: str, other: str) -> None:
+    """A name such as x.md promises another format than the one that is written."""
+    if path.suffix.lower() not in ("", usual, other):
+        raise InputError(f"{flag} writes {usual[1:].upper()}, so end {path} in {usual}.")

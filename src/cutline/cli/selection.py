@@ -1,6 +1,6 @@
-"""From a command's file and column options to the library's arguments."""
+"""Selecting a file's columns, each parsed for its role: labels, scores, groups or features."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,19 +9,34 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from cutline.atomic import will_read
-from cutline.cli.files.guessing import guess_column
-from cutline.cli.files.number_cells import MISSING, mostly_numbers, numbers
-from cutline.cli.files.opening import Table, open_table
-from cutline.cli.files.spellings import classes, group_names, keys
-from cutline.cli.files.totals import totalled_column
-from cutline.cli.files.wide import holds_collections, matching, nested_cells
+from cutline.cli.files.cells import (
+    MISSING,
+    classes,
+    group_names,
+    holds_collections,
+    keys,
+    matching,
+    mostly_numbers,
+    nested_cells,
+    numbers,
+)
+from cutline.cli.files.guessing import class_columns, guess_column, totalled_column
+from cutline.cli.files.header import SURE, plain_name
+from cutline.cli.files.opening import Table, column, open_table
 from cutline.cli.flags import Format
 from cutline.cli.printing import say
+from cutline.data.cautions import HEAD_ROWS, prediction_columns
+from cutline.data.labels import label_key, positive_class
+from cutline.data.values import Label
 from cutline.errors import InputError
-from cutline.messages import quoted
+from cutline.messages import listed, quoted
+from cutline.rules import BaseRule
 
-MOST_ROWS_IN_MEMORY = 12_000_000
+MAX_ROWS_IN_MEMORY = 12_000_000
 Parser: TypeAlias = Callable[[Table, str], pl.Expr]
+
+# A column or a pattern; or several columns, for --combine or named as the classes.
+Scores: TypeAlias = str | list[str]
 
 
 @contextmanager
@@ -88,7 +103,7 @@ class Selection:
         """Add a column of segments, spelt as the rule that will decide on them spells them."""
         return self._add(name, group_names(self.table, self.table.find(name), known or ()))
 
-    def moments(self, name: str) -> str:
+    def timestamps(self, name: str) -> str:
         """A column of times. Text that is all numbers must sort as numbers."""
         if self.table.schema[self.table.find(name)] == pl.String and not self._months(name):
             with suppress(InputError):
@@ -143,7 +158,7 @@ class Selection:
 
     @property
     def is_large(self) -> bool:
-        return not self.nested and self.table.count_rows() > MOST_ROWS_IN_MEMORY
+        return not self.nested and self.table.count_rows() > MAX_ROWS_IN_MEMORY
 
     def held_or_lazy(self) -> pl.LazyFrame | dict[str, Any]:
         return self.lazy() if self.is_large else self.collected()
@@ -156,3 +171,147 @@ class Selection:
         column = self.table.find(name)
         self.parsed.setdefault(column, expression)
         return column
+
+
+def select_score(
+    columns: Selection,
+    name: Scores | None,
+    label: str,
+    taken: list[str],
+    options: Mapping[str, Any],
+) -> Scores:
+    if name is None and not options.get("order"):
+        name = _guess_class_columns(columns, label, options.get("pos_label"))
+    if isinstance(name, list):
+        if "combine" not in options:
+            _require_classes(name, known_classes(columns, label))
+        return list(map(columns.as_named, name))
+    name = named_or_guessed(columns.table, "score", name, label, *taken)
+    has_classes = label in columns.parsed
+    score = columns.scores(name, label, of_classes=has_classes)
+    if has_classes and score in columns.parsed:
+        _select_predictions_beside(columns, score)
+    return score
+
+
+def _select_predictions_beside(columns: Selection, score: str) -> None:
+    """By them the library tells a confidence in the predicted class, which is at least 0.5."""
+    table = columns.table
+    names = [name for name in prediction_columns(table.columns) if name not in columns.parsed]
+    names = [name for name in names if not table.schema[name].is_nested()]
+    if (
+        names
+        and not table.frame.head(HEAD_ROWS)
+        .filter(columns.parsed[score] < 0.5)
+        .head(1)
+        .collect()
+        .height
+    ):
+        for name in names:
+            columns.keys(name)
+
+
+def select_predictions(
+    columns: Selection,
+    name: Scores | None,
+    label: str,
+    taken: list[str],
+    options: Mapping[str, Any],
+) -> Scores:
+    """Decisions that were already made: as `select_score` takes them, or in the labels' words."""
+    table = columns.table
+    if isinstance(name, str) and "*" not in name and label in columns.parsed:
+        found = table.find(name)
+        is_words = not (table.schema[found] == pl.Boolean or mostly_numbers(table, found))
+        if is_words and not holds_collections(table, found):
+            columns.parsed[found] = classes(table, found).expression
+            return found
+    return select_score(columns, name, label, taken, options)
+
+
+def known_classes(columns: Selection, label: str) -> list[Label]:
+    if label not in columns.parsed:
+        return []
+    return sorted(classes(columns.table, label).by_key.values(), key=str)
+
+
+def _require_classes(names: list[str], known: list[Label]) -> None:
+    if not {label_key(name) for name in names} & {label_key(each) for each in known}:
+        raise InputError(
+            "--score takes one value, unless the columns are named as the classes. Give it once, "
+            'or a pattern such as "p_*", or add --combine any.'
+        )
+
+
+def _guess_class_columns(columns: Selection, label: str, pos_label: Label | None) -> Scores | None:
+    """The scores, if each class has a column. Of two classes', only the positive one's is."""
+    table = columns.table
+    if len(table.columns) < 3 or any(plain_name(name) in SURE["score"] for name in table.columns):
+        return None
+    known = known_classes(columns, label)
+    found = class_columns(table.columns, list(map(str, known))) if len(known) > 1 else None
+    if found and len(known) == 2:
+        positive = str(positive_class(known, pos_label, f"Column {quoted(label)}"))
+        found = positive if isinstance(found, list) else found.replace("*", positive)
+    elif pos_label is not None:
+        return None
+    if found:
+        shown = listed(found) if isinstance(found, list) else quoted(found)
+        say(f"Using {shown} as --score: each class has a column.")
+    return found
+
+
+def feature_kinds(
+    table: Table, left_out: Sequence[str | None], categorical: Sequence[str]
+) -> dict[str, bool]:
+    """For each remaining column, whether it is a category."""
+    taken = {table.find(name) for name in left_out if name}
+    forced = {table.find(name) for name in categorical}
+    names = [table.find(name) for name in table.own_columns if name not in taken]
+    # An empty column, such as a trailing separator makes, must not be asked of later files.
+    names = [name for name in names if not _is_empty(table, name)]
+    if not names and table.frame.head(1).collect().is_empty():
+        raise InputError(f"{table.name} has no rows. Give at least one labelled row of each class.")
+    if not names:
+        raise InputError(
+            f"{table.name} has no column left to learn from: all are empty, left out or the label. "
+            "Give a table with features."
+        )
+    for name in names:
+        if (dtype := table.schema[name]).is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(
+                f"Column {quoted(name)} holds {dtype}, neither numbers nor categories. "
+                "Leave it out with --exclude."
+            )
+    return {name: name in forced or not mostly_numbers(table, name) for name in names}
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    blank = column(name).is_null()
+    if table.schema[name] == pl.String:
+        blank |= column(name).str.strip_chars() == ""
+    return table.only(name).filter(~blank).head(1).collect().is_empty()
+
+
+def select_features(columns: Selection, is_category: Mapping[str, bool]) -> Selection:
+    """Add a model's columns, under the names that it knows them by."""
+    for name, is_text in is_category.items():
+        found = columns.table.find(name)
+        if is_text:
+            columns.parsed[name] = column(found).cast(pl.String).str.strip_chars()
+        else:
+            columns.parsed[name] = columns.parsed[columns.numbers(found)]
+    return columns
+
+
+def feature_frame(table: Table, is_category: Mapping[str, bool]) -> pl.DataFrame:
+    return select_features(Selection(table), is_category).frame().select(map(column, is_category))
+
+
+def score_for(rule: BaseRule, score: str | list[str] | None) -> str | list[str] | None:
+    """The scores' column or pattern: as --score gives it, or as the rule was tuned."""
+    if score and rule._needs.features:
+        raise InputError("A model makes its own scores, so leave out --score.")
+    needs = rule._needs
+    named_as_classes = list(map(str, needs.classes or ())) if needs.has_class_scores else None
+    return score or list(needs.columns or ()) or rule.score_column or named_as_classes

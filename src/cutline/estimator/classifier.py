@@ -1,38 +1,39 @@
 """`PluginClassifier`: learn scores, then tune their threshold on held-out rows."""
 
+import sys
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
+from types import FrameType
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from cutline.api.dispatch import prepare
 from cutline.arrays import Array, Indices
+from cutline.data.checked import read_keys, read_weights, side_columns
+from cutline.data.columns import Column, require_same_length, take_vector
+from cutline.data.splits import DEFAULT_FOLDS, Split, make_splits
 from cutline.errors import InputError
 from cutline.estimator.holdout import Holdout
 from cutline.estimator.logistic import StandardisedLogistic
-from cutline.estimator.refusals import require_classes_alone, require_own_predict
-from cutline.estimator.routing import route
 from cutline.estimator.target import Classes, read_target
 from cutline.estimator.training import Training, raw_scores
-from cutline.inputs.checked import read_weights, side_columns
-from cutline.inputs.columns import Column, require_same_length, take_vector
-from cutline.inputs.dropping import read_keys
-from cutline.inputs.splits import DEFAULT_FOLDS, Split, make_splits
-from cutline.measures import Measure, ZeroDivision, find_measure
-from cutline.measures.constraints import Requirements
-from cutline.measures.goal import Goal, Method
+from cutline.measures import Goal, Measure, ZeroDivision, find_measure
+from cutline.measures.goal import Method, Requirements
 from cutline.messages import counted
-from cutline.options import make_goal, with_defaults
+from cutline.options import Options, make_goal
 from cutline.rules import BaseRule, Finding, warn_of
-from cutline.tasks.door import read_task
 
 
 def _model_has(method: str) -> Callable[[Any], bool]:
@@ -141,18 +142,18 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             If no threshold meets the constraints.
         """
         of_rows = {"sample_weight": sample_weight, "groups": params.get("groups")}
-        settings = with_defaults(vars(self), of_rows)
-        goal = make_goal(self.measure, settings)
+        options = Options.of(vars(self) | of_rows)
+        goal = make_goal(self.measure, options)
         goal.require_worth_tuning()
         require_classes_alone(goal)
         require_own_predict()
         if goal.guarantee is not None:
             self._require_one_model()
         # Groups are the splitter's concern, and not the tuning's.
-        settings["groups"] = None
+        options = replace(options, groups=None)
         y, target = read_target(y, self.pos_label, goal.measure)
         X, y = indexable(X, y)
-        side = side_columns(settings, goal.measure)
+        side = side_columns(options, goal.measure)
         require_same_length(Column(np.arange(y.shape[0]), "y"), *side.values())
         weights = read_weights(side.get("sample_weight"), None)
         routed = route(self, self._model(), weights, params)
@@ -161,12 +162,11 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         self.estimator_, rows, raw = self._fit_and_score(training, target, splits)
         if costs := {name: side[name].values[rows] for name in goal.measure.costs_by_row}:
             goal = replace(goal, measure=replace(goal.measure, **cast(dict[str, Any], costs)))
-        settings = with_defaults(settings, target.options, {"checks_fit": False})
-        settings["sample_weight"] = None if weights is None else weights[rows]
-        rule: BaseRule = (
-            read_task(y[rows], target.scores(raw), goal, settings, target.needs).tune().rule
-        )
-        self.rule_ = rule.noting([*target.findings, *routed.findings, *split_findings])
+        own_weights = None if weights is None else weights[rows]
+        options = replace(options, **target.options, sample_weight=own_weights, checks_fit=False)
+        family, data = prepare(y[rows], target.scores(raw), goal, options, target.needs)
+        rule: BaseRule = family.fit(data).rule
+        self.rule_ = rule._noting([*target.findings, *routed.findings, *split_findings])
         self.classes_ = target.classes
         self._target = target
         warn_of(self.rule_.findings)
@@ -177,7 +177,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         check_is_fitted(self, "rule_")
         scores = self._target.scores(raw_scores(self.estimator_, X))
         # The model's own scores cannot be on another scale, so there is none to warn of.
-        return self._target.labels(self.rule_.without_tuning().predict(scores))
+        return self._target.labels(self.rule_._without_tuning().predict(scores))
 
     @available_if(_model_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
@@ -287,3 +287,76 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
 
 def _from_fit(callee: str) -> Any:
     return MethodMapping().add(caller="fit", callee=callee)
+
+
+def require_classes_alone(goal: Goal) -> None:
+    """``predict`` has only a model's scores for its classes, and gives only those classes."""
+    measure = goal.measure
+    if measure.needs_order or measure.needs_bands or (goal.per_row and measure.costs_by_row):
+        raise InputError(
+            f"PluginClassifier cannot tune this rule for {measure.name}. Get one score a row from "
+            "scikit-learn's cross_val_predict, and give that to cutline.tune."
+        )
+
+
+def require_own_predict() -> None:
+    """One-vs-rest cuts its members' scores itself, so a threshold inside it would be ignored."""
+    if any(_is_one_vs_rest_fitting(frame) for frame, _ in traceback.walk_stack(sys._getframe())):
+        raise InputError(
+            "OneVsRestClassifier would ignore the tuned thresholds. Put it inside instead: "
+            'PluginClassifier(OneVsRestClassifier(model), measure="f1_macro").'
+        )
+
+
+def _is_one_vs_rest_fitting(frame: FrameType) -> bool:
+    # The same helper serves one-vs-one, which does go by each member's predict.
+    is_helper = (
+        frame.f_globals.get("__name__") == "sklearn.multiclass"
+        and frame.f_code.co_name == "_fit_binary"
+    )
+    caller = frame.f_back.f_code.co_name if frame.f_back else None
+    return is_helper and caller != "_fit_ovo_binary"
+
+
+@dataclass(frozen=True)
+class Routed:
+    """Who gets what."""
+
+    model: dict[str, Any]
+    splitter: dict[str, Any]
+    findings: list[Finding] = field(default_factory=list)
+
+
+def route(owner: Any, model: Any, weights: Any, params: dict[str, Any]) -> Routed:
+    """Without routing, ``groups`` goes to the splitter and the rest to the model."""
+    if get_config()["enable_metadata_routing"]:
+        given = params if weights is None else params | {"sample_weight": weights}
+        routed = process_routing(owner, "fit", **given)
+        return Routed(dict(routed["estimator"]["fit"]), dict(routed["splitter"]["split"]))
+    for_model = {name: value for name, value in params.items() if name != "groups"}
+    for_splitter = {name: value for name, value in params.items() if name == "groups"}
+    if weights is None or isinstance(model, FrozenEstimator):
+        return Routed(for_model, for_splitter)
+    if argument := _weight_argument(model):
+        return Routed({argument: weights} | for_model, for_splitter)
+    message = f"{type(model).__name__} takes no sample_weight, so only the threshold uses it."
+    return Routed(for_model, for_splitter, [Finding("unweighted_model", message, grave=True)])
+
+
+def _weight_argument(model: Any) -> str | None:
+    if isinstance(model, Pipeline):
+        # A sampler changes the rows, which their weights would no longer fit.
+        if any(hasattr(step, "fit_resample") for _, step in model.steps):
+            return None
+        name, last_step = model.steps[-1]
+        inner = _weight_argument(last_step)
+        return inner and f"{name}__{inner}"
+    if has_fit_parameter(model, "sample_weight"):
+        return "sample_weight"
+    # Voting and stacking hand it to each of their members.
+    if members := [member for _, member in getattr(model, "estimators", ()) if member != "drop"]:
+        takes_it = all(_weight_argument(member) == "sample_weight" for member in members)
+        return "sample_weight" if takes_it else None
+    # Searches and other wrappers hand their keyword arguments on to the model inside.
+    passes_on = any(has_fit_parameter(model, name) for name in ("params", "fit_params"))
+    return _weight_argument(model.estimator) if passes_on and hasattr(model, "estimator") else None

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Indices
+from cutline.data.splits import stratified_order
 from cutline.errors import InputError, share
-from cutline.inputs.splits import stratified_order
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,40 @@
 """`scorer`: a model's best value over thresholds, for searches and training loops."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from cutline.api.dispatch import prepare
+from cutline.data.columns import width
+from cutline.data.labels import positive_class
+from cutline.data.values import plain_label
 from cutline.errors import InfeasibleError, InputError
 from cutline.estimator.training import raw_scores
-from cutline.inputs.positives import positive_class
-from cutline.inputs.same_value import plain_label
-from cutline.inputs.shapes import width
-from cutline.measures import Measure
-from cutline.options import ScorerOptions, make_goal, takes_options, with_defaults
-from cutline.tasks.door import read_task
+from cutline.measures import Measure, ZeroDivision
+from cutline.measures.goal import Method, Requirements
+from cutline.options import Options, make_goal
 
 
-@takes_options
-def scorer(measure: str | Measure = "f1", **options: Unpack[ScorerOptions]) -> "Scorer":
+def scorer(
+    measure: str | Measure = "f1",
+    *,
+    subject_to: Requirements = None,
+    guarantee: float | None = None,
+    method: Method | None = None,
+    prevalence: float | None = None,
+    zero_division: ZeroDivision = 0,
+    per_label: bool | None = None,
+    min_labels: int | None = None,
+    max_labels: int | None = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+    background: Any = None,
+) -> "Scorer":
     """Score a model by the best value that any threshold gives it, for ``scoring=``.
 
     The threshold is chosen on the rows that are scored, so the value is optimistic. It ranks
@@ -53,8 +69,9 @@ def scorer(measure: str | Measure = "f1", **options: Unpack[ScorerOptions]) -> "
     >>> best_recall.of_scores([1, 0], [0.1, 0.9])
     0.0
     """
-    make_goal(measure, with_defaults(options)).require_worth_tuning()
-    return Scorer(measure, dict(options))
+    options = Options.of(locals())
+    make_goal(measure, options).require_worth_tuning()
+    return Scorer(measure, {name: getattr(options, name) for name in options.given()})
 
 
 @dataclass
@@ -114,10 +131,11 @@ class Scorer:
         return self._best(y_true, y_score, {"sample_weight": sample_weight})
 
     def _best(self, y_true: Any, y_score: Any, own: dict[str, Any]) -> float:
-        settings = with_defaults(self.options, own, {"checks_fit": False})
-        goal = make_goal(self.measure, settings)
+        options = Options(**(self.options | own), checks_fit=False)
+        goal = make_goal(self.measure, options)
         sign = goal.measure.sign
+        family, rows = prepare(y_true, y_score, goal, options)
         try:
-            return sign * float(read_task(y_true, y_score, goal, settings).tune().rule.value)
+            return sign * float(family.fit(rows).rule.value)
         except InfeasibleError:
             return float(min(sign * bound for bound in goal.measure.bounds))

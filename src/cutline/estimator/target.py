@@ -9,20 +9,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from cutline.arrays import Array, Indices
+from cutline.data.checked import complete_codes
+from cutline.data.columns import Column, to_array
+from cutline.data.entries import names_of, read_entries
+from cutline.data.labels import encode, infer_positive, positive_class
+from cutline.data.multilabel import true_labels
+from cutline.data.values import plain_label
 from cutline.errors import InputError
 from cutline.estimator.one_vs_rest import for_many_labels
-from cutline.inputs.coding import encode
-from cutline.inputs.columns import Column, to_array
-from cutline.inputs.dropping import complete_codes
-from cutline.inputs.entries import names_of, read_entries
-from cutline.inputs.multilabel_data import true_labels
-from cutline.inputs.positives import infer_positive, positive_class
-from cutline.inputs.same_value import plain_label
 from cutline.measures import Measure
 from cutline.measures.averages import for_labels
 from cutline.messages import listed, quoted
 from cutline.rules import Finding
-from cutline.rules.needs import Needs
+from cutline.rules.applying import SOME_LABELS, Needs
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Classes:
     findings: tuple[Finding, ...] = ()
 
     @property
-    def options(self) -> dict[str, object]:
+    def options(self) -> dict[str, Any]:
         """What tuning must be told, to read the model's scores."""
         return {"classes": tuple(map(plain_label, self.classes))}
 
@@ -73,7 +72,7 @@ class TwoClasses(Classes):
     positive: int = 1
 
     @property
-    def options(self) -> dict[str, object]:
+    def options(self) -> dict[str, Any]:
         return {"pos_label": self.classes[self.positive]}
 
     def scores(self, raw: Array) -> Any:
@@ -94,7 +93,7 @@ class Labels(Classes):
 
     @property
     def needs(self) -> Needs:
-        return Needs("labels")
+        return SOME_LABELS
 
     def adapted(self, model: Any) -> Any:
         return for_many_labels(model)

@@ -1,6 +1,7 @@
-"""Scores for rows that the model did not learn from."""
+"""Scores for rows that the model did not learn from, and the pipeline of ``cutline train``."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,28 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from cutline.arrays import Array, Indices
-from cutline.errors import InputError
-from cutline.inputs.splits import Split
+from cutline.api.validate import Validation, validation_of
+from cutline.arrays import Array, Floats, Indices
+from cutline.data.binary import BinaryData, read_binary
+from cutline.data.columns import Column
+from cutline.data.numbers import score_scale
+from cutline.data.splits import Split
+from cutline.errors import InputError, OneClassError
+from cutline.estimator.holdout import Holdout
+from cutline.estimator.logistic import TableLogistic
+from cutline.families.base import AnyFamily
+from cutline.families.groups import ByGroup
+from cutline.families.threshold import Threshold
+from cutline.inference.estimate import make_sampling
+from cutline.inference.validation import splits_of
+from cutline.measures import Goal, Measure
+from cutline.messages import Option
+from cutline.options import Options, make_goal
+from cutline.progress import track
+from cutline.report.summary import Summary
+from cutline.report.words import rule_summary
+from cutline.rules import warn_of
+from cutline.rules.model import TableModel
 
 
 @dataclass(frozen=True)
@@ -101,3 +121,68 @@ def take_rows(values: Any, rows: Indices) -> Any:
         return [values[row] for row in rows]
     is_arrow = hasattr(values, "num_rows") and hasattr(values, "take")
     return values.take(rows) if is_arrow else values[rows]
+
+
+def train(
+    y_true: str,
+    table: Any,
+    is_category: Mapping[str, bool],
+    measure: str | Measure,
+    validate: bool,
+    options: Options,
+) -> tuple[TableModel, Validation | None, Summary]:
+    """Fit logistic regression, then tune and perhaps validate its threshold on held-out scores.
+
+    A guarantee is about one model, so then half the rows fit it and it is not fitted again.
+    """
+    options = replace(options, method=options.method or "smooth")
+    goal = make_goal(measure, options)
+    goal.require_worth_tuning()
+    sampling = make_sampling(options)
+    rows = read_binary(y_true, np.zeros(len(table)), options, goal.measure)
+    table = table if rows.kept is None else take_rows(table, np.flatnonzero(rows.kept))
+    weights = {} if rows.weights is None else {"sample_weight": rows.weights}
+    training = Training(TableLogistic(is_category), table, rows.truth, weights)
+    splits = _splits(rows, goal, options.cv, options.rng)
+    keep = goal.guarantee is not None
+    scores = np.zeros(len(rows.truth))
+    for split in track(splits, "Fitting"):
+        fitted, probabilities = training.fit_and_score(split, keep_model=keep)
+        scores[split[1]] = probabilities[:, 1]
+    family: AnyFamily = ByGroup(goal) if rows.has_segments else Threshold(goal)
+    scored = _held_out(rows, scores, splits, y_true)
+    tuned = family.fit(scored)
+    check = None
+    if validate:
+        check = replace(
+            validation_of(family, scored, tuned, options.cv if rows.time else None, sampling),
+            baseline=family.baseline(scored, tuned.rule, sampling),
+            _breakdown=family.breakdown(scored, tuned.rule, sampling),
+        )
+    warn_of((check or tuned.rule).findings)
+    final = fitted if keep else training.fit()
+    own = final.predict_proba(table)[:, 1]
+    trained_on = len(own), float(own.min()), float(own.max())
+    model = TableModel(scorer=final.scorer_, rule=tuned.rule, trained_on=trained_on)
+    return model, check, check.summary() if check else rule_summary(tuned.rule, goal, {})
+
+
+def _held_out(rows: BinaryData, scores: Floats, splits: list[Split], label: str) -> BinaryData:
+    """The rows that got a score from a model which had not seen them."""
+    tested = np.sort(np.concatenate([test for _, test in splits]))
+    scored = replace(rows, scores=scores).take(tested)
+    origin = replace(scored.origin, dropped=rows.origin.dropped, label_column=label)
+    return replace(scored, scale=score_scale(Column(scored.scores, "The scores")), origin=origin)
+
+
+def _splits(rows: BinaryData, goal: Goal, cv: int | None, rng: Any) -> list[Split]:
+    if min(rows.truth.sum(), (~rows.truth).sum()) < 2:
+        raise OneClassError("Training needs at least two rows of each class. Label more rows.")
+    if goal.guarantee is not None and cv is not None:
+        reason = " tunes on one held-out half of the rows, so leave out "
+        raise InputError(Option("guarantee"), reason, Option("cv"))
+    splits = splits_of(rows, Holdout(0.5, rng=rng) if goal.guarantee else cv, rng)
+    usable = [split for split in splits if len(set(rows.truth[split[0]])) == 2]
+    if not usable:
+        raise OneClassError("No split has both classes to learn from. Label more rows.")
+    return usable

@@ -173,6 +173,10 @@ class CostMatrix(Measure):
     def suits_order(self) -> bool:
         return True
 
+    @property
+    def specialities(self) -> dict[str, str]:
+        return {"cost matrix": "A cost matrix is for three or more classes. Use cutline.cost."}
+
     def class_costs(self, classes: Sequence[Any]) -> Floats:
         """The matrix with its rows and columns in this order."""
         own = list(map(str, self.classes or classes))

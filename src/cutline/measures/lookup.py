@@ -9,10 +9,9 @@ from typing import cast, get_args
 import numpy as np
 
 from cutline.errors import InputError, must_be
-from cutline.measures.blend import blend
-from cutline.measures.catalogue import CATALOGUE, FScore, built_in, net_benefit
+from cutline.measures.averages import blend
+from cutline.measures.catalogue import CATALOGUE, REVIEW_RATE, FScore, built_in, net_benefit
 from cutline.measures.costs import cost
-from cutline.measures.ends import REVIEW_RATE
 from cutline.measures.measure import Average, Measure
 from cutline.measures.ordered import LINEAR_KAPPA, QUADRATIC_KAPPA
 from cutline.messages import quoted, suggestion

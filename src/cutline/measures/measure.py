@@ -1,6 +1,7 @@
-"""What a measure is, and all that it can declare of itself."""
+"""What a measure is, all that it can declare of itself, and its name in words."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
@@ -9,7 +10,25 @@ import numpy as np
 
 from cutline.arrays import Floats
 from cutline.measures.counts import Counts
-from cutline.measures.names import in_words
+
+_SPELT = {
+    "npv": "NPV",
+    "fpr": "false positive rate",
+    "fnr": "false negative rate",
+    "youden": "Youden index",
+    "gtppr": "G-TP/PR",
+    "gmean": "G-mean",
+    "hmean": "H-mean",
+    "qmean": "Q-mean",
+    "jaccard": "Jaccard",
+    "mcc": "MCC",
+    "lr_plus": "positive likelihood ratio",
+    "lr_minus": "negative likelihood ratio",
+    "roc_auc": "ROC AUC",
+    "partial_auc": "partial AUC",
+    "brier": "Brier score",
+    "eer": "equal error rate",
+}
 
 ZeroDivision: TypeAlias = Literal[0, 1, "skip"]
 ZERO_DIVISIONS: tuple[ZeroDivision, ...] = (0, 1, "skip")
@@ -18,6 +37,18 @@ Formula: TypeAlias = Callable[[Counts], Floats]
 
 # Values this close, relative to their size, count as equal: sums of weights round.
 TOLERANCE = 1e-12
+
+
+def in_words(name: str) -> str:
+    """f1_macro is macro F1, and flag_rate is flag rate."""
+    if "+" in name:
+        return " + ".join(map(in_words, name.split("+")))
+    base, _, last = name.rpartition("_")
+    if last in ("macro", "micro", "samples", "weighted"):
+        return f"{last} {in_words(base)}"
+    stem, at, size = name.partition("@")
+    spelt = stem.upper() if re.fullmatch(r"f[\d.]+", stem) else _SPELT.get(stem, stem)
+    return spelt.replace("_", " ") + at + size
 
 
 @dataclass(frozen=True)
@@ -138,6 +169,16 @@ class Measure:
     def depends_on_prevalence(self) -> bool:
         """False for a share of one class's rows, such as recall."""
         return self.exact_test is None or self.exact_test.whole not in ("positives", "negatives")
+
+    @property
+    def specialities(self) -> dict[str, str]:
+        """What only some families of rules can handle, and the message from those that cannot."""
+        unfit = f"{self.name} does not apply to {{}}. Choose another."
+        needed = {"order": self.needs_order, "bands": self.needs_bands}
+        found = {name: unfit for name, is_needed in needed.items() if is_needed}
+        if self.costs_by_row:
+            found["costs by row"] = "Costs by row do not apply to {}. Use fixed ones."
+        return found
 
     @property
     def costs_by_row(self) -> dict[str, Any]:

@@ -10,8 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cutline.arrays import Floats
-from cutline.monitoring.counting import Stratum
-from cutline.monitoring.reference import TINY
+from cutline.monitoring.reference import TINY, Stratum
 from cutline.probability.calibration import expit, logit
 
 Change: TypeAlias = Literal["none", "prevalence", "scores"]
@@ -23,7 +22,7 @@ SHARE_OF_SHAPE = 0.15
 # With rows enough anything is significant. A rate must also move by this much of itself.
 LEAST_MOVE = 0.05
 MISFIT_LEVEL = 0.01
-FEWEST_IN_A_BIN = 5
+MIN_IN_A_BIN = 5
 
 
 @dataclass(frozen=True)
@@ -159,7 +158,7 @@ def _wide_enough(rows: Floats) -> list[int]:
     held = 0.0
     for position, own in enumerate(rows.tolist(), start=1):
         held += own
-        if held >= FEWEST_IN_A_BIN:
+        if held >= MIN_IN_A_BIN:
             starts.append(position)
             held = 0.0
     return starts[:-1] or [0]

@@ -12,8 +12,7 @@ import numpy as np
 
 from cutline.arrays import Floats
 from cutline.measures import Counts
-from cutline.monitoring.counting import NEGATIVES, POSITIVES, Stratum
-from cutline.monitoring.reference import DRAWS, with_odds_times
+from cutline.monitoring.reference import DRAWS, NEGATIVES, POSITIVES, Stratum, with_odds_times
 
 Assumption: TypeAlias = Literal["prevalence", "calibration"]
 
@@ -149,7 +148,7 @@ class _Side:
         return np.asarray(self.found + self._positives(self.unknown, chances))
 
     def _positives(self, rows: Floats, chances: Floats) -> Floats:
-        """The expected number, and then draws that include the luck of these very rows."""
+        """The expected number, and then draws that include these rows' sampling error."""
         expected = chances @ rows
         if self.recentres:
             # A small group's draws lean towards its old prevalence, and over many that adds up.

@@ -8,16 +8,16 @@ from typing import get_args
 import numpy as np
 
 from cutline.arrays import Floats
+from cutline.data.values import Label
 from cutline.errors import one_of
-from cutline.inputs.same_value import Label
+from cutline.inference.estimate import UNKNOWN, Estimate, Sampling
 from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
 from cutline.measures.averages import over_two_classes
 from cutline.measures.lookup import by_name
 from cutline.monitoring.change import Change, Evidence, evidence_of_change, is_mixture
-from cutline.monitoring.counting import NEGATIVES, POSITIVES, Stratum
 from cutline.monitoring.estimating import Assumption, Estimated, chances_under, estimated
+from cutline.monitoring.reference import NEGATIVES, POSITIVES, Stratum
 from cutline.tally.tally import cut_counts
-from cutline.uncertainty.estimate import UNKNOWN, Estimate, Sampling
 
 PREVALENCE = Measure("prevalence", lambda counts: counts.positives / counts.total)
 
@@ -66,26 +66,26 @@ class Reading:
     """
 
     name: Label | None
-    strata: tuple[Stratum, ...]
-    goal: Goal
-    sampling: Sampling
-    level: float
+    _strata: tuple[Stratum, ...]
+    _goal: Goal
+    _sampling: Sampling
+    _level: float
     assume: Assumption | None
 
     @property
     def rows(self) -> int:
         """How many rows there are."""
-        return int(sum(each.rows.sum() for each in self.strata))
+        return int(sum(each.rows.sum() for each in self._strata))
 
     @property
     def labelled(self) -> int:
         """How many of them have labels."""
-        return int(sum(each.counts[[NEGATIVES, POSITIVES]].sum() for each in self.strata))
+        return int(sum(each.counts[[NEGATIVES, POSITIVES]].sum() for each in self._strata))
 
     @property
     def flagged(self) -> int:
         """How many the rule flags."""
-        return int(sum(each.rows @ each.reference.is_flagged for each in self.strata))
+        return int(sum(each.rows @ each.reference.is_flagged for each in self._strata))
 
     @property
     def flag_rate(self) -> float:
@@ -95,26 +95,26 @@ class Reading:
     @property
     def expected_flag_rate(self) -> float:
         """The share that it flagged in tuning, for this mix of groups."""
-        return self._as_tuned([s.reference.shares @ s.reference.is_flagged for s in self.strata])
+        return self._as_tuned([s.reference.shares @ s.reference.is_flagged for s in self._strata])
 
     @property
     def tuned_prevalence(self) -> float:
         """The share of positives in tuning, for this mix of groups."""
         if not self.has_labels:
             return math.nan
-        return self._as_tuned([s.reference.shares @ s.reference.seen_chance for s in self.strata])
+        return self._as_tuned([s.reference.shares @ s.reference.seen_chance for s in self._strata])
 
     def _as_tuned(self, values: list[Floats]) -> float:
-        return float(np.average(values, weights=[each.rows.sum() for each in self.strata]))
+        return float(np.average(values, weights=[each.rows.sum() for each in self._strata]))
 
     @property
     def has_labels(self) -> bool:
         """Whether the rule was tuned on labels. Without them, every estimate is NaN."""
-        return all(each.reference.has_labels for each in self.strata)
+        return all(each.reference.has_labels for each in self._strata)
 
     @cached_property
     def _evidence(self) -> Evidence:
-        return evidence_of_change(self.strata)
+        return evidence_of_change(self._strata)
 
     @property
     def shift(self) -> float:
@@ -124,9 +124,9 @@ class Reading:
     @cached_property
     def change(self) -> Change:
         """What moved beyond chance: "none"; "prevalence", if that explains it; or else "scores"."""
-        if not self._evidence.pvalue < self.level:
+        if not self._evidence.pvalue < self._level:
             return "none"
-        return "prevalence" if is_mixture(self.strata) else "scores"
+        return "prevalence" if is_mixture(self._strata) else "scores"
 
     @property
     def assumption(self) -> Assumption:
@@ -140,29 +140,29 @@ class Reading:
 
     @cached_property
     def _chances(self) -> list[Floats]:
-        return chances_under(self.assumption, self.strata, self.sampling.generator("prevalence"))
+        return chances_under(self.assumption, self._strata, self._sampling.generator("prevalence"))
 
     @cached_property
-    def estimated(self) -> Estimated:
-        return estimated(self.strata, self._chances, self.sampling.generator("labels"))
+    def _estimated(self) -> Estimated:
+        return estimated(self._strata, self._chances, self._sampling.generator("labels"))
 
     @cached_property
     def _draws(self) -> tuple[Counts, ...]:
         """If neither assumption can be told to hold, the interval spans both."""
         is_open = self.assume is None and self.change == "scores"
-        return self.estimated.draws + (
-            self.assuming("prevalence").estimated.draws if is_open else ()
+        return self._estimated.draws + (
+            self.assuming("prevalence")._estimated.draws if is_open else ()
         )
 
     def __getitem__(self, measure: str | Measure) -> Estimate:
         wanted = (
-            PREVALENCE if measure == "prevalence" else find_measure(measure, [self.goal.measure])
+            PREVALENCE if measure == "prevalence" else find_measure(measure, [self._goal.measure])
         )
         if wanted.costs_by_row or not self.has_labels:
             return UNKNOWN
         wanted = over_two_classes(wanted, 0)
         draws = (np.asarray(wanted(counts)) for counts in self._draws)
-        return self.sampling.interval(float(wanted(self.estimated.counts)), *draws)
+        return self._sampling.interval(float(wanted(self._estimated.counts)), *draws)
 
     @property
     def prevalence(self) -> Estimate:
@@ -170,22 +170,22 @@ class Reading:
         return self["prevalence"]
 
     @cached_property
-    def measures(self) -> dict[str, Estimate]:
+    def _measures(self) -> dict[str, Estimate]:
         """Prevalence, precision, recall, and the rule's own measure and constraints."""
-        own = [self.goal.measure, *(constraint.measure for constraint in self.goal.constraints)]
+        own = [self._goal.measure, *(constraint.measure for constraint in self._goal.constraints)]
         shown = by_name(PREVALENCE, CATALOGUE["precision"], CATALOGUE["recall"], *own)
         return {name: self[measure] for name, measure in shown.items()}
 
     @property
     def retuning(self) -> Retuning | None:
         """What another threshold would bring. None if there are several, or none can be told."""
-        if len(self.strata) > 1 or not self.has_labels or self.goal.measure.costs_by_row:
+        if len(self._strata) > 1 or not self.has_labels or self._goal.measure.costs_by_row:
             return None
-        (stratum,) = self.strata
+        (stratum,) = self._strata
         summary = stratum.reference.summary
         positives = stratum.rows * self._chances[0][0]
         cuts = cut_counts(np.array([[stratum.rows - positives, positives]]))
-        goal = self.goal.for_batch(self.rows / sum(summary.weights))
+        goal = self._goal.for_batch(self.rows / sum(summary.weights))
         feasible = goal.feasible(cuts)
         if not feasible.any():
             return None
@@ -200,9 +200,9 @@ class Reading:
             is_needed=not feasible[summary.cut],
         )
 
-    def record(self) -> dict[str, object]:
+    def _record(self) -> dict[str, object]:
         names = "name rows labelled flagged flag_rate expected_flag_rate shift change assumption"
-        return {name: getattr(self, name) for name in (*names.split(), "measures")}
+        return {name: getattr(self, name) for name in names.split()} | {"measures": self._measures}
 
     def __repr__(self) -> str:
         return (

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Floats
+from cutline.data.columns import take_column
+from cutline.data.containers import ScorePair, read_scores, with_both_classes
+from cutline.data.numbers import as_numbers, finite_range
 from cutline.errors import InputError
-from cutline.inputs.columns import take_column
-from cutline.inputs.containers import ScorePair, read_scores, with_both_classes
-from cutline.inputs.numbers import ScoreScale, as_numbers, finite_range
+from cutline.tally.tally import ScoreScale
+
+# How far the lines may stray from the curve, in log-odds.
+MAX_ERROR = 0.03
 
 
 def expit(log_odds: Any) -> Floats:
@@ -117,3 +121,34 @@ class PairCalibration(Calibration):
     def predict(self, y_score: Any, *, data: Any = None) -> Floats:
         table = with_both_classes(read_scores(y_score, data))
         return super().predict(self.pair.score(table) if table.width == 2 else table)
+
+
+def plain_curve(curve: Calibration) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Rising scores, and the probability at each, all with few digits."""
+    scores = _shortened(np.array([curve.axis.score(knot) for knot in curve.knots]), curve)
+    chances = expit(curve.log_odds_of(scores))
+    kept = sorted({0, len(scores) - 1})
+    while True:
+        errors = np.abs(
+            _log_odds(np.interp(scores, scores[kept], chances[kept])) - _log_odds(chances)
+        )
+        if errors.max() <= MAX_ERROR:
+            break
+        kept = sorted([*kept, int(errors.argmax())])
+    return tuple(scores[kept].tolist()), tuple(_rounded(chances[kept], 4).tolist())
+
+
+def _log_odds(chances: Floats) -> Floats:
+    return logit(np.clip(chances, 1e-9, 1 - 1e-4))
+
+
+def _shortened(scores: Floats, curve: Calibration) -> Floats:
+    for digits in range(3, 17):
+        rounded = _rounded(scores, digits)
+        if np.allclose(curve.log_odds_of(rounded), curve.log_odds_of(scores), 0, MAX_ERROR):
+            return np.unique(rounded)
+    return np.unique(scores)
+
+
+def _rounded(values: Floats, digits: int) -> Floats:
+    return np.array([float(f"{value:.{digits}g}") for value in values])

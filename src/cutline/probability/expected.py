@@ -8,10 +8,11 @@ the number of positives S a product over rows, so all k cost one pass for each q
 import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
+from cutline.data.entries import Entries
 from cutline.errors import InputError
-from cutline.inputs.entries import Entries
+from cutline.measures import Measure, ZeroDivision
 from cutline.measures.catalogue import FScore
-from cutline.measures.measure import TOLERANCE, Measure, ZeroDivision
+from cutline.measures.measure import TOLERANCE
 
 # The double-exponential rule with this step is accurate to about fourteen digits.
 STEP = 0.2

@@ -1,17 +1,15 @@
-"""The steps that rules share when they decide on new scores."""
+"""Deciding on new scores: what a rule needs, the checks that all share, and caps on flags."""
 
 import math
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cutline.arrays import Array, Bools
-from cutline.errors import InputError, ScaleWarning, WrongScaleWarning, warn
-from cutline.inputs.coding import look_alikes
-from cutline.inputs.columns import Column
-from cutline.inputs.containers import (
+from cutline.arrays import Array, Bools, Indices
+from cutline.data.columns import Column, column_names, take_vector
+from cutline.data.containers import (
     ROUNDING,
     UNNAMED_CLASS,
     ScorePair,
@@ -19,21 +17,100 @@ from cutline.inputs.containers import (
     read_scores,
     with_both_classes,
 )
-from cutline.inputs.numbers import finite_range
-from cutline.inputs.same_value import find_each
+from cutline.data.entries import Entries
+from cutline.data.labels import look_alikes
+from cutline.data.numbers import finite_range
+from cutline.data.timestamps import by_day
+from cutline.data.values import Label, find_each
+from cutline.errors import InputError, ScaleWarning, WrongScaleWarning, warn, whole_number
 from cutline.measures import Direction
-from cutline.messages import listed, quoted
+from cutline.messages import Message, Option, listed, quoted
 from cutline.rules.record import Tuning
+
+NEEDS_BY = Message("This rule has a threshold for each group. Give each row's with ", Option("by"))
 
 MISSING_REMEDY = "A missing score has no decision: fill it in, or leave the row out."
 
 
 # A batch smaller than this may well be all anomalies.
-FEWEST_TO_JUDGE = 30
+MIN_TO_JUDGE = 30
 # Scores are on a smaller scale if the greatest is under this share of the tuning rows' greatest,
 # where at least this many were expected above it.
 SHRUNKEN = 1 / 50
-FEWEST_EXPECTED = 50
+MIN_EXPECTED = 50
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The defaults are those of a bare threshold.
+
+    Attributes
+    ----------
+    has_one_score
+        Whether it reads one score a row, and not one for each label, class or model.
+    actions
+        If it sorts rows into bands: their actions, in order.
+    segments, by
+        If it needs each row's segment: those that it knows, as text, and the column they were in.
+    long
+        The id and label columns of a long table.
+    classes
+        The classes that it chooses among, in order.
+    columns
+        The names of its several scores, if they have any.
+    prices
+        If it reads what a row's mistakes cost: ``fp`` and ``fn``, each a number or a column.
+    label_count, labels
+        How many labels it was tuned on, and their names if they have any.
+    features
+        If it makes its own scores: its raw columns, and whether each is a category.
+    """
+
+    has_one_score: bool = True
+    actions: tuple[str, ...] = ()
+    segments: frozenset[str] | None = None
+    by: str | None = None
+    long: tuple[str, str] | None = None
+    classes: tuple[Label, ...] | None = None
+    features: Mapping[str, bool] | None = None
+    columns: tuple[str, ...] | None = None
+    prices: Mapping[str, float | str] | None = None
+    label_count: int = 0
+    labels: tuple[Label, ...] | None = None
+
+    @property
+    def key_names(self) -> tuple[Label, ...] | None:
+        """The names of its labels, or of its several scores."""
+        return self.labels or self.columns
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether it flags each of a row's labels."""
+        return self.label_count > 0
+
+    @property
+    def has_class_scores(self) -> bool:
+        return self.classes is not None and not self.has_one_score
+
+    @property
+    def joins_scores(self) -> bool:
+        """Whether it makes one flag of several scores."""
+        return not (self.has_one_score or self.has_labels or self.classes)
+
+    @property
+    def has_one_matrix(self) -> bool:
+        """Whether one confusion matrix, two by two, sums up its decisions."""
+        return not (self.classes or self.actions)
+
+    @property
+    def number_columns(self) -> list[str]:
+        """The columns that it knows by name, beside one score."""
+        prices = (price for price in (self.prices or {}).values() if isinstance(price, str))
+        return [*(self.columns or ()), *prices]
+
+
+# For callers that know the truth to be of labels before there is any rule.
+SOME_LABELS = Needs(has_one_score=False, label_count=1)
 
 
 def one_score(y_score: Any, data: Any, tuning: Tuning | None) -> Column:
@@ -133,13 +210,13 @@ def warn_of_scale(far: int, rows: int, extent: tuple[float, float], tuning: Tuni
         are_most = far > rows / 2
         were_probabilities = low >= 0 and 0.5 <= high <= 1
         are_percentages = were_probabilities and 0 <= extent[0] <= extent[1] <= 100
-        is_sure = are_percentages or (are_most and rows >= FEWEST_TO_JUDGE)
+        is_sure = are_percentages or (are_most and rows >= MIN_TO_JUDGE)
         message = f"{'Most' if are_most else 'Many'} scores lie far outside {tuned}. {advice}"
         warn(message, kind=WrongScaleWarning if is_sure else ScaleWarning)
     elif (
         0 <= extent[0] < extent[1] <= SHRUNKEN * high
         and tuning.summary
-        and rows * tuning.summary.share_above(extent[1]) >= FEWEST_EXPECTED
+        and rows * tuning.summary.share_above(extent[1]) >= MIN_EXPECTED
     ):
         message = f"All scores are under {extent[1]:.2g}, a small part of {tuned}. {advice}"
         warn(message, kind=WrongScaleWarning)
@@ -147,7 +224,7 @@ def warn_of_scale(far: int, rows: int, extent: tuple[float, float], tuning: Tuni
         low >= 0
         and 0.5 <= extent[0] < 0.52 < extent[1] <= 1
         and tuning.summary
-        and rows * (1 - tuning.summary.share_above(0.5)) >= FEWEST_EXPECTED
+        and rows * (1 - tuning.summary.share_above(0.5)) >= MIN_EXPECTED
     ):
         message = (
             "No score is under 0.5, unlike those that the rule was tuned on. Check that they are "
@@ -178,3 +255,67 @@ def reaches(scores: Array, threshold: float, direction: Direction) -> Bools:
         bound = math.ceil(threshold) if direction == "higher" else math.floor(threshold)
     flagged: Bools = scores >= bound if direction == "higher" else scores <= bound
     return flagged
+
+
+@dataclass(frozen=True)
+class Cap:
+    """``per`` and ``data`` are the user's. If the flags are those of ``entries``, not of rows."""
+
+    most: int
+    per: Any
+    data: Any
+    entries: Entries | None = None
+
+    @classmethod
+    def of(cls, most: int | None, per: Any, data: Any) -> "Cap | None":
+        return None if most is None else cls(whole_number("max_flagged", most), per, data)
+
+    def for_entries(self, entries: Entries) -> "Cap":
+        return replace(self, entries=entries)
+
+    def batches(self, shape: tuple[int, ...]) -> Indices:
+        """For each flag, the number of the day or group that it counts towards."""
+        known = column_names(self.data) or () if self.data is not None else ()
+        are_names = isinstance(self.per, list) and all(str(each) in known for each in self.per)
+        rows = shape[0] if self.entries is None else len(self.entries)
+        batches = np.zeros(rows, dtype=np.intp)
+        for source in self.per if are_names else [self.per]:
+            column = take_vector(source, "per", self.data)
+            if len(column) != rows:
+                fault = f" has {len(column):,} values, for {rows:,} rows. Give one for each."
+                raise InputError(Option("per"), fault)
+            codes = by_day(column).codes
+            batches = np.unique(batches * (codes.max(initial=0) + 1) + codes, return_inverse=True)[
+                1
+            ]
+        if self.entries is not None:
+            return np.asarray(batches[self.entries.rows])
+        return np.broadcast_to(batches.reshape(-1, *[1] * (len(shape) - 1)), shape)
+
+
+def capped(flagged: Bools, scores: Array, direction: Direction, cap: Cap | None) -> Bools:
+    """Keep the best-scored flags. Of tied scores, the earlier rows go first."""
+    if cap is None or (cap.per is None and np.count_nonzero(flagged) <= cap.most):
+        return flagged
+    ranks = np.unique(scores[flagged], return_inverse=True)[1]
+    ranks = len(ranks) - 1 - ranks if direction == "higher" else ranks
+    starts = 0 if cap.per is None else cap.batches(flagged.shape)[flagged] * len(ranks)
+    keys = starts + ranks
+    rows = np.arange(len(keys)) if cap.entries is None else cap.entries.rows[flagged]
+    order = np.lexsort((rows, keys))
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    is_kept = places - keys[order].searchsorted(starts) < cap.most
+    is_parted = np.isin(keys, np.intersect1d(keys[is_kept], keys[~is_kept]))
+    warn_of_ties(int(is_parted.sum()), int((is_parted & is_kept).sum()))
+    kept = flagged.copy()
+    kept[flagged] = is_kept
+    return kept
+
+
+def warn_of_ties(tied: int, kept: int) -> None:
+    if tied:
+        outcome = f"{kept:,} flagged and {tied - kept:,} not, with earlier rows first"
+        warn(
+            Message(f"{tied:,} scores tie at the limit of ", Option("max_flagged"), f": {outcome}.")
+        )

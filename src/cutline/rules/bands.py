@@ -8,23 +8,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from cutline.arrays import Array, Indices
+from cutline.data.columns import column_names, lookup, resolved, width
+from cutline.data.labels import Coded
+from cutline.data.values import Label
 from cutline.errors import InputError, one_of
-from cutline.inputs.coding import Coded
-from cutline.inputs.columns import column_names, lookup
-from cutline.inputs.same_value import Label
-from cutline.inputs.shapes import resolved, width
 from cutline.measures import Direction, Measure
-from cutline.measures.ends import REVIEW_RATE
+from cutline.measures.catalogue import REVIEW_RATE
 from cutline.messages import Wording, format_count, listed, quoted
-from cutline.rules.base import BaseRule
-from cutline.rules.caps import Cap
+from cutline.rules.applying import Cap, Needs
+from cutline.rules.base import BaseRule, TwoModels
 from cutline.rules.codec import decode_fields, to_plain_object
 from cutline.rules.groups import GroupRule
-from cutline.rules.needs import Needs
-from cutline.rules.one_score import OneScoreRule
-from cutline.rules.record import Finding, Tuning
+from cutline.rules.record import Finding, ScoreSource, Tuning
 from cutline.rules.sql import Dialect
-from cutline.rules.threshold import Rule
+from cutline.rules.threshold import OneScoreRule, Rule
 
 if TYPE_CHECKING:
     from cutline.rules.in_engine import Decision, LazyScores
@@ -93,19 +90,20 @@ class Bands(OneScoreRule):
     @property
     def column(self) -> str | None:
         """The column of groups, if a band has a threshold for each."""
-        return self.needs.by
+        return self._needs.by
 
     @property
-    def known_groups(self) -> frozenset[str]:
+    def _known_groups(self) -> frozenset[str]:
         """The groups that have their own threshold in some band, as text."""
-        return self.needs.segments or frozenset()
+        return self._needs.segments or frozenset()
 
     @property
-    def needs(self) -> Needs:
+    def _needs(self) -> Needs:
         grouped = [rule for _, rule in self.bands if isinstance(rule, GroupRule)]
-        segments = frozenset().union(*(rule.known_groups for rule in grouped))
-        needs = Needs("bands", segments, grouped[0].column) if grouped else Needs("bands")
-        return replace(needs, columns=self._columns if len(self._columns) > 1 else None)
+        segments = frozenset().union(*(rule._known_groups for rule in grouped))
+        needs = Needs(segments=segments, by=grouped[0].column) if grouped else Needs()
+        columns = self._columns if len(self._columns) > 1 else None
+        return replace(needs, actions=tuple(self.actions), columns=columns)
 
     @property
     def _columns(self) -> tuple[str, ...]:
@@ -117,7 +115,7 @@ class Bands(OneScoreRule):
         """Every action, from the strictest to ``otherwise``."""
         return [*self.threshold, self.otherwise]
 
-    def saved_measure(self) -> Measure:
+    def _saved_measure(self) -> Measure:
         return REVIEW_RATE
 
     def _with_tuning(self, tuning: Tuning | None) -> Self:
@@ -153,13 +151,13 @@ class Bands(OneScoreRule):
     def band(self, action: str) -> Rule | GroupRule:
         return self[one_of("band", action, list(self.threshold))]
 
-    def chosen(self, scores: Array, segments: Coded | None) -> Indices:
+    def _chosen(self, scores: Array, segments: Coded | None) -> Indices:
         """Each row's action, as a position in ``actions``."""
-        flagged = [rule.flags(scores, segments) for _, rule in self.bands]
+        flagged = [rule._flags(scores, segments) for _, rule in self.bands]
         return np.select(flagged, range(len(flagged)), len(flagged))
 
-    def flags(self, scores: Array, segments: Coded | None) -> Array:
-        return np.asarray(np.array(self.actions)[self.chosen(scores, segments)])
+    def _flags(self, scores: Array, segments: Coded | None) -> Array:
+        return np.asarray(np.array(self.actions)[self._chosen(scores, segments)])
 
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
         scores = resolved(y_score, data)
@@ -171,7 +169,7 @@ class Bands(OneScoreRule):
             rule.predict(
                 lookup(scores, rule.score_column),
                 data=frame,
-                by=None if rule.needs.segments is None else by,
+                by=None if rule._needs.segments is None else by,
             )
             for _, rule in self.bands
         ]
@@ -204,12 +202,12 @@ class Bands(OneScoreRule):
         columns = [column or rule.score_column or self.score_column for _, rule in self.bands]
         sql = self._sql(columns[0], dialect, table)
         cases = [
-            (rule.condition(sql, own, by), action)
+            (rule._condition(sql, own, by), action)
             for own, (action, rule) in zip(columns, self.bands, strict=True)
         ]
         return sql.first_of(dict.fromkeys(columns), cases, self.otherwise)
 
-    def parts(self) -> tuple[str, str, dict[Any, str]] | None:
+    def _parts(self) -> tuple[str, str, dict[Any, str]] | None:
         if self.tuning is None or self.tuning.is_stale:
             return None
         whole = self.tuning.counts
@@ -221,6 +219,18 @@ class Bands(OneScoreRule):
             for own, other in zip(positives, negatives, strict=True)
         ]
         return "action", "tuning rows", dict(zip(self.actions, words, strict=True))
+
+    def _moved(self, scores: TwoModels) -> Self:
+        bands = {action: band._carried(scores) for action, band in self.bands}
+        return type(self)(bands, otherwise=self.otherwise)
+
+    def _reading(self, source: ScoreSource) -> Self:
+        bands = {action: band._reading(source) for action, band in self.bands}
+        return type(self)(bands, otherwise=self.otherwise, tuning=super()._reading(source).tuning)
+
+    def _monitored(self) -> tuple[str, Rule | GroupRule]:
+        """The first band: its summary shows a move anywhere in the scores."""
+        return self.bands[0]
 
     def describe(self, score: str = "score") -> str:
         steps = []
@@ -234,7 +244,7 @@ class Bands(OneScoreRule):
         return to_plain_object({"bands": self.bands, "otherwise": self.otherwise} | record)
 
     @classmethod
-    def from_dict(cls, content: Any, where: str = "") -> Self:
+    def _from_dict(cls, content: Any, where: str = "") -> Self:
         kinds = {"bands": tuple[tuple[str, Rule | GroupRule], ...], "otherwise": str}
         fields = decode_fields(content, kinds | {"tuning": Tuning}, where, ["tuning"])
         if len(bands := dict(fields["bands"])) < len(fields["bands"]):

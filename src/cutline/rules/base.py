@@ -3,36 +3,52 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, get_type_hints, overload
+from html import escape
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, get_type_hints, overload
 
 import numpy as np
 
 from cutline.arrays import Array, Floats
 from cutline.atomic import write_text
+from cutline.data.cautions import require_same_order
+from cutline.data.columns import (
+    LazyFrameT,
+    MatrixT,
+    column_names,
+    in_memory,
+    lazy_frame,
+    lookup,
+    matching_columns,
+    resolved,
+)
+from cutline.data.containers import ScorePair, unpacked
+from cutline.data.values import Label
 from cutline.errors import InputError
-from cutline.inputs.cautions import require_same_order
-from cutline.inputs.columns import column_names, in_memory, lazy_frame, lookup, matching_columns
-from cutline.inputs.containers import ScorePair, unpacked
-from cutline.inputs.numbers import ScoreScale
-from cutline.inputs.same_value import Label
-from cutline.inputs.shapes import LazyFrameT, MatrixT, resolved
-from cutline.measures import Counts, Measure
-from cutline.measures.goal import Direction, Operator
+from cutline.measures import Counts, Direction, Measure
+from cutline.measures.goal import Operator
 from cutline.messages import Option, quoted
-from cutline.rules.applying import refuse_one_logit
-from cutline.rules.caps import Cap
+from cutline.rules.applying import Cap, Needs, refuse_one_logit
 from cutline.rules.codec import decode_fields, for_loggers, to_plain_object
-from cutline.rules.needs import Needs
-from cutline.rules.notebook import as_html
-from cutline.rules.record import Finding, Tuning
-from cutline.rules.seal import checksum_of
+from cutline.rules.record import (
+    Finding,
+    ScoreSource,
+    Tuning,
+    blank_record,
+    checksum_of,
+    merged,
+    without_checksum,
+)
 from cutline.rules.sql import Dialect, Sql
+from cutline.tally.tally import ScoreScale
 
 if TYPE_CHECKING:
+    from cutline.rules.groups import GroupRule
     from cutline.rules.in_engine import Decision, LazyScores
     from cutline.rules.labels import ManyLabels
+    from cutline.rules.threshold import Rule
 
 FORMAT = "cutline"
 VERSION = 3
@@ -40,6 +56,36 @@ _IN_FACTS = ("comparison", "labels", "classes", "offsets", "combine", "added")
 
 OPERATORS: dict[Direction, Operator] = {"higher": ">=", "lower": "<="}
 DIRECTIONS: dict[Operator, Direction] = {">=": "higher", "<=": "lower"}
+
+
+# Every class of rule, by the kind that its files name.
+KINDS: dict[str, type["BaseRule"]] = {}
+
+MAX_PARTS = 200
+
+
+class TwoModels(Protocol):
+    """An old and a new model's scores for the same rows. A key is a group, a label or a score."""
+
+    @property
+    def keys(self) -> list[Label]: ...
+
+    def only(self, keys: list[int]) -> Self:
+        """The rows of the keys at these positions."""
+
+    def matched(self, rule: "Rule") -> "Rule":
+        """The rule that flags as many new scores as this one does old ones."""
+
+    def moved(self, threshold: float, direction: Direction) -> float:
+        """The same for a bare threshold."""
+
+    def each_moved(
+        self, thresholds: Mapping[Any, float], direction: Direction
+    ) -> tuple[float, ...]:
+        """The same for each key's threshold, on that key's rows."""
+
+    def record(self, old: Tuning, changed: int) -> Tuning:
+        """Copy the settings, and clear the results."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,9 +123,19 @@ class BaseRule(ABC):
         @property
         def tuning(self) -> Tuning | None: ...
 
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            KINDS.setdefault(cls.kind, cls)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A pickle holds the JSON form, so that it does not depend on how the code is laid out."""
+        if KINDS.get(self.kind) is not type(self):
+            return super().__reduce__()
+        return from_json, (self.to_json(),)
+
     @property
     @abstractmethod
-    def needs(self) -> Needs:
+    def _needs(self) -> Needs:
         """What it must be given in order to decide."""
 
     @overload
@@ -159,7 +215,7 @@ class BaseRule(ABC):
         >>> cutline.Rule(0.5).predict([0.1, 0.6, 0.9], max_flagged=1)
         array([False, False,  True])
         """
-        needs = self.needs
+        needs = self._needs
         if by is not None and needs.segments is None:
             raise InputError("This rule was not tuned by group, so leave out ", Option("by"))
         if per is not None and max_flagged is None:
@@ -181,24 +237,24 @@ class BaseRule(ABC):
 
     def _collected(self, y_score: Any, data: Any, *others: Any) -> tuple[Any, Any]:
         """The scores and the table, with whatever it needs of a lazy frame from one query."""
-        frame = None if hasattr(y_score, "dtype") or self.needs.features else lazy_frame(y_score)
+        frame = None if hasattr(y_score, "dtype") or self._needs.features else lazy_frame(y_score)
         if frame is None:
-            return y_score, in_memory(data, [y_score, *others, self.needs.number_columns])
+            return y_score, in_memory(data, [y_score, *others, self._needs.number_columns])
         if data is not None and data is not y_score:
             raise InputError("Give a lazy frame once, as data=, and its columns by their names.")
-        wanted = self.needs.number_columns or column_names(y_score)
+        wanted = self._needs.number_columns or column_names(y_score)
         table = in_memory(y_score, [wanted, *others])
         return table, None if data is None else table
 
     @property
-    def score_pair(self) -> ScorePair | None:
+    def _score_pair(self) -> ScorePair | None:
         """If it was tuned on a score for each of two classes, how it makes one of them."""
         return self._scale_tuning.score_pair if self._scale_tuning else None
 
     def _sql(self, column: str | None, dialect: Dialect, table: str | None) -> Sql:
         """A writer that reads this column as the rule reads its scores."""
         sql = Sql(dialect, table)
-        if column is None or (pair := self.score_pair) is None:
+        if column is None or (pair := self._score_pair) is None:
             return sql
         assert self._scale_tuning is not None
         refuse_one_logit(column, self._scale_tuning)
@@ -232,7 +288,7 @@ class BaseRule(ABC):
         """The rule for one action of `Bands`."""
         raise InputError(f"This rule has no bands, so none is called {quoted(action)}.")
 
-    def on_scores(self) -> "BaseRule":
+    def _on_scores(self) -> "BaseRule":
         """The rule that can be judged on scores: one that makes a single decision from them."""
         return self
 
@@ -240,20 +296,49 @@ class BaseRule(ABC):
         """Its own scores, for a rule that needs features."""
         raise InputError("This rule is no model, so it makes no scores.")
 
-    def reading_options(self) -> dict[str, object]:
+    def _reading_options(self) -> dict[str, object]:
         """The options with which its tuning rows were read, and so new labelled rows should be."""
-        needs = self.needs
+        needs = self._needs
         options = {"pos_label": self.pos_label, "by": needs.by}
         options["row_id"], options["label_name"] = needs.long or (None, None)
         return {name: value for name, value in options.items() if value is not None}
 
-    def saved_measure(self) -> Measure | None:
+    def _saved_measure(self) -> Measure | None:
         """The measure to judge it by, if it knows one."""
         return self.tuning.saved_measure() if self.tuning else None
 
-    def was_fitted_on(self, rows: int, scale: ScoreScale) -> bool:
+    def _was_fitted_on(self, rows: int, scale: ScoreScale) -> bool:
         """Whether these look like the scores of a model's own training rows."""
         return False
+
+    def _carried(self, scores: TwoModels) -> Self:
+        """With each threshold moved to another model's scores, and a record that claims nothing."""
+        return self._moved(scores)._with_tuning(scores.record(self._record, 0))
+
+    @property
+    def _record(self) -> Tuning:
+        own = self.tuning or blank_record(self.pos_label)
+        return own if self.tuning else replace(own, label_column=self.label_column)
+
+    def _moved(self, scores: TwoModels) -> Self:
+        raise InputError(
+            f"This rule ({self.describe()}) is more than thresholds, so it cannot be carried over. "
+            "Tune it again on the new model's scores."
+        )
+
+    def _reading(self, source: ScoreSource) -> Self:
+        """The rule, and each rule within it, with other scores as its own."""
+        tuning = self.tuning
+        return self._with_tuning(
+            tuning and replace(tuning, score_column=source.column, score_pair=source.pair)
+        )
+
+    def _monitored(self) -> tuple[str | None, "Rule | GroupRule"]:
+        """The thresholds that `monitor` follows, and their action if they are one band's."""
+        raise InputError(
+            f"Only thresholds on one score can be monitored; this rule is to {self.describe()}. "
+            "Evaluate it on fresh labels, or make a budget for each score and monitor those."
+        )
 
     @property
     def switched_off(self) -> frozenset[Label]:
@@ -295,7 +380,7 @@ class BaseRule(ABC):
         """What the user should know; each has ``code`` and ``message``."""
         return self.tuning.findings if self.tuning else ()
 
-    def parts(self) -> tuple[str, str, dict[Any, str]] | None:
+    def _parts(self) -> tuple[str, str, dict[Any, str]] | None:
         """For a rule of several parts: what they are, what each has, and that in words."""
         return None
 
@@ -317,7 +402,7 @@ class BaseRule(ABC):
             numbers |= {self.tuning.measure: self.value, **self.counts.to_dict()}
         return for_loggers(numbers, prefix)
 
-    def without_tuning(self) -> Self:
+    def _without_tuning(self) -> Self:
         """The same decisions, with no record of tuning, and so no scale to warn of."""
         return self._with_tuning(None)
 
@@ -325,7 +410,7 @@ class BaseRule(ABC):
         changes: dict[str, Any] = {"tuning": tuning}
         return replace(self, **changes)
 
-    def noting(self, findings: Iterable[Finding]) -> Self:
+    def _noting(self, findings: Iterable[Finding]) -> Self:
         """The same rule, with more findings."""
         tuning = self._tuned("findings")
         return self._with_tuning(replace(tuning, findings=(*tuning.findings, *findings)))
@@ -339,7 +424,7 @@ class BaseRule(ABC):
         return to_plain_object(dict(sorted(content.items(), key=lambda item: item[0] == "tuning")))
 
     @classmethod
-    def from_dict(cls, content: Any, where: str = "") -> Self:
+    def _from_dict(cls, content: Any, where: str = "") -> Self:
         """The inverse of `to_dict`."""
         hints = get_type_hints(cls)
         kinds = {field.name: hints[field.name] for field in fields(cls)}
@@ -353,8 +438,8 @@ class BaseRule(ABC):
     def to_json(self) -> str:
         """The text of the rule's file."""
         own = self.to_dict()
-        seal = {"checksum": checksum_of(own)} if self.tuning or self._scale_tuning else {}
-        content = {"format": FORMAT, "version": VERSION, "kind": self.kind} | own | seal
+        checksum = {"checksum": checksum_of(own)} if self.tuning or self._scale_tuning else {}
+        content = {"format": FORMAT, "version": VERSION, "kind": self.kind} | own | checksum
         return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -380,7 +465,7 @@ class BaseRule(ABC):
 
     def _repr_html_(self) -> str:
         words = self.describe(self.score_column or "score")
-        return as_html(words, self.parts(), self.findings)
+        return as_html(words, self._parts(), self.findings)
 
     def _named_by_label(self, y_score: Any, data: Any, labels: Iterable[Label]) -> Any:
         """Columns that all fit the pattern it was tuned on, such as p_*, under their labels."""
@@ -390,3 +475,29 @@ class BaseRule(ABC):
         are_labels = set(map(str, names)) == set(map(str, labels))
         fits = found and len(found) == len(names) and not are_labels and self.score_column != "*"
         return {label: lookup(scores, name) for label, name in found.items()} if fits else scores
+
+
+def from_json(text: str) -> BaseRule:
+    """The inverse of `BaseRule.to_json`. Pickles name this function, so it must never move."""
+    content = json.loads(text)
+    if content.pop("version") > VERSION:
+        raise InputError("This rule was pickled by a newer Cutline. Upgrade Cutline.")
+    del content["format"]
+    return KINDS[content.pop("kind")]._from_dict(without_checksum(content))
+
+
+def as_html(
+    words: str, parts: tuple[str, str, dict[Any, str]] | None, findings: Iterable[Finding]
+) -> str:
+    """Users' names are escaped, and the classes keep MathJax from reading dollar signs."""
+    blocks = [f"<p><strong>{escape(words[0].upper() + words[1:])}</strong></p>"]
+    if parts:
+        kind, name, values = parts
+        rows = [(kind, name), *islice(values.items(), MAX_PARTS)]
+        rows += [("...", f"{len(values) - MAX_PARTS:,} more")] if len(values) > MAX_PARTS else []
+        cells = (
+            f"<tr><th>{escape(str(key))}</th><td>{escape(value)}</td></tr>" for key, value in rows
+        )
+        blocks.append(f"<table>{''.join(cells)}</table>")
+    blocks += [f"<p>{escape(finding.message)}</p>" for finding in merged(findings)]
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'

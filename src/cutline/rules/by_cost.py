@@ -8,16 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cutline.arrays import Array, Bools, Floats
+from cutline.data.binary import amounts_of, price_columns
+from cutline.data.columns import require_same_length, take_vector
+from cutline.data.numbers import finite_range
 from cutline.errors import InputError
-from cutline.inputs.columns import require_same_length, take_vector
-from cutline.inputs.numbers import finite_range
-from cutline.inputs.priced_data import amounts_of, price_columns
 from cutline.measures import Direction, Measure
 from cutline.measures.costs import cost
-from cutline.rules.applying import check_new_scores, one_score
+from cutline.rules.applying import Cap, Needs, capped, check_new_scores, one_score
 from cutline.rules.base import BaseRule
-from cutline.rules.caps import Cap, capped
-from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, shortest
 from cutline.rules.threshold import Rule, checked_threshold
@@ -82,10 +80,10 @@ class CostRule(BaseRule):
         return {"fp": self.fp, "fn": self.fn}
 
     @property
-    def needs(self) -> Needs:
-        return Needs("score and costs", prices=self._prices)
+    def _needs(self) -> Needs:
+        return Needs(prices=self._prices)
 
-    def saved_measure(self) -> Measure:
+    def _saved_measure(self) -> Measure:
         return cost(fp=self.fp, fn=self.fn)
 
     @property
@@ -94,7 +92,7 @@ class CostRule(BaseRule):
         points = pairwise(zip(self.knots, self.probabilities, strict=True))
         return [(last - first) / (end - start) for (start, first), (end, last) in points]
 
-    def savings(self, scores: Array, fp: Floats, fn: Floats) -> Floats:
+    def _savings(self, scores: Array, fp: Floats, fn: Floats) -> Floats:
         """What flagging each row is expected to save. The steps are those of the SQL."""
         knots = np.array(self.knots, dtype=float)
         scores = np.clip(scores.astype(float), knots[0], knots[-1])
@@ -109,7 +107,7 @@ class CostRule(BaseRule):
         require_same_length(column, *columns.values())
         for each in columns.values():
             finite_range(each, "A missing cost has no decision: fill it in, or leave the row out.")
-        savings = self.savings(scores, **amounts_of(self._prices, columns, len(scores)))
+        savings = self._savings(scores, **amounts_of(self._prices, columns, len(scores)))
         return capped(savings >= self.threshold, savings, "higher", cap)
 
     def to_sql(

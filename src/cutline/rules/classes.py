@@ -6,17 +6,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cutline.arrays import Array, Floats, Indices
+from cutline.data.containers import read_scores
+from cutline.data.labels import as_label_array, positions
+from cutline.data.numbers import finite_range
+from cutline.data.values import Label
 from cutline.errors import InputError
-from cutline.inputs.coding import as_label_array, positions
-from cutline.inputs.containers import read_scores
-from cutline.inputs.numbers import finite_range
-from cutline.inputs.same_value import Label
 from cutline.measures import Direction
 from cutline.messages import Row
-from cutline.rules.applying import MISSING_REMEDY, check_new_scores
+from cutline.rules.applying import MISSING_REMEDY, Cap, Needs, check_new_scores
 from cutline.rules.base import BaseRule
-from cutline.rules.caps import Cap
-from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for
 
@@ -62,12 +60,12 @@ class ClassRule(BaseRule):
             raise InputError("There must be one finite offset for each class.")
 
     @property
-    def needs(self) -> Needs:
-        return Needs("classes", classes=self.classes)
+    def _needs(self) -> Needs:
+        return Needs(has_one_score=False, classes=self.classes)
 
-    def reading_options(self) -> dict[str, object]:
+    def _reading_options(self) -> dict[str, object]:
         background = self.tuning.background if self.tuning else None
-        return super().reading_options() | (
+        return super()._reading_options() | (
             {} if background is None else {"background": background}
         )
 
@@ -81,17 +79,17 @@ class ClassRule(BaseRule):
                 f"The rule needs a score for each of its {len(self.classes):,} classes in every "
                 f"row; got shape {scores.shape}."
             )
-        chosen = self.chosen(scores, column.classes or self.classes)
+        chosen = self._chosen(scores, column.classes or self.classes)
         # Last, so that a negative probability is an error and not a warning as well.
         check_new_scores(column, self.tuning)
         return np.asarray(as_label_array(self.classes)[chosen])
 
-    def chosen(self, scores: Array, names: tuple[Label, ...]) -> Indices:
+    def _chosen(self, scores: Array, names: tuple[Label, ...]) -> Indices:
         """Each row's class, as a position in ``classes``."""
         ordered = scores[:, positions(self.classes, names, "has no score column")]
-        return np.asarray((self.merits(ordered) + self.offsets).argmax(axis=1))
+        return np.asarray((self._merits(ordered) + self.offsets).argmax(axis=1))
 
-    def merits(self, scores: Array) -> Floats:
+    def _merits(self, scores: Array) -> Floats:
         """The scores on the scale of the offsets."""
         values = np.multiply(scores, 1 if self.direction == "higher" else -1, dtype=np.float64)
         if self.log_scale and (negative := np.flatnonzero((values < 0).any(axis=1))).size:
@@ -117,7 +115,7 @@ class ClassRule(BaseRule):
             merits.append((f"{score} + {sql.double(offset)}", label))
         return sql.greatest_of(columns, merits)
 
-    def parts(self) -> tuple[str, str, dict[Any, str]]:
+    def _parts(self) -> tuple[str, str, dict[Any, str]]:
         return (
             "class",
             "offset",

@@ -10,7 +10,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from cutline.measures.counts import CELLS, Counts
+from cutline.measures import Counts
+from cutline.measures.counts import CELLS
 from cutline.messages import listed, quoted
 
 # JSON has no such numbers, so they are written as text.
@@ -77,8 +78,8 @@ def decode(value: Any, kind: Any, where: str) -> Any:
             return value
     elif kind is Counts:
         return Counts(**decode_fields(value, dict.fromkeys(CELLS, int | float), where))
-    elif hasattr(kind, "from_dict"):
-        return kind.from_dict(value, where)
+    elif hasattr(kind, "_from_dict"):
+        return kind._from_dict(value, where)
     elif isinstance(kind, type) and dataclasses.is_dataclass(kind):
         optional = [f.name for f in dataclasses.fields(kind) if f.metadata == ADDED_LATER]
         return kind(**decode_fields(value, get_type_hints(kind), where, optional))

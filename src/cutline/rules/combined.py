@@ -2,27 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, get_args
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
+from cutline.data.binary import several_scores
+from cutline.data.columns import matching_columns
 from cutline.errors import InputError, one_of
-from cutline.inputs.columns import matching_columns
-from cutline.inputs.combined_data import several_scores
 from cutline.measures import Direction
 from cutline.measures.goal import Combine
 from cutline.messages import counted, format_count, listed
-from cutline.rules.applying import check_new_scores, off_threshold, reaches
-from cutline.rules.base import OPERATORS, BaseRule
-from cutline.rules.caps import Cap
-from cutline.rules.needs import Needs
-from cutline.rules.record import Tuning
+from cutline.rules.applying import Cap, Needs, check_new_scores, off_threshold, reaches
+from cutline.rules.base import OPERATORS, BaseRule, TwoModels
+from cutline.rules.record import ScoreSource, Tuning
 from cutline.rules.sql import Dialect, Sql, column_for
 from cutline.rules.threshold import Rule, checked_threshold
 
-MOST_SPELT_OUT = 3
+MAX_SPELT_OUT = 3
 
 
 @dataclass(frozen=True)
@@ -105,17 +103,17 @@ class CombinedRule(BaseRule):
         return dict(zip(self._names, self.thresholds, strict=True))
 
     @property
-    def needs(self) -> Needs:
-        return Needs("several scores", columns=self.columns)
+    def _needs(self) -> Needs:
+        return Needs(has_one_score=False, columns=self.columns)
 
-    def reading_options(self) -> dict[str, object]:
-        return super().reading_options() | {"combine": self.combine}
+    def _reading_options(self) -> dict[str, object]:
+        return super()._reading_options() | {"combine": self.combine}
 
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Bools:
         _, columns = several_scores(y_score, data, self.columns)
-        return self.joined(self.votes([check_new_scores(each, self.tuning) for each in columns]))
+        return self._joined(self._votes([check_new_scores(each, self.tuning) for each in columns]))
 
-    def votes(self, scores: Sequence[Array]) -> Bools:
+    def _votes(self, scores: Sequence[Array]) -> Bools:
         """Whether each score reaches its threshold, with shape (scores, rows)."""
         if len(scores) != len(self.thresholds):
             raise InputError(
@@ -125,7 +123,7 @@ class CombinedRule(BaseRule):
         pairs = zip(scores, self.thresholds, strict=True)
         return np.array([reaches(values, own, self.direction) for values, own in pairs])
 
-    def joined(self, votes: Bools) -> Bools:
+    def _joined(self, votes: Bools) -> Bools:
         return np.asarray(votes.any(axis=0) if self.combine == "any" else votes.all(axis=0))
 
     @property
@@ -162,16 +160,22 @@ class CombinedRule(BaseRule):
     def _in_words(self, threshold: float) -> str:
         return Rule(threshold, direction=self.direction).describe("").removeprefix("flag when  ")
 
-    def parts(self) -> tuple[str, str, dict[Any, str]]:
+    def _parts(self) -> tuple[str, str, dict[Any, str]]:
         added = {each.score: f", which {each}" for each in self.added}
         words = dict.fromkeys(self._names, "plays no part")
         for name, own in self._active.items():
             words[name] = self._in_words(own) + added.get(name, "")
         return "score", "flags when", words
 
+    def _moved(self, scores: TwoModels) -> Self:
+        return replace(self, thresholds=scores.each_moved(self.threshold, self.direction), added=())
+
+    def _reading(self, source: ScoreSource) -> Self:
+        return replace(super()._reading(source), columns=source.columns)
+
     def describe(self, score: str = "score") -> str:
         active = self._active
-        if not 0 < len(active) <= MOST_SPELT_OUT or not all(map(math.isfinite, active.values())):
+        if not 0 < len(active) <= MAX_SPELT_OUT or not all(map(math.isfinite, active.values())):
             scores = counted(len(self.thresholds), "score")
             return f"flag when {self.combine} of {scores} reach their thresholds"
         prefix = "score " if self.columns is None else ""

@@ -1,23 +1,21 @@
 """Ordered classes from one score."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, get_args
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
 
 import numpy as np
 
 from cutline.arrays import Array, Indices
+from cutline.data.labels import Coded, as_label_array
+from cutline.data.values import Label
 from cutline.errors import InputError, one_of
-from cutline.inputs.coding import Coded, as_label_array
-from cutline.inputs.same_value import Label
 from cutline.measures import Direction
 from cutline.messages import listed, quoted
-from cutline.rules.applying import reaches
-from cutline.rules.base import OPERATORS
-from cutline.rules.needs import Needs
-from cutline.rules.one_score import OneScoreRule
+from cutline.rules.applying import Needs, reaches
+from cutline.rules.base import OPERATORS, TwoModels
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, shortest
-from cutline.rules.threshold import checked_threshold
+from cutline.rules.threshold import OneScoreRule, checked_threshold
 
 if TYPE_CHECKING:
     from cutline.rules.in_engine import Decision, LazyScores
@@ -70,19 +68,19 @@ class GradeRule(OneScoreRule):
         return dict(zip(self.classes[1:], self.thresholds, strict=True))
 
     @property
-    def needs(self) -> Needs:
-        return Needs("ordered classes", classes=self.classes)
+    def _needs(self) -> Needs:
+        return Needs(classes=self.classes)
 
-    def reading_options(self) -> dict[str, object]:
+    def _reading_options(self) -> dict[str, object]:
         return {"order": self.classes}
 
-    def chosen(self, scores: Array) -> Indices:
+    def _chosen(self, scores: Array) -> Indices:
         """Each row's class, as a position in ``classes``."""
         reached = [reaches(scores, own, self.direction) for own in self.thresholds]
         return np.asarray(np.sum(reached, axis=0))
 
-    def flags(self, scores: Array, segments: Coded | None) -> Array:
-        return np.asarray(as_label_array(self.classes)[self.chosen(scores)])
+    def _flags(self, scores: Array, segments: Coded | None) -> Array:
+        return np.asarray(as_label_array(self.classes)[self._chosen(scores)])
 
     def _expression(self, scores: "LazyScores") -> "Decision":
         steps = reversed(self.threshold.items())
@@ -101,10 +99,14 @@ class GradeRule(OneScoreRule):
         ]
         return sql.first_of([column], cases, self.classes[0])
 
-    def parts(self) -> tuple[str, str, dict[Any, str]]:
+    def _parts(self) -> tuple[str, str, dict[Any, str]]:
         comparison = OPERATORS[self.direction]
         words = {name: f"{comparison} {shortest(own)}" for name, own in self.threshold.items()}
         return "class", "score", dict(reversed(words.items())) | {self.classes[0]: "otherwise"}
+
+    def _moved(self, scores: TwoModels) -> Self:
+        moved = (scores.moved(own, self.direction) for own in self.thresholds)
+        return replace(self, thresholds=tuple(moved))
 
     def describe(self, score: str = "score") -> str:
         classes = f"{len(self.classes):,} classes"

@@ -3,23 +3,21 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
+from cutline.data.labels import Coded, look_alikes
+from cutline.data.values import Label, match_groups, plain_label
 from cutline.errors import InputError
-from cutline.inputs.coding import Coded, look_alikes
-from cutline.inputs.same_value import Label, match_groups, plain_label
 from cutline.measures import Direction
 from cutline.messages import Wording, counted
-from cutline.rules.applying import reaches, refuse_other_spellings
-from cutline.rules.needs import Needs
-from cutline.rules.one_score import OneScoreRule
-from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, Sql
-from cutline.rules.sql_groups import by_group
-from cutline.rules.threshold import Rule
+from cutline.rules.applying import Needs, reaches, refuse_other_spellings
+from cutline.rules.base import TwoModels
+from cutline.rules.record import ScoreSource, Tuning
+from cutline.rules.sql import Dialect, Sql, by_group
+from cutline.rules.threshold import OneScoreRule, Rule
 
 if TYPE_CHECKING:
     from cutline.rules.in_engine import Decision, LazyScores
@@ -68,16 +66,16 @@ class GroupRule(OneScoreRule):
         return {group: rule.threshold for group, rule in self.groups}
 
     @property
-    def known_groups(self) -> frozenset[str]:
+    def _known_groups(self) -> frozenset[str]:
         """The groups that have their own threshold, as text."""
         return frozenset(str(group) for group, _ in self.groups)
 
     @property
-    def needs(self) -> Needs:
-        return Needs(segments=self.known_groups, by=self.column)
+    def _needs(self) -> Needs:
+        return Needs(segments=self._known_groups, by=self.column)
 
     @property
-    def typical_threshold(self) -> float:
+    def _typical_threshold(self) -> float:
         thresholds = [*self.threshold.values(), self.fallback.threshold]
         finite = sorted(filter(math.isfinite, thresholds))
         # With none, any finite number says that groups may differ, unless they all agree.
@@ -90,30 +88,30 @@ class GroupRule(OneScoreRule):
         pooled = self.fallback.tuning and self.fallback.tuning.summary
         return replace(self.tuning, summary=pooled) if self.tuning and pooled else self.tuning
 
-    def reading_options(self) -> dict[str, object]:
+    def _reading_options(self) -> dict[str, object]:
         is_joint = self.tuning and self.tuning.joint
-        return super().reading_options() | ({"joint": True} if is_joint else {})
+        return super()._reading_options() | ({"joint": True} if is_joint else {})
 
     def __getitem__(self, group: Any) -> Rule:
-        return self.rules_for([group])[0]
+        return self._rules_for([group])[0]
 
-    def rules_for(self, groups: Sequence[Any]) -> list[Rule]:
+    def _rules_for(self, groups: Sequence[Any]) -> list[Rule]:
         """Each group's rule, whatever its type, its letter case and the spaces around it."""
         found = match_groups(groups, self.threshold)
         unseen = (group for group, at in zip(groups, found, strict=True) if at is None)
-        refuse_other_spellings(map(plain_label, unseen), self.known_groups, "group")
+        refuse_other_spellings(map(plain_label, unseen), self._known_groups, "group")
         return [self.fallback if at is None else self.groups[at][1] for at in found]
 
-    def flags(self, scores: Array, segments: Coded | None) -> Bools:
+    def _flags(self, scores: Array, segments: Coded | None) -> Bools:
         assert segments is not None
         flagged = np.empty(len(scores), dtype=bool)
-        for rule, rows in zip(self.rules_for(segments.classes), segments.members(), strict=True):
+        for rule, rows in zip(self._rules_for(segments.classes), segments.members(), strict=True):
             flagged[rows] = reaches(scores[rows], rule.threshold, self.direction)
         return flagged
 
     def _expression(self, scores: "LazyScores") -> "Decision":
         groups = scores.keys()
-        thresholds = (rule.threshold for rule in self.rules_for(groups))
+        thresholds = (rule.threshold for rule in self._rules_for(groups))
         return scores.reaches(dict(zip(groups, thresholds, strict=True)), self.direction)
 
     def to_sql(
@@ -126,20 +124,44 @@ class GroupRule(OneScoreRule):
     ) -> str:
         """A condition that is true where flagged. ``by`` names the column of groups."""
         column = column or self.score_column
-        return self.condition(self._sql(column, dialect, table), column, by)
+        return self._condition(self._sql(column, dialect, table), column, by)
 
-    def condition(self, sql: Sql, column: str | None, by: str | None = None) -> str:
+    def _condition(self, sql: Sql, column: str | None, by: str | None = None) -> str:
         """`to_sql`, with a writer that other rules share."""
         if (by := by or self.column) is None:
             how = Wording('to_sql("score", by="site")', "--by site")
             raise InputError("SQL needs the column of groups, as in ", how, ".")
-        conditions = {group: rule.condition(sql, column) for group, rule in self.groups}
-        otherwise = self.fallback.condition(sql, column)
+        conditions = {group: rule._condition(sql, column) for group, rule in self.groups}
+        otherwise = self.fallback._condition(sql, column)
         return by_group(sql, by, conditions, otherwise) if conditions else otherwise
 
-    def parts(self) -> tuple[str, str, dict[Any, str]]:
+    def _parts(self) -> tuple[str, str, dict[Any, str]]:
         rules = {"(any other)": self.fallback} | dict(self.groups)
         return "group", "rule", {group: rule.describe() for group, rule in rules.items()}
+
+    def _carried(self, scores: TwoModels) -> Self:
+        matches = match_groups(scores.keys, self.threshold)
+
+        def rows_of(group: int | None) -> TwoModels:
+            return scores.only([key for key, match in enumerate(matches) if match == group])
+
+        groups = tuple(
+            (name, rule._carried(rows_of(place))) for place, (name, rule) in enumerate(self.groups)
+        )
+        fallback = self.fallback._carried(rows_of(None))
+        parts = (fallback, *(rule for _, rule in groups))
+        changed = sum(rule.tuning.changed or 0 for rule in parts if rule.tuning)
+        tuning = scores.record(self._record, changed)
+        return replace(self, groups=groups, fallback=fallback, tuning=tuning)
+
+    def _reading(self, source: ScoreSource) -> Self:
+        groups = tuple((name, rule._reading(source)) for name, rule in self.groups)
+        return replace(
+            super()._reading(source), groups=groups, fallback=self.fallback._reading(source)
+        )
+
+    def _monitored(self) -> tuple[None, Self]:
+        return None, self
 
     def describe(self, score: str = "score") -> str:
         own = counted(len(self.groups), "threshold")

@@ -7,27 +7,17 @@ from typing import Any, TypeAlias, cast
 import narwhals as nw
 import numpy as np
 
+from cutline.data.columns import Column
+from cutline.data.lazy import absent, distinct, number, plain_column, values_of
+from cutline.data.timestamps import by_day, refuse_timestamps
+from cutline.data.values import Label
 from cutline.errors import InputError, whole_number
-from cutline.inputs.columns import Column
-from cutline.inputs.lazy_data import (
-    Frame,
-    absent,
-    distinct,
-    fetch,
-    looked_up,
-    number,
-    plain_column,
-    values_of,
-)
-from cutline.inputs.moments import by_day, refuse_timestamps
-from cutline.inputs.numbers import LARGEST_EXACT_INTEGER
-from cutline.inputs.same_value import Label
 from cutline.measures import Direction
 from cutline.messages import counted, quoted
-from cutline.rules.applying import familiar_range, warn_of_scale
-from cutline.rules.caps import warn_of_ties
-from cutline.rules.needs import NEEDS_BY
+from cutline.rules.applying import NEEDS_BY, familiar_range, warn_of_scale, warn_of_ties
 from cutline.rules.record import Tuning
+from cutline.tally.lazy import Frame, fetch, looked_up
+from cutline.tally.tally import LARGEST_EXACT_INTEGER
 
 DECISION = "decision"
 Decision: TypeAlias = nw.Expr
@@ -153,8 +143,8 @@ class LazyScores:
             refuse_timestamps(title, least, most, count, has_fractions=fraction > 0)
         if isinstance(dtype, nw.Datetime):
             is_other_zone = dtype.time_zone not in (None, "UTC", "Etc/UTC")
-            moment = nw.col(name).dt.convert_time_zone("UTC") if is_other_zone else nw.col(name)
-            return moment.dt.date()
+            timestamp = nw.col(name).dt.convert_time_zone("UTC") if is_other_zone else nw.col(name)
+            return timestamp.dt.date()
         if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return values_of(self.frame, name)
         # Times that are text count by their day here too.

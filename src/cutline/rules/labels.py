@@ -4,42 +4,30 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
+from cutline.data.columns import take_vector
+from cutline.data.entries import Entries, forced_by_rank, in_form_of, read_entries
+from cutline.data.multilabel import long_lines
+from cutline.data.numbers import as_numbers
+from cutline.data.values import Label, find_each, plain_label
 from cutline.errors import InputError, NeedsMemoryError, whole_number
-from cutline.inputs.columns import take_vector
-from cutline.inputs.entries import Entries, in_form_of, read_entries
-from cutline.inputs.multilabel_data import long_lines
-from cutline.inputs.numbers import as_numbers
-from cutline.inputs.same_value import Label, find_each, plain_label
 from cutline.measures import Direction, ZeroDivision
 from cutline.messages import Option, counted, listed
 from cutline.probability.calibration import Calibration, expit
 from cutline.probability.expected import best_in_each_row
 from cutline.rules import applying
-from cutline.rules.base import OPERATORS, BaseRule
-from cutline.rules.caps import Cap, capped
-from cutline.rules.needs import Needs
+from cutline.rules.applying import Cap, Needs, capped
+from cutline.rules.base import OPERATORS, BaseRule, TwoModels
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for, shortest
 
 if TYPE_CHECKING:
     from cutline.rules.in_engine import Decision, LazyScores
-
-
-def forced_by_rank(
-    scores: Entries, least: int | None, most: int | None, direction: Direction
-) -> tuple[Bools | None, Bools | None]:
-    """The entries that are always flagged, and those that never are: by their rank in the row."""
-    if not least and most is None:
-        return None, None
-    order, in_order = scores.by_row(descending=direction == "higher")
-    ranks = np.empty_like(in_order)
-    ranks[order] = in_order
-    return ranks < (least or 0), ranks >= (scores.label_count if most is None else most)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -63,22 +51,24 @@ class ManyLabels(BaseRule):
             whole_number("max_labels", self.max_labels, least or 1)
 
     @abstractmethod
-    def flags(self, scores: Entries) -> Bools:
+    def _flags(self, scores: Entries) -> Bools:
         """The decision on each stored score."""
 
     @property
-    def needs(self) -> Needs:
-        return Needs("labels", long=self.long, label_count=self._label_count, labels=self.labels)
+    def _needs(self) -> Needs:
+        return Needs(
+            has_one_score=False, long=self.long, label_count=self._label_count, labels=self.labels
+        )
 
     @property
     @abstractmethod
     def _label_count(self) -> int: ...
 
-    def thresholds_for(self, names: Sequence[Label]) -> list[float]:
+    def _thresholds_for(self, names: Sequence[Label]) -> list[float]:
         """The named labels' thresholds, if the rule decides on each line of a long table alone."""
         raise NeedsMemoryError("This rule looks at a row's labels together, so collect the frame.")
 
-    def thresholds_in_order(self, names: Sequence[Label]) -> tuple[float | None, ...]:
+    def _thresholds_in_order(self, names: Sequence[Label]) -> tuple[float | None, ...]:
         """For showing beside these labels' results. None where it has no thresholds."""
         return (None,) * len(names)
 
@@ -91,20 +81,20 @@ class ManyLabels(BaseRule):
             values = applying.check_new_scores(column, self.tuning)
             _, lines = long_lines(*self.long, data, column)
             flags = np.empty(len(values), dtype=bool)
-            flags[lines.values] = self.flags(lines.holding(values))
+            flags[lines.values] = self._flags(lines.holding(values))
             return capped(flags, values, self.direction, cap)
         source = self._named_by_label(y_score, data, self.labels or ())
         scores = read_entries(source, "y_score")
         applying.check_new_scores(scores.column("y_score"), self.tuning)
         cap = cap and cap.for_entries(scores)
-        flags = capped(self.flags(scores), scores.values, self.direction, cap)
+        flags = capped(self._flags(scores), scores.values, self.direction, cap)
         return in_form_of(source, scores, flags)
 
     def _expression(self, scores: "LazyScores") -> "Decision":
         if not self.long:
             raise InputError("This rule was not tuned on a long table, so collect the frame first.")
         names = scores.keys()
-        thresholds = dict(zip(names, self.thresholds_for(names), strict=True))
+        thresholds = dict(zip(names, self._thresholds_for(names), strict=True))
         return scores.reaches(thresholds, self.direction)
 
     def _positions(self, scores: Entries, count: int) -> list[int | None]:
@@ -192,20 +182,20 @@ class LabelRule(ManyLabels):
     def _for_unseen(self) -> float:
         return applying.off_threshold(self.direction) if self.shared is None else self.shared
 
-    def thresholds_for(self, names: Sequence[Label]) -> list[float]:
+    def _thresholds_for(self, names: Sequence[Label]) -> list[float]:
         if self.min_labels or self.max_labels is not None:
-            return super().thresholds_for(names)
+            return super()._thresholds_for(names)
         own = {str(name): threshold for name, threshold in self._by_name.items()}
         self._refuse_other_spellings(map(plain_label, names))
         return [own.get(str(plain_label(name)), self._for_unseen) for name in names]
 
-    def thresholds_in_order(self, names: Sequence[Label]) -> tuple[float | None, ...]:
+    def _thresholds_in_order(self, names: Sequence[Label]) -> tuple[float | None, ...]:
         places = find_each(names, self._by_name)
         if len(names) == len(self.thresholds) and None in places:
             return self.thresholds
         return tuple(self._for_unseen if at is None else self.thresholds[at] for at in places)
 
-    def flags(self, scores: Entries) -> Bools:
+    def _flags(self, scores: Entries) -> Bools:
         flags = np.empty(len(scores.values), dtype=bool)
         for label, own in enumerate(self._positions(scores, len(self.thresholds))):
             threshold = self._for_unseen if own is None else self.thresholds[own]
@@ -227,12 +217,22 @@ class LabelRule(ManyLabels):
             for name, threshold in self._by_name.items()
         }
 
-    def parts(self) -> tuple[str, str, dict[Any, str]] | None:
+    def _parts(self) -> tuple[str, str, dict[Any, str]] | None:
         if set(self.thresholds) == {self.shared}:
             return None
         off = applying.off_threshold(self.direction)
         pairs = self._by_name.items()
         return "label", "threshold", {name: "off" if t == off else shortest(t) for name, t in pairs}
+
+    def _moved(self, scores: TwoModels) -> Self:
+        if self.shared is None:
+            by_label = dict(zip(self.labels or count(), self.thresholds, strict=False))
+            return replace(self, thresholds=scores.each_moved(by_label, self.direction))
+        off = find_each(self.switched_off, scores.keys)
+        on = scores.only([place for place in range(len(scores.keys)) if place not in off])
+        shared = on.moved(self.shared, self.direction)
+        thresholds = tuple(shared if own == self.shared else own for own in self.thresholds)
+        return replace(self, thresholds=thresholds, shared=shared)
 
     def describe(self, score: str = "score") -> str:
         threshold = "its own threshold" if self.shared is None else shortest(self.shared)
@@ -282,7 +282,7 @@ class RowRule(ManyLabels):
     def _label_count(self) -> int:
         return len(self.calibrations)
 
-    def flags(self, scores: Entries) -> Bools:
+    def _flags(self, scores: Entries) -> Bools:
         probabilities: Array = np.zeros(len(scores.values))
         for label, own in enumerate(self._positions(scores, len(self.calibrations))):
             if own is not None and (calibration := self.calibrations[own]):

@@ -8,23 +8,44 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from cutline.arrays import Array, Floats
+from cutline.data.columns import Column, column_names, lazy_frame, named_columns, take_vector
+from cutline.data.labels import Coded, class_key, encode
+from cutline.data.numbers import as_numbers, finite_range
+from cutline.data.values import Label, find_each
 from cutline.errors import InputError, warn
-from cutline.inputs.coding import Coded
-from cutline.inputs.columns import column_names, lazy_frame
-from cutline.inputs.features import Feature, read_features
-from cutline.inputs.numbers import ScoreScale
-from cutline.inputs.same_value import Label, find_each
 from cutline.measures import Direction
 from cutline.messages import listed, quoted
 from cutline.probability.calibration import expit
+from cutline.rules.applying import Cap, Needs
 from cutline.rules.base import BaseRule
-from cutline.rules.caps import Cap
 from cutline.rules.groups import GroupRule
-from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.threshold import Rule
+from cutline.tally.tally import ScoreScale
+
+Feature: TypeAlias = Floats | Coded
 
 FEW_LEVELS = 50
+
+
+def read_features(table: Any, is_category: Mapping[str, bool]) -> dict[str, Feature]:
+    """The named columns of a frame."""
+    held = named_columns(table, is_category)
+    columns = {name: take_vector(name, name, {name: own}) for name, own in held.items()}
+    return {n: _levels(c) if is_category[n] else _numbers(c) for n, c in columns.items()}
+
+
+def _numbers(column: Column) -> Floats:
+    values = as_numbers(column).values.astype(np.float64)
+    finite_range(Column(np.where(np.isnan(values), 0, values), column.title))
+    return values
+
+
+def _levels(column: Column) -> Coded:
+    """Spellings of one level are joined, and a gap is the level ""."""
+    coded = encode(column)
+    levels, codes = np.unique([*map(class_key, coded.classes), ""], return_inverse=True)
+    return Coded(codes[coded.codes], levels.tolist())
 
 
 @dataclass(frozen=True)
@@ -143,8 +164,8 @@ class TableModel(BaseRule):
         return self.rule.direction
 
     @property
-    def needs(self) -> Needs:
-        return replace(self.rule.needs, features=self.scorer.is_category)
+    def _needs(self) -> Needs:
+        return replace(self.rule._needs, features=self.scorer.is_category)
 
     def scores(self, table: Any) -> Floats:
         """The positive class's probability for each row of a frame. Columns are found by name."""
@@ -155,18 +176,18 @@ class TableModel(BaseRule):
     def _with_tuning(self, tuning: Tuning | None) -> Self:
         return replace(self, rule=self.rule._with_tuning(tuning))
 
-    def on_scores(self) -> BaseRule:
+    def _on_scores(self) -> BaseRule:
         return self.rule
 
-    def was_fitted_on(self, rows: int, scale: ScoreScale) -> bool:
+    def _was_fitted_on(self, rows: int, scale: ScoreScale) -> bool:
         return self.trained_on == (rows, scale.low, scale.high)
 
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
         if data is not None:
             raise InputError("A model makes its own scores. Pass the table alone: predict(table).")
         # The model's own scores cannot be on another scale, so there is none to warn of.
-        rule = self.rule.without_tuning()
-        by = rule.needs.by if by is None else by
+        rule = self.rule._without_tuning()
+        by = rule._needs.by if by is None else by
         return rule._decide(self.scores(y_score), y_score, by, cap and replace(cap, data=y_score))
 
     def describe(self, score: str = "score") -> str:

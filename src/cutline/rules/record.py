@@ -1,19 +1,56 @@
-"""What a rule remembers of how it was tuned."""
+"""What a rule remembers of how it was tuned, and the checksum that shows if that still holds."""
 
+import json
+import math
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from cutline.data.containers import ScorePair, ScoreTable
+from cutline.data.values import Label
 from cutline.errors import InputError, warn
-from cutline.inputs.containers import ScorePair, ScoreTable
-from cutline.inputs.same_value import Label
 from cutline.measures import Counts, Measure, ZeroDivision, find_measure
 from cutline.measures.goal import Method
 from cutline.messages import Message
 from cutline.rules.codec import ADDED_LATER
-from cutline.rules.seal import EDITED
 from cutline.rules.summary import ScoreSummary
+
+EDITED = {
+    "code": "edited",
+    "message": (
+        "The rule's file was edited after tuning, so its figures and any guarantee were for "
+        "another rule. Evaluate it for its own."
+    ),
+    "grave": False,
+}
+
+
+def checksum_of(content: dict[str, Any]) -> int:
+    """Of what decides. Another program may reorder the keys, or write 1.0 as 1."""
+    decision = json.loads(json.dumps(content), object_hook=_without_record, parse_int=float)
+    return zlib.crc32(json.dumps(decision, sort_keys=True).encode())
+
+
+def _without_record(content: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in content.items() if key != "tuning"}
+
+
+def without_checksum(content: dict[str, Any]) -> dict[str, Any]:
+    """A file's content without its checksum. If that does not fit, each record says so."""
+    rest = {key: value for key, value in content.items() if key != "checksum"}
+    if content.get("checksum") in (None, checksum_of(rest)):
+        return rest
+    return dict(json.loads(json.dumps(rest), object_hook=_marked))
+
+
+def _marked(content: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(content.get("tuning"), dict):
+        lost = dict.fromkeys(("guarantee", "cost_ratio", "summary"))
+        content["tuning"] |= lost | {"findings": [EDITED]}
+    return content
 
 
 @dataclass(frozen=True)
@@ -194,3 +231,36 @@ class Tuning:
         value = measure(self.counts.at_prevalence(self.prevalence), self.zero_division)
         agrees = np.isclose(value, self.value, rtol=1e-9, equal_nan=True)
         return measure if self.measure_saved and agrees else None
+
+
+class ScoreSource(NamedTuple):
+    """Where a rule finds its scores: a column or pattern, a pair in it, or several columns."""
+
+    column: str | None = None
+    pair: ScorePair | None = None
+    columns: tuple[str, ...] | None = None
+
+
+def blank_record(pos_label: Label | None) -> Tuning:
+    """For a rule that was made by hand."""
+    return Tuning(
+        measure="f1",
+        method="exact",
+        value=math.nan,
+        counts=Counts(0, 0, 0, 0),
+        rows=0,
+        dropped=0,
+        weighted=False,
+        pos_label=pos_label,
+        label_column=None,
+        score_column=None,
+        score_range=(0, 0),
+        zero_division=0,
+        undefined=0,
+        constraints=(),
+        guarantee=None,
+        prevalence=None,
+        cost_ratio=None,
+        findings=(),
+        changed=0,
+    )

@@ -10,7 +10,7 @@ from cutline.tally.tally import SQUARE, Tally
 
 # Evenly spaced in log-odds, so that the few rows at either end get bins of their own.
 SHARES = 1 / (1 + np.exp(-np.arange(-8.4, 6, 0.3)))
-FEWEST_AT_AN_END = 4
+MIN_AT_AN_END = 4
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def summarise(
     """The summary of a tally that a threshold cuts here. ``labelled`` is for each of its bins."""
     flagged = tally.counts.flagged
     ranks = SHARES * flagged[-1]
-    least = FEWEST_AT_AN_END * flagged[-1] / tally.effective_rows.sum()
+    least = MIN_AT_AN_END * flagged[-1] / tally.effective_rows.sum()
     ranks = ranks[(ranks >= least) & (ranks <= flagged[-1] - least)]
     starts = np.array(sorted({0, cut, *flagged.searchsorted(ranks).tolist()} - {len(tally)}))
     place = int(starts.searchsorted(cut))

@@ -1,25 +1,64 @@
-"""The plainest rule: one threshold on one score."""
+"""One threshold on one score, and what all rules on one score a row share."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from cutline.arrays import Array, Bools
+from cutline.data.checked import complete_codes
+from cutline.data.columns import Column, require_same_length, take_vector
+from cutline.data.labels import Coded, encode
 from cutline.errors import InputError, one_of
-from cutline.inputs.coding import Coded
-from cutline.measures.goal import Direction, Operator
-from cutline.messages import quoted
-from cutline.rules.applying import reaches
-from cutline.rules.base import OPERATORS
-from cutline.rules.needs import Needs
-from cutline.rules.one_score import OneScoreRule
+from cutline.measures import Direction
+from cutline.measures.goal import Operator
+from cutline.messages import Message, Wording, quoted
+from cutline.rules.applying import (
+    NEEDS_BY,
+    Cap,
+    Needs,
+    capped,
+    check_new_scores,
+    one_score,
+    reaches,
+)
+from cutline.rules.base import OPERATORS, BaseRule, TwoModels
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, shortest
 
 if TYPE_CHECKING:
     from cutline.rules.in_engine import Decision, LazyScores
+
+_MISSING_REMEDY = Message(
+    "A missing score has no decision: fill it in, or ",
+    Wording("leave the row out.", "leave such rows undecided with --allow-missing."),
+)
+
+
+class OneScoreRule(BaseRule):
+    """A rule on one score a row."""
+
+    @abstractmethod
+    def _flags(self, scores: Array, segments: Coded | None) -> Array:
+        """The decisions on scores and segments that are already checked."""
+
+    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
+        column = one_score(y_score, data, self._scale_tuning)
+        scores = check_new_scores(column, self._scale_tuning, _MISSING_REMEDY)
+        segments = None if self._needs.segments is None else _read_segments(by, data, column)
+        return capped(self._flags(scores, segments), scores, self.direction, cap)
+
+
+def _read_segments(by: Any, data: Any, scores: Column) -> Coded:
+    if by is None:
+        raise InputError(NEEDS_BY)
+    column = take_vector(by, "by", data)
+    if scores.values.ndim != 1:
+        raise InputError(f"y_score must have one value a row; got shape {scores.values.shape}.")
+    require_same_length(scores, column)
+    return complete_codes(column, encode(column), remedy="Fill it in; any new name will do.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,7 +117,7 @@ class Rule(OneScoreRule):
         return (1 - probability) / probability if 0 < probability < 1 else None
 
     @property
-    def needs(self) -> Needs:
+    def _needs(self) -> Needs:
         return Needs()
 
     @property
@@ -87,15 +126,15 @@ class Rule(OneScoreRule):
         return self
 
     @property
-    def typical_threshold(self) -> float:
+    def _typical_threshold(self) -> float:
         """Where it cuts the scores, or for a `GroupRule` about where."""
         return self.threshold
 
-    def rules_for(self, groups: Sequence[Any]) -> list["Rule"]:
+    def _rules_for(self, groups: Sequence[Any]) -> list["Rule"]:
         """Each group's rule, which is this one."""
         return [self] * len(groups)
 
-    def flags(self, scores: Array, segments: Coded | None) -> Bools:
+    def _flags(self, scores: Array, segments: Coded | None) -> Bools:
         return reaches(scores, self.threshold, self.direction)
 
     def _expression(self, scores: "LazyScores") -> "Decision":
@@ -122,11 +161,17 @@ class Rule(OneScoreRule):
             An expression, in which names stay names and text stays text.
         """
         column = column or self.score_column
-        return self.condition(self._sql(column, dialect, table), column)
+        return self._condition(self._sql(column, dialect, table), column)
 
-    def condition(self, sql: Sql, column: str | None, by: str | None = None) -> str:
+    def _condition(self, sql: Sql, column: str | None, by: str | None = None) -> str:
         """`to_sql`, with a writer that other rules share."""
         return sql.condition(column, self.comparison, self.threshold)
+
+    def _carried(self, scores: TwoModels) -> "Rule":
+        return scores.matched(self._with_tuning(self._record))
+
+    def _monitored(self) -> tuple[None, "Rule"]:
+        return None, self
 
     def describe(self, score: str = "score") -> str:
         if math.isfinite(self.threshold):

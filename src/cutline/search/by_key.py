@@ -8,18 +8,22 @@ import numpy as np
 
 from cutline.arrays import Floats, Indices
 from cutline.errors import InfeasibleError
-from cutline.inputs.numbers import ScoreScale
 from cutline.measures import Counts, Goal
 from cutline.probability.calibration import Calibration, logit
-from cutline.probability.fitting import fit_calibration
 from cutline.progress import track
 from cutline.search.choice import Choice, choose
-from cutline.search.exact import merits, preferred, promising, refuse_infeasible, tied_best
-from cutline.search.placing import place_threshold
+from cutline.search.curves import fit_calibration
+from cutline.search.exact import (
+    merits,
+    place_threshold,
+    preferred,
+    promising,
+    refuse_infeasible,
+    tied_best,
+)
 from cutline.search.smooth import Expected, expect, smooth_cut
-from cutline.tally.keyed import KeyedSources
-from cutline.tally.refine import Resolved, evenly_fine
-from cutline.tally.tally import Tally, pooled
+from cutline.tally.sources import KeyedSources, Resolved, evenly_fine
+from cutline.tally.tally import ScoreScale, Tally, pooled
 
 # Expected probabilities are pooled on a grid this fine in the log-odds, which bounds memory.
 LEVEL_STEP = 0.01

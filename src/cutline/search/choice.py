@@ -1,17 +1,34 @@
-"""Choosing one threshold, by whichever method the goal names."""
+"""Choosing cuts of one score: one by any method, one without labels, or two for triage."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NoReturn
 
-from cutline.inputs.numbers import ScoreScale, require_probabilities
-from cutline.measures import Counts
-from cutline.measures.goal import EXACT, PRIOR, Goal
-from cutline.messages import Message
-from cutline.search.exact import optima, refuse_infeasible, resolve_optima
-from cutline.search.placing import decides_alike, place_threshold
+import numpy as np
+
+from cutline.arrays import Bools, Indices
+from cutline.data.numbers import require_probabilities
+from cutline.errors import InfeasibleError
+from cutline.measures import CATALOGUE, Counts, Goal
+from cutline.measures.catalogue import End, end_of
+from cutline.measures.goal import EXACT, PRIOR
+from cutline.measures.measure import TOLERANCE
+from cutline.messages import Message, counted
+from cutline.search.exact import (
+    admissible,
+    decides_alike,
+    just_beyond,
+    optima,
+    place_threshold,
+    refuse_infeasible,
+    resolve_optima,
+)
+from cutline.search.guarantee import guaranteed
 from cutline.search.smooth import Expected, expect, smooth_cut
-from cutline.tally.refine import Resolved, Source, resolve_at
-from cutline.tally.tally import Tally
+from cutline.tally.sources import Resolved, Source, refine, resolve_at
+from cutline.tally.tally import ScoreScale, Tally
 
 
 @dataclass(frozen=True)
@@ -77,3 +94,112 @@ def _prior(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choic
 
 
 _METHODS = {"exact": _exact, "smooth": _smooth, "prior": _prior}
+
+
+def loosest_within(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choice:
+    """The cut that flags most. Every constraint is a ceiling, so all cuts before it pass too."""
+
+    def last_allowed(current: Tally) -> int:
+        allowed = goal.feasible(current.counts)
+        if goal.guarantee is not None:
+            allowed &= guaranteed(current.counts, goal)
+        if not allowed.any():
+            raise _too_few(current, goal)
+        return int(np.flatnonzero(allowed)[-1])
+
+    return _choice(source, tally, scale, last_allowed)
+
+
+def nearest_count(source: Source, tally: Tally, scale: ScoreScale, count: float) -> Choice:
+    """The cut that flags this many rows, or as near as ties allow; of two as near, the fewer."""
+
+    def nearest(current: Tally) -> int:
+        return int(np.abs(current.counts.flagged - count).argmin())
+
+    choice = _choice(source, tally, scale, nearest)
+    if choice.cut < len(choice.tally):
+        return choice
+    # Rows beyond these were not all flagged before, so nor should they be now.
+    turned = choice.tally.facing(descending=not tally.descending)
+    last = float(choice.tally.centres[-1])
+    beyond = just_beyond(turned, scale)
+    return Choice(choice.tally, choice.cut, beyond if math.isfinite(beyond) else last)
+
+
+def _choice(
+    source: Source, tally: Tally, scale: ScoreScale, pick: Callable[[Tally], int]
+) -> Choice:
+    def beside_the_cut(current: Tally) -> Bools:
+        return np.abs(np.arange(len(current)) + 0.5 - pick(current)) < 1
+
+    tally = refine(source, tally, beside_the_cut)
+    cut = pick(tally)
+    threshold = place_threshold(tally, cut, scale) if cut else just_beyond(tally, scale)
+    return Choice(tally, cut, threshold)
+
+
+def _too_few(tally: Tally, goal: Goal) -> InfeasibleError:
+    bound = min(constraint.bound for constraint in goal.constraints)
+    if goal.guarantee is None or not 0 < bound < 1:
+        return InfeasibleError(f"No threshold can keep to {goal.requirements}. Allow more.")
+    risk = (1 - goal.guarantee) / len(goal.constraints)
+    needed = math.ceil(math.log(risk) / math.log1p(-bound))
+    return InfeasibleError(
+        f"{tally.rows.sum():,.0f} rows cannot guarantee {goal.requirements} with probability "
+        f"{goal.guarantee}. That takes at least {needed:,}."
+    )
+
+
+def goal_for_end(goal: Goal, end: End) -> Goal:
+    """One end alone decides as many rows as its constraints allow, on their share of the risk."""
+    own = goal.keeping(lambda constraint: end_of(constraint.measure) == end)
+    if goal.guarantee is not None:
+        share = len(own.constraints) / len(goal.constraints)
+        own = replace(own, guarantee=1 - (1 - goal.guarantee) * share)
+    flag_rate = CATALOGUE["flag_rate"]
+    if end == "flag":
+        flag_rate = replace(flag_rate, greater_is_better=True, monotone=False)
+    return replace(own, measure=flag_rate)
+
+
+def best_ends(tally: Tally, scale: ScoreScale, goal: Goal) -> tuple[Choice, Choice]:
+    """``tally`` has a bin for each score. An end that no rows can have is left empty."""
+    expected = expect(tally, scale).counts if goal.method == "smooth" else None
+    flag_cuts = _allowed(tally, expected, goal_for_end(goal, "flag"), empty=0)
+    clear_cuts = _allowed(tally, expected, goal_for_end(goal, "clear"), empty=len(tally))
+    nearest = clear_cuts.searchsorted(flag_cuts)
+    has_one = nearest < len(clear_cuts)
+    flag_cuts = flag_cuts[has_one]
+    clear_cuts = clear_cuts[nearest[has_one]]
+    counts = tally.counts.at_prevalence(goal.prevalence)
+    reviewed = counts.flagged[clear_cuts] - counts.flagged[flag_cuts]
+    if not (clear_cuts - flag_cuts < len(tally)).any():
+        _refuse(tally, goal)
+    is_fewest = reviewed <= reviewed.min() + TOLERANCE * counts.total[0]
+    # Where the ends could overlap, many pairs review nothing.
+    aimed = (expected or tally.counts).at_prevalence(goal.prevalence)
+    best = np.where(is_fewest, aimed.fp[flag_cuts] + aimed.fn[clear_cuts], np.inf).argmin()
+    flag, clear = (
+        Choice(tally, cut, place_threshold(tally, cut, scale))
+        for cut in (int(flag_cuts[best]), int(clear_cuts[best]))
+    )
+    return flag, clear
+
+
+def _allowed(tally: Tally, expected: Counts | None, goal: Goal, empty: int) -> Indices:
+    allowed = admissible(tally.counts, goal)
+    if expected and (safe := allowed & goal.feasible(expected)).any():
+        allowed = safe
+    # An end with no rows makes no mistake, in these rows or in any others.
+    allowed[empty] = True
+    return np.flatnonzero(allowed)
+
+
+def _refuse(tally: Tally, goal: Goal) -> NoReturn:
+    reason = "Relax a requirement, or improve the scores."
+    if goal.guarantee is not None:
+        reason = f"That is with probability {goal.guarantee}. Label more rows, or ask for less."
+    rows = counted(tally.rows.sum(), "row")
+    raise InfeasibleError(
+        f"On {rows}, {goal.requirements} let none be flagged and none be cleared. {reason}"
+    )

@@ -13,7 +13,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats
 from cutline.measures import Counts, Goal
-from cutline.measures.constraints import Constraint
+from cutline.measures.goal import Constraint
 from cutline.measures.measure import Proportion
 
 # Starts, in multiples of the fewest rows that could pass at all, and their shares of the risk.

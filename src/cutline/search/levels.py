@@ -1,7 +1,10 @@
-"""One dial for several thresholds: the chance of a positive at which each key starts to flag.
+"""Rules that first learn from the labels, and are then cut at one level of risk or saving.
 
 At the best thresholds, the last row that each key flags is as likely to be positive as any other
 key's. So curves put all keys' scores on one scale of *levels*, which is then cut like any score.
+
+The exact tests hold only for cuts that were laid out without their rows. So some rows are set apart
+to learn from, and the others are tested.
 """
 
 import math
@@ -10,19 +13,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cutline.arrays import Array, Floats
-from cutline.inputs.numbers import ScoreScale
+from cutline.arrays import Array, Bools, Floats
+from cutline.errors import InfeasibleError
 from cutline.measures import Goal
+from cutline.messages import counted
 from cutline.probability.calibration import Calibration
-from cutline.probability.fitting import fit_calibration
 from cutline.search.choice import choose
-from cutline.search.placing import short_decimal
+from cutline.search.curves import fit_calibration
+from cutline.search.exact import admissible, place_threshold, short_decimal
 from cutline.tally.memory import Rows
-from cutline.tally.refine import Resolved
-from cutline.tally.tally import Tally
+from cutline.tally.sources import Resolved
+from cutline.tally.tally import ScoreScale, Tally
 
 # Added over a curve's whole length, so that it rises even where the evidence is level.
 SLIGHT_RISE = 1e-3
+
+LEARNING_SHARE = 1 / 3
 
 
 class LevelCut(NamedTuple):
@@ -93,3 +99,52 @@ def cut_levels(rows: Rows, levels: Floats, goal: Goal) -> LevelCut:
     choice = choose(Resolved(tally), tally, scale, replace(goal, direction="higher"))
     edges = np.r_[np.inf, tally.low, -np.inf]
     return LevelCut(edges[choice.cut + 1], choice.threshold, edges[choice.cut])
+
+
+class Parted(NamedTuple):
+    """Which rows to learn from, and which to cut."""
+
+    learning: Bools
+    cutting: Bools
+
+
+def parted(truth: Bools, goal: Goal) -> Parted:
+    """Without a guarantee, all rows do both. With one, so does a class that no test counts."""
+    if goal.guarantee is None:
+        everything = np.ones(len(truth), dtype=bool)
+        return Parted(everything, everything)
+    is_apart = np.random.default_rng(list(b"apart")).random(len(truth)) < LEARNING_SHARE
+    if is_apart.all() or not is_apart.any():
+        raise InfeasibleError(f"{counted(len(truth), 'row')} cannot give a guarantee. Label more.")
+    wholes = {test.whole for each in goal.constraints if (test := each.measure.exact_test)}
+    if wholes == {"negatives"}:
+        return Parted(is_apart | truth, ~is_apart)
+    if wholes == {"positives"}:
+        return Parted(is_apart | ~truth, ~is_apart)
+    return Parted(is_apart, ~is_apart)
+
+
+def cut_apart(rows: Rows, levels: Floats, cutting: Bools, goal: Goal) -> LevelCut:
+    """`cut_levels`, on the rows that are kept for it."""
+    try:
+        return cut_levels(rows.take(cutting), levels[cutting], goal)
+    except InfeasibleError as error:
+        if goal.guarantee is None:
+            raise
+        opening = "A third of the rows shape this rule, and the rest must guarantee it. "
+        raise InfeasibleError(opening, error.message) from None
+
+
+def least_saving(rows: Rows, savings: Floats, cutting: Bools, goal: Goal) -> float:
+    """`exact` is the best on these rows. `smooth` trusts the savings, so is as near to 0 as the
+    constraints allow."""
+    best = cut_apart(rows, savings, cutting, replace(goal, method="exact"))
+    if goal.method == "exact":
+        return best.level
+    rows = replace(rows, scores=savings, scale=scale_of_levels(savings)).take(cutting)
+    tally = rows.by_score().facing(descending=True)
+    allowed = np.flatnonzero(admissible(tally.counts, goal))
+    saved = np.r_[0, np.cumsum(tally.low * tally.weight.sum(axis=0))]
+    if tally.cut_at(0.0) in allowed:
+        return 0.0
+    return place_threshold(tally, int(allowed[saved[allowed].argmax()]), rows.scale)

@@ -1,5 +1,6 @@
-"""A threshold for each of several scores, and one decision a row."""
+"""A threshold for each of several scores: a row is flagged if any of them is reached, or all."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,22 +8,88 @@ from functools import reduce
 
 import numpy as np
 
-from cutline.arrays import Bools
+from cutline.arrays import Bools, Floats, Indices
+from cutline.data.columns import Column
+from cutline.data.numbers import score_scale
 from cutline.errors import InfeasibleError
-from cutline.inputs.columns import Column
-from cutline.inputs.numbers import score_scale
-from cutline.measures import Goal
+from cutline.measures import Counts, Goal
 from cutline.rules.applying import off_threshold, reaches
 from cutline.search.choice import choose
+from cutline.search.coordinate_ascent import Block, CandidateCuts, Objective, View, useful_cuts
 from cutline.search.exact import merits
-from cutline.search.ladders import Ladder, useful_cuts
-from cutline.search.learning import cut_apart, parted
-from cutline.search.levels import LevelCurve
-from cutline.search.overlapping import Overlapping
+from cutline.search.levels import LevelCurve, cut_apart, parted
 from cutline.search.together import Found, Thresholds, Together
 from cutline.tally.memory import Rows
+from cutline.tally.tally import AMOUNT, WEIGHT
 
 ROUNDS = 2
+
+
+class Overlapping(Objective):
+    """``columns`` are the same rows, each with its own key's scores.
+
+    A key *settles* a row if the others then no longer matter: by flagging it, if any flag will do,
+    and else by leaving it unflagged.
+    """
+
+    def __init__(
+        self, columns: Sequence[Rows], candidates: Sequence[CandidateCuts], goal: Goal
+    ) -> None:
+        self.goal = goal
+        self.sizes = [len(candidate.cuts) for candidate in candidates]
+        self._rows = columns[0]
+        self._is_any = goal.combine == "any"
+        self._flagged_from = [
+            candidate.cuts.searchsorted(candidate.tally.bin_of(rows.scores), side="right")
+            for rows, candidate in zip(columns, candidates, strict=True)
+        ]
+        self._totals = candidates[0].tally.sums.sum(axis=-1)
+
+    def start_at(self, indices: Indices) -> None:
+        self.indices = indices.copy()
+        self._settled_by = reduce(np.add, map(self._settles, range(len(indices))))
+
+    def move(self, key: int, index: int) -> None:
+        self._settled_by -= self._settles(key)
+        self.indices[key] = index
+        self._settled_by += self._settles(key)
+
+    def _settles(self, key: int) -> Indices:
+        flags = self._flagged_from[key] <= self.indices[key]
+        return np.asarray(flags == self._is_any, dtype=np.intp)
+
+    def view(self, block: Block) -> View:
+        unsettled = self._unsettled(block)
+        settled = self._totals.reshape(*self._totals.shape, *[1] * len(block)) - unsettled
+        # What is left of a sum of weights when they are all taken away again is not quite 0.
+        settled[settled < 1e-12 * unsettled] = 0
+        flagged, unflagged = (settled, unsettled) if self._is_any else (unsettled, settled)
+
+        def counts_in(channel: int, amounts: Counts | None = None) -> Counts:
+            fp, tp = flagged[channel]
+            tn, fn = unflagged[channel]
+            return Counts(tp, fp, fn, tn, amounts)
+
+        amounts = counts_in(AMOUNT) if len(flagged) > AMOUNT else None
+        counts = counts_in(min(WEIGHT, len(flagged) - 1), amounts)
+        return View(counts, self.goal.merit(counts))
+
+    def _unsettled(self, block: Block) -> Floats:
+        """A tally's sums over the rows that no key settles, with an axis for each of the block."""
+        open_rows = np.flatnonzero(self._settled_by == sum(map(self._settles, block)))
+        shape = [len(indices) + 1 for indices in block.values()]
+        cells = np.zeros(len(open_rows), dtype=np.intp)
+        for key, indices in block.items():
+            first = indices.searchsorted(np.arange(self.sizes[key] + 1))
+            cells = cells * (len(indices) + 1) + first[self._flagged_from[key][open_rows]]
+        sums = self._rows.take(open_rows).sums_in(cells, math.prod(shape))
+        sums = sums.reshape(*self._totals.shape, *shape)
+        for axis in range(2, sums.ndim):
+            if self._is_any:
+                sums = np.delete(np.flip(np.flip(sums, axis).cumsum(axis), axis), 0, axis)
+            else:
+                sums = np.delete(sums.cumsum(axis), -1, axis)
+        return sums
 
 
 @dataclass(frozen=True)
@@ -111,9 +178,11 @@ class SeveralScores(Together):
 
     def exact(self, shared: Thresholds | None) -> Found:
         tallies = (rows.by_score().facing(descending=self.goal.descending) for rows in self.columns)
-        ladders = [Ladder.of(tally, useful_cuts(tally, self.goal)) for tally in tallies]
+        candidates = [CandidateCuts.of(tally, useful_cuts(tally, self.goal)) for tally in tallies]
         starts = [shared, max(self._each_alone(), key=self.merit, default=None)]
         with suppress(InfeasibleError):
             starts.append(self.smoothed())
         scales = [rows.scale for rows in self.columns]
-        return self._climbed(Overlapping(self.columns, ladders, self.goal), ladders, scales, starts)
+        return self._ascended(
+            Overlapping(self.columns, candidates, self.goal), candidates, scales, starts
+        )

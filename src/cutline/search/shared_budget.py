@@ -9,30 +9,35 @@ import numpy as np
 
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
-from cutline.probability.fitting import fit_calibration
 from cutline.progress import track
 from cutline.rules.applying import off_threshold, reaches
 from cutline.search.by_key import KeySearch, along_hulls
 from cutline.search.choice import choose
+from cutline.search.coordinate_ascent import CandidateCuts, SummedCounts, thresholds_at, useful_cuts
+from cutline.search.curves import fit_calibration
 from cutline.search.exact import merits
-from cutline.search.frontier import best_by_table, best_possible, has_table
-from cutline.search.ladders import Ladder, Ladders, thresholds_at, useful_cuts
-from cutline.search.learning import cut_apart, parted
-from cutline.search.levels import LevelCurve, by_worth
-from cutline.search.together import Found, Thresholds, Together
-from cutline.tally.keyed import SegmentSources
+from cutline.search.levels import LevelCurve, by_worth, cut_apart, parted
+from cutline.search.together import (
+    Found,
+    Thresholds,
+    Together,
+    best_by_table,
+    best_possible,
+    has_table,
+)
 from cutline.tally.memory import Rows, concatenated
+from cutline.tally.sources import SegmentSources
 
 # With fewer rows of either class than this, the pooled threshold is the better guess.
-FEWEST_OF_A_CLASS = 5
+MIN_OF_A_CLASS = 5
 # Under a shared budget, so many rows of one class alone show whether flags would be wasted there.
-FEWEST_ROWS = 30
+MIN_ROWS = 30
 
 
 def is_large(rows: Rows) -> bool:
     positives = np.count_nonzero(rows.truth)
     smaller_class = min(positives, len(rows.truth) - positives)
-    return bool(smaller_class >= FEWEST_OF_A_CLASS or len(rows.truth) >= FEWEST_ROWS)
+    return bool(smaller_class >= MIN_OF_A_CLASS or len(rows.truth) >= MIN_ROWS)
 
 
 @dataclass(frozen=True)
@@ -78,30 +83,30 @@ class SharedBudget(Together):
     def exact(self, shared: Thresholds | None) -> Found:
         *start, fallback = shared or [off_threshold(self.goal.direction)]
         tallies = [rows.by_score().facing(descending=self.goal.descending) for rows in self.parts]
-        free = [Ladder.of(tally, useful_cuts(tally, self.goal)) for tally in tallies]
+        free = [CandidateCuts.of(tally, useful_cuts(tally, self.goal)) for tally in tallies]
         are_large = list(map(is_large, self.parts))
-        ladders = [
-            ladder if large else Ladder.of(tally, tally.cut_at([fallback]))
-            for ladder, tally, large in zip(free, tallies, are_large, strict=True)
+        candidates = [
+            candidate if large else CandidateCuts.of(tally, tally.cut_at([fallback]))
+            for candidate, tally, large in zip(free, tallies, are_large, strict=True)
         ]
-        thresholds, best = self._best_rungs(ladders, start)
+        thresholds, best = self._best_indices(candidates, start)
         if best is None or not all(are_large):
             best = best_possible(free, self.goal)
         pairs = zip(thresholds, are_large, strict=True)
         return Found([*(own if large else fallback for own, large in pairs), fallback], best)
 
-    def _best_rungs(self, ladders: Sequence[Ladder], start: Thresholds) -> Found:
-        scales = [self._whole.scale] * len(ladders)
-        if not has_table(ladders, self.goal):
+    def _best_indices(self, candidates: Sequence[CandidateCuts], start: Thresholds) -> Found:
+        scales = [self._whole.scale] * len(candidates)
+        if not has_table(candidates, self.goal):
             starts = [start, self._near_the_best()]
-            return self._climbed(Ladders(ladders, self.goal), ladders, scales, starts)
-        if (rungs := best_by_table(ladders, self.goal)) is None:
+            return self._ascended(SummedCounts(candidates, self.goal), candidates, scales, starts)
+        if (indices := best_by_table(candidates, self.goal)) is None:
             raise self._infeasible(is_certain=True)
-        thresholds = thresholds_at(ladders, rungs, scales)
+        thresholds = thresholds_at(candidates, indices, scales)
         return Found(thresholds, self._value(thresholds))
 
     def _near_the_best(self) -> Thresholds | None:
-        """A start for the climb. Hulls know nothing of costs by row, but curves do."""
+        """A start for the ascent. Hulls know nothing of costs by row, but curves do."""
         with suppress(InfeasibleError):
             if self._whole.amounts is not None:
                 return self.smoothed()[:-1]

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from cutline.arrays import Bools, Floats
-from cutline.inputs.numbers import ScoreScale
 from cutline.measures import Counts, Goal
 from cutline.probability.calibration import Axis, Calibration, expit, logit
-from cutline.probability.fitting import CurveSample, fit_curve, fit_resampled_curves
+from cutline.search.curves import CurveSample, fit_curve, fit_resampled_curves
 from cutline.search.exact import merits, preferred, tied_best
-from cutline.tally.tally import AMOUNT, WEIGHT, Tally, cut_counts
+from cutline.tally.tally import AMOUNT, WEIGHT, ScoreScale, Tally, cut_counts
 
 # The curve may overrule the rows only by this many standard errors. That margin shrinks to
 # nothing as rows grow, which makes the method consistent even where no curve fits.
-MOST_DOUBT = 3.5
+MAX_DOUBT = 3.5
 # A clean separation is kept once each class has this many rows. With fewer, the next positive
 # may well fall below the gap, and measures that weigh positives heavily gain by allowing for it.
 CONVINCING_ROWS = 20
@@ -98,7 +97,7 @@ def _not_refuted(tally: Tally, observed: Floats, best: int, goal: Goal) -> Bools
     between = np.abs(counts.tp - at_best.tp) / row_weight[1]
     between += np.abs(counts.fp - at_best.fp) / row_weight[0]
     variance = between * np.nan_to_num(abs(gain * row_weight[1] * loss * row_weight[0]))
-    doubt = MOST_DOUBT * np.sqrt(variance) + goal.measure.slack(observed[best])
+    doubt = MAX_DOUBT * np.sqrt(variance) + goal.measure.slack(observed[best])
     return np.asarray(observed >= observed[best] - doubt)
 
 

@@ -1,28 +1,35 @@
 """Tallies from a lazy engine: a group-by for the bins, then a filter for the rows that survive."""
 
 import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeAlias, cast
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 
-from cutline.arrays import Floats
-from cutline.inputs.lazy_data import Frame, LazyData, fetch
-from cutline.inputs.numbers import ScoreScale
+from cutline.arrays import Bools, Floats
 from cutline.tally.memory import Rows, holding
-from cutline.tally.refine import evenly_fine, every_score
-from cutline.tally.tally import Tally
+from cutline.tally.sources import SegmentSources, evenly_fine, every_score
+from cutline.tally.tally import ScoreScale, Tally
 
 # More bins leave fewer rows to fetch, but slow the group-by once they outgrow the cache.
 BINS = 1 << 12
 # How many rows may be brought to the driver at once: a small share, within these bounds.
 FETCH_SHARE = 1 / 25
-FEWEST_FETCHED = 50_000
-MOST_FETCHED = 6_000_000
+MIN_FETCHED = 50_000
+MAX_FETCHED = 6_000_000
 
 SCORE = nw.col("score")
 TRUTH = nw.col("truth")
+# Narwhals' frames and expressions wrap whatever the user's engine makes.
+Frame: TypeAlias = nw.LazyFrame[Any]
+
+MAX_KEYED_BINS = 2_000_000
+MAX_BINS = BINS
+KEY = nw.col("key")
 
 
 @dataclass
@@ -34,10 +41,6 @@ class LazyRows:
     weighted: bool
     known: Tally | None = None
     fetched: list[Rows] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, data: LazyData) -> "LazyRows":
-        return cls(scored(data), data.scale, data.origin.weighted)
 
     def overview(self) -> Tally:
         if self.known is None:
@@ -58,7 +61,7 @@ class LazyRows:
     @property
     def most_fetched(self) -> float:
         a_share = FETCH_SHARE * self.overview().rows.sum()
-        return 0 if self.is_counted else float(np.clip(a_share, FEWEST_FETCHED, MOST_FETCHED))
+        return 0 if self.is_counted else float(np.clip(a_share, MIN_FETCHED, MAX_FETCHED))
 
     def split(self, span: Tally, *, fully: bool) -> Tally:
         low, high = span.extent
@@ -84,12 +87,6 @@ class LazyRows:
 
     def _histogram(self, frame: Frame, bins: nw.Expr | None) -> Tally:
         return tally_of(summed(frame, bins, weighted=self.weighted))
-
-
-def scored(data: LazyData) -> Frame:
-    """The lines that count: one of weight 0 must not even move the threshold."""
-    frame = data.frame.filter(nw.col("weight") > 0) if data.origin.weighted else data.frame
-    return frame.filter(~SCORE.is_null()) if data.long else frame
 
 
 def even_bins(low: float, high: float, most: int) -> nw.Expr:
@@ -143,19 +140,18 @@ def tally_of(cells: pl.DataFrame) -> Tally:
     return Tally(low, high, sums).merged(starts)
 
 
-def with_units(data: LazyData, most: int) -> tuple[Frame, int]:
+def with_units(frame: Frame, most: int) -> tuple[Frame, int]:
     """The frame with its ``unit`` column dealt out into at most this many, and their number."""
-    ids = data.frame.select("unit").unique()
+    ids = frame.select("unit").unique()
     count = min(int(fetch(ids.select(nw.len())).item()), most)
     dealt = ids.with_row_index("dealt", order_by="unit").with_columns(nw.col("dealt") % count)
-    return data.frame.join(dealt, on="unit").drop("unit").rename({"dealt": "unit"}), count
+    return frame.join(dealt, on="unit").drop("unit").rename({"dealt": "unit"}), count
 
 
-def sums_by_unit(tally: Tally, data: LazyData, most: int) -> Floats:
-    """A thinned tally's sums for each unit, with shape (channels, 2, units, bins)."""
-    frame, count = with_units(data, most)
+def sums_by_unit(tally: Tally, rows: LazyRows, count: int) -> Floats:
+    """A thinned tally's sums for each of so many units, with shape (channels, 2, units, bins)."""
     bins = _bin_of_score(np.sort(tally.low).tolist(), 0)
-    cells = summed(scored(replace(data, frame=frame)), bins, "unit", weighted=data.origin.weighted)
+    cells = summed(rows.frame, bins, "unit", weighted=rows.weighted)
     sums = np.zeros((len(tally.sums), 2, count, len(tally)))
     truth, unit, position = cells.select("truth", "unit", "bin").to_numpy().astype(np.intp).T
     sums[:, truth, unit, position] = channels(cells)
@@ -170,3 +166,93 @@ def _bin_of_score(lows: list[float], first: int) -> nw.Expr:
     below = _bin_of_score(lows[:half], first)
     above = _bin_of_score(lows[half:], first + half)
     return nw.when(lows[half] > SCORE).then(below).otherwise(above)
+
+
+def fetch(query: Frame) -> pl.DataFrame:
+    """Run a query whose result is small, and return it as a Polars frame."""
+    if query.implementation.is_polars():
+        return cast(pl.LazyFrame, query.to_native()).collect(engine="streaming")
+    return cast(pl.DataFrame, query.collect(backend="polars").to_native())
+
+
+def looked_up(
+    key: nw.Expr, values: Mapping[Any, float], dtype: type[nw.Float64 | nw.Int32] = nw.Float64
+) -> nw.Expr:
+    """Each line's value for its key, as an expression."""
+    if not values:
+        return nw.lit(None, dtype)
+    return key.replace_strict(values, default=nw.lit(None, dtype), return_dtype=dtype)
+
+
+def split_by_key(whole: LazyRows, keys: int) -> list[LazyRows]:
+    """A source for each key. One pass makes the first tally of them all."""
+    most_bins = int(np.clip(MAX_KEYED_BINS // keys, 16, MAX_BINS))
+    bins = even_bins(whole.scale.low, whole.scale.high, most_bins)
+    cells = summed(whole.frame, bins, "key", weighted=whole.weighted)
+    by_key = cells.partition_by("key", as_dict=True)
+    parts = []
+    for key in range(keys):
+        known = tally_of(by_key.get((key,), cells.clear()))
+        parts.append(
+            LazyRows(whole.frame.filter(nw.col("key") == key), whole.scale, whole.weighted, known)
+        )
+    return parts
+
+
+@dataclass
+class LazySources(SegmentSources):
+    """Those of a lazy frame, whose passes do not grow in number with the keys."""
+
+    whole: LazyRows
+    parts: Sequence[LazyRows]
+
+    def by_score(self, key: int) -> Tally:
+        """Lazy bins end at real scores, so every cut of them can be placed."""
+        return self.overview(key)
+
+    def prefetch(self, wanted: Callable[[int, Tally], Bools]) -> None:
+        """In one pass. A key with too many rows is left to refine itself, in passes of its own."""
+        ranges = {}
+        room = MAX_FETCHED
+        for key, source in enumerate(self.parts):
+            tally = self.overview(key)
+            if len(tally) and (bins := np.flatnonzero(wanted(key, tally) & tally.coarse)).size:
+                span = tally.part(slice(bins[0], bins[-1] + 1))
+                if span.rows.sum() <= min(room, source.most_fetched):
+                    ranges[key] = span.facing(descending=False).extent
+                    room -= span.rows.sum()
+        if not ranges:
+            return
+        low = looked_up(KEY, {key: ends[0] for key, ends in ranges.items()})
+        high = looked_up(KEY, {key: ends[1] for key, ends in ranges.items()})
+        lines = self.whole.frame.filter(low <= SCORE, high >= SCORE)
+        table = fetch(lines.drop("label", "unit", strict=False))
+        for (key,), part in table.partition_by("key", as_dict=True).items():
+            self.parts[key].keep(part, *ranges[key])
+
+
+@dataclass
+class LazyLabelSources(LazySources):
+    """For a long table, in which a row with no line for a label is never flagged for it.
+
+    ``positives`` counts each label's, scored or not.
+    """
+
+    positives: Floats
+    rows: int
+
+    @property
+    def stored(self) -> Floats:
+        return np.asarray(self._scored.sum(axis=0))
+
+    @cached_property
+    def _scored(self) -> Floats:
+        """The scored lines, with shape (2 classes, labels)."""
+        return np.array([part.overview().rows.sum(axis=1) for part in self.parts]).T
+
+    def fixed(self, key: int | None) -> Floats:
+        chosen = slice(None) if key is None else slice(key, key + 1)
+        positives = self.positives[chosen]
+        negatives = self.rows - positives
+        unscored = np.array([negatives, positives]) - self._scored[:, chosen]
+        return np.column_stack([np.zeros(2), unscored.sum(axis=1)])[None]

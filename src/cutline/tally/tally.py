@@ -13,6 +13,7 @@ from cutline.arrays import Array, Bools, Floats, Indices, Selector
 from cutline.measures import Counts
 
 ROWS, WEIGHT, SQUARE, AMOUNT = range(4)
+LARGEST_EXACT_INTEGER = 2**53
 
 
 @dataclass(frozen=True)
@@ -172,3 +173,27 @@ def run_starts(ordered: Array) -> Indices:
     is_start = np.ones(len(ordered), dtype=bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_start[1:])
     return is_start.nonzero()[0]
+
+
+@dataclass(frozen=True)
+class ScoreScale:
+    """What a threshold must know of the scores as a whole."""
+
+    low: float
+    high: float
+    dtype: np.dtype[Any]
+    whole: bool
+
+    @property
+    def is_probability(self) -> bool:
+        return self.low >= 0 and self.high <= 1
+
+    @property
+    def is_zero_or_one(self) -> bool:
+        """Whether these are decisions rather than scores."""
+        return self.is_probability and self.whole
+
+    @property
+    def fits_float(self) -> bool:
+        """False for integers so large that float64 would merge neighbours."""
+        return self.dtype.kind == "f" or max(-self.low, self.high) <= LARGEST_EXACT_INTEGER

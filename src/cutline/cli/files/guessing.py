@@ -1,20 +1,24 @@
-"""Which columns are the labels and the scores, when the user names none."""
+"""What a user left unsaid: which columns are labels and scores, and whether a row is a total."""
 
+import math
 from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from cutline.cli.files.number_cells import MISSING, NUMBER, mostly_numbers
+from cutline.cli.files.cells import MISSING, NUMBER, TRUTH, mostly_numbers
+from cutline.cli.files.header import LIKELY, SURE, plain_name
 from cutline.cli.files.opening import FILE_NAME, Table
-from cutline.cli.files.usual_names import LIKELY, SURE, plain_name
-from cutline.cli.files.wide import TRUTH
+from cutline.data.labels import label_key
 from cutline.errors import InputError
-from cutline.inputs.coding import label_key
 from cutline.messages import Offer, listed
 
 HEAD_ROWS = 100_000
-MOST_CHOICES = 20
-MOST_SPELLINGS = 50
+MAX_CHOICES = 20
+MAX_SPELLINGS = 50
+
+MIN_ROWS = 10
+# A total may be of more digits than the file shows.
+ROUNDING = 1e-3
 
 
 def guess_column(table: Table, option: str, taken: Collection[str | None]) -> tuple[str, str]:
@@ -28,7 +32,7 @@ def guess_column(table: Table, option: str, taken: Collection[str | None]) -> tu
         # Rare positives may all come later, so failing all else a constant column will do.
         plausible = _with_classes(columns, 2) or _with_classes(columns, 1)
         plausible += [each.name for each in columns if _is_damaged_truth(each)]
-        possible = [each.name for each in columns if 1 < len(_keys(each)) <= MOST_CHOICES]
+        possible = [each.name for each in columns if 1 < len(_keys(each)) <= MAX_CHOICES]
     else:
         sure = [each.name for each in free]
         plausible = [each.name for each in columns if _could_be_scores(each)]
@@ -46,10 +50,10 @@ def guess_column(table: Table, option: str, taken: Collection[str | None]) -> tu
 
 
 def _question(table: Table, option: str, likely: list[str], possible: list[str]) -> InputError:
-    found = f"It could be {listed(likely, most=MOST_CHOICES, last='or')}"
+    found = f"It could be {listed(likely, most=MAX_CHOICES, last='or')}"
     if not likely:
         found = f"None looks like one among {listed(table.own_columns)}"
-    choices = (likely or possible)[:MOST_CHOICES]
+    choices = (likely or possible)[:MAX_CHOICES]
     question = f"Which column of {table.name} is the {option}? {found}. Give --{option}."
     if option == "label" and len(table.paths) > 1 and not likely:
         question += f" If each class has a file, give --label {FILE_NAME} for the file's name."
@@ -62,7 +66,7 @@ def _called(columns: Sequence[str], names: Collection[str]) -> list[str]:
 
 
 def _keys(column: pl.Series) -> set[str]:
-    return set(map(label_key, column.drop_nulls().unique().head(MOST_SPELLINGS))) - {""}
+    return set(map(label_key, column.drop_nulls().unique().head(MAX_SPELLINGS))) - {""}
 
 
 def _with_classes(columns: list[pl.Series], number: int) -> list[str]:
@@ -102,3 +106,16 @@ def class_columns(columns: Sequence[str], classes: Sequence[str]) -> list[str] |
     prefixes = (name.removesuffix(classes[0]) for name in columns if name.endswith(classes[0]))
     fitting = [start for start in prefixes if {start + each for each in classes} <= set(columns)]
     return f"{fitting[0]}*" if len(fitting) == 1 else None
+
+
+def totalled_column(frame: pl.DataFrame) -> str | None:
+    """A column whose last value is the sum of the others, and far beyond any one of them."""
+    if frame.height < MIN_ROWS:
+        return None
+    for values in frame.select(pl.selectors.float()):
+        last = values[-1]
+        others = values.head(-1)
+        is_sum = last and math.isclose(last, float(others.sum()), rel_tol=ROUNDING)
+        if is_sum and (others.abs() < abs(last) / 2).all():
+            return values.name
+    return None

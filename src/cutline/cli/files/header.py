@@ -4,12 +4,30 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from cutline.cli.files.limits import MOST_COLUMNS
+from cutline.cli.files.text import MAX_COLUMNS
 from cutline.errors import InputError
 from cutline.messages import listed, quoted, suggestion
 
 HEAD_ROWS = 200
 _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?%?")
+
+# These mean nothing else, so such a column is taken even if it is damaged.
+SURE = {
+    "label": (
+        *("label", "labels", "y_true", "y_test", "true_label", "true_class", "truth"),
+        *("ground_truth", "gold", "gold_label", "target"),
+    ),
+    "score": (
+        *("score", "scores", "y_score", "y_prob", "y_proba", "y_pred_prob", "y_pred_proba"),
+        *("prob", "proba", "probability", "pred_prob", "pred_proba", "predicted_probability"),
+    ),
+}
+# These count only if the column's values fit: y may be a coordinate, and a prediction a class.
+LIKELY = {
+    "label": ("y", "class", "actual", "outcome", "observed", "obs"),
+    "score": ("y_pred", "y_hat", "pred", "prediction", "predicted", "logit", "risk", "llr"),
+}
+EVERY_SURE_NAME = (*SURE["label"], *SURE["score"])
 
 
 def folded(name: str) -> str:
@@ -58,8 +76,8 @@ def header_position(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> i
 
 def column_labels(header: Sequence[str], file: str) -> list[str]:
     """Distinct names for a header's cells. A repeated name gets its position."""
-    if len(header) > MOST_COLUMNS:
-        raise InputError(f"{file} has {len(header):,} columns; the limit is {MOST_COLUMNS:,}.")
+    if len(header) > MAX_COLUMNS:
+        raise InputError(f"{file} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
     if all(map(is_number, header)):
         raise no_header_error(file)
     names = [cell.strip() or f"column {place}" for place, cell in enumerate(header, start=1)]
@@ -89,3 +107,8 @@ def find_column(name: str, columns: Sequence[str], file: str) -> str:
             f"which: {listed(matches, last='or')}."
         )
     return matches[0]
+
+
+def plain_name(column: str) -> str:
+    """Y True, y-true and result.y_true are all y_true."""
+    return "_".join(re.findall(r"[^\W_]+", as_headed(column).casefold().rpartition(".")[2]))

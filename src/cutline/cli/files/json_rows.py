@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,14 +11,16 @@ from typing import Any
 
 import polars as pl
 
-from cutline.cli.files.limits import MOST_COLUMNS
-from cutline.cli.files.spool import spool_rows
-from cutline.cli.files.text_file import TextFile
+from cutline.cli.files.header import folded
+from cutline.cli.files.text import MAX_COLUMNS, TextFile, spool_rows
 from cutline.errors import InputError
 from cutline.messages import Part
 from cutline.strict_json import parse_json
 
 OPENING_CHARACTERS = 10_000
+
+HEAD_ROWS = 100
+DEEPEST = 8
 
 
 class _Fraction(float):
@@ -64,8 +67,8 @@ class JsonRows:
         names: dict[str, Any] = {}
         for _, content in self.rows():
             names.update(content)
-            if len(names) > MOST_COLUMNS:
-                raise InputError(f"{self.file.name} has over {MOST_COLUMNS:,} keys, the limit.")
+            if len(names) > MAX_COLUMNS:
+                raise InputError(f"{self.file.name} has over {MAX_COLUMNS:,} keys, the limit.")
         if not names:
             raise InputError(f"{self.file.name} has no values. It needs at least one row.")
         rows = ([_as_text(content.get(name)) for name in names] for _, content in self.rows())
@@ -108,3 +111,66 @@ def as_written(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(as_written, value)) + "]"
     return json.dumps(value)
+
+
+def nested_fields(
+    frame: pl.LazyFrame, names: Sequence[str], last_names: Sequence[str]
+) -> dict[str, tuple[str, ...]]:
+    """The path to each field that has one of these full names, or ends in one of ``last_names``."""
+    schema = frame.collect_schema()
+    wanted = set(map(folded, names))
+    found = {}
+    for column in (
+        frame.head(HEAD_ROWS).select(pl.selectors.string() | pl.selectors.struct()).collect()
+    ):
+        if column.dtype == pl.String:
+            column = column.filter(column.str.starts_with("{"))
+        for cell in column.to_list():
+            for path in _paths(_parsed(cell), (column.name,)):
+                name = ".".join(path)
+                if name not in schema and (
+                    folded(name) in wanted or folded(path[-1]) in last_names
+                ):
+                    found[name] = path
+    return found
+
+
+def field_of(column: pl.Expr, dtype: pl.DataType, keys: Sequence[str]) -> pl.Expr:
+    """A field of a struct, or of an object that is kept as JSON text."""
+    if dtype == pl.String:
+        return column.str.json_path_match(
+            "$" + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in keys)
+        )
+    for key in keys:
+        column = column.struct.field(key)
+    return column
+
+
+def without_field(objects: pl.Series, keys: Sequence[str]) -> pl.Series:
+    """A column of objects as JSON text, with one field left out of each."""
+
+    def without(content: Any, keys: Sequence[str]) -> Any:
+        if not isinstance(content, dict) or keys[0] not in content:
+            return content
+        if len(keys) > 1:
+            return content | {keys[0]: without(content[keys[0]], keys[1:])}
+        return {key: inner for key, inner in content.items() if key != keys[0]}
+
+    cells = (_parsed(cell) for cell in objects.to_list())
+    texts = [
+        cell and json.dumps(without(cell, keys), ensure_ascii=False, default=str) for cell in cells
+    ]
+    return pl.Series(objects.name, texts, dtype=pl.String, strict=False)
+
+
+def _parsed(cell: Any) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell) if isinstance(cell, str) else cell
+    return None
+
+
+def _paths(content: Any, start: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    if isinstance(content, dict) and len(start) < DEEPEST:
+        for key, inner in content.items():
+            yield (*start, key)
+            yield from _paths(inner, (*start, key))

@@ -10,16 +10,18 @@ from typing import Protocol
 
 import polars as pl
 
-from cutline.cli.files.delimited import Delimited
-from cutline.cli.files.header import HEAD_ROWS, as_headed, find_column, is_number, no_header_error
-from cutline.cli.files.json_rows import JsonRows, as_json
-from cutline.cli.files.locating import locate
-from cutline.cli.files.nested_fields import field_of, nested_fields
-from cutline.cli.files.parts import Parts
-from cutline.cli.files.signatures import signature_of
-from cutline.cli.files.sniffing import sniff
-from cutline.cli.files.text_file import open_text
-from cutline.cli.files.usual_names import EVERY_SURE_NAME
+from cutline.cli.files.delimited import Delimited, sniff
+from cutline.cli.files.header import (
+    EVERY_SURE_NAME,
+    HEAD_ROWS,
+    as_headed,
+    find_column,
+    is_number,
+    no_header_error,
+)
+from cutline.cli.files.json_rows import JsonRows, as_json, field_of, nested_fields
+from cutline.cli.files.parts import Parts, locate
+from cutline.cli.files.text import open_text, signature_of
 from cutline.cli.files.workbook import Sheet, find_sheet
 from cutline.cli.flags import Format
 from cutline.errors import InputError
@@ -29,7 +31,7 @@ from cutline.messages import quoted
 ROW_NUMBER = "row-number"
 FILE_NAME = "file-name"
 WIDE = 50
-MOST_HELD_CELLS = 20_000_000
+MAX_HELD_CELLS = 20_000_000
 
 
 class Layout(Protocol):
@@ -91,7 +93,7 @@ class Table:
 
     @cached_property
     def _held(self) -> dict[str, pl.Series] | None:
-        if len(self.schema) < WIDE or self.count_rows() * len(self.schema) > MOST_HELD_CELLS:
+        if len(self.schema) < WIDE or self.count_rows() * len(self.schema) > MAX_HELD_CELLS:
             return None
         return self.frame.collect().to_dict()
 

@@ -7,7 +7,7 @@ import io
 import json
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -19,15 +19,13 @@ import polars as pl
 
 from cutline import progress
 from cutline.atomic import replacing
+from cutline.cli.files.converting import typed_frame, with_sheet_times, write_workbook
 from cutline.cli.files.delimited import Delimited
 from cutline.cli.files.header import folded
 from cutline.cli.files.json_rows import JsonRows, as_written
 from cutline.cli.files.opening import Table, column
-from cutline.cli.files.signatures import signature_of
-from cutline.cli.files.text_file import MARKED_ENCODINGS, TextFile
-from cutline.cli.files.typing_text import typed_frame
+from cutline.cli.files.text import MARKED_ENCODINGS, TextFile, signature_of
 from cutline.cli.files.workbook import Sheet
-from cutline.cli.files.workbook_writing import with_sheet_times, write_workbook
 from cutline.errors import InputError
 from cutline.messages import inert_cell, listed, quoted
 
@@ -80,8 +78,7 @@ def write_table(
 
 
 def _extend_parquet(table: Table, added: pl.DataFrame, output: Path) -> None:
-    from cutline.cli.files.columnar import Columnar
-    from cutline.cli.files.parquet_writing import write_extended
+    from cutline.cli.files.columnar import Columnar, write_extended
 
     assert isinstance(table.layout, Columnar)
     with replacing(output) as draft:
@@ -114,9 +111,10 @@ def _kind(output: Path | None, table: Table) -> str:
 @contextmanager
 def _opened(output: Path | None) -> Iterator[IO[bytes]]:
     if output is None:
-        with progress.paused() if sys.stdout.isatty() else nullcontext():
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
+        if sys.stdout.isatty():
+            progress.stop()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
         return
     with replacing(output) as draft, draft.open("wb") as file:
         if output.suffix.lower() == ".gz":

@@ -1,0 +1,1 @@
+"""Active learning: which rows to label, and what a few labels show of a whole pool."""

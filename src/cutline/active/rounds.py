@@ -1,0 +1,138 @@
+"""Drawing the next round: how many rows from each stratum of ranks, and which."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cutline.active.guarantee import Check, best_checks, blind_checks
+from cutline.active.log import Batch, LabelLog
+from cutline.active.pool import Pool
+from cutline.active.posterior import Posterior
+from cutline.arrays import Floats, Indices
+from cutline.measures import Counts, Goal, Measure
+
+# Before any label, a row's chance falls as 1 / (rank + this), but for a share that is even.
+FLAT_RANKS = 20
+EVEN_SHARE = 0.15
+# After some, the shares that go near the cut, where the estimate is most in doubt, and as before.
+NEAR_CUT, FOR_ESTIMATE, AS_BEFORE = 0.35, 0.55, 0.1
+
+# With a guarantee, this share of the labels finds the region, and the rest checks it.
+EXPLORING_SHARE = 0.2
+
+
+def first_shares(pool: Pool) -> Floats:
+    by_rank = np.diff(np.log(pool.flagged + FLAT_RANKS))
+    return (1 - EVEN_SHARE) * _to_one(by_rank) + EVEN_SHARE * _to_one(pool.rows)
+
+
+def later_shares(posterior: Posterior, goal: Goal) -> Floats:
+    """For each bin of the pool, its share of all the labels."""
+    pool = posterior.pool
+    cuts = posterior.best_cuts(goal)
+    if not (cuts.size and pool.positives.any() and pool.negatives.any()):
+        return first_shares(pool)
+    ends = np.sort(np.r_[posterior.starts, len(pool)][cuts])
+    is_flagged = 1 - ends.searchsorted(np.arange(len(pool)), side="right") / len(ends)
+    # Neyman's allocation: by the number of rows, their deviation, and what each can change.
+    noise = pool.rows * np.sqrt(posterior.chance * (1 - posterior.chance))
+    counts = pool.counts(posterior.positives).at(ends[len(ends) // 2])
+    measures = [goal.measure, *(constraint.measure for constraint in goal.constraints)]
+    sway = sum(_to_one(noise * _sway(measure, counts, is_flagged)) for measure in measures)
+    near_cut = noise * np.sqrt(is_flagged * (1 - is_flagged))
+    shares = NEAR_CUT * _to_one(near_cut) + FOR_ESTIMATE * _to_one(np.asarray(sway))
+    return _to_one(shares + AS_BEFORE * first_shares(pool))
+
+
+def _sway(measure: Measure, counts: Counts, is_flagged: Floats) -> Floats:
+    """How much the measure moves if one row turns out positive, by how likely it is flagged."""
+    turned = counts.plus(Counts(*np.array([[1, 0], [-1, 0], [0, 1], [0, -1]]) * 1e-3))
+    with np.errstate(invalid="ignore"):
+        flagged, unflagged = np.nan_to_num(np.abs(measure(turned) - measure(counts)), posinf=0)
+    return np.asarray(flagged * is_flagged + unflagged * (1 - is_flagged))
+
+
+def _to_one(values: Floats) -> Floats:
+    return np.asarray(values / (values.sum() or 1))
+
+
+def allotted(
+    shares: Floats, asked: Indices, left: Indices, count: int, rng: np.random.Generator
+) -> Indices:
+    """``count`` more rows, which bring each stratum's total as near to its share as they can.
+
+    A stratum that has more than its share gets none, and none gets more than it has ``left``.
+    """
+    shares = np.maximum(shares, 1e-9)
+    low, high = 0.0, float(((asked + left) / shares).max())
+    for _ in range(100):
+        middle = (low + high) / 2
+        is_enough = np.clip(shares * middle - asked, 0, left).sum() >= count
+        low, high = (low, middle) if is_enough else (middle, high)
+    wanted = np.clip(shares * high - asked, 0, left)
+    # Fractions are carried from stratum to stratum, from a random start.
+    reached = np.floor(np.cumsum(wanted) + rng.uniform(1e-6, 1 - 1e-6))
+    return np.diff(np.minimum(reached, count), prepend=0).astype(np.intp)
+
+
+def round_sizes(labels: int, rounds: int, goal: Goal) -> tuple[int, ...]:
+    """How many rows each round asks for."""
+    ends = np.linspace(0, labels, rounds + 1)
+    if goal.guarantee is not None and rounds > 1:
+        ends = np.r_[np.linspace(0, EXPLORING_SHARE * labels, rounds), labels]
+    return tuple(size for size in np.diff(np.ceil(ends).astype(int)).tolist() if size)
+
+
+def with_round(log: LabelLog, goal: Goal, size: int, *, is_last: bool) -> LabelLog:
+    """With the next round's rows. A guarantee is checked once, in the last."""
+    number = log.batches[-1].round + 1 if log.batches else 1
+    rng = np.random.default_rng([log.seed, number])
+    is_checked = any(batch.check for batch in log.batches)
+    if goal.guarantee is None or is_checked or not is_last:
+        return _explored(log, goal, number, size, rng)
+    strata = log.survey.starts
+    if log.labels:
+        checks = best_checks(Posterior(log.pool, log.seed), goal, strata, log.unasked, size)
+    else:
+        exploring = round(EXPLORING_SHARE * size)
+        log = _explored(log, goal, number, exploring, rng)
+        checks = blind_checks(log.pool, goal, strata, log.unasked, size - exploring)
+    for check in checks:
+        log = _with_batch(log, number, _at_random(log, check, rng), check)
+    return log
+
+
+def shares_for(log: LabelLog, goal: Goal) -> Floats:
+    """For each bin, its share of all the labels."""
+    if not log.labels:
+        return first_shares(log.pool)
+    return later_shares(Posterior(log.pool, log.seed), goal)
+
+
+def _explored(
+    log: LabelLog, goal: Goal, number: int, size: int, rng: np.random.Generator
+) -> LabelLog:
+    shares = np.add.reduceat(shares_for(log, goal), log.survey.starts)
+    asked = _asked_by_stratum(log)
+    left = np.array([len(rows) for rows in log.survey.reserve]) - asked
+    return _with_batch(log, number, allotted(shares, asked, left, size, rng), None)
+
+
+def _at_random(log: LabelLog, check: Check, rng: np.random.Generator) -> Indices:
+    """How a simple random sample falls among the strata. Within one, the reserve is random."""
+    starts = log.survey.starts
+    inside = starts < check.cut if check.side == "top" else starts >= check.cut
+    ends = np.cumsum(np.add.reduceat(log.unasked, starts) * inside).astype(np.int64)
+    drawn = rng.choice(ends[-1], check.size, replace=False)
+    return np.bincount(ends.searchsorted(drawn, side="right"), minlength=len(starts))
+
+
+def _asked_by_stratum(log: LabelLog) -> Indices:
+    survey = log.survey
+    return np.add.reduceat(survey.pool.rows - log.unasked, survey.starts).astype(np.intp)
+
+
+def _with_batch(log: LabelLog, number: int, counts: Indices, check: Check | None) -> LabelLog:
+    parts = zip(log.survey.reserve, _asked_by_stratum(log), counts, strict=True)
+    rows = np.concatenate([reserve[asked : asked + count] for reserve, asked, count in parts])
+    return replace(log, batches=(*log.batches, Batch(number, tuple(rows.tolist()), check)))

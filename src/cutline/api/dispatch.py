@@ -1,0 +1,180 @@
+"""From a call's arguments to a family of rules and its data. Each is settled here, once."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from cutline.active.family import Planned
+from cutline.data.binary import BinaryData
+from cutline.data.cautions import refuse_confidence
+from cutline.data.checked import CheckedData, Origin, ignored_labels
+from cutline.data.classes import declared_order
+from cutline.data.columns import column_names, take_vector
+from cutline.data.labels import encode
+from cutline.errors import InputError, NeedsMemoryError
+from cutline.families.bands import Triage
+from cutline.families.base import AnyFamily
+from cutline.families.classes import ClassOffsets, CutPoints
+from cutline.families.flags import AnyOrAll, ByCost
+from cutline.families.groups import ByGroup, JointGroups
+from cutline.families.inputs import Inputs
+from cutline.families.labels import ByLabel, LongTable
+from cutline.families.threshold import Threshold
+from cutline.measures import Goal
+from cutline.measures.costs import CostMatrix
+from cutline.messages import Message, Option, Part, Wording
+from cutline.options import Options
+from cutline.rules import BaseRule
+from cutline.rules.applying import Needs
+
+MAX_REPEATED = 20_000_000
+
+
+def prepare(
+    y_true: Any,
+    y_score: Any,
+    goal: Goal,
+    options: Options,
+    wanted: BaseRule | Needs | None = None,
+    *,
+    tunes: bool = True,
+) -> tuple[AnyFamily, CheckedData]:
+    """The family that the call is for, and the rows as it reads them.
+
+    ``wanted`` is the rule to be judged, or what one must read. With ``tunes``, one is fitted.
+    """
+    inputs = Inputs.of(y_true, y_score, goal, options, wanted or Needs())
+    family = pick_family(inputs, goal)(goal)
+    if inputs.lazy_frame is not None and options.plan is None:
+        _require_streamable(family, inputs, tunes=tunes)
+    family.require_supported(options, tunes=tunes)
+    data = _with_frequency(family, family.read(inputs), options, tunes=tunes)
+    return family, replace(data, origin=_with_names(data, inputs, y_true, y_score))
+
+
+def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:
+    """By the options, the measure or the rule to be judged, and else by the data's shape."""
+    options = inputs.options
+    measure = goal.measure
+    if options.plan is not None:
+        return Planned
+    if goal.combine:
+        return AnyOrAll
+    if measure.needs_order or options.order is not None:
+        return CutPoints
+    if measure.needs_bands or inputs.needs.actions:
+        return Triage
+    if inputs.needs.prices is not None or (goal.per_row and measure.costs_by_row):
+        return ByCost
+    if goal.joint and options.by is None:
+        reason = " shares one goal among groups. Give those with "
+        raise InputError(Option("joint"), reason, Option("by"))
+    if inputs.is_long:
+        return LongTable
+    if inputs.lazy_frame is None:
+        if inputs.has_labels:
+            return ByLabel
+        if inputs.scores.width > 2:
+            return ClassOffsets
+        if inputs.scores.width == 1 and _are_declared_grades(inputs, goal):
+            return CutPoints
+    if goal.per_row:
+        reason = " does not apply to one score and two classes, unless a cost differs by row. "
+        remedy = Wording('Tune for cutline.cost(fp=5, fn="amount").', "Give --cost-fn a column.")
+        raise InputError(Option("per_row"), reason, remedy)
+    if options.by is None:
+        return Threshold
+    return JointGroups if goal.joint else ByGroup
+
+
+def _are_declared_grades(inputs: Inputs, goal: Goal) -> bool:
+    """By a cost matrix, or by the labels' own type. A third label alone may be a slip."""
+    if isinstance(goal.measure, CostMatrix):
+        return len(goal.measure.amounts) > 2
+    if not goal.measure.suits_order or inputs.options.pos_label is not None:
+        return False
+    if declared_order(inputs.truth) is None:
+        return False
+    classes = encode(take_vector(inputs.truth, "y_true")).classes
+    return len(set(classes) - set(ignored_labels(inputs.options))) > 2
+
+
+def _require_streamable(family: AnyFamily, inputs: Inputs, *, tunes: bool) -> None:
+    """Refuse, for a lazy frame, what cannot be answered from tallies alone."""
+    names = column_names(inputs.options.data) or []
+    given = inputs.y_true, inputs.y_score
+    reason: Part | None = next(_needing_rows(family.goal, inputs.options, tunes=tunes), None)
+    if not family.takes_lazy:
+        reason = "This kind of rule"
+    elif not all(isinstance(name, str) and (name in names or "*" not in name) for name in given):
+        reason = "Anything but one column of labels and one of scores"
+    if reason:
+        remedy = " needs the rows in memory, not in a lazy frame. Collect it first."
+        raise NeedsMemoryError(reason, remedy)
+
+
+def _needing_rows(goal: Goal, options: Options, *, tunes: bool) -> Iterator[Part]:
+    """Whatever is asked for that tallies cannot answer."""
+    if len(options.alongside) > 1:
+        yield "Comparing systems"
+    yield from (Option(name) for name in ("time", "cv") if getattr(options, name) is not None)
+    if goal.measure.costs_by_row:
+        yield "A cost that differs by row"
+    if goal.joint and tunes:
+        yield Option("joint")
+    if options.by is not None and options.groups is not None:
+        yield Message(Option("by"), " together with ", Option("groups"))
+    if options.row_id is None:
+        return
+    for name in ("sample_weight", "frequency", "groups"):
+        if getattr(options, name) is not None:
+            yield Message("A long table with ", Option(name))
+    if options.drop_missing:
+        yield Message("A long table with ", Option("drop_missing"))
+    average = goal.measure.average
+    if average == "samples" or goal.bounds_labels:
+        yield "Deciding on each row's labels together"
+    other_shape = goal.per_label is not None and goal.per_label != (average == "macro")
+    on_each = any(constraint.is_for_each_key for constraint in goal.constraints)
+    if goal.method == "exact" and (
+        other_shape or goal.measure.joins_labels or (average == "micro" and on_each)
+    ):
+        yield "An exact search that joins the labels"
+
+
+def _with_frequency(
+    family: AnyFamily, data: CheckedData, options: Options, *, tunes: bool
+) -> CheckedData:
+    """A frequency means that the row is repeated, so up to a point it simply is."""
+    if data.frequency is None:
+        return data
+    if isinstance(options.cv, Iterable):
+        reason = " repeats rows, so listed indices would not find them."
+        raise InputError(Option("frequency"), reason, " Give a number of folds, or a splitter.")
+    total = int(data.frequency.sum())
+    if total * max(len(data.names), 1) <= MAX_REPEATED:
+        return data.repeated()
+    obstacle = next(_needing_rows(family.goal, options, tunes=tunes), None)
+    if family.takes_lazy and obstacle is None and isinstance(data, BinaryData):
+        from cutline.data.lazy import with_frequencies
+
+        return with_frequencies(data)
+    raise InputError(
+        obstacle or "This kind of rule",
+        f" needs every row in memory, and {total:,} are too many. Thin the counts at random, as "
+        "with numpy's binomial(counts, 0.01), which keeps the intervals honest.",
+    )
+
+
+def _with_names(data: CheckedData, inputs: Inputs, y_true: Any, y_score: Any) -> Origin:
+    """With the names of the columns, for a rule to find them by."""
+    origin = data.origin
+    label = y_true if isinstance(y_true, str) else None
+    score = y_score if isinstance(y_score, str) and not inputs.options.combine else None
+    if label and score and origin.pos_label is not None and not origin.score_pair:
+        refuse_confidence(inputs.options.data, label, score, data.scale, origin.pos_label)
+    if score and (pair := origin.score_pair) and pair.classes and not pair.is_difference:
+        # Of a pattern's two columns, one for each class, the rule is for the positive one.
+        score = score.replace("*", str(pair.classes[pair.positive]))
+    cautions = (*origin.cautions, *inputs.cautions)
+    return replace(origin, label_column=label, score_column=score, cautions=cautions)

@@ -1,0 +1,308 @@
+"""What all checked data has in common: its origin, its side columns, and which rows are kept."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Array, Bools, Floats, Indices, Selector
+from cutline.data.cautions import Caution
+from cutline.data.columns import Column, is_missing, missing_mask, require_same_length, take_vector
+from cutline.data.containers import ScorePair, read_scores, with_both_classes
+from cutline.data.entries import Entries
+from cutline.data.labels import Coded, encode
+from cutline.data.numbers import DROP_REMEDY, as_numbers, in_all, non_negative, score_scale
+from cutline.data.splits import DEFAULT_FOLDS, folds
+from cutline.data.values import Label, plain_label
+from cutline.errors import InputError, OneClusterError
+from cutline.measures import Measure
+from cutline.messages import Message, Option, Row, Wording, beside
+from cutline.options import Options
+from cutline.tally.tally import LARGEST_EXACT_INTEGER, ScoreScale
+
+# Missing scores are refused if their share among positives exceeds that among negatives by this
+# much, and by this many standard errors (one-sided p of 0.0005).
+LARGE_SHARE = 0.1
+CLEAR_Z = 3.3
+
+NOT_WHOLE = Message(
+    "A frequency is a whole number. For other weights, use ", Option("sample_weight")
+)
+MAX_UNITS = 512
+# Bounds units times labels, and draws times labels, and so memory and time.
+MAX_LABEL_CELLS = 2_000_000
+
+
+def ignored_labels(options: Options) -> list[Label | None]:
+    """The labels to leave out, with None for a missing one."""
+    given = options.ignore_labels
+    if given is None:
+        return []
+    labels = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    return [None if is_missing(label) else plain_label(label) for label in labels]
+
+
+def kept_rows(labels: Coded | None, columns: list[Column], options: Options) -> Bools | None:
+    """The rows left after ``drop_missing`` and ``ignore_labels``; None if that is all of them."""
+    unwanted: list[Array] = []
+    if labels is not None:
+        ignored = ignored_labels(options)
+        codes = [code for code, label in enumerate(labels.classes) if label in ignored]
+        if options.drop_missing or None in ignored:
+            codes.append(-1)
+        unwanted.append(np.isin(labels.codes, codes))
+    if options.drop_missing:
+        others = [read_scores(scores, options.data) for scores in options.alongside]
+        others = list(map(with_both_classes, others))
+        if others:
+            require_same_length(*columns, *others)
+        gaps = (missing_mask(column.values) for column in (*columns, *others))
+        unwanted += [np.asarray(gap.reshape(len(gap), -1).any(axis=1)) for gap in gaps]
+    if not unwanted:
+        return None
+    kept: Bools = ~np.logical_or.reduce(unwanted)
+    if not kept.any():
+        raise InputError("Every row is incomplete or ignored, so none is left. Check the columns.")
+    return None if kept.all() else kept
+
+
+def require_missing_by_chance(unscored: Floats, scored: Floats) -> None:
+    """Both count negatives and positives. Dropping a detector's misses would overstate recall."""
+    totals = unscored + scored
+    if not (totals.all() and unscored[1]):
+        return
+    negative_share, positive_share = unscored / totals
+    overall = unscored.sum() / totals.sum()
+    error = np.sqrt(overall * (1 - overall) * (1 / totals).sum())
+    if positive_share - negative_share < max(LARGE_SHARE, CLEAR_Z * error):
+        return
+    as_misses = Wording(
+        'tune(y, scores, "f1_micro", row_id=range(len(y)), label_name=[0] * len(y))',
+        "--measure f1_micro --row-id row-number --label-name file-name",
+    )
+    raise InputError(
+        f"{unscored[1]:,.0f} of the {totals[1]:,.0f} positives have no score, against "
+        f"{negative_share:.0%} of the negatives, so leaving them out would overstate recall. If "
+        "the model missed them, count them as misses: in place of ",
+        Option("drop_missing", True),
+        ", use ",
+        as_misses,
+        ". If the rule will never be asked about such rows, remove them from the table.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Subset(Column):
+    kept: Bools
+
+    def at(self, flat_index: int | np.integer) -> Message:
+        given = np.flatnonzero(self.kept)
+        return super().at(flat_index).with_each(Row, lambda row: Row(int(given[row.index])))
+
+
+def keep(column: Column, kept: Bools | None) -> Column:
+    """The kept rows of a column, whose errors still name the original index."""
+    if kept is None:
+        return column
+    return _Subset(column.values[kept], column.title, column.name, kept=kept)
+
+
+def complete_codes(
+    column: Column, coded: Coded, kept: Bools | None = None, remedy: str = DROP_REMEDY
+) -> Coded:
+    """The kept rows of a coded column, none of which may be missing."""
+    codes = coded.codes if kept is None else coded.codes[kept]
+    if kept is not None:
+        used = np.flatnonzero(np.bincount(codes + 1, minlength=len(coded.classes) + 1)[1:])
+        renumbered = np.where(codes < 0, -1, np.searchsorted(used, codes))
+        coded = replace(coded, codes=renumbered, classes=[coded.classes[code] for code in used])
+    missing = np.flatnonzero(codes < 0)
+    if missing.size:
+        place = keep(column, kept).at(missing[0])
+        rest = f"{in_all(missing.size)}{beside(coded.classes)}. "
+        raise InputError(f"{column.title} has a missing value ", place, rest, remedy)
+    return coded
+
+
+def read_keys(column: Column | None, kept: Bools | None) -> Coded | None:
+    """A column that sorts rows into segments, clusters or timestamps."""
+    return None if column is None else complete_codes(column, encode(column), kept)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where checked data came from, for results and rule files to tell.
+
+    ``labelled`` is set if only so many of the rows, chosen by a plan, have labels.
+    """
+
+    rows: int
+    dropped: int = 0
+    pos_label: Label | None = None
+    label_column: str | None = None
+    score_column: str | None = None
+    by_column: str | None = None
+    weighted: bool = False
+    clustered: bool = False
+    labelled: int | None = None
+    cautions: tuple[Caution, ...] = ()
+    score_pair: ScorePair | None = None
+    background: Label | None = None
+    pos_index: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckedData:
+    """Complete rows with finite scores.
+
+    ``clusters`` are the user's ``groups``: rows that belong together. ``kept`` marks, among the
+    rows as they were given, those that were not dropped. The names are those of labels or classes.
+    ``frequency`` is how many observations each row stands for, until they are `repeated`.
+    """
+
+    # Lazy rows stay in their engine. They can be tallied, but not taken by position.
+    is_lazy: ClassVar[bool] = False
+
+    scale: ScoreScale
+    origin: Origin
+    names: tuple[Label, ...] = ()
+    weights: Floats | None = None
+    clusters: Coded | None = None
+    time: Coded | None = None
+    kept: Bools | None = None
+    frequency: Indices | None = None
+
+    @property
+    def strata(self) -> Any:
+        """The truth as a scikit-learn splitter sees it."""
+        return None
+
+    @property
+    def has_segments(self) -> bool:
+        return False
+
+    def folds(self, rng: np.random.Generator) -> Iterator[tuple[Self, Selector]]:
+        """For each fold, the other folds' rows, and what selects its own."""
+        splits = folds(self.strata, self.origin.rows, DEFAULT_FOLDS, self.clusters, rng)
+        return ((self.take(train), test) for train, test in splits)
+
+    def with_side_columns(self, side: dict[str, Column], kept: Bools | None) -> Self:
+        if not side and kept is None:
+            return self
+        weights = read_weights(side.get("sample_weight"), kept)
+        clusters = read_keys(side.get("groups"), kept)
+        time = read_keys(side.get("time"), kept)
+        dropped = 0 if kept is None else int((~kept).sum())
+        origin = replace(self.origin, dropped=dropped)
+        origin = replace(origin, weighted=weights is not None, clustered=clusters is not None)
+        data = replace(self, weights=weights, clusters=clusters, time=time, kept=kept)
+        if (column := side.get("frequency")) is None:
+            return replace(data, origin=origin)
+        if kept is not None:
+            # A dropped row whose frequency is what is missing counts once.
+            origin = replace(origin, dropped=int(np.nan_to_num(column.values[~kept], nan=1).sum()))
+        return replace(data, origin=origin, frequency=read_frequency(keep(column, kept)))
+
+    def repeated(self) -> Self:
+        """With each row as often as its frequency says."""
+        assert self.frequency is not None
+        rows = np.repeat(np.arange(len(self.frequency)), self.frequency)
+        data = replace(self, frequency=None).take(rows)
+        scores = vars(data)["scores"]
+        scale = score_scale(Column(getattr(scores, "values", scores), "y_score"))
+        return replace(data, scale=scale, origin=replace(self.origin, rows=len(rows)))
+
+    def take(self, rows: Selector) -> Self:
+        """Some of the rows. They keep the scale of the whole."""
+        if rows is ALL_ROWS:
+            return self
+        columns = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "kept"}
+        parts: dict[str, Any] = {
+            name: value[rows]
+            for name, value in columns.items()
+            if isinstance(value, np.ndarray | Coded | Entries)
+        }
+        origin = replace(self.origin, rows=len(parts["scores"]), dropped=0, cautions=())
+        return replace(self, origin=origin, kept=None, **parts)
+
+
+def side_columns(options: Options, measure: Measure | None = None) -> dict[str, Column]:
+    """The given columns other than labels and scores, by argument."""
+    costs = measure.costs_by_row if measure else {}
+    numeric = {name: getattr(options, name) for name in ("sample_weight", "frequency")} | costs
+    keys = {"by": options.by, "groups": options.groups, "time": options.time}
+    columns = {
+        argument: take_vector(source, argument, options.data)
+        for argument, source in (numeric | keys).items()
+        if source is not None
+    }
+    return {name: as_numbers(c) if name in numeric else c for name, c in columns.items()}
+
+
+def require_rows(labels: Column, scores: Column, *others: Column) -> None:
+    """Refuse empty or unequal columns."""
+    if scores.values.ndim == 0:
+        raise InputError(f"{scores.title} must be an array or a list, with a score for each row.")
+    require_same_length(labels, scores, *others)
+    if not len(labels):
+        raise InputError("There are no rows. Give at least one labelled row of each class.")
+
+
+def read_frequency(column: Column) -> Indices:
+    values = non_negative(column)
+    if (odd := np.flatnonzero(values != np.floor(values))).size:
+        fault = Message(f"{column.title} has {values[odd[0]]:g} ", column.at(odd[0]))
+        raise InputError(fault, ". ", NOT_WHOLE)
+    if not 0 < values.sum() <= LARGEST_EXACT_INTEGER:
+        raise InputError(f"{column.title} sums to {values.sum():g}. It must be from 1 to 2**53.")
+    return values.astype(np.intp)
+
+
+def read_weights(column: Column | None, kept: Bools | None) -> Floats | None:
+    """Checked sample weights, if any were given."""
+    if column is None:
+        return None
+    weights = non_negative(keep(column, kept))
+    if not weights.any():
+        raise InputError(f"{column.title} is zero in every row. Give some rows a positive weight.")
+    return weights
+
+
+@dataclass(frozen=True)
+class Units:
+    """The independent unit of each row: its cluster, or else the row itself.
+
+    Beyond a few hundred, units are pooled at random. Sums of independent units are independent too,
+    so nothing is biased, and a resample costs the same at any size.
+    """
+
+    of_row: Indices
+    count: int
+
+    @classmethod
+    def of(cls, data: CheckedData, rng: np.random.Generator, most: int = MAX_UNITS) -> "Units":
+        """The same units for every system that is scored on these rows."""
+        members = cluster_numbers(data)
+        distinct = int(members.max()) + 1
+        if data.clusters is not None:
+            require_clusters(distinct)
+        count = min(distinct, most)
+        return cls((rng.permutation(distinct) % count)[members], count)
+
+
+def cluster_numbers(data: CheckedData) -> Indices:
+    """Each row's cluster, numbered without gaps. With no ``groups``, each row is its own."""
+    if data.clusters is None:
+        return np.arange(data.origin.rows)
+    return np.unique(data.clusters.codes, return_inverse=True)[1]
+
+
+def require_clusters(count: int) -> None:
+    if count < 2:
+        reason = " puts all rows in one group, which shows nothing of how groups vary."
+        raise OneClusterError(Option("groups"), reason, " Give at least two groups.")
+
+
+def most_units(labels: int) -> int:
+    return int(np.clip(MAX_LABEL_CELLS // labels, 32, MAX_UNITS))

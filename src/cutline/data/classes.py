@@ -1,0 +1,235 @@
+"""Checked data for one true class a row: with a score for each class, or with one for all."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Array, Bools, Indices
+from cutline.data.cautions import Caution, require_fitting_columns
+from cutline.data.checked import (
+    CheckedData,
+    Origin,
+    complete_codes,
+    ignored_labels,
+    keep,
+    kept_rows,
+    require_rows,
+    side_columns,
+)
+from cutline.data.columns import (
+    Column,
+    is_records,
+    is_sparse,
+    resolved,
+    take_column,
+    take_vector,
+    width,
+)
+from cutline.data.containers import ROUNDING, ScoreTable, read_scores
+from cutline.data.entries import names_of
+from cutline.data.labels import (
+    as_label_array,
+    encode,
+    infer_positive,
+    label_key,
+    positions,
+    zeros_and_ones,
+)
+from cutline.data.numbers import as_numbers, score_scale
+from cutline.data.values import Label, find_each, plain_label
+from cutline.errors import InputError, OneClassError, must_be
+from cutline.messages import Option, Wording, listed, quoted
+from cutline.options import Options
+
+# So many rows of a tagger's would hardly all have exactly one tag.
+MIN_ONE_HOT = 30
+
+MAX_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class MulticlassData(CheckedData):
+    """``truth`` is each row's position in ``names``, the classes of the score columns."""
+
+    truth: Indices
+    scores: Array
+
+    @property
+    def strata(self) -> Array:
+        return self.truth
+
+    @property
+    def averaged(self) -> Bools:
+        """Which classes an average is over."""
+        return np.array([name != self.origin.background for name in self.names])
+
+
+def read_multiclass(y_true: Any, table: ScoreTable, options: Options) -> MulticlassData:
+    """Check the truth, and match each score column to a class."""
+    labels = take_vector(y_true, "y_true", options.data)
+    scores: Column = table
+    side = side_columns(options)
+    require_rows(labels, scores, *side.values())
+    coded = encode(labels)
+    kept = kept_rows(coded, [scores, *side.values()], options)
+    # A class that is ignored may still have its column, but a mark such as -100 has none.
+    named = table.classes or options.classes
+    if len(coded.classes) == 2 and named and set(find_each(named, coded.classes)) == {None}:
+        fault = (
+            f"There are two classes, and the scores {listed(named)}. Give one, or join them with "
+        )
+        raise InputError(fault, Option("combine", "any"))
+    all_seen = coded.classes
+    coded = complete_codes(labels, coded, kept)
+    width = scores.values.shape[1]
+    names = _column_classes(named, all_seen if len(all_seen) == width else coded.classes, width)
+    scores = keep(scores, kept)
+    truth = positions(coded.classes, names, "has no score column")[coded.codes]
+    scale = score_scale(scores)
+    if options.checks_fit:
+        descending = options.direction == "higher"
+        _require_kept_classes(table, names, kept, options)
+        require_fitting_columns(
+            truth, scores.values, names, descending=descending, are_named=bool(named)
+        )
+    origin = _with_background(Origin(len(truth)), names, options.background)
+    data = MulticlassData(truth, scores.values, names=names, scale=scale, origin=origin)
+    return data.with_side_columns(side, kept)
+
+
+def _with_background(origin: Origin, names: tuple[Label, ...], given: Any) -> Origin:
+    if given is None:
+        return origin
+    background = names[positions([given], names, "has no score column")[0]]
+    message = f"Averages leave out the class {quoted(background)}. Its rows still count."
+    return replace(origin, background=background, cautions=(Caution("background_class", message),))
+
+
+def _require_kept_classes(
+    table: ScoreTable, names: tuple[Label, ...], kept: Bools | None, options: Options
+) -> None:
+    """Without the rows of a class that the model predicts, a rule learns never to choose it."""
+    if kept is None:
+        return
+    left_out = table.values[~kept] * (1 if options.direction == "higher" else -1)
+    chosen = np.bincount(left_out.argmax(axis=1), minlength=len(names))
+    for place in find_each(ignored_labels(options), names):
+        if place is not None and chosen[place] > len(left_out) / len(names):
+            raise InputError(
+                f"The model predicts the class {quoted(names[place])}, so without its rows no "
+                "false alarm on them would count. To leave it out of the average and keep its "
+                "rows, use ",
+                Option("background", names[place]),
+                " in place of ",
+                Option("ignore_labels"),
+                ". If such rows will never come, leave out its scores too.",
+            )
+
+
+def one_hot_classes(truth: Any, scores: Any) -> tuple[Array, ScoreTable] | None:
+    """Each row's class and the scores, if the truth is one-hot and the scores are by class."""
+    if is_sparse(truth) or is_sparse(scores) or is_records(scores) or width(scores) != width(truth):
+        return None
+    ones = zeros_and_ones(as_numbers(take_column(truth, "y_true")).values)
+    if ones is None or not len(ones) or (ones.sum(axis=1) != 1).any():
+        return None
+    table = read_scores(scores, None)
+    values = table.values[~np.isnan(table.values).any(axis=1)]
+    is_softmax = np.allclose(values.sum(axis=1), 1, atol=ROUNDING * math.sqrt(table.width))
+    # Probabilities that do not sum to 1 are a tagger's. Logits do not tell, but many rows do.
+    are_logits = len(values) >= MIN_ONE_HOT and not 0 <= values.min() <= values.max() <= 1
+    names = names_of(truth) or table.classes or tuple(range(table.width))
+    # Two tags that exclude each other need no positive class, so logits alone do not ask for one.
+    if not (is_softmax or (are_logits and (len(names) > 2 or infer_positive(names) is not None))):
+        return None
+    return as_label_array(names)[ones.argmax(axis=1)], replace(
+        table, classes=table.classes or names
+    )
+
+
+def _column_classes(
+    named: Sequence[Label] | None, seen: list[Label], columns: int
+) -> tuple[Label, ...]:
+    if named is not None and len(named) == columns:
+        are_numbers = all(type(label) is int for label in seen)
+        own = (int(name) if are_numbers and str(name).isdecimal() else name for name in named)
+        pairs = zip(find_each(named, seen), own, strict=True)
+        return tuple(name if index is None else seen[index] for index, name in pairs)
+    if len(seen) == columns:
+        return tuple(seen)
+    if all(type(label) is int for label in seen) and {0} <= set(seen) <= set(range(columns)):
+        return tuple(range(columns))
+    raise InputError(
+        f"y_score has {columns:,} columns, but y_true holds {listed(seen)}, so which column is "
+        "which class is unclear. Give the scores as a frame or dict, named by class."
+    )
+
+
+def read_ordered(y_true: Any, y_score: Any, options: Options) -> MulticlassData:
+    """Its names are the classes from the lowest, and it has one score a row."""
+    labels = take_vector(y_true, "y_true", options.data)
+    scores = as_numbers(take_vector(y_score, "y_score", options.data))
+    side = side_columns(options)
+    require_rows(labels, scores, *side.values())
+    coded = encode(labels)
+    kept = kept_rows(coded, [scores, *side.values()], options)
+    coded = complete_codes(labels, coded, kept)
+    if (order := options.order) is None:
+        order = declared_order(resolved(y_true, options.data))
+    names = _in_order(coded.classes, order, labels.title)
+    position = {label_key(name): index for index, name in enumerate(names)}
+    if others := [label for label in coded.classes if label_key(label) not in position]:
+        raise InputError(
+            f"{labels.title} holds {listed(others)}, which is not among {listed(names)}. Correct "
+            "it, tune with every class in ",
+            Option("order"),
+            ", or leave it out with ",
+            Option("ignore_labels", ...),
+        )
+    truth = np.array([position[label_key(label)] for label in coded.classes])[coded.codes]
+    scores = keep(scores, kept)
+    origin = Origin(len(truth))
+    scale = score_scale(scores)
+    data = MulticlassData(truth, scores.values, names=names, scale=scale, origin=origin)
+    return data.with_side_columns(side, kept)
+
+
+def declared_order(labels: Any) -> Any:
+    """That of an ordered pandas Categorical, or of a Polars Enum."""
+    dtype = getattr(labels, "dtype", None)
+    is_ordered = getattr(dtype, "ordered", type(dtype).__name__ == "Enum")
+    return getattr(dtype, "categories", None) if is_ordered else None
+
+
+def _in_order(seen: list[Label], order: Any, title: str) -> tuple[Label, ...]:
+    if order is None:
+        names = _by_size(seen, title)
+    elif isinstance(order, str | set | frozenset) or not isinstance(order, Iterable):
+        raise must_be("order", "a list of the classes, from the lowest", order)
+    else:
+        as_seen = {label_key(label): label for label in seen}
+        names = [as_seen.get(label_key(name), plain_label(name)) for name in order]
+        if len(set(map(label_key, names))) < len(names):
+            raise must_be("order", "a list that names each class once", names)
+    if len(names) > MAX_CLASSES:
+        raise InputError(
+            f"{title} holds {len(names):,} classes, and {MAX_CLASSES} is the limit. If they are "
+            "measurements, round them to grades."
+        )
+    if len(names) < 2:
+        raise OneClassError("There is only one class. Add rows of the others.")
+    return tuple(names)
+
+
+def _by_size(seen: list[Label], title: str) -> list[Label]:
+    try:
+        sizes = {float(label): label for label in seen}
+    except ValueError:
+        sizes = {}
+    if len(sizes) < len(seen) or not np.isfinite(list(sizes)).all():
+        fault = f"{title} holds {listed(seen)}. List them from the lowest, with "
+        raise InputError(fault, Wording(str(Option("order", ...)), "--order LOW,MIDDLE,HIGH"))
+    return [sizes[size] for size in sorted(sizes)]

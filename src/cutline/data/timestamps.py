@@ -1,0 +1,181 @@
+"""Times as days, and as the periods that results are shown by."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from cutline.arrays import Array
+from cutline.data.checked import complete_codes
+from cutline.data.columns import Column
+from cutline.data.labels import Coded, encode
+from cutline.data.values import Label, read_timestamp
+from cutline.errors import InputError
+from cutline.messages import Option, quoted
+
+Unit: TypeAlias = Literal["hour", "day", "week", "month", "year"]
+
+# Each value is a period of its own if there are few, or if they have this many rows on average.
+MAX_PERIODS = 60
+ROWS_A_PERIOD = 20
+NUMERIC_PERIODS = 12
+_NUMPY_UNITS: dict[Unit, str] = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
+# NumPy's weeks start on a Thursday.
+_TO_MONDAY = np.timedelta64(3, "D")
+_FILL_IN = "Fill it in, or leave the row out."
+# Text that a person would take for a date, and for a date with a time of day, in any order.
+_DATE = r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{1,4}"
+_LIKE_A_DATE = re.compile(rf"\s*{_DATE}(?![\d.])")
+_LIKE_A_TIME = re.compile(rf"(?=.*\d:\d\d).*({_DATE}|\b(19|20)\d\d)")
+# The years 2001 to 2096, in seconds since 1970, and the units that such counts come in.
+_RECENT_SECONDS = 1e9, 4e9
+_SECONDS_A_DAY = 86_400
+_LONGEST_DAYS = 3650
+_TICKS_A_SECOND = 1, 1e3, 1e6, 1e9
+# The same years as a spreadsheet numbers its days. A fraction is the time of day.
+_RECENT_SHEET_DAYS = 36_892, 71_954
+
+
+def as_timestamps(column: Column) -> Array | None:
+    """The column as times in UTC, or None if it holds anything else."""
+    if column.values.dtype.kind == "M":
+        return None if np.isnat(column.values).any() else column.values
+    if column.values.dtype.kind not in "OU":
+        return None
+    coded = complete_codes(column, encode(column), remedy=_FILL_IN)
+    timestamps = []
+    for value in coded.classes:
+        # 20240131 may be an id.
+        timestamp = None if str(value).isdecimal() else read_timestamp(str(value))
+        if timestamp is None:
+            return None
+        timestamps.append(timestamp.replace(tzinfo=None))
+    return np.asarray(np.array(timestamps, "M8[us]")[coded.codes])
+
+
+def by_day(column: Column) -> Coded:
+    """Times by their day, and anything else by its value."""
+    timestamps = as_timestamps(column)
+    days = column if timestamps is None else replace(column, values=timestamps.astype("M8[D]"))
+    coded = complete_codes(days, encode(days), remedy=_FILL_IN)
+    if timestamps is None:
+        _refuse_unread_times(column.title, coded.classes, _LIKE_A_TIME)
+        if numbers := _as_numbers(coded.classes):
+            has_fractions = any(number % 1 for number in numbers)
+            refuse_timestamps(column.title, min(numbers), max(numbers), len(numbers), has_fractions)
+    return coded
+
+
+def _as_numbers(values: Iterable[Label]) -> list[float]:
+    """A text file's numbers come as text. Empty if any value is no number."""
+    try:
+        return [float(value) for value in values]
+    except (TypeError, ValueError):
+        return []
+
+
+def refuse_timestamps(
+    title: str, least: float, most: float, distinct: int, has_fractions: bool
+) -> None:
+    """Numbers go by value, so times that are numbers would each get a cap of their own."""
+    first, last = _RECENT_SECONDS
+    scales = [(first * ticks, last * ticks, _SECONDS_A_DAY * ticks) for ticks in _TICKS_A_SECOND]
+    if has_fractions:
+        scales.append((*_RECENT_SHEET_DAYS, 1))
+    for start, end, day in scales:
+        days = (most - least) / day
+        # With a value for each day, going by value is right. Ids spread more widely than times.
+        if start <= least and most <= end and round(days) + 1 < distinct and days < _LONGEST_DAYS:
+            raise InputError(
+                f"{title} holds numbers that look like times, and each would get a cap of its own. "
+                "For a cap on each day, convert them to dates. If they are ids, put a letter "
+                "before each."
+            )
+
+
+def _refuse_unread_times(title: str, values: Iterable[object], likeness: re.Pattern[str]) -> None:
+    """Taken as names, times would each be a day or a period of their own."""
+    texts = [value for value in values if isinstance(value, str)]
+    if any(map(likeness.match, texts)):
+        unread = (text for text in texts if text.isdecimal() or read_timestamp(text) is None)
+        raise _unreadable(title, next(unread, texts[0]))
+
+
+def _unreadable(title: str, value: object) -> InputError:
+    return InputError(
+        f"{title} holds {quoted(value)}, which cannot be read as a time. Write each time with the "
+        "year first, as 2026-01-31 or 2026-01-31 14:05, or leave its row out."
+    )
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Times go by ``unit``, and numbers by ranges of ``width``. With neither, each is its own."""
+
+    unit: Unit | None = None
+    width: float | None = None
+
+    @classmethod
+    def suited_to(cls, blocks: Iterable[Column], unit: Unit | None) -> "Calendar":
+        rows = 0
+        seen: list[Array] = []
+        names: set[Label] = set()
+        for block in filter(len, blocks):
+            rows += len(block)
+            timestamps = as_timestamps(block)
+            if timestamps is None and block.values.dtype.kind not in "iuf":
+                own_names = encode(block).classes
+                _refuse_unread_times(block.title, own_names, _LIKE_A_DATE)
+                names.update(own_names)
+            else:
+                values = block.values if timestamps is None else timestamps
+                seen = [np.unique(np.concatenate([*seen, values]))]
+            if names and (seen or not _are_periods(len(names), rows)):
+                raise _unreadable(block.title, min(names, key=str))
+            if timestamps is None and unit is not None:
+                fault = f" needs dates with the year first, and {block.title} has other values."
+                raise InputError(Option("period"), fault, " Convert them, or leave it out.")
+        if unit is not None or not seen or not rows:
+            return cls(unit)
+        (values,) = seen
+        if values.dtype.kind == "M":
+            return cls(_unit_for(values, rows))
+        if _are_periods(len(values), rows) or not np.isfinite(values).all():
+            return cls()
+        return cls(width=float(f"{(values[-1] - values[0]) / NUMERIC_PERIODS:.1g}"))
+
+    def periods(self, column: Column) -> Coded:
+        """Each row's period, named by its start. Names sort in the order of time."""
+        timestamps = as_timestamps(column) if self.unit else None
+        if self.unit and timestamps is not None:
+            starts, codes = np.unique(_starts(timestamps, self.unit), return_inverse=True)
+            return Coded(codes, [str(start) for start in starts])
+        if self.width:
+            decimals = max(-math.floor(math.log10(self.width)), 0)
+            starts = (column.values // self.width * self.width).round(decimals)
+            column = replace(column, values=starts)
+        return complete_codes(column, encode(column), remedy=_FILL_IN)
+
+
+def _are_periods(count: int, rows: int) -> bool:
+    return count <= max(MAX_PERIODS, rows / ROWS_A_PERIOD)
+
+
+def _unit_for(timestamps: Array, rows: int) -> Unit:
+    days = np.unique(_starts(timestamps, "day"))
+    if len(days) == len(timestamps) and _are_periods(len(days), rows):
+        return "day"
+    few = (
+        unit for unit in _NUMPY_UNITS if len(np.unique(_starts(timestamps, unit))) <= MAX_PERIODS
+    )
+    return next(few, "year")
+
+
+def _starts(timestamps: Array, unit: Unit) -> Array:
+    if unit == "week":
+        return np.asarray((timestamps + _TO_MONDAY).astype("M8[W]").astype("M8[D]") - _TO_MONDAY)
+    starts = timestamps.astype(f"M8[{_NUMPY_UNITS[unit]}]")
+    return starts.astype("M8[m]") if unit == "hour" else starts

@@ -1,0 +1,1 @@
+"""A module for each family of rules, with the findings that it raises."""

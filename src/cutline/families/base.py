@@ -1,0 +1,293 @@
+"""What every family of rules can do, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar, cast
+
+from cutline.arrays import ALL_ROWS, Indices, Selector
+from cutline.data.checked import CheckedData, Origin
+from cutline.data.values import Label
+from cutline.errors import InfeasibleError, InputError
+from cutline.families.findings import Ranking
+from cutline.families.inputs import Inputs
+from cutline.inference.baseline import Baseline, Breakdown, Profile
+from cutline.inference.by_label import LabelOutcomes
+from cutline.inference.classical import Ranked
+from cutline.inference.drift import Signals
+from cutline.inference.estimate import Estimate, Sampling
+from cutline.inference.findings import check_origin
+from cutline.inference.outcomes import Action, Outcomes
+from cutline.inference.validation import Forecast
+from cutline.measures import Counts, Goal, Measure
+from cutline.measures.goal import PRIOR
+from cutline.messages import Message, Option
+from cutline.options import Options
+from cutline.rules import BaseRule, Finding, Rule, Tuning
+from cutline.rules.applying import NEEDS_BY
+from cutline.rules.combined import Contribution
+from cutline.search.choice import Choice
+from cutline.search.together import Found
+
+DataT = TypeVar("DataT", bound=CheckedData)
+RuleT = TypeVar("RuleT", bound=BaseRule)
+# Rules, each with the rows that it decides on.
+Trials: TypeAlias = Sequence[tuple[RuleT, Selector]]
+
+COMMON_OPTIONS = frozenset(
+    {"data", "direction", "zero_division", "method", "subject_to", "drop_missing"}
+    | {"confidence_level", "n_resamples", "rng", "alongside", "classes", "score_pair", "checks_fit"}
+)
+ROW_OPTIONS = COMMON_OPTIONS | {"sample_weight", "frequency", "groups", "time", "cv"}
+
+
+@dataclass(frozen=True)
+class Tuned(Generic[RuleT]):
+    """A rule and the cuts behind it, by segment or under None, so that none is searched twice."""
+
+    rule: RuleT
+    choices: Mapping[Label | None, Choice] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment:
+    """What a fixed rule comes to on some rows. ``measures`` are those to show, in order."""
+
+    rule: BaseRule
+    _goal: Goal
+    _origin: Origin
+    _outcomes: Outcomes
+    _measures: tuple[Measure, ...]
+    findings: tuple[Finding, ...] = ()
+    of_scores: Mapping[str, Estimate] = field(default_factory=dict)
+    _profile: Profile | None = None
+    labels: tuple[dict[str, Any], ...] = ()
+    names: tuple[Label, ...] = ()
+    added: tuple[Contribution, ...] = ()
+    actions: Mapping[str, Action] = field(default_factory=dict)
+
+    def _each_label(self) -> dict[Label, Outcomes]:
+        """The outcomes of each label, in the order of ``labels``."""
+        position = {name: index for index, name in enumerate(self.names)}
+        outcomes = cast(LabelOutcomes, self._outcomes)
+        names = (record["label"] for record in self.labels)
+        return {name: outcomes.of_label(position[name]) for name in names}
+
+
+@dataclass(frozen=True)
+class Family(ABC, Generic[DataT, RuleT]):
+    """One kind of rule, for one goal: how to fit it to data, and how to count its decisions.
+
+    Attributes
+    ----------
+    subject
+        What messages call its data.
+    rule_types
+        The rules that it judges.
+    options, judging_options
+        The options that it takes, and those among them that it takes only to judge a given rule.
+    special_measures
+        Which of `Measure.specialities` it takes.
+    takes_prior, takes_lazy
+        Whether it takes ``method="prior"``, and rows in a lazy frame.
+    """
+
+    subject: ClassVar[str]
+    rule_types: ClassVar[tuple[type[BaseRule], ...]]
+    options: ClassVar[frozenset[str]] = ROW_OPTIONS
+    judging_options: ClassVar[frozenset[str]] = frozenset()
+    special_measures: ClassVar[frozenset[str]] = frozenset()
+    takes_prior: ClassVar[bool] = False
+    takes_lazy: ClassVar[bool] = False
+
+    goal: Goal
+
+    @abstractmethod
+    def read(self, inputs: Inputs) -> DataT:
+        """Check the rows."""
+
+    @abstractmethod
+    def fit(self, data: DataT) -> Tuned[RuleT]:
+        """The best rule for the goal."""
+
+    @abstractmethod
+    def outcomes(self, data: DataT, tried: Trials[RuleT], sampling: Sampling) -> Outcomes:
+        """The counts of some rules' decisions, each on its own rows, in a form to resample."""
+
+    @abstractmethod
+    def assess(self, data: DataT, rule: RuleT, sampling: Sampling) -> Assessment:
+        """Judge a fixed rule on all the rows."""
+
+    @abstractmethod
+    def forecast(self, data: DataT, tuned: Tuned[RuleT], sampling: Sampling) -> Forecast:
+        """What the tuned rule will come to on new rows like these."""
+
+    def require_supported(self, options: Options, *, tunes: bool) -> None:
+        """Refuse whatever the class's attributes do not allow."""
+        refused = [name for name in options.given() if name not in self.options]
+        refused += [name for name in options.given() if tunes and name in self.judging_options]
+        if refused:
+            raise InputError(self._refusal(Option(refused[0])))
+        if tunes and self.goal.method == "prior" and not self.takes_prior:
+            raise InputError(self._refusal(PRIOR))
+        for speciality, advice in self.goal.measure.specialities.items():
+            if speciality not in self.special_measures:
+                raise InputError(advice.format(self.subject))
+        if tunes and (conflict := next(self.conflicts(), None)):
+            raise InputError(conflict)
+
+    def _refusal(self, option: Option) -> Message:
+        return Message(option, f" does not apply to {self.subject}. Leave it out.")
+
+    def conflicts(self) -> Iterator[Message]:
+        """Why the goal cannot be tuned for, although each of its options is allowed."""
+        return iter(())
+
+    def rankings(self, data: DataT) -> Iterable[Ranking]:
+        """Whatever must run in the goal's direction."""
+        return ()
+
+    def checked_fit(self, data: DataT) -> Tuned[RuleT]:
+        """`fit`, for a user's own rows. Scores that clearly run the wrong way are refused."""
+        self.goal.require_worth_tuning()
+        try:
+            tuned = self.fit(data)
+        except InfeasibleError as error:
+            doubts = [each.require_forward() for each in self.rankings(data)]
+            raise InfeasibleError(*doubts, error.message) from None
+        # Reversed scores always lead to a grave finding, so healthy rows are spared the look.
+        if any(finding.grave for finding in tuned.rule.findings):
+            for ranking in self.rankings(data):
+                ranking.require_forward()
+        return tuned
+
+    def accept(self, data: DataT, given: Any) -> RuleT:
+        """A rule that fits the rows: from a rule, thresholds, or None for 0/1 predictions."""
+        if not isinstance(given, BaseRule):
+            return self._rule_from(data, given)
+        if given._needs.features:
+            raise InputError("A model makes its own scores. For other scores, give model.rule.")
+        rule = given._on_scores()
+        if rule._needs.segments is not None and not data.has_segments:
+            raise InputError(NEEDS_BY)
+        pair, tuning = data.origin.score_pair, rule._scale_tuning
+        if pair and pair.is_difference and tuning and not tuning.score_pair:
+            low, high = tuning.score_range
+            if 0 <= low < high <= 1:
+                raise InputError(
+                    "These are two logits a row, and the rule was tuned on probabilities. Give "
+                    "their softmax, or tune again."
+                )
+        return cast(RuleT, rule) if isinstance(rule, self.rule_types) else self._adapted(data, rule)
+
+    def _rule_from(self, data: DataT, given: Any) -> RuleT:
+        if given is not None:
+            return self.accept(data, Rule(given, direction=self.goal.direction))
+        scale = data.scale
+        if not (scale.whole and scale.low >= -1 and scale.high <= 1):
+            raise InputError("These are scores, not 0/1 predictions. Give a rule or a threshold.")
+        # Predictions in the labels' own 0/1 coding flag the zeros if zero is the positive class.
+        flags_zeros = not self.goal.descending or data.origin.pos_label in (0, -1)
+        return self.accept(data, Rule(0, direction="lower") if flags_zeros else Rule(1))
+
+    def _adapted(self, data: DataT, rule: BaseRule) -> RuleT:
+        """A rule for other scores than these, if it can serve all the same."""
+        raise InputError(
+            f"This rule ({rule.describe()}) is for other labels and scores than these. "
+            "Give them in the form, and with the options, that it was tuned on."
+        )
+
+    def segments(self, data: DataT, rule: RuleT) -> Sequence["Segment"]:
+        """Each segment's rows, and the rule that decides on them."""
+        return []
+
+    def baseline(
+        self, data: DataT, rule: RuleT, sampling: Sampling, today: Any = None
+    ) -> Baseline | None:
+        """What the user's rule of ``today`` comes to, or else the obvious untuned one."""
+        given = ("today's rule", today) if today is not None else self._alternative(data, rule)
+        if given is None:
+            return None
+        name, other = given
+        counts, value = self._counts_and_value(data, self.accept(data, other), sampling)
+        return Baseline(name, counts.plain(), value)
+
+    def _alternative(self, data: DataT, rule: RuleT) -> tuple[str, Any] | None:
+        """Its name in a sentence, and whatever `accept` takes."""
+        return ("a threshold of 0.5", 0.5) if data.scale.is_probability else None
+
+    def _counts_and_value(
+        self, data: DataT, rule: RuleT, sampling: Sampling
+    ) -> tuple[Counts, float]:
+        outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
+        return outcomes.total, outcomes.value(self.goal.measure, self.goal.zero_division)
+
+    def breakdown(self, data: DataT, rule: RuleT, sampling: Sampling) -> Breakdown | None:
+        """For a rule of several parts, what each comes to."""
+        return None
+
+    def ranked(self, data: DataT) -> Ranked | None:
+        """For one score and two classes, what a paired test of AUCs needs."""
+        return None
+
+    def mistakes(self, data: DataT, rule: RuleT, labels: Sequence[str]) -> Indices:
+        """A number for each wrong decision, the same for all systems given the same ``labels``."""
+        raise InputError(f"Systems cannot be compared on {self.subject}. Validate each alone.")
+
+    def drift_signals(self, data: DataT) -> Signals:
+        """What would show a change over time."""
+        raise InputError(self._refusal(Option("time")))
+
+
+# A family is given only the data that it read, and the rules that it fitted or accepted.
+AnyFamily: TypeAlias = Family[Any, Any]
+
+
+class Segment(NamedTuple):
+    """One segment of ``by``, the rule that decides on it, and the family that judges that."""
+
+    name: Label
+    family: AnyFamily
+    data: CheckedData
+    rule: BaseRule
+
+
+def record(
+    data: CheckedData,
+    goal: Goal,
+    counts: Counts,
+    value: float,
+    undefined: int,
+    findings: Iterable[Finding],
+    ratio: float | None = None,
+    together: Found | None = None,
+) -> Tuning:
+    """What a tuned rule of any kind remembers."""
+    origin = data.origin
+    return Tuning(
+        measure=goal.measure.name,
+        method=goal.method,
+        value=float(value),
+        counts=Counts(*counts.cells).plain(),
+        rows=origin.rows,
+        dropped=origin.dropped,
+        weighted=origin.weighted,
+        pos_label=origin.pos_label,
+        label_column=origin.label_column,
+        score_column=origin.score_column,
+        score_range=(float(data.scale.low), float(data.scale.high)),
+        zero_division=goal.zero_division,
+        undefined=int(undefined),
+        constraints=tuple(map(str, goal.constraints)),
+        guarantee=goal.guarantee,
+        prevalence=goal.prevalence,
+        cost_ratio=ratio,
+        findings=(*findings, *check_origin(origin)),
+        measure_saved=goal.measure.is_saved_by_name,
+        labelled=origin.labelled,
+        score_pair=origin.score_pair,
+        background=origin.background,
+        pos_index=origin.pos_index if goal.descending else None,
+        joint=together is not None,
+        best_possible=together.best_possible if together else None,
+    )

@@ -1,0 +1,283 @@
+"""Two classes, where a rule is more than a cut of one score: it reads several, or costs too."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Bools, Indices
+from cutline.data.binary import BinaryData, CombinedData, PricedData, read_combined, read_priced
+from cutline.data.labels import positions
+from cutline.errors import InfeasibleError, InputError, OneClassError
+from cutline.families.base import Assessment, RuleT, Segment, Trials, Tuned, record
+from cutline.families.findings import (
+    Ranking,
+    check_flags,
+    check_sample_size,
+    check_undefined,
+    roc_auc,
+    weak_scores,
+)
+from cutline.families.inputs import Inputs
+from cutline.families.threshold import (
+    TWO_CLASS_OPTIONS,
+    Threshold,
+    TwoClassFamily,
+    signals_of_score,
+)
+from cutline.inference.baseline import Breakdown, stacked
+from cutline.inference.bootstrap import variance_inflation
+from cutline.inference.drift import Signals
+from cutline.inference.estimate import Sampling
+from cutline.inference.outcomes import BinaryOutcomes
+from cutline.inference.validation import Forecast, forecast_flags
+from cutline.messages import Option, quoted
+from cutline.probability.calibration import plain_curve
+from cutline.rules import BaseRule, Finding, Rule
+from cutline.rules.applying import reaches
+from cutline.rules.by_cost import CostRule
+from cutline.rules.combined import CombinedRule, Contribution
+from cutline.search.curves import fit_calibration
+from cutline.search.levels import least_saving, parted
+from cutline.search.several_scores import SeveralScores
+from cutline.search.together import Found
+from cutline.tally.memory import Rows
+
+BinaryT = TypeVar("BinaryT", bound=BinaryData)
+
+
+class CompoundFamily(TwoClassFamily[BinaryT, RuleT]):
+    """Its rows are in memory, and ``by`` only breaks an evaluation down."""
+
+    judging_options = frozenset({"by"})
+
+    def rankings(self, data: BinaryT) -> list[Ranking]:
+        return [Ranking([self.overview(data.plain)])]
+
+    def accept(self, data: BinaryT, given: Any) -> RuleT:
+        self.require_reweighable(data.plain)
+        return super().accept(data, given)
+
+    def segments(self, data: BinaryT, rule: RuleT) -> list[Segment]:
+        parts = data.by_segment if data.has_segments else {}
+        filled = (name for name, part in parts.items() if len(self.overview(part.plain)))
+        return [Segment(name, self, parts[name], rule) for name in filled]
+
+    def breakdown(self, data: BinaryT, rule: RuleT, sampling: Sampling) -> Breakdown | None:
+        if not (names := tuple(segment.name for segment in self.segments(data, rule))):
+            return self._parts_of(data, rule, sampling)
+        parts = (data.by_segment[name] for name in names)
+        counts = [self.outcomes(part, [(rule, ALL_ROWS)], sampling).total for part in parts]
+        return Breakdown("group", names, (None,) * len(names), stacked(counts))
+
+    def _parts_of(self, data: BinaryT, rule: RuleT, sampling: Sampling) -> Breakdown | None:
+        """The breakdown by the rule's own parts, such as its scores or its actions."""
+        return None
+
+    def drift_signals(self, data: BinaryT) -> Signals:
+        return signals_of_score(data.plain)
+
+
+class FlagFamily(CompoundFamily[BinaryT, RuleT]):
+    """Its rules give one flag a row. A subclass writes `read`, `fit` and `flags`, and no more."""
+
+    @abstractmethod
+    def flags(self, data: BinaryT, rule: RuleT) -> Bools:
+        """The rule's decision on each row."""
+
+    def recorded(
+        self,
+        data: BinaryT,
+        rule: RuleT,
+        findings: Iterable[Finding] = (),
+        together: Found | None = None,
+    ) -> RuleT:
+        """The fitted rule with its record of tuning, and with the usual findings besides these."""
+        goal = self.plain_goal
+        counts = data.rows.counts_of(self.flags(data, rule))
+        undefined = math.isnan(goal.measure(counts))
+        findings = [
+            *findings,
+            *check_flags(counts, goal),
+            *check_sample_size(self.overview(data.plain), goal.method),
+            *check_undefined(goal, undefined),
+        ]
+        value = float(goal.value(counts))
+        tuning = record(data, self.goal, counts, value, undefined, findings, together=together)
+        return rule._with_tuning(tuning)
+
+    def outcomes(self, data: BinaryT, tried: Trials[RuleT], sampling: Sampling) -> BinaryOutcomes:
+        decided = [(self.flags(data.take(rows), rule), rows) for rule, rows in tried]
+        # As scores, the flags show what the pseudo-counts should weigh on either side.
+        flags = self.flags(data, tried[0][0]) == self.goal.descending
+        return self.outcomes_of(data.with_scores(flags.astype(float)), decided, 0.5, sampling)
+
+    def assess(self, data: BinaryT, rule: RuleT, sampling: Sampling) -> Assessment:
+        outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
+        findings = (
+            *check_flags(outcomes.total, None),
+            *check_sample_size(self.overview(data.plain), None),
+        )
+        return Assessment(rule, self.goal, data.origin, outcomes, self.usual_measures(), findings)
+
+    def forecast(self, data: BinaryT, tuned: Tuned[RuleT], sampling: Sampling) -> Forecast:
+        inflation = variance_inflation(self.overview(data.plain), self.goal)
+        return forecast_flags(self, data, tuned.rule, inflation, sampling)
+
+    def mistakes(self, data: BinaryT, rule: RuleT, labels: Sequence[str]) -> Indices:
+        return np.flatnonzero(self.flags(data, rule) != data.truth)
+
+
+class AnyOrAll(FlagFamily[CombinedData, CombinedRule]):
+    subject = "several scores with one decision"
+    rule_types = (CombinedRule,)
+    options = TWO_CLASS_OPTIONS | {"combine"}
+
+    def read(self, inputs: Inputs) -> CombinedData:
+        arguments = inputs.y_true, inputs.y_score, inputs.options
+        return read_combined(*arguments, self.goal.measure, inputs.needs.columns)
+
+    def fit(self, data: CombinedData) -> Tuned[CombinedRule]:
+        data.plain.require_both_classes()
+        found = SeveralScores(data.sources, self.plain_goal).best()
+        rule = self._rule_from(data, found.thresholds)
+        rule = replace(rule, added=self._added(data, rule))
+        return Tuned(self.recorded(data, rule, self._reversed(data), found))
+
+    def rankings(self, data: CombinedData) -> list[Ranking]:
+        names = data.columns or range(len(data.sources))
+        tallies = [rows.overview().facing(descending=self.goal.descending) for rows in data.sources]
+        if all(roc_auc(tally) < 0.5 for tally in tallies):
+            return [Ranking(tallies)]
+        remedy = "All scores must run the same way, so negate it, or leave it out"
+        pairs = zip(names, tallies, strict=True)
+        # A weak score among several does no harm, since it just plays no part.
+        return [
+            Ranking([tally], f"Column {quoted(name)}", remedy, clear_auc=0.3)
+            for name, tally in pairs
+        ]
+
+    def _reversed(self, data: CombinedData) -> Iterator[Finding]:
+        for each in self.rankings(data):
+            tally = each.tallies[0]
+            finding = weak_scores(tally, tally.counts.at(0), each.subject, each.remedy)
+            if finding and finding.code == "reversed_scores":
+                yield finding
+
+    def _rule_from(self, data: CombinedData, given: Any) -> CombinedRule:
+        """From one threshold for all scores, a sequence of them, or a mapping by name."""
+        assert self.goal.combine is not None
+        names = data.columns or range(len(data.scales))
+        if given is None:
+            given = super()._rule_from(data, given).threshold
+        elif isinstance(given, Mapping):
+            values = list(given.values())
+            given = [values[index] for index in positions(names, list(given), "has no threshold")]
+        return CombinedRule(
+            combine=self.goal.combine,
+            columns=data.columns,
+            thresholds=tuple(given) if np.ndim(given) else (given,) * len(names),
+            direction=self.goal.direction,
+        )
+
+    def _adapted(self, data: CombinedData, rule: BaseRule) -> CombinedRule:
+        if not isinstance(rule, Rule):
+            return super()._adapted(data, rule)
+        return replace(self._rule_from(data, rule.threshold), direction=rule.direction)
+
+    def _votes(self, data: CombinedData, rule: CombinedRule) -> Bools:
+        scores = list(data.scores.T)
+        if rule.columns and data.columns:
+            scores = [scores[key] for key in positions(rule.columns, data.columns, "is no score")]
+        return rule._votes(scores)
+
+    def flags(self, data: CombinedData, rule: CombinedRule) -> Bools:
+        return rule._joined(self._votes(data, rule))
+
+    def _alternative(self, data: CombinedData, rule: CombinedRule) -> tuple[str, Any] | None:
+        are_probabilities = all(scale.is_probability for scale in data.scales)
+        return ("a threshold of 0.5 on each score", 0.5) if are_probabilities else None
+
+    def _parts_of(self, data: CombinedData, rule: CombinedRule, sampling: Sampling) -> Breakdown:
+        counts = stacked([data.rows.counts_of(votes) for votes in self._votes(data, rule)])
+        return Breakdown("score", tuple(rule.threshold), rule.thresholds, counts)
+
+    def _added(self, data: CombinedData, rule: CombinedRule) -> tuple[Contribution, ...]:
+        votes = self._votes(data, rule)
+        flags = rule._joined(votes)
+        sign = 1 if rule.combine == "any" else -1
+        added = []
+        for key, name in enumerate(rule.threshold):
+            own = data.rows.counts_of(flags != rule._joined(np.delete(votes, key, axis=0)))
+            own = own.times(sign).plain()
+            added.append(Contribution(name, own.tp, own.fp))
+        return tuple(added)
+
+    def assess(self, data: CombinedData, rule: CombinedRule, sampling: Sampling) -> Assessment:
+        if rule.combine != self.goal.combine:
+            fault = f"The rule takes {rule.combine} of its scores, so leave out "
+            raise InputError(fault, Option("combine"))
+        return replace(super().assess(data, rule, sampling), added=self._added(data, rule))
+
+
+class ByCost(FlagFamily[PricedData, CostRule | Rule]):
+    """It fits a `CostRule`. A system that is compared may bring a plain `Rule`."""
+
+    subject = "a rule that reads each row's costs"
+    rule_types = (CostRule, Rule)
+    options = TWO_CLASS_OPTIONS | {"per_row"}
+
+    def read(self, inputs: Inputs) -> PricedData:
+        measure = self.goal.measure
+        prices = inputs.needs.prices
+        # A rule that was tuned on arrays of costs finds them where the measure does.
+        if prices is None or (inputs.options.data is None and measure.costs_by_row):
+            prices = {side: getattr(measure, side) for side in ("fp", "fn")}
+        return read_priced(inputs.y_true, inputs.scores, inputs.options, measure, prices)
+
+    def fit(self, data: PricedData) -> Tuned[CostRule | Rule]:
+        data.plain.require_both_classes()
+        weights = data.weights
+        counted = data if weights is None else data.take(weights > 0)
+        rows = data.source
+        learning, cutting = parted(rows.truth, self.goal)
+        typical = rows if self.goal.guarantee is None else rows.take(~cutting)
+        rule = self._calibrated(rows.take(learning), typical)
+        savings = rule._savings(counted.scores, counted.fp, counted.fn)
+        rule = replace(rule, threshold=least_saving(rows, savings, cutting, self.plain_goal))
+        tally = self.overview(data.plain)
+        weak = weak_scores(tally, data.rows.counts_of(self.flags(data, rule)), "The data")
+        return Tuned(self.recorded(data, rule, filter(None, [weak])))
+
+    def _calibrated(self, rows: Rows, typical: Rows) -> CostRule:
+        """The rule that flags wherever that is expected to pay."""
+        tally = replace(rows, amounts=None).by_score().facing(descending=self.goal.descending)
+        curve = fit_calibration(tally, rows.scale)
+        # The rows learnt from may have another share of positives than those to come.
+        wanted = typical.counts_of(typical.truth).at_prevalence(self.goal.prevalence)
+        seen = tally.counts.at(0)
+        if wanted.positives > 0 and wanted.negatives > 0:
+            shift = math.log(wanted.positives / wanted.negatives * seen.negatives / seen.positives)
+            curve = replace(curve, log_odds=tuple(odds + shift for odds in curve.log_odds))
+        knots, probabilities = plain_curve(curve)
+        fp, fn = (self._price(side) for side in ("fp", "fn"))
+        return CostRule(knots=knots, probabilities=probabilities, fp=fp, fn=fn)
+
+    def _price(self, side: str) -> float | str:
+        given = getattr(self.goal.measure, side)
+        return given if isinstance(given, float | str) else side
+
+    def _alternative(self, data: PricedData, rule: CostRule | Rule) -> tuple[str, Any] | None:
+        goal = replace(self.goal, per_row=False, method="exact", guarantee=None)
+        with suppress(InfeasibleError, OneClassError):
+            return "the best threshold on the score alone", Threshold(goal).fit(data).rule
+        return None
+
+    def flags(self, data: PricedData, rule: CostRule | Rule) -> Bools:
+        if rule._needs.prices is None:
+            return reaches(data.scores, rule.threshold, rule.direction)
+        return cast(CostRule, rule)._savings(data.scores, data.fp, data.fn) >= rule.threshold

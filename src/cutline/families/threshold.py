@@ -1,0 +1,290 @@
+"""Two classes and one score: one threshold, and what all rules for two classes share."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Bools, Indices, Selector
+from cutline.data.binary import BinaryData, OneScoreData, read_binary
+from cutline.errors import OneClassError, OneClusterError
+from cutline.families.base import (
+    ROW_OPTIONS,
+    Assessment,
+    DataT,
+    Family,
+    RuleT,
+    Trials,
+    Tuned,
+    record,
+)
+from cutline.families.findings import (
+    Ranking,
+    check_calibration,
+    check_choice,
+    check_decisions,
+    check_false_alarms,
+    check_sample_size,
+    check_undefined,
+    cost_ratio,
+)
+from cutline.families.inputs import Inputs
+from cutline.inference.baseline import Profile, kept_cuts
+from cutline.inference.bootstrap import BINS, Bootstrap, bootstrap, variance_inflation
+from cutline.inference.classical import Ranked
+from cutline.inference.differences import Retuned
+from cutline.inference.drift import Signals, ranks_within
+from cutline.inference.estimate import Sampling, dealt_to_units
+from cutline.inference.outcomes import BinaryOutcomes, RowDesign, cell_row_weight
+from cutline.inference.posterior import cluster_weight, pseudo_count_cost, weight_in_cells
+from cutline.inference.ranking import score_measures
+from cutline.inference.validation import Forecast
+from cutline.measures import CATALOGUE, Counts, Goal, Measure
+from cutline.measures.lookup import by_name
+from cutline.messages import Option
+from cutline.rules import Finding, Rule, Tuning
+from cutline.rules.applying import off_threshold
+from cutline.rules.groups import GroupRule
+from cutline.rules.summary import summarise
+from cutline.search.choice import Choice, choose
+from cutline.tally.sources import counts_at, resolve_at
+from cutline.tally.tally import SQUARE, Tally, cut_counts
+
+# Enough to tell how alike the ranks within a cluster are.
+RANK_BINS = 24
+BINNED = Finding(
+    "binned_scores",
+    "The counts are exact. ROC AUC, average precision, the Brier score and log loss come from "
+    "narrow bins of scores, so their last digits may be off.",
+)
+
+
+TWO_CLASS_OPTIONS = ROW_OPTIONS | {"pos_label", "ignore_labels", "by", "prevalence", "guarantee"}
+
+
+class TwoClassFamily(Family[DataT, RuleT]):
+    """What families for two classes share: whatever can be told from one score's tallies."""
+
+    options = TWO_CLASS_OPTIONS
+    special_measures = frozenset({"costs by row"})
+
+    @cached_property
+    def plain_goal(self) -> Goal:
+        return self.goal.for_two_classes()
+
+    def overview(self, data: OneScoreData) -> Tally:
+        return data.overview(descending=self.goal.descending)
+
+    def require_reweighable(self, data: OneScoreData) -> None:
+        if self.goal.prevalence is not None and not self.overview(data).rows.any(axis=1).all():
+            raise OneClassError(Option("prevalence"), " needs rows of both classes to reweigh.")
+
+    def usual_measures(self) -> tuple[Measure, ...]:
+        return tuple(by_name(self.goal.measure, *CATALOGUE.values()).values())
+
+    def summarised(self, choice: Choice, tuning: Tuning) -> Rule:
+        """The cut as a rule that can be monitored."""
+        summary = summarise(choice.tally, choice.cut, choice.threshold, self.goal.prevalence)
+        tuning = replace(tuning, summary=summary)
+        return Rule(choice.threshold, direction=self.goal.direction, tuning=tuning)
+
+    def choice_at(self, data: OneScoreData, threshold: float) -> Choice:
+        tally = resolve_at(data.source, self.overview(data), threshold)
+        return Choice(tally, int(tally.cut_at(threshold)), threshold)
+
+    def design(
+        self, data: OneScoreData, tally: Tally, threshold: float, sampling: Sampling
+    ) -> RowDesign:
+        """What intervals must know of these rows, for a rule that cuts near this threshold."""
+        cut = int(tally.cut_at(threshold))
+        clustered = data.origin.clustered
+        least = np.zeros(2)
+        if clustered:
+            with suppress(OneClusterError):
+                thinned = tally.merged(kept_cuts(tally, 0, RANK_BINS))
+                least = cluster_weight(data.sums_by_unit(thinned, sampling.generator("units")))
+        pseudo_count = weight_in_cells(tally, cut, least)
+        if math.isinf(threshold):
+            # A rule that flags everything or nothing can never fill two of the cells.
+            reachable = (cut > 0, cut > 0, cut == 0, cut == 0)
+            pseudo_count = Counts(*np.multiply(pseudo_count.cells, reachable))
+        if not isinstance(data, BinaryData) or data.amounts is None:
+            return RowDesign(pseudo_count, clustered)
+        (negative, positive), skewness = pseudo_count_cost(data)
+        pseudo_count = replace(pseudo_count, amounts=pseudo_count.scaled(positive, negative))
+        return RowDesign(pseudo_count, clustered, skewness)
+
+    def outcomes_of(
+        self,
+        data: BinaryData,
+        decided: Iterable[tuple[Bools, Selector]],
+        threshold: float,
+        sampling: Sampling,
+    ) -> BinaryOutcomes:
+        """Any flags, each for some rows, which part the scores near this threshold."""
+        index = np.arange(data.origin.rows)
+        flags, times = np.zeros((2, len(index)))
+        for flagged, rows in decided:
+            np.add.at(flags, index[rows], flagged.astype(float))
+            np.add.at(times, index[rows], 1.0)
+        # A row that is judged twice counts half each time.
+        shares = flags / np.where(times > 0, times, np.nan)
+        design = self.design(data, self.overview(data), threshold, sampling)
+        return BinaryOutcomes.from_rows(data, shares, design, sampling, self.goal)
+
+    def resampled(self, data: OneScoreData, choice: Choice, sampling: Sampling) -> Bootstrap:
+        """The whole choice again, on each resample."""
+        starts = kept_cuts(choice.tally, choice.cut, BINS)
+        tally = choice.tally.merged(starts)
+        cut = int(starts.searchsorted(choice.cut))
+        by_unit = None
+        if sampling.paired or data.origin.clustered or self.goal.measure.costs_by_row:
+            with suppress(OneClusterError):
+                by_unit = data.sums_by_unit(tally, sampling.generator("units"))
+        by_unit = dealt_to_units(tally, sampling) if by_unit is None else by_unit
+        return bootstrap(tally, cut, by_unit, data.scale, self.plain_goal, sampling)
+
+
+def signals_of_score(data: BinaryData) -> Signals:
+    ranks = ranks_within(data.scores, data.truth)
+    return Signals(data.truth.astype(float), ranks * data.truth, ranks)
+
+
+class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
+    """Its rules are thresholds on one score, so tallies are enough, and the rows may be lazy."""
+
+    subject = "one score and two classes"
+    rule_types = (Rule, GroupRule)
+    options = TWO_CLASS_OPTIONS | {"joint"}
+    takes_prior = True
+    takes_lazy = True
+
+    def read(self, inputs: Inputs) -> OneScoreData:
+        if inputs.lazy_frame is None:
+            return read_binary(inputs.y_true, inputs.scores, inputs.options, self.goal.measure)
+        from cutline.data.lazy import read_lazy
+
+        return read_lazy(inputs.y_true, inputs.y_score, inputs.lazy_frame, inputs.options)
+
+    def accept(self, data: OneScoreData, given: Any) -> RuleT:
+        self.require_reweighable(data)
+        return super().accept(data, given)
+
+    def outcomes(
+        self, data: OneScoreData, tried: Trials[Any], sampling: Sampling
+    ) -> BinaryOutcomes:
+        assert isinstance(data, BinaryData)
+        decided = []
+        for rule, rows in tried:
+            part = data.take(rows)
+            decided.append((rule._flags(part.scores, part.segments), rows))
+        threshold = min((rule._typical_threshold for rule, _ in tried), key=abs)
+        return self.outcomes_of(data, decided, threshold, sampling)
+
+    def ranked(self, data: OneScoreData) -> Ranked:
+        assert isinstance(data, BinaryData)
+        return Ranked.of(data, data.source.by_score().facing(descending=self.goal.descending))
+
+    def drift_signals(self, data: OneScoreData) -> Signals:
+        assert isinstance(data, BinaryData)
+        return signals_of_score(data)
+
+    def mistakes(self, data: OneScoreData, rule: Any, labels: Sequence[str]) -> Indices:
+        assert isinstance(data, BinaryData)
+        return np.flatnonzero(rule._flags(data.scores, data.segments) != data.truth)
+
+
+class Threshold(OneScoreFamily[Rule]):
+    def fit(self, data: OneScoreData) -> Tuned[Rule]:
+        data.require_both_classes()
+        choice = choose(data.source, self.overview(data), data.scale, self.plain_goal)
+        return Tuned(self.rule_for(data, choice), {None: choice})
+
+    def rankings(self, data: OneScoreData) -> list[Ranking]:
+        return [Ranking([self.overview(data)])]
+
+    def rule_for(self, data: OneScoreData, choice: Choice) -> Rule:
+        """A cut of these rows as a rule, with all that it remembers."""
+        goal = self.plain_goal
+        value = float(goal.measure(choice.counts.at_prevalence(goal.prevalence)))
+        if undefined := math.isnan(value):
+            value = float(goal.value(choice.counts))
+        findings = check_choice(choice, data, goal)
+        findings += check_undefined(goal, undefined)
+        tuning = record(
+            data, self.goal, choice.counts, value, undefined, findings, cost_ratio(choice, goal)
+        )
+        return self.summarised(choice, tuning)
+
+    def _alternative(self, data: OneScoreData, rule: Rule) -> tuple[str, Any]:
+        if data.scale.is_probability and not data.scale.whole:
+            return "a threshold of 0.5", 0.5
+        nothing, everything = self.plain_goal.merit(self.overview(data).counts.at([0, -1]))
+        off = off_threshold(self.goal.direction)
+        return ("flagging every row", -off) if everything > nothing else ("flagging nothing", off)
+
+    def _counts_and_value(
+        self, data: OneScoreData, rule: Rule, sampling: Sampling
+    ) -> tuple[Counts, float]:
+        tally = self.overview(data).facing(descending=rule.direction == "higher")
+        counts = counts_at(data.source, tally, rule.threshold)
+        return counts, float(self.plain_goal.value(counts))
+
+    def outcomes_at(
+        self, data: OneScoreData, tally: Tally, threshold: float, sampling: Sampling
+    ) -> BinaryOutcomes:
+        """A threshold on all the rows. It must not fall inside a coarse bin."""
+        cut = int(tally.cut_at(threshold))
+        design = self.design(data, tally, threshold, sampling)
+        counts = tally.counts.at([cut])
+        if sampling.paired or not design.independent:
+            starts = np.unique([0, cut % len(tally)])
+            by_unit = data.sums_by_unit(tally.merged(starts), sampling.generator("units"))
+            counts = cut_counts(by_unit).at(starts.searchsorted(cut))
+        squares = cut_counts(tally.channel(SQUARE)[None]).at(cut)
+        row_weight = cell_row_weight(counts, squares, design)
+        return BinaryOutcomes(counts, row_weight, design, sampling, self.goal.prevalence)
+
+    def assess(self, data: OneScoreData, rule: Rule, sampling: Sampling) -> Assessment:
+        goal = replace(self.goal, direction=rule.direction)
+        scale = data.scale
+        tally = data.source.finest().facing(descending=goal.descending)
+        tally = resolve_at(data.source, tally, rule.threshold)
+        outcomes = self.outcomes_at(data, tally, rule.threshold, sampling)
+        findings = (
+            *check_decisions(tally, outcomes.total, None),
+            *check_sample_size(tally, None),
+            *check_calibration(tally, rule.threshold, data, goal),
+            *check_false_alarms(tally, int(tally.cut_at(rule.threshold)), goal),
+            *([BINNED] if tally.coarse.any() else []),
+        )
+        measures = self.usual_measures()
+        by_cluster = data.sums_by_unit if data.origin.clustered else None
+        of_scores = score_measures(tally, scale, goal.prevalence, sampling, by_cluster)
+        profile = Profile.of(tally, rule.threshold, scale, goal, sampling)
+        origin = data.origin
+        return Assessment(rule, goal, origin, outcomes, measures, findings, of_scores, profile)
+
+    def forecast(self, data: OneScoreData, tuned: Tuned[Rule], sampling: Sampling) -> Forecast:
+        choice = tuned.choices[None]
+        resamples = self.resampled(data, choice, sampling)
+        returned = self.outcomes_at(data, choice.tally, choice.threshold, sampling)
+        if math.isfinite(choice.threshold):
+            returned = returned.subtract_optimism(
+                resamples.optimism, variance_inflation(choice.tally, self.goal)
+            )
+        retuned = Retuned.of_cuts(resamples.counts, resamples.held, self.plain_goal)
+        return Forecast(
+            returned,
+            retuned,
+            scheme="bootstrap",
+            tries=sampling.n_resamples,
+            failures=resamples.failures,
+            threshold=sampling.interval(choice.threshold, resamples.thresholds),
+            profile=Profile.of(choice.tally, choice.threshold, data.scale, self.goal, sampling),
+            too_rare=bool(choice.tally.rows.sum(axis=1).min() < 2),
+        )

@@ -1,1 +1,0 @@
-"""What a tally and a rule should warn of."""

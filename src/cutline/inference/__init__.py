@@ -1,0 +1,1 @@
+"""Intervals, tests and validation, for any family of rules."""

@@ -1,0 +1,182 @@
+"""What a result is shown against: other cuts, the obvious alternative, and the rule's parts."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from cutline.arrays import Floats, Indices
+from cutline.data.values import Label
+from cutline.inference.estimate import Sampling
+from cutline.inference.posterior import class_row_weight, random_posterior
+from cutline.measures import Counts, Goal
+from cutline.search.exact import place_threshold
+from cutline.tally.tally import ScoreScale, Tally
+
+BAND_DRAWS = 400
+HISTOGRAM_BINS = 40
+RELIABILITY_BINS = 10
+
+
+def kept_cuts(tally: Tally, cut: int, most: int) -> Indices:
+    """Where thinned bins start: evenly through each class, and ever closer towards ``cut``."""
+    if len(tally) <= most:
+        return np.arange(len(tally))
+    counts = tally.counts
+    rows = np.r_[0, np.cumsum(tally.rows.sum(axis=0))]
+    reach = np.sinh(np.linspace(-1, 1, most // 2) * np.arcsinh(rows[-1] ** 0.6)) * rows[-1] ** 0.4
+    evenly = [c.searchsorted(np.linspace(0, c[-1], most // 4)) for c in (counts.tp, counts.fp)]
+    cuts = np.unique(np.concatenate([[0, cut], rows.searchsorted(rows[cut] + reach), *evenly]))
+    return np.asarray(cuts[cuts < len(tally)])
+
+
+def balanced_shares(tally: Tally) -> Floats:
+    """For each bin, its share of the negatives plus its share of the positives."""
+    totals = np.maximum(tally.weight.sum(axis=1, keepdims=True), 1e-300)
+    return np.asarray((tally.weight / totals).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A thinned tally, whose counts are exact at the cuts it keeps. ``cut`` is the rule's."""
+
+    tally: Tally
+    mean_scores: Floats
+    cut: int
+    threshold: float
+    scale: ScoreScale
+    goal: Goal
+    sampling: Sampling
+    # With a plan, the counts come from a curve, and are not as sure as so many rows would be.
+    is_estimated: bool = False
+
+    @classmethod
+    def of(
+        cls, tally: Tally, threshold: float, scale: ScoreScale, goal: Goal, sampling: Sampling
+    ) -> "Profile":
+        starts = kept_cuts(tally, int(tally.cut_at(threshold)), 300)
+        thinned = tally.merged(starts)
+        weight = tally.weight.sum(axis=0)
+        shares = weight / np.repeat(thinned.weight.sum(axis=0), np.diff(starts, append=len(tally)))
+        means = np.add.reduceat(tally.centres * shares, starts)
+        return cls(thinned, means, int(thinned.cut_at(threshold)), threshold, scale, goal, sampling)
+
+    @property
+    def counts(self) -> Counts:
+        """At each cut, and at the production prevalence if one was given."""
+        return self.tally.counts.at_prevalence(self.goal.prevalence)
+
+    @cached_property
+    def thresholds(self) -> list[float]:
+        """A threshold for each cut."""
+        return [
+            self.threshold if cut == self.cut else place_threshold(self.tally, cut, self.scale)
+            for cut in range(len(self.tally) + 1)
+        ]
+
+    def band(self, goal: Goal) -> Floats | None:
+        """The measure's pointwise interval, for independent rows and fixed costs."""
+        if self.tally.counts.amounts is not None or self.is_estimated:
+            return None
+        rng = self.sampling.generator("band")
+        draws = random_posterior(self.tally.counts, class_row_weight(self.tally), rng, BAND_DRAWS)
+        tail = (1 - self.sampling.confidence_level) / 2
+        return np.asarray(np.quantile(goal.value(draws), [tail, 1 - tail], axis=-1))
+
+    def decision_curve(self) -> Floats:
+        """Risks, and the net benefit of flagging scores of at least each, and of flagging all."""
+        tally = self.tally
+        risks = tally.low.astype(float)
+        # Each cut's counts are exact at the last score that it flags.
+        shown = np.flatnonzero((risks > 0) & (risks < 0.99))
+        odds = risks[shown] / (1 - risks[shown])
+        benefits = [
+            (each.tp - each.fp * odds) / each.total
+            for each in (self.counts.at(shown + 1), self.counts.at(-1))
+        ]
+        return np.array([risks[shown], *benefits])
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.scale.is_probability and self.tally.descending and not self.scale.whole
+
+    def histogram(self, side: int) -> tuple[Floats, Floats]:
+        """Even edges, and the share of the negatives (0) or the positives (1) between them."""
+        tally = self.tally.facing(descending=False)
+        low, high = tally.extent
+        weight = tally.weight[side]
+        if (self.scale.whole and high - low <= HISTOGRAM_BINS) or low == high:
+            edges = np.arange(low - 0.5, high + 1)
+        else:
+            edges = np.linspace(low, high, HISTOGRAM_BINS + 1)
+        # A thinned bin's rows are taken as spread evenly over its range.
+        below = np.repeat(np.r_[0, np.cumsum(weight)], 2)[1:-1]
+        ends = np.column_stack([tally.low, tally.high]).ravel().astype(float)
+        upto = np.r_[0, np.interp(edges[1:], ends, below)]
+        return edges, np.diff(upto) / (weight.sum() or 1)
+
+    def reliability(self) -> Floats:
+        """By range of score: the mean score, and the share of positives with its interval."""
+        weight = self.tally.weight
+        balanced = np.cumsum(balanced_shares(self.tally))
+        steps = np.linspace(0, balanced[-1], RELIABILITY_BINS + 1)[:-1]
+        starts = np.unique(balanced.searchsorted(steps))
+        negatives, positives = np.add.reduceat(weight, starts, axis=1)
+        score_sums = np.add.reduceat(self.mean_scores * weight.sum(axis=0), starts)
+        means = score_sums / (negatives + positives)
+        ranges = Counts(positives, negatives, 0 * means, 0 * means)
+        rng = self.sampling.generator("band")
+        draws = random_posterior(ranges, class_row_weight(self.tally), rng, BAND_DRAWS)
+        shares = zip(positives / (negatives + positives), draws.tp / draws.flagged, strict=True)
+        found = [self.sampling.interval(share, drawn) for share, drawn in shares]
+        return np.array([means, *zip(*((e.value, e.low, e.high) for e in found), strict=True)])
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What the obvious alternative to a rule comes to on the same rows.
+
+    Attributes
+    ----------
+    name : str
+        In words, such as "a threshold of 0.5".
+    counts : Counts
+        Its confusion matrix; for many labels or classes, summed over them.
+    value : float
+        The measure.
+
+    Examples
+    --------
+    >>> baseline = cutline.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.3, 0.9], 0.35).baseline
+    >>> baseline.name, baseline.counts
+    ('a threshold of 0.5', Counts(tp=1, fp=0, fn=1, tn=2))
+    """
+
+    name: str
+    counts: Counts
+    value: float
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """Each part of a rule, with its threshold if it has one, and its counts on the rows at hand.
+
+    Classes have a ``matrix``, by true class and then chosen one. Bands have a ``profile``.
+    With ``are_offsets``, the numbers are added to the classes' scores, and are no thresholds.
+    """
+
+    kind: Literal["group", "label", "class", "score", "action"]
+    names: tuple[Label, ...]
+    thresholds: tuple[float | None, ...]
+    counts: Counts
+    matrix: Floats | None = None
+    profile: Profile | None = None
+    are_offsets: bool = False
+
+
+def stacked(parts: list[Counts]) -> Counts:
+    """Several matrices as one of arrays."""
+    cells = np.array([part.cells for part in parts], dtype=float).T
+    amounts = [part.amounts for part in parts if part.amounts]
+    return replace(Counts(*cells), amounts=stacked(amounts) if amounts else None)

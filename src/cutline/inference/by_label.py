@@ -1,0 +1,325 @@
+"""Outcomes of decisions on many labels, or on one of many classes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from cutline.arrays import Floats, Indices, Selector
+from cutline.data.checked import MAX_LABEL_CELLS, CheckedData, Origin, Units, most_units
+from cutline.data.multilabel import Marks
+from cutline.data.values import Label
+from cutline.errors import InputError, NeedsMemoryError
+from cutline.inference.constants import MIN_EFFECTIVE_CLUSTERS, ONE_JUMP, RARE_POSITIVES
+from cutline.inference.estimate import Estimate, Sampling, effective_units, unit_weights
+from cutline.inference.outcomes import BinaryOutcomes, Outcomes, RowDesign
+from cutline.inference.posterior import PRIOR_ROWS, with_total
+from cutline.measures import CATALOGUE, Counts, Measure, ZeroDivision
+from cutline.measures.averages import for_labels, mean_of, over_classes, over_labels
+from cutline.messages import counted
+
+
+@dataclass(frozen=True)
+class LabelOutcomes(Outcomes):
+    """``labels`` has counts by unit and label.
+
+    Rows have few distinct confusion matrices, so ``kinds`` lists those, and ``rows`` says how much
+    of each kind each unit holds. A lazy engine gives no kinds. ``correction`` is what was added to
+    each label's cells to undo the optimism of tuning.
+    """
+
+    labels: Counts
+    kinds: Counts
+    rows: Floats
+    sampling: Sampling
+    row_weight: float = 1.0
+    origin: Origin | None = None
+    correction: Counts | None = None
+
+    @classmethod
+    def from_marks(
+        cls,
+        data: CheckedData,
+        marked: Sequence[tuple[Marks, Selector]],
+        sampling: Sampling,
+    ) -> Self:
+        """From decisions on some rows each. A row that is judged twice counts half each time."""
+        units = Units.of(data, sampling.generator("units"), most_units(len(data.names)))
+        index = np.arange(data.origin.rows)
+        judged = np.concatenate([index[rows] for _, rows in marked])
+        times = np.bincount(judged, minlength=len(index))
+        weights = (1.0 if data.weights is None else data.weights) / np.maximum(times, 1)
+        by_label = np.zeros((4, units.count, len(data.names)))
+        by_row = []
+        for marks, rows in marked:
+            unit = units.of_row[rows]
+            by_label += marks.by_unit(weights[rows], unit, units.count).cells
+            by_row.append(np.array([unit, weights[rows], *marks.by_row().cells]))
+        row_weight = 1.0 if data.weights is None else np.average(data.weights, weights=data.weights)
+        judged_rows = np.concatenate(by_row, axis=1)
+        outcomes = cls(
+            Counts(*by_label), *_kinds(judged_rows, units.count), sampling, row_weight, data.origin
+        )
+        return outcomes._with_rows(
+            judged_rows[0].astype(np.intp), judged_rows[1], [marks for marks, _ in marked], data
+        )
+
+    def _with_rows(
+        self, unit: Indices, weights: Floats, marks: list[Marks], data: CheckedData
+    ) -> Self:
+        """With whatever else a subclass keeps of each judged row."""
+        return self
+
+    def _worst_cost(self, measure: Measure) -> float:
+        return 0.0
+
+    @property
+    def unit_count(self) -> int:
+        return len(self.rows)
+
+    @property
+    def by_label(self) -> Counts:
+        return self.labels.map(lambda cell: cell.sum(axis=0))
+
+    @property
+    def total(self) -> Counts:
+        return Counts(*(cell.sum() for cell in self.labels.cells))
+
+    def plus(self, other: "LabelOutcomes", times: float) -> Self:
+        """Corrected by a multiple of other outcomes on the same units."""
+        labels = self.labels.plus(other.labels.times(times))
+        kinds = Counts(*np.concatenate([self.kinds.cells, other.kinds.cells], axis=1))
+        rows = np.c_[self.rows, times * other.rows]
+        added = other.by_label.times(times)
+        correction = self.correction.plus(added) if self.correction else added
+        return replace(self, labels=labels, kinds=kinds, rows=rows, correction=correction)
+
+    def of_label(self, label: int) -> BinaryOutcomes:
+        """One label, or one class against the rest."""
+        units = Counts(*(cell[:, label] for cell in self.labels.cells))
+        weight = units.map(lambda _: self.row_weight)
+        # Each cell's own weights are not kept, so weighted rows are redrawn as clusters are.
+        needs_units = bool(self.origin and (self.origin.clustered or self.origin.weighted))
+        pseudo_count = weight.map(lambda cell: cell * self._cluster_size)
+        return BinaryOutcomes(units, weight, RowDesign(pseudo_count, needs_units), self.sampling)
+
+    def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
+        if measure.average != "samples":
+            return self._averaged(measure, self._weighted(measure, weights), zero_division)
+        if not self.rows.size:
+            raise NeedsMemoryError(f"{measure.name} needs the rows in memory. Collect them.")
+        return np.clip(
+            mean_of(measure(self.kinds, zero_division), weights @ self.rows), *measure.bounds
+        )
+
+    def _weighted(self, measure: Measure, weights: Floats) -> Counts:
+        counts = self.labels
+        if measure.average == "micro":
+            counts = counts.map(lambda cell: cell.sum(axis=1, keepdims=True))
+        # Outcomes that were corrected for optimism may have gone a little below zero.
+        return counts.map(lambda cell: np.maximum(weights @ cell, 0))
+
+    def _averaged(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
+        return over_labels(for_labels(measure), counts.times(self.batch), zero_division)
+
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        value = self.value(measure, zero_division)
+        with np.errstate(invalid="ignore"):  # An infinite value has no interval.
+            if measure.average == "samples":
+                draws = [self._draws_by_row(measure, zero_division)]
+            else:
+                draws = self._draws_by_label(measure, zero_division, value)
+        return self.sampling.interval(value, *np.clip(draws, *measure.bounds))
+
+    def _draws_by_row(self, measure: Measure, zero_division: ZeroDivision) -> Floats:
+        """With half a row that is all right and half a row that is all wrong."""
+        drawn = self.values(measure, self._unit_weights, zero_division)
+        extremes = measure(Counts(*np.array([[1, 0], [0, 1], [0, 1], [1, 0]])), zero_division)
+        shares = self._prior((len(drawn), 2)) / self.rows.sum()
+        return np.asarray(
+            drawn + (shares * np.nan_to_num(extremes - drawn[:, None], posinf=0)).sum(axis=1)
+        )
+
+    def _draws_by_label(
+        self, measure: Measure, zero_division: ZeroDivision, value: float
+    ) -> list[Floats]:
+        """Two sets of draws, both of which the interval must hold.
+
+        Each label's prior pulls its draws towards the middle. Over k labels those pulls add up,
+        while chance errors shrink as 1 / sqrt(k), so only that share of the pull is kept. A ratio
+        of small counts is also biased, by as much as reweighting the units moves it. The second
+        set is moved back by that bias twice: once for the draws, and once for the value itself.
+        """
+        counts = self._weighted(measure, self._unit_weights)
+        tp, fp, fn, tn = self._prior((4, *counts.tp.shape))
+        is_seen = counts.positives.any(axis=0)
+        # A label that is 0/0 stays so, whatever that is taken to mean.
+        fp *= is_seen | counts.fp.any(axis=0)
+        opened = counts.plus(Counts(tp * is_seen, fp, fn * is_seen, tn))
+        opened = with_total(self._with_uncertain_correction(opened), counts.total)
+        if paid := counts.amounts:
+            pseudo_count = self._prior(paid.fp.shape) * self._worst_cost(measure)
+            opened = replace(opened, amounts=replace(paid, fp=paid.fp + pseudo_count))
+        drawn = self._averaged(measure, opened, zero_division)
+        pulls = is_seen / (counts.positives.mean(axis=0) / self.row_weight + 1)
+        labels = float(effective_units(pulls))
+        drawn = drawn - (mean_of(drawn) - value) * (1 - max(labels, 1) ** -0.5)
+        bias = mean_of(self._averaged(measure, counts, zero_division)) - value
+        return [drawn, drawn - 2 * bias] if len(is_seen) > 1 else [drawn]
+
+    def _with_uncertain_correction(self, draws: Counts) -> Counts:
+        """A threshold that jumps flips many rows at once, which redrawing units cannot show. So a
+        rare label's correction is as uncertain as it is large, and a common one's less so."""
+        if self.correction is None:
+            return draws
+        shape = (len(draws.tp), len(self.correction.tp))
+        positives = self.by_label.positives / self.row_weight
+        doubt = np.sqrt(ONE_JUMP / np.maximum(positives, ONE_JUMP))
+        noise = self.sampling.generator("correction").normal(0, doubt, shape)
+        errors = self.correction.times(noise)
+        if draws.tp.shape != shape:
+            errors = errors.map(lambda cell: cell.sum(axis=1, keepdims=True))
+        tp = np.clip(errors.tp, -draws.tp, draws.fn)
+        fp = np.clip(errors.fp, -draws.fp, draws.tn)
+        return draws.plus(Counts(tp, fp, -tp, -fp))
+
+    def _prior(self, shape: tuple[int, ...]) -> Floats:
+        weight = self.row_weight * self._cluster_size
+        return self.sampling.generator("prior").gamma(PRIOR_ROWS, weight, shape)
+
+    @cached_property
+    def _cluster_size(self) -> float:
+        """How many rows move as one, by how much the units' mistakes vary beyond chance."""
+        if not (self.origin and self.origin.clustered):
+            return 1.0
+        rows = self.labels.total[:, :1]
+        wrong = self.labels.fp + self.labels.fn
+        rates = wrong.sum(axis=0) / rows.sum()
+        by_chance = (rates * (1 - rates)).sum() * rows.sum()
+        whole = float((rows**2).sum() / rows.sum())
+        found = ((wrong - rates * rows) ** 2).sum() / by_chance if by_chance else whole
+        return max(min(found, whole) / self.row_weight, 1.0)
+
+    @cached_property
+    def _unit_weights(self) -> Floats:
+        draws = int(np.clip(MAX_LABEL_CELLS // 4 // self.labels.tp.shape[1], 200, 1000))
+        return unit_weights(self.labels.total[None, :, 0], draws, self.sampling)
+
+    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+        clusters = float(effective_units(self.labels.total[:, 0]))
+        if self.origin and self.origin.clustered and clusters < 2 * MIN_EFFECTIVE_CLUSTERS:
+            yield f"there are only {counted(clusters, 'group')}, in effect. Label more groups."
+        positives = np.maximum(self.by_label.positives, 0) / self.row_weight
+        is_rare = positives < RARE_POSITIVES
+        if not (is_rare.any() and any(self._is_by_label(measure) for measure in measures)):
+            return
+        # A label with n positives can be off by about 1 / (n + 1), all in the same direction.
+        most_bias = np.mean(is_rare / (positives + 1))
+        macro = self.estimate(CATALOGUE["f1"].averaged("macro"), 0)
+        if most_bias > (macro.high - macro.low) / 4:
+            yield (
+                f"{counted(is_rare.sum(), 'label')} of {len(is_rare):,} have under three "
+                "positives, which biases any average over labels. Label more rows, or use a "
+                "micro average."
+            )
+
+    def _is_by_label(self, measure: Measure) -> bool:
+        return measure.average == "macro"
+
+    def undefined(self, measure: Measure) -> int:
+        if measure.average == "macro":
+            return int(np.isnan(measure(self.by_label)).sum())
+        if measure.average == "samples":
+            return round(float(self.rows.sum(axis=0) @ np.isnan(measure(self.kinds))))
+        return super().undefined(measure)
+
+
+def _kinds(rows: Floats, units: int) -> tuple[Counts, Floats]:
+    """``rows`` holds each row's unit, its weight and its four cells."""
+    unit = rows[0].astype(np.intp)
+    cells = rows[2:].astype(np.int64)
+    keys = np.ravel_multi_index(tuple(cells), tuple(cells.max(axis=1) + 1))
+    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
+    held = np.bincount(unit * len(first) + kind, rows[1], units * len(first))
+    return Counts(*cells[:, first]), held.reshape(units, len(first)).astype(np.float64)
+
+
+class Confusions(NamedTuple):
+    """For each judged row: its unit, its true and its chosen class, and its weight."""
+
+    unit: Indices
+    true: Indices
+    chosen: Indices
+    weight: Floats
+
+
+@dataclass(frozen=True)
+class ClassOutcomes(LabelOutcomes):
+    """``confusions`` let any measure put its own cost on each pair of ``classes``."""
+
+    is_ordered: ClassVar[bool] = False
+
+    classes: tuple[Label, ...] = ()
+    confusions: tuple[Confusions, ...] = ()
+
+    def _with_rows(
+        self, unit: Indices, weights: Floats, marks: list[Marks], data: CheckedData
+    ) -> Self:
+        true = np.concatenate([each.positives[1] for each in marks])
+        chosen = np.concatenate([each.flagged[1] for each in marks])
+        return replace(
+            self, classes=data.names, confusions=(Confusions(unit, true, chosen, weights),)
+        )
+
+    def plus(self, other: LabelOutcomes, times: float) -> Self:
+        assert isinstance(other, ClassOutcomes)
+        more = (each._replace(weight=times * each.weight) for each in other.confusions)
+        return replace(super().plus(other, times), confusions=(*self.confusions, *more))
+
+    def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
+        own = self._without_background(measure)
+        return own._averaged(measure, own._weighted(measure, weights), zero_division)
+
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        return LabelOutcomes.estimate(self._without_background(measure), measure, zero_division)
+
+    def _without_background(self, measure: Measure) -> Self:
+        if not (measure.average and self.origin and self.origin.background in self.classes):
+            return self
+        kept = np.array([name != self.origin.background for name in self.classes])
+        return replace(
+            self,
+            labels=self.labels.at(kept),
+            correction=self.correction and self.correction.at(kept),
+            classes=tuple(compress(self.classes, kept)),
+        )
+
+    def _weighted(self, measure: Measure, weights: Floats) -> Counts:
+        if measure.needs_order and not self.is_ordered:
+            raise InputError(f"{measure.name} is for ordered classes that are cut from one score.")
+        counts = super()._weighted(measure, weights)
+        if (costs := measure.class_costs(self.classes)) is None:
+            return counts
+        by_unit = sum(
+            np.bincount(each.unit, costs[each.true, each.chosen] * each.weight, self.unit_count)
+            for each in self.confusions
+        )
+        paid = (weights @ by_unit)[:, None]
+        return replace(counts, amounts=Counts(0 * paid, paid, 0 * paid, 0 * paid))
+
+    def _worst_cost(self, measure: Measure) -> float:
+        costs = measure.class_costs(self.classes)
+        return 0.0 if costs is None else float(costs.max())
+
+    def _averaged(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
+        return over_classes(measure, counts.times(self.batch), zero_division)
+
+    def _is_by_label(self, measure: Measure) -> bool:
+        return measure.average != "micro" and not measure.needs_order
+
+
+class GradeOutcomes(ClassOutcomes):
+    is_ordered = True

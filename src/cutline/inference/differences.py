@@ -1,0 +1,219 @@
+"""Paired differences between systems that were judged on the same units of rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.inference.classical import Ranked
+from cutline.inference.estimate import Estimate, Sampling, effective_units
+from cutline.inference.outcomes import Outcomes
+from cutline.measures import Counts, Goal
+from cutline.measures.averages import mean_of
+
+
+@dataclass(frozen=True)
+class Difference(Estimate):
+    """The first system's value minus the second's.
+
+    Attributes
+    ----------
+    value, low, high : float
+        The gap and its interval, which with several pairs is widened by Bonferroni's rule.
+    pvalue : float
+        For no gap, two-sided; with several pairs, adjusted by Holm's rule.
+
+    References
+    ----------
+    Holm (1979), "A simple sequentially rejective multiple test procedure", Scandinavian Journal
+    of Statistics 6.
+
+    Examples
+    --------
+    >>> print(-cutline.Difference(0.05, 0.01, 0.09, pvalue=0.02))
+    -0.050 (-0.090 to -0.010)
+    """
+
+    pvalue: float
+
+    def __neg__(self) -> "Difference":
+        return Difference(-self.value, -self.high, -self.low, self.pvalue)
+
+
+@dataclass(frozen=True)
+class Retuned:
+    """The value on each of some resamples: with a rule tuned on it, and with the rule held fixed.
+
+    What the first varies beyond the second is the noise of choosing a rule. ``most_freedom`` is
+    how well the rows could tell that noise, however many resamples there were.
+    """
+
+    tuned: Floats
+    fixed: Floats | float = 0.0
+    most_freedom: float = math.inf
+
+    @classmethod
+    def of_cuts(cls, moved: Counts, held: Counts, goal: Goal) -> Self:
+        """``moved`` has each resample's cut on all rows; ``held`` the returned cut on each.
+
+        Resamples only choose among the few rows near the cut. For a quantile, the variance that
+        they show has half as many degrees of freedom as there are such rows.
+        """
+        values = goal.value(moved)
+        fixed = goal.value(held)
+        _, times_chosen = np.unique(values, return_counts=True)
+        freedom = max(float(effective_units(times_chosen.astype(float))) / 2, 1)
+        # Under a constraint, noise can count twice: in the rows, and in the cut that it allows.
+        if goal.constraints and np.isfinite([values, fixed]).all():
+            together = values + fixed
+            if _variance(together) > _variance(values) + _variance(fixed):
+                return cls(together, fixed, freedom)
+        return cls(values, most_freedom=freedom)
+
+    @property
+    def variance(self) -> float:
+        return max(_variance(self.tuned) - _variance(np.atleast_1d(self.fixed)), 0)
+
+    @property
+    def freedom(self) -> float:
+        return min(_freedom(self.tuned), self.most_freedom)
+
+    def times(self, factor: float) -> "Retuned":
+        return Retuned(self.tuned * factor, self.fixed * factor, self.most_freedom)
+
+    def __sub__(self, other: "Retuned") -> "Retuned":
+        variances = np.array([self.variance, other.variance])
+        freedom = _freedom_of_sum(variances, np.array([self.most_freedom, other.most_freedom]))
+        return Retuned(self.tuned - other.tuned, self.fixed - other.fixed, freedom)
+
+
+NOT_TUNED = Retuned(np.zeros(1))
+
+
+@dataclass(frozen=True)
+class NoisyValue:
+    """A value, and three sources of its error.
+
+    ``jackknife`` is the value without each unit, the decisions held fixed. ``retuned`` gives the
+    noise of choosing them. ``grain`` is half of what one unit can change, below which no gap is
+    evidence of anything. Each of the ``tuned_rules`` fits these units better than it will new
+    ones, and so costs a degree of freedom.
+    """
+
+    value: float
+    jackknife: Floats
+    retuned: Retuned
+    grain: float
+    tuned_rules: int = 0
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, goal: Goal, retuned: Retuned) -> Self:
+        units = outcomes.unit_count
+        all_but_one = (1 - np.eye(units)) * units / max(units - 1, 1)
+        jackknife = outcomes.values(goal.measure, all_but_one, goal.zero_division)
+        value = outcomes.value(goal.measure, goal.zero_division)
+        if np.isinf([value, *jackknife, *retuned.tuned]).any():
+            # An unbounded measure has reached infinity, so no gap is evidence of anything.
+            return cls(value, np.zeros(units), NOT_TUNED, math.inf)
+        grain = float(np.nan_to_num(np.abs(jackknife - value)).max()) / 2
+        return cls(value, jackknife, retuned, grain, tuned_rules=int(len(retuned.tuned) > 1))
+
+    @property
+    def _unit_freedom(self) -> float:
+        return max(_freedom(self.jackknife) - self.tuned_rules, 1)
+
+    @property
+    def _variances(self) -> Floats:
+        sampling = (len(self.jackknife) - 1) * _variance(self.jackknife)
+        sampling *= _freedom(self.jackknife) / self._unit_freedom
+        return np.array([sampling, self.retuned.variance, self.grain**2])
+
+    @property
+    def standard_error(self) -> float:
+        return float(np.sqrt(self._variances.sum()))
+
+    @property
+    def freedom(self) -> float:
+        """How well the error is itself known."""
+        if not 0 < self.standard_error < math.inf:
+            return 1.0
+        known_to = np.array([self._unit_freedom, self.retuned.freedom, math.inf])
+        return min(_freedom_of_sum(self._variances, known_to), self._unit_freedom)
+
+    def __sub__(self, other: "NoisyValue") -> "NoisyValue":
+        return NoisyValue(
+            self.value - other.value,
+            self.jackknife - other.jackknife,
+            self.retuned - other.retuned,
+            max(self.grain, other.grain),
+            self.tuned_rules + other.tuned_rules,
+        )
+
+
+def _variance(values: Floats) -> float:
+    defined = values[~np.isnan(values)]
+    return float(defined.var()) if defined.size else 0.0
+
+
+def _freedom(values: Floats) -> float:
+    """The degrees of freedom of their variance, which are fewer if a few values make most of it."""
+    squares = (values[~np.isnan(values)] - mean_of(values)) ** 2
+    if not squares.any():
+        return max(len(values) - 1, 1)
+    return float(np.clip(3 * effective_units(squares) - 1, 1, max(len(squares) - 1, 1)))
+
+
+def _freedom_of_sum(variances: Floats, freedoms: Floats) -> float:
+    """Satterthwaite's rule."""
+    shares = variances / (variances.sum() or 1)
+    return float(1 / max(shares**2 @ (1 / freedoms), 1e-12))
+
+
+def differences(
+    values: Mapping[str, NoisyValue], sampling: Sampling
+) -> dict[tuple[str, str], Difference]:
+    """The gap within each pair, allowing for how many pairs there are."""
+    pairs = combinations(values, 2)
+    gaps = {(first, second): values[first] - values[second] for first, second in pairs}
+    return _tested(
+        {pair: (gap.value, gap.standard_error, gap.freedom) for pair, gap in gaps.items()}, sampling
+    )
+
+
+def auc_differences(
+    values: Mapping[str, Ranked], sampling: Sampling
+) -> dict[tuple[str, str], Difference]:
+    """The paired DeLong test of each pair."""
+    gaps = {}
+    for first, second in combinations(values, 2):
+        gap = values[first].value - values[second].value
+        gaps[first, second] = gap, *values[first].error_of_gap(values[second])
+    return _tested(gaps, sampling)
+
+
+def _tested(
+    gaps: Mapping[tuple[str, str], tuple[float, float, float]], sampling: Sampling
+) -> dict[tuple[str, str], Difference]:
+    """From each gap's size, standard error and degrees of freedom."""
+    from scipy.special import stdtr, stdtrit
+
+    if not gaps:
+        return {}
+    sizes, errors, freedom = np.array(list(gaps.values())).T
+    freedom = np.minimum(freedom, 1e12)
+    reach = errors * stdtrit(freedom, 1 - (1 - sampling.confidence_level) / (2 * len(gaps)))
+    centres = np.where(np.isinf(errors), 0, sizes)
+    pvalues = _holm(2 * stdtr(freedom, -np.abs(centres) / np.maximum(errors, 1e-12)))
+    rows = np.column_stack([sizes, centres - reach, centres + reach, pvalues]).tolist()
+    return {pair: Difference(*row) for pair, row in zip(gaps, rows, strict=True)}
+
+
+def _holm(pvalues: Floats) -> Floats:
+    order = np.argsort(pvalues)
+    adjusted = np.empty_like(pvalues)
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
+    return np.minimum(adjusted, 1)

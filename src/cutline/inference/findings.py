@@ -1,0 +1,241 @@
+"""Whether a requirement holds, and findings on how a rule was judged."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from cutline.data.checked import CheckedData, Origin
+from cutline.errors import InputError
+from cutline.inference.constants import DRIFT_LEVEL
+from cutline.inference.estimate import Estimate
+from cutline.inference.outcomes import Outcomes
+from cutline.inference.validation import Forecast
+from cutline.measures import Counts, Goal, Measure
+from cutline.measures.goal import Constraint
+from cutline.messages import Message, Option, counted
+from cutline.rules import BaseRule, Finding, Tuning
+
+Verdict: TypeAlias = Literal["met", "missed", "unsure"]
+
+# With fewer, 95% intervals covered well under 95% of simulated runs.
+MIN_CLUSTERS = 5
+# Odds of a positive that differ by more than this factor make precision another quantity.
+SIMILAR_ODDS = 1.5
+MAX_MISPLACED = 0.1
+# As for any normal interval of a proportion, the rarer outcome must be expected this many times.
+MIN_MISRANKED = 5
+CHANGES = {
+    "truth": "The mix of true labels changes",
+    "positives": "The positives' scores change",
+    "scores": "The scores change",
+}
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """One constraint of ``subject_to``, as `evaluate` found it.
+
+    Attributes
+    ----------
+    constraint : str
+        Its text, and the group or label that it was checked on.
+    estimate : Estimate
+        The value found.
+    met : bool
+        Whether that value meets it; with a guarantee, whether the verdict is "met".
+    verdict : {"met", "missed", "unsure"}
+        What the rows show of new ones: "unsure" if the interval lies on both sides of the bound.
+
+    Examples
+    --------
+    >>> result = cutline.evaluate([0, 1, 1], [0.1, 0.4, 0.9], 0.5, subject_to="recall>=0.9")
+    >>> result.requirements[0].met, result.requirements[0].verdict
+    (False, 'unsure')
+    """
+
+    constraint: str
+    estimate: Estimate
+    met: bool
+    verdict: Verdict
+    words: str = field(default="", repr=False, compare=False)
+
+
+def check_requirement(
+    constraint: Constraint, outcomes: Outcomes, guarantee: float | None, scope: str
+) -> Requirement:
+    """By the exact test with a guarantee, and otherwise by the interval."""
+    estimate = outcomes.estimate(constraint.measure, "skip")
+
+    def is_shown(claim: Constraint) -> bool:
+        if guarantee is not None:
+            return outcomes.proves(claim, guarantee)
+        return bool(claim.admits(np.array([estimate.low, estimate.high])).all())
+
+    verdict: Verdict = "unsure"
+    if not any(outcomes.doubts([constraint.measure])):
+        verdict = (
+            "met"
+            if is_shown(constraint)
+            else "missed"
+            if is_shown(constraint.opposite)
+            else verdict
+        )
+    met = bool(constraint.admits(estimate.value)) if guarantee is None else verdict == "met"
+    return Requirement(f"{constraint}{scope}", estimate, met, verdict, f"{constraint.words}{scope}")
+
+
+def joint_verdict(requirements: Iterable[Requirement]) -> Verdict:
+    """Met only if each one is, and not if there is none.
+
+    That takes no allowance for their number: if any is in truth missed, it is enough that its own
+    test is seldom fooled.
+    """
+    verdicts = {requirement.verdict for requirement in requirements}
+    if "missed" in verdicts:
+        return "missed"
+    return "met" if verdicts == {"met"} else "unsure"
+
+
+def check_origin(origin: Origin) -> Iterator[Finding]:
+    """What reading the rows brought up. Those left out on request are still counted."""
+    yield from (Finding(*caution) for caution in origin.cautions)
+    if origin.dropped:
+        rows = counted(origin.dropped, "row")
+        yield Finding("dropped_rows", f"Left out {rows} as incomplete or ignored.")
+
+
+def check_failures(failures: int, tries: int) -> Iterator[Finding]:
+    """Resamples that gave no rule are counted too."""
+    if failures:
+        message = (
+            f"{failures:,} of {tries:,} resamples or splits gave no rule, because a class was "
+            "absent or a requirement could not be met. The estimate rests on the others."
+        )
+        yield Finding("failed_resamples", message, grave=failures > tries / 2)
+
+
+def check_clusters(origin: Origin, units: int) -> Iterator[Finding]:
+    """Intervals rest on how clusters vary, which a handful cannot show."""
+    if origin.clustered and units < MIN_CLUSTERS:
+        message = Message(
+            f"With only {units} ",
+            Option("groups"),
+            ", the intervals mean little. That option is for many small sets of rows, such as "
+            "patients; for a result a group, use ",
+            Option("by"),
+        )
+        yield Finding("few_groups", message, grave=True)
+
+
+def check_training_rows(rule: BaseRule | None, data: CheckedData) -> Iterator[Finding]:
+    if rule and rule._was_fitted_on(data.origin.rows, data.scale):
+        message = "These are the rows that the model was trained on, so the values are optimistic."
+        yield Finding("tuned_on_these_rows", message, grave=True)
+
+
+def check_lost_measure(tuning: Tuning | None) -> Iterator[Finding]:
+    """``tuning`` is that of a rule whose measure could not be had again."""
+    if tuning:
+        yield Finding(
+            "measure_not_saved",
+            f"The rule was tuned for your own {tuning.measure}, which it knows only by name. To "
+            "see that value, give the costs or the measure again.",
+        )
+
+
+def check_leakage(tuning: Tuning | None, data: CheckedData, counts: Counts) -> Iterator[Finding]:
+    """A rule keeps no rows, but their number, range and confusion matrix mark them well enough."""
+    # A plan's estimates are not optimistic, although the rule was chosen on them.
+    if tuning is None or tuning.rows != data.origin.rows or data.origin.labelled:
+        return
+    same_range = np.allclose(tuning.score_range, [data.scale.low, data.scale.high], 1e-6, 0)
+    if same_range and np.allclose(tuning.counts.cells, counts.cells, rtol=1e-9, atol=0):
+        yield Finding(
+            "tuned_on_these_rows",
+            "These look like the very rows that the rule was tuned on, so the values are "
+            "optimistic and the intervals too. Evaluate on other rows, or validate the tuning.",
+            grave=True,
+        )
+
+
+def check_convention(where: str, goal: Goal, *, grave: bool = False) -> Iterator[Finding]:
+    """0/0 is never silent. ``where`` is empty if it did not arise."""
+    if where:
+        treated = "left out" if goal.zero_division == "skip" else f"taken as {goal.zero_division}"
+        cause = f"0/0 arises in {where}, and is {treated}. "
+        message = Message(cause, Option("zero_division"), " sets that.")
+        yield Finding("undefined_measure", message, grave)
+
+
+def check_undefined_share(undefined: int, noun: str, goal: Goal) -> Iterator[Finding]:
+    where = f"{goal.measure.name} for {counted(undefined, noun)}"
+    return check_convention(where if undefined else "", goal)
+
+
+def has_other_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> bool:
+    """Whether the rule was tuned for another share of positives than these rows have."""
+    if tuning is None or tuning.prevalence is None or goal.prevalence is not None:
+        return False
+    here = counts.positives * (1 - tuning.prevalence)
+    there = counts.negatives * tuning.prevalence
+    return bool(max(here, there) > SIMILAR_ODDS * min(here, there))
+
+
+def check_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> Iterator[Finding]:
+    """A verdict that turns on which share is meant is refused."""
+    if not (tuning and tuning.prevalence and has_other_prevalence(tuning, goal, counts)):
+        return
+    message = Message(
+        f"The rule was tuned for {tuning.prevalence * 100:.4g}% positives, but these rows have "
+        f"{counts.positives / counts.total:.1%}. If they were rebalanced too, add ",
+        Option("prevalence", tuning.prevalence),
+        " and leave out the guarantee" if goal.guarantee else "",
+    )
+    if any(constraint.measure.depends_on_prevalence for constraint in goal.constraints):
+        raise InputError(message, ". If they are as they come, judge the bare threshold.")
+    yield Finding("other_prevalence", message)
+
+
+def check_intervals(
+    outcomes: Outcomes, goal: Goal, shown: Iterable[Measure] = ()
+) -> Iterator[Finding]:
+    """Where no method can be trusted."""
+    measures = [goal.measure, *(constraint.measure for constraint in goal.constraints), *shown]
+    if reason := next(outcomes.doubts(measures), None):
+        yield Finding(
+            "interval_unreliable", f"The intervals cannot be trusted: {reason}", grave=True
+        )
+
+
+def check_delong(auc: float, counts: Counts) -> Iterator[Finding]:
+    """DeLong's interval is symmetric, but an AUC that rests on few mistakes has a long tail."""
+    misranked = min(counts.positives, counts.negatives) * min(auc, 1 - auc)
+    if misranked < MIN_MISRANKED:
+        message = Message(
+            f"DeLong's interval for ROC AUC is too narrow here, as an AUC of {auc:.3f} on these "
+            "rows rests on few mistakes. For a sound one, leave out ",
+            Option("intervals", "classical"),
+        )
+        yield Finding("interval_unreliable", message, grave=True)
+
+
+def check_drift(forecast: Forecast) -> Iterator[Finding]:
+    drift = forecast.drift
+    if drift and drift.pvalue < DRIFT_LEVEL:
+        yield Finding(
+            "drift",
+            f"{CHANGES[drift.changing]} from period to period by more than chance. The interval "
+            "allows for that, and is for the next period only. Tune again regularly, on recent "
+            "rows.",
+            grave=True,
+        )
+    if drift and drift.misplaced > MAX_MISPLACED:
+        message = Message(
+            "The ",
+            Option("groups"),
+            " last through many periods. Each is judged whole, in the period of its first row, so "
+            "the value is for new groups rather than for later rows. The interval allows for both.",
+        )
+        yield Finding("groups_span_time", message)

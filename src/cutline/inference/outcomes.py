@@ -1,0 +1,341 @@
+"""What some flags or bands came to, kept in a form that can be resampled."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.data.binary import BinaryData
+from cutline.data.checked import Units
+from cutline.inference.baseline import stacked
+from cutline.inference.classical import textbook_ends
+from cutline.inference.constants import MAX_SKEWNESS, MIN_EFFECTIVE_CLUSTERS
+from cutline.inference.estimate import Estimate, Sampling, effective_units, unit_weights
+from cutline.inference.posterior import DRAWS, cell_draws, prior_draws, share_interval, with_total
+from cutline.measures import CATALOGUE, Counts, Goal, Measure, ZeroDivision
+from cutline.measures.averages import mean_of, over_two_classes
+from cutline.measures.catalogue import end_of
+from cutline.measures.goal import Constraint
+from cutline.messages import counted
+from cutline.search.guarantee import is_proven
+
+UNIT_DRAWS = 1024
+
+
+class Outcomes(ABC):
+    """Additive results for each independent unit of rows. Measures see ``batch`` times them."""
+
+    sampling: Sampling
+    batch: float = 1.0
+
+    def as_large_as(self, other: "Outcomes") -> Self:
+        """So that a measure which counts rows, or money, is for a batch of the same size."""
+        scaled = copy(self)
+        object.__setattr__(scaled, "batch", other.total.total / (self.total.total or 1))
+        return scaled
+
+    @property
+    @abstractmethod
+    def unit_count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def total(self) -> Counts:
+        """One confusion matrix, over all units and all labels."""
+
+    @abstractmethod
+    def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
+        """The measure for each row of ``weights``, which weighs the units."""
+
+    @abstractmethod
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate: ...
+
+    def value(self, measure: Measure, zero_division: ZeroDivision) -> float:
+        return float(self.values(measure, np.ones((1, self.unit_count)), zero_division)[0])
+
+    def expected(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        """As `estimate`, for a rule that was tuned on these rows."""
+        return self.estimate(measure, zero_division)
+
+    def proves(self, constraint: Constraint, guarantee: float) -> bool:
+        """Whether a rule that was fixed before these rows were seen passes the exact test."""
+        return is_proven(constraint, self.total, guarantee)
+
+    def undefined(self, measure: Measure) -> int:
+        """How many of the values behind the measure are 0/0."""
+        return int(np.isnan(self.value(measure, "skip")))
+
+    @classmethod
+    def have_undefined(cls, parts: Sequence[Self], measures: Sequence[Measure]) -> list[bool]:
+        """For each of several groups, whether any of the measures is 0/0 in it."""
+        return [any(map(part.undefined, measures)) for part in parts]
+
+    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+        """Why the intervals of these measures cannot be trusted, if so, and what would help."""
+        return iter(())
+
+
+@dataclass(frozen=True)
+class RowDesign:
+    """How the rows were sampled, as far as one rule's intervals go.
+
+    ``pseudo_count`` is the weight of the prior's half row in each cell, and 0 where the rule
+    cannot reach. ``skewness`` is that of the total cost, if costs differ by row.
+    """
+
+    pseudo_count: Counts
+    clustered: bool = False
+    skewness: float = 0.0
+
+    @property
+    def independent(self) -> bool:
+        """Whether the cells can be redrawn directly, with no need of units."""
+        return not self.clustered and self.pseudo_count.amounts is None
+
+
+@dataclass(frozen=True)
+class BinaryOutcomes(Outcomes):
+    """Counts for each unit. ``row_weight`` is, for each cell, the weight of one effective row.
+
+    ``added`` is what a correction for optimism put into each cell, which no unit really showed.
+    """
+
+    units: Counts
+    row_weight: Counts
+    design: RowDesign
+    sampling: Sampling
+    prevalence: float | None = None
+    added: Counts | None = None
+
+    @classmethod
+    def from_rows(
+        cls, data: BinaryData, flagged: Floats, design: RowDesign, sampling: Sampling, goal: Goal
+    ) -> Self:
+        """``flagged`` is how often each row was flagged, from 0 to 1, or NaN if never judged."""
+        weights = ~np.isnan(flagged) * (1.0 if data.weights is None else data.weights)
+        flagged = np.nan_to_num(flagged)
+        units = Units.of(data, sampling.generator("units"))
+        cells = units.of_row * 2 + data.truth
+
+        def by_unit(values: Floats, amounts: Counts | None = None) -> Counts:
+            fp, tp = np.bincount(cells, values * flagged, 2 * units.count).reshape(-1, 2).T
+            tn, fn = np.bincount(cells, values * (1 - flagged), 2 * units.count).reshape(-1, 2).T
+            return Counts(tp, fp, fn, tn, amounts)
+
+        counts = by_unit(weights, None if data.amounts is None else by_unit(weights * data.amounts))
+        row_weight = cell_row_weight(counts, by_unit(weights**2), design)
+        return cls(counts, row_weight, design, sampling, goal.prevalence)
+
+    def subtract_optimism(self, optimism: Counts, weight: Counts) -> Self:
+        """With the estimate of optimism subtracted from each cell, in every unit alike.
+
+        The rows that it moves are unknown, so they are as uncertain as rows of this ``weight``.
+        """
+        units = _moved(self.units, optimism)
+        added = units.minus(self.units).map(lambda cell: max(cell.sum(), 0))
+        share = np.divide(added.cells, np.maximum(units.map(np.sum).cells, 1e-300))
+        heavier = np.maximum(np.subtract(weight.cells, self.row_weight.cells), 0)
+        row_weight = Counts(*(self.row_weight.cells + share * heavier))
+        return replace(self, units=units, row_weight=row_weight, added=added)
+
+    @property
+    def unit_count(self) -> int:
+        return len(self.units.tp)
+
+    @property
+    def total(self) -> Counts:
+        return self.units.map(np.sum)
+
+    def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
+        return self._measured(measure, self.units.map(lambda cell: weights @ cell), zero_division)
+
+    @classmethod
+    def have_undefined(cls, parts: Sequence[Self], measures: Sequence[Measure]) -> list[bool]:
+        # Groups share their settings, so one of them can measure all at once.
+        counts = stacked([part.total for part in parts])
+        values = [parts[0]._measured(measure, counts, "skip") for measure in measures]
+        return [bool(column.any()) for column in np.isnan(values).T]
+
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        value = self.value(measure, zero_division)
+        if self.sampling.classical and (
+            textbook := textbook_ends(measure, self.total, self.sampling)
+        ):
+            return Estimate.around(value, *textbook)
+        if (share := measure.exact_test) and self._is_binomial:
+            rows = self.total.times(1 / self.row_weight.tp)
+            if whole := getattr(rows, share.whole):
+                level = self.sampling.confidence_level
+                ends = share_interval(getattr(rows, share.part), whole, level)
+                return Estimate.around(value, *ends)
+        draws = (self._measured(measure, each, zero_division) for each in self._draws)
+        return self.sampling.interval(value, *draws)
+
+    def expected(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        """Tuning may find the tip of a kink, as of ``abs(tpr - tnr)``, which no new rows will hit.
+        So a measure of unknown shape takes the mean of its plausible values."""
+        found = self.estimate(measure, zero_division)
+        if measure.monotone or measure.is_saved_by_name:
+            return found
+        mean = float(mean_of(self._measured(measure, self._draws[0], zero_division)))
+        return Estimate.around(mean, found.low, found.high)
+
+    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+        sizes = {"positives": self.units.positives, "negatives": self.units.negatives}
+        for name, size in sizes.items():
+            clusters = float(effective_units(size))
+            if self.design.clustered and 0 < clusters < MIN_EFFECTIVE_CLUSTERS:
+                yield (
+                    f"the {name} come from only {counted(clusters, 'group')}, in effect, which "
+                    "cannot show how groups vary. Label rows from more groups."
+                )
+        if self.design.skewness > MAX_SKEWNESS and any(m.costs_by_row for m in measures):
+            yield (
+                "the costs have so heavy a tail that their mean rests on amounts too rare to have "
+                "been seen. Label many more rows, or cap the amounts at what one mistake can cost."
+            )
+
+    @property
+    def _is_binomial(self) -> bool:
+        weights = np.array([*self.row_weight.cells, *self.design.pseudo_count.cells])
+        are_equal = weights.max() - weights.min() <= 1e-9 * weights.max()
+        return bool(self.design.independent and self.prevalence is None and are_equal)
+
+    def _measured(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
+        plain = over_two_classes(measure, zero_division)
+        return plain(counts.at_prevalence(self.prevalence).times(self.batch), zero_division)
+
+    @cached_property
+    def _draws(self) -> list[Counts]:
+        """Under a prior as light as the rows seen, and under the pseudo-counts' if it differs.
+
+        A heavy prior alone would pull both ends of an interval, where it should only widen it.
+        """
+        pseudo_count = self.design.pseudo_count
+        is_direct = self.design.independent
+        drawn = cell_draws(self.total, self.row_weight) if is_direct else self._by_unit()
+        light = Counts(*np.minimum(pseudo_count.cells, self.row_weight.cells))
+        priors = (
+            [pseudo_count]
+            if np.allclose(light.cells, pseudo_count.cells, atol=0)
+            else [light, pseudo_count]
+        )
+        if pseudo_count.amounts:
+            priors = [replace(light, amounts=pseudo_count.amounts.times(0)), pseudo_count]
+        return [with_total(drawn.plus(prior_draws(prior)), self.total.total) for prior in priors]
+
+    def _by_unit(self) -> Counts:
+        # Where rows are independent but costs differ, it is the costs that may rest on few rows.
+        sized = self.units if self.design.clustered else self.units.amounts or self.units
+        sizes = np.array([sized.negatives, sized.positives])
+        weights = unit_weights(sizes, UNIT_DRAWS, self.sampling)
+        drawn = self.units.map(lambda cell: np.resize(weights @ cell, DRAWS))
+        if self.added:
+            noise = cell_draws(self.added, self.design.pseudo_count).minus(self.added)
+            drawn = drawn.plus(noise).map(lambda cell: np.maximum(cell, 0))
+        return drawn
+
+
+def cell_row_weight(counts: Counts, squares: Counts, design: RowDesign) -> Counts:
+    """From the sums of weights and of their squares. An empty cell takes its pseudo-count's."""
+    weight, square = (np.array(each.map(np.sum).cells, dtype=float) for each in (counts, squares))
+    pseudo_count = np.array(design.pseudo_count.cells)
+    if_empty = np.where(pseudo_count > 0, pseudo_count, 1)
+    return Counts(*np.where(weight > 0, square / np.maximum(weight, 1e-300), if_empty))
+
+
+def _moved(units: Counts, optimism: Counts) -> Counts:
+    """Each class keeps its total: what leaves one of its cells enters the other."""
+
+    def moved(flagged: Floats, unflagged: Floats, excess: float) -> tuple[Floats, Floats]:
+        source = flagged if excess > 0 else unflagged
+        change = source * np.clip(excess / (source.sum() or 1), -1, 1)
+        return flagged - change, unflagged + change
+
+    tp, fn = moved(units.tp, units.fn, optimism.tp)
+    fp, tn = moved(units.fp, units.tn, optimism.fp)
+    amounts = units.amounts and optimism.amounts and _moved(units.amounts, optimism.amounts)
+    return Counts(tp, fp, fn, tn, amounts)
+
+
+@dataclass(frozen=True)
+class Action:
+    """The rows that `Bands` gave one action.
+
+    Attributes
+    ----------
+    share : Estimate
+        Their share of all rows.
+    purity : Estimate
+        The share of them that is positive; for the last action, which clears, negative.
+    of_positives : Estimate
+        Their share of all positives.
+
+    Examples
+    --------
+    >>> bands = cutline.Bands({"block": 0.8, "review": 0.3}, otherwise="allow")
+    >>> result = cutline.evaluate([0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.9], bands)
+    >>> result.actions["review"].share.value, result.actions["review"].purity.value
+    (0.4, 0.5)
+    """
+
+    share: Estimate
+    purity: Estimate
+    of_positives: Estimate
+
+    @classmethod
+    def of(cls, outcomes: BinaryOutcomes, *, clears: bool) -> Self:
+        """``outcomes`` count the action's rows as flagged."""
+        names = "flag_rate", "precision", "recall"
+        share, purity, caught = (outcomes.estimate(CATALOGUE[name], "skip") for name in names)
+        if clears:
+            purity = Estimate(1 - purity.value, 1 - purity.high, 1 - purity.low)
+        return cls(share, purity, caught)
+
+
+@dataclass(frozen=True)
+class BandOutcomes(Outcomes):
+    """Three sets of rows count as flagged in turn: those of the first action, those of any but the
+    last, and those between. Each measure is of the one that it judges."""
+
+    first: BinaryOutcomes
+    not_last: BinaryOutcomes
+    between: BinaryOutcomes
+    sampling: Sampling
+
+    def _judged_by(self, measure: Measure) -> tuple[BinaryOutcomes, Measure]:
+        if measure.needs_bands:
+            return self.between, CATALOGUE["flag_rate"]
+        return (self.first if end_of(measure) == "flag" else self.not_last), measure
+
+    def as_large_as(self, other: Outcomes) -> Self:
+        parts = (each.as_large_as(other) for each in (self.first, self.not_last, self.between))
+        first, not_last, between = parts
+        return replace(self, first=first, not_last=not_last, between=between)
+
+    @property
+    def unit_count(self) -> int:
+        return self.first.unit_count
+
+    @property
+    def total(self) -> Counts:
+        return self.first.total
+
+    def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
+        outcomes, measure = self._judged_by(measure)
+        return outcomes.values(measure, weights, zero_division)
+
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        outcomes, measure = self._judged_by(measure)
+        return outcomes.estimate(measure, zero_division)
+
+    def proves(self, constraint: Constraint, guarantee: float) -> bool:
+        return self._judged_by(constraint.measure)[0].proves(constraint, guarantee)
+
+    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+        return self.first.doubts(measures)

@@ -1,0 +1,252 @@
+"""Measures of the scores themselves, which no threshold changes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cutline.arrays import Floats, Indices, map_blocks
+from cutline.data.checked import Units
+from cutline.data.multilabel import MultilabelData
+from cutline.errors import InputError
+from cutline.inference.baseline import balanced_shares, kept_cuts
+from cutline.inference.classical import delong
+from cutline.inference.estimate import Estimate, Sampling, SumsByUnit, unit_weights
+from cutline.inference.posterior import PRIOR_ROWS, cluster_weight, weight_in_bins
+from cutline.tally.tally import SQUARE, WEIGHT, ScoreScale, Tally
+
+DRAWS = 1000
+BINS = 120
+MAX_DEFERRED_BINS = 20_000
+# Partial AUC is the area up to this false positive rate, unless another is named after an @.
+USUAL_PART = 0.1
+
+USUAL_K = (1, 3, 5)
+
+
+def score_measures(
+    tally: Tally,
+    scale: ScoreScale,
+    prevalence: float | None,
+    sampling: Sampling,
+    by_cluster: SumsByUnit | None,
+) -> Mapping[str, Estimate]:
+    """Those of a small tally wait until they are asked for, as most groups' never are."""
+    if by_cluster is None and len(tally) <= MAX_DEFERRED_BINS:
+        return _Deferred(tally, scale, prevalence, sampling)
+    return _score_measures(tally, scale, prevalence, sampling, by_cluster)
+
+
+@dataclass(frozen=True, eq=False)
+class _Deferred(Mapping[str, Estimate]):
+    tally: Tally
+    scale: ScoreScale
+    prevalence: float | None
+    sampling: Sampling
+
+    @cached_property
+    def _found(self) -> dict[str, Estimate]:
+        return _score_measures(self.tally, self.scale, self.prevalence, self.sampling, None)
+
+    def __getitem__(self, name: str) -> Estimate:
+        return self._found[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._found)
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+
+def _score_measures(
+    tally: Tally,
+    scale: ScoreScale,
+    prevalence: float | None,
+    sampling: Sampling,
+    by_cluster: SumsByUnit | None,
+) -> dict[str, Estimate]:
+    """The measures of ranking; for probabilities, the Brier score and log loss too.
+
+    The values come from the whole tally, and their spread from redrawing a thinned one.
+    """
+    starts = kept_cuts(tally, 0, BINS)
+    thinned = tally.merged(starts)
+    losses = _losses(tally, scale)
+    thinned_losses = {
+        name: _mean_in_bins(loss, tally.weight, starts) for name, loss in losses.items()
+    }
+    by_unit = None if by_cluster is None else by_cluster(thinned, sampling.generator("units"))
+    drawn = _redrawn(thinned, sampling, by_unit)
+    parts = {
+        name: float(name.partition("@")[2]) for name in sampling.asked if "partial_auc@" in name
+    }
+    parts["partial_auc"] = USUAL_PART
+
+    def measured(weight: Floats, losses: dict[str, Floats]) -> dict[str, Floats]:
+        return _statistics(weight, losses, prevalence) | along_roc(weight, parts)
+
+    values = measured(tally.weight[:, None], losses)
+    centres = measured(thinned.weight[:, None], thinned_losses)
+    draws = measured(drawn, thinned_losses)
+    opened = measured(drawn + _prior(tally, starts, by_unit, sampling), thinned_losses)
+    estimates = {}
+    for name, value in values.items():
+        # The prior's rows are mostly mistakes, so they may only widen the interval.
+        sets = [draws[name], opened[name]]
+        greatest = np.inf if name == "log_loss" else parts.get(name, 1)
+        shifted = np.clip(np.array(sets) + value - centres[name], 0, greatest)
+        estimates[name] = sampling.interval(float(value[0]), *shifted)
+    if sampling.classical:
+        estimates["roc_auc"] = delong(tally, estimates["roc_auc"].value, sampling)
+    return estimates
+
+
+def along_roc(weight: Floats, parts: Mapping[str, float]) -> dict[str, Floats]:
+    """The equal error rate, and the area up to each of some false positive rates, by name.
+
+    The curve is straight across each bin. ``weight`` has shape (2, draws, bins).
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        across, up = weight / weight.sum(axis=-1, keepdims=True)
+        fpr = np.cumsum(across, axis=-1) - across
+        tpr = np.cumsum(up, axis=-1) - up
+        found = {}
+        for name, most in parts.items():
+            bins = slice(int(np.count_nonzero(fpr < most, axis=-1).max(initial=0)) + 1)
+            width = np.clip(most - fpr[:, bins], 0, across[:, bins])
+            rise = up[:, bins] * width / np.maximum(across[:, bins], 1e-300)
+            found[name] = (width * (tpr[:, bins] + rise / 2)).sum(axis=-1)
+        # The curve meets the line on which both errors are equal in the last bin that starts below.
+        at = np.arange(len(fpr)), np.maximum(np.count_nonzero(fpr + tpr < 1, axis=-1) - 1, 0)
+        found["eer"] = fpr[at] + across[at] * (1 - fpr[at] - tpr[at]) / (across[at] + up[at])
+    return found
+
+
+def ranking_measures(weight: Floats) -> dict[str, Floats]:
+    """ROC AUC and average precision, from each class's weight with shape (2, draws, bins)."""
+    return _statistics(weight, {}, None)
+
+
+def _mean_in_bins(loss: Floats, weight: Floats, starts: Indices) -> Floats:
+    """For each class in each thinned bin; where it has no row, what one there would lose."""
+    total = np.add.reduceat(weight, starts, axis=1)
+    mean = np.add.reduceat(loss * weight, starts, axis=1) / np.maximum(total, 1e-300)
+    return np.where(total > 0, mean, loss[:, starts])
+
+
+def _losses(tally: Tally, scale: ScoreScale) -> dict[str, Floats]:
+    """What a row of each class loses in each bin."""
+    if not (scale.is_probability and tally.descending):
+        return {}
+    given_to_truth = np.array([1 - tally.centres, tally.centres])
+    # As in scikit-learn, a certain mistake costs much but not infinitely much.
+    tiny = np.finfo(scale.dtype if scale.dtype.kind == "f" else np.float64).eps.item()
+    log_loss = -np.log(np.clip(given_to_truth, tiny, 1 - tiny))
+    return {"brier": (1 - given_to_truth) ** 2, "log_loss": log_loss}
+
+
+def _statistics(
+    weight: Floats, losses: dict[str, Floats], prevalence: float | None
+) -> dict[str, Floats]:
+    """``weight`` has shape (2, draws, bins)."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        totals = weight.sum(axis=-1, keepdims=True)
+        if prevalence is not None:
+            weight = weight / totals * np.array([1 - prevalence, prevalence])[:, None, None]
+            totals = weight.sum(axis=-1, keepdims=True)
+        fp, tp = np.cumsum(weight, axis=-1)
+        shares = weight / totals
+        outranked = 1 - fp / totals[0] + shares[0] / 2
+        precision = np.nan_to_num(tp / (tp + fp))
+        return {
+            "roc_auc": np.minimum((shares[1] * outranked).sum(axis=-1), 1),
+            "average_precision": np.minimum((shares[1] * precision).sum(axis=-1), 1),
+        } | {
+            name: (weight * loss[:, None]).sum(axis=(0, 2)) / totals.sum(axis=(0, 2))
+            for name, loss in losses.items()
+        }
+
+
+def _redrawn(tally: Tally, sampling: Sampling, by_unit: Floats | None) -> Floats:
+    if by_unit is not None:
+        sums = by_unit[min(WEIGHT, len(by_unit) - 1)]
+        return np.asarray(unit_weights(sums.sum(axis=-1), DRAWS, sampling) @ sums)
+    row_weight = (tally.channel(SQUARE) / np.maximum(tally.weight, 1e-300))[:, None]
+    rows = tally.weight[:, None] / np.maximum(row_weight, 1e-300)
+    return sampling.generator("scores").gamma(rows, row_weight, (2, DRAWS, len(tally)))
+
+
+def _prior(tally: Tally, starts: Indices, by_unit: Floats | None, sampling: Sampling) -> Floats:
+    """Half a row of each class, so that a perfect ranking leaves doubt. The positive is scored like
+    either class. The negative is scored like the positives, where precision would feel it."""
+    rng = sampling.generator("prior")
+    least = np.zeros(2) if by_unit is None else cluster_weight(by_unit)
+    weights = np.maximum(weight_in_bins(tally), least[:, None])
+    either = balanced_shares(tally)
+    prior = np.zeros((2, DRAWS, len(starts)))
+    for side, shares in enumerate([tally.weight[1] if tally.weight[1].any() else either, either]):
+        bins = rng.choice(len(tally), DRAWS, p=shares / shares.sum())
+        thinned_bins = starts.searchsorted(bins, side="right") - 1
+        prior[side, np.arange(DRAWS), thinned_bins] = rng.gamma(PRIOR_ROWS, weights[side, bins])
+    return prior
+
+
+def measures_at_k(
+    data: MultilabelData, sampling: Sampling, *, descending: bool
+) -> dict[str, Estimate]:
+    """Means over rows. Recall leaves out rows with no true label. Ties go in label order."""
+    asked = {
+        int(name.partition("@")[2]) for name in sampling.asked if "auc" not in name and "@" in name
+    }
+    if 0 in asked:
+        raise InputError("Precision and recall at k need a k of 1 or more.")
+    rows, ranks = _ranks_of_hits(data, descending)
+    units = Units.of(data, sampling.generator("units"))
+    weights = np.ones(len(data.scores)) if data.weights is None else data.weights
+    true = np.bincount(data.positives.rows, minlength=len(weights))
+    drawn = unit_weights(
+        np.bincount(units.of_row, weights, units.count)[None].astype(float), DRAWS, sampling
+    )
+    drawn = np.vstack([np.ones(units.count), drawn])
+    half_rows = sampling.generator("half a row").gamma(0.5, size=DRAWS)
+
+    def mean(values: Floats, counted: Floats) -> Estimate:
+        sums, totals = (
+            drawn @ np.bincount(units.of_row, each, units.count)
+            for each in (values * counted, counted)
+        )
+        with np.errstate(invalid="ignore"):
+            means = sums / totals
+            # Half a row, all wrong or all right, keeps the interval open where rows are alike.
+            added = half_rows * counted.max()
+            with_miss = sums[1:] / (totals[1:] + added)
+            with_hit = (sums[1:] + added) / (totals[1:] + added)
+        return sampling.interval(float(means[0]), with_miss, with_hit)
+
+    found = {}
+    for k in sorted(asked | {k for k in USUAL_K if k <= data.scores.label_count}):
+        hits = np.bincount(rows[ranks < k], minlength=len(weights))
+        found[f"precision@{k}"] = mean(hits / k, weights)
+        found[f"recall@{k}"] = mean(hits / np.maximum(true, 1), weights * (true > 0))
+    return found
+
+
+def _ranks_of_hits(data: MultilabelData, descending: bool) -> tuple[Indices, Indices]:
+    """For each true label that has a score: its row, and how many labels come before it there."""
+    scores = data.scores
+    rows, labels = scores.places(data.hits)
+    if scores.stored_rows is not None:
+        order, in_order = scores.by_row(descending=descending)
+        is_hit = data.hits[order]
+        return scores.rows[order][is_hit], in_order[is_hit]
+    matrix = scores.dense()
+    own = scores.values[data.hits][:, None]
+
+    def ranks(block: slice) -> Indices:
+        others = matrix[rows[block]]
+        is_better = others > own[block] if descending else others < own[block]
+        is_earlier = np.arange(scores.label_count) < labels[block, None]
+        return np.asarray((is_better | ((others == own[block]) & is_earlier)).sum(axis=1))
+
+    return rows, np.concatenate([rows[:0], *map_blocks(ranks, len(rows), scores.label_count)])

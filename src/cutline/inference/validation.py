@@ -1,0 +1,315 @@
+"""What a tuned rule will come to on new rows: by folds, by the user's splits, and in time."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Floats, Indices, Selector
+from cutline.data.checked import CheckedData, cluster_numbers
+from cutline.data.splits import (
+    DEFAULT_FOLDS,
+    Split,
+    first_and_last,
+    folds,
+    make_splits,
+    splits_in_time,
+)
+from cutline.data.values import Label
+from cutline.errors import InfeasibleError, InputError, OneClassError
+from cutline.inference.baseline import Profile
+from cutline.inference.by_label import LabelOutcomes
+from cutline.inference.constants import DRIFT_LEVEL
+from cutline.inference.differences import NOT_TUNED, Retuned
+from cutline.inference.drift import (
+    Series,
+    clearest_change,
+    likely_shifts,
+    next_period,
+    next_share,
+    positives_trend,
+)
+from cutline.inference.estimate import Estimate, Sampling
+from cutline.inference.outcomes import BinaryOutcomes, Outcomes
+from cutline.measures import Counts, Measure, ZeroDivision
+from cutline.progress import track
+from cutline.rules import BaseRule
+
+if TYPE_CHECKING:
+    from cutline.families.base import AnyFamily, Trials, Tuned
+
+RETUNES = 16
+
+
+@dataclass(frozen=True)
+class Period:
+    """One stretch of time, judged by the rule that was tuned on all earlier ones.
+
+    Attributes
+    ----------
+    start, end
+        Its first and last timestamp, as ``time`` has them.
+    rows : int
+        How many rows it has.
+    estimate : Estimate
+        The measure there, with an interval for chance alone.
+
+    Examples
+    --------
+    >>> check = cutline.validate([0, 1] * 60, [0.2, 0.8] * 60, time=range(120), cv=2)
+    >>> [(period.start, period.end, period.estimate.value) for period in check.periods]
+    [(40, 79, 1.0), (80, 119, 1.0)]
+    """
+
+    start: Label
+    end: Label
+    rows: int
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
+class Drift:
+    """What time does to the returned rule.
+
+    ``now`` is what it comes to on the rows as they are, and ``shifted`` on rows moved to either
+    end of where a trend leads. If drift is clear, ``by_period`` is what it came to in each.
+    ``changing`` names the signal that moves most. ``misplaced`` is the share of rows that the
+    splits put far earlier than they are, with the rest of their cluster.
+    """
+
+    changing: str
+    pvalue: float
+    now: Outcomes
+    shifted: Sequence[Sequence[Outcomes]]
+    by_period: tuple[Outcomes, ...]
+    misplaced: float
+
+    def ends(self, steady: Estimate, measure: Measure, zero_division: ZeroDivision) -> list[float]:
+        """The ends of intervals for the next period, from the one that would hold with no drift."""
+        ends = []
+        for trend in self.shifted:
+            first, second = (each.value(measure, zero_division) for each in trend)
+            centre = steady.value + (first + second) / 2 - self.now.value(measure, zero_division)
+            reach = (second - first) / 2
+            ends.append(centre - math.hypot(steady.value - steady.low, reach))
+            ends.append(centre + math.hypot(steady.high - steady.value, reach))
+        if self.by_period:
+            series = [each.estimate(measure, "skip") for each in self.by_period]
+            follow = next_share if measure.bounds == (0, 1) else next_period
+            ends += follow(series, self.now.sampling.confidence_level)
+        return [float(end) for end in np.clip(ends, *measure.bounds)]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """``returned`` is what the returned rule came to on its own rows, less its optimism.
+
+    ``retuned`` is how the value moves with the rows that are tuned on. ``tries`` is how many rules
+    were sought on resamples or splits. If the user asked for splits, ``on_splits`` is what their
+    rules came to on unseen rows. A single threshold also has its resampled range and its profile.
+    With ``too_rare``, a class has one row, so that no resample can show what another is like.
+    """
+
+    returned: Outcomes
+    retuned: Retuned
+    scheme: str
+    tries: int
+    failures: int = 0
+    on_splits: Outcomes | None = None
+    periods: tuple[Period, ...] = ()
+    drift: Drift | None = None
+    threshold: Estimate | None = None
+    profile: Profile | None = None
+    too_rare: bool = False
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """Those that give the estimates their values."""
+        return self.on_splits or self.returned
+
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        """The interval is the returned rule's, widened by whatever the splits show besides."""
+        own = self.returned.expected(measure, zero_division)
+        if self.on_splits is None:
+            return own
+        on_splits = self.on_splits.expected(measure, zero_division)
+        if self.drift:
+            return Estimate.around(on_splits.value, *self.drift.ends(own, measure, zero_division))
+        return Estimate.around(on_splits.value, own.low, own.high, on_splits.low, on_splits.high)
+
+
+def hold_out(
+    family: "AnyFamily", data: CheckedData, tuned: "Tuned[Any]", cv: Any, sampling: Sampling
+) -> Forecast:
+    """The family's forecast, joined by the evidence of splits if ``cv`` or ``time`` asks."""
+    forecast = family.forecast(data, tuned, sampling)
+    if cv is None and data.time is None:
+        return forecast
+    splits = splits_of(data, cv, sampling.generator("folds"))
+    tried = fit_on_each(family, data, ((data.take(train), test) for train, test in splits))
+    if not tried:
+        raise InputError(
+            "No split gave a rule: its tuning rows lack a class, or cannot meet the "
+            "requirements. Use fewer or stratified splits, or more rows."
+        )
+    forecast = replace(
+        forecast,
+        scheme="splits",
+        tries=len(splits),
+        failures=len(splits) - len(tried),
+        on_splits=family.outcomes(data, tried, sampling).as_large_as(forecast.returned),
+        # The splits' rules are as noisy as the returned one, which doubles the variance.
+        retuned=forecast.retuned.times(np.sqrt(2)),
+    )
+    if data.time is None:
+        return forecast
+    periods = _periods(family, data, tried, sampling)
+    drift = _drift(family, data, tuned.rule, splits, sampling)
+    return replace(forecast, scheme="time", periods=periods, drift=drift)
+
+
+def splits_of(data: CheckedData, cv: Any, rng: Any) -> list[Split]:
+    """The rows that tune and the rows that judge, for each split of ``cv``."""
+    cv = DEFAULT_FOLDS if cv is None else cv
+    if data.time is not None:
+        return splits_in_time(data.time, data.clusters, cv)
+    no_features = np.zeros((data.origin.rows, 1))
+    return make_splits(cv, no_features, data.strata, data.clusters, rng, kept=data.kept)
+
+
+def fit_on_each(
+    family: "AnyFamily", data: CheckedData, splits: Iterable[tuple[CheckedData, Selector]]
+) -> "Trials[Any]":
+    """The rule of each split's tuning rows, if they have one, with the rows that it left out."""
+    tried = []
+    for train, test in track(splits, "Tuning on each split"):
+        goal = family.goal.for_batch(train.origin.rows / data.origin.rows)
+        with suppress(InfeasibleError, OneClassError):
+            tried.append((replace(family, goal=goal).fit(train).rule, test))
+    return tried
+
+
+def retuned_on_halves(
+    family: "AnyFamily", data: CheckedData, returned: BaseRule, sampling: Sampling
+) -> Retuned:
+    """Random halves of a sample vary about as much as new samples would."""
+    if not sampling.paired:
+        return NOT_TUNED
+    goal = family.goal
+    rng = sampling.generator("halves")
+    values = np.full((RETUNES, 2), np.nan)
+    for attempt in range(RETUNES):
+        half, _ = folds(data.strata, data.origin.rows, 2, data.clusters, rng)[0]
+        for rule, _ in fit_on_each(family, data, [(data.take(half), half)]):
+            both = (family.outcomes(data, [(own, half)], sampling) for own in (rule, returned))
+            values[attempt] = [each.value(goal.measure, goal.zero_division) for each in both]
+    return Retuned(*values.T)
+
+
+def gap_to_optimism(folds: int) -> float:
+    """From how much better the folds' rules do on all rows than on unseen ones, to the optimism.
+
+    Seen minus unseen is folds / (folds - 1) times all rows minus unseen. A fold's rule had fewer
+    rows than the returned one, and optimism falls as rows to the power of 2/3.
+    """
+    return float((folds / (folds - 1)) ** (1 - 2 / 3))
+
+
+def forecast_flags(
+    family: "AnyFamily", data: CheckedData, rule: BaseRule, inflation: Counts, sampling: Sampling
+) -> Forecast:
+    """For one flag a row, by folds. ``inflation`` is that of the variance of the optimism."""
+    returned = family.outcomes(data, [(rule, ALL_ROWS)], sampling)
+    assert isinstance(returned, BinaryOutcomes)
+    whole = returned.total
+    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
+    tries = min(DEFAULT_FOLDS, returned.unit_count)
+    held_out = family.outcomes(data, tried, sampling).total if tried else None
+    if held_out and held_out.positives and held_out.negatives:
+        on_all = (family.outcomes(data, [(own, ALL_ROWS)], sampling).total for own, _ in tried)
+        held_out = held_out.scaled(
+            whole.positives / held_out.positives, whole.negatives / held_out.negatives
+        )
+        gap = reduce(Counts.plus, on_all).times(1 / len(tried)).minus(held_out)
+        returned = returned.subtract_optimism(gap.times(gap_to_optimism(DEFAULT_FOLDS)), inflation)
+    retuned = retuned_on_halves(family, data, rule, sampling)
+    return Forecast(returned, retuned, "splits", tries, tries - len(tried))
+
+
+def forecast_labels(
+    family: "AnyFamily", data: CheckedData, rule: BaseRule, sampling: Sampling
+) -> Forecast:
+    """For several labels or classes, by folds."""
+    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
+    if not tried:
+        raise InputError("No fold gave a rule: a class is too rare, or a requirement too hard.")
+
+    def outcomes(trials: "Trials[Any]") -> LabelOutcomes:
+        return cast(LabelOutcomes, family.outcomes(data, trials, sampling))
+
+    held_out = outcomes(tried)
+    count = min(DEFAULT_FOLDS, held_out.unit_count)
+    retuned = retuned_on_halves(family, data, rule, sampling)
+    if len(tried) < count:
+        return Forecast(held_out, retuned, "splits", count, count - len(tried))
+    factor = gap_to_optimism(count)
+    returned = outcomes([(rule, ALL_ROWS)]).plus(held_out, factor)
+    for own, _ in tried:
+        returned = returned.plus(outcomes([(own, ALL_ROWS)]), -factor / count)
+    return Forecast(returned, retuned, "splits", count)
+
+
+def _periods(
+    family: "AnyFamily", data: CheckedData, tried: "Trials[BaseRule]", sampling: Sampling
+) -> tuple[Period, ...]:
+    """Each step's rule on the rows that follow it."""
+    assert data.time is not None
+    periods = []
+    for rule, rows in tried:
+        outcomes = family.outcomes(data, [(rule, rows)], sampling)
+        zero_division = family.goal.zero_division if outcomes.total.total else "skip"
+        estimate = outcomes.estimate(family.goal.measure, zero_division)
+        timestamps = data.time[rows]
+        periods.append(Period(*first_and_last(timestamps), len(timestamps.codes), estimate))
+    return tuple(periods)
+
+
+def _drift(
+    family: "AnyFamily", data: CheckedData, rule: BaseRule, splits: list[Split], sampling: Sampling
+) -> Drift:
+    """Splits keep a cluster whole, in the period of its first row. Drift goes by each row's own."""
+    assert data.time is not None
+    own_splits = splits if data.clusters is None else splits_in_time(data.time, None, len(splits))
+    period = _period_of_each(own_splits, data.origin.rows)
+    signals = family.drift_signals(data)
+    series = [Series.of(signal, period, cluster_numbers(data)) for signal in signals]
+    changing, pvalue = clearest_change(series)
+    now = family.outcomes(data, [(rule, ALL_ROWS)], sampling)
+    shifted = [
+        [
+            family.outcomes(_reweighted(data, factors), [(rule, ALL_ROWS)], sampling)
+            for factors in ends
+        ]
+        for ends in likely_shifts(signals, series, sampling.confidence_level)
+    ]
+    is_followed = pvalue < DRIFT_LEVEL or positives_trend(series)
+    drifting = range(period.max() + 1 if is_followed else 0)
+    by_period = (family.outcomes(data, [(rule, period == each)], sampling) for each in drifting)
+    as_large = tuple(each.as_large_as(now) for each in by_period if each.total.total)
+    misplaced = np.mean(period > _period_of_each(splits, data.origin.rows) + 1)
+    return Drift(changing, pvalue, now, shifted, as_large, float(misplaced))
+
+
+def _period_of_each(splits: list[Split], rows: int) -> Indices:
+    period = np.zeros(rows, dtype=np.intp)
+    for number, (_, later) in enumerate(splits, start=1):
+        period[later] = number
+    return period
+
+
+def _reweighted(data: CheckedData, factors: Floats) -> CheckedData:
+    return replace(data, weights=factors if data.weights is None else factors * data.weights)

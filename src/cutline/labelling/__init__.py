@@ -1,1 +1,0 @@
-"""Choosing which rows to label, and what a few labels show of a whole pool of scores."""

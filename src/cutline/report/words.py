@@ -1,0 +1,255 @@
+"""Sentences and tables that several results share, among them a rule's gain in plain words."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
+from cutline.data.labels import infer_positive
+from cutline.data.values import Label
+from cutline.inference.baseline import Baseline, Breakdown
+from cutline.inference.outcomes import Action
+from cutline.measures import CATALOGUE, Counts, Goal
+from cutline.measures.lookup import by_name
+from cutline.messages import counted, format_count, format_share, format_value, quoted
+from cutline.report.parts_table import PartsTable, class_matrix
+from cutline.report.summary import Grid, Summary, confusion
+from cutline.rules import BaseRule, Tuning
+from cutline.rules.combined import Contribution
+
+# Rows are counted out of a thousand, or out of more until this many of them are positive.
+MIN_SHOWN = 10
+
+PARTS = {"tuned": "tuned alike", "given": "at own thresholds", "thresholding": "from thresholding"}
+MAX_ROWS = 20
+MAIN_MEASURES = ("f1", "precision", "recall", "specificity", "accuracy", "flag_rate")
+
+
+def class_name(pos_label: Label | None) -> str:
+    """The positive class's own name, unless that is just 1, true or yes."""
+    is_a_name = isinstance(pos_label, str) and infer_positive([pos_label]) is None
+    return quoted(pos_label) if is_a_name else "positive"
+
+
+def in_plain_words(
+    rule: BaseRule, counts: Counts, pos_label: Label | None, parts: Breakdown | None
+) -> Iterator[str]:
+    if not counts.positives:
+        return
+    if rule._needs.classes:
+        right = 1000 * counts.tp / counts.positives
+        yield f"Of every 1,000 rows, it puts {right:,.0f} in the right class."
+    elif rule._needs.has_labels and counts.flagged:
+        yield (
+            f"It finds {format_share(counts.tp / counts.positives)} of the true tags, and "
+            f"{format_share(counts.tp / counts.flagged)} of the tags that it gives are right."
+        )
+    elif rule._needs.actions and parts and parts.kind == "action":
+        yield from _of_actions(parts, pos_label)
+    elif rule._needs.has_one_matrix and not rule._needs.has_labels:
+        batch = _batch(counts)
+        each = counts.times(batch / counts.total)
+        yield (
+            f"Of every {batch:,} rows, {each.positives:,.0f} are {class_name(pos_label)}. "
+            f"It flags {each.tp:,.0f} of those, and {each.fp:,.0f} of the others."
+        )
+
+
+def _of_actions(parts: Breakdown, pos_label: Label | None) -> Iterator[str]:
+    batch = _batch(parts.counts.at(0))
+    each = parts.counts.times(batch / parts.counts.total)
+    shares = (
+        f"{rows:,.0f} get {quoted(name)} ({positives:,.0f} of them {class_name(pos_label)})"
+        for name, rows, positives in zip(parts.names, each.flagged, each.tp, strict=True)
+    )
+    yield f"Of every {batch:,} rows like these, {', '.join(shares)}."
+    if len(parts.names) > 2:
+        ends = each.flagged[0] + each.flagged[-1]
+        settled = format_share(ends / batch)
+        yield f"Against reviewing every row, the first and last actions save {settled} of the work."
+
+
+def _batch(counts: Counts) -> int:
+    batch = 1000
+    while batch * counts.positives < MIN_SHOWN * counts.total and batch < 10**7:
+        batch *= 10
+    return batch
+
+
+def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal) -> Iterator[str]:
+    """``value`` is the rule's, to set beside the baseline's."""
+    if baseline is None:
+        return
+    counts = baseline.counts.at_prevalence(goal.prevalence)
+    name = baseline.name[0].upper() + baseline.name[1:]
+    measure = goal.measure
+    gain = measure.sign * (value - baseline.value)
+    is_plain = rule._needs.has_one_matrix and not rule._needs.has_labels and counts.positives
+    if is_plain and counts.flagged and counts.unflagged:
+        each = counts.times(_batch(counts) / counts.total)
+        yield f"{name} would flag {each.tp:,.0f} of those, and {each.fp:,.0f} of the others."
+    broken = []
+    if is_plain and (goal.joint or rule._needs.segments is None):
+        constraints = goal.for_two_classes().constraints
+        broken = [each.words for each in constraints if not each.admits(each.measure(counts))]
+    if broken:
+        yield f"{name} would not keep to {' and '.join(broken)}."
+    elif measure.is_money:
+        own, other, saved = (
+            format_count(float(f"{1000 * each:.3g}")) for each in (value, baseline.value, abs(gain))
+        )
+        outcome = f"a saving of {saved}" if gain >= 0 else f"a loss of {saved}"
+        yield (
+            f"Mistakes cost {own} for every 1,000 rows, against {other} with {baseline.name}: "
+            f"{outcome}."
+        )
+    elif not math.isnan(gain):
+        size = format_value(abs(gain)) if abs(gain) >= 0.0005 else None
+        outcome = f"{'gains' if gain > 0 else 'loses'} {size}" if size else "gains nothing"
+        other = f"{baseline.name}, which has {format_value(baseline.value)}"
+        yield f"In {measure.words} it {outcome} against {other}."
+
+
+def headline(rule: BaseRule, score: str | None = None) -> str:
+    """The decision in a sentence."""
+    return sentence_case(rule.describe(score or rule.score_column or "score"))
+
+
+def sentence_case(words: str) -> str:
+    return words[:1].upper() + words[1:]
+
+
+def tags_a_row(rule: BaseRule, counts: Counts, labels: int) -> Iterator[str]:
+    """A flood of tags can hide behind a good average, but not behind this."""
+    if rule._needs.has_labels:
+        given, true = (labels * tags / counts.total for tags in (counts.flagged, counts.positives))
+        yield f"It gives {given:.2f} tags a row, where the truth has {true:.2f}."
+
+
+def confusion_of(rule: BaseRule, counts: Counts, scope: str, pos_label: Label | None) -> list[Grid]:
+    """Summed over classes, two by two would count each row once for every class."""
+    return (
+        [confusion(counts, f"Decisions{scope}", class_name(pos_label))]
+        if rule._needs.has_one_matrix
+        else []
+    )
+
+
+def rounded_outwards(low: float, high: float) -> str:
+    """A range to six digits, which still holds all that it held."""
+    ends = ((low, ROUND_FLOOR), (high, ROUND_CEILING))
+    rounded = (Context(6, rounding).create_decimal(repr(end)) for end, rounding in ends)
+    return " to ".join(f"{float(end):.6g}" for end in rounded)
+
+
+def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
+    """What else shaped a rule."""
+    if tuning.constraints:
+        where = " in each group" if by_segment and not tuning.joint else ""
+        how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
+        if tuning.guarantee:
+            rows = "this pool" if tuning.labelled else "new rows"
+            how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"
+        yield f"It keeps to {' and '.join(each.words for each in goal.constraints)}{where}, {how}."
+    yield from _how_near(tuning)
+    yield from population(tuning.prevalence)
+    if (ratio := tuning.cost_ratio) and not (tuning.constraints or goal.measure.is_money):
+        rounded = format_count(float(f"{ratio:.2g}"))
+        alarms = "false alarm" if rounded == "1" else "false alarms"
+        yield f"In effect, it treats one miss as costing {rounded} {alarms}."
+
+
+def _how_near(tuning: Tuning) -> Iterator[str]:
+    """Whether a joint search for the best on the tuning rows found it."""
+    if not tuning.joint or tuning.method != "exact" or tuning.guarantee:
+        return
+    best = tuning.best_possible
+    if best is None:
+        yield "The thresholds were chosen together, and are a local optimum."
+    elif math.isclose(best, tuning.value, rel_tol=1e-9):
+        yield "The thresholds were chosen together, and no others do better on these rows."
+    else:
+        gap = format_value(abs(best - tuning.value))
+        yield f"The thresholds were chosen together, and are within {gap} of the best here."
+
+
+def population(prevalence: float | None) -> Iterator[str]:
+    """Whom the measures are about, if not the rows as they are."""
+    if prevalence:
+        yield f"Measures are for a population with {prevalence * 100:.4g}% positives."
+
+
+def in_sample(tuning: Tuning, goal: Goal) -> str:
+    """The optimistic value, labelled as such."""
+    positive = "" if tuning.pos_label is None else f", positive class {quoted(tuning.pos_label)}"
+    value = format_value(tuning.value)
+    rows = counted(tuning.rows, "row")
+    how = f"{tuning.method} method{positive}"
+    if tuning.labelled:
+        labels = counted(tuning.labelled, "label")
+        return f"Going by {labels}, {goal.measure.words} is about {value} on all {rows} ({how})."
+    return f"In sample, on {rows}, {goal.measure.words} is {value}, which is optimistic ({how})."
+
+
+def convention(zero_division: object, undefined: int) -> str:
+    """How 0/0 was treated."""
+    treated = "is skipped" if zero_division == "skip" else f"counts as {zero_division}"
+    return f"0/0 {treated}; that touches {counted(undefined, 'value')}."
+
+
+def actions(by_action: Mapping[str, Action]) -> Grid:
+    *_, last = by_action
+    rows = [
+        [name, *map(str, (own.share, own.purity, own.of_positives))]
+        for name, own in by_action.items()
+    ]
+    title = f"Actions (purity is the share of positives, but for {quoted(last)} of negatives)"
+    return Grid(title, ["", "share of rows", "purity", "share of positives"], rows)
+
+
+def contributions(added: Sequence[Contribution]) -> Grid:
+    rows = [[str(each.score), format_count(each.tp), format_count(each.fp)] for each in added]
+    return Grid("What each score adds to the others' flags", ["", "true", "false"], rows)
+
+
+def parts_of(rule: BaseRule) -> list[Grid]:
+    """The thresholds of a rule that has several."""
+    if not (parts := rule._parts()):
+        return []
+    kind, name, words = parts
+    rows = [[str(key), value] for key, value in words.items()]
+    return [Grid(f"By {kind}", [kind, name], rows, is_long=True)]
+
+
+def parts_grids(table: PartsTable | None, scope: str) -> list[Grid]:
+    return [*class_matrix(table.parts, scope), table.grid(scope)] if table else []
+
+
+def rule_summary(
+    rule: BaseRule, goal: Goal, beside: Mapping[str, Counts], parts: Breakdown | None = None
+) -> Summary:
+    """A tuned rule on its own rows, beside other cuts of the same scores."""
+    tuning = rule.tuning
+    assert tuning is not None
+    scope = ", estimated for the pool" if tuning.labelled else ", on the tuning rows"
+    grids = parts_grids(PartsTable(parts, goal) if parts else None, scope) or parts_of(rule)
+    if rule._needs.has_one_matrix:
+        scope += ", all labels together" if rule._needs.has_labels else ""
+        grids += confusion_of(rule, tuning.counts, scope, tuning.pos_label)
+        grids.append(_measures_grid(tuning, goal, beside, scope))
+    notes = [in_sample(tuning, goal), *conditions(tuning, goal, rule._needs.segments is not None)]
+    if tuning.undefined:
+        notes.append(convention(tuning.zero_division, tuning.undefined))
+    tags = list(tags_a_row(rule, tuning.counts, rule._needs.label_count))
+    return Summary(headline(rule), tags, grids, rule.findings, notes)
+
+
+def _measures_grid(tuning: Tuning, goal: Goal, beside: Mapping[str, Counts], scope: str) -> Grid:
+    columns = {"this rule": tuning.counts, **beside}
+    scaled = [counts.at_prevalence(tuning.prevalence) for counts in columns.values()]
+    own = [goal.measure, *(constraint.measure for constraint in goal.constraints)]
+    plain = [each for each in own if not (each.average or each.costs_by_row)]
+    rows = [
+        [measure.words, *(format_value(float(measure(counts))) for counts in scaled)]
+        for measure in by_name(*plain, *(CATALOGUE[name] for name in MAIN_MEASURES)).values()
+    ]
+    return Grid(f"Measures{scope}", ["", *columns], rows)

@@ -1,1 +1,0 @@
-"""Intervals and resampling. Like the other kernels, they know nothing of tasks."""
