@@ -235,7 +235,7 @@ def watching_cells():
     run = partial(on, make=partial(p.gaussian, 2.5, 0.1), rows=3000)
     tunings = "plain", "weights", "prevalence", "plan", "20 groups"
     for setting in (*tunings, "200 new rows", "calibration", *w.REVIEWS):
-        yield Cell("monitor", setting, population, run(w._estimated, setting))
+        yield Cell("monitor", setting, population, run(w.estimated, setting))
     for setting in (*tunings, "budget", "flags reviewed", "mostly positives"):
         yield Cell(
             "monitor", f"no change, {setting}", population, run(w.alarmed, setting, 50_000, 0), 0.05

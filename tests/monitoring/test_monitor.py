@@ -74,7 +74,7 @@ def test_a_rescaled_model_is_told_from_that_and_carry_over_mends_it():
 def test_lower_scores_may_be_the_flagged_ones():
     _, scores = new_rows(0.15)
     turned = cutline.monitor(cutline.tune(PAST[0], -PAST[1], direction="lower"), -scores)
-    assert turned.measures == cutline.monitor(RULE, scores)._measures
+    assert turned._measures == cutline.monitor(RULE, scores)._measures
 
 
 def test_tied_scores_stay_in_their_bins_through_a_file():

@@ -278,6 +278,8 @@ def resolved(source: Any, data: Any, besides: object = None) -> Any:
 def _with_listed_rows(source: Any) -> Any:
     """A column of lists or objects as a plain list, whichever library held it."""
     dtype = getattr(source, "dtype", getattr(source, "type", None))
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return source
     may_nest = any(word in str(dtype).lower() for word in ("object", "list", "array", "struct"))
     if not may_nest or len(getattr(source, "shape", [0])) != 1:
         return source
