@@ -1,6 +1,6 @@
 """The options that the public functions share, as one value that the layers below can read."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeVar, get_args
@@ -77,12 +77,11 @@ class Options:
             own["direction"] = getattr(own["plan"], "direction", "higher")
         return cls(**own)
 
-    def given(self) -> Iterator[str]:
+    def given(self) -> list[str]:
         """The names of those that differ from their defaults."""
-        for name, value in vars(self).items():
-            # For a switch, false is as good as absent. Where the default is None, it is a choice.
-            if bool(value) if DEFAULTS[name] is False else value is not DEFAULTS[name]:
-                yield name
+        others = (name for name, value in vars(self).items() if value is not DEFAULTS[name])
+        # For a switch, false is as good as absent. Where the default is None, it is a choice.
+        return [name for name in others if DEFAULTS[name] is not False or getattr(self, name)]
 
 
 DEFAULTS = vars(Options())

@@ -49,7 +49,9 @@ def prepare(
         _require_streamable(family, inputs, tunes=tunes)
     family.require_supported(options, tunes=tunes)
     data = _with_frequency(family, family.read(inputs), options, tunes=tunes)
-    return family, replace(data, origin=_with_names(data, inputs, y_true, y_score))
+    if inputs.cautions or options.data is not None:
+        data = replace(data, origin=_with_names(data, inputs, y_true, y_score))
+    return family, data
 
 
 def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:

@@ -116,9 +116,6 @@ class Triage(CompoundFamily[BinaryData, Bands]):
         measures = tuple(shown.values())
         return Assessment(rule, self.goal, origin, outcomes, measures, findings, actions=actions)
 
-    def _alternative(self, data: BinaryData, rule: Bands) -> None:
-        """It is to review every row, which needs no counting."""
-
     def _parts_of(self, data: BinaryData, rule: Bands, sampling: Sampling) -> Breakdown:
         chosen = self._chosen(data, rule)
         rows = data.rows

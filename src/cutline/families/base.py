@@ -124,8 +124,9 @@ class Family(ABC, Generic[DataT, RuleT]):
 
     def require_supported(self, options: Options, *, tunes: bool) -> None:
         """Refuse whatever the class's attributes do not allow."""
-        refused = [name for name in options.given() if name not in self.options]
-        refused += [name for name in options.given() if tunes and name in self.judging_options]
+        given = options.given()
+        refused = [name for name in given if name not in self.options]
+        refused += [name for name in given if tunes and name in self.judging_options]
         if refused:
             raise InputError(self._refusal(Option(refused[0])))
         if tunes and self.goal.method == "prior" and not self.takes_prior:

@@ -78,12 +78,21 @@ class CompoundFamily(TwoClassFamily[BinaryT, RuleT]):
         """The breakdown by the rule's own parts, such as its scores or its actions."""
         return None
 
+    def _alternative(self, data: BinaryT, rule: RuleT) -> tuple[str, Any] | None:
+        """None by default, since a plain threshold is no rule of these families."""
+        return None
+
     def drift_signals(self, data: BinaryT) -> Signals:
         return signals_of_score(data.plain)
 
 
 class FlagFamily(CompoundFamily[BinaryT, RuleT]):
-    """Its rules give one flag a row. A subclass writes `read`, `fit` and `flags`, and no more."""
+    """Its rules give one flag a row. A subclass writes `read`, `fit` and `flags`, and no more.
+
+    One whose `fit` runs the tests of a guarantee takes that out of its ``judging_options``.
+    """
+
+    judging_options = frozenset({"by", "guarantee"})
 
     @abstractmethod
     def flags(self, data: BinaryT, rule: RuleT) -> Bools:
@@ -99,6 +108,8 @@ class FlagFamily(CompoundFamily[BinaryT, RuleT]):
         """The fitted rule with its record of tuning, and with the usual findings besides these."""
         goal = self.plain_goal
         counts = data.rows.counts_of(self.flags(data, rule))
+        if goal.guarantee is None and not goal.feasible(counts):
+            raise InfeasibleError(f"No rule was found that meets {goal.requirements}. Relax it.")
         undefined = math.isnan(goal.measure(counts))
         findings = [
             *findings,
@@ -136,6 +147,7 @@ class AnyOrAll(FlagFamily[CombinedData, CombinedRule]):
     subject = "several scores with one decision"
     rule_types = (CombinedRule,)
     options = TWO_CLASS_OPTIONS | {"combine"}
+    judging_options = frozenset({"by"})
 
     def read(self, inputs: Inputs) -> CombinedData:
         arguments = inputs.y_true, inputs.y_score, inputs.options
@@ -230,6 +242,7 @@ class ByCost(FlagFamily[PricedData, CostRule | Rule]):
     subject = "a rule that reads each row's costs"
     rule_types = (CostRule, Rule)
     options = TWO_CLASS_OPTIONS | {"per_row"}
+    judging_options = frozenset({"by"})
 
     def read(self, inputs: Inputs) -> PricedData:
         measure = self.goal.measure

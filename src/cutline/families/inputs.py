@@ -48,7 +48,8 @@ class Inputs:
         given |= {name: getattr(options, name) for name in by_row}
         require_same_order(given | goal.measure.costs_by_row)
         rule, needs = (wanted, wanted._needs) if isinstance(wanted, BaseRule) else (None, wanted)
-        options = replace(options, data=fetching_once(options.data))
+        if options.data is not None:
+            options = replace(options, data=fetching_once(options.data))
         inputs = cls(y_true, y_score, options, needs, rule)
         if options.plan is not None:
             return inputs
