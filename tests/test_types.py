@@ -43,5 +43,5 @@ def test_every_result_is_of_an_exported_type_and_has_a_plain_dict(name):
 
 
 def test_a_misspelt_option_is_a_type_error():
-    with pytest.raises(TypeError, match=r"tune\(\) got an unexpected keyword argument 'groups'"):
-        cutline.tune([0, 1], [0.1, 0.9], groups=[1, 2])
+    with pytest.raises(TypeError, match=r"tune\(\) got an unexpected keyword argument 'cv'"):
+        cutline.tune([0, 1], [0.1, 0.9], cv=2)

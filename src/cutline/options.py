@@ -124,14 +124,14 @@ def _optional(check: Callable[[str, object], T], name: str, options: Options) ->
 
 
 def _require_testable(goal: Goal, options: Options) -> None:
-    """A guarantee's tests are exact only for shares of independent rows of equal weight."""
+    """A guarantee's tests are for shares of rows of equal weight, drawn as new ones will be."""
     guarantee = Option("guarantee")
     if not goal.constraints:
         example = Option("subject_to", "precision>=0.9")
         raise InputError(guarantee, " is about constraints. Add one: ", example, ".")
-    for name in ("prevalence", "sample_weight", "groups", "time"):
+    for name in ("prevalence", "sample_weight", "time"):
         if getattr(options, name) is not None:
-            reason = " is valid only for independent rows of equal weight, so not with "
+            reason = " is valid only for a random sample of rows of equal weight, so not with "
             raise InputError(guarantee, reason, Option(name), ". Leave one of them out.")
     for constraint in goal.constraints:
         if constraint.measure.exact_test is None or not constraint.asks_for_better:

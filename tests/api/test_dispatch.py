@@ -23,7 +23,7 @@ REFUSED = """
 prior subject_to|guarantee|bands: fixes the cut in advance
 guarantee sample_weight: not with `sample_weight`
 guarantee prevalence: not with `prevalence`
-guarantee groups: not with `groups`
+labels|joint|several|priced guarantee groups: each tuned alone, on two classes
 guarantee time: not with `time`
 binary|multiclass per_label|shared: `per_label` does not apply
 binary|multiclass per_row: `per_row` does not apply
@@ -72,14 +72,15 @@ lazy micro per_label|subject_to|guarantee exact: joins the labels needs the rows
 """
 # Where an option, the first word, rightly changes nothing: it names the default, a per-row rule
 # always calibrates, a requirement that binds pins the cut, three labels a row cannot reach
-# this recall at all, and the other class reaches it unasked.
+# this recall at all, a margin is as wide as this guarantee's,
+# and the other class reaches it unasked.
 MOOT = """
 per_label macro|sum
 per_row priced
 subject_to several pos_label
 shared micro|samples
 smooth per_row|subject_to|guarantee|bands
-guarantee max_labels
+guarantee max_labels|smooth
 """
 
 ROWS, RNG = 600, np.random.default_rng(0)

@@ -53,9 +53,11 @@ CALLS = {
 
 
 def reason_to_refuse(names):
-    unequal = names & {"sample_weight", "prevalence", "groups"}
-    if unequal and names & {"guarantee", "intervals"}:
-        return "independent rows of equal weight"
+    unequal = names & {"sample_weight", "prevalence"}
+    if (unequal and "guarantee" in names) or (
+        "intervals" in names and (unequal or "groups" in names)
+    ):
+        return "rows of equal weight"
     return "`time`" if "period" in names and "time" not in names else None
 
 

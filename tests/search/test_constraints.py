@@ -55,7 +55,12 @@ def test_constrained_search_equals_brute_force(kind, search_path):
         rule = cutline.tune(truth, scores, name, **options)
         assert cells(rule.counts) == oracle.best_counts(name, cuts), seed
         assert oracle.counts_of(truth, rule.predict(scores), weights) == cells(rule.counts)
-        assert cells(cutline.tune(truth, scores, name, method="smooth", **options).counts) in cuts
+        try:
+            smooth = cutline.tune(truth, scores, name, method="smooth", **options)
+        except cutline.InfeasibleError as error:
+            assert "is likely to do so on new ones" in str(error)
+        else:
+            assert cells(smooth.counts) in cuts
 
 
 def test_an_unreachable_floor_gives_the_best_attainable(run):
@@ -131,7 +136,7 @@ def test_too_few_rows_for_a_guarantee_says_how_many_would_do():
     [
         {"sample_weight": np.ones(3000)},
         {"prevalence": 0.01},
-        {"groups": np.arange(3000)},
+        {"time": np.arange(3000)},
         {"subject_to": "f1>=0.3"},
         {"subject_to": None},
     ],

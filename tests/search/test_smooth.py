@@ -87,3 +87,21 @@ def test_calibrate_recovers_the_probabilities(distort, rows):
     calibration = pickle.loads(pickle.dumps(cutline.calibrate(truth, distort(probability))))
     error = np.abs(calibration.predict(distort(probability)) - probability).mean()
     assert error < 1.5 / np.sqrt(rows)
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+@pytest.mark.parametrize("measure", ["f1", "gmean", "f2"])
+def test_a_few_rows_that_separate_stay_separated(measure):
+    rule = cutline.tune(
+        [0, 0, 0, 0, 1, 1], [0.1, 0.2, 0.3, 0.4, 0.8, 0.9], measure, method="smooth"
+    )
+    assert 0.4 < rule.threshold < 0.8
+
+
+def test_a_step_is_found():
+    rng = np.random.default_rng(0)
+    scores = rng.random(3000)
+    truth = rng.random(3000) < np.where(scores > 0.85, 0.7, 0.02)
+    assert cutline.tune(truth, scores, "gmean", method="smooth").threshold == pytest.approx(
+        0.85, abs=0.002
+    )

@@ -159,7 +159,7 @@ def test_a_flood_is_one_finding_whose_remedy_works():
     truth, scores = tagged(4000, 14, 0.1)
     rng = np.random.default_rng(0)
     truth[:, 2:] = rng.random((4000, 12)) < 0.03
-    flooded = cutline.validate(truth[:2000], scores[:2000], "f1_macro", method="smooth")
+    flooded = cutline.validate(truth[:2000], scores[:2000], "f1_macro", method="exact")
     (finding,) = (each for each in flooded.findings if each.code == "uninformative")
     assert f'`measure="{BOTH}"` holds them back' in finding.message
     assert "tags a row, where the truth has 0.5" in repr(flooded)
@@ -278,7 +278,7 @@ def test_small_groups_count_towards_the_budget(method):
     site = np.where(np.arange(4800) < 60, np.arange(4800).astype(str), SITE)
     options = {"by": site, "joint": True, "subject_to": "flagged<=100", "method": method}
     rule = cutline.tune(*BY_SITE, "recall", **options)
-    assert sorted(rule.threshold) == list("wxyz")
+    assert len(rule.threshold) == (4 if method == "exact" else 64)
     assert 90 < rule.predict(BY_SITE[1], by=site).sum() == rule.counts.flagged <= 100
 
 

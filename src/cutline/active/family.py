@@ -23,6 +23,7 @@ from cutline.families.findings import (
     check_decisions,
     check_undefined,
     cost_ratio,
+    thin_margin,
     weak_scores,
 )
 from cutline.families.inputs import Inputs
@@ -36,7 +37,8 @@ from cutline.messages import Message, Option, counted, quoted
 from cutline.rules import Finding, Rule, Tuning
 from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, choose
-from cutline.search.exact import place_threshold, preferred, tied_best
+from cutline.search.exact import place_threshold, preferred, tied_best, unlikely_to_hold
+from cutline.search.guarantee import EVEN_ODDS, MARGIN_RISK
 from cutline.tally.sources import Resolved
 from cutline.tally.tally import Tally
 
@@ -176,6 +178,7 @@ class Planned(Family[PlannedData, Rule]):
             *check_decisions(expected, choice.counts, goal),
             *check_undefined(goal, undefined),
             *check_goal(data.plan, goal),
+            *(thin_margin(self._risks(data)[cut], goal) if goal.with_margin else ()),
             *self._findings(data),
         ]
         value = float(goal.value(choice.counts))
@@ -215,7 +218,27 @@ class Planned(Family[PlannedData, Rule]):
         # No bin can be split, so each stands as one score.
         points = replace(tally, high=tally.low)
         goal = replace(self.plain_goal, method="exact", guarantee=None)
-        return choose(Resolved(points), points, data.scale, goal).cut
+        cut = choose(Resolved(points), points, data.scale, goal).cut
+        if not self.plain_goal.with_margin:
+            return cut
+        risk = self._risks(data)
+        allowed = goal.feasible(tally.counts) & (
+            risk <= np.clip(risk.min(), MARGIN_RISK, EVEN_ODDS)
+        )
+        tied = tied_best(np.where(allowed, goal.merit(tally.counts), -np.inf), goal)
+        if not tied.any():
+            raise unlikely_to_hold(goal)
+        return int(preferred(tied, tally.counts))
+
+    def _risks(self, data: PlannedData) -> Floats:
+        """For each cut, the share of plausible pools in which it breaks a constraint.
+
+        Of the curves' pools and those that go by the labels alone, the more doubtful count.
+        """
+        cells, drawn = data.posterior.pools()
+        met = (self.plain_goal.feasible(cells.counts(each)).mean(axis=0) for each in drawn[:2])
+        at_edges = 1 - np.minimum.reduce(list(met))
+        return np.asarray(np.interp(data.posterior.pool.flagged, cells.flagged, at_edges))
 
     def _best_proven_cut(self, data: PlannedData, tally: Tally) -> int:
         goal = self.plain_goal

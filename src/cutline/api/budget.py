@@ -45,6 +45,7 @@ def budget(
     limit: Requirements,
     *,
     guarantee: float | None = None,
+    groups: Any = None,
     data: Any = None,
     direction: Direction = "higher",
     sample_weight: Any = None,
@@ -58,6 +59,7 @@ def budget(
     *,
     by: Any,
     guarantee: float | None = None,
+    groups: Any = None,
     data: Any = None,
     direction: Direction = "higher",
     sample_weight: Any = None,
@@ -73,6 +75,7 @@ def budget(
     *,
     by: Any = None,
     guarantee: float | None = None,
+    groups: Any = None,
     data: Any = None,
     direction: Direction = "higher",
     sample_weight: Any = None,
@@ -91,6 +94,9 @@ def budget(
     guarantee : float, optional
         The probability that the rate holds on new rows too. It is exact, whatever the scores'
         distribution, for rows that are independent.
+    groups : array-like or str, optional
+        Marks rows that belong together, such as one query's. A guarantee then tests whole groups,
+        and is asymptotic, not exact.
     by : array-like or str, optional
         A group for each row; each group gets the budget, and its own threshold.
     data, direction, sample_weight, frequency, drop_missing
@@ -194,7 +200,9 @@ def _each_within_budget(data: OneScoreData, goal: Goal) -> GroupRule:
 
 def _within_budget(data: OneScoreData, goal: Goal) -> Rule:
     family = Threshold(goal)
-    choice = loosest_within(data.source, family.overview(data), data.scale, goal)
+    (choice,) = family.cuts(
+        data, lambda source, tally: [loosest_within(source, tally, data.scale, goal)]
+    )
     value = float(goal.value(choice.counts))
     findings = [*_check_spent(choice), *check_weighted_count(choice, data.origin, goal)]
     return family.summarised(choice, record(data, goal, choice.counts, value, 0, findings))

@@ -51,7 +51,7 @@ def prepare(
     data = _with_frequency(family, family.read(inputs), options, tunes=tunes)
     if inputs.cautions or options.data is not None:
         data = replace(data, origin=_with_names(data, inputs, y_true, y_score))
-    return family, data
+    return family.for_rows(data) if tunes else family, data
 
 
 def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:

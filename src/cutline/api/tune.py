@@ -35,6 +35,7 @@ def tune(
     method: Method | None = None,
     subject_to: Requirements = None,
     guarantee: float | None = None,
+    groups: Any = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
     zero_division: ZeroDivision = 0,
@@ -57,6 +58,7 @@ def tune(
     method: Method | None = None,
     subject_to: Requirements = None,
     guarantee: float | None = None,
+    groups: Any = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
     zero_division: ZeroDivision = 0,
@@ -76,6 +78,7 @@ def tune(
     method: Method | None = None,
     subject_to: Requirements = None,
     guarantee: float | None = None,
+    groups: Any = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
     zero_division: ZeroDivision = 0,
@@ -109,6 +112,7 @@ def tune(
     method: Method | None = None,
     subject_to: Requirements = None,
     guarantee: float | None = None,
+    groups: Any = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
     zero_division: ZeroDivision = 0,
@@ -148,7 +152,8 @@ def tune(
         A name such as ``"f1"``, ``"gmean"``, ``"f1_macro+f1_micro"`` or ``"quadratic_kappa"``, a
         `cost`, or your own `measure`.
     method : {"exact", "smooth", "prior"}
-        ``"exact"`` is best on these rows, and ``"smooth"`` aims to be best on new ones.
+        ``"exact"`` is best on these rows, and ``"smooth"`` aims to be best on new ones. It pools
+        groups, labels and classes, and meets a constraint on a rate with a margin.
         ``"prior"`` cuts probabilities at the share of positives.
     subject_to : str or list of str, optional
         Constraints as text, such as ``"precision>=0.9"``, ``"fpr<=1%"`` or ``"flagged<=200"``.
@@ -156,6 +161,9 @@ def tune(
         The probability that the constraints hold on new rows too, or else that no rule is given.
         It is not the probability for a rule once you have one: near a floor that cannot be met,
         rules are rare but all broken. So never retry, on other rows or options, until one comes.
+    groups : array-like or str, optional
+        Marks rows that belong together, such as one query's. A guarantee then tests whole groups,
+        and is asymptotic, not exact. A margin allows for them too.
     prevalence : float, optional
         Production's share of positives, if these rows were rebalanced.
     by : array-like or str, optional
@@ -270,6 +278,7 @@ def triage(
     clear: Requirements,
     method: Method | None = None,
     guarantee: float | None = None,
+    groups: Any = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
     data: Any = None,
@@ -295,7 +304,9 @@ def triage(
     guarantee : float, optional
         The probability that all constraints, at both ends, hold on new rows too.
     method : {"exact", "smooth"}
-        With ``"smooth"``, they must also hold on the counts that a smooth curve expects.
+        With ``"smooth"``, each is met with a margin for new rows.
+    groups
+        As in `tune`.
     data, sample_weight, frequency, pos_label, drop_missing, ignore_labels, direction, prevalence
         As in `tune`.
 

@@ -67,8 +67,8 @@ def tune(
     output: SavedFlag = None,
 ) -> None:
     """Find the best threshold for a file of labels and scores."""
-    if not validate and options.keys() & {"groups", "time", "cv"}:
-        raise InputError("--groups, --time and --cv shape the validation. Drop --no-validate.")
+    if not validate and options.keys() & {"time", "cv"}:
+        raise InputError("--time and --cv shape the validation. Drop --no-validate.")
     with read_labelled(flags, [one_or_several(score)], options) as rows:
         _take_the_plans_goal(rows)
         if rows.measure is None and rows.has_many_classes:

@@ -80,6 +80,11 @@ class OneScoreData(CheckedData, ABC):
     def sums_by_unit(self, tally: Tally, rng: np.random.Generator) -> Floats:
         """A thinned tally's sums for each of the `Units`, with shape (channels, 2, units, bins)."""
 
+    @property
+    def plain(self) -> "OneScoreData":
+        """The same rows, with one number that stands for all of a row's scores."""
+        return self
+
     def overview(self, *, descending: bool) -> Tally:
         """The first tally, which may be coarse."""
         return self._from_the_top if descending else self.source.overview()
@@ -121,7 +126,6 @@ class BinaryData(OneScoreData):
 
     @property
     def plain(self) -> "BinaryData":
-        """The same rows, with one number that stands for all of a row's scores."""
         return self
 
     @property

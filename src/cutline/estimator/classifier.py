@@ -149,8 +149,9 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         require_own_predict()
         if goal.guarantee is not None:
             self._require_one_model()
-        # Groups are the splitter's concern, and not the tuning's.
-        options = replace(options, groups=None)
+        if not goal.constraints:
+            # Groups are then the splitter's concern alone.
+            options = replace(options, groups=None)
         y, target = read_target(y, self.pos_label, goal.measure)
         X, y = indexable(X, y)
         side = side_columns(options, goal.measure)
@@ -162,8 +163,10 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         self.estimator_, rows, raw = self._fit_and_score(training, target, splits)
         if costs := {name: side[name].values[rows] for name in goal.measure.costs_by_row}:
             goal = replace(goal, measure=replace(goal.measure, **cast(dict[str, Any], costs)))
-        own_weights = None if weights is None else weights[rows]
-        options = replace(options, **target.options, sample_weight=own_weights, checks_fit=False)
+        own: dict[str, Any] = {
+            name: side[name].values[rows] for name in ("sample_weight", "groups") if name in side
+        }
+        options = replace(options, **target.options | own, checks_fit=False)
         family, data = prepare(y[rows], target.scores(raw), goal, options, target.needs)
         rule: BaseRule = family.fit(data).rule
         self.rule_ = rule._noting([*target.findings, *routed.findings, *split_findings])

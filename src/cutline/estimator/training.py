@@ -149,8 +149,9 @@ def train(
     for split in track(splits, "Fitting"):
         fitted, probabilities = training.fit_and_score(split, keep_model=keep)
         scores[split[1]] = probabilities[:, 1]
-    family: AnyFamily = ByGroup(goal) if rows.has_segments else Threshold(goal)
     scored = _held_out(rows, scores, splits, y_true)
+    family: AnyFamily = ByGroup(goal) if rows.has_segments else Threshold(goal)
+    family = family.for_rows(scored)
     tuned = family.fit(scored)
     check = None
     if validate:

@@ -10,7 +10,7 @@ from cutline.arrays import ALL_ROWS, Floats, Indices
 from cutline.data.binary import BinaryData, read_binary
 from cutline.errors import InputError
 from cutline.families.base import Assessment, Trials, Tuned, record
-from cutline.families.findings import check_ends, check_sample_size, weak_scores
+from cutline.families.findings import check_ends, check_margin, check_sample_size, weak_scores
 from cutline.families.flags import CompoundFamily
 from cutline.families.inputs import Inputs
 from cutline.families.threshold import Threshold
@@ -37,6 +37,7 @@ class Triage(CompoundFamily[BinaryData, Bands]):
     subject = "bands"
     rule_types = (Bands,)
     special_measures = frozenset({"bands"})
+    tests_clusters = True
 
     def conflicts(self) -> Iterator[Message]:
         """With no constraint on one end, triage would put every row there."""
@@ -54,14 +55,20 @@ class Triage(CompoundFamily[BinaryData, Bands]):
     def fit(self, data: BinaryData) -> Tuned[Bands]:
         data.plain.require_both_classes()
         goal = self.goal
-        tally = every_score(data.source, self.overview(data))
-        flag, clear = best_ends(tally, data.scale, goal)
+        flag, clear = self.cuts(data, lambda *rows: best_ends(every_score(*rows), data.scale, goal))
+        tally = flag.tally
         rules = {FLAG: self._band(data, flag, "flag"), REVIEW: self._band(data, clear, "clear")}
         value = rules[REVIEW].value - rules[FLAG].value
         findings = [
             *filter(None, [weak_scores(tally, flag.counts, "The data")]),
             *check_ends(flag.counts, clear.counts, goal),
             *check_sample_size(tally, goal.method),
+            *(check_margin(flag.counts, goal_for_end(goal, "flag")) if flag.cut else ()),
+            *(
+                check_margin(clear.counts, goal_for_end(goal, "clear"))
+                if clear.counts.unflagged
+                else ()
+            ),
         ]
         tuning = record(data, self.goal, flag.counts, value, 0, findings)
         return Tuned(Bands(rules, otherwise=CLEAR, tuning=tuning), {"flag": flag, "clear": clear})

@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar, cast
+
+import numpy as np
 
 from cutline.arrays import ALL_ROWS, Indices, Selector
 from cutline.data.checked import CheckedData, Origin
@@ -88,8 +90,8 @@ class Family(ABC, Generic[DataT, RuleT]):
         The options that it takes, and those among them that it takes only to judge a given rule.
     special_measures
         Which of `Measure.specialities` it takes.
-    takes_prior, takes_lazy
-        Whether it takes ``method="prior"``, and rows in a lazy frame.
+    takes_prior, takes_lazy, tests_clusters
+        Whether it takes ``method="prior"``, rows in a lazy frame, and a guarantee with ``groups``.
     """
 
     subject: ClassVar[str]
@@ -99,6 +101,7 @@ class Family(ABC, Generic[DataT, RuleT]):
     special_measures: ClassVar[frozenset[str]] = frozenset()
     takes_prior: ClassVar[bool] = False
     takes_lazy: ClassVar[bool] = False
+    tests_clusters: ClassVar[bool] = False
 
     goal: Goal
 
@@ -131,6 +134,14 @@ class Family(ABC, Generic[DataT, RuleT]):
             raise InputError(self._refusal(Option(refused[0])))
         if tunes and self.goal.method == "prior" and not self.takes_prior:
             raise InputError(self._refusal(PRIOR))
+        if tunes and {"guarantee", "groups"} <= set(given) and not self.tests_clusters:
+            raise InputError(
+                Option("guarantee"),
+                " with ",
+                Option("groups"),
+                " is for thresholds that are each tuned alone, on two classes. Keep one random row "
+                "of each group, or tune without the guarantee and give it to evaluate on new rows.",
+            )
         for speciality, advice in self.goal.measure.specialities.items():
             if speciality not in self.special_measures:
                 raise InputError(advice.format(self.subject))
@@ -143,6 +154,20 @@ class Family(ABC, Generic[DataT, RuleT]):
     def conflicts(self) -> Iterator[Message]:
         """Why the goal cannot be tuned for, although each of its options is allowed."""
         return iter(())
+
+    def row_weight(self, data: DataT) -> tuple[float, float]:
+        """How much weight moves as one, among negatives and among positives."""
+        weight = 1.0 if data.weights is None else np.average(data.weights, weights=data.weights)
+        if data.clusters is not None:
+            sizes = np.bincount(data.clusters.codes, data.weights)
+            weight = np.average(sizes, weights=sizes)
+        return float(weight), float(weight)
+
+    def for_rows(self, data: DataT) -> Self:
+        """With a goal that knows how wide its margins must be."""
+        if not (self.goal.with_margin and (data.origin.weighted or data.origin.clustered)):
+            return self
+        return replace(self, goal=replace(self.goal, row_weight=self.row_weight(data)))
 
     def rankings(self, data: DataT) -> Iterable[Ranking]:
         """Whatever must run in the goal's direction."""

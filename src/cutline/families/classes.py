@@ -37,7 +37,9 @@ from cutline.rules.grades import GradeRule
 from cutline.search.classes import OffsetObjective, best_cut_points, best_offsets
 from cutline.search.curves import fit_calibration
 from cutline.search.exact import place_threshold
+from cutline.search.pooling import MAX_KEYS_POOLED, fit_pooled
 from cutline.tally.memory import Rows
+from cutline.tally.sources import evenly_fine
 from cutline.tally.tally import Tally
 
 
@@ -122,12 +124,14 @@ class ClassOffsets(ClassFamily[ClassRule]):
         scores = rule._merits(data.scores)
         seen = self._objective(data, np.eye(len(data.names))[data.truth])
         floor = seen.at(scores, np.zeros(len(data.names)))
-        objective = (
-            self._objective(data, self._probabilities(data))
-            if self.goal.method == "smooth"
-            else seen
-        )
-        offsets = best_offsets(scores, objective)
+        objective = seen
+        are_alike = False
+        if self.goal.method == "smooth":
+            probabilities, are_alike = self._probabilities(data)
+            objective = self._objective(data, probabilities)
+        offsets = np.zeros(len(data.names))
+        if not (are_alike and objective.costs is None and data.averaged.all()):
+            offsets = best_offsets(scores, objective)
         # What the curves expect may fall short of argmax on these rows; then offsets are shrunk.
         shrunk = (offsets * share + 0.0 for share in (1, 0.75, 0.5, 0.25, 0))
         offsets = next(trial for trial in shrunk if seen.at(scores, trial) >= floor)
@@ -151,15 +155,24 @@ class ClassOffsets(ClassFamily[ClassRule]):
         costs = truth @ measure.class_costs(data.names) if isinstance(measure, CostMatrix) else None
         return OffsetObjective(truth, costs, self.goal, data.averaged)
 
-    def _probabilities(self, data: MulticlassData) -> Floats:
-        """Each class calibrated against the rest, then scaled to sum to 1."""
+    def _probabilities(self, data: MulticlassData) -> tuple[Floats, bool]:
+        """Each class calibrated against the rest, with pooling, then scaled to sum to 1."""
+
+        def tally_of(columns: list[int]) -> Tally:
+            truth = (data.truth[:, None] == columns).ravel()
+            weights = None if data.weights is None else data.weights.repeat(len(columns))
+            rows = Rows(truth, data.scores[:, columns].ravel(), data.scale, weights)
+            return evenly_fine(rows, rows.overview().facing(descending=self.goal.descending))
+
+        seen = np.unique(data.truth).tolist()
+        common = fit_pooled(
+            tally_of(seen[:MAX_KEYS_POOLED]), lambda key: tally_of([key]), seen, data.scale
+        )
         columns = np.zeros(data.scores.shape)
-        for position in np.unique(data.truth):
-            scores = np.ascontiguousarray(data.scores[:, position])
-            tally = Rows(data.truth == position, scores, data.scale, data.weights).by_score()
-            curve = fit_calibration(tally.facing(descending=self.goal.descending), data.scale)
-            columns[:, position] = expit(curve.log_odds_of(scores))
-        return np.asarray(columns / columns.sum(axis=1, keepdims=True))
+        for key in seen:
+            curve = fit_calibration(tally_of([key]), data.scale, common)
+            columns[:, key] = expit(curve.log_odds_of(data.scores[:, key]))
+        return np.asarray(columns / columns.sum(axis=1, keepdims=True)), common.are_alike
 
     def _rule_from(self, data: MulticlassData, given: Any) -> ClassRule:
         if given is not None:

@@ -15,6 +15,7 @@ from cutline.messages import Message, Option, Wording, counted, listed
 from cutline.rules import Finding
 from cutline.search.choice import Choice
 from cutline.search.exact import place_threshold
+from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
 from cutline.tally.tally import SQUARE, ScoreScale, Tally
 
 # "Near the cut" is within this factor of its odds.
@@ -154,7 +155,23 @@ def check_choice(choice: Choice, data: CheckedData, goal: Goal) -> list[Finding]
         *check_calibration(choice.tally, choice.threshold, data, goal),
         *check_false_alarms(choice.tally, choice.cut, goal),
         *check_weighted_count(choice, data.origin, goal),
+        *check_margin(choice.counts, goal),
     ]
+
+
+def check_margin(counts: Counts, goal: Goal) -> Iterator[Finding]:
+    """Whether no rule had the whole margin, so that the likeliest was taken."""
+    return thin_margin(float(risk_of_breaking(counts, goal)), goal)
+
+
+def thin_margin(risk: float, goal: Goal) -> Iterator[Finding]:
+    if risk > MARGIN_RISK:
+        yield Finding(
+            "thin_margin",
+            f"No rule meets {goal.requirements} with much to spare. This one is the likeliest to "
+            f"on new rows, with a chance of about {1 - risk:.0%}. Label more, or ask for less.",
+            grave=True,
+        )
 
 
 def check_decisions(tally: Tally, counts: Counts, goal: Goal | None) -> Iterator[Finding]:

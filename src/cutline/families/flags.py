@@ -17,6 +17,7 @@ from cutline.families.base import Assessment, RuleT, Segment, Trials, Tuned, rec
 from cutline.families.findings import (
     Ranking,
     check_flags,
+    check_margin,
     check_sample_size,
     check_undefined,
     roc_auc,
@@ -116,6 +117,7 @@ class FlagFamily(CompoundFamily[BinaryT, RuleT]):
             *check_flags(counts, goal),
             *check_sample_size(self.overview(data.plain), goal.method),
             *check_undefined(goal, undefined),
+            *check_margin(counts, goal),
         ]
         value = float(goal.value(counts))
         tuning = record(data, self.goal, counts, value, undefined, findings, together=together)

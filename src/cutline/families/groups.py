@@ -17,9 +17,12 @@ from cutline.families.base import Assessment, Segment, Trials, Tuned, record
 from cutline.families.findings import (
     Ranking,
     check_decisions,
+    check_flags,
     check_guarantee,
+    check_margin,
     check_sample_size,
     check_undefined,
+    weak_scores,
 )
 from cutline.families.threshold import OneScoreFamily, Threshold
 from cutline.inference.baseline import Breakdown, stacked
@@ -40,8 +43,11 @@ from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.choice import Choice
 from cutline.search.shared_budget import MIN_OF_A_CLASS, SharedBudget, is_large
 from cutline.tally.sources import counts_at
+from cutline.tally.tally import Tally
 
 MIN_RESAMPLES = 40
+# All rows together count as much as each group does, so a group's level goes half way.
+PULL = 1 / 2
 
 ThresholdRule: TypeAlias = Rule | GroupRule
 
@@ -54,22 +60,31 @@ def filled_segments(data: OneScoreData) -> dict[Label, OneScoreData]:
 class ByGroup(OneScoreFamily[ThresholdRule]):
     """Each segment has the goal to itself. It fits a `GroupRule`, and judges a plain `Rule` too."""
 
+    @property
+    def _pools(self) -> bool:
+        """A requirement is for each segment's own rows to show, so then small ones fall back."""
+        goal = self.goal
+        return goal.method == "smooth" and not (goal.constraints or goal.measure.costs_by_row)
+
     def fit(self, data: OneScoreData) -> Tuned[ThresholdRule]:
         parts = filled_segments(data)
         goal = self.plain_goal
         fallback, findings = self._fallback(data)
         choices = dict(self._choices(data))
-        own = {
-            name: Threshold(self.goal).rule_for(parts[name], choice)
-            for name, choice in choices.items()
-        }
+        own = {name: self._rule_of(parts[name], choice) for name, choice in choices.items()}
         small = {name: self._counts_in(parts[name], fallback) for name in parts if name not in own}
-        total = reduce(Counts.plus, [*(c.counts for c in choices.values()), *small.values()])
+        total = reduce(
+            Counts.plus,
+            [*(self._counts_in(parts[name], rule) for name, rule in own.items()), *small.values()],
+        )
         undefined = math.isnan(goal.measure(total))
         for name, rule in own.items():
             findings += [finding.about(f"Group {quoted(name)}") for finding in rule.findings]
         if small:
             findings += [f.about("All rows together") for f in fallback.findings if f.grave]
+        if self._pools:
+            findings += check_flags(total, goal)
+            findings += check_alike([rule.threshold for rule in own.values()], fallback.threshold)
         findings += check_small(small, uncovered=bool(goal.guarantee))
         findings += check_missed(small, goal)
         findings += check_undefined(goal, undefined)
@@ -82,7 +97,18 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         groups = GroupRule(
             groups=kept_apart(own, parts, fallback), fallback=fallback, column=column
         )
-        return Tuned(replace(groups, tuning=tuning), dict(choices.items()))
+        large = {name: cut for name, cut in choices.items() if _is_large(cut.tally)}
+        return Tuned(replace(groups, tuning=tuning), dict(large.items()))
+
+    def _rule_of(self, part: OneScoreData, choice: Choice) -> Rule:
+        if not self._pools:
+            return Threshold(self.goal).rule_for(part, choice)
+        # Its threshold rests on all the rows, so only weak scores of its own are worth a word.
+        counts = counts_at(part.source, self.overview(part), choice.threshold)
+        weak = weak_scores(choice.tally, counts, "It") if _is_large(choice.tally) else None
+        value = float(self.plain_goal.value(counts))
+        tuning = record(part, self.goal, counts, value, 0, filter(None, [weak]))
+        return self.summarised(self.choice_at(part, choice.threshold), tuning)
 
     def rankings(self, data: OneScoreData) -> list[Ranking]:
         """Group by group, since groups on different scales may be reversed when pooled."""
@@ -101,17 +127,25 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
             return nothing, [Finding("fallback_off", Message(cause, error.message), grave=True)]
 
     def _choices(self, data: OneScoreData) -> Iterator[tuple[Label, Choice]]:
-        """The best cut of each segment that is large enough."""
+        """The best cut of each segment that gets its own."""
         parts = data.by_segment
         sources = data.segment_sources(descending=self.goal.descending)
         names = list(parts)
-        smaller_classes = (self.overview(part).rows.sum(axis=1).min() for part in parts.values())
-        large = [key for key, rows in enumerate(smaller_classes) if rows >= MIN_OF_A_CLASS]
-        search = KeySearch(sources, data.scale, self.plain_goal, large)
-        for key, choice in each_alone(search):
+        tallies = enumerate(map(self.overview, parts.values()))
+        keys = [key for key, own in tallies if (len(own) if self._pools else _is_large(own))]
+        search = KeySearch(sources, data.scale, self.plain_goal, keys, PULL)
+        is_by_cluster = self.goal.guarantee is not None and data.origin.clustered
+        found = ((key, self._tested_by_cluster(parts[names[key]])) for key in keys)
+        for key, choice in found if is_by_cluster else each_alone(search):
             if isinstance(choice, InfeasibleError):
                 raise InfeasibleError(f"In group {quoted(names[key])}: ", choice.message)
             yield names[key], choice
+
+    def _tested_by_cluster(self, part: OneScoreData) -> Choice | InfeasibleError:
+        try:
+            return Threshold(self.goal).choice(part)
+        except InfeasibleError as error:
+            return error
 
     def _counts_in(self, part: OneScoreData, rule: Rule) -> Counts:
         return counts_at(part.source, self.overview(part), rule.threshold)
@@ -155,6 +189,8 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         self, data: OneScoreData, tuned: Tuned[ThresholdRule], sampling: Sampling
     ) -> Forecast:
         """Each segment is resampled alone. The optimism of a small one's pooled cut is slight."""
+        if self._pools and not data.is_lazy:
+            return self._by_folds(data, tuned, sampling)
         # Errors of resampling cancel over segments, so each of many needs few resamples.
         shared_out = sampling.n_resamples // max(len(tuned.choices), 1)
         count = max(shared_out, min(sampling.n_resamples, MIN_RESAMPLES))
@@ -178,6 +214,13 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         )
         return Forecast(returned, retuned, "bootstrap", count * len(tuned.choices), failures)
 
+    def _by_folds(
+        self, data: OneScoreData, tuned: Tuned[ThresholdRule], sampling: Sampling
+    ) -> Forecast:
+        """For thresholds that rest on each other's rows."""
+        inflation = variance_inflation(self.overview(data), self.goal)
+        return forecast_flags(self, data, tuned.rule, inflation, sampling)
+
     def assess(self, data: OneScoreData, rule: ThresholdRule, sampling: Sampling) -> Assessment:
         whole = Threshold(self.goal).assess(data, rule.fallback, sampling)
         if rule._needs.segments is None:
@@ -189,6 +232,8 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
 
 class JointGroups(ByGroup):
     """All segments share one goal, and so one budget."""
+
+    tests_clusters = False
 
     def conflicts(self) -> Iterator[Message]:
         if self.goal.method == "prior":
@@ -205,7 +250,7 @@ class JointGroups(ByGroup):
         for (name, part), threshold, counts in zip(
             parts.items(), found.thresholds, by_segment, strict=False
         ):
-            if is_large(part.source):
+            if goal.method == "smooth" or is_large(part.source):
                 own[name] = self._own_rule(part, threshold, counts)
         total = reduce(Counts.plus, by_segment)
         undefined = math.isnan(goal.measure(total))
@@ -213,6 +258,7 @@ class JointGroups(ByGroup):
             *check_decisions(self.overview(data), total, goal),
             *check_sample_size(self.overview(data), goal.method),
             *check_undefined(goal, undefined),
+            *check_margin(total, goal),
             *check_small([name for name in parts if name not in own], uncovered=False),
             *check_starved([name for name, rule in own.items() if not rule.counts.flagged]),
         ]
@@ -240,8 +286,17 @@ class JointGroups(ByGroup):
     def forecast(
         self, data: OneScoreData, tuned: Tuned[ThresholdRule], sampling: Sampling
     ) -> Forecast:
-        inflation = variance_inflation(self.overview(data), self.goal)
-        return forecast_flags(self, data, tuned.rule, inflation, sampling)
+        return self._by_folds(data, tuned, sampling)
+
+
+def _is_large(tally: Tally) -> bool:
+    return bool(tally.rows.sum(axis=1).min() >= MIN_OF_A_CLASS)
+
+
+def check_alike(thresholds: Collection[float], shared: float) -> Iterator[Finding]:
+    if len(thresholds) > 1 and set(thresholds) == {shared}:
+        message = "Nothing shows that the groups differ, so they all get the same threshold."
+        yield Finding("all_alike", message)
 
 
 def check_small(small: Collection[Label], *, uncovered: bool) -> Iterator[Finding]:

@@ -20,7 +20,7 @@ from cutline.families.columns import (
     check_rarity,
     platypuses,
 )
-from cutline.families.findings import Ranking, check_guarantee, check_prior
+from cutline.families.findings import Ranking, check_guarantee, check_margin, check_prior
 from cutline.families.inputs import Inputs
 from cutline.inference.baseline import Breakdown
 from cutline.inference.by_label import LabelOutcomes
@@ -43,12 +43,16 @@ from cutline.rules.threshold import checked_threshold
 from cutline.search.by_key import KeySearch, along_hulls, each_alone
 from cutline.search.choice import Choice
 from cutline.search.curves import fit_calibration
+from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
 from cutline.search.labels import MacroAndMicro, best_for_micro, best_over_labels, best_over_rows
 from cutline.search.together import Found
 
 if TYPE_CHECKING:
     from cutline.data.lazy import LazyLabelData
     from cutline.tally.lazy import LazyLabelSources
+
+# Only the macro average was asked for, so labels move just enough to stop the floods.
+PULL = 1 / 8
 
 LabelData: TypeAlias = "MultilabelData | LazyLabelData"
 Sources: TypeAlias = "LabelSources | LazyLabelSources"
@@ -127,7 +131,7 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         goal = self.goal
         each = goal.keeping(lambda constraint: constraint.is_for_each_key)
         live = np.flatnonzero((sources.positives > 0) & (sources.stored > 0)).tolist()
-        search = KeySearch(sources, data.scale, each, live, borrows=True)
+        search = KeySearch(sources, data.scale, each, live, PULL)
         common: dict[str, Any] = {
             "labels": data.given_names,
             "long": data.long,
@@ -199,6 +203,9 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         value, undefined, noun = self._average(data, by_label, by_row)
         fate = "switched off" if goal.per_label or goal.per_row else "left to the shared threshold"
         why_off = f"cannot meet {goal.requirements}, so switched off. Relax it, or improve scores."
+        each = goal.keeping(lambda constraint: constraint.is_for_each_key)
+        is_thin = each.feasible(by_label) & (risk_of_breaking(by_label, each) > MARGIN_RISK)
+        thin = f"little to spare, so {each.requirements} may well fail on new rows. Label more."
         findings = [
             *check_labels(names, by_label, platypuses(sources, by_label), goal),
             *about_labels(
@@ -209,6 +216,8 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
             *check_undefined_share(undefined, noun, goal),
             *check_prior(goal),
             *check_guarantee(goal, "label"),
+            *check_margin(by_label.map(np.sum), self._overall),
+            *about_labels("thin_margin", names, is_thin, thin, grave=True),
         ]
         tuning = record(
             data, self.goal, by_label.map(np.sum), value, undefined, findings, together=together

@@ -1,15 +1,15 @@
 """Two classes and one score: one threshold, and what all rules for two classes share."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from cutline.arrays import Bools, Indices, Selector
+from cutline.arrays import Bools, Floats, Indices, Selector
 from cutline.data.binary import BinaryData, OneScoreData, read_binary
 from cutline.errors import OneClassError, OneClusterError
 from cutline.families.base import (
@@ -51,7 +51,9 @@ from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule
 from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, choose
-from cutline.tally.sources import counts_at, resolve_at
+from cutline.search.exact import place_threshold
+from cutline.search.guarantee import ClusteredTally
+from cutline.tally.sources import Resolved, Source, counts_at, resolve_at
 from cutline.tally.tally import SQUARE, Tally, cut_counts
 
 # Enough to tell how alike the ranks within a cluster are.
@@ -83,6 +85,28 @@ class TwoClassFamily(Family[DataT, RuleT]):
         if self.goal.prevalence is not None and not self.overview(data).rows.any(axis=1).all():
             raise OneClassError(Option("prevalence"), " needs rows of both classes to reweigh.")
 
+    def row_weight(self, data: DataT) -> tuple[float, float]:
+        rows = cast(OneScoreData, data).plain
+        tally = self.overview(rows)
+        by_cluster = _cluster_weight(rows, tally, np.random.default_rng(0))
+        negative, positive = np.maximum(tally.row_weight, by_cluster).tolist()
+        return negative, positive
+
+    def cuts(
+        self, data: OneScoreData, search: Callable[[Source, Tally], Sequence[Choice]]
+    ) -> Sequence[Choice]:
+        """Run a search on the rows. If it must test clusters, it gets a few hundred cuts."""
+        if self.goal.guarantee is None or not data.origin.clustered:
+            return search(data.source, self.overview(data))
+        fine = data.source.finest().facing(descending=self.goal.descending)
+        starts = np.union1d(*(kept_cuts(fine, end, BINS) for end in (0, len(fine))))
+        thinned = fine.merged(starts)
+        by_cluster = cut_counts(data.sums_by_unit(thinned, np.random.default_rng(0)))
+        # No bin can be split, so each stands as one score.
+        points = ClusteredTally(**vars(replace(thinned, high=thinned.low)), by_cluster=by_cluster)
+        found = (np.r_[starts, len(fine)][own.cut] for own in search(Resolved(points), points))
+        return [Choice(fine, int(cut), place_threshold(fine, cut, data.scale)) for cut in found]
+
     def usual_measures(self) -> tuple[Measure, ...]:
         return tuple(by_name(self.goal.measure, *CATALOGUE.values()).values())
 
@@ -102,11 +126,7 @@ class TwoClassFamily(Family[DataT, RuleT]):
         """What intervals must know of these rows, for a rule that cuts near this threshold."""
         cut = int(tally.cut_at(threshold))
         clustered = data.origin.clustered
-        least = np.zeros(2)
-        if clustered:
-            with suppress(OneClusterError):
-                thinned = tally.merged(kept_cuts(tally, 0, RANK_BINS))
-                least = cluster_weight(data.sums_by_unit(thinned, sampling.generator("units")))
+        least = _cluster_weight(data, tally, sampling.generator("units"))
         pseudo_count = weight_in_cells(tally, cut, least)
         if math.isinf(threshold):
             # A rule that flags everything or nothing can never fill two of the cells.
@@ -149,6 +169,15 @@ class TwoClassFamily(Family[DataT, RuleT]):
         return bootstrap(tally, cut, by_unit, data.scale, self.plain_goal, sampling)
 
 
+def _cluster_weight(data: OneScoreData, tally: Tally, rng: np.random.Generator) -> Floats:
+    """For each class, or 0 if the rows are independent."""
+    if data.origin.clustered:
+        with suppress(OneClusterError):
+            thinned = tally.merged(kept_cuts(tally, 0, RANK_BINS))
+            return cluster_weight(data.sums_by_unit(thinned, rng))
+    return np.zeros(2)
+
+
 def signals_of_score(data: BinaryData) -> Signals:
     ranks = ranks_within(data.scores, data.truth)
     return Signals(data.truth.astype(float), ranks * data.truth, ranks)
@@ -162,6 +191,7 @@ class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
     options = TWO_CLASS_OPTIONS | {"joint"}
     takes_prior = True
     takes_lazy = True
+    tests_clusters = True
 
     def read(self, inputs: Inputs) -> OneScoreData:
         if inputs.lazy_frame is None:
@@ -201,8 +231,12 @@ class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
 class Threshold(OneScoreFamily[Rule]):
     def fit(self, data: OneScoreData) -> Tuned[Rule]:
         data.require_both_classes()
-        choice = choose(data.source, self.overview(data), data.scale, self.plain_goal)
+        choice = self.choice(data)
         return Tuned(self.rule_for(data, choice), {None: choice})
+
+    def choice(self, data: OneScoreData) -> Choice:
+        goal = self.plain_goal
+        return self.cuts(data, lambda source, tally: [choose(source, tally, data.scale, goal)])[0]
 
     def rankings(self, data: OneScoreData) -> list[Ranking]:
         return [Ranking([self.overview(data)])]

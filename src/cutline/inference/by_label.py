@@ -88,6 +88,11 @@ class LabelOutcomes(Outcomes):
     def total(self) -> Counts:
         return Counts(*(cell.sum() for cell in self.labels.cells))
 
+    @property
+    def by_cluster(self) -> Counts | None:
+        is_clustered = self.origin and self.origin.clustered
+        return self.labels.map(lambda cell: cell.sum(axis=1)) if is_clustered else None
+
     def plus(self, other: "LabelOutcomes", times: float) -> Self:
         """Corrected by a multiple of other outcomes on the same units."""
         labels = self.labels.plus(other.labels.times(times))

@@ -22,7 +22,7 @@ from cutline.measures.averages import mean_of, over_two_classes
 from cutline.measures.catalogue import end_of
 from cutline.measures.goal import Constraint
 from cutline.messages import counted
-from cutline.search.guarantee import is_proven
+from cutline.search.guarantee import ClusteredCounts, is_proven
 
 UNIT_DRAWS = 1024
 
@@ -63,8 +63,16 @@ class Outcomes(ABC):
         return self.estimate(measure, zero_division)
 
     def proves(self, constraint: Constraint, guarantee: float) -> bool:
-        """Whether a rule that was fixed before these rows were seen passes the exact test."""
-        return is_proven(constraint, self.total, guarantee)
+        """Whether a rule that was fixed before these rows were seen passes the test."""
+        counts = self.total
+        if (clusters := self.by_cluster) is not None:
+            counts = ClusteredCounts(**vars(counts), by_cluster=clusters)
+        return is_proven(constraint, counts, guarantee)
+
+    @property
+    def by_cluster(self) -> Counts | None:
+        """The counts of each unit, if the rows are in clusters."""
+        return None
 
     def undefined(self, measure: Measure) -> int:
         """How many of the values behind the measure are 0/0."""
@@ -150,6 +158,10 @@ class BinaryOutcomes(Outcomes):
     @property
     def total(self) -> Counts:
         return self.units.map(np.sum)
+
+    @property
+    def by_cluster(self) -> Counts | None:
+        return self.units if self.design.clustered else None
 
     def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
         return self._measured(measure, self.units.map(lambda cell: weights @ cell), zero_division)

@@ -133,6 +133,15 @@ class Goal:
     max_labels: int | None = None
     joint: bool = False
     combine: Combine | None = None
+    # The weight of one effective negative row, and of one positive, in the rows at hand.
+    row_weight: tuple[float, float] = (1.0, 1.0)
+
+    @property
+    def with_margin(self) -> tuple[Constraint, ...]:
+        """The constraints on rates, which ``smooth`` meets with a margin for new rows."""
+        if self.method != "smooth" or self.guarantee is not None:
+            return ()
+        return tuple(each for each in self.constraints if each.measure.exact_test)
 
     @property
     def descending(self) -> bool:

@@ -146,6 +146,10 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
     if tuning.constraints:
         where = " in each group" if by_segment and not tuning.joint else ""
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
+        is_thin = any(finding.code == "thin_margin" for finding in tuning.findings)
+        if tuning.method == "smooth" and goal.with_margin and not is_thin:
+            rows = "the pool" if tuning.labelled else "new rows"
+            how = f"with a margin, so that a rate holds on {rows} about four times in five or more"
         if tuning.guarantee:
             rows = "this pool" if tuning.labelled else "new rows"
             how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"

@@ -216,6 +216,11 @@ class Sql:
             return self.first_of(columns, cases, merits[-1][1])
         if self.dialect == "ansi":
             return self._unless_null(columns, f"ELSE {self._first_in_order(merits)}")
+        if self.dialect == "spark":
+            # Spark would compile the greatest again for each branch of a CASE.
+            names = ", ".join(self.literal(label) for _, label in merits)
+            place = f"ARRAY_POSITION(ARRAY({', '.join(values)}), {self._greatest(values)})"
+            return self._unless_null(columns, f"ELSE ELEMENT_AT(ARRAY({names}), INT({place}))")
         steps = " ".join(f"WHEN {value} THEN {self.literal(label)}" for value, label in merits)
         return self._unless_null(columns, f"ELSE CASE {self._greatest(values)} {steps} END")
 
@@ -305,7 +310,11 @@ def by_group(sql: Sql, column: str, conditions: Mapping[Label, str], otherwise: 
     ]
     chosen = sql.as_value(otherwise)
     for subject, groups in reversed(stages):
-        if groups:
+        if groups and sql.dialect == "spark":
+            # Spark compiles the subject of a CASE again for each branch.
+            pairs = ", ".join(f"{value}, {conditions[group]}" for value, group in groups.items())
+            chosen = f"COALESCE(TRY_ELEMENT_AT(MAP({pairs}), {subject}), {chosen})"
+        elif groups:
             cases = (
                 f"WHEN {value} THEN {sql.as_value(conditions[g])}" for value, g in groups.items()
             )

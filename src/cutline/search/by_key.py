@@ -9,10 +9,11 @@ import numpy as np
 from cutline.arrays import Floats, Indices
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
-from cutline.probability.calibration import Calibration, logit
+from cutline.measures.costs import cost
+from cutline.probability.calibration import expit, logit
 from cutline.progress import track
 from cutline.search.choice import Choice, choose
-from cutline.search.curves import fit_calibration
+from cutline.search.curves import Pooled, fit_calibration
 from cutline.search.exact import (
     merits,
     place_threshold,
@@ -21,48 +22,65 @@ from cutline.search.exact import (
     refuse_infeasible,
     tied_best,
 )
+from cutline.search.guarantee import within_margin
+from cutline.search.pooling import fit_pooled
 from cutline.search.smooth import Expected, expect, smooth_cut
 from cutline.tally.sources import KeyedSources, Resolved, evenly_fine
 from cutline.tally.tally import ScoreScale, Tally, pooled
 
 # Expected probabilities are pooled on a grid this fine in the log-odds, which bounds memory.
 LEVEL_STEP = 0.01
+# A key has its own curve if that moves this share of its expected positives.
+MAX_STRAYING = 0.25
+STEPS_BEYOND = 200
 
 
 @dataclass(frozen=True)
 class KeySearch:
     """The keys' rows, the goal for each one, and the keys that are to get a threshold.
 
-    With ``borrows``, each key's smooth curve is shrunk towards that of all keys together.
+    ``pull`` is how far each key's level moves towards the common one, where that prevents floods.
     """
 
     sources: KeyedSources
     scale: ScoreScale
     goal: Goal
     keys: Sequence[int]
-    borrows: bool = False
+    pull: float = 0.0
+
+    @property
+    def borrows(self) -> bool:
+        """Whether each key's curve is shrunk towards that of all. Costs by row have their own."""
+        return self.goal.method == "smooth" and not self.goal.measure.costs_by_row
 
     @cached_property
-    def pooled_curve(self) -> Calibration:
-        tally = evenly_fine(self.sources.source(None), self.sources.overview(None))
-        return fit_calibration(tally, self.scale)
+    def _whole(self) -> Tally:
+        return evenly_fine(self.sources.source(None), self.sources.overview(None))
+
+    @cached_property
+    def pooled_curve(self) -> Pooled:
+        return fit_pooled(self._whole, self.sources.by_score, self.keys, self.scale)
+
+    @cached_property
+    def common(self) -> tuple[float, float | None]:
+        """The threshold of all keys as one, and the probability at which it starts to flag."""
+        goal = replace(self.goal, measure=replace(self.goal.measure, average=None))
+        choice = choose(self.sources.source(None), self._whole, self.scale, goal)
+        return choice.threshold, _level_at(choice.counts, goal)
 
     def expect(self, tally: Tally) -> Expected | None:
         """The counts by a curve that borrows, if the method asks for one."""
-        if self.borrows and self.goal.method == "smooth":
-            return expect(tally, self.scale, self.pooled_curve)
-        return None
+        return expect(tally, self.scale, self.pooled_curve) if self.borrows else None
 
 
 def each_alone(search: KeySearch) -> Iterator[tuple[int, Choice | InfeasibleError]]:
     """Each key's best cut, or why it has none. They come one by one, as tallies can be large."""
     sources = search.sources
-    on_shared_curve = search.borrows and search.goal.method == "smooth"
-    if not on_shared_curve:
+    if not search.borrows:
         sources.prefetch(lambda _, tally: promising(tally, search.goal))
     for key in track(search.keys, "Tuning each"):
         try:
-            if on_shared_curve:
+            if search.borrows:
                 yield key, _on_shared_curve(search, sources.by_score(key))
             else:
                 source = sources.source(key)
@@ -72,10 +90,61 @@ def each_alone(search: KeySearch) -> Iterator[tuple[int, Choice | InfeasibleErro
 
 
 def _on_shared_curve(search: KeySearch, tally: Tally) -> Choice:
-    if not (merits(tally.counts, search.goal) > -np.inf).any():
-        raise InfeasibleError(f"No threshold meets {search.goal.requirements}.")
-    cut, aim = smooth_cut(tally, expect(tally, search.scale, search.pooled_curve), search.goal)
-    return Choice(tally, cut, place_threshold(tally, cut, search.scale, aim))
+    goal = search.goal
+    if not (merits(tally.counts, goal) > -np.inf).any():
+        refuse_infeasible(Resolved(points := replace(tally, high=tally.low)), points, goal)
+    expected = expect(tally, search.scale, search.pooled_curve)
+    cut, aim = smooth_cut(tally, expected, goal)
+    level = None if goal.constraints else _level_at(expected.counts.at(cut), goal)
+    if level is None:
+        return Choice(tally, cut, place_threshold(tally, cut, search.scale, aim))
+    shared, common_level = search.common
+    if search.pooled_curve.are_alike and not _strays(tally, expected, search.pooled_curve):
+        return Choice(tally, int(tally.cut_at(shared)), shared)
+    if common_level is not None and _ignores_true_negatives(goal):
+        # Such a measure loses next to nothing by flooding a weak key, though all keys together do.
+        level += search.pull * (common_level - level)
+        cut, aim = smooth_cut(tally, expected, Goal(cost(fp=level, fn=1 - level)))
+    if 0 < cut < len(tally):
+        return Choice(tally, cut, place_threshold(tally, cut, search.scale, aim))
+    return Choice(tally, cut, _beyond_own_scores(search, tally, cut, level))
+
+
+def _level_at(counts: Counts, goal: Goal) -> float | None:
+    """The probability at which one more flag neither gains nor loses, if there is one."""
+    if not (counts.positives and counts.negatives):
+        return None
+    gain, loss = goal.slopes(counts)
+    return loss / (gain + loss) if gain > 0 and loss > 0 else None
+
+
+def _strays(tally: Tally, expected: Expected, common: Pooled) -> bool:
+    """Whether one key has left the pooled curve, although the others have not."""
+    on_curve = expit(common.curve.log_odds_of(tally.centres))
+    tp, flagged = np.diff(expected.counts.tp), np.diff(expected.counts.flagged)
+    return bool(np.abs(tp - on_curve * flagged).sum() > MAX_STRAYING * tp.sum())
+
+
+def _ignores_true_negatives(goal: Goal) -> bool:
+    few, many = goal.measure(Counts(*np.array([[3, 2, 1, 10], [3, 2, 1, 100]], dtype=float).T))
+    return bool(few == many)
+
+
+def _beyond_own_scores(search: KeySearch, tally: Tally, cut: int, level: float) -> float:
+    """A key may have no row here that is worth a flag, and one next week; or the other way."""
+    scale = search.scale
+    upwards = (cut == 0) == tally.descending
+    edge, end = (tally.high.max(), scale.high) if upwards else (tally.low.min(), scale.low)
+    scores = 2 * np.linspace(edge / 2, end / 2, STEPS_BEYOND)
+    chance = expit(fit_calibration(tally, scale, search.pooled_curve).log_odds_of(scores))
+    crossed = np.flatnonzero((chance[1:] >= level) == (cut == 0))
+    if edge == end or not crossed.size:
+        return place_threshold(tally, cut, scale)
+    pair = np.sort(scores[crossed[0] :][:2])
+    if scale.whole:
+        pair = np.array([np.floor(pair[0]), np.floor(pair[0]) + 1])
+    gap = Tally(pair, pair, np.zeros((1, 2, 2))).facing(descending=tally.descending)
+    return place_threshold(gap, 1, scale)
 
 
 def along_hulls(search: KeySearch, overall: Goal) -> dict[int, float]:
@@ -96,7 +165,7 @@ def along_hulls(search: KeySearch, overall: Goal) -> dict[int, float]:
         # What the curves expect of the unflagged rows differs from what was seen.
         unreached = max(observed.fn[-1], 0)
         expected = replace(expected, fn=expected.tp[-1] - expected.tp + unreached)
-    allowed = overall.feasible(observed)
+    allowed = within_margin(observed, overall)
     if not allowed.any():
         whole = Tally(levels.low, levels.high, levels.sums[:1], True, _as_fixed(start, observed))
         refuse_infeasible(Resolved(whole), whole, overall)
@@ -131,7 +200,7 @@ def _hull(search: KeySearch, tally: Tally) -> tuple[Tally, Indices]:
     counts = tally.counts
     curve = search.expect(tally)
     expected = curve.counts if curve else counts
-    cuts = np.flatnonzero(search.goal.feasible(counts) | (np.arange(len(tally) + 1) == 0))
+    cuts = np.flatnonzero(within_margin(counts, search.goal) | (np.arange(len(tally) + 1) == 0))
     sums = np.array([[np.diff(c.fp[cuts]), np.diff(c.tp[cuts])] for c in (counts, expected)])
     if len(cuts) == 1:
         return Tally(np.empty(0), np.empty(0), sums), cuts[1:]

@@ -25,7 +25,7 @@ from cutline.search.exact import (
     refuse_infeasible,
     resolve_optima,
 )
-from cutline.search.guarantee import guaranteed
+from cutline.search.guarantee import ClusteredTally, guaranteed
 from cutline.search.smooth import Expected, expect, smooth_cut
 from cutline.tally.sources import Resolved, Source, refine, resolve_at
 from cutline.tally.tally import ScoreScale, Tally
@@ -142,6 +142,8 @@ def _too_few(tally: Tally, goal: Goal) -> InfeasibleError:
     bound = min(constraint.bound for constraint in goal.constraints)
     if goal.guarantee is None or not 0 < bound < 1:
         return InfeasibleError(f"No threshold can keep to {goal.requirements}. Allow more.")
+    if isinstance(tally, ClusteredTally):
+        return InfeasibleError(f"These groups are too few to guarantee {goal.requirements}.")
     risk = (1 - goal.guarantee) / len(goal.constraints)
     needed = math.ceil(math.log(risk) / math.log1p(-bound))
     return InfeasibleError(
@@ -196,10 +198,12 @@ def _allowed(tally: Tally, expected: Counts | None, goal: Goal, empty: int) -> I
 
 
 def _refuse(tally: Tally, goal: Goal) -> NoReturn:
-    reason = "Relax a requirement, or improve the scores."
+    reason: str = "Relax a requirement, or improve the scores."
+    if goal.with_margin:
+        reason = Message(f"{reason} To meet them on these rows alone, use ", EXACT)
     if goal.guarantee is not None:
         reason = f"That is with probability {goal.guarantee}. Label more rows, or ask for less."
     rows = counted(tally.rows.sum(), "row")
     raise InfeasibleError(
-        f"On {rows}, {goal.requirements} let none be flagged and none be cleared. {reason}"
+        f"On {rows}, {goal.requirements} let none be flagged and none be cleared. ", reason
     )

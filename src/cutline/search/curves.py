@@ -114,9 +114,11 @@ BINORMAL_PRIORS = (
     Prior(1.5, 0.7, 4, 4, 0.2),
     Prior(1.5, 0.7, 4, 8, 0.2),
 )
-POOLED_PRIORS = (Prior(0.3, 0.3, 0.1, 3, 1), Prior(1, 1, 0.5, 3, 1))
-OWN_CURVE_ODDS = 0.1
+# A key may also stray from the pooled curve further than most do, or have a curve of its own.
+STRAYING_PRIOR = Prior(1, 1, 0.5, 3, 0.05)
+OWN_CURVE_ODDS = 0.02
 USUAL_SLOPE = 2.0
+STEP_ODDS = 0.05
 RANK_ODDS = 0.25
 # Beyond this many spreads from the middle, scores are drawn in, so that outliers have no lever.
 LINEAR_REACH = 4.0
@@ -124,6 +126,23 @@ WAVE_MARGIN = 0.05
 MIN_WAVES = 12
 MAX_WAVES = 32
 POINTS_A_WAVE = 4
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The curve of a typical key, and the deviation of the keys' intercepts around it.
+
+    With ``are_alike``, nothing shows the keys to differ, in their curves or their prevalences.
+    """
+
+    curve: Calibration
+    spread: float
+    are_alike: bool
+
+    @property
+    def priors(self) -> tuple[Prior, ...]:
+        """Keys that differ in their intercepts will differ a little in their shapes too."""
+        return Prior(self.spread, self.spread / 4, self.spread / 10, 3, 1), STRAYING_PRIOR
 
 
 @dataclass(frozen=True)
@@ -157,29 +176,65 @@ class CurveSample:
         return float(np.log(self.row_weight[1] / self.row_weight[0]))
 
 
-def fit_calibration(
-    tally: Tally, scale: ScoreScale, pooled: Calibration | None = None
-) -> Calibration:
-    """The curve for a tally. With ``pooled``, it is one label's, shrunk towards that curve."""
-    axis = pooled.axis if pooled else Axis.suited_to(tally.centres, scale)
+def fit_calibration(tally: Tally, scale: ScoreScale, pooled: Pooled | None = None) -> Calibration:
+    """The curve for a tally. With ``pooled``, it is one key's, shrunk towards that curve."""
+    axis = pooled.curve.axis if pooled else Axis.suited_to(tally.centres, scale)
     sample = CurveSample.of(tally, axis, tally.weight)
-    knots, log_odds = fit_curve(sample, calibrated=axis.clip is not None, pooled=pooled)
+    knots, log_odds, _ = fit_curve(sample, calibrated=axis.clip is not None, pooled=pooled)
     log_odds = log_odds + sample.weight_shift
     knots, log_odds = (knots[::-1], log_odds[::-1]) if tally.descending else (-knots, log_odds)
+    if pooled:
+        # Beyond the key's own scores, it runs beside the pooled curve.
+        common = pooled.curve
+        gaps = log_odds - np.interp(knots, common.knots, common.log_odds)
+        beyond = [knot for knot in common.knots if not knots[0] <= knot <= knots[-1]]
+        every = np.sort(np.r_[knots, beyond])
+        log_odds = np.interp(every, common.knots, common.log_odds) + np.interp(every, knots, gaps)
+        knots = every
     return Calibration(axis, tuple(knots.tolist()), tuple(log_odds.tolist()))
 
 
+class FittedCurve(NamedTuple):
+    """Falling knots, the log-odds at each, and the log evidence. Resamples add a first axis."""
+
+    knots: Floats
+    log_odds: Floats
+    log_evidence: Floats
+
+
 def fit_curve(
-    sample: CurveSample, *, calibrated: bool, pooled: Calibration | None = None
-) -> tuple[Floats, Floats]:
-    """Falling knots, and the sample's log-odds at each."""
+    sample: CurveSample, *, calibrated: bool, pooled: Pooled | None = None
+) -> FittedCurve:
     family = _fit_family(sample, calibrated, pooled)
-    return family.knots, _averaged(family.fits.log_odds, family.fits.log_evidence, family.odds)
+    return _averaged(family.knots, family.fits.log_odds, family.fits.log_evidence, family.odds)
 
 
-def fit_resampled_curves(
-    sample: CurveSample, weights: Floats, *, calibrated: bool
-) -> tuple[Floats, Floats]:
+def or_step(log_odds: Floats, log_evidence: Floats, positives: Floats, rows: Floats) -> Floats:
+    """A smooth curve at each bin, averaged by evidence with a single step down at an unknown cut.
+
+    No smooth curve can follow a step, such as a hard limit makes. Bins are the last axis.
+    """
+    from scipy.special import betaln, logsumexp, softmax
+
+    if rows.shape[-1] < 2:
+        return log_odds
+    before = np.cumsum([positives, rows - positives], axis=-1)
+    after = np.maximum(before[..., -1:] - before[..., :-1], 0) + 1
+    before = before[..., :-1] + 1
+    high, low = (side[0] / side.sum(axis=0) for side in (before, after))
+    at_cut = np.where(high > low, betaln(*before) + betaln(*after), -1e300) - np.log(high.shape[-1])
+    share = expit(logsumexp(at_cut, axis=-1) + np.log(STEP_ODDS) - log_evidence)[..., None]
+    chance = softmax(at_cut, axis=-1)
+    stepped = np.zeros(rows.shape)
+    stepped[..., :-1] += np.cumsum((chance * high)[..., ::-1], axis=-1)[..., ::-1]
+    stepped[..., 1:] += np.cumsum(chance * low, axis=-1)
+    stepped = np.clip(stepped, 1e-12, 1 - 1e-12)
+    positive = (1 - share) * expit(log_odds) + share * stepped
+    negative = (1 - share) * expit(-log_odds) + share * (1 - stepped)
+    return np.asarray(np.log(positive) - np.log(negative))
+
+
+def fit_resampled_curves(sample: CurveSample, weights: Floats, *, calibrated: bool) -> FittedCurve:
     """As `fit_curve`, for resamples whose weights have shape (resamples, 2, the sample's bins)."""
     family = _fit_family(sample, calibrated, None)
     counts = np.add.reduceat(weights / sample.row_weight[:, None], family.starts, axis=-1)
@@ -192,15 +247,16 @@ def fit_resampled_curves(
         family.line, family.positives, family.rows
     )
     log_odds, evidence = refit_logistic(family.designs, offsets, family.fits, positives, rows)
-    return family.knots, _averaged(log_odds, evidence, family.odds[:, None])
+    return _averaged(family.knots, log_odds, evidence, family.odds[:, None])
 
 
-def _averaged(log_odds: Floats, log_evidence: Floats, odds: Floats) -> Floats:
+def _averaged(knots: Floats, log_odds: Floats, log_evidence: Floats, odds: Floats) -> FittedCurve:
     """Over the models, which are the first axis."""
     posterior = (np.exp(log_evidence - log_evidence.max(axis=0)) * odds)[..., None]
     # Each class's probability is averaged apart, which keeps the digits of both tails.
     positive, negative = ((posterior * expit(sign * log_odds)).sum(axis=0) for sign in (1, -1))
-    return np.asarray(np.log(positive) - np.log(negative))
+    evidence = log_evidence.max(axis=0) + np.log(posterior.sum(axis=0)[..., 0] / odds.sum())
+    return FittedCurve(knots, np.log(positive) - np.log(negative), evidence)
 
 
 class _Family(NamedTuple):
@@ -217,7 +273,7 @@ class _Family(NamedTuple):
     fits: Fits
 
 
-def _fit_family(sample: CurveSample, calibrated: bool, pooled: Calibration | None) -> _Family:
+def _fit_family(sample: CurveSample, calibrated: bool, pooled: Pooled | None) -> _Family:
     smaller_class = min(sample.positives.sum(), (sample.rows - sample.positives).sum())
     waves = int(np.clip(2.5 * max(smaller_class, 0) ** 0.25, MIN_WAVES, MAX_WAVES))
     by_score = _drawn_in(sample)
@@ -229,11 +285,11 @@ def _fit_family(sample: CurveSample, calibrated: bool, pooled: Calibration | Non
     knots, *views = (np.add.reduceat(axis * share, starts) for axis in axes)
     stated = knots if calibrated else None
     if pooled:
-        stated = np.interp(knots * sample.sign, pooled.knots, pooled.log_odds)
+        stated = np.interp(knots * sample.sign, pooled.curve.knots, pooled.curve.log_odds)
     stated = None if stated is None else stated - sample.weight_shift
     balanced = _balanced(positives, rows)
     views = [_standardised(view, balanced) for view in views]
-    models = _models(views, stated, positives, rows, waves, is_pooled=pooled is not None)
+    models = _models(views, stated, positives, rows, waves, pooled)
     designs, offsets, odds = map(np.array, zip(*models, strict=True))
     fits = fit_logistic(designs, offsets, positives, rows)
     return _Family(starts, knots, views[0], positives, rows, designs, offsets, odds, fits)
@@ -245,8 +301,7 @@ def _models(
     positives: Floats,
     rows: Floats,
     waves: int,
-    *,
-    is_pooled: bool,
+    pooled: Pooled | None,
 ) -> Iterator[tuple[Floats, Floats, float]]:
     """Each curve's design matrix, its starting log-odds and its prior odds."""
     base = logit((positives.sum() + 1e-9) / (rows.sum() + 2e-9))
@@ -255,8 +310,8 @@ def _models(
     score_line = base + USUAL_SLOPE * by_score
     families: list[tuple[Floats, Floats, tuple[Prior, ...], float]] = []
     if stated is not None:
-        families.append((score_basis, stated, POOLED_PRIORS if is_pooled else CALIBRATED_PRIORS, 1))
-    if is_pooled:
+        families.append((score_basis, stated, pooled.priors if pooled else CALIBRATED_PRIORS, 1))
+    if pooled:
         families.append((score_basis, score_line, LINE_PRIORS[:2], OWN_CURVE_ODDS))
     else:
         families += [

@@ -14,8 +14,15 @@ import numpy as np
 from cutline.arrays import Bools, Floats, Indices
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
-from cutline.messages import Option, counted
-from cutline.search.guarantee import guaranteed, rows_needed, undecided
+from cutline.measures.goal import EXACT
+from cutline.messages import Offer, Option, counted
+from cutline.search.guarantee import (
+    ClusteredTally,
+    guaranteed,
+    rows_needed,
+    undecided,
+    within_margin,
+)
 from cutline.tally.sources import Source, every_score, refine
 from cutline.tally.tally import ScoreScale, Tally
 
@@ -39,8 +46,8 @@ def merits(counts: Counts, goal: Goal) -> Floats:
 
 
 def admissible(counts: Counts, goal: Goal) -> Bools:
-    """Which of a tally's cuts meet the constraints, and the guarantee if there is one."""
-    feasible = goal.feasible(counts)
+    """Which of a tally's cuts meet the constraints, with their margin or their guarantee."""
+    feasible = within_margin(counts, goal)
     return feasible if goal.guarantee is None else feasible & guaranteed(counts, goal)
 
 
@@ -87,12 +94,29 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
                 f"No threshold meets {constraint}{given}: the best attainable {measure.name} is "
                 f"{reach}. Relax the requirement, or improve the scores."
             )
+    if goal.with_margin:
+        raise unlikely_to_hold(goal)
     if goal.guarantee is not None:
-        _refuse_guarantee(resolve_optima(source, tally, replace(goal, guarantee=None)).counts, goal)
+        if isinstance(tally, ClusteredTally):
+            raise InfeasibleError(
+                f"These groups can meet {goal.requirements}, but are too few or too unlike to "
+                f"guarantee it with probability {goal.guarantee}. Label more groups, or relax it."
+            )
+        plain = replace(goal, method="exact", guarantee=None)
+        _refuse_guarantee(resolve_optima(source, tally, plain).counts, goal)
     raise InfeasibleError(
         f"{goal.measure.name} is undefined at every threshold allowed. Check its definition, "
         "or give undefined values a number with ",
         Option("zero_division", 0),
+    )
+
+
+def unlikely_to_hold(goal: Goal) -> InfeasibleError:
+    return InfeasibleError(
+        f"No rule that meets {goal.requirements} on these rows is likely to do so on new ones. "
+        "Label more rows, or relax the requirement. For the best rule on these rows alone, use ",
+        EXACT,
+        Offer("method", "exact"),
     )
 
 
@@ -113,7 +137,11 @@ def promising(tally: Tally, goal: Goal) -> Bools:
     """The coarse bins that could hold an optimal cut, or border on one."""
     counts = tally.counts
     coarse = np.flatnonzero(tally.coarse)
-    floor = merits(counts, goal).max()
+    merit = merits(counts, goal)
+    if goal.with_margin:
+        # The likeliest edge is no floor, since a cut inside a bin may be safe.
+        merit = np.where(within_margin(counts, goal, or_likeliest=False), merit, -np.inf)
+    floor = merit.max()
     corners = _corners(counts.at_prevalence(goal.prevalence), coarse)
     values = goal.measure(corners) * goal.measure.sign
     # Twice the slack, as the corner rounds too. An undefined corner bounds nothing.

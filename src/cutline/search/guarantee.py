@@ -1,13 +1,17 @@
-"""The cuts whose constraints hold on new rows with a stated probability, by exact binomial tests.
+"""The cuts whose constraints hold on new rows: with a margin, or with a stated probability.
 
-The risk is shared equally among the constraints. Recall, specificity and the like move one way
+Both rest on binomial tests. A margin tests each cut alone, at a loose level. A guarantee is exact
+for independent rows, and asymptotic for clusters of them.
+
+Its risk is shared equally among the constraints. Recall, specificity and the like move one way
 with the threshold, so one test serves every cut at no extra risk. Precision and NPV do not: they
 are tested cut after cut from a few starting ranks, each run stopping at its first failure. A run
 that reaches the next start hands its share of the risk on to that one.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,10 +19,69 @@ from cutline.arrays import Bools, Floats
 from cutline.measures import Counts, Goal
 from cutline.measures.goal import Constraint
 from cutline.measures.measure import Proportion
+from cutline.tally.tally import Tally, cut_counts
 
 # Starts, in multiples of the fewest rows that could pass at all, and their shares of the risk.
 START_RANKS = (1, 2, 4, 8, 32, 256, 2048, 16384)
 START_SHARES = (0.1, 0.3, 0.3, 0.15, 0.06, 0.03, 0.03, 0.03)
+# A margin is a test at this level. Choosing the loosest cut that passes adds a little to its risk.
+MARGIN_RISK = 0.18
+EVEN_ODDS = 0.5
+# A test by cluster allows for one that was not seen, this many times as bad as the worst that was.
+# In simulation, at 1.5 a 90% guarantee broke in 12% of runs where clusters were very uneven.
+UNSEEN_CLUSTER = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusteredCounts(Counts):
+    """With each cluster's own counts, along a first axis."""
+
+    by_cluster: Counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusteredTally(Tally):
+    """A tally whose cuts are tested by cluster. It must not be split, turned or merged."""
+
+    by_cluster: Counts
+
+    @cached_property
+    def counts(self) -> ClusteredCounts:
+        return ClusteredCounts(**vars(cut_counts(self.sums)), by_cluster=self.by_cluster)
+
+
+def risk_of_breaking(counts: Counts, goal: Goal) -> Floats:
+    """The p-value of the shakiest constraint that takes a margin; 0 if there is none."""
+    risk = np.zeros(np.shape(counts.tp))
+    if not goal.with_margin:
+        return risk
+    scaled = counts.at_prevalence(goal.prevalence)
+    negative, positive = goal.row_weight
+    if goal.prevalence is not None:
+        negative = negative * scaled.negatives / counts.negatives
+        positive = positive * scaled.positives / counts.positives
+    for constraint in goal.with_margin:
+        # Where the classes weigh differently, each counts by its share of the variance.
+        bound = constraint.bound
+        weight = {
+            "positives": positive,
+            "negatives": negative,
+            "flagged": (1 - bound) * positive + bound * negative,
+            "unflagged": (1 - bound) * negative + bound * positive,
+            "total": (positive * scaled.positives + negative * scaled.negatives) / scaled.total,
+        }[_proportion(constraint).whole]
+        risk = np.maximum(risk, _test(constraint, scaled.times(1 / weight))[0])
+    return risk
+
+
+def within_margin(counts: Counts, goal: Goal, *, or_likeliest: bool = True) -> Bools:
+    """Which cuts meet the constraints with a margin. If none does: the likeliest, at even odds."""
+    feasible = goal.feasible(counts)
+    if not goal.with_margin:
+        return feasible
+    risk = np.where(feasible, risk_of_breaking(counts, goal), 1.0)
+    most = np.clip(risk.min(), MARGIN_RISK, EVEN_ODDS) if or_likeliest else MARGIN_RISK
+    return np.asarray(risk <= most)
 
 
 def guaranteed(counts: Counts, goal: Goal) -> Bools:
@@ -91,12 +154,41 @@ def _test(constraint: Constraint, counts: Counts) -> tuple[Floats, Floats]:
     """The chance of so good a count were the constraint only just met, and the rows it rests on."""
     from scipy.special import betainc
 
+    good, trials = _successes(constraint, counts)
+    tail = betainc(np.maximum(good, 1e-9), trials - good + 1, _chance(constraint))
+    if isinstance(counts, ClusteredCounts):
+        tail = np.maximum(tail, _test_by_cluster(constraint, counts.by_cluster))
+    return np.where(good > 0, tail, 1.0), trials
+
+
+def _successes(constraint: Constraint, counts: Counts) -> tuple[Floats, Floats]:
     proportion = _proportion(constraint)
     trials = getattr(counts, proportion.whole)
     part = getattr(counts, proportion.part)
-    good = part if constraint.is_floor else trials - part
-    tail = betainc(np.maximum(good, 1e-9), trials - good + 1, _chance(constraint))
-    return np.where(good > 0, tail, 1.0), trials
+    return part if constraint.is_floor else trials - part, trials
+
+
+def _test_by_cluster(constraint: Constraint, clusters: Counts) -> Floats:
+    """Gaffke's test of whether the clusters' surpluses outweigh their deficits. It is asymptotic.
+
+    Each cluster gets an exponential weight, which allows for skew, and each side's weighted sum is
+    taken as a gamma variable. For clusters of one row, that is the exact binomial test.
+    """
+    from scipy.special import betainc
+
+    def total(values: Floats) -> Floats:
+        return np.asarray(values.sum(axis=0) + 1e-100)
+
+    good, trials = _successes(constraint, clusters)
+    excess = good - _chance(constraint) * trials
+    surplus, deficit = np.maximum(excess, 0), np.maximum(-excess, 0)
+    all_wrong = _chance(constraint) * total(trials**2) / total(trials)
+    worst = deficit.max(axis=0)
+    unseen = np.minimum(np.where(worst > 0, UNSEEN_CLUSTER * worst, np.inf), all_wrong)
+    sums = np.array([total(surplus), total(deficit) + unseen])
+    scales = np.array([total(surplus**2), total(deficit**2) + unseen**2]) / sums
+    tail = betainc(*sums / scales, scales[1] / scales.sum(axis=0))
+    return np.where(surplus.any(axis=0), tail, 1.0)
 
 
 def _starts(constraint: Constraint, risk: float) -> Floats:

@@ -31,6 +31,7 @@ from cutline.search.exact import (
     refuse_infeasible,
     tied_best,
 )
+from cutline.search.guarantee import within_margin
 from cutline.search.smooth import expect, smooth_cut
 from cutline.search.together import Found, Thresholds, Together
 from cutline.tally.tally import ScoreScale, Tally, pooled
@@ -87,7 +88,7 @@ def best_over_labels(search: KeySearch, overall: Goal) -> float:
     start = np.zeros(CHANNELS)
     for label in range(len(search.sources)):
         tally = search.sources.by_score(label)
-        on = search.goal.feasible(tally.counts)
+        on = within_margin(tally.counts, search.goal)
         counts = tally.counts.at(np.where(on, np.arange(len(tally) + 1), 0))
         sums = running(counts, overall)
         steps.append(Tally(tally.low, tally.high, np.diff(sums)[None]))
@@ -174,7 +175,7 @@ def _best(steps: Tally, start: Floats, search: KeySearch, goal: Goal) -> float:
         channel[:] = np.cumsum(channel, dtype=np.longdouble)
     counts = counts_in(sums)
     merit = merit_of(sums, goal)
-    allowed = goal.feasible(counts)
+    allowed = within_margin(counts, goal)
     if not allowed.any():
         whole = search.sources.overview(None)
         refuse_infeasible(search.sources.source(None), whole, goal)

@@ -17,10 +17,9 @@ from cutline.arrays import Array, Bools, Floats
 from cutline.errors import InfeasibleError
 from cutline.measures import Goal
 from cutline.messages import counted
-from cutline.probability.calibration import Calibration
 from cutline.search.choice import choose
-from cutline.search.curves import fit_calibration
-from cutline.search.exact import admissible, place_threshold, short_decimal
+from cutline.search.curves import Pooled, fit_calibration
+from cutline.search.exact import admissible, place_threshold, short_decimal, unlikely_to_hold
 from cutline.tally.memory import Rows
 from cutline.tally.sources import Resolved
 from cutline.tally.tally import ScoreScale, Tally
@@ -28,6 +27,7 @@ from cutline.tally.tally import ScoreScale, Tally
 # Added over a curve's whole length, so that it rises even where the evidence is level.
 SLIGHT_RISE = 1e-3
 
+POOLED_KNOTS = 33
 LEARNING_SHARE = 1 / 3
 
 
@@ -49,13 +49,16 @@ class LevelCurve:
     scale: ScoreScale
 
     @classmethod
-    def of(cls, rows: Rows, goal: Goal, pooled: Calibration | None = None) -> Self:
+    def of(cls, rows: Rows, goal: Goal, pooled: Pooled | None = None) -> Self:
         from scipy.optimize import isotonic_regression
 
         tally = by_worth(rows, goal)
         # Quartered, so that the distance between any two knots is finite.
         factor = 0.25 if goal.descending else -0.25
-        knots = np.unique(np.r_[tally.centres, rows.scale.low, rows.scale.high] * factor)
+        # A key that borrows has a curve beyond its own few scores too.
+        ends = np.array([rows.scale.low, rows.scale.high], dtype=float) * factor
+        others = np.linspace(ends[0], ends[1], POOLED_KNOTS) if pooled else ends
+        knots = np.unique(np.r_[tally.centres * factor, others])
         log_odds = fit_calibration(tally, rows.scale, pooled).log_odds_of(knots / factor)
         levels = isotonic_regression(log_odds).x + np.linspace(0, SLIGHT_RISE, len(knots))
         return cls(knots, levels, factor, rows.scale)
@@ -138,12 +141,15 @@ def cut_apart(rows: Rows, levels: Floats, cutting: Bools, goal: Goal) -> LevelCu
 def least_saving(rows: Rows, savings: Floats, cutting: Bools, goal: Goal) -> float:
     """`exact` is the best on these rows. `smooth` trusts the savings, so is as near to 0 as the
     constraints allow."""
+    # For the smooth method too, since it says why if no cut will do.
     best = cut_apart(rows, savings, cutting, replace(goal, method="exact"))
     if goal.method == "exact":
         return best.level
     rows = replace(rows, scores=savings, scale=scale_of_levels(savings)).take(cutting)
     tally = rows.by_score().facing(descending=True)
     allowed = np.flatnonzero(admissible(tally.counts, goal))
+    if not allowed.size:
+        raise unlikely_to_hold(goal)
     saved = np.r_[0, np.cumsum(tally.low * tally.weight.sum(axis=0))]
     if tally.cut_at(0.0) in allowed:
         return 0.0

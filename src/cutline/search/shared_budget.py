@@ -7,6 +7,8 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from cutline.arrays import Bools, Floats
+from cutline.data.splits import DEFAULT_FOLDS
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
 from cutline.progress import track
@@ -14,9 +16,9 @@ from cutline.rules.applying import off_threshold, reaches
 from cutline.search.by_key import KeySearch, along_hulls
 from cutline.search.choice import choose
 from cutline.search.coordinate_ascent import CandidateCuts, SummedCounts, thresholds_at, useful_cuts
-from cutline.search.curves import fit_calibration
 from cutline.search.exact import merits
 from cutline.search.levels import LevelCurve, by_worth, cut_apart, parted
+from cutline.search.pooling import fit_pooled
 from cutline.search.together import (
     Found,
     Thresholds,
@@ -67,18 +69,37 @@ class SharedBudget(Together):
     def smoothed(self) -> Thresholds:
         whole = self._whole
         learning, cutting = parted(whole.truth, self.goal)
-        pooled = fit_calibration(by_worth(whole.take(learning), self.goal), whole.scale)
+        curves = self._curves(learning)
+        levels = self._levels(curves)
+        if self.goal.with_margin:
+            # A margin needs rows that did not shape their own group's curve.
+            fold = np.random.default_rng(0).permutation(len(levels)) % DEFAULT_FOLDS
+            for held_out in (fold == number for number in range(DEFAULT_FOLDS)):
+                levels[held_out] = self._levels(self._curves(~held_out))[held_out]
+        cut = cut_apart(whole, levels, cutting, self.goal)
+        return [curve.threshold(cut) for curve in curves]
+
+    def _curves(self, learning: Bools) -> list[LevelCurve]:
+        """Each segment's from some of the rows, and then the one for any other segment."""
+        whole = self._whole
         for_the_rest = LevelCurve.of(whole.take(learning), self.goal)
         ends = np.cumsum([len(rows.truth) for rows in self.parts])
-        learnt_from = map(Rows.take, self.parts, np.split(learning, ends[:-1]))
-        curves = [
-            LevelCurve.of(rows, self.goal, pooled) if is_large(rows) else for_the_rest
-            for rows in track(list(learnt_from), "Fitting each")
-        ]
-        pairs = zip(curves, self.parts, strict=True)
-        levels = np.concatenate([curve.levels_of(rows.scores) for curve, rows in pairs])
-        cut = cut_apart(whole, levels, cutting, self.goal)
-        return [curve.threshold(cut) for curve in (*curves, for_the_rest)]
+        learnt_from = list(map(Rows.take, self.parts, np.split(learning, ends[:-1])))
+        common = fit_pooled(
+            by_worth(whole.take(learning), self.goal),
+            lambda key: by_worth(learnt_from[key], self.goal),
+            [key for key, rows in enumerate(learnt_from) if len(rows.truth)],
+            whole.scale,
+        )
+        curves = (
+            LevelCurve.of(rows, self.goal, common) if len(rows.truth) else for_the_rest
+            for rows in track(learnt_from, "Fitting each")
+        )
+        return [*curves, for_the_rest]
+
+    def _levels(self, curves: Sequence[LevelCurve]) -> Floats:
+        pairs = zip(curves, self.parts, strict=False)
+        return np.concatenate([curve.levels_of(rows.scores) for curve, rows in pairs])
 
     def exact(self, shared: Thresholds | None) -> Found:
         *start, fallback = shared or [off_threshold(self.goal.direction)]

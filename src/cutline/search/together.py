@@ -17,7 +17,7 @@ from cutline.search.coordinate_ascent import (
     indices_at,
     thresholds_at,
 )
-from cutline.search.exact import merits, preferred, tied_best
+from cutline.search.exact import merits, preferred, tied_best, unlikely_to_hold
 from cutline.tally.tally import ScoreScale
 
 Thresholds: TypeAlias = list[float]
@@ -65,7 +65,10 @@ class Together(ABC):
             best = max(candidates, key=self.merit, default=None)
             if best and self.merit(best) > -np.inf:
                 return Found(best)
-        return self.exact(shared)
+        found = self.exact(shared)
+        if self.goal.with_margin:
+            raise unlikely_to_hold(self.goal)
+        return found
 
     def _ascended(
         self,
