@@ -87,7 +87,7 @@ ROWS, RNG = 600, np.random.default_rng(0)
 SIDE = {
     "w": RNG.integers(1, 9, ROWS) ** 2.0,
     "site": RNG.choice(["a", "b"], ROWS),
-    "patient": np.arange(ROWS) // 10,
+    "patient": np.arange(ROWS) // 2,
     "day": RNG.permutation(ROWS),
     "n": RNG.integers(1, 4, ROWS),
 }
@@ -236,7 +236,10 @@ def lines_for(table, tags):
 def pairs_for(function, task):
     names = [name for name in OPTIONS if name not in NOT_OFFERED.get(function, ())]
     pairs = [(a, b) for a, b in combinations(names, 2) if not OPTIONS[a].keys() & OPTIONS[b].keys()]
-    if function == "compare" and (task in BEYOND_ONE_CUT or "sum" in task):
+    if function == "validate":
+        # Any other pair shapes only the tuning, which tune's pairs have tried.
+        pairs = [pair for pair in pairs if NOT_OFFERED["tune"].intersection(pair)]
+    if function == "compare":
         pairs = []  # It tunes forty times over, through code that validate's pairs have tried.
     return [(), *((name,) for name in names), *pairs]
 

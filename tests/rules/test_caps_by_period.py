@@ -7,7 +7,6 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
-from scipy import sparse
 
 import cutline
 from tests.samples import decisions_in, gaussian
@@ -25,39 +24,6 @@ TAGS = np.random.default_rng(0).random((900, 3)) < 0.3
 
 
 TAG_SCORES = (np.random.default_rng(1).random((900, 3)) + 0.5 * TAGS) / 1.5
-
-
-NAMED = dict(zip("xyz", TAG_SCORES.T, strict=True))
-
-
-BY_SITE = cutline.tune(TRUTH, SCORES, by=SITES)
-
-
-CASES = {
-    "threshold": (
-        cutline.tune(TRUTH, SCORES, "recall", subject_to="precision>=0.6", guarantee=0.9),
-        SCORES,
-        None,
-    ),
-    "by hand": (cutline.Rule(0.2, direction="lower"), SCORES.round(1), None),
-    "beyond every score": (cutline.Rule(-1), SCORES, None),
-    "groups": (BY_SITE, SCORES, SITES),
-    "bands": (cutline.Bands({"block": 0.9, "review": BY_SITE}, otherwise="allow"), SCORES, SITES),
-    "triage": (
-        cutline.triage(TRUTH, SCORES, flag="precision>=0.9", clear="npv>=0.97"),
-        SCORES,
-        None,
-    ),
-    "grades": (cutline.GradeRule(classes=(1, 2, 3), thresholds=(0.3, 0.7)), SCORES, None),
-    "labels": (cutline.tune(TAGS, TAG_SCORES, "f1_macro"), TAG_SCORES, None),
-    "shared": (cutline.tune(TAGS, TAG_SCORES, "f1_micro"), TAG_SCORES, None),
-    "sparse": (
-        cutline.tune(TAGS, TAG_SCORES, "f1_macro"),
-        sparse.csr_array(TAG_SCORES * (TAG_SCORES > 0.4)),
-        None,
-    ),
-    "combined": (cutline.tune(TAGS.any(axis=1), NAMED, combine="any"), pl.DataFrame(NAMED), None),
-}
 
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -105,7 +71,7 @@ def test_a_cap_for_each_day_or_group(per, run, tmp_path):
 
 
 def test_a_cap_on_tags_for_each_group():
-    flags = CASES["labels"][0].predict(TAG_SCORES, max_flagged=5, per=SITES)
+    flags = cutline.tune(TAGS, TAG_SCORES, "f1_macro").predict(TAG_SCORES, max_flagged=5, per=SITES)
     assert [flags[site == SITES].sum() for site in "ab"] == [5, 5]
 
 

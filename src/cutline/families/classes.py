@@ -18,7 +18,7 @@ from cutline.data.multilabel import Marks
 from cutline.errors import InputError, OneClassError
 from cutline.families.base import ROW_OPTIONS, RuleT, Trials, Tuned, record
 from cutline.families.columns import ColumnFamily, about_labels
-from cutline.families.findings import Ranking, weak_scores
+from cutline.families.findings import Ranking, check_alike, weak_scores
 from cutline.families.inputs import Inputs
 from cutline.inference.baseline import Breakdown
 from cutline.inference.by_label import ClassOutcomes, GradeOutcomes
@@ -137,7 +137,8 @@ class ClassOffsets(ClassFamily[ClassRule]):
         offsets = next(trial for trial in shrunk if seen.at(scores, trial) >= floor)
         value = self.goal.measure.sign * seen.at(scores, offsets)
         rule = replace(rule, offsets=tuple(offsets.tolist()))
-        return Tuned(replace(rule, tuning=self._tuning(data, rule, value)))
+        rule = replace(rule, tuning=self._tuning(data, rule, value))
+        return Tuned(rule._noting(check_alike(rule.offsets, "classes") if are_alike else ()))
 
     def breakdown(self, data: MulticlassData, rule: ClassRule, sampling: Sampling) -> Breakdown:
         places = positions(data.names, rule.classes, "is no class of the rule")

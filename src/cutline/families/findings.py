@@ -1,7 +1,7 @@
 """Findings on one threshold, and the statistics behind them. docs/findings.md lists the codes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -378,3 +378,10 @@ def check_calibration(
             f"average, but {gap.observed:.3g} of them are positive. The threshold is unharmed, "
             "but do not read the scores as probabilities; cutline.calibrate corrects them.",
         )
+
+
+def check_alike(numbers: Collection[float], keys: str) -> Iterator[Finding]:
+    """Whether pooling gave every key the same threshold, or the same offset."""
+    if len(numbers) > 1 and len(set(numbers)) == 1:
+        message = f"Nothing shows that the {keys} differ, so the rule treats them all alike."
+        yield Finding("all_alike", message)

@@ -16,6 +16,7 @@ from cutline.errors import InfeasibleError, OneClassError
 from cutline.families.base import Assessment, Segment, Trials, Tuned, record
 from cutline.families.findings import (
     Ranking,
+    check_alike,
     check_decisions,
     check_flags,
     check_guarantee,
@@ -84,7 +85,7 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
             findings += [f.about("All rows together") for f in fallback.findings if f.grave]
         if self._pools:
             findings += check_flags(total, goal)
-            findings += check_alike([rule.threshold for rule in own.values()], fallback.threshold)
+            findings += check_alike([rule.threshold for rule in own.values()], "groups")
         findings += check_small(small, uncovered=bool(goal.guarantee))
         findings += check_missed(small, goal)
         findings += check_undefined(goal, undefined)
@@ -291,12 +292,6 @@ class JointGroups(ByGroup):
 
 def _is_large(tally: Tally) -> bool:
     return bool(tally.rows.sum(axis=1).min() >= MIN_OF_A_CLASS)
-
-
-def check_alike(thresholds: Collection[float], shared: float) -> Iterator[Finding]:
-    if len(thresholds) > 1 and set(thresholds) == {shared}:
-        message = "Nothing shows that the groups differ, so they all get the same threshold."
-        yield Finding("all_alike", message)
 
 
 def check_small(small: Collection[Label], *, uncovered: bool) -> Iterator[Finding]:

@@ -20,7 +20,13 @@ from cutline.families.columns import (
     check_rarity,
     platypuses,
 )
-from cutline.families.findings import Ranking, check_guarantee, check_margin, check_prior
+from cutline.families.findings import (
+    Ranking,
+    check_alike,
+    check_guarantee,
+    check_margin,
+    check_prior,
+)
 from cutline.families.inputs import Inputs
 from cutline.inference.baseline import Breakdown
 from cutline.inference.by_label import LabelOutcomes
@@ -157,13 +163,10 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         thresholds = tuple(found.get(key, off) for key in range(len(sources)))
         if each.constraints:
             unmet = ~np.isin(np.arange(len(sources)), list(found)) & (sources.positives > 0)
-        return self._recorded(
-            data,
-            sources,
-            LabelRule(thresholds=thresholds, shared=shared, **common),
-            unmet,
-            together,
-        )
+        by_label = LabelRule(thresholds=thresholds, shared=shared, **common)
+        rule = self._recorded(data, sources, by_label, unmet, together)
+        is_pooled = goal.per_label and search.borrows and not goal.constraints
+        return rule._noting(check_alike(list(found.values()), "labels") if is_pooled else ())
 
     @property
     def _overall(self) -> Goal:

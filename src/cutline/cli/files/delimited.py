@@ -203,6 +203,7 @@ class _Merit(NamedTuple):
 
 
 def sniff(file: TextFile, format: Format, expected: Sequence[str]) -> Delimited:
+    """`csv.Sniffer` would split at decimal commas, and give up on a title or a single column."""
     separator = _NAMED_SEPARATORS.get(format.separator or "", format.separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(
