@@ -10,10 +10,17 @@ import numpy as np
 
 from cutline.errors import InputError, must_be
 from cutline.measures.averages import blend
-from cutline.measures.catalogue import CATALOGUE, REVIEW_RATE, FScore, built_in, net_benefit
+from cutline.measures.catalogue import (
+    CATALOGUE,
+    LINEAR_KAPPA,
+    QUADRATIC_KAPPA,
+    REVIEW_RATE,
+    FScore,
+    built_in,
+    net_benefit,
+)
 from cutline.measures.costs import cost
 from cutline.measures.measure import Average, Measure
-from cutline.measures.ordered import LINEAR_KAPPA, QUADRATIC_KAPPA
 from cutline.messages import quoted, suggestion
 
 _THRESHOLD_FREE = {
