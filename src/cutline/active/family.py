@@ -215,8 +215,7 @@ class Planned(Family[PlannedData, Rule]):
         return data.posterior.pool.tally(positives, descending=self.goal.descending)
 
     def _best_cut(self, data: PlannedData, tally: Tally) -> int:
-        # No bin can be split, so each stands as one score.
-        points = replace(tally, high=tally.low)
+        points = tally.as_points()
         goal = replace(self.plain_goal, method="exact", guarantee=None)
         cut = choose(Resolved(points), points, data.scale, goal).cut
         if not self.plain_goal.with_margin:

@@ -102,8 +102,7 @@ class TwoClassFamily(Family[DataT, RuleT]):
         starts = np.union1d(*(kept_cuts(fine, end, BINS) for end in (0, len(fine))))
         thinned = fine.merged(starts)
         by_cluster = cut_counts(data.sums_by_unit(thinned, np.random.default_rng(0)))
-        # No bin can be split, so each stands as one score.
-        points = ClusteredTally(**vars(replace(thinned, high=thinned.low)), by_cluster=by_cluster)
+        points = ClusteredTally(**vars(thinned.as_points()), by_cluster=by_cluster)
         found = (np.r_[starts, len(fine)][own.cut] for own in search(Resolved(points), points))
         return [Choice(fine, int(cut), place_threshold(fine, cut, data.scale)) for cut in found]
 

@@ -92,7 +92,8 @@ def each_alone(search: KeySearch) -> Iterator[tuple[int, Choice | InfeasibleErro
 def _on_shared_curve(search: KeySearch, tally: Tally) -> Choice:
     goal = search.goal
     if not (merits(tally.counts, goal) > -np.inf).any():
-        refuse_infeasible(Resolved(points := replace(tally, high=tally.low)), points, goal)
+        points = tally.as_points()
+        refuse_infeasible(Resolved(points), points, goal)
     expected = expect(tally, search.scale, search.pooled_curve)
     cut, aim = smooth_cut(tally, expected, goal)
     level = None if goal.constraints else _level_at(expected.counts.at(cut), goal)

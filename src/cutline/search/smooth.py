@@ -15,6 +15,7 @@ from cutline.tally.tally import AMOUNT, WEIGHT, ScoreScale, Tally, cut_counts
 # The curve may overrule the rows only by this many standard errors. That margin shrinks to
 # nothing as rows grow, which makes the method consistent even where no curve fits.
 MAX_DOUBT = 3.5
+# How far into the gap, from the side that the curve favours, an overruled threshold lies.
 LEAN = 0.2
 
 

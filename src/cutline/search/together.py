@@ -65,6 +65,7 @@ class Together(ABC):
             best = max(candidates, key=self.merit, default=None)
             if best and self.merit(best) > -np.inf:
                 return Found(best)
+        # This raises first if no thresholds meet the constraints even without a margin.
         found = self.exact(shared)
         if self.goal.with_margin:
             raise unlikely_to_hold(self.goal)

@@ -97,6 +97,10 @@ class Tally:
         sums = self.sums[..., ::-1]
         return Tally(self.low[::-1], self.high[::-1], sums, descending, self.fixed)
 
+    def as_points(self) -> Tally:
+        """With each bin standing as one score, for a search that must not split any."""
+        return replace(self, high=self.low)
+
     def part(self, bins: Selector) -> Tally:
         """Some of the bins."""
         return replace(self, low=self.low[bins], high=self.high[bins], sums=self.sums[..., bins])
