@@ -113,4 +113,4 @@ def test_a_cost_matrix_comes_from_a_file(run, tmp_path, monkeypatch):
     expected = cutline.tune(GRADE, RISK, price)
     assert tuple(run(*given, "--json").json["threshold"].values()) == expected.thresholds
     (tmp_path / "costs.csv").write_text("true,high,low\nlow,4,0\no'k,1,2\n")
-    assert "one line and one column" in run(*given).err
+    assert "one further column" in run(*given).err

@@ -118,6 +118,10 @@ def rule_for(*groups):
         ([0.1], np.float32(0.1), 1),
         (["12345678901234567890"], "12345678901234567891", 0),
         (["v1.10"], "v1.1", 0),
+        (["1.234567"], np.float32(1.234567), 1),
+        ([10**15], "1000000000000000.0", 1),
+        ([10**15], 10**15 + 1, 0),
+        (["01:00:00"], "01:00:00.000000000", 1),
     ],
 )
 def test_a_group_is_found_by_its_spelling_and_then_by_its_key(known, given, threshold):
@@ -132,6 +136,8 @@ def test_a_group_that_is_nearly_known_is_refused():
 def test_what_sql_cannot_match_is_refused():
     with pytest.raises(cutline.InputError, match="is a time"):
         rule_for("2026-01-31").to_sql("s", dialect="duckdb")
+    with pytest.raises(cutline.InputError, match="is a time"):
+        rule_for("01:00:00").to_sql("s", dialect="duckdb")
     with pytest.raises(cutline.InputError, match="dialect"):
         rule_for(1e-5).to_sql("s")
 

@@ -215,15 +215,13 @@ def read_cost_matrix(file: str) -> CostMatrix:
     """The first column names the true classes, and each other column is for one chosen class."""
     with opened(file, Format(), []) as table:
         first, *chosen = table.columns
-        columns = [key_text(table, first), *(numbers(table, name) for name in chosen)]
-        rows = table.frame.select(each.alias(str(key)) for key, each in enumerate(columns))
-        lines = rows.collect().rows()
-    spelt = {label_key(true): true for true, *_ in lines}
-    if len(spelt) < len(lines) or sorted(spelt) != sorted(map(label_key, chosen)):
-        raise InputError(
-            f"{file} has lines for {listed(line[0] for line in lines)}, and columns for "
-            f"{listed(chosen)}. Give each class one line and one column."
-        )
-    names = [spelt[label_key(name)] for name in chosen]
-    costs = {true: dict(zip(names, amounts, strict=True)) for true, *amounts in lines}
-    return cost_matrix(costs, rows="true")
+        truths = table.frame.select(key_text(table, first)).collect().to_series().to_list()
+        spelt = {label_key(true): true for true in truths}
+        if len(spelt) < len(truths) or sorted(spelt) != sorted(map(label_key, chosen)):
+            raise InputError(
+                f"{file} has lines for {listed(truths)}, and columns for {listed(chosen)}. Name "
+                "the true classes in its first column, and give each one further column."
+            )
+        columns = (numbers(table, name).alias(spelt[label_key(name)]) for name in chosen)
+        lines = table.frame.select(columns).collect().to_dicts()
+    return cost_matrix(dict(zip(truths, lines, strict=True)), rows="true")

@@ -150,9 +150,9 @@ class Selection:
     def frame(self) -> pl.DataFrame:
         frame = self.lazy().collect(engine="streaming")
         if self.table.text_layouts and (name := totalled_column(frame)):
-            say(
+            raise InputError(
                 f"The last row of {self.table.name} looks like totals: its {quoted(name)} is the "
-                "sum of the others. It is read as a row, so delete it if it is none."
+                "sum of the others. Delete it, or if it is a row like any other, move it up."
             )
         return frame
 

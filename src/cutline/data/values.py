@@ -15,11 +15,12 @@ Label: TypeAlias = bool | int | float | str
 WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
 _AS_NUMPY_WRITES = re.compile(r"-?\d\.\d{6,}e\+0\d")
 _STARTS_WITH_A_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?(?!\d)")
+TIME_OF_DAY = re.compile(r"([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?")
 NUMBER = r"[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9][0-9]?)?"
 # A tab and a no-break space.
 OTHER_SPACES = "\t\xa0"
 # Longer ids would merge as floats, so they are matched as text.
-_LARGEST_BY_VALUE = 1e15
+_LARGEST_BY_VALUE = 2**53
 _AS_NUMBERS = {"true": "1", "false": "0"}
 
 
@@ -103,13 +104,15 @@ def group_key(value: Any) -> str | float:
     spelt = str(plain_label(value))
     if is_timestamp(spelt):
         return value_key(spelt.strip())
+    if clock := TIME_OF_DAY.fullmatch(spelt):
+        return str(time.fromisoformat(clock[0]))
     text = unicodedata.normalize("NFC", folded_text(spelt))
     text = _AS_NUMBERS.get(text, text)
     if not re.fullmatch(NUMBER, text) or abs(number := float(text)) >= _LARGEST_BY_VALUE:
         return text
     # The 0.1 of a float32 column arrives as 0.10000000149011612.
-    short = float(f"{number:.6g}")
-    return short if float(np.float32(short)) == number and not number.is_integer() else number
+    narrow = np.float32(number)
+    return float(str(narrow)) if float(narrow) == number and not number.is_integer() else number
 
 
 def groups_by_key(groups: Iterable[Label]) -> dict[str | float, Label]:

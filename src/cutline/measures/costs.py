@@ -228,7 +228,10 @@ def cost_matrix(costs: Any, *, rows: Literal["true", "predicted"]) -> CostMatrix
         amounts = np.array(costs, dtype=np.float64)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"The cost matrix needs a number for each pair: {error}") from None
-    if amounts.ndim != 2 or len(amounts) != amounts.shape[1] or not np.isfinite(amounts).all():
-        raise InputError(f"A cost matrix must be square and finite; got shape {amounts.shape}.")
+    if amounts.ndim != 2 or len(amounts) != amounts.shape[1]:
+        raise InputError(f"A cost matrix must be square; got shape {amounts.shape}.")
+    for cell in np.argwhere(~np.isfinite(amounts)).tolist():
+        row, column = (quoted(classes[place] if classes else place) for place in cell)
+        raise InputError(f"The cost in row {row}, column {column} is missing or infinite. Mend it.")
     amounts = amounts if rows == "true" else amounts.T
     return CostMatrix("cost", _cost_by_row, False, amounts=amounts, classes=classes)

@@ -15,6 +15,7 @@ from cutline.data.containers import ScorePair
 from cutline.data.values import (
     NUMBER,
     OTHER_SPACES,
+    TIME_OF_DAY,
     Label,
     folded_text,
     group_key,
@@ -325,7 +326,7 @@ def by_group(sql: Sql, column: str, conditions: Mapping[Label, str], otherwise: 
 def _require_matchable(sql: Sql, groups: Collection[Label]) -> None:
     for group in groups:
         key = group_key(group)
-        if is_timestamp(str(group)):
+        if is_timestamp(str(group)) or TIME_OF_DAY.fullmatch(str(group)):
             raise InputError(
                 f"The group {quoted(group)} is a time, which engines write in too many ways for "
                 'SQL to match. Tune on names such as "week 5", or use predict or apply.'
@@ -340,6 +341,8 @@ def _require_matchable(sql: Sql, groups: Collection[Label]) -> None:
 
 def _as_stored(number: float) -> list[float]:
     """Its values in a table: by way of float32 too, and in the 15 digits of SQLite's text."""
+    if number.is_integer():
+        return [number]
     narrow = float(np.float32(number))
     values = [number, narrow] if group_key(narrow) == number else [number]
     return [*values, *(float(f"{value:.15g}") for value in values)]

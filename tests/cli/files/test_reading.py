@@ -290,11 +290,13 @@ def test_times_as_warehouses_write_them(run, form):
     ],
     ids=lambda command: command[0],
 )
-def test_a_row_of_totals_is_pointed_out(run, command):
+def test_a_row_of_totals_is_refused(run, command):
     table = pl.DataFrame({"label": [0, 1] * 30, "score": np.random.default_rng(0).random(60)})
     table.write_csv("plain.csv")
     pl.concat([table, table.sum()]).write_csv("totalled.csv")
-    assert "looks like totals" in run(command[0], "totalled.csv", *command[1:]).err
+    refused = run(command[0], "totalled.csv", *command[1:])
+    assert refused.status == 2
+    assert "looks like totals" in refused.err
     assert "looks like totals" not in run(command[0], "plain.csv", *command[1:]).err
 
 
@@ -313,3 +315,17 @@ def test_a_file_too_large_to_hold_gets_the_same_decisions_and_warning(run, monke
     monkeypatch.setattr("cutline.cli.selection.Selection.frame", None)
     assert run("apply", "rule.json", "new.csv") == held
     assert ("same scale" in held.err) == (scale == 100)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```csv\nlabel,score\n1,0.9\n0,0.1\n```\n",
+        '```json\n[{"label": 1, "score": 0.9}]\n```\n',
+        '// exported today\n{"label": 1, "score": 0.9}\n',
+        '// exported today\r\n[\r\n {"label": 1, "score": 0.9}]',
+    ],
+)
+def test_a_fence_or_a_comment_is_named(run, folder, text):
+    (folder / "wrapped.txt").write_text(text)
+    assert "a Markdown fence or a comment" in run("tune", "wrapped.txt").err

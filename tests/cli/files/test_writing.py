@@ -144,3 +144,32 @@ def test_an_action_is_never_a_formula(run, source):
     table.write_parquet("f.parquet")
     run("apply", "r.json", source, "-o", "out.csv", "--column", "=x")
     assert pl.read_csv("out.csv")["'=x"].to_list() == ["'=1+1", "-1", "'@ok"]
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("TIME '24:00:00'", "the time 24:00"),
+        ("[TIME '24:00:00']", "the time 24:00"),
+        ("'infinity'::TIMESTAMP", "an infinite date"),
+        ("'-infinity'::DATE", "an infinite date"),
+        ("{'id': uuid()}", "Binary"),
+        ("MAP {'a': 'nan'::DOUBLE}", "NaN"),
+    ],
+)
+def test_what_only_parquet_holds_is_refused_by_name_and_kept_there(run, value, cause):
+    duckdb.sql(f"COPY (SELECT 0.7::DOUBLE AS score, {value} AS x) TO 'in.parquet'")
+    assert cause in run("apply", "r.json", "in.parquet", "-o", "out.jsonl").err
+    assert run("apply", "r.json", "in.parquet", "-o", "out.parquet").status == 0
+    before, after = (
+        duckdb.sql(f"SELECT x::TEXT FROM '{name}.parquet'").fetchall() for name in ("in", "out")
+    )
+    assert after == before
+
+
+def test_an_empty_cell_of_a_sheet_stays_empty(applied):
+    book = openpyxl.Workbook()
+    for row in (["x", "score"], [datetime(2020, 1, 2, 3), 0.7], [None, 0.2]):
+        book.active.append(row)
+    book.save("in.xlsx")
+    assert applied("in.xlsx", "jsonl") == ["2020-01-02 03:00:00", None]

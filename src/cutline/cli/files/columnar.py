@@ -50,7 +50,7 @@ class Columnar:
     def batches(self) -> Iterator[pa.Table]:
         """The rows with their own types. The first batch is empty, so there is always one."""
         with self._reading():
-            yield self.schema.empty_table()
+            yield pa.Table.from_batches([], self.schema)
             for part, path in enumerate(self.paths):
                 for batch in self._batches_of(path):
                     rows = pa.table(batch)
@@ -59,6 +59,15 @@ class Columnar:
                         rows = rows.append_column(column.name, pa.repeat(value, len(rows)))
                     columns = [_column_of(rows, field) for field in self.schema]
                     yield pa.table(columns, schema=self.schema)
+
+    def is_valid(self, name: str) -> bool:
+        """Whether Arrow allows all of a column's values. Polars would read 24:00 as null."""
+        try:
+            for rows in self.batches():
+                rows[name].validate(full=True)
+        except pa.ArrowInvalid:
+            return False
+        return True
 
     @cached_property
     def schema(self) -> pa.Schema:

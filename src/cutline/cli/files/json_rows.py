@@ -14,7 +14,7 @@ import polars as pl
 from cutline.cli.files.header import folded
 from cutline.cli.files.text import MAX_COLUMNS, TextFile, spool_rows
 from cutline.errors import InputError
-from cutline.messages import Part
+from cutline.messages import Part, quoted
 from cutline.strict_json import parse_json
 
 OPENING_CHARACTERS = 10_000
@@ -78,6 +78,11 @@ class JsonRows:
 def as_json(file: TextFile) -> JsonRows | None:
     """The file's rows, if it opens with an object or with a list of them."""
     start = file.read(OPENING_CHARACTERS)
+    if wrapper := re.match(r"\s*(```.*|(//|#|/\*).*(?=\s*\n\s*(\[\s*)?\{\s*\"))", start):
+        raise InputError(
+            f"{file.name} opens with {quoted(wrapper[1].strip())}, a Markdown fence or a comment. "
+            "Delete all such lines."
+        )
     if re.match(r"\s*\[\s*[{\]]", start):
         return JsonRows(file, is_list=True)
     return JsonRows(file, is_list=False) if re.match(r'\s*\{\s*("|\}|$)', start) else None

@@ -171,7 +171,7 @@ class Sheet:
         return {name for name, own in values.items() if own <= {0, None}}
 
     def scan(self, scratch: Path) -> pl.LazyFrame:
-        rows = (_as_texts(values) for _, values in self.rows())
+        rows = ([text or None for text in _as_texts(values)] for _, values in self.rows())
         return spool_rows(rows, column_labels(self.header, self.name), scratch)
 
 

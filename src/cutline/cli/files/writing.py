@@ -12,7 +12,7 @@ from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
-from typing import IO, Any, TypeAlias, cast
+from typing import IO, TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -29,8 +29,13 @@ from cutline.cli.files.workbook import Sheet
 from cutline.errors import InputError
 from cutline.messages import inert_cell, listed, quoted
 
+if TYPE_CHECKING:
+    from cutline.cli.files.columnar import Columnar
+
 PolarsDataType: TypeAlias = pl.DataType | pl.datatypes.DataTypeClass
 
+# Polars writes no date much further from 1970.
+_FARTHEST_DAY = 90_000_000
 _KINDS = {
     ".csv": "csv",
     ".txt": "csv",
@@ -304,6 +309,14 @@ def _beyond_format(table: Table, name: str, kind: str) -> Iterator[str]:
         is_json_number = kind in ("json", "jsonl") and inner.is_float()
         if is_json_number and not table.frame.select(values.is_finite().all()).collect().item():
             yield "NaN or an infinite number"
+        if inner in (pl.Date, pl.Datetime):
+            days = values.cast(pl.Date).to_physical().abs()
+            if table.frame.select((days > _FARTHEST_DAY).any()).collect().item():
+                yield "an infinite date"
+        if inner == pl.Time and not cast("Columnar", table.layout).is_valid(name):
+            yield "the time 24:00"
+        if kind != "xlsx" and getattr(inner, "key", pl.String) != pl.String:
+            yield "a map whose keys are no text"
 
 
 def _leaves(values: pl.Expr, dtype: PolarsDataType) -> Iterator[tuple[pl.Expr, PolarsDataType]]:
@@ -315,3 +328,6 @@ def _leaves(values: pl.Expr, dtype: PolarsDataType) -> Iterator[tuple[pl.Expr, P
             yield from _leaves(values.struct.field(field.name), field.dtype)
     else:
         yield values, dtype
+        # Only newer versions of Polars have a type for maps.
+        if hasattr(dtype, "value"):
+            yield from _leaves(values.map.values().explode(), dtype.value)
