@@ -17,7 +17,7 @@ def by_rows(rows):
     table = {"y": y, "s": s, "amount": 100 * other}
     return {
         "`tune`": lambda: cutline.tune(y, s),
-        "`tune`, smooth": lambda: cutline.tune(y, s, method="smooth"),
+        "`tune`, exact": lambda: cutline.tune(y, s, method="exact"),
         "`tune`, any of two scores": lambda: cutline.tune(y, {"a": s, "b": other}, combine="any"),
         "`tune`, costs by row": lambda: cutline.tune("y", "s", PRICE, per_row=True, data=table),
         "`tune`, ordered classes": lambda: cutline.tune(y + (other > 0.1), s, "quadratic_kappa"),

@@ -12,11 +12,9 @@ import cutline
 from benchmarks.timing import data_folder, print_table
 
 TUNINGS = {
-    "macro, `exact`": ("macro", {}),
-    "macro, `smooth`": ("macro", {"method": "smooth"}),
     "micro, shared": ("micro", {}),
-    "micro, per label, `exact`": ("micro", {"per_label": True}),
-    "micro, per label, `smooth`": ("micro", {"per_label": True, "method": "smooth"}),
+    "micro, per label, `exact`": ("micro", {"per_label": True, "method": "exact"}),
+    "micro, per label, `smooth`": ("micro", {"per_label": True}),
 }
 PER_EXAMPLE = {
     "shared": {},

@@ -11,7 +11,7 @@ from benchmarks.timing import peak_bytes, print_table, scored_rows, seconds
 def dense_row():
     truth, scores = (part.reshape(100_000, 200) for part in scored_rows(20_000_000, 0.02))
     truth = truth.astype(np.int8)
-    ours = seconds(lambda: cutline.tune(truth, scores, "f1_macro"), 9)
+    ours = seconds(lambda: cutline.tune(truth, scores, "f1_macro", method="exact"), 9)
     loop = seconds(lambda: [sklearn_best_f1(truth[:, j], scores[:, j]) for j in range(200)], 3)
     return (
         "100,000 x 200, `exact`",

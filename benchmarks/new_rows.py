@@ -1,47 +1,26 @@
-"""On new rows, `smooth` beside `exact` and the naive rule.
+"""On new rows, the default beside `exact` and the naive rule.
 
 python -m benchmarks.new_rows [PART...]
 """
 
 import sys
-import warnings
-from contextlib import suppress
+from collections import defaultdict
 from functools import partial
-from multiprocessing import get_context
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri, softmax
+from scipy.special import softmax
 from sklearn.metrics import balanced_accuracy_score, f1_score
 
 import cutline
 from benchmarks.many_labels import sets
-from benchmarks.pools import MEASURES, Pool, real_pools
-from benchmarks.timing import data_folder, print_table
+from benchmarks.pools import MEASURES, Pool, quantiles, real_pools, simulated_pools
+from benchmarks.timing import data_folder, in_parallel, print_table
 
 RUNS = 200
+# A setting is listed as an exception if the default is this far under another rule.
+TOLERANCE = 0.005
 METHODS = "exact", "smooth"
-
-
-def in_parallel(work, cases):
-    with get_context("fork").Pool() as workers:
-        return workers.map(work, cases, chunksize=1)
-
-
-def quantiles(rows):
-    return (np.arange(rows) + 0.5) / rows
-
-
-def gaussian_pool(apart, share, rows=400_000):
-    positives = round(rows * share)
-    scores = np.r_[ndtri(quantiles(positives)) + apart, ndtri(quantiles(rows - positives))]
-    return np.arange(rows) < positives, scores
-
-
-def named_pool(name):
-    folder = "scores" if name.split("-")[0] in ("letter", "pima", "satimage") else "pools"
-    table = pl.read_parquet(data_folder() / folder / f"{name}.parquet")
-    return table["label"].to_numpy() == 1, table["score"].to_numpy()
 
 
 def odd_shapes():
@@ -55,137 +34,33 @@ def odd_shapes():
 
 
 def regret_of(pool):
-    lost = [
-        [pool.regret(measure, cutline.tune(y, s, measure, method=m).threshold) for m in METHODS]
-        for _, y, s in pool.samples(RUNS // 8 if pool.name != "odd" else RUNS // 2, seed=2)
-        for measure in MEASURES
-    ]
-    return np.mean(lost, axis=0)
+    """By size: the regret of 0.5, which is NaN but for probabilities, and each method's."""
+    are_probabilities = pool.name != "odd" and 0 <= pool.scores.min() <= pool.scores.max() <= 1
+    lost = defaultdict(list)
+    for positives, y, s in pool.samples(RUNS // 4, seed=2):
+        for measure in MEASURES:
+            cuts = [cutline.tune(y, s, measure, method=method).threshold for method in METHODS]
+            naive = pool.regret(measure, 0.5) if are_probabilities else np.nan
+            lost[positives, measure == "f1"].append(
+                [naive, *map(partial(pool.regret, measure), cuts)]
+            )
+    return lost
 
 
 def one_threshold():
-    odd = list(odd_shapes())
-    found = in_parallel(regret_of, [*odd, *real_pools(data_folder())])
-    names = [*(pool.family for pool in odd), "real scores"]
-    pairs = zip(names, [*found[: len(odd)], np.mean(found[len(odd) :], axis=0)], strict=True)
-    rows = ((name, f"{exact:.4f}", f"{smooth / exact:.2f}") for name, (exact, smooth) in pairs)
-    print_table(["Scores", "regret of `exact`", "`smooth`, as a multiple"], rows)
-
-
-# The population, the rows to tune on, the measure and the requirement.
-FLOORS = [
-    ((2.5, 0.1), 2000, "recall", "precision>=0.9"),
-    ((2, 0.3), 20_000, "recall", "precision>=0.8"),
-    ((1.5, 0.2), 500, "precision", "recall>=0.8"),
-    ((2.5, 0.05), 300, "precision", "recall>=0.9"),
-    ((2, 0.05), 3000, "recall", "fpr<=0.01"),
-    ((2, 0.1), 1000, "recall", "flag_rate<=0.05"),
-    ("letter-forest", 2000, "recall", "precision>=0.9"),
-    ("satimage-boosting", 1000, "recall", "precision>=0.7"),
-    ("pima-logistic", 400, "specificity", "npv>=0.9"),
-    ("onto", 4000, "precision", "recall>=0.7"),
-    ("toxicity", 3000, "recall", "fpr<=0.02"),
-]
-
-
-def floor_cell(case):
-    population, rows, measure, requirement = case
-    y, s = named_pool(population) if isinstance(population, str) else gaussian_pool(*population)
-    cuts = cutline.curve(y, s)
-    name, bound = requirement.replace("<", ">").split(">=")
-    values, required = cuts[measure], cuts[name]
-    holds = required >= float(bound) if ">" in requirement else required <= float(bound)
-    cells = []
-    for method in METHODS:
-        rng = np.random.default_rng(3)
-        chosen = []
-        for drawn in rng.integers(len(y), size=(RUNS, rows)):
-            try:
-                rule = cutline.tune(
-                    y[drawn], s[drawn], measure, subject_to=requirement, method=method
-                )
-            except (cutline.InfeasibleError, cutline.InputError):
-                continue
-            chosen.append((-cuts.thresholds[1:]).searchsorted(-rule.threshold, side="right"))
-        cells += [f"{np.sum(~holds[chosen]) / RUNS:.0%}", f"{values[chosen].mean():.3f}"]
-    if not isinstance(population, str):
-        population = f"Gaussian {population[0]}, {population[1]:.0%}"
-    return f"`{requirement}`; {population}, {rows:,} rows", *cells, f"{1 - len(chosen) / RUNS:.0%}"
-
-
-def floors():
-    header = ["Requirement", "`exact`: broken", "value", "`smooth`: broken", "value", "no rule"]
-    print_table(header, in_parallel(floor_cell, FLOORS))
-
-
-def plan_cell(case):
-    """300 chosen labels of a pool. The requirement is on that pool."""
-    name, measure, requirement = case
-    y, s = named_pool(name)
-    other, bound = requirement.split(">=")
-    cuts = cutline.curve(y, s)
-    chosen = []
-    for seed in range(RUNS // 2):
-        plan = cutline.sample(s, 300, measure, subject_to=requirement, rng=seed)
-        while plan.rows.size:
-            plan = plan.after(y)
-        with suppress(cutline.InfeasibleError):
-            rule = cutline.tune(y, s, measure, subject_to=requirement, plan=plan)
-            chosen.append((-cuts.thresholds[1:]).searchsorted(-rule.threshold, side="right"))
-    broken = np.sum(cuts[other][chosen] < float(bound)) / (RUNS // 2)
-    return f"`{requirement}`; {name}", f"{broken:.0%}", f"{cuts[measure][chosen].mean():.3f}"
-
-
-def plans():
-    goals = ("precision", "recall>=0.8"), ("recall", "precision>=0.8")
-    cases = [(name, *goal) for name in ("letter-logistic", "onto") for goal in goals]
-    # Its positives are hidden among low scores, and no cut has a precision of 0.8.
-    cases.append(("toxicity", *goals[0]))
-    print_table(["From a plan", "broken", "value"], in_parallel(plan_cell, cases))
-
-
-# The spread of the clusters' log sizes, the share of variance that they explain, and the goal.
-CLUSTERS = [
-    (1.0, 0.5, "precision", "recall>=0.8"),
-    (1.5, 0.9, "precision", "recall>=0.9"),
-    (1.0, 0.5, "recall", "precision>=0.8"),
-    (1.5, 0.5, "recall", "fpr<=0.02"),
-]
-
-
-def cluster_cell(case):
-    spread, shared, measure, requirement = case
-    name, bound = requirement.replace("<", ">").split(">=")
-    cuts = cutline.curve(*gaussian_pool(2.5, 0.3))
-    holds = cuts[name] >= float(bound) if ">" in requirement else cuts[name] <= float(bound)
-    cells = []
-    for are_named in (False, True):
-        rng = np.random.default_rng(4)
-        chosen = []
-        for _ in range(2 * RUNS):
-            cluster = np.arange(150).repeat(np.ceil(rng.lognormal(2, spread, 150)).astype(int))
-            y = rng.random(len(cluster)) < 0.3
-            s = rng.normal(rng.normal(0, shared**0.5, 150)[cluster] + 2.5 * y, (1 - shared) ** 0.5)
-            wanted = {"subject_to": requirement, "guarantee": 0.9}
-            with suppress(cutline.InfeasibleError):
-                rule = cutline.tune(y, s, measure, groups=cluster if are_named else None, **wanted)
-                chosen.append((-cuts.thresholds[1:]).searchsorted(-rule.threshold, side="right"))
-        broken = np.sum(~holds[chosen]) / (2 * RUNS)
-        cells += [f"{broken:.0%}", f"{cuts[measure][chosen].mean():.3f}"]
-    none = f"{1 - len(chosen) / (2 * RUNS):.0%}"
-    return f"`{requirement}`; spread {spread}, {shared:.0%} shared", *cells, none
-
-
-def clusters():
-    header = [
-        "90% guarantee",
-        "without `groups`: broken",
-        "value",
-        "with: broken",
-        "value",
-        "no rule",
-    ]
-    print_table(header, in_parallel(cluster_cell, CLUSTERS))
+    pools = [*odd_shapes(), *simulated_pools(), *real_pools(data_folder())]
+    regrets = defaultdict(list)
+    settings = {}
+    for pool, lost in zip(pools, in_parallel(regret_of, pools), strict=True):
+        kind = pool.family if pool.name in ("odd", "simulated") else "real scores"
+        for (positives, is_f1), runs in lost.items():
+            regrets[kind] += runs
+            if is_f1:
+                settings[f"{pool.name}, {pool.family}, {positives} positives"] = -np.mean(runs, 0)
+    means = ((name, *np.mean(runs, axis=0)[1:]) for name, runs in regrets.items())
+    rows = ((name, f"{exact:.4f}", f"{smooth / exact:.2f}") for name, exact, smooth in means)
+    print_table(["Scores", "regret of `exact`", "default, as a multiple"], rows)
+    return settings
 
 
 def simulated_groups(offset, rng, count=50, rows=4000, share=0.15):
@@ -224,37 +99,24 @@ def f1_of_all_and_of_each(y, flags, by):
 
 def group_cell(name):
     found = []
-    for seed in range(RUNS // 5):
+    for seed in range(RUNS // 2):
         (y, s, by), (new_y, new_s, new_by) = GROUPS[name](np.random.default_rng(seed))
-        flags = [cutline.tune(y, s, method="smooth").predict(new_s)]
+        flags = [cutline.tune(y, s).predict(new_s)]
         flags += [cutline.tune(y, s, by=by, method=m).predict(new_s, by=new_by) for m in METHODS]
         found.append([f1_of_all_and_of_each(new_y, own, new_by) for own in flags])
-    return name, *(f"{whole:.3f} ({each:.3f})" for whole, each in np.mean(found, axis=0))
+    return np.mean(found, axis=0)
 
 
 def groups():
-    header = ["F1 of all rows (mean of groups)", "one threshold", "`exact`", "`smooth`"]
-    print_table(header, in_parallel(group_cell, list(GROUPS)))
+    header = ["F1 of all rows (mean of groups)", "one threshold", "`exact`", "default"]
+    found = dict(zip(GROUPS, in_parallel(group_cell, list(GROUPS)), strict=True))
+    print_table(header, with_second_figures(found, ".3f"))
+    return {name: own.mean(axis=1) for name, own in found.items()}
 
 
-def joint_cell(case):
-    offset, method = case
-    found = []
-    for seed in range(RUNS):
-        (y, s, by), new = simulated_groups(offset, np.random.default_rng(seed), count=30)
-        wanted = {"subject_to": "precision>=0.8", "method": method}
-        with suppress(cutline.InfeasibleError):
-            rule = cutline.tune(y, s, "recall", by=by, joint=True, **wanted)
-            flags = rule.predict(new[1], by=new[2])
-            found.append((new[0][flags].mean(), flags[new[0]].mean()))
-    precision, recall = np.transpose(found)
-    return f"{offset}, `{method}`", f"{np.sum(precision < 0.8) / RUNS:.0%}", f"{recall.mean():.3f}"
-
-
-def joint():
-    cases = [(offset, method) for offset in (0, 1) for method in METHODS]
-    header = ["30 groups, `precision>=0.8`; offset", "broken", "recall"]
-    print_table(header, in_parallel(joint_cell, cases))
+def with_second_figures(found, form):
+    for name, pairs in found.items():
+        yield name, *(f"{first:.3f} ({second:{form}})" for first, second in pairs)
 
 
 def labels():
@@ -270,9 +132,9 @@ def labels():
             )
             for flags in (rule.predict(data["S_test"]) for rule in rules)
         ]
-    found["**mean**"] = np.mean(list(found.values()), axis=0)
-    rows = ((name, *(f"{f1:.3f} ({tags:.2f})" for f1, tags in own)) for name, own in found.items())
-    print_table(["Macro F1 (tags over true ones)", "one threshold", "`exact`", "`smooth`"], rows)
+    rows = with_second_figures(found | {"**mean**": np.mean(list(found.values()), axis=0)}, ".2f")
+    print_table(["Macro F1 (tags over true ones)", "one threshold", "`exact`", "default"], rows)
+    return {name: np.array(own)[:, 0] for name, own in found.items()}
 
 
 # The measure, the classes, the rows, how uneven the classes are, and the model's bias.
@@ -304,19 +166,26 @@ def class_cell(case):
         chosen = [s[rows:].argmax(axis=1), *(rule.predict(s[rows:]) for rule in rules)]
         found.append([JUDGES[measure](y[rows:], own) for own in chosen])
     kind = ", ".join(["uneven"] * uneven + [f"biased by {bias}" if bias else "calibrated"])
-    return f"`{measure}`, {count} classes, {rows:,} rows, {kind}", *(
-        f"{v:.3f}" for v in np.mean(found, axis=0)
-    )
+    return f"`{measure}`, {count} classes, {rows:,} rows, {kind}", np.mean(found, axis=0)
 
 
 def classes():
-    print_table(["Classes", "argmax", "`exact`", "`smooth`"], in_parallel(class_cell, CLASSES))
+    found = dict(in_parallel(class_cell, CLASSES))
+    rows = ((name, *(f"{value:.3f}" for value in own)) for name, own in found.items())
+    print_table(["Classes", "argmax", "`exact`", "default"], rows)
+    return found
 
 
-_PARTS = one_threshold, floors, plans, clusters, groups, joint, labels, classes
-PARTS = {part.__name__: part for part in _PARTS}
+def print_exceptions(settings):
+    """Each setting has the values of the naive rule, `exact` and the default."""
+    gains = {name: own[2] - own[:2] for name, own in settings.items()}
+    header = [f"Exceptions among {len(gains)} settings", "over the naive rule", "over `exact`"]
+    losing = ((name, own) for name, own in gains.items() if (own < -TOLERANCE).any())
+    print_table(header, ((name, *(f"{gain:+.3f}" for gain in own)) for name, own in losing))
+
+
+PARTS = {part.__name__: part for part in (one_threshold, groups, labels, classes)}
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", cutline.CutlineWarning)
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    parts = (PARTS[name]() for name in sys.argv[1:] or PARTS)
+    print_exceptions({name: own for part in parts for name, own in part.items()})

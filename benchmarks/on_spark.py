@@ -37,10 +37,15 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         write_parts(folder, range(2))
         frame, values = spark.read.parquet(folder), []
-        ours = seconds(lambda: values.append(cutline.tune("label", "score", data=frame).value), 2)
+        ours = seconds(
+            lambda: values.append(cutline.tune("label", "score", data=frame, method="exact").value),
+            2,
+        )
         print(f"tune took {ours:.1f} s. MLlib takes minutes, so it runs once.", flush=True)
         theirs = seconds(lambda: values.append(mllib_best_f1(frame)), 1)
-        values.append(cutline.tune("label", "score", data=pl.read_parquet(folder)).value)
+        values.append(
+            cutline.tune("label", "score", data=pl.read_parquet(folder), method="exact").value
+        )
     print_table(
         ["`tune`", "MLlib, no binning", "Faster by"],
         [[f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}x"]],

@@ -8,6 +8,7 @@ import polars as pl
 from scipy.special import ndtri
 
 import cutline
+from benchmarks.timing import data_folder
 
 MEASURES = ("f1", "gtppr", "gmean", "balanced_accuracy")
 
@@ -63,3 +64,19 @@ def simulated_pools():
     for shape, positives in shapes.items():
         scores = np.r_[positives, gaussian(950_000)]
         yield Pool("simulated", shape, np.arange(len(scores)) < 50_000, scores, (20, 200, 2000))
+
+
+def quantiles(rows):
+    return (np.arange(rows) + 0.5) / rows
+
+
+def gaussian_pool(apart, share, rows=400_000):
+    positives = round(rows * share)
+    scores = np.r_[ndtri(quantiles(positives)) + apart, ndtri(quantiles(rows - positives))]
+    return np.arange(rows) < positives, scores
+
+
+def named_pool(name):
+    folder = "scores" if name.split("-")[0] in ("letter", "pima", "satimage") else "pools"
+    table = pl.read_parquet(data_folder() / folder / f"{name}.parquet")
+    return table["label"].to_numpy() == 1, table["score"].to_numpy()

@@ -74,7 +74,7 @@ def groups(_):
 
 def smooth(_):
     rows = scored_rows(1000, 0.1)
-    return lambda: cutline.validate(*rows, method="smooth").estimate.value
+    return lambda: cutline.validate(*rows).estimate.value
 
 
 def categories(folder):
@@ -118,7 +118,7 @@ WORKS = {
     "classes": ("Multiclass macro F1, 10,000 rows by 100", classes),
     "samples": ("`f1_samples`, 50,000 by 100", samples),
     "groups": ("`evaluate(by=)`, 1,000 groups", groups),
-    "smooth": ('`validate(method="smooth")`, 1,000 rows', smooth),
+    "smooth": ("`validate`, 1,000 rows", smooth),
     "categories": ("`train`, 100,000 rows, ten categories of 100 levels", categories),
     "columns": ("`train`, 300 rows by 1,000 columns", columns),
     "apply": ("`apply`, a million rows of CSV, 12 columns", apply),
@@ -135,7 +135,7 @@ def once(name):
         work = WORKS[name][1](Path(folder))
         # Whatever is compiled or imported on first use is then out of the way.
         command("tune", ROOT / "examples/scores.csv", "--label", "label", "--score", "score")
-        cutline.validate(*scored_rows(100, 0.5), method="smooth", n_resamples=10)
+        cutline.validate(*scored_rows(100, 0.5), n_resamples=10)
 
         start = time.perf_counter()
         value = work()

@@ -1,8 +1,13 @@
-"""`smooth`'s speed, and `PluginClassifier` beside scikit-learn's tuner.
+"""The default's speed, and `PluginClassifier` beside scikit-learn's tuner.
 
 python -m benchmarks.smooth
 """
 
+import tempfile
+from functools import partial
+from itertools import starmap
+
+import duckdb
 import numpy as np
 import polars as pl
 from sklearn.linear_model import LogisticRegression
@@ -17,9 +22,20 @@ from benchmarks.timing import data_folder, print_table, scored_rows, seconds
 
 def speed_row(rows, share, peer_name, peer):
     truth, scores = scored_rows(rows, share)
-    ours = seconds(lambda: cutline.tune(truth, scores, method="smooth"), 9)
+    ours = seconds(lambda: cutline.tune(truth, scores), 9)
     ratio = ours / seconds(lambda: peer(truth, scores), 9)
-    return f"{rows:,} rows, {share:.0%} positive", peer_name, f"{ratio:.1f}x"
+    return f"{rows:,} rows, {share:.0%} positive", peer_name, f"{ratio:.2f}x"
+
+
+def lazy_rows():
+    truth, scores = scored_rows(10_000_000, 0.02)
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/rows.parquet"
+        pl.DataFrame({"label": truth, "score": scores}).write_parquet(path)
+        for name, scan in (("Polars", pl.scan_parquet), ("DuckDB", duckdb.read_parquet)):
+            tune = partial(cutline.tune, "label", "score", data=scan(path))
+            ratio = seconds(tune) / seconds(partial(tune, method="exact"))
+            yield f"10,000,000 rows, lazy in {name}", "`exact`", f"{ratio:.2f}x"
 
 
 def one_split(X, y, seed):
@@ -44,11 +60,12 @@ def end_to_end_rows(folder):
 
 
 if __name__ == "__main__":
+    exact = partial(cutline.tune, method="exact")
     cases = [
-        (10_000_000, 0.02, "`exact`", cutline.tune),
-        (10_000_000, 0.5, "`exact`", cutline.tune),
+        (10_000_000, 0.02, "`exact`", exact),
+        (10_000_000, 0.5, "`exact`", exact),
         (1000, 0.1, "`precision_recall_curve`", precision_recall_curve),
     ]
-    print_table(["`smooth` on", "Against", "Time"], (speed_row(*case) for case in cases))
+    print_table(["The default on", "Against", "Time"], [*starmap(speed_row, cases), *lazy_rows()])
     header = ["Table", "`PluginClassifier` F1", "`TunedThresholdClassifierCV` F1", "Fitting time"]
     print_table(header, end_to_end_rows(data_folder()))

@@ -1,11 +1,15 @@
 """The whole `tune` call beside its peers: python -m benchmarks.speed"""
 
+from functools import partial
+
 import numpy as np
 from rapidstats.metrics import confusion_matrix_at_thresholds
 from sklearn.metrics import precision_recall_curve
 
 import cutline
 from benchmarks.timing import peak_bytes, print_table, scored_rows, seconds
+
+exact = partial(cutline.tune, method="exact")
 
 
 def sklearn_best_f1(truth, scores):
@@ -27,25 +31,25 @@ def large_inputs():
 
 
 def large_row(name, truth, scores):
-    assert abs(cutline.tune(truth, scores).value - rapidstats_best_f1(truth, scores)) < 1e-9
-    ours = seconds(lambda: cutline.tune(truth, scores), 9)
+    assert abs(exact(truth, scores).value - rapidstats_best_f1(truth, scores)) < 1e-9
+    ours = seconds(lambda: exact(truth, scores), 9)
     rapid = seconds(lambda: rapidstats_best_f1(truth, scores), 3)
     sklearn = seconds(lambda: sklearn_best_f1(truth, scores), 1)
     read = seconds(lambda: (scores.max(), np.count_nonzero(truth)), 9)
-    memory = peak_bytes(lambda: cutline.tune(truth, scores)) / (truth.nbytes + scores.nbytes)
+    memory = peak_bytes(lambda: exact(truth, scores)) / (truth.nbytes + scores.nbytes)
     ratios = rapid / ours, sklearn / ours, ours / read
     return name, f"{ours * 1e3:.0f} ms", *(f"{r:.1f}x" for r in ratios), f"{memory:.0%}"
 
 
 def constrained_row(truth, scores, measure, subject_to):
-    plain = seconds(lambda: cutline.tune(truth, scores), 9)
-    ours = seconds(lambda: cutline.tune(truth, scores, measure, subject_to=subject_to), 9)
+    plain = seconds(lambda: exact(truth, scores), 9)
+    ours = seconds(lambda: exact(truth, scores, measure, subject_to=subject_to), 9)
     return f"{measure} with `{subject_to}`", f"{ours / plain:.1f}x"
 
 
 def small_row():
     truth, scores = scored_rows(1000, 0.1)
-    ours = seconds(lambda: cutline.tune(truth, scores), 500)
+    ours = seconds(lambda: exact(truth, scores), 500)
     peer = seconds(lambda: precision_recall_curve(truth, scores), 500)
     return "10% positives", f"{ours * 1e3:.2f} ms", f"{peer / ours:.1f}x"
 

@@ -4,6 +4,7 @@ import os
 import time
 import tracemalloc
 import warnings
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -59,3 +60,8 @@ def print_table(header, rows):
     print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
     for row in rows:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def in_parallel(work, cases):
+    with get_context("fork").Pool() as workers:
+        return workers.map(work, cases, chunksize=1)

@@ -132,7 +132,7 @@ def grades():
     }
     rows = []
     for name, case in cases.items():
-        ours = partial(cutline.tune, *case, "quadratic_kappa")
+        ours = partial(cutline.tune, *case, "quadratic_kappa", method="exact")
         theirs = partial(nelder_mead, *case)
         ratio = seconds(theirs, 1) / seconds(ours)
         rows.append([name, f"{ours().value:.4f}", f"{theirs():.4f}", f"{ratio:.0f}x"])
@@ -178,7 +178,7 @@ def nearness():
             ),
         }
         return {
-            name: partial(cutline.tune, *arguments, **options)
+            name: partial(cutline.tune, *arguments, **{"method": "exact"} | options)
             for name, (*arguments, options) in problems.items()
         }
 

@@ -47,6 +47,8 @@ for name in ("messages.csv", "messages-next-week.csv"):
     parts = []
     for language, rows, apart in [("en", 6000, 3.5), ("fr", 3000, 3), ("sw", 1500, 2)]:
         abusive, score = scored(rows, 0.08, apart)
+        # The model is shy in the language that it saw least.
+        score = score**3 if language == "sw" else score
         parts.append(pl.DataFrame({"language": language, "score": score, "abusive": abusive}))
     pl.concat(parts).write_csv(name)
 

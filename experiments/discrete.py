@@ -22,7 +22,9 @@ def best_threshold_value(points):
     """Each point stands as a positive and a negative row, weighed by its probabilities."""
     weights = [float(m * eta) for m, eta in points] + [float(m * (1 - eta)) for m, eta in points]
     scores = [float(eta) for _, eta in points] * 2
-    return cutline.tune([1, 1, 1, 0, 0, 0], scores, "gmean", sample_weight=weights).value
+    return cutline.tune(
+        [1, 1, 1, 0, 0, 0], scores, "gmean", sample_weight=weights, method="exact"
+    ).value
 
 
 def widest_gap():

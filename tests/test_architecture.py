@@ -67,5 +67,6 @@ def test_a_signature_has_the_defaults_of_the_options(name):
     function = getattr(cutline, name)
     parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
     own = {key: each.default for key, each in parameters.items() if key in DEFAULTS}
-    # In evaluate, the rule brings its direction.
-    assert own.items() - DEFAULTS.items() <= {("direction", None)}
+    # In evaluate, the rule brings its direction. A scorer gives the best value on its rows.
+    allowed = {("method", "exact")} if name == "scorer" else {("direction", None)}
+    assert own.items() - DEFAULTS.items() <= allowed

@@ -55,6 +55,7 @@ def test_every_finding_is_documented():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
     codes = set(re.findall(r'(?:Finding|Caution|about_labels)\(\s*"(\w+)"', source)) | {
         "few_negatives",
+        "few_positives",
         "edited",
     }
     page = (ROOT / "docs/findings.md").read_text("utf-8")

@@ -38,12 +38,14 @@ def test_a_class_stays_as_it_is_and_the_remedy_works(label, tmp_path, capsys, ru
 
 
 def test_a_finding_on_a_group_keeps_both_its_name_and_its_flag(tmp_path, run):
-    rows = "".join(f"{row % 2},{row % 2 + row / 99},`cv`\n" for row in range(20))
+    rows = "".join(f"{row % 2},{row % 2 / 2 + row / 99},`a`\n" for row in range(20))
     (file := tmp_path / "f.csv").write_text("y,s,g\n" + rows)
-    found = run("tune", file, "--label", "y", "--score", "s", "--by", "g", "--json").json
-    message = found["findings"][0]["message"]
-    assert message.startswith('Group "`cv`": ')
-    assert "--method smooth" in message
+    found = run(
+        "tune", file, "--label", "y", "--score", "s", "--by", "g", "--method", "prior", "--json"
+    ).json
+    (message,) = (own["message"] for own in found["findings"] if own["code"] == "prior_mismatch")
+    assert message.startswith('Group "`a`": ')
+    assert "Leave out --method" in message
 
 
 def test_python_gets_its_own_words_even_from_another_process():
@@ -57,6 +59,7 @@ def test_python_gets_its_own_words_even_from_another_process():
 
 
 def test_a_findings_message_is_plain_text():
-    (finding,) = cutline.tune([0, 1], [0.1, 0.9]).findings
+    with pytest.warns(cutline.CutlineWarning):
+        *_, finding = cutline.tune([0, 1], [0.1, 0.9], method="prior").findings
     assert type(finding.message) is str
-    assert '`method="smooth"`' in finding.message
+    assert "`method`" in finding.message

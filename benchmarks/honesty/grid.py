@@ -47,7 +47,7 @@ DESIGNS = {
     "by 4 groups": i.segmented,
 }
 TUNINGS = {
-    "smooth": {"method": "smooth"},
+    "exact": {"method": "exact"},
     "recall floor": {"measure": "precision", "subject_to": "recall>=0.9"},
     "precision floor": {"measure": "recall", "subject_to": "precision>=0.7"},
     "guarantee": {"measure": "specificity", "subject_to": "recall>=0.7", "guarantee": 0.9},
@@ -59,6 +59,10 @@ CLUSTERS = {
     "40 uneven clusters of one label": i.clustered(40, 1, 0.81, one_label=True),
     "10 clusters of one label": i.clustered(10, 0, 0.81, one_label=True),
     "15 mixed clusters": i.clustered(15, 0.5, 0.3, one_label=False),
+}
+UNEVEN_GROUPS = {
+    "by 30 uneven groups, alike": i.uneven_segments(30, 0),
+    "by 30 uneven groups, apart": i.uneven_segments(30, 1),
 }
 DRIFTS = {
     "time, no drift": i.drifting(0),
@@ -95,7 +99,7 @@ def dependent_cells():
     run = partial(on, make=partial(p.gaussian, 2, 0.3), rows=1200)
     for setting, design in CLUSTERS.items():
         yield Cell("evaluate", setting, population, run(i.evaluated, design))
-    for setting, design in (CLUSTERS | DRIFTS).items():
+    for setting, design in (CLUSTERS | DRIFTS | UNEVEN_GROUPS).items():
         yield Cell("validate", setting, population, run(i.validated, design))
     run = partial(on, make=partial(p.gaussian, 2, 0.05), rows=1000)
     for function in ("evaluate", "validate"):
@@ -272,6 +276,33 @@ def paper_cells():
         yield Cell("evaluate", "at k", population, run)
 
 
+def fresh_cells():
+    """Settings to test on. Never choose a constant by them: if one fails, add it to the others."""
+    populations = {
+        "heavy tails, 8%, 700 rows": (partial(p.heavy_tailed, 3, 0.08), 700),
+        "seven grades, 25%, 400 rows": (partial(p.graded, 7, 0.25), 400),
+    }
+    if find_data_folder():
+        populations["tacred, 2,500 rows"] = partial(p.real, "pools/tacred"), 2500
+        populations["pima, 250 rows"] = partial(p.real, "scores/pima-bayes"), 250
+    settings = {
+        "plain": (i.independent, {}),
+        "MCC": (i.independent, {"measure": "mcc"}),
+        "specificity floor": (i.independent, {"subject_to": "specificity>=0.95"}),
+        "weights": (i.random_weights, {}),
+        "70 uneven clusters": (i.clustered(70, 0.8, 0.4, one_label=False), {}),
+        "by 8 uneven groups": (i.uneven_segments(8, 0.4), {}),
+    }
+    for population, (make, rows) in populations.items():
+        for setting, (design, options) in settings.items():
+            run = on(i.validated, design, make=make, rows=rows, **options)
+            yield Cell("validate", f"fresh, {setting}", population, run)
+        run = on(r.guaranteed, "recall", 0.6, make=make, rows=rows)
+        yield Cell("guarantee", "fresh, recall", population, run, 0.1)
+        run = on(r.compared, i.independent, make=make, rows=rows)
+        yield Cell("compare", "fresh, plain", population, run, 0.08)
+
+
 CELLS = {
     cell.name: cell
     for cells in (
@@ -283,6 +314,7 @@ CELLS = {
         several_cells,
         watching_cells,
         paper_cells,
+        fresh_cells,
     )
     for cell in cells()
 }

@@ -75,6 +75,25 @@ def segmented(pool, rows, rng):
     return Sample(truth, scores + shifts[segment], cells, {"by": segment})
 
 
+def uneven_segments(count, offset):
+    """Sizes follow Zipf's law. Each segment's scores move by about ``offset`` deviations."""
+    shares = 1 / np.arange(1, count + 1)
+    shares /= shares.sum()
+
+    def draw(pool, rows, rng):
+        truth, scores = pool.draw(rng, rows)
+        shifts = rng.normal(0, offset * pool.negatives.std(), count)
+        segment = rng.choice(count, rows, p=shares)
+
+        def cells(rule):
+            thresholds = np.array([rule[each].threshold for each in range(count)])
+            return pool.cells(thresholds - shifts) @ shares
+
+        return Sample(truth, scores + shifts[segment], cells, {"by": segment})
+
+    return draw
+
+
 def drifting(deviations, walk=False):
     """Log-odds move by this many of their deviations in all, steadily or at random by period."""
 

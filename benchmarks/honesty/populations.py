@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import expit, logit, ndtr, ndtri, stdtrit
 
 from benchmarks.timing import find_data_folder
 
@@ -108,6 +108,21 @@ def gaussian(apart, share):
     scores = (
         expit(apart * x - apart**2 / 2 + logit(share)) for x in (negatives, negatives + apart)
     )
+    return Pool(*scores, share)
+
+
+@cache
+def heavy_tailed(apart, share):
+    """Student's t with three degrees of freedom, in both classes."""
+    negatives = stdtrit(3, (np.arange(100_000) + 0.5) / 100_000)
+    return Pool(negatives, negatives + apart, share)
+
+
+@cache
+def graded(grades, share):
+    """Normal classes, scored in whole grades."""
+    negatives = ndtri((np.arange(100_000) + 0.5) / 100_000)
+    scores = (np.clip(np.round(1.3 * x + 3), 1, grades) for x in (negatives, negatives + 1.7))
     return Pool(*scores, share)
 
 

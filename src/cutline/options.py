@@ -40,7 +40,7 @@ class Options:
     label_name: Any = None
     plan: object = None
 
-    method: Method | None = None
+    method: Method = "smooth"
     direction: Direction = "higher"
     subject_to: Requirements = None
     guarantee: float | None = None
@@ -91,13 +91,9 @@ T = TypeVar("T")
 def make_goal(measure: str | Measure, options: Options) -> Goal:
     """Check what is wanted: each option alone, and then against the others."""
     least = _optional(whole_number, "min_labels", options)
-    measure = find_measure(measure)
-    is_priced = options.per_row and measure.costs_by_row
-    needs_curve = options.plan is not None or options.combine is not None or is_priced
-    usual = "smooth" if needs_curve else "exact"
     goal = Goal(
-        measure,
-        one_of("method", usual if options.method is None else options.method, get_args(Method)),
+        find_measure(measure),
+        one_of("method", options.method, get_args(Method)),
         one_of("direction", options.direction, get_args(Direction)),
         one_of("zero_division", options.zero_division, ZERO_DIVISIONS),
         parse_constraints(options.subject_to),

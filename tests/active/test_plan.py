@@ -62,7 +62,7 @@ def test_with_every_row_labelled_it_is_the_exact_search(kind, direction):
     truth = rng.random(50) < 0.4
     plan, labels = finished(truth, scores, 1000, direction=direction, rounds=2)
     check = cutline.validate(labels, scores, plan=plan)
-    exact = cutline.tune(truth, scores, direction=direction)
+    exact = cutline.tune(truth, scores, direction=direction, method="exact")
     assert (check.rule.threshold, cells(check.rule.counts)) == (
         exact.threshold,
         cells(exact.counts),

@@ -103,10 +103,10 @@ def test_the_commands(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pl.DataFrame({"score": SCORES, "v2": 100 * SCORES, "y": TRUTH}).write_csv("f.csv")
     made = run("budget", "f.csv", "--subject-to", "flag_rate<=10%", "-o", "old.json")
-    assert "It flags 90 of these 900 rows" in made.out
+    assert "It flags 81 of these 900 rows" in made.out
     moved = run("carry-over", "old.json", "f.csv", "--new", "v2", "-o", "new.json", "--json")
     assert moved.json["changed"] == 0
-    assert "Flagged 90 of" in run("apply", "new.json", "f.csv").err
+    assert "Flagged 81 of" in run("apply", "new.json", "f.csv").err
     assert run("monitor", "new.json", "f.csv").status == 0
     assert run("monitor", "old.json", "f.csv", "--score", "v2").status == 1
     for name in ("old.json", "new.json"):

@@ -204,7 +204,7 @@ def by_estimator(truth, systems, measure, options):
     del options["data"]
     options.pop("direction", None)  # The estimator turns the scores itself.
     model = FrozenEstimator(Echo().fit(None, None))
-    model = cutline.PluginClassifier(model, measure=measure, **{"method": "exact"} | options)
+    model = cutline.PluginClassifier(model, measure=measure, **options)
     return of_rule(model.fit(systems[0], truth, sample_weight=weights).rule_)
 
 
@@ -214,6 +214,8 @@ FUNCTIONS = {f.__name__[3:]: f for f in (by_tune, by_validate, by_compare, by_es
 @cache
 def outcome(function, task, *names):
     truth, systems, measure, options = problem(task)
+    # Pooling makes many options moot, so the default method is tried as an option like the rest.
+    options = {"method": "exact"} | options
     for name in names:
         options = options | OPTIONS[name]
         if task == "bands" and "subject_to" in OPTIONS[name]:

@@ -130,6 +130,8 @@ def test_published_values(data_folder):
     data = pl.read_csv(data_folder / "cutpoints" / "suicide.csv")
     result = cutline.evaluate("suicide", "dsi", 2, data=data)
     assert (result["auc"].value, result["f1"].value) == pytest.approx((0.9237791, 0.470588), 1e-6)
-    check = cutline.validate("suicide", "dsi", "youden", data=data, confidence_level=0.9)
+    check = cutline.validate(
+        "suicide", "dsi", "youden", data=data, confidence_level=0.9, method="exact"
+    )
     assert (check.threshold.low, check.threshold.value, check.threshold.high) == (1, 2, 4)
     assert check.estimate.value == pytest.approx(0.71, abs=0.02)

@@ -51,8 +51,14 @@ def test_a_splitter_gives_the_pooled_held_out_value(cv):
 @pytest.mark.parametrize("cv", [None, 5, GroupKFold(5)])
 def test_groups_stop_copies_from_leaking(cv):
     copies = np.repeat(np.arange(len(TRUTH)), 20)
-    grouped = cutline.validate(TRUTH[copies], SCORES[copies], groups=copies, cv=cv, **QUICK)
-    assert grouped.optimism > 0.01 > cutline.validate(TRUTH[copies], SCORES[copies]).optimism
+    grouped = cutline.validate(
+        TRUTH[copies], SCORES[copies], groups=copies, cv=cv, **QUICK, method="exact"
+    )
+    assert (
+        grouped.optimism
+        > 0.01
+        > cutline.validate(TRUTH[copies], SCORES[copies], method="exact").optimism
+    )
     assert grouped.estimate.high - grouped.estimate.low > 0.15
 
 
@@ -80,9 +86,9 @@ def test_one_positive_gives_a_rule_but_no_estimate():
 
 def test_thresholding_is_told_from_a_stronger_model():
     systems = {"tuned": SCORES, "untuned": logit(SCORES)}
-    pair = cutline.compare(TRUTH, systems, thresholds={"tuned": 0.3, "untuned": 3}, **QUICK).pairs[
-        0
-    ]
+    pair = cutline.compare(
+        TRUTH, systems, thresholds={"tuned": 0.3, "untuned": 3}, **QUICK, method="exact"
+    ).pairs[0]
     assert abs(pair.tuned.value) < 0.005 and pair.tuned.pvalue > 0.3
     assert pair.thresholding.low > 0.1 and pair.thresholding.pvalue < 0.001
     assert pair.given.value == pytest.approx(pair.tuned.value + pair.thresholding.value)

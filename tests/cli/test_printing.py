@@ -12,8 +12,8 @@ from cutline.cli.printing import shell_words
 from tests.samples import gaussian
 
 TRUTH, SCORES = gaussian(300, 0.3)
-BEST = cutline.tune(TRUTH, SCORES).value
-QUICKLY = "--no-validate", "--json"
+BEST = cutline.tune(TRUTH, SCORES, method="exact").value
+QUICKLY = "--no-validate", "--json", "--method", "exact"
 
 
 def values_by_offers(run, arguments):
@@ -94,7 +94,7 @@ def test_systems_may_run_opposite_ways(run, folder):
     pl.DataFrame({"label": TRUTH, "a": SCORES, "b": -SCORES}).write_csv("f.csv")
     for start in ([], ["--direction", "lower"]):
         command = "compare", "f.csv", "--score", "a", "--score", "b", "--resamples", 20, "--json"
-        (offer,) = run(*command, *start).offers
+        (offer,) = run(*command, "--method", "exact", *start).offers
         (pair,) = run(*offer).json["pairs"]
         assert (pair["roc_auc"]["value"], pair["flips"]["total"]) == (0, 0)
 

@@ -34,7 +34,7 @@ def test_json_is_one_object(run, scores):
     result = run("tune", scores, *COLUMNS, "--json").json
     assert (result["threshold"], result["value"], result["rows"]) == (0.5, 1, 4)
     assert result["counts"] == {"tp": 2, "fp": 0, "fn": 0, "tn": 2}
-    assert "--method smooth" in result["findings"][0]["message"]
+    assert "Label more rows" in result["findings"][0]["message"]
 
 
 def test_apply_changes_nothing_but_the_added_column_even_in_place(run, rule, scores):

@@ -10,7 +10,7 @@ import cutline
 from tests.samples import codes, gaussian, tagged, three_classes
 
 TRUTH, SCORES = gaussian(600, 0.3)
-PLAIN = cutline.tune(TRUTH, SCORES)
+PLAIN = cutline.tune(TRUTH, SCORES, method="exact")
 SHUFFLED = pd.Series(SCORES).sample(frac=1, random_state=0)
 
 
@@ -76,6 +76,7 @@ TAGS, BY_TAG = tagged(300, 3)
 def test_reversed_scores_are_refused_with_the_direction(truth, scores, measure, options):
     with pytest.raises(cutline.InputError, match=r'wrong way.*direction="lower"'):
         cutline.tune(truth, -scores, measure, **options)
+    options = options | {"method": "exact"}
     mended = cutline.tune(truth, -scores, measure, direction="lower", **options)
     assert mended.value == pytest.approx(cutline.tune(truth, scores, measure, **options).value)
 
@@ -91,7 +92,10 @@ def test_groups_on_their_own_scales_are_not_taken_for_reversed():
     truth = np.r_[rare, common]
     with pytest.warns(cutline.CutlineWarning, match="All rows together"):
         rule = cutline.tune(
-            np.r_[truth, 1], np.r_[scores + 9, others, 0], by=["a"] * 600 + ["b"] * 600 + ["c"]
+            np.r_[truth, 1],
+            np.r_[scores + 9, others, 0],
+            by=["a"] * 600 + ["b"] * 600 + ["c"],
+            method="exact",
         )
     assert rule.value > 0.9
 
@@ -112,7 +116,7 @@ def test_confidence_in_the_predicted_class_is_refused(call, engine, whole):
     with pytest.raises(cutline.InputError, match="confidence in the predicted class"):
         call("y", "s", data=engine(table))
     table["s"] = np.where(PREDICTED, table["s"], whole - table["s"])
-    assert cutline.tune("y", "s", data=engine(table)).value == PLAIN.value
+    assert cutline.tune("y", "s", data=engine(table), method="exact").value == PLAIN.value
 
 
 def test_the_command_sees_the_prediction_beside_the_score(run, folder):
@@ -195,7 +199,8 @@ def test_the_way_to_count_misses_gives_the_published_value(run, data_folder):
     command = "tune", data_folder / "detection/indoor-matched.csv", "--no-validate", "--json"
     refused = run(*command, "--drop-missing")
     advice = refused.err.partition(", use ")[2].partition(". ")[0]
-    assert run(*command, *advice.split()).json["value"] == pytest.approx(0.452381, abs=1e-6)
+    mended = run(*command, *advice.split(), "--method", "exact")
+    assert mended.json["value"] == pytest.approx(0.452381, abs=1e-6)
 
 
 def test_misses_count_in_a_long_table():

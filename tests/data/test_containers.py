@@ -14,7 +14,7 @@ from tests.samples import codes, gaussian, tagged, three_classes
 
 TRUTH, SCORES = gaussian(400, 0.3)
 WORDS = np.where(TRUTH, "fraud", "ok")
-PLAIN = cutline.tune(TRUTH, SCORES)
+PLAIN = cutline.tune(TRUTH, SCORES, method="exact")
 FLAGS = PLAIN.predict(SCORES).tolist()
 PAIRS = np.c_[1 - SCORES, SCORES]
 LOGITS = np.log(PAIRS) + np.random.default_rng(1).normal(0, 3, (400, 1))
@@ -62,7 +62,7 @@ BY_NAME = {
 def test_two_scores_a_row_tune_and_decide_as_one_does(form, pairs, tmp_path):
     scores = (BY_POSITION | BY_NAME)[form](pairs)
     truth, options = (WORDS, {"pos_label": "fraud"}) if form in BY_NAME else (TRUTH, {})
-    cutline.tune(truth, scores, **options).save(tmp_path / "r.json")
+    cutline.tune(truth, scores, method="exact", **options).save(tmp_path / "r.json")
     rule = cutline.load(tmp_path / "r.json")
     assert rule.value == PLAIN.value == cutline.scorer(**options).of_scores(truth, scores)
     assert ("logit_difference" in codes(rule)) == (pairs is LOGITS)
@@ -85,7 +85,7 @@ def test_of_scores_that_fix_each_other_the_threshold_is_on_the_positive_one(pair
 
 
 def test_the_first_column_can_be_the_positive_one():
-    rule = cutline.tune(WORDS, LOGITS[:, ::-1], pos_label="fraud")
+    rule = cutline.tune(WORDS, LOGITS[:, ::-1], pos_label="fraud", method="exact")
     assert rule.predict(LOGITS[:, ::-1]).tolist() == FLAGS
     assert rule.predict(LOGITS[:, 1] - LOGITS[:, 0]).tolist() == FLAGS
 
@@ -138,6 +138,7 @@ def test_the_commands_apply_what_they_tune(run, folder, form, pairs):
         table = table.with_columns(probability=pl.Series((BY_POSITION | BY_NAME)[form](pairs)))
     table.write_parquet("f.parquet")
     table.write_ndjson("f.jsonl")
+    options += ["--method", "exact"]
     for file, more in (("f.jsonl", []), ("f.parquet", ["--by", "site"])):
         found = run("tune", file, *options, *more, "-o", "r.json", "--no-validate", "--json").json
         assert more or found["value"] == PLAIN.value

@@ -38,7 +38,7 @@ def test_each_label_is_judged_on_its_known_cells(measure, weighted):
     weights = np.arange(200) % 3 + 1.0 if weighted else np.ones(200)
     options = {"drop_missing": True, "sample_weight": weights if weighted else None}
     gappy = np.where(known, truth, np.nan)
-    rule = cutline.tune(gappy, scores, measure, **options)
+    rule = cutline.tune(gappy, scores, measure, **options, method="exact")
     flags = rule.predict(scores)
     cells = [
         ((known & (flags == f) & (truth == t)).T @ weights).sum()
@@ -53,7 +53,13 @@ def test_each_label_is_judged_on_its_known_cells(measure, weighted):
     if measure in ("f1_macro", "gmean_macro"):
         plain = measure.removesuffix("_macro")
         each = (
-            cutline.tune(truth[rows, key], scores[rows, key], plain, sample_weight=weights[rows])
+            cutline.tune(
+                truth[rows, key],
+                scores[rows, key],
+                plain,
+                sample_weight=weights[rows],
+                method="exact",
+            )
             for key, rows in enumerate(known.T)
         )
         assert rule.value == pytest.approx(np.mean([own.value for own in each]))

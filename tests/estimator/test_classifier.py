@@ -56,7 +56,7 @@ def test_algorithm_1_step_by_step():
     model = plugin(measure="gmean", cv=Holdout(0.3, shuffle=False), refit=False).fit(X, y)
     first = math.ceil(len(y) * 0.3)
     by_hand = LogisticRegression().fit(X[:first], y[:first])
-    rule = cutline.tune(y[first:], by_hand.predict_proba(X[first:])[:, 1], "gmean")
+    rule = cutline.tune(y[first:], by_hand.predict_proba(X[first:])[:, 1], "gmean", method="exact")
     assert model.threshold_ == rule.threshold
     assert np.array_equal(model.predict(X), rule.predict(by_hand.predict_proba(X)[:, 1]))
 
@@ -64,7 +64,7 @@ def test_algorithm_1_step_by_step():
 def test_out_of_fold_scores_are_pooled_and_the_model_refitted():
     model = plugin(cv=KFold(4), n_jobs=2).fit(X, y)
     pooled = cross_val_predict(LogisticRegression(), X, y, cv=KFold(4), method="predict_proba")
-    assert model.threshold_ == cutline.tune(y, pooled).threshold
+    assert model.threshold_ == cutline.tune(y, pooled, method="exact").threshold
     assert np.allclose(model.estimator_.coef_, LogisticRegression().fit(X, y).coef_)
 
 
@@ -79,7 +79,10 @@ def test_holdout_is_stratified_and_sized_exactly():
 def test_a_frozen_model_is_only_scored():
     fitted = LogisticRegression().fit(X[:200], y[:200])
     model = plugin(FrozenEstimator(fitted)).fit(X[200:], y[200:])
-    assert model.threshold_ == cutline.tune(y[200:], fitted.predict_proba(X[200:])).threshold
+    assert (
+        model.threshold_
+        == cutline.tune(y[200:], fitted.predict_proba(X[200:]), method="exact").threshold
+    )
 
 
 @pytest.mark.parametrize("estimator", [LogisticRegression(), LinearSVC()])

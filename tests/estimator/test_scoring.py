@@ -19,7 +19,10 @@ def test_words_need_their_positive_class():
     model = LogisticRegression().fit(X, WORDS)
     with pytest.raises(cutline.InputError, match="Say which is positive"):
         cutline.scorer()(model, X, WORDS)
-    assert cutline.scorer(pos_label="fraud")(model, X, WORDS) == cutline.tune(TRUTH, SCORES).value
+    assert (
+        cutline.scorer(pos_label="fraud")(model, X, WORDS)
+        == cutline.tune(TRUTH, SCORES, method="exact").value
+    )
     with pytest.warns(cutline.CutlineWarning, match='Took "ok"'):
         cutline.PluginClassifier(model).fit(X, WORDS)
 
@@ -33,7 +36,7 @@ def test_weights_are_routed_on_request():
         cv = [(rows, rows)]
         return cross_val_score(model, X, TRUTH, scoring=scorer, cv=cv, params=params)[0]
 
-    weighted = cutline.tune(TRUTH, SCORES, sample_weight=weights).value
+    weighted = cutline.tune(TRUTH, SCORES, sample_weight=weights, method="exact").value
     with pytest.raises(cutline.InputError, match="enable_metadata_routing"):
         cutline.scorer().set_score_request(sample_weight=True)
     with sklearn.config_context(enable_metadata_routing=True):

@@ -27,7 +27,9 @@ def test_a_scorer_gives_the_tuned_value_of_either_class(model, positive):
     names = np.where(TRUTH, "worse", "bad")
     margins = model.fit(X, names).decision_function(X)
     scorer = pickle.loads(pickle.dumps(cutline.scorer("f2", pos_label=positive)))
-    expected = cutline.tune(names == positive, -margins if positive == "bad" else margins, "f2")
+    expected = cutline.tune(
+        names == positive, -margins if positive == "bad" else margins, "f2", method="exact"
+    )
     assert scorer(model, X, names) == expected.value
 
 
@@ -54,7 +56,9 @@ def test_a_scorer_takes_many_classes_or_labels():
         (LogisticRegression(), classes),
         (OneVsRestClassifier(LogisticRegression()), X > 0.4),
     ):
-        expected = cutline.tune(truth, model.fit(X, truth).predict_proba(X), "f1_macro")
+        expected = cutline.tune(
+            truth, model.fit(X, truth).predict_proba(X), "f1_macro", method="exact"
+        )
         assert cutline.scorer("f1_macro")(model, X, truth) == expected.value
 
 

@@ -31,7 +31,7 @@ def test_it_reviews_the_fewest_rows_that_it_can(seed):
     sign, direction = [(1, "higher"), (-1, "lower")][seed // 6]
     options = {"sample_weight": weights, "direction": direction}
     bands = cutline.triage(
-        truth, sign * scores, flag="precision>=0.85", clear="npv>=0.9", **options
+        truth, sign * scores, flag="precision>=0.85", clear="npv>=0.9", **options, method="exact"
     )
     actions = bands.predict(sign * scores)
     assert (

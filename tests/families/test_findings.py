@@ -39,7 +39,7 @@ def test_grave_findings_warn_at_the_callers_line(code, truth, scores, options):
 @pytest.mark.parametrize(
     ("code", "words", "rule"),
     [
-        ("few_positives", "smooth", lambda: cutline.tune(TRUTH[:99], SCORES[:99])),
+        ("few_positives", "Label more", lambda: cutline.tune(TRUTH[:99], SCORES[:99])),
         ("tied_scores", "random part", lambda: cutline.tune(TRUTH, SCORES.round(1), "gmean")),
         ("miscalibrated", "calibrate", lambda: cutline.tune(TRUTH, SCORES**0.5)),
     ],
@@ -64,7 +64,9 @@ def test_implied_cost_ratio():
 def tune_on_expected_counts(probabilities, measure):
     """Each score stands once as a positive and once as a negative, weighed by its probability."""
     truth, weights = np.repeat([1, 0], len(probabilities)), np.r_[probabilities, 1 - probabilities]
-    return cutline.tune(truth, np.tile(probabilities, 2), measure, sample_weight=weights)
+    return cutline.tune(
+        truth, np.tile(probabilities, 2), measure, sample_weight=weights, method="exact"
+    )
 
 
 @pytest.mark.parametrize("power", [0.5, 1, 4, 30])

@@ -52,7 +52,7 @@ def test_cut_points_equal_brute_force(name, seed):
     measure = cutline.cost_matrix(COSTS, rows="true") if name == "cost" else name
     for sign, direction in ((1, "higher"), (-1, "lower")):
         options = {"sample_weight": weights, "direction": direction, "order": range(4)}
-        rule = cutline.tune(truth, sign * scores, measure, **options)
+        rule = cutline.tune(truth, sign * scores, measure, **options, method="exact")
         assert merit(rule.predict(sign * scores)) == pytest.approx(best)
         assert rule.value == pytest.approx(-best if name == "cost" else best)
 
@@ -61,7 +61,7 @@ def test_job_lengths_reach_the_known_best(data_folder):
     jobs = pl.read_parquet(data_folder / "pools" / "job-lengths.parquet")
     order = ["VF", "F", "M", "L"]
     expected = sum(position * jobs[f"score_{name}"] for position, name in enumerate(order))
-    rule = cutline.tune(jobs["label"], expected, "quadratic_kappa", order=order)
+    rule = cutline.tune(jobs["label"], expected, "quadratic_kappa", order=order, method="exact")
     assert round(rule.value, 4) == 0.7527
 
 

@@ -22,7 +22,7 @@ SCORES = np.where(LANGUAGE == "en", SCORES, SCORES / 3)
 TABLE = pl.DataFrame({"label": TRUTH, "score": SCORES, "language": LANGUAGE})
 
 
-RULE = cutline.tune("label", "score", by="language", data=TABLE)
+RULE = cutline.tune("label", "score", by="language", data=TABLE, method="exact")
 
 
 def in_sqlite(expression):
@@ -34,9 +34,9 @@ def in_sqlite(expression):
 
 def test_each_group_has_its_own_rule_and_small_or_unseen_ones_the_pooled():
     for group in ("en", "o'fr"):
-        own = cutline.tune(TRUTH[group == LANGUAGE], SCORES[group == LANGUAGE])
+        own = cutline.tune(TRUTH[group == LANGUAGE], SCORES[group == LANGUAGE], method="exact")
         assert RULE.threshold[group] == own.threshold
-    pooled = cutline.tune(TRUTH, SCORES).threshold
+    pooled = cutline.tune(TRUTH, SCORES, method="exact").threshold
     assert RULE["tiny"].threshold == RULE["unseen"].threshold == pooled
     assert "small_groups" in codes(RULE)
     flagged = RULE.predict(SCORES, by=LANGUAGE)
@@ -70,7 +70,7 @@ def test_requirements_hold_in_each_group_and_the_guarantee_says_it_is_not_joint(
 
 def test_cutpointr_by_gender(data_folder):
     data = pl.read_csv(data_folder / "cutpoints" / "suicide.csv")
-    rule = cutline.tune("suicide", "dsi", "youden", by="gender", data=data)
+    rule = cutline.tune("suicide", "dsi", "youden", by="gender", data=data, method="exact")
     assert rule.threshold == {"female": 2, "male": 3}
     assert (rule["female"].value, rule["male"].value) == pytest.approx(
         (0.808118, 0.625106), abs=1e-6

@@ -74,7 +74,9 @@ def test_searches_equal_brute_force(seed, average, per_label):
 
     options = {"min_labels": least, "max_labels": most, "zero_division": convention}
     options["sample_weight"] = weights if seed % 3 else None
-    rule = cutline.tune(truth, given, f"{name}_{average}", per_label=per_label, **options)
+    rule = cutline.tune(
+        truth, given, f"{name}_{average}", per_label=per_label, **options, method="exact"
+    )
     best = max(map(value, product(cuts, repeat=3) if per_label else cuts))
     assert value(rule.threshold) == best
     assert rule.value == pytest.approx(float(best))
@@ -111,10 +113,12 @@ def test_an_absent_label_shows_each_convention():
 def test_micro_needs_the_joint_search():
     truth = [[1, 0], [1, 0], [1, 0], [0, 0], [0, 0], [0, 1]]
     scores = [[0.9, 0.9], [0.8, 0.8], [0.7, 0.7], [0.3, 0.6], [0.2, 0.5], [0.1, 0.4]]
-    assert cutline.tune(truth, scores, "f1_micro", per_label=True).value == pytest.approx(6 / 7)
-    assert cutline.tune(truth, scores, "f1_micro").value == pytest.approx(8 / 13)
+    assert cutline.tune(
+        truth, scores, "f1_micro", per_label=True, method="exact"
+    ).value == pytest.approx(6 / 7)
+    assert cutline.tune(truth, scores, "f1_micro", method="exact").value == pytest.approx(8 / 13)
     with pytest.raises(cutline.InputError, match="three averages"):
-        cutline.tune(truth, scores, "f1")
+        cutline.tune(truth, scores, "f1", method="exact")
 
 
 @pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame])
@@ -155,7 +159,9 @@ def test_a_platypus_is_named_and_listed_first():
     truth = pd.DataFrame(Y, columns=NAMES).assign(platypus=np.arange(400) < 3, hard=Y[::-1, 0])
     scores = pd.DataFrame(S, columns=NAMES).assign(platypus=0.01, hard=0.0)
     with pytest.warns(cutline.CutlineWarning, match='"platypus": 100% of rows, for 3 positives'):
-        cutline.tune(truth.drop(columns="hard"), scores.drop(columns="hard"), "f1_macro")
+        cutline.tune(
+            truth.drop(columns="hard"), scores.drop(columns="hard"), "f1_macro", method="exact"
+        )
     result = cutline.evaluate(truth, scores, dict.fromkeys(truth, 0.5) | {"platypus": 0})
     assert [(r["label"], r["platypus"]) for r in result.labels[:2]] == [
         ("platypus", True),

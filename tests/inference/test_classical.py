@@ -21,9 +21,12 @@ def test_the_values_of_proc(data_folder):
         [0.731369, 0.630118, 0.832619], abs=1e-6
     )
     assert result["partial_auc"].value == pytest.approx(0.032757, abs=1e-6)
-    pair = cutline.compare("outcome", ["s100b", "wfns"], **rows)["s100b", "wfns"]
+    pair = cutline.compare("outcome", ["s100b", "wfns"], **rows, method="exact")["s100b", "wfns"]
     assert pair.roc_auc.pvalue == pytest.approx(0.027176, abs=1e-6)
-    assert cutline.tune("outcome", "s100b", "closest.topleft", **rows).counts == result.counts
+    assert (
+        cutline.tune("outcome", "s100b", "closest.topleft", **rows, method="exact").counts
+        == result.counts
+    )
 
     theirs = pl.read_csv(data_folder / "cutpoints/aSAH_s100b_pROC_coords.csv").reverse()
     theirs = theirs.with_columns(pl.col("youden") - 1).rename({"lr_pos": "lr+", "lr_neg": "lr-"})

@@ -44,7 +44,7 @@ def test_a_rule_that_flags_everything_has_no_specificity():
 @pytest.mark.parametrize("cv", [None, 5])
 def test_signed_errors_do_not_cancel_in_a_measure_with_a_kink(cv):
     gap = cutline.measure(lambda tpr, tnr, p: abs(tpr - tnr), greater_is_better=False)
-    check = cutline.validate(*gaussian(113, 0.36, apart=1), gap, cv=cv)
+    check = cutline.validate(*gaussian(113, 0.36, apart=1), gap, cv=cv, method="exact")
     assert check.rule.value < 0.02 < 0.05 < check.estimate.value
 
 

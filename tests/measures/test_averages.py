@@ -18,11 +18,11 @@ TAGS = [np.column_stack(part) for part in zip(gaussian(300, 0.5), gaussian(300, 
 )
 @pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 def test_a_weighted_average_goes_by_support(truth, scores, options):
-    rule = cutline.tune(truth, scores, "f1_weighted", **options)
+    rule = cutline.tune(truth, scores, "f1_weighted", **options, method="exact")
     expected = f1_score(truth, rule.predict(scores), average="weighted")
     assert rule.value == pytest.approx(expected)
     assert cutline.evaluate(truth, scores, rule)["f1_weighted"].value == pytest.approx(expected)
-    by_macro = cutline.tune(truth, scores, "f1_macro", **options).predict(scores)
+    by_macro = cutline.tune(truth, scores, "f1_macro", **options, method="exact").predict(scores)
     assert rule.value >= f1_score(truth, by_macro, average="weighted") - 1e-12
 
 

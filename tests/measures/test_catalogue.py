@@ -111,7 +111,7 @@ def test_likelihood_ratios_as_constraints(measure, name, comparison, bound, sear
         return value >= bound if comparison == ">=" else value <= bound
 
     allowed = list(filter(admits, oracle.every_cut(Y, S)))
-    rule = cutline.tune(Y, S, measure, subject_to=f"{name}{comparison}{bound}")
+    rule = cutline.tune(Y, S, measure, subject_to=f"{name}{comparison}{bound}", method="exact")
     assert rule.counts.cells == oracle.best_counts(measure, allowed)
 
 
@@ -161,5 +161,7 @@ def test_likelihood_ratio_intervals_cover():
 
 
 def test_flagging_everything_is_not_the_best_lr_minus():
-    rule = cutline.tune([1, 0, 1, 0, 1, 0], [0.1, 0.2, 0.6, 0.3, 0.9, 0.4], "lr_minus")
+    rule = cutline.tune(
+        [1, 0, 1, 0, 1, 0], [0.1, 0.2, 0.6, 0.3, 0.9, 0.4], "lr_minus", method="exact"
+    )
     assert (rule.threshold, rule.value) == (0.5, pytest.approx(1 / 3))

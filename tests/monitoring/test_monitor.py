@@ -16,7 +16,7 @@ from tests.test_saved import SAMPLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 PAST = scored_rows(6000, 0.05, seed=1, apart=2.5)
-RULE = cutline.tune(*PAST)
+RULE = cutline.tune(*PAST, method="exact")
 
 
 def new_rows(share, rows=20_000, seed=2):
@@ -55,7 +55,7 @@ def test_a_moved_prevalence_is_estimated_and_its_remedy_pays(share):
     assert "if scores mean what they did" in repr(watch)
     for better in (
         watch.retuning.threshold,
-        cutline.tune(*PAST, prevalence=watch.prevalence.value),
+        cutline.tune(*PAST, prevalence=watch.prevalence.value, method="exact"),
     ):
         gain = cutline.evaluate(truth, scores, better)["f1"].value - true["f1"].value
         assert 0 < gain == pytest.approx(watch.retuning.gain, abs=0.02)
@@ -73,7 +73,9 @@ def test_a_rescaled_model_is_told_from_that_and_carry_over_mends_it():
 
 def test_lower_scores_may_be_the_flagged_ones():
     _, scores = new_rows(0.15)
-    turned = cutline.monitor(cutline.tune(PAST[0], -PAST[1], direction="lower"), -scores)
+    turned = cutline.monitor(
+        cutline.tune(PAST[0], -PAST[1], direction="lower", method="exact"), -scores
+    )
     assert turned._measures == cutline.monitor(RULE, scores)._measures
 
 

@@ -111,7 +111,9 @@ def test_every_kind_in_a_browser(kind, opened):
 
 def test_the_slider_moves_the_figures_and_the_plots_and_tells_of_a_broken_requirement(opened):
     truth, scores = gaussian(800)
-    page = opened(cutline.validate(truth, scores, "recall", subject_to="precision>=0.8"))
+    page = opened(
+        cutline.validate(truth, scores, "recall", subject_to="precision>=0.8", method="exact")
+    )
     markers = "[...document.querySelectorAll('.marker')].map(m => m.getAttribute('transform'))"
     before = page.evaluate(markers)
     assert "keeps to precision of at least 80%" in page.inner_text("[role=status]")
@@ -196,7 +198,7 @@ def test_it_says_less_unless_asked():
 def test_findings_of_one_kind_come_as_one():
     truth = np.tile([0, 1], 600)
     with pytest.warns(cutline.CutlineWarning) as caught:
-        rule = cutline.tune(truth, np.zeros(1200), by=np.arange(1200) // 40)
+        rule = cutline.tune(truth, np.zeros(1200), by=np.arange(1200) // 40, method="exact")
     codes = [warning.message.code for warning in caught]
     assert len(codes) == len(set(codes)) < len(rule.findings) / 20
     assert "and 26 more" in str(caught[0].message)

@@ -25,7 +25,7 @@ def test_apply_refuses_another_scale(run, folder, scores, by):
 
 def test_anomalies_are_flagged_however_extreme(run, folder):
     usual = np.random.default_rng(0).lognormal(size=2000)
-    rule = cutline.budget(usual, "flag_rate<=1%")
+    rule = cutline.budget(usual, "flag_rate<=1%", method="exact")
     with pytest.warns(cutline.CutlineWarning, match="same scale"):
         assert rule.predict(np.full(500, 1e9)).all()
     rule.save("r.json")
@@ -35,5 +35,5 @@ def test_anomalies_are_flagged_however_extreme(run, folder):
 
 def test_one_huge_score_in_tuning_does_not_make_the_rest_small():
     usual = np.random.default_rng(0).lognormal(size=2000)
-    rule = cutline.budget(np.r_[usual, 1e6], "flag_rate<=1%")
+    rule = cutline.budget(np.r_[usual, 1e6], "flag_rate<=1%", method="exact")
     assert rule.predict(usual).sum() == 19

@@ -50,9 +50,9 @@ def test_constrained_search_equals_brute_force(kind, search_path):
         cuts = oracle.every_cut(truth, scores, weights, direction)
         if not (cuts := [cut for cut in cuts if all(holds(text, cut) for text in wanted)]):
             with pytest.raises(cutline.InfeasibleError, match="best attainable"):
-                cutline.tune(truth, scores, name, **options)
+                cutline.tune(truth, scores, name, **options, method="exact")
             continue
-        rule = cutline.tune(truth, scores, name, **options)
+        rule = cutline.tune(truth, scores, name, **options, method="exact")
         assert cells(rule.counts) == oracle.best_counts(name, cuts), seed
         assert oracle.counts_of(truth, rule.predict(scores), weights) == cells(rule.counts)
         try:
@@ -182,8 +182,8 @@ def test_labels_that_cannot_meet_a_constraint_are_switched_off(measure, per_labe
 def test_prevalence_equals_weighing_the_classes(search_path):
     weights = np.where(TRUTH, 0.01 / TRUTH.mean(), 0.99 / (1 - TRUTH.mean()))
     options = {"subject_to": "precision>=0.4"}
-    rule = cutline.tune(TRUTH, SCORES, prevalence=0.01, **options)
-    weighted = cutline.tune(TRUTH, SCORES, sample_weight=weights, **options)
+    rule = cutline.tune(TRUTH, SCORES, prevalence=0.01, **options, method="exact")
+    weighted = cutline.tune(TRUTH, SCORES, sample_weight=weights, **options, method="exact")
     assert (rule.threshold, rule.value) == (weighted.threshold, pytest.approx(weighted.value))
     one, other = (
         cutline.evaluate(TRUTH, SCORES, 0.5, **o)
@@ -217,9 +217,9 @@ def test_costs_by_row_with_a_budget_of_alerts(search_path):
         np.where(truth, amounts * (scores < t), 5 * (scores >= t)).mean()
         for t in np.sort(scores)[-20:]
     ]
-    assert cutline.tune(truth, scores, price, subject_to="flagged<=20").value == pytest.approx(
-        min(paid)
-    )
+    assert cutline.tune(
+        truth, scores, price, subject_to="flagged<=20", method="exact"
+    ).value == pytest.approx(min(paid))
     for method in ("exact", "smooth"):
         check = cutline.validate(truth, scores, price, method=method, n_resamples=30)
         assert check.estimate.low < check.rule.value < check.estimate.high

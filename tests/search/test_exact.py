@@ -21,7 +21,12 @@ def test_every_measure_equals_brute_force(kind, search_path):
         cuts = oracle.every_cut(truth, scores, weights, direction)
         for name in oracle.FORMULAS:
             rule = cutline.tune(
-                truth, scores, measure_named(name), sample_weight=weights, direction=direction
+                truth,
+                scores,
+                measure_named(name),
+                sample_weight=weights,
+                direction=direction,
+                method="exact",
             )
             best = oracle.best_counts(name, cuts)
             assert cells(rule.counts) == best, (name, seed)
@@ -78,12 +83,14 @@ def test_large_inputs_equal_a_full_sort(reshape, apart):
     scores = reshape(np.clip(scores, 1e-9, 1 - 1e-9))
     cuts = cutline.curve(truth, scores)
     for name in ["f1", "youden", "mcc", "recall", "precision"]:
-        assert cutline.tune(truth, scores, name).value == pytest.approx(cuts[name].max(), abs=1e-12)
+        assert cutline.tune(truth, scores, name, method="exact").value == pytest.approx(
+            cuts[name].max(), abs=1e-12
+        )
 
 
 def test_threads_give_the_answer_of_one_sort():
     truth, scores = gaussian(1_200_000)
-    rule = cutline.tune(truth.astype(int), scores)
+    rule = cutline.tune(truth.astype(int), scores, method="exact")
     assert rule.value == cutline.curve(truth, scores)["f1"].max()
     assert rule.predict(scores).sum() == rule.counts.flagged
 
@@ -100,8 +107,8 @@ def test_row_order_does_not_matter_and_weights_equal_repeats(seed, search_path):
     rng = np.random.default_rng(seed)
     weights = np.r_[1, 1, rng.integers(0, 4, len(truth) - 2)]
     rows = rng.permutation(np.repeat(np.arange(len(truth)), weights))
-    weighted = cutline.tune(truth, scores, sample_weight=weights)
-    repeated = cutline.tune(truth[rows], scores[rows])
+    weighted = cutline.tune(truth, scores, sample_weight=weights, method="exact")
+    repeated = cutline.tune(truth[rows], scores[rows], method="exact")
     assert (weighted.threshold, weighted.counts) == (repeated.threshold, repeated.counts)
 
 
@@ -110,7 +117,7 @@ def test_row_order_does_not_matter_and_weights_equal_repeats(seed, search_path):
     [([0.2, 0.8], 0.5), ([0.31, 0.42], 0.36), ([-3.5, 4.1], 0), ([1.0, 4.0], 4), ([1, 4], 4)],
 )
 def test_the_threshold_is_a_short_decimal_near_the_middle_or_a_whole_score(scores, threshold):
-    assert cutline.tune([0, 1], scores).threshold == threshold
+    assert cutline.tune([0, 1], scores, method="exact").threshold == threshold
 
 
 def test_small_weights_survive_beside_huge_ones():

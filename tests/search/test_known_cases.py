@@ -38,7 +38,9 @@ def test_flagging_nothing_can_win():
 
 
 def test_of_two_optima_the_one_with_fewer_flags_wins_and_the_other_is_reported():
-    rule = cutline.tune([1, 1, 0, 1, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.3, 0.2], "balanced_accuracy")
+    rule = cutline.tune(
+        [1, 1, 0, 1, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.3, 0.2], "balanced_accuracy", method="exact"
+    )
     assert (rule.value, rule.threshold) == (pytest.approx(5 / 6), 0.75)
     assert "0.35" in next(f.message for f in rule.findings if f.code == "several_optima")
 
@@ -65,9 +67,9 @@ def test_costs_are_taken_by_name():
 
 def test_cutpointr(data_folder):
     data = pl.read_csv(data_folder / "cutpoints" / "suicide.csv")
-    dsi = cutline.tune("suicide", "dsi", "youden", data=data)
+    dsi = cutline.tune("suicide", "dsi", "youden", data=data, method="exact")
     assert (dsi.threshold, cells(dsi.counts)) == (2, (32, 68, 4, 428))
     assert dsi.value == pytest.approx(0.75179, abs=1e-5)
     with pytest.warns(cutline.CutlineWarning, match="almost no information"):
-        age = cutline.tune("suicide", "age", "youden", data=data, direction="lower")
+        age = cutline.tune("suicide", "age", "youden", data=data, direction="lower", method="exact")
     assert (age.threshold, cells(age.counts)) == (55, (35, 425, 1, 71))

@@ -105,3 +105,20 @@ def test_a_step_is_found():
     assert cutline.tune(truth, scores, "gmean", method="smooth").threshold == pytest.approx(
         0.85, abs=0.002
     )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tiny_and_heavily_tied_samples_get_the_exact_cut(seed):
+    truth, scores = gaussian(300, 0.4, seed=seed)
+    for rows in ((truth[:15], scores[:15]), (truth, np.round(scores * 3) / 3)):
+        rule = cutline.tune(*rows)
+        assert rule.threshold == cutline.tune(*rows, method="exact").threshold
+        assert rule.tuning.method == "smooth"
+
+
+def test_it_is_the_default_and_its_summary_names_the_exact_optimum():
+    rows = gaussian(600)
+    exact = cutline.tune(*rows, method="exact")
+    check = cutline.validate(*rows, n_resamples=20)
+    assert check.rule.threshold == smooth(*rows).threshold != exact.threshold
+    assert f"has F1 of {exact.value:.3f} on them, at {exact.threshold}." in repr(check)

@@ -79,7 +79,7 @@ def test_a_shared_budget_equals_brute_force(goal, seed):
     measure, wanted, formula = GOALS[goal]
     decisions = map(np.concatenate, product(*map(each_cut, scores.reshape(3, 14))))
     options = {"subject_to": wanted, "sample_weight": weights, "by": by}
-    rule = cutline.tune(truth, scores, measure, joint=True, **options)
+    rule = cutline.tune(truth, scores, measure, joint=True, **options, method="exact")
     best = best_of(decisions, truth, weights, formula)
     assert rule.value == pytest.approx(best) == rule.tuning.best_possible
     assert best_of([rule.predict(scores, by=by)], truth, weights, formula) == pytest.approx(best)
@@ -97,7 +97,7 @@ def test_macro_plus_micro_equals_brute_force(per_label, seed):
         return np.mean(tp / sizes) + tp.sum() / sizes.sum()
 
     apart = map(np.column_stack, product(*map(each_cut, scores.T)))
-    rule = cutline.tune(truth, scores, BOTH, per_label=per_label)
+    rule = cutline.tune(truth, scores, BOTH, per_label=per_label, method="exact")
     best = max(map(value, apart if per_label else each_cut(scores)))
     assert rule.value == pytest.approx(best) == value(rule.predict(scores))
 
@@ -131,10 +131,10 @@ def test_none_is_worse_than_one_shared_threshold(method, weighted):
 @pytest.mark.parametrize("wanted", ["fpr<=2%", "precision>=0.7", "flagged<=150"])
 def test_the_climb_comes_near_the_table_and_says_how_near(wanted, monkeypatch):
     options = {"by": SITE, "joint": True, "subject_to": wanted}
-    best = cutline.tune(*BY_SITE, "recall", **options).value
+    best = cutline.tune(*BY_SITE, "recall", **options, method="exact").value
     monkeypatch.setattr(frontier, "MAX_POSITIVES", 0)
     monkeypatch.setattr(climbing, "MAX_AT_ONCE", 1)
-    check = cutline.validate(*BY_SITE, "recall", **options)
+    check = cutline.validate(*BY_SITE, "recall", **options, method="exact")
     assert best - 0.01 <= check.rule.value <= best <= check.rule.tuning.best_possible < best + 0.02
     assert "are within" in repr(check)
 

@@ -67,6 +67,7 @@ def collected(frame, order):
     ],
 )
 def test_tune_evaluate_and_predict(lazily, label, score, options):
+    options = options | ({"method": "exact"} if "by" in options else {})
     frame = lazily(TABLE.with_row_index())
     expected, rule = (cutline.tune(label, score, data=data, **options) for data in (TABLE, frame))
     assert (rule.threshold, rule.counts, rule.value) == (
@@ -118,7 +119,8 @@ def test_a_long_table(lazily):
     frame, long = lazily(table), {"row_id": "id", "label_name": "tag"}
     for measure in ("f1_micro", "mcc_macro"):
         expected, rule = (
-            cutline.tune("y", "s", measure, data=data, **long) for data in (table, frame)
+            cutline.tune("y", "s", measure, data=data, method="exact", **long)
+            for data in (table, frame)
         )
         assert (rule.thresholds, rule.counts) == (expected.thresholds, expected.counts)
     assert cutline.evaluate("y", "s", rule, data=frame)["mcc_macro"].value == pytest.approx(
@@ -194,3 +196,17 @@ def test_the_command_line_streams_large_files_by_itself(run, tmp_path, monkeypat
     monkeypatch.setattr(cutline.cli.selection, "MAX_ROWS_IN_MEMORY", 10)
     monkeypatch.setattr(cutline.cli.selection.Selection, "frame", None)
     assert run(*command).out.split("[")[0] == in_memory.out.split("[")[0]
+
+
+@pytest.mark.parametrize("score", ["plain", "skewed", "near one", "by scale"])
+def test_groups_are_pooled_well_wherever_the_scores_pile_up(lazily, score):
+    scale = np.where(TABLE["site"] == "a", 1e6, 1)
+    table = TABLE.with_columns(**{"near one": 1 - (1 - SCORES) ** 12, "by scale": SCORES * scale})
+    held, lazy = (cutline.tune("y", score, by="site", data=data) for data in (table, lazily(table)))
+    assert lazy.value == pytest.approx(held.value, abs=0.005)
+
+
+@pytest.mark.parametrize("by", [None, "site"])
+def test_a_small_lazy_frame_gives_the_very_rule_of_its_rows(by):
+    held, lazy = (cutline.tune("y", "skewed", by=by, data=data) for data in (TABLE, TABLE.lazy()))
+    assert lazy.threshold == held.threshold

@@ -38,7 +38,7 @@ from cutline.rules import Finding, Rule, Tuning
 from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, choose
 from cutline.search.exact import place_threshold, preferred, tied_best, unlikely_to_hold
-from cutline.search.guarantee import EVEN_ODDS, MARGIN_RISK
+from cutline.search.guarantee import safe_enough
 from cutline.tally.sources import Resolved
 from cutline.tally.tally import Tally
 
@@ -167,8 +167,9 @@ class Planned(Family[PlannedData, Rule]):
             if goal.method == "smooth"
             else self._tally(data, pool.filled_in(pool.nearest_labels))
         )
+        risks = self._risks(data) if goal.with_margin else None
         cut = (
-            self._best_cut(data, tally)
+            self._best_cut(data, tally, risks)
             if goal.guarantee is None
             else self._best_proven_cut(data, tally)
         )
@@ -178,7 +179,7 @@ class Planned(Family[PlannedData, Rule]):
             *check_decisions(expected, choice.counts, goal),
             *check_undefined(goal, undefined),
             *check_goal(data.plan, goal),
-            *(thin_margin(self._risks(data)[cut], goal) if goal.with_margin else ()),
+            *(() if risks is None else thin_margin(risks[cut], goal)),
             *self._findings(data),
         ]
         value = float(goal.value(choice.counts))
@@ -214,16 +215,13 @@ class Planned(Family[PlannedData, Rule]):
     def _tally(self, data: PlannedData, positives: Floats) -> Tally:
         return data.posterior.pool.tally(positives, descending=self.goal.descending)
 
-    def _best_cut(self, data: PlannedData, tally: Tally) -> int:
+    def _best_cut(self, data: PlannedData, tally: Tally, risks: Floats | None) -> int:
         points = tally.as_points()
         goal = replace(self.plain_goal, method="exact", guarantee=None)
         cut = choose(Resolved(points), points, data.scale, goal).cut
-        if not self.plain_goal.with_margin:
+        if risks is None:
             return cut
-        risk = self._risks(data)
-        allowed = goal.feasible(tally.counts) & (
-            risk <= np.clip(risk.min(), MARGIN_RISK, EVEN_ODDS)
-        )
+        allowed = goal.feasible(tally.counts) & safe_enough(risks)
         tied = tied_best(np.where(allowed, goal.merit(tally.counts), -np.inf), goal)
         if not tied.any():
             raise unlikely_to_hold(goal)
@@ -250,7 +248,9 @@ class Planned(Family[PlannedData, Rule]):
         merit = np.where(test.proven(goal, runs), goal.merit(tally.counts), -np.inf)
         if (tied := tied_best(merit, goal)).any():
             return int(preferred(tied, tally.counts))
-        self._best_cut(data, tally)  # If no cut even seems to meet the constraints, this says so.
+        self._best_cut(
+            data, tally, None
+        )  # If no cut even seems to meet the constraints, this says so.
         remedy: str = "Make a new plan, with more labels or a looser requirement."
         if not test.checks:
             options = Message(Option("subject_to"), " and ", Option("guarantee"))

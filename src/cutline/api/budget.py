@@ -10,19 +10,26 @@ from cutline import progress
 from cutline.api.dispatch import prepare
 from cutline.data.binary import OneScoreData
 from cutline.data.columns import lazy_frame, take_vector
+from cutline.data.values import Label
 from cutline.errors import InfeasibleError, InputError
 from cutline.families.base import record
-from cutline.families.findings import check_guarantee, check_weighted_count
+from cutline.families.findings import (
+    check_alike,
+    check_guarantee,
+    check_margin,
+    check_weighted_count,
+)
 from cutline.families.groups import filled_segments
 from cutline.families.threshold import Threshold
 from cutline.measures import CATALOGUE, Counts, Direction, Goal
-from cutline.measures.goal import Constraint, Requirements, parse_constraints
+from cutline.measures.goal import Constraint, Method, Requirements, parse_constraints
 from cutline.messages import counted, format_count, format_share, quoted
 from cutline.options import Options, make_goal
 from cutline.report.summary import Summary
 from cutline.report.words import conditions, headline, parts_of
 from cutline.rules import Finding, Rule, warn_of
 from cutline.rules.groups import GroupRule
+from cutline.search.by_key import pooled_budgets
 from cutline.search.choice import Choice, loosest_within
 
 # What each budget takes the rows for.
@@ -44,6 +51,7 @@ def budget(
     y_score: Any,
     limit: Requirements,
     *,
+    method: Method = "smooth",
     guarantee: float | None = None,
     groups: Any = None,
     data: Any = None,
@@ -58,6 +66,7 @@ def budget(
     limit: Requirements,
     *,
     by: Any,
+    method: Method = "smooth",
     guarantee: float | None = None,
     groups: Any = None,
     data: Any = None,
@@ -74,6 +83,7 @@ def budget(
     limit: Requirements,
     *,
     by: Any = None,
+    method: Method = "smooth",
     guarantee: float | None = None,
     groups: Any = None,
     data: Any = None,
@@ -91,6 +101,9 @@ def budget(
     limit : str
         An alert rate, ``"flag_rate<=1%"``; a count for a batch of this size, ``"flagged<=200"``;
         or a false-alarm rate, ``"fpr<=1%"``, which says that these rows are all negative.
+    method : {"smooth", "exact"}
+        ``"smooth"`` keeps to a rate with a margin, so that it holds on new rows about four times
+        in five, and pools groups. ``"exact"`` spends the whole budget on these rows.
     guarantee : float, optional
         The probability that the rate holds on new rows too. It is exact, whatever the scores'
         distribution, for rows that are independent.
@@ -112,7 +125,7 @@ def budget(
     InputError
         If the limit needs labels, or the data cannot be used.
     InfeasibleError
-        If the rows are too few for the guarantee. The message says how many it takes.
+        If the rows are too few for the margin, or for the guarantee.
 
     References
     ----------
@@ -122,6 +135,8 @@ def budget(
     Examples
     --------
     >>> cutline.budget(np.arange(1000), "flag_rate<=1%").threshold
+    994.0
+    >>> cutline.budget(np.arange(1000), "flag_rate<=1%", method="exact").threshold
     990.0
     >>> cutline.budget(np.arange(1000), "flag_rate<=1%", guarantee=0.95).threshold
     996.0
@@ -135,6 +150,7 @@ def budget(
     options = Options.of(locals() | {"subject_to": limit})
     goal = make_goal(constraints[0].measure, options)
     rows = _read_unlabelled(y_score, goal, options)
+    goal = Threshold(goal).for_rows(rows).goal
     rule = _within_budget(rows, goal) if by is None else _each_within_budget(rows, goal)
     rule = rule._noting([Finding("no_labels", ASSUMPTIONS[goal.measure])])
     warn_of(rule.findings)
@@ -149,7 +165,9 @@ def budget_summary(rule: Rule | GroupRule) -> Summary:
     """A budget's rule in words."""
     assert rule.tuning is not None
     counts = rule.counts
-    goal = make_goal(rule.tuning.measure, Options(subject_to=rule.tuning.constraints))
+    goal = make_goal(
+        rule.tuning.measure, Options(subject_to=rule.tuning.constraints, method=rule.tuning.method)
+    )
     whole = f"these {counted(counts.total, 'row')}"
     if counts.total != rule.tuning.rows:
         whole = f"a total weight of {format_count(counts.total)}"
@@ -177,25 +195,45 @@ def _read_unlabelled(y_score: Any, goal: Goal, options: Options) -> OneScoreData
 
 def _each_within_budget(data: OneScoreData, goal: Goal) -> GroupRule:
     parts = filled_segments(data)
+    # A count of flags is for one group. As a rate of the largest, it fits any other.
+    sizes = [part.source.overview().weight.sum() for part in parts.values()]
+    fallback = _within_budget(data, goal.for_batch(sum(sizes) / max(sizes)))
+    borrowed = _borrowed(data, fallback, goal) if goal.with_margin == goal.constraints else {}
     own = {}
     for name, part in parts.items():
         try:
-            own[name] = _within_budget(part, goal)
+            own[name] = borrowed.get(name) or _within_budget(part, goal)
         except InfeasibleError as error:
             raise InfeasibleError(f"In group {quoted(name)}: ", error.message) from None
-    # A count of flags is for one group. As a rate of the largest, it fits any other.
-    sizes = [part.source.overview().weight.sum() for part in parts.values()]
     total = reduce(Counts.plus, [rule.counts for rule in own.values()])
     findings = [
         f.about(f"Group {quoted(name)}") for name, rule in own.items() for f in rule.findings
     ]
+    if borrowed:
+        findings += [finding.about("All rows together") for finding in fallback.findings]
+        findings += check_alike([rule.threshold for rule in own.values()], "groups")
     findings += check_guarantee(goal, "group")
     return GroupRule(
         groups=tuple(own.items()),
-        fallback=_within_budget(data, goal.for_batch(sum(sizes) / max(sizes))),
+        fallback=fallback,
         column=data.origin.by_column,
         tuning=record(data, goal, total, float(goal.value(total)), 0, findings),
     )
+
+
+def _borrowed(data: OneScoreData, shared: Rule, goal: Goal) -> dict[Label, Rule]:
+    """The rules of the groups that go by all the rows, and not by their own alone."""
+    family = Threshold(goal)
+    parts = filled_segments(data)
+    sources = [part.source for part in parts.values()]
+    thresholds = pooled_budgets(data.source, sources, shared.threshold, data.scale, goal)
+    rules = {}
+    for (name, part), threshold in zip(parts.items(), thresholds, strict=True):
+        if threshold is not None:
+            choice = family.choice_at(part, threshold)
+            value = float(goal.value(choice.counts))
+            rules[name] = family.summarised(choice, record(part, goal, choice.counts, value, 0, []))
+    return rules
 
 
 def _within_budget(data: OneScoreData, goal: Goal) -> Rule:
@@ -204,7 +242,11 @@ def _within_budget(data: OneScoreData, goal: Goal) -> Rule:
         data, lambda source, tally: [loosest_within(source, tally, data.scale, goal)]
     )
     value = float(goal.value(choice.counts))
-    findings = [*_check_spent(choice), *check_weighted_count(choice, data.origin, goal)]
+    findings = [
+        *_check_spent(choice),
+        *check_weighted_count(choice, data.origin, goal),
+        *check_margin(choice.counts, goal),
+    ]
     return family.summarised(choice, record(data, goal, choice.counts, value, 0, findings))
 
 

@@ -33,7 +33,7 @@ def compare(
     measure: str | Measure = "f1",
     *,
     thresholds: Mapping[str, Any] | None = None,
-    method: Method | None = None,
+    method: Method = "smooth",
     subject_to: Requirements = None,
     guarantee: float | None = None,
     prevalence: float | None = None,

@@ -32,7 +32,7 @@ def tune(
     y_score: Any,
     measure: PlainMeasure | Cost = "f1",
     *,
-    method: Method | None = None,
+    method: Method = "smooth",
     subject_to: Requirements = None,
     guarantee: float | None = None,
     groups: Any = None,
@@ -55,7 +55,7 @@ def tune(
     *,
     by: Any,
     joint: bool = False,
-    method: Method | None = None,
+    method: Method = "smooth",
     subject_to: Requirements = None,
     guarantee: float | None = None,
     groups: Any = None,
@@ -75,7 +75,7 @@ def tune(
     y_score: Any,
     measure: str | Measure = "f1",
     *,
-    method: Method | None = None,
+    method: Method = "smooth",
     subject_to: Requirements = None,
     guarantee: float | None = None,
     groups: Any = None,
@@ -109,7 +109,7 @@ def tune(
     y_score: Any,
     measure: str | Measure = "f1",
     *,
-    method: Method | None = None,
+    method: Method = "smooth",
     subject_to: Requirements = None,
     guarantee: float | None = None,
     groups: Any = None,
@@ -151,10 +151,10 @@ def tune(
     measure : str or Measure
         A name such as ``"f1"``, ``"gmean"``, ``"f1_macro+f1_micro"`` or ``"quadratic_kappa"``, a
         `cost`, or your own `measure`.
-    method : {"exact", "smooth", "prior"}
-        ``"exact"`` is best on these rows, and ``"smooth"`` aims to be best on new ones. It pools
-        groups, labels and classes, and meets a constraint on a rate with a margin.
-        ``"prior"`` cuts probabilities at the share of positives.
+    method : {"smooth", "exact", "prior"}
+        ``"smooth"`` aims to be best on new rows. It pools groups, labels and classes, and meets a
+        constraint on a rate with a margin, so that it holds about four times in five.
+        ``"exact"`` is best on these rows. ``"prior"`` cuts probabilities at the share of positives.
     subject_to : str or list of str, optional
         Constraints as text, such as ``"precision>=0.9"``, ``"fpr<=1%"`` or ``"flagged<=200"``.
     guarantee : float, optional
@@ -172,7 +172,7 @@ def tune(
         With ``by``: the measure and the constraints are for all rows together, not for each group.
     combine : {"any", "all"}, optional
         ``y_score`` has several scores a row, and each gets a threshold. A row is flagged if any of
-        them is reached, or if all are. ``method`` is ``"smooth"`` by default.
+        them is reached, or if all are.
     order : list, optional
         Ordered classes, from the lowest. Ordered categories need none, and nor do numbers under a
         weighted kappa or a cost matrix.
@@ -181,7 +181,7 @@ def tune(
         so false alarms on them count.
     plan : Plan, optional
         From `sample`. Only the rows that it asked for need labels, and only theirs are read. The
-        rule is for the whole pool, and ``method`` is ``"smooth"`` by default.
+        rule is for the whole pool.
     data : data frame or dict, optional
         A pandas, Polars or Arrow frame, or a lazy one of Polars, DuckDB or Spark.
     sample_weight : array-like or str, optional
@@ -203,7 +203,7 @@ def tune(
         A threshold for each label, or one for all. By default only ``_macro`` has one for each.
     per_row : bool
         For ``_samples`` F-measures: no threshold, but each row's best expected labels. For costs
-        that differ by row: flag by probability times amount, with ``"smooth"`` as the default.
+        that differ by row: flag by probability times amount.
     min_labels, max_labels : int, optional
         Each row's best ``min_labels`` are always flagged, and only its best ``max_labels`` can be.
     row_id, label_name : array-like or str, optional
@@ -260,7 +260,8 @@ def tune_and_summarise(
     warn_of(rule.findings)
     other = family.baseline(rows, rule, sampling, baseline)
     parts = family.breakdown(rows, rule, sampling)
-    summary = rule_summary(rule, family.goal, {other.name: other.counts} if other else {}, parts)
+    beside = {other.name: other.counts} if other else {}
+    summary = rule_summary(rule, family.goal, beside, parts, family.exact_optimum(rows))
     counts = rule.counts.at_prevalence(family.goal.prevalence)
     opening = [
         *in_plain_words(rule, counts, rule.pos_label, parts),
@@ -276,7 +277,7 @@ def triage(
     *,
     flag: Requirements,
     clear: Requirements,
-    method: Method | None = None,
+    method: Method = "smooth",
     guarantee: float | None = None,
     groups: Any = None,
     prevalence: float | None = None,
@@ -303,8 +304,8 @@ def triage(
         Constraints on the cleared rows: on npv, recall or fnr. A reviewed positive is not missed.
     guarantee : float, optional
         The probability that all constraints, at both ends, hold on new rows too.
-    method : {"exact", "smooth"}
-        With ``"smooth"``, each is met with a margin for new rows.
+    method : {"smooth", "exact"}
+        ``"smooth"`` meets each with a margin for new rows, and ``"exact"`` on these rows alone.
     groups
         As in `tune`.
     data, sample_weight, frequency, pos_label, drop_missing, ignore_labels, direction, prevalence
@@ -330,8 +331,8 @@ def triage(
 
     Examples
     --------
-    >>> y = [0, 0, 0, 1, 0, 1, 1, 1]
-    >>> bands = cutline.triage(y, range(8), flag="precision>=0.95", clear="npv>=0.99")
+    >>> y, scores = [0, 0, 0, 1, 0, 1, 1, 1] * 100, list(range(8)) * 100
+    >>> bands = cutline.triage(y, scores, flag="precision>=0.95", clear="npv>=0.99")
     >>> bands.threshold, bands.value
     ({'flag': 5.0, 'review': 3.0}, 0.25)
     """

@@ -49,7 +49,7 @@ def validate(
     measure: str | Measure = "f1",
     *,
     baseline: Any = None,
-    method: Method | None = None,
+    method: Method = "smooth",
     subject_to: Requirements = None,
     guarantee: float | None = None,
     prevalence: float | None = None,
@@ -146,6 +146,7 @@ def validate(
         check,
         baseline=family.baseline(rows, tuned.rule, sampling, baseline),
         _breakdown=family.breakdown(rows, tuned.rule, sampling),
+        _exact=family.exact_optimum(rows),
     )
 
 
@@ -200,6 +201,7 @@ class Validation(Result):
     _forecast: Forecast
     baseline: Baseline | None = None
     _breakdown: Breakdown | None = None
+    _exact: BaseRule | None = None
 
     _made_by: ClassVar[str] = "validate"
 
@@ -259,7 +261,7 @@ class Validation(Result):
         """The result in words and tables, beside the baseline or other counts."""
         if beside is None:
             beside = {self.baseline.name: self.baseline.counts} if self.baseline else {}
-        seen = rule_summary(self.rule, self._goal, beside, self._breakdown)
+        seen = rule_summary(self.rule, self._goal, beside, self._breakdown, self._exact)
         grids = [self._periods_grid()] if self.periods else []
         sentences = [*self._gains(), *seen.sentences, *self._expectations()]
         notes = [*self._threshold_range(), *seen.notes]

@@ -27,7 +27,7 @@ Given: TypeAlias = dict[str, Any]
 HOLD_OUT_OPTIONS = ("groups", "time", "cv", "confidence_level", "n_resamples", "rng")
 
 OPTION_FLAGS = {
-    "method": Flag(str, "M", "exact (best on these rows), smooth (best on new rows) or prior."),
+    "method": Flag(str, "M", "smooth (default: best on new rows), exact (on these) or prior."),
     "subject_to": Flag(list[str], "TEXT", 'A requirement: "precision>=0.9". May be repeated.'),
     "guarantee": Flag(float, "G", "The probability that --subject-to truly holds."),
     "prevalence": Flag(float, "P", "Production's share of positives, if the file's differs."),

@@ -168,10 +168,7 @@ def train(
     validate: ValidateFlag = True,
     output: SavedFlag = None,
 ) -> None:
-    """Fit logistic regression to a raw table, and tune its threshold on held-out rows.
-
-    Here --method is smooth by default.
-    """
+    """Fit logistic regression to a raw table, and tune its threshold on held-out rows."""
     from cutline.estimator.training import train
 
     if (flags.report or flags.table) and not validate:

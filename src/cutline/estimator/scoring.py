@@ -24,7 +24,7 @@ def scorer(
     *,
     subject_to: Requirements = None,
     guarantee: float | None = None,
-    method: Method | None = None,
+    method: Method = "exact",
     prevalence: float | None = None,
     zero_division: ZeroDivision = 0,
     per_label: bool | None = None,

@@ -135,7 +135,6 @@ def train(
 
     A guarantee is about one model, so then half the rows fit it and it is not fitted again.
     """
-    options = replace(options, method=options.method or "smooth")
     goal = make_goal(measure, options)
     goal.require_worth_tuning()
     sampling = make_sampling(options)

@@ -62,7 +62,7 @@ class Triage(CompoundFamily[BinaryData, Bands]):
         findings = [
             *filter(None, [weak_scores(tally, flag.counts, "The data")]),
             *check_ends(flag.counts, clear.counts, goal),
-            *check_sample_size(tally, goal.method),
+            *check_sample_size(tally),
             *(check_margin(flag.counts, goal_for_end(goal, "flag")) if flag.cut else ()),
             *(
                 check_margin(clear.counts, goal_for_end(goal, "clear"))
@@ -117,7 +117,7 @@ class Triage(CompoundFamily[BinaryData, Bands]):
             own = self.outcomes_of(data, [(chosen == position, ALL_ROWS)], near, sampling)
             actions[name] = Action.of(own, clears=name == rule.otherwise)
         shown = by_name(self.goal.measure, REVIEW_RATE, *(CATALOGUE[name] for name in SHOWN))
-        findings = tuple(check_sample_size(self.overview(data), None))
+        findings = tuple(check_sample_size(self.overview(data)))
         outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
         origin = data.origin
         measures = tuple(shown.values())

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar, cast
 
@@ -35,6 +36,9 @@ DataT = TypeVar("DataT", bound=CheckedData)
 RuleT = TypeVar("RuleT", bound=BaseRule)
 # Rules, each with the rows that it decides on.
 Trials: TypeAlias = Sequence[tuple[RuleT, Selector]]
+
+# On so few rows a curve would be mostly its prior, and anyone can see the best cut.
+TINY = 20
 
 COMMON_OPTIONS = frozenset(
     {"data", "direction", "zero_division", "method", "subject_to", "drop_missing"}
@@ -164,10 +168,13 @@ class Family(ABC, Generic[DataT, RuleT]):
         return float(weight), float(weight)
 
     def for_rows(self, data: DataT) -> Self:
-        """With a goal that knows how wide its margins must be."""
-        if not (self.goal.with_margin and (data.origin.weighted or data.origin.clustered)):
+        """With a goal that knows if the rows can shape a curve, and how wide a margin must be."""
+        goal = self.goal
+        if goal.method == "smooth" and data.origin.rows <= TINY and not goal.with_margin:
+            return replace(self, goal=replace(goal, method="exact", stands_in=True))
+        if not (goal.with_margin and (data.origin.weighted or data.origin.clustered)):
             return self
-        return replace(self, goal=replace(self.goal, row_weight=self.row_weight(data)))
+        return replace(self, goal=replace(goal, row_weight=self.row_weight(data)))
 
     def rankings(self, data: DataT) -> Iterable[Ranking]:
         """Whatever must run in the goal's direction."""
@@ -186,6 +193,14 @@ class Family(ABC, Generic[DataT, RuleT]):
             for ranking in self.rankings(data):
                 ranking.require_forward()
         return tuned
+
+    def exact_optimum(self, data: DataT) -> RuleT | None:
+        """The best rule on these rows alone, for a summary of a smooth one to name."""
+        if self.goal.method != "smooth" or self.goal.guarantee is not None or data.origin.labelled:
+            return None
+        with suppress(InfeasibleError, InputError):
+            return replace(self, goal=replace(self.goal, method="exact")).fit(data).rule
+        return None
 
     def accept(self, data: DataT, given: Any) -> RuleT:
         """A rule that fits the rows: from a rule, thresholds, or None for 0/1 predictions."""
@@ -292,7 +307,7 @@ def record(
     origin = data.origin
     return Tuning(
         measure=goal.measure.name,
-        method=goal.method,
+        method="smooth" if goal.stands_in else goal.method,
         value=float(value),
         counts=Counts(*counts.cells).plain(),
         rows=origin.rows,

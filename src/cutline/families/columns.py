@@ -5,16 +5,15 @@ from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Bools, Floats
+from cutline.arrays import ALL_ROWS, Bools
 from cutline.data.values import Label
 from cutline.families.base import Assessment, DataT, Family, RuleT, Tuned
-from cutline.families.findings import FEW_ROWS, weak_scores
+from cutline.families.findings import weak_scores
 from cutline.inference.by_label import LabelOutcomes
 from cutline.inference.estimate import Sampling
 from cutline.inference.validation import Forecast, forecast_labels
 from cutline.measures import CATALOGUE, Counts, Goal, find_measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
-from cutline.measures.goal import SMOOTH
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, Option, counted, listed, quoted
 from cutline.rules import Finding
@@ -106,14 +105,6 @@ def _flooded(
     )
     is_grave = any(flood.grave for flood in flooding.values())
     return Finding("reversed_scores" if are_reversed else "uninformative", message, is_grave)
-
-
-def check_rarity(names: Sequence[Label], positives: Floats, goal: Goal) -> Iterator[Finding]:
-    """Labels whose own thresholds rest on few rows."""
-    if goal.per_label and goal.method == "exact":
-        text = Message(f"under {FEW_ROWS} positives. With ", SMOOTH, " they learn from the others.")
-        is_rare = (positives > 0) & (positives < FEW_ROWS)
-        yield from about_labels("few_positives", names, is_rare, text)
 
 
 class ColumnFamily(Family[DataT, RuleT]):

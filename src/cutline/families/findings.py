@@ -10,7 +10,6 @@ from cutline.data.cautions import flip_direction
 from cutline.data.checked import CheckedData, Origin
 from cutline.errors import ReversedScoresError
 from cutline.measures import CATALOGUE, Counts, Goal
-from cutline.measures.goal import EXACT, SMOOTH
 from cutline.messages import Message, Option, Wording, counted, listed
 from cutline.rules import Finding
 from cutline.search.choice import Choice
@@ -148,7 +147,7 @@ def check_choice(choice: Choice, data: CheckedData, goal: Goal) -> list[Finding]
     """Everything to say of a tuned threshold."""
     return [
         *check_decisions(choice.tally, choice.counts, goal),
-        *check_sample_size(choice.tally, goal.method),
+        *check_sample_size(choice.tally),
         *_check_rivals(choice, data.scale, goal),
         *check_prior(goal),
         *_check_ties(choice, goal),
@@ -261,16 +260,15 @@ def weak_scores(
     return Finding("uninformative", message, grave=bool(flags_most or rows.min() >= FEW_ROWS))
 
 
-def check_sample_size(tally: Tally, method: str | None) -> Iterator[Finding]:
+def check_sample_size(tally: Tally) -> Iterator[Finding]:
     """Whether either class is too small to place or judge a threshold by."""
     negatives, positives = tally.effective_rows.tolist()
     if min(negatives, positives) < FEW_ROWS:
         noun = "positive" if positives <= negatives else "negative"
         weighted = " (in effect, given the weights)" if len(tally.sums) > 1 else ""
-        remedy = Message("Use ", SMOOTH, ", or label") if method == "exact" else "Label"
         few = counted(min(negatives, positives), noun)
-        cause = f"With only {few}{weighted}, the result depends much on chance. "
-        yield Finding(f"few_{noun}s", Message(cause, remedy, " more rows."))
+        cause = f"With only {few}{weighted}, the result depends much on chance."
+        yield Finding(f"few_{noun}s", f"{cause} Label more rows.")
 
 
 def check_false_alarms(tally: Tally, cut: int, goal: Goal) -> Iterator[Finding]:
@@ -329,7 +327,7 @@ def check_prior(goal: Goal) -> Iterator[Finding]:
     if goal.method == "prior" and not goal.measure.best_at_prior:
         right = " and ".join(name for name, each in CATALOGUE.items() if each.best_at_prior)
         cause = f"Cutting at the prior is right for {right}, not for {goal.measure.name}. "
-        yield Finding("prior_mismatch", Message(cause, "Use ", EXACT, " or ", SMOOTH), grave=True)
+        yield Finding("prior_mismatch", Message(cause, "Leave out ", Option("method")), grave=True)
 
 
 def check_guarantee(goal: Goal, part: str) -> Iterator[Finding]:

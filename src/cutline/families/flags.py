@@ -115,7 +115,7 @@ class FlagFamily(CompoundFamily[BinaryT, RuleT]):
         findings = [
             *findings,
             *check_flags(counts, goal),
-            *check_sample_size(self.overview(data.plain), goal.method),
+            *check_sample_size(self.overview(data.plain)),
             *check_undefined(goal, undefined),
             *check_margin(counts, goal),
         ]
@@ -133,7 +133,7 @@ class FlagFamily(CompoundFamily[BinaryT, RuleT]):
         outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
         findings = (
             *check_flags(outcomes.total, None),
-            *check_sample_size(self.overview(data.plain), None),
+            *check_sample_size(self.overview(data.plain)),
         )
         return Assessment(rule, self.goal, data.origin, outcomes, self.usual_measures(), findings)
 

@@ -63,7 +63,7 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
 
     @property
     def _pools(self) -> bool:
-        """A requirement is for each segment's own rows to show, so then small ones fall back."""
+        """A requirement is for each segment's own rows to show, unless all segments are alike."""
         goal = self.goal
         return goal.method == "smooth" and not (goal.constraints or goal.measure.costs_by_row)
 
@@ -71,8 +71,16 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         parts = filled_segments(data)
         goal = self.plain_goal
         fallback, findings = self._fallback(data)
-        choices = dict(self._choices(data))
-        own = {name: self._rule_of(parts[name], choice) for name, choice in choices.items()}
+        keys = [key for key, name in enumerate(data.by_segment) if name in parts]
+        sources = data.segment_sources(descending=goal.descending)
+        search = KeySearch(sources, data.scale, goal, keys, PULL)
+        if search.meets_as_one:
+            choices = {name: self.choice_at(part, search.common[0]) for name, part in parts.items()}
+        else:
+            choices = dict(self._choices(data, search))
+        is_pooled = self._pools or search.meets_as_one
+        rule_of = self._pooled_rule if is_pooled else Threshold(self.goal).rule_for
+        own = {name: rule_of(parts[name], choice) for name, choice in choices.items()}
         small = {name: self._counts_in(parts[name], fallback) for name in parts if name not in own}
         total = reduce(
             Counts.plus,
@@ -81,11 +89,13 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         undefined = math.isnan(goal.measure(total))
         for name, rule in own.items():
             findings += [finding.about(f"Group {quoted(name)}") for finding in rule.findings]
-        if small:
+        thresholds = [rule.threshold for rule in own.values()] if is_pooled else []
+        alike = list(check_alike(thresholds, "groups"))
+        if small or alike:
             findings += [f.about("All rows together") for f in fallback.findings if f.grave]
-        if self._pools:
+        elif is_pooled:
             findings += check_flags(total, goal)
-            findings += check_alike([rule.threshold for rule in own.values()], "groups")
+        findings += alike
         findings += check_small(small, uncovered=bool(goal.guarantee))
         findings += check_missed(small, goal)
         findings += check_undefined(goal, undefined)
@@ -101,10 +111,8 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         large = {name: cut for name, cut in choices.items() if _is_large(cut.tally)}
         return Tuned(replace(groups, tuning=tuning), dict(large.items()))
 
-    def _rule_of(self, part: OneScoreData, choice: Choice) -> Rule:
-        if not self._pools:
-            return Threshold(self.goal).rule_for(part, choice)
-        # Its threshold rests on all the rows, so only weak scores of its own are worth a word.
+    def _pooled_rule(self, part: OneScoreData, choice: Choice) -> Rule:
+        """Its threshold rests on all the rows, so only weak scores of its own are worth a word."""
         counts = counts_at(part.source, self.overview(part), choice.threshold)
         weak = weak_scores(choice.tally, counts, "It") if _is_large(choice.tally) else None
         value = float(self.plain_goal.value(counts))
@@ -127,16 +135,15 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
             nothing = Rule(off_threshold(goal.direction), direction=goal.direction)
             return nothing, [Finding("fallback_off", Message(cause, error.message), grave=True)]
 
-    def _choices(self, data: OneScoreData) -> Iterator[tuple[Label, Choice]]:
+    def _choices(self, data: OneScoreData, search: KeySearch) -> Iterator[tuple[Label, Choice]]:
         """The best cut of each segment that gets its own."""
         parts = data.by_segment
-        sources = data.segment_sources(descending=self.goal.descending)
         names = list(parts)
-        tallies = enumerate(map(self.overview, parts.values()))
-        keys = [key for key, own in tallies if (len(own) if self._pools else _is_large(own))]
-        search = KeySearch(sources, data.scale, self.plain_goal, keys, PULL)
+        if not self._pools:
+            large = [key for key in search.keys if _is_large(search.sources.overview(key))]
+            search = replace(search, keys=large)
         is_by_cluster = self.goal.guarantee is not None and data.origin.clustered
-        found = ((key, self._tested_by_cluster(parts[names[key]])) for key in keys)
+        found = ((key, self._tested_by_cluster(parts[names[key]])) for key in search.keys)
         for key, choice in found if is_by_cluster else each_alone(search):
             if isinstance(choice, InfeasibleError):
                 raise InfeasibleError(f"In group {quoted(names[key])}: ", choice.message)
@@ -190,7 +197,8 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         self, data: OneScoreData, tuned: Tuned[ThresholdRule], sampling: Sampling
     ) -> Forecast:
         """Each segment is resampled alone. The optimism of a small one's pooled cut is slight."""
-        if self._pools and not data.is_lazy:
+        is_shared = any(finding.code == "all_alike" for finding in tuned.rule.findings)
+        if (self._pools or is_shared) and not data.is_lazy:
             return self._by_folds(data, tuned, sampling)
         # Errors of resampling cancel over segments, so each of many needs few resamples.
         shared_out = sampling.n_resamples // max(len(tuned.choices), 1)
@@ -244,7 +252,8 @@ class JointGroups(ByGroup):
         data.require_both_classes()
         goal = self.plain_goal
         parts = cast(dict[Label, BinaryData], filled_segments(data))
-        search = SharedBudget([part.source for part in parts.values()], goal)
+        clusters = [part.clusters.codes for part in parts.values() if part.clusters is not None]
+        search = SharedBudget([part.source for part in parts.values()], goal, clusters)
         found = search.best()
         by_segment = search.counts(found.thresholds)
         own = {}
@@ -257,9 +266,10 @@ class JointGroups(ByGroup):
         undefined = math.isnan(goal.measure(total))
         findings = [
             *check_decisions(self.overview(data), total, goal),
-            *check_sample_size(self.overview(data), goal.method),
+            *check_sample_size(self.overview(data)),
             *check_undefined(goal, undefined),
             *check_margin(total, goal),
+            *check_alike(found.thresholds[:-1] if goal.method == "smooth" else (), "groups"),
             *check_small([name for name in parts if name not in own], uncovered=False),
             *check_starved([name for name, rule in own.items() if not rule.counts.flagged]),
         ]

@@ -17,7 +17,6 @@ from cutline.families.columns import (
     Flood,
     about_labels,
     check_labels,
-    check_rarity,
     platypuses,
 )
 from cutline.families.findings import (
@@ -215,7 +214,6 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
                 "no_positives", names, positives == 0, f"no positives to tune on, so {fate}."
             ),
             *about_labels("labels_off", names, unmet, why_off, grave=True),
-            *check_rarity(names, positives, goal),
             *check_undefined_share(undefined, noun, goal),
             *check_prior(goal),
             *check_guarantee(goal, "label"),

@@ -290,7 +290,7 @@ class Threshold(OneScoreFamily[Rule]):
         outcomes = self.outcomes_at(data, tally, rule.threshold, sampling)
         findings = (
             *check_decisions(tally, outcomes.total, None),
-            *check_sample_size(tally, None),
+            *check_sample_size(tally),
             *check_calibration(tally, rule.threshold, data, goal),
             *check_false_alarms(tally, int(tally.cut_at(rule.threshold)), goal),
             *([BINNED] if tally.coarse.any() else []),

@@ -135,6 +135,8 @@ class Goal:
     combine: Combine | None = None
     # The weight of one effective negative row, and of one positive, in the rows at hand.
     row_weight: tuple[float, float] = (1.0, 1.0)
+    # Whether ``smooth`` was asked for, and left the choice to ``exact`` for want of rows.
+    stands_in: bool = False
 
     @property
     def with_margin(self) -> tuple[Constraint, ...]:

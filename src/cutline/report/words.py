@@ -15,6 +15,7 @@ from cutline.report.parts_table import PartsTable, class_matrix
 from cutline.report.summary import Grid, Summary, confusion
 from cutline.rules import BaseRule, Tuning
 from cutline.rules.combined import Contribution
+from cutline.rules.sql import shortest
 
 # Rows are counted out of a thousand, or out of more until this many of them are positive.
 MIN_SHOWN = 10
@@ -229,9 +230,13 @@ def parts_grids(table: PartsTable | None, scope: str) -> list[Grid]:
 
 
 def rule_summary(
-    rule: BaseRule, goal: Goal, beside: Mapping[str, Counts], parts: Breakdown | None = None
+    rule: BaseRule,
+    goal: Goal,
+    beside: Mapping[str, Counts],
+    parts: Breakdown | None = None,
+    exact: BaseRule | None = None,
 ) -> Summary:
-    """A tuned rule on its own rows, beside other cuts of the same scores."""
+    """A tuned rule on its own rows, beside other cuts of them and the ``exact`` optimum."""
     tuning = rule.tuning
     assert tuning is not None
     scope = ", estimated for the pool" if tuning.labelled else ", on the tuning rows"
@@ -240,11 +245,24 @@ def rule_summary(
         scope += ", all labels together" if rule._needs.has_labels else ""
         grids += confusion_of(rule, tuning.counts, scope, tuning.pos_label)
         grids.append(_measures_grid(tuning, goal, beside, scope))
-    notes = [in_sample(tuning, goal), *conditions(tuning, goal, rule._needs.segments is not None)]
+    notes = [in_sample(tuning, goal), *_exact_optimum(rule, exact, goal)]
+    notes += conditions(tuning, goal, rule._needs.segments is not None)
     if tuning.undefined:
         notes.append(convention(tuning.zero_division, tuning.undefined))
     tags = list(tags_a_row(rule, tuning.counts, rule._needs.label_count))
     return Summary(headline(rule), tags, grids, rule.findings, notes)
+
+
+def _exact_optimum(rule: BaseRule, exact: BaseRule | None, goal: Goal) -> Iterator[str]:
+    """So that nobody who checks by brute force is puzzled."""
+    if exact is None:
+        return
+    if math.isclose(exact.value, rule.value, rel_tol=1e-9):
+        yield "The exact method does no better on these rows."
+        return
+    where = f", at {shortest(exact.threshold)}" if isinstance(exact.threshold, int | float) else ""
+    value = f"{goal.measure.words} of {format_value(exact.value)}"
+    yield f"The exact method, which is best on these rows alone, has {value} on them{where}."
 
 
 def _measures_grid(tuning: Tuning, goal: Goal, beside: Mapping[str, Counts], scope: str) -> Grid:

@@ -15,6 +15,7 @@ from cutline.progress import track
 from cutline.search.choice import Choice, choose
 from cutline.search.curves import Pooled, fit_calibration
 from cutline.search.exact import (
+    just_beyond,
     merits,
     place_threshold,
     preferred,
@@ -22,16 +23,14 @@ from cutline.search.exact import (
     refuse_infeasible,
     tied_best,
 )
-from cutline.search.guarantee import within_margin
-from cutline.search.pooling import fit_pooled
-from cutline.search.smooth import Expected, expect, smooth_cut
-from cutline.tally.sources import KeyedSources, Resolved, evenly_fine
+from cutline.search.guarantee import is_refuted, within_margin
+from cutline.search.pooling import fit_pooled, meet_alike, shares_by_shift, strays
+from cutline.search.smooth import Expected, expect, is_separated, smooth_cut
+from cutline.tally.sources import KeyedSources, Resolved, Source, evenly_fine, in_full_if_few
 from cutline.tally.tally import ScoreScale, Tally, pooled
 
 # Expected probabilities are pooled on a grid this fine in the log-odds, which bounds memory.
 LEVEL_STEP = 0.01
-# A key has its own curve if that moves this share of its expected positives.
-MAX_STRAYING = 0.25
 STEPS_BEYOND = 200
 
 
@@ -48,14 +47,20 @@ class KeySearch:
     keys: Sequence[int]
     pull: float = 0.0
 
-    @property
+    @cached_property
     def borrows(self) -> bool:
         """Whether each key's curve is shrunk towards that of all. Costs by row have their own."""
-        return self.goal.method == "smooth" and not self.goal.measure.costs_by_row
+        if self.goal.method != "smooth" or self.goal.measure.costs_by_row:
+            return False
+        # Where each key's classes separate, though not at one common score, the rows have spoken.
+        tallies = map(self.sources.by_score, self.keys)
+        are_separated = all(own.rows.any(axis=1).all() and is_separated(own) for own in tallies)
+        return not are_separated or is_separated(self._whole)
 
     @cached_property
     def _whole(self) -> Tally:
-        return evenly_fine(self.sources.source(None), self.sources.overview(None))
+        source = self.sources.source(None)
+        return evenly_fine(source, in_full_if_few(source, self.sources.overview(None)))
 
     @cached_property
     def pooled_curve(self) -> Pooled:
@@ -67,6 +72,19 @@ class KeySearch:
         goal = replace(self.goal, measure=replace(self.goal.measure, average=None))
         choice = choose(self.sources.source(None), self._whole, self.scale, goal)
         return choice.threshold, _level_at(choice.counts, goal)
+
+    @cached_property
+    def meets_as_one(self) -> bool:
+        """Whether the keys are so alike that all their rows can show a requirement for each."""
+        goal = self.goal
+        if not (goal.constraints and goal.with_margin == goal.constraints and self.borrows):
+            return False
+        try:
+            shared, _ = self.common
+        except InfeasibleError:
+            return False
+        by_key = [self.sources.counts_at(key, shared) for key in self.keys]
+        return meet_alike(by_key, goal) and self.pooled_curve.are_alike
 
     def expect(self, tally: Tally) -> Expected | None:
         """The counts by a curve that borrows, if the method asks for one."""
@@ -100,7 +118,7 @@ def _on_shared_curve(search: KeySearch, tally: Tally) -> Choice:
     if level is None:
         return Choice(tally, cut, place_threshold(tally, cut, search.scale, aim))
     shared, common_level = search.common
-    if search.pooled_curve.are_alike and not _strays(tally, expected, search.pooled_curve):
+    if search.pooled_curve.are_alike and not strays(tally, expected, search.pooled_curve):
         return Choice(tally, int(tally.cut_at(shared)), shared)
     if common_level is not None and _ignores_true_negatives(goal):
         # Such a measure loses next to nothing by flooding a weak key, though all keys together do.
@@ -117,13 +135,6 @@ def _level_at(counts: Counts, goal: Goal) -> float | None:
         return None
     gain, loss = goal.slopes(counts)
     return loss / (gain + loss) if gain > 0 and loss > 0 else None
-
-
-def _strays(tally: Tally, expected: Expected, common: Pooled) -> bool:
-    """Whether one key has left the pooled curve, although the others have not."""
-    on_curve = expit(common.curve.log_odds_of(tally.centres))
-    tp, flagged = np.diff(expected.counts.tp), np.diff(expected.counts.flagged)
-    return bool(np.abs(tp - on_curve * flagged).sum() > MAX_STRAYING * tp.sum())
 
 
 def _ignores_true_negatives(goal: Goal) -> bool:
@@ -146,6 +157,33 @@ def _beyond_own_scores(search: KeySearch, tally: Tally, cut: int, level: float) 
         pair = np.array([np.floor(pair[0]), np.floor(pair[0]) + 1])
     gap = Tally(pair, pair, np.zeros((1, 2, 2))).facing(descending=tally.descending)
     return place_threshold(gap, 1, scale)
+
+
+def pooled_budgets(
+    whole: Source, parts: Sequence[Source], shared: float, scale: ScoreScale, goal: Goal
+) -> list[float | None]:
+    """With no labels: each key's threshold from all the rows, or None if its own rows suffice."""
+    every, *tallies = (each.finest().facing(descending=goal.descending) for each in (whole, *parts))
+    flagged = every.counts.flagged / every.counts.total
+    shares = shares_by_shift(every, tallies, flagged[every.cut_at(shared)], goal)
+    is_common = shares is None and meet_alike([_counts_at(own, shared) for own in tallies], goal)
+    if is_common:
+        return [shared] * len(parts)
+    thresholds: list[float | None] = []
+    for key, tally in enumerate(tallies):
+        threshold = shared
+        if shares is not None:
+            cut = int(flagged.searchsorted(shares[key], side="right")) - 1
+            threshold = place_threshold(every, cut, scale) if cut else just_beyond(every, scale)
+        if is_refuted(_counts_at(tally, threshold), goal):
+            threshold = just_beyond(tally, scale)
+        suffices = within_margin(tally.counts.at([0]), goal, or_likeliest=False).all()
+        thresholds.append(None if suffices else threshold)
+    return thresholds
+
+
+def _counts_at(tally: Tally, threshold: float) -> Counts:
+    return tally.counts.at(tally.cut_at(threshold))
 
 
 def along_hulls(search: KeySearch, overall: Goal) -> dict[int, float]:

@@ -15,7 +15,7 @@ from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.catalogue import End, end_of
 from cutline.measures.goal import EXACT, PRIOR
 from cutline.measures.measure import TOLERANCE
-from cutline.messages import Message, counted
+from cutline.messages import Message, Offer, counted
 from cutline.search.exact import (
     admissible,
     decides_alike,
@@ -25,9 +25,9 @@ from cutline.search.exact import (
     refuse_infeasible,
     resolve_optima,
 )
-from cutline.search.guarantee import ClusteredTally, guaranteed
+from cutline.search.guarantee import ClusteredTally
 from cutline.search.smooth import Expected, expect, smooth_cut
-from cutline.tally.sources import Resolved, Source, refine, resolve_at
+from cutline.tally.sources import Resolved, Source, in_full_if_few, refine, resolve_at
 from cutline.tally.tally import ScoreScale, Tally
 
 
@@ -59,7 +59,7 @@ def _exact(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choic
 
 
 def _smooth(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choice:
-    exact = _exact(source, tally, scale, goal)
+    exact = _exact(source, in_full_if_few(source, tally), scale, goal)
     cut, aim = smooth_cut(exact.tally, expect(exact.tally, scale), goal)
     return _settle(source, exact.tally, scale, cut, aim)
 
@@ -100,9 +100,7 @@ def loosest_within(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) 
     """The cut that flags most. Every constraint is a ceiling, so all cuts before it pass too."""
 
     def last_allowed(current: Tally) -> int:
-        allowed = goal.feasible(current.counts)
-        if goal.guarantee is not None:
-            allowed &= guaranteed(current.counts, goal)
+        allowed = admissible(current.counts, goal)
         if not allowed.any():
             raise _too_few(current, goal)
         return int(np.flatnonzero(allowed)[-1])
@@ -140,6 +138,13 @@ def _choice(
 
 def _too_few(tally: Tally, goal: Goal) -> InfeasibleError:
     bound = min(constraint.bound for constraint in goal.constraints)
+    if goal.with_margin:
+        return InfeasibleError(
+            f"{counted(tally.rows.sum(), 'row')} cannot show a threshold that is likely to keep to "
+            f"{goal.requirements} on new ones. Give more rows, or for these alone use ",
+            EXACT,
+            Offer("method", "exact"),
+        )
     if goal.guarantee is None or not 0 < bound < 1:
         return InfeasibleError(f"No threshold can keep to {goal.requirements}. Allow more.")
     if isinstance(tally, ClusteredTally):

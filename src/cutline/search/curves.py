@@ -32,6 +32,11 @@ class Fits:
     curvature: Floats
 
 
+def _softplus(log_odds: Floats) -> Floats:
+    """log(1 + exp(x)), several times as fast as `np.logaddexp`."""
+    return np.asarray(np.maximum(log_odds, 0) + np.log(1 + np.exp(-np.abs(log_odds))))
+
+
 def fit_logistic(design: Floats, offset: Floats, positives: Floats, rows: Floats) -> Fits:
     """Posterior modes under standard normal priors, and the evidence by Laplace's method.
 
@@ -40,7 +45,7 @@ def fit_logistic(design: Floats, offset: Floats, positives: Floats, rows: Floats
 
     def log_posterior(coefficients: Floats) -> tuple[Floats, Floats]:
         log_odds = offset + (design @ coefficients[..., None])[..., 0]
-        likelihood = (positives * log_odds - rows * np.logaddexp(0, log_odds)).sum(axis=1)
+        likelihood = (positives * log_odds - rows * _softplus(log_odds)).sum(axis=1)
         return log_odds, likelihood - (coefficients**2).sum(axis=1) / 2
 
     transposed = design.transpose(0, 2, 1)
@@ -79,7 +84,7 @@ def refit_logistic(
 
     def log_posterior(coefficients: Floats) -> tuple[Floats, Floats]:
         log_odds = offset + coefficients @ transposed
-        likelihood = (positives * log_odds - rows * np.logaddexp(0, log_odds)).sum(axis=-1)
+        likelihood = (positives * log_odds - rows * _softplus(log_odds)).sum(axis=-1)
         return log_odds, likelihood - (coefficients**2).sum(axis=-1) / 2
 
     coefficients = np.repeat(fits.coefficients[:, None], len(rows), axis=1)

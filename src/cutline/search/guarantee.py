@@ -27,6 +27,7 @@ START_SHARES = (0.1, 0.3, 0.3, 0.15, 0.06, 0.03, 0.03, 0.03)
 # A margin is a test at this level. Choosing the loosest cut that passes adds a little to its risk.
 MARGIN_RISK = 0.18
 EVEN_ODDS = 0.5
+REFUTING_LEVEL = 0.01
 # A test by cluster allows for one that was not seen, this many times as bad as the worst that was.
 # In simulation, at 1.5 a 90% guarantee broke in 12% of runs where clusters were very uneven.
 UNSEEN_CLUSTER = 2.0
@@ -74,14 +75,24 @@ def risk_of_breaking(counts: Counts, goal: Goal) -> Floats:
     return risk
 
 
+def is_refuted(counts: Counts, goal: Goal) -> bool:
+    """Whether the rows clearly show a rule that was chosen without them to break a constraint."""
+    opposites = (replace(goal, constraints=(each.opposite,)) for each in goal.constraints)
+    return any(risk_of_breaking(counts, opposite) < REFUTING_LEVEL for opposite in opposites)
+
+
+def safe_enough(risk: Floats) -> Bools:
+    """The cuts with the whole margin. If there are none: the likeliest, at even odds or better."""
+    return np.asarray(risk <= np.clip(risk.min(), MARGIN_RISK, EVEN_ODDS))
+
+
 def within_margin(counts: Counts, goal: Goal, *, or_likeliest: bool = True) -> Bools:
-    """Which cuts meet the constraints with a margin. If none does: the likeliest, at even odds."""
+    """Which cuts meet the constraints with a margin, or else are `safe_enough`."""
     feasible = goal.feasible(counts)
     if not goal.with_margin:
         return feasible
     risk = np.where(feasible, risk_of_breaking(counts, goal), 1.0)
-    most = np.clip(risk.min(), MARGIN_RISK, EVEN_ODDS) if or_likeliest else MARGIN_RISK
-    return np.asarray(risk <= most)
+    return safe_enough(risk) if or_likeliest else np.asarray(risk <= MARGIN_RISK)
 
 
 def guaranteed(counts: Counts, goal: Goal) -> Bools:

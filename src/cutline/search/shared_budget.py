@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from cutline.arrays import Bools, Floats
+from cutline.arrays import Bools, Floats, Indices
 from cutline.data.splits import DEFAULT_FOLDS
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
@@ -18,7 +18,8 @@ from cutline.search.choice import choose
 from cutline.search.coordinate_ascent import CandidateCuts, SummedCounts, thresholds_at, useful_cuts
 from cutline.search.exact import merits
 from cutline.search.levels import LevelCurve, by_worth, cut_apart, parted
-from cutline.search.pooling import fit_pooled
+from cutline.search.pooling import fit_pooled, strays
+from cutline.search.smooth import expect
 from cutline.search.together import (
     Found,
     Thresholds,
@@ -44,10 +45,14 @@ def is_large(rows: Rows) -> bool:
 
 @dataclass(frozen=True)
 class SharedBudget(Together):
-    """After a threshold for each segment comes the fallback, for small and unseen ones."""
+    """After a threshold for each segment comes the fallback, for small and unseen ones.
+
+    ``clusters`` has the cluster of each of a segment's rows, unless rows are independent.
+    """
 
     parts: Sequence[Rows]
     goal: Goal
+    clusters: Sequence[Indices] = ()
 
     @cached_property
     def _whole(self) -> Rows:
@@ -68,16 +73,28 @@ class SharedBudget(Together):
 
     def smoothed(self) -> Thresholds:
         whole = self._whole
+        if self.goal.guarantee is None and self._have_one_curve():
+            return self.shared()
         learning, cutting = parted(whole.truth, self.goal)
         curves = self._curves(learning)
         levels = self._levels(curves)
         if self.goal.with_margin:
             # A margin needs rows that did not shape their own group's curve.
-            fold = np.random.default_rng(0).permutation(len(levels)) % DEFAULT_FOLDS
+            unit = np.concatenate(self.clusters or [np.arange(len(levels))])
+            fold = np.random.default_rng(0).permutation(unit.max() + 1)[unit] % DEFAULT_FOLDS
             for held_out in (fold == number for number in range(DEFAULT_FOLDS)):
                 levels[held_out] = self._levels(self._curves(~held_out))[held_out]
         cut = cut_apart(whole, levels, cutting, self.goal)
         return [curve.threshold(cut) for curve in curves]
+
+    def _have_one_curve(self) -> bool:
+        """If so, a score is worth the same in every segment, and one threshold is best."""
+        scale = self._whole.scale
+        tallies = [by_worth(rows, self.goal) for rows in self.parts]
+        keys = range(len(tallies))
+        common = fit_pooled(by_worth(self._whole, self.goal), tallies.__getitem__, keys, scale)
+        straying = (strays(own, expect(own, scale, common), common) for own in tallies if len(own))
+        return not (common.spread or any(straying))
 
     def _curves(self, learning: Bools) -> list[LevelCurve]:
         """Each segment's from some of the rows, and then the one for any other segment."""

@@ -17,6 +17,8 @@ from cutline.tally.tally import AMOUNT, WEIGHT, ScoreScale, Tally, cut_counts
 MAX_DOUBT = 3.5
 # How far into the gap, from the side that the curve favours, an overruled threshold lies.
 LEAN = 0.2
+# A curve through so few distinct scores says no more than their own counts do.
+FEW_SCORES = 4
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,18 @@ def smooth_cut(tally: Tally, expected: Expected, goal: Goal) -> tuple[int, float
     if goal.constraints and (safe := allowed & goal.feasible(expected.counts)).any():
         allowed = safe
     best = int(preferred(tied_best(np.where(allowed, observed, -np.inf), goal), tally.counts))
+    if len(tally) <= FEW_SCORES and not expected.borrows:
+        return best, None
     allowed &= _not_refuted(tally, expected, observed, best, goal)
     tied = tied_best(np.where(allowed, expected_merit, -np.inf), goal)
     cut = int(preferred(tied, expected.counts)) if tied.any() else best
     return cut, None if goal.constraints else _break_even(tally, expected, expected_merit, cut)
+
+
+def is_separated(tally: Tally) -> bool:
+    """Whether some cut makes no mistake."""
+    counts = tally.counts
+    return bool(((counts.fp == 0) & (counts.fn == 0)).any())
 
 
 def _not_refuted(
@@ -97,11 +107,9 @@ def _not_refuted(
     """
     counts = tally.counts
     at_best = counts.at(best)
-    if not expected.borrows:
-        is_separated = not (at_best.fp or at_best.fn)
-        if is_separated or not (at_best.positives and at_best.negatives):
-            return np.asarray(observed >= observed[best])
     has_both = at_best.positives and at_best.negatives
+    if not expected.borrows and not (has_both and (at_best.fp or at_best.fn)):
+        return np.asarray(observed >= observed[best])
     gain, loss = goal.slopes(at_best if has_both else expected.counts.at(best))
     row_weight = tally.row_weight
     between = np.abs(counts.tp - at_best.tp) / row_weight[1]

@@ -29,6 +29,8 @@ Frame: TypeAlias = nw.LazyFrame[Any]
 
 MAX_KEYED_BINS = 2_000_000
 MAX_BINS = BINS
+# Fewer rows than this in one bin are not worth a pass.
+PILE = 64
 KEY = nw.col("key")
 
 
@@ -97,9 +99,20 @@ def even_bins(low: float, high: float, most: int) -> nw.Expr:
     return (SCORE / math.ldexp(1, min(max(exponent, floor), 1022))).floor().cast(nw.Int64)
 
 
-def _log_bins() -> nw.Expr:
-    steps = ((SCORE.abs() + 5e-324).log() * 32 + 24_000).floor().cast(nw.Int64)
-    return nw.when(SCORE < 0).then(steps * -1).otherwise(steps)
+def _log_bins(steps: float = 32) -> nw.Expr:
+    """So many ``steps`` for each factor of e."""
+    bins = (((SCORE.abs() + 5e-324).log() + 750) * steps).floor().cast(nw.Int64)
+    return nw.when(SCORE < 0).then(bins * -1).otherwise(bins)
+
+
+def _logit_bins(steps: float) -> nw.Expr:
+    return (((SCORE + 5e-324).log() - (1 - SCORE + 5e-324).log()) * steps).floor().cast(nw.Int64)
+
+
+def _is_piled(tally: Tally, share: float) -> bool:
+    """Whether one coarse bin holds this share of each class, and so hides how they part."""
+    is_heavy = (tally.rows >= share * tally.rows.sum(axis=1, keepdims=True)).all(axis=0)
+    return bool((is_heavy & tally.coarse & (tally.rows.sum(axis=0) > PILE)).any())
 
 
 def summed(frame: Frame, bins: nw.Expr | None, *keys: str, weighted: bool) -> pl.DataFrame:
@@ -188,6 +201,8 @@ def split_by_key(whole: LazyRows, keys: int) -> list[LazyRows]:
     """A source for each key. One pass makes the first tally of them all."""
     most_bins = int(np.clip(MAX_KEYED_BINS // keys, 16, MAX_BINS))
     bins = even_bins(whole.scale.low, whole.scale.high, most_bins)
+    if _is_piled(whole.overview(), 1 / 64):
+        bins = (_logit_bins if whole.scale.is_probability else _log_bins)(min(most_bins / 16, 32))
     cells = summed(whole.frame, bins, "key", weighted=whole.weighted)
     by_key = cells.partition_by("key", as_dict=True)
     parts = []
@@ -208,7 +223,15 @@ class LazySources(SegmentSources):
 
     def by_score(self, key: int) -> Tally:
         """Lazy bins end at real scores, so every cut of them can be placed."""
-        return self.overview(key)
+        tally = self.overview(key)
+        return super().by_score(key) if self._is_fetched or _is_piled(tally, 1 / 4) else tally
+
+    @cached_property
+    def _is_fetched(self) -> bool:
+        """A small table is fetched whole, in one pass, and gives what it would in memory."""
+        if are_few := self.whole.overview().rows.sum() <= self.whole.most_fetched:
+            self.prefetch(lambda _, tally: tally.coarse)
+        return bool(are_few)
 
     def prefetch(self, wanted: Callable[[int, Tally], Bools]) -> None:
         """In one pass. A key with too many rows is left to refine itself, in passes of its own."""

@@ -17,6 +17,7 @@ NEGLIGIBLE_GAP = 1 / 256
 # After this many rounds of histograms, whatever is still wanted is sorted.
 MAX_ROUNDS = 6
 HEAVY_SHARE = 1 / 128
+FITTED_IN_FULL = 50_000
 
 
 class Source(Protocol):
@@ -71,6 +72,11 @@ def evenly_fine(source: Source, tally: Tally) -> Tally:
         return np.asarray((shares.max(axis=0) > HEAVY_SHARE) & (current.rows.sum(axis=0) > 64))
 
     return refine(source, tally, heavy)
+
+
+def in_full_if_few(source: Source, tally: Tally) -> Tally:
+    """Each engine bins scores in its own way. With every score, all of them fit the same curve."""
+    return every_score(source, tally) if tally.rows.sum() <= FITTED_IN_FULL else tally
 
 
 def every_score(source: Source, tally: Tally) -> Tally:

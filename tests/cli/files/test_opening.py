@@ -225,7 +225,7 @@ def by_city(*encodings):
 def test_accents_are_read_right_even_far_down_a_file(tune, encoding):
     header, rows = by_city(encoding).split(b"\n", 1)
     result = tune(header + b"\n" + b"0,0.1,Oslo\n" * 100_000 + rows, "--by", "city")
-    assert list(result.json["threshold"]) == ["Kraków"]
+    assert list(result.json["threshold"]) == ["Kraków", "Oslo"]
     assert ("Windows-1252" in result.err) == (encoding == "cp1252")
 
 
