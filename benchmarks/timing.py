@@ -63,5 +63,6 @@ def print_table(header, rows):
 
 
 def in_parallel(work, cases):
-    with get_context("fork").Pool() as workers:
+    # A forked process hangs in Polars, if its parent has used that.
+    with get_context("spawn").Pool() as workers:
         return workers.map(work, cases, chunksize=1)

@@ -85,7 +85,7 @@ def test_each_class_may_have_a_file(run, folder, ending):
 def test_the_fewest_flags_under_a_precision_floor_are_not_what_is_meant(run, folder):
     pl.DataFrame({"label": TRUTH, "score": SCORES}).write_csv("f.csv")
     command = ["tune", "f.csv", "--measure=flag_rate", "--subject-to", "precision>=0.9", *QUICKLY]
-    expected = cutline.tune(TRUTH, SCORES, "recall", subject_to="precision>=0.9")
+    expected = cutline.tune(TRUTH, SCORES, "recall", subject_to="precision>=0.9", method="exact")
     assert values_by_offers(run, command) == [expected.value]
     assert cutline.tune(TRUTH, SCORES, "flag_rate", subject_to="recall>=0.9").value > 0.3
 

@@ -35,12 +35,13 @@ def test_an_index_in_another_order_is_refused(call):
 
 def test_both_ways_to_pair_rows_work():
     truth = pd.Series(TRUTH)
-    assert cutline.tune(truth, SHUFFLED.loc[truth.index]) == PLAIN
+    assert cutline.tune(truth, SHUFFLED.loc[truth.index], method="exact") == PLAIN
     assert (
-        cutline.tune(truth[SHUFFLED.index], pd.Series(SHUFFLED.to_numpy()).to_numpy()).value
+        cutline.tune(truth[SHUFFLED.index], SHUFFLED.to_numpy(), method="exact").value
         == PLAIN.value
     )
-    assert cutline.tune(truth, pd.Series(SCORES, index=np.arange(600) + 1000)) == PLAIN
+    shifted = pd.Series(SCORES, index=np.arange(600) + 1000)
+    assert cutline.tune(truth, shifted, method="exact") == PLAIN
 
 
 def test_columns_in_another_order_are_refused_unless_named():
@@ -123,7 +124,7 @@ def test_the_command_sees_the_prediction_beside_the_score(run, folder):
     words = np.array(["ham", "spam"])
     result = pl.DataFrame({"label": words[PREDICTED * 1], "score": CONFIDENCE}).to_struct()
     pl.DataFrame({"truth": words[TRUTH * 1], "result": result}).write_ndjson("f.jsonl")
-    command = "tune", "f.jsonl", "--positive", "spam", "--json"
+    command = "tune", "f.jsonl", "--positive", "spam", "--method=exact", "--json"
     assert "confidence in the predicted class" in run(*command).err
     assert run(*command, "--score", "result").json["value"] == PLAIN.value
 
@@ -178,7 +179,7 @@ def test_one_hot_truth_is_of_classes():
 
 def test_named_one_hot_columns_keep_their_order():
     truth = pl.DataFrame({"spam": TRUTH, "ham": ~TRUTH})
-    rule = cutline.tune(truth, np.c_[SCORES, 1 - SCORES], pos_label="spam")
+    rule = cutline.tune(truth, np.c_[SCORES, 1 - SCORES], pos_label="spam", method="exact")
     assert rule.predict(np.c_[SCORES, 1 - SCORES]).tolist() == PLAIN.predict(SCORES).tolist()
 
 

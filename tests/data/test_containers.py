@@ -92,7 +92,7 @@ def test_the_first_column_can_be_the_positive_one():
 
 def test_only_the_likelier_class_is_enough():
     best = [labelled(row)[0] for row in PAIRS]
-    rule = cutline.tune(WORDS, best, pos_label="fraud")
+    rule = cutline.tune(WORDS, best, pos_label="fraud", method="exact")
     assert rule.predict(best).tolist() == FLAGS
     assert (
         rule.predict([{"label": "ok", "score": 0.51}, {"label": "ok", "score": 0.99}]).tolist()
@@ -108,7 +108,7 @@ def test_a_rule_reads_no_other_kind_of_pair():
 
 def test_a_rule_for_one_probability_finds_it_or_asks():
     assert PLAIN.predict(PAIRS).tolist() == FLAGS
-    of_words = cutline.tune(WORDS, SCORES, pos_label="fraud")
+    of_words = cutline.tune(WORDS, SCORES, pos_label="fraud", method="exact")
     assert of_words.predict(PAIRS[:, ::-1]).tolist() == FLAGS
     with pytest.raises(cutline.InputError, match="which to read"):
         cutline.Rule(0.5).predict(PAIRS)
@@ -187,7 +187,7 @@ def test_probabilities_of_many_outputs():
 
 def test_unnamed_probabilities_are_read_in_the_order_of_the_classes():
     coded = np.where(TRUTH, 1, 2)
-    rule = cutline.tune(coded, SCORES, pos_label=1)
+    rule = cutline.tune(coded, SCORES, pos_label=1, method="exact")
     assert rule.predict(PAIRS[:, ::-1]).tolist() == FLAGS
     of_the_negative_class = cutline.tune(TRUTH, 1 - SCORES, direction="lower")
     with pytest.raises(cutline.InputError, match="does not know which to read"):
@@ -235,11 +235,11 @@ def test_a_calibration_reads_the_pairs_that_it_was_fitted_on(pairs):
 
 def test_default_names_of_hugging_face_are_the_classes_0_and_1():
     rows = [{"label": f"LABEL_{int(s > 0.5)}", "score": max(s, 1 - s)} for s in SCORES]
-    assert cutline.tune(TRUTH.astype(int), rows).predict(rows).tolist() == FLAGS
+    assert cutline.tune(TRUTH.astype(int), rows, method="exact").predict(rows).tolist() == FLAGS
 
 
 def test_lists_of_one_score_are_applied(run, folder):
     pl.DataFrame({"y": TRUTH, "s": SCORES[:, None].tolist()}).write_parquet("keras.parquet")
-    run("tune", "keras.parquet", "--label", "y", "--score", "s", "--no-validate", "-o", "r.json")
+    run("tune", "keras.parquet", "--label=y", "--score=s", "--method=exact", "-o", "r.json")
     run("apply", "r.json", "keras.parquet", "-o", "out.parquet")
     assert pl.read_parquet("out.parquet")["decision"].to_list() == FLAGS

@@ -17,7 +17,8 @@ from cutline.search.by_key import KeySearch, along_hulls
 from cutline.search.choice import choose
 from cutline.search.coordinate_ascent import CandidateCuts, SummedCounts, thresholds_at, useful_cuts
 from cutline.search.exact import merits
-from cutline.search.levels import LevelCurve, by_worth, cut_apart, parted
+from cutline.search.guarantee import within_margin
+from cutline.search.levels import LevelCurve, LevelCut, by_worth, cut_apart, cut_levels, parted
 from cutline.search.pooling import fit_pooled, strays
 from cutline.search.smooth import expect
 from cutline.search.together import (
@@ -78,14 +79,21 @@ class SharedBudget(Together):
         learning, cutting = parted(whole.truth, self.goal)
         curves = self._curves(learning)
         levels = self._levels(curves)
-        if self.goal.with_margin:
-            # A margin needs rows that did not shape their own group's curve.
-            unit = np.concatenate(self.clusters or [np.arange(len(levels))])
-            fold = np.random.default_rng(0).permutation(unit.max() + 1)[unit] % DEFAULT_FOLDS
-            for held_out in (fold == number for number in range(DEFAULT_FOLDS)):
-                levels[held_out] = self._levels(self._curves(~held_out))[held_out]
-        cut = cut_apart(whole, levels, cutting, self.goal)
+        cut = self._cut_out_of_fold(levels) if self.goal.with_margin else None
+        cut = cut or cut_apart(whole, levels, cutting, self.goal)
         return [curve.threshold(cut) for curve in curves]
+
+    def _cut_out_of_fold(self, levels: Floats) -> LevelCut | None:
+        """A margin needs rows that did not shape their own group's curve. It must hold too on
+        the ``levels`` from all the rows, which the rule will use."""
+        unit = np.concatenate(self.clusters or [np.arange(len(levels))])
+        fold = np.random.default_rng(0).permutation(unit.max() + 1)[unit] % DEFAULT_FOLDS
+        unseen = levels.copy()
+        for held_out in (fold == number for number in range(DEFAULT_FOLDS)):
+            unseen[held_out] = self._levels(self._curves(~held_out))[held_out]
+        cut = cut_levels(self._whole, unseen, self.goal)
+        counts = self._whole.counts_of(levels >= cut.level)
+        return cut if within_margin(counts, self.goal, or_likeliest=False) else None
 
     def _have_one_curve(self) -> bool:
         """If so, a score is worth the same in every segment, and one threshold is best."""
