@@ -21,7 +21,7 @@ TOPICS = {
     "Choosing a rule": "tune triage decide calibrate curve load PluginClassifier Holdout "
     "scorer Scorer",
     "Judging it": "validate evaluate compare save_report",
-    "After launch": "monitor budget carry_over Watch Reading Retuning ScoreSummary",
+    "After launch": "monitor budget carry_over Watch Reading Incident Retuning ScoreSummary",
     "Measures": "cost cost_matrix measure Measure Cost CostMatrix Counts",
     "Rules": "BaseRule Rule GroupRule Bands CombinedRule Contribution CostRule GradeRule LabelRule "
     "RowRule ClassRule TableModel Tuning Finding",

@@ -47,6 +47,7 @@ __all__ = [
     "GradeRule",
     "GroupRule",
     "Holdout",
+    "Incident",
     "InfeasibleError",
     "InputError",
     "LabelRule",
@@ -114,6 +115,7 @@ if TYPE_CHECKING:
     from cutline.inference.findings import Requirement
     from cutline.inference.outcomes import Action
     from cutline.inference.validation import Period
+    from cutline.monitoring.alarms import Incident
     from cutline.monitoring.monitor import monitor
     from cutline.monitoring.reading import Reading, Retuning
     from cutline.monitoring.watch import Watch
@@ -143,6 +145,7 @@ else:
         "inference.outcomes": "Action",
         "inference.validation": "Period",
         "monitoring.monitor": "monitor",
+        "monitoring.alarms": "Incident",
         "monitoring.reading": "Reading Retuning",
         "monitoring.watch": "Watch",
         "report.result": "save_report",

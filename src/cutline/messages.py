@@ -147,3 +147,17 @@ def format_share(value: float) -> str:
     if math.isnan(value):
         return "undefined"
     return f"{value:.0%}" if value >= 0.1 or value == 0 else f"{value * 100:.2g}%"
+
+
+def format_beside(value: float, bounds: Iterable[float], *, as_share: bool = False) -> str:
+    """A value with digits enough to tell it from each bound that it does not equal."""
+    usual = format_share if as_share else format_value
+    others = [bound for bound in bounds if not math.isclose(bound, value)]
+    if all(usual(bound) != usual(value) for bound in others):
+        return usual(value)
+    factor, sign = (100, "%") if as_share else (1, "")
+    texts = (f"{value * factor:.{digits}g}" for digits in range(3, 17))
+    told = (
+        text for text in texts if not any(math.isclose(float(text), b * factor) for b in others)
+    )
+    return next(told, repr(value * factor)) + sign

@@ -1,7 +1,9 @@
 """monitor: what new scores say of a saved rule."""
 
 import json
+import warnings
 from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import duckdb
 import numpy as np
@@ -46,13 +48,13 @@ def test_no_change_raises_no_alarm():
 @pytest.mark.parametrize("share", [0.015, 0.15])
 def test_a_moved_prevalence_is_estimated_and_its_remedy_pays(share):
     truth, scores = new_rows(share)
-    watch = cutline.monitor(RULE, scores, confidence_level=0.99)
+    watch = cutline.monitor(RULE, scores, confidence_level=0.99, assume="prevalence")
     true = cutline.evaluate(truth, scores, RULE)
     assert (watch.alarm, codes(watch)) == (True, {"prevalence_moved"})
     assert holds(watch.prevalence, truth.mean())
     assert all(holds(watch[name], true[name].value) for name in ("precision", "recall", "mcc"))
     assert not holds(watch.assuming("calibration")["precision"], true["precision"].value)
-    assert "if scores mean what they did" in repr(watch)
+    assert f"prevalence={watch.prevalence.value:.2g}" in repr(watch)
     for better in (
         watch.retuning.threshold,
         cutline.tune(*PAST, prevalence=watch.prevalence.value, method="exact"),
@@ -64,7 +66,7 @@ def test_a_moved_prevalence_is_estimated_and_its_remedy_pays(share):
 def test_a_rescaled_model_is_told_from_that_and_carry_over_mends_it():
     _, scores = new_rows(0.05)
     watch = cutline.monitor(RULE, scores**0.7)
-    assert (watch.change, codes(watch)) == ("scores", {"scores_moved", "interval_unreliable"})
+    assert (watch.change, codes(watch)) == ("scores", {"scores_moved"})
     moved = cutline.carry_over(RULE, scores, scores**0.7)
     again = cutline.monitor(moved, new_rows(0.05, seed=3)[1] ** 0.7)
     assert (again.alarm, np.isnan(again["precision"].value)) == (False, True)
@@ -84,7 +86,7 @@ def test_tied_scores_stay_in_their_bins_through_a_file():
     assert cutline.monitor(rule, PAST[1].round(1)).shift == pytest.approx(0)
 
 
-def test_labels_count_without_being_taken_for_a_random_sample():
+def test_labels_of_one_class_say_nothing_of_precision():
     truth, scores = new_rows(0.05)
     flags = RULE.predict(scores)
     reviewed = cutline.monitor(RULE, scores, y_true=np.where(flags, truth, np.nan))
@@ -93,6 +95,8 @@ def test_labels_count_without_being_taken_for_a_random_sample():
     reported = cutline.monitor(RULE, scores, y_true=np.where(truth & (scores > 0.1), 1, np.nan))
     for watch in (reviewed, reported):
         assert (watch.prevalence.value, watch.alarm) == (pytest.approx(0.05, abs=0.008), False)
+    assert codes(reported) == {"labels_unused"}
+    assert reported["precision"].value == cutline.monitor(RULE, scores)["precision"].value
     assert cutline.monitor(RULE, scores, y_true=truth)["recall"].low == flags[truth].mean()
 
 
@@ -101,6 +105,59 @@ def test_labels_catch_what_scores_cannot():
     broken = np.random.default_rng(0).permutation(truth)
     watch = cutline.monitor(RULE, scores, y_true=np.where(RULE.predict(scores), broken, np.nan))
     assert (watch.change, watch.alarm, codes(watch)) == ("none", True, {"labels_contradict"})
+
+
+def test_a_dead_model_shows_in_200_labels():
+    rule = cutline.tune(*PAST, "recall", subject_to="precision>=0.8")
+    _, scores = new_rows(0.05)
+    flags = rule.predict(scores)
+    labels = np.full(len(scores), np.nan)
+    labels[np.flatnonzero(flags)[:144]] = np.arange(144) < 14
+    labels[np.flatnonzero(~flags)[:56]] = np.arange(56) < 5
+    watch = cutline.monitor(rule, scores, y_true=labels)
+    assert (watch.alarm, watch["precision"].value) == (True, pytest.approx(14 / 144))
+    assert watch.summary().headline.endswith("was tuned for precision of at least 80%")
+
+
+@pytest.mark.parametrize("shift", ["label", "covariate"])
+def test_no_cause_is_named_and_the_interval_allows_for_either(shift):
+    truth, scores = new_rows(0.15 if shift == "label" else 0.05, 60_000)
+    if shift == "covariate":
+        kept = np.random.default_rng(0).random(len(scores)) < 0.3 + 0.7 * scores**0.3
+        truth, scores = truth[kept], scores[kept]
+    watch = cutline.monitor(RULE, scores)
+    assert codes(watch) == {"scores_moved"}
+    assert holds(watch["precision"], truth[RULE.predict(scores)].mean())
+    assert "cannot tell its cause" in repr(watch)
+    assert "only labels can show that" in repr(watch)
+
+
+def test_rows_that_come_together_are_less_evidence():
+    scores = new_rows(0.1, 500)[1].repeat(40)
+    plain = cutline.monitor(RULE, scores)
+    told = cutline.monitor(RULE, scores, groups=np.arange(500).repeat(40))
+    assert (plain.alarm, told.alarm) == (True, False)
+    assert told.prevalence.high - told.prevalence.low > 2 * (
+        plain.prevalence.high - plain.prevalence.low
+    )
+
+
+@pytest.mark.parametrize("form", ["polars", "lazy", "pandas", "text"])
+def test_days_follow_the_times_own_zone(form):
+    evening = datetime(2026, 3, 1, 22, tzinfo=ZoneInfo("America/New_York"))
+    table = pl.DataFrame({"score": [0.9] * 2, "at": [evening - timedelta(hours=12), evening]})
+    table = table.with_columns(pl.col("at").dt.convert_time_zone("America/New_York"))
+    forms = {
+        "polars": table,
+        "lazy": table.lazy(),
+        "pandas": table.to_pandas(),
+        "text": table.with_columns(pl.col("at").dt.to_string("%Y-%m-%d %H:%M%:z")),
+    }
+    watch = cutline.monitor(RULE, "score", time="at", period="day", data=forms[form])
+    assert [period.name for period in watch.periods] == ["2026-03-01"]
+    with warnings.catch_warnings(action="ignore"):
+        capped = RULE.predict("score", data=forms[form], max_flagged=1, per="at")
+    assert sum(capped.collect()["decision"] if form == "lazy" else capped) == 1
 
 
 def days_table():

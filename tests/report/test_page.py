@@ -1,6 +1,7 @@
 """Plots, and the report in a real browser."""
 
 import io
+import json
 import re
 import shutil
 from datetime import date
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 from matplotlib.figure import Figure
+from pypdf import PdfReader
 
 import cutline
 from tests import oracle, reports
@@ -79,7 +81,7 @@ def opened(browser, tmp_path):
         return page
 
     yield opened
-    assert noise == [page.url]
+    assert {url.partition("#")[0] for url in noise} == {(tmp_path / "report.html").as_uri()}
     page.close()
 
 
@@ -95,9 +97,9 @@ def test_every_kind_in_a_browser(kind, opened):
     assert not re.search(r"--\w|`|\b[a-z0-9]+_[a-z]+\b|\bnan\b", text)
     for explorer in page.locator(".explorer").all():
         if explorer.get_attribute("open") is None:
-            explorer.locator("summary").press("Enter")
+            explorer.locator("summary").first.press("Enter")
         before = explorer.inner_text()
-        explorer.locator("input").press("Home")
+        explorer.locator("[type=range]").press("Home")
         assert explorer.inner_text() != before
         explorer.locator("button").press("Space")
         assert explorer.inner_text() == before
@@ -118,7 +120,7 @@ def test_the_slider_moves_the_figures_and_the_plots_and_tells_of_a_broken_requir
     before = page.evaluate(markers)
     assert "keeps to precision of at least 80%" in page.inner_text("[role=status]")
     assert page.locator("path.broken").count() == 2
-    page.locator("input").fill("100")
+    page.locator("[type=range]").fill("100")
     tp, fp, fn, tn = oracle.counts_of(truth, scores >= float(page.inner_text("output").split()[-1]))
     assert page.locator("dd").all_inner_texts()[:5] == [
         *map(str, (tp, fn, fp, tn)),
@@ -126,6 +128,119 @@ def test_the_slider_moves_the_figures_and_the_plots_and_tells_of_a_broken_requir
     ]
     assert "breaks the requirement" in page.inner_text("[role=status]")
     assert all(old != new for old, new in zip(before, page.evaluate(markers), strict=True))
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        page.get_by_text(name).first.click()
+    return download.value.path()
+
+
+def type_threshold(page, text):
+    page.get_by_label("Threshold", exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("command", [["tune"], ["evaluate", "--threshold", 0.2]], ids=str)
+def test_a_typed_threshold_can_be_taken_away(command, sign, opened, run, folder):
+    truth, scores = gaussian(30_000)
+    pl.DataFrame({"label": truth, "risk": scores if sign > 0 else 1 - scores}).write_csv("f.csv")
+    way = ["--direction", "higher" if sign > 0 else "lower", "--score", "risk"]
+    run(command[0], "f.csv", "--report", "report.html", *way, *command[1:])
+    page = opened()
+    type_threshold(page, "0.5")
+    page.reload()
+    assert page.inner_text("output") == f"Flag when risk {'>' if sign > 0 else '<'}= 0.5"
+    tiles = [int(text.replace(",", "")) for text in page.locator("dd").all_inner_texts()[:4]]
+    shutil.copy(downloaded(page, "Download this rule"), "rule.json")
+    assert run("apply", "rule.json", "f.csv", "-o", "out.csv").status == 0
+    tp, fp, fn, tn = oracle.counts_of(truth, pl.read_csv("out.csv")["decision"].to_numpy())
+    assert tiles == [tp, fn, fp, tn]
+    watch = run("monitor", "rule.json", "f.csv", "--json").json
+    assert (watch["alarm"], watch["flagged"], watch["shift"]) == (False, tp + fp, pytest.approx(0))
+    stops = json.loads(page.get_attribute(".explorer", "data-stops"))
+    assert max(len(stop["threshold"]) for stop in stops) <= 10
+
+
+def test_a_trained_model_is_downloaded_whole(opened, run, folder):
+    truth, scores = gaussian(600)
+    pl.DataFrame({"label": truth, "x": scores}).write_csv("f.csv")
+    run("train", "f.csv", "--report", "report.html", "--resamples", 20)
+    page = opened()
+    type_threshold(page, "0.4")
+    model = cutline.load(downloaded(page, "Download this rule"))
+    assert (type(model), model.threshold, model.findings) == (cutline.TableModel, 0.4, ())
+
+
+def test_a_guarantee_leads_the_page_and_is_lost_by_sliding(opened):
+    wanted = {"subject_to": "precision>=0.7", "guarantee": 0.9, "n_resamples": 20}
+    page = opened(cutline.validate(*gaussian(5000), "recall", **wanted))
+    assert "guaranteed to hold on new rows" in page.inner_text("header")
+    assert cutline.load(downloaded(page, "Download this rule")).tuning.guarantee == 0.9
+    page.locator("[type=range]").press("ArrowRight")
+    assert page.inner_text("[role=status].broken").startswith("The guarantee is lost")
+    assert cutline.load(downloaded(page, "Download this rule")).tuning.guarantee is None
+
+
+def test_tiles_agree_at_another_prevalence_and_show_a_near_miss():
+    wanted = {"subject_to": "precision>=0.5", "prevalence": 0.01, "method": "exact"}
+    (explorer,) = cutline.validate(*gaussian(20_000), "recall", **wanted)._explorers()
+    assert explorer.basis == "Expect these counts in 100,000 rows with 1% positive."
+    for stop in explorer.stops[explorer.chosen - 20 : explorer.chosen + 1]:
+        tp, fn, fp, _, _, precision = (float(re.sub("[,%]", "", n)) for n in stop["figures"][:6])
+        assert (tp + fn, 100 * tp / (tp + fp)) == pytest.approx((1000, precision), abs=1)
+        assert stop["broken"] == (precision < 50)
+
+
+def sixty_groups():
+    truth, scores = gaussian(12_000, 0.3)
+    names = np.array(["info", "none", *(f"shop {n}" for n in range(58))])[np.arange(12_000) % 60]
+    truth = truth & (names != "none")
+    scores = np.where(names == "shop 40", scores / 3, scores)
+    return cutline.evaluate(truth, scores, 0.3, by=names)
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+def test_the_worst_of_many_groups_is_first_and_its_name_stays_in_view(opened):
+    page = opened(sixty_groups())
+    assert 'The worst group here is "shop 40"' in page.inner_text("header")
+    names = page.locator("table:has(button) tbody th")
+    assert (names.first.inner_text(), names.last.inner_text()) == ("shop 40", "none")
+    before = names.first.bounding_box()["x"]
+    assert page.locator(".scroll.long").evaluate("box => (box.scrollLeft = 999, box.scrollLeft)")
+    assert names.first.bounding_box()["x"] == pytest.approx(before, abs=1)
+    page.get_by_label("Sort by group").click()
+    assert names.all_inner_texts()[:3] == ["info", "none", "shop 0"]
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+def test_a_printed_table_has_headings_on_each_page(opened):
+    printed = PdfReader(io.BytesIO(opened(sixty_groups()).pdf(format="A5")))
+    texts = (page.extract_text() for page in printed.pages)
+    with_rows = [text for text in texts if re.search(r"shop \d+ 0\.3 200", text)]
+    assert len(with_rows) > 1
+    assert all(re.search(r"group\s+threshold\s+rows", text) for text in with_rows)
+
+
+def test_six_systems_are_all_drawn_with_their_thresholds():
+    truth, scores = gaussian(400)
+    noise = np.random.default_rng(0).normal(0, 0.1, (6, 400))
+    result = cutline.compare(
+        truth, dict(zip("abcdef", scores + noise, strict=True)), n_resamples=20
+    )
+    *_, curves = result._pictures()
+    assert len({mark.tone for mark in curves.legend}) == 6
+    shown = [float(row[-1]) for row in result.summary().grids[0].rows]
+    assert shown == [system.rule.threshold for system in result.systems.values()]
+
+
+def test_a_budget_and_a_first_round_have_pages(opened, run, folder):
+    pl.DataFrame({"score": gaussian(3000)[1]}).write_csv("f.csv")
+    run("budget", "f.csv", "--subject-to", "flag_rate<=2%", "--report", "report.html")
+    assert opened().locator("figure").count() == 1
+    run("sample", "f.csv", "-n", 90, "-o", "a.csv", "--plan", "p.json", "--report", "report.html")
+    assert "Next, label those rows" in opened().inner_text("header")
 
 
 @pytest.mark.parametrize(
@@ -146,13 +261,13 @@ def test_the_page_the_frame_and_the_csv_have_one_table(command, opened, run, tmp
     )
     table = pl.read_csv(tmp_path / "table.csv")
     cells = page.locator("table:has(button) tbody td:nth-child(2)").all_inner_texts()
-    assert list(map(float, cells)) == table["threshold"].to_list()
+    assert sorted(map(float, cells)) == sorted(table["threshold"])
     assert table["group"].str.starts_with("'=").all()
     if command == ["tune"]:
         frame = cutline.validate(truth, scores, by=sites).to_frame(parts=True)
         assert frame.drop("group").equals(table.drop("group"))
         with page.expect_download() as download:
-            page.locator("a[download]").press("Enter")
+            page.locator(".download a").press("Enter")
         assert download.value.path().read_bytes() == (tmp_path / "table.csv").read_bytes()
 
 
@@ -171,7 +286,9 @@ def test_reports_stay_small(tmp_path):
 @pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 def test_it_opens_with_the_gain_in_the_users_words():
     made = reports.results()
-    assert re.search(r'are "fraud".*\nA threshold of 0.5 would flag', repr(made["binary"]()))
+    assert re.search(
+        r'are "fraud". Expect it to flag .*\nA threshold of 0.5 would flag', repr(made["binary"]())
+    )
     assert "Mistakes cost" in repr(made["costs"]())
     assert "one miss as costing" not in repr(made["constrained"]())
     names = {

@@ -305,6 +305,7 @@ class Plan(PlanState):
 
     def _sentences(self) -> Iterator[str]:
         if not self.labels:
+            yield "Next, label those rows and give the labels back. They decide the next round."
             return
         labels = counted(len(self.labels), "label")
         positives = self._log.pool.positives.sum()

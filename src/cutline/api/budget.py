@@ -1,8 +1,9 @@
 """`budget`: a rule from scores alone."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, cast, overload
+from typing import Any, ClassVar, cast, overload
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from cutline.measures import CATALOGUE, Counts, Direction, Goal
 from cutline.measures.goal import Constraint, Method, Requirements, parse_constraints
 from cutline.messages import counted, format_count, format_share, quoted
 from cutline.options import Options, make_goal
+from cutline.report.charts import Picture
+from cutline.report.explorer import Explorer
+from cutline.report.pictures import flag_rate_chart
 from cutline.report.summary import Summary
 from cutline.report.words import conditions, headline, parts_of
 from cutline.rules import Finding, Rule, warn_of
@@ -161,20 +165,34 @@ def _needs_no_labels(constraint: Constraint) -> bool:
     return constraint.measure in ASSUMPTIONS and constraint.asks_for_better
 
 
-def budget_summary(rule: Rule | GroupRule) -> Summary:
-    """A budget's rule in words."""
-    assert rule.tuning is not None
-    counts = rule.counts
-    goal = make_goal(
-        rule.tuning.measure, Options(subject_to=rule.tuning.constraints, method=rule.tuning.method)
-    )
-    whole = f"these {counted(counts.total, 'row')}"
-    if counts.total != rule.tuning.rows:
-        whole = f"a total weight of {format_count(counts.total)}"
-    share = format_share(counts.flagged / counts.total)
-    flags = f"It flags {format_count(counts.flagged)} of {whole} ({share})."
-    sentences = [flags, *conditions(rule.tuning, goal, rule._needs.segments is not None)]
-    return Summary(headline(rule), sentences, parts_of(rule), rule.findings)
+@dataclass(frozen=True)
+class Spending:
+    """A budget's rule, as a page shows it."""
+
+    rule: Rule | GroupRule
+
+    _made_by: ClassVar[str] = "budget"
+
+    def summary(self) -> Summary:
+        rule, tuning = self.rule, self.rule._tuned("summary")
+        options = Options(subject_to=tuning.constraints, method=tuning.method)
+        goal = make_goal(tuning.measure, options)
+        counts = rule.counts
+        whole = f"these {counted(counts.total, 'row')}"
+        if counts.total != tuning.rows:
+            whole = f"a total weight of {format_count(counts.total)}"
+        share = format_share(counts.flagged / counts.total)
+        flags = f"It flags {format_count(counts.flagged)} of {whole} ({share})."
+        sentences = [flags, *conditions(tuning, goal, rule._needs.segments is not None)]
+        return Summary(headline(rule), sentences, parts_of(rule), rule.findings)
+
+    def _explorers(self) -> list[Explorer]:
+        return []
+
+    def _pictures(self) -> Iterator[Picture]:
+        shared = self.rule.fallback
+        if (summary := shared._tuned("summary").summary) and summary.edges:
+            yield flag_rate_chart("Flags at each threshold", {"": summary}, shared.threshold)
 
 
 def _read_unlabelled(y_score: Any, goal: Goal, options: Options) -> OneScoreData:

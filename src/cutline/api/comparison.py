@@ -17,6 +17,7 @@ from cutline.report.summary import Grid, Summary
 from cutline.report.words import PARTS, class_name, sentence_case
 from cutline.rules import BaseRule, Finding
 from cutline.rules.codec import to_plain_object
+from cutline.rules.sql import shortest
 
 
 @dataclass(frozen=True)
@@ -233,18 +234,20 @@ class Comparison(Result):
                 own._profile,
                 name,
                 class_name(own.rule.pos_label),
+                own.rule,
+                own.rule.tuning,
             )
             for name, own in self.systems.items()
-            if own._profile
+            if own._profile and own.rule.tuning
         ]
 
     def _pictures(self) -> Iterator[Picture]:
-        measure = sentence_case(self._goal.measure.words)
-        yield estimate_bars(
-            f"{measure}, tuned alike", {name: own.tuned for name, own in self.systems.items()}
-        )
+        measure = self._goal.measure
+        words = sentence_case(measure.words)
+        tuned = {name: own.tuned for name, own in self.systems.items()}
+        yield estimate_bars(f"{words}, tuned alike", tuned, measure)
         if given := {name: own.given for name, own in self.systems.items() if own.given}:
-            yield estimate_bars(f"{measure} at their own thresholds", given)
+            yield estimate_bars(f"{words} at their own thresholds", given, measure)
         yield from overlaid(
             {name: own._profile for name, own in self.systems.items() if own._profile}
         )
@@ -256,7 +259,12 @@ class Comparison(Result):
         ]
         measure = sentence_case(self._goal.measure.words)
         title = f"{measure} of each system, with its {self._sampling.interval_name}"
-        return Grid(title, ["", *PARTS.values()][: len(rows[0])], rows)
+        header = ["", *PARTS.values()][: len(rows[0])]
+        thresholds = [system.rule.threshold for system in self.systems.values()]
+        if all(isinstance(own, int | float) for own in thresholds):
+            header.append("tuned threshold")
+            rows = [[*row, shortest(own)] for row, own in zip(rows, thresholds, strict=True)]
+        return Grid(title, header, rows)
 
     def _gaps_grid(self) -> Grid:
         rows = []

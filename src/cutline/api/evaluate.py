@@ -176,7 +176,7 @@ def evaluate(
     result = _with_baseline(_evaluation(family, rows, accepted, sampling), family, rows, baseline)
     if rule is None or rows.scale.is_zero_or_one:
         result = _of_predictions(result)
-    result = replace(result, show=shown)
+    result = replace(result, show=shown, _given=given)
     for name in set(shown) - {"all"}:
         result[name]  # An unknown name is an error now, and not when the result is printed.
     leaks = [
@@ -334,5 +334,5 @@ def saved_requirements(result: "Evaluation", tuning: Tuning | None) -> tuple[Req
 
 def check_saved_requirements(requirements: Iterable[Requirement]) -> Iterator[Finding]:
     for found in [found for found in requirements if not found.met][:MAX_NAMED]:
-        message = f"The rule was tuned for {found.constraint}; here that is {found.estimate}."
+        message = f"The rule was tuned for {found.words}; here that is {found.estimate}."
         yield Finding("requirement_missed", message)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
+from cutline.data.checked import CheckedData
 from cutline.errors import InputError
-from cutline.families.base import Assessment
+from cutline.families.base import Assessment, record
 from cutline.inference.baseline import Baseline, Breakdown
 from cutline.inference.classical import METHODS
 from cutline.inference.estimate import UNKNOWN, Estimate
@@ -14,7 +15,7 @@ from cutline.inference.findings import Requirement, Verdict, joint_verdict
 from cutline.measures import Counts, Measure, ZeroDivision, find_measure
 from cutline.measures.lookup import by_name, threshold_free_name
 from cutline.measures.measure import ZERO_DIVISIONS, in_words
-from cutline.messages import Option, counted, format_value
+from cutline.messages import Option, counted, format_beside, format_value
 from cutline.report import words
 from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
@@ -23,6 +24,7 @@ from cutline.report.pictures import estimate_bars, gain_bars, of_parts
 from cutline.report.result import Result, frame_of
 from cutline.report.summary import Grid, Summary
 from cutline.report.words import against, class_name, in_plain_words, sentence_case
+from cutline.rules import BaseRule
 
 # By whether a requirement counts as met, and by its verdict.
 OUTCOMES = {
@@ -94,6 +96,7 @@ class Evaluation(Assessment, Result):
     _breakdown: Breakdown | None = None
     show: tuple[str, ...] = ()
     _own_requirements: tuple[Requirement, ...] = ()
+    _given: BaseRule | None = None
 
     @property
     def counts(self) -> Counts:
@@ -302,7 +305,9 @@ class Evaluation(Assessment, Result):
             yield VERDICTS[self.verdict]
         for each in sorted(self.requirements, key=lambda each: each.met)[:MAX_REQUIREMENTS]:
             outcome = OUTCOMES.get((each.met, each.verdict), "is NOT met")
-            yield f"{sentence_case(each.words)} {outcome}: it is {each.estimate}."
+            value = format_beside(each.estimate.value, [c.bound for c in self._goal.constraints])
+            found = str(each.estimate).replace(format_value(each.estimate.value), value, 1)
+            yield f"{sentence_case(each.words)} {outcome}: it is {found}."
         if len(self.requirements) > MAX_REQUIREMENTS:
             met = sum(each.met for each in self.requirements)
             yield f"In all, {met:,} of {len(self.requirements):,} checks are met."
@@ -313,10 +318,12 @@ class Evaluation(Assessment, Result):
             self.counts.at_prevalence(self._goal.prevalence),
             self._origin.pos_label,
             self._breakdown,
+            is_estimate=bool(self._origin.labelled or self._goal.prevalence),
         )
         yield from against(
             self.baseline, self.rule, main.value, replace(self._goal, measure=measure)
         )
+        yield from words.worst_group(self._parts_table())
         yield from words.tags_a_row(self.rule, self.counts, len(self.names))
         labelled = self._origin.labelled
         basis = f", going by {counted(labelled, 'label')}" if labelled else ""
@@ -354,9 +361,9 @@ class Evaluation(Assessment, Result):
             )
         if not self.labels:
             return table
-        by_label = {record["label"]: record for record in self.labels}
+        by_label = {own["label"]: own for own in self.labels}
         records = [by_label[name] for name in self._breakdown.names]
-        floods = ["flags far too many" if record["platypus"] else None for record in records]
+        floods = ["flags far too many" if own["platypus"] else None for own in records]
         return replace(
             table, remarks={"verdict": [each["verdict"] for each in records], "note": floods}
         )
@@ -364,7 +371,10 @@ class Evaluation(Assessment, Result):
     def _explorers(self) -> list[Explorer]:
         if self._profile is None or not self.of_scores:
             return []
-        return [Explorer("Try other thresholds", self._profile, *self._names)]
+        rows = CheckedData(scale=self._profile.scale, origin=self._origin)
+        tuning = record(rows, self._goal, self.counts, math.nan, 0, ())
+        rule = self._given or self.rule
+        return [Explorer("Try other thresholds", self._profile, *self._names, rule, tuning)]
 
     def _pictures(self) -> Iterator[Picture]:
         if table := self._parts_table():
@@ -372,7 +382,7 @@ class Evaluation(Assessment, Result):
         elif not self._explorers():
             yield from gain_bars(self._measures[0], self[self._measures[0]], self.baseline)
             shares = {name: self[name] for name in ("precision", "recall")}
-            yield estimate_bars("Precision and recall", shares)
+            yield estimate_bars("Precision and recall", shares, find_measure("precision"))
 
     @property
     def _names(self) -> tuple[str, str]:

@@ -263,8 +263,9 @@ def tune_and_summarise(
     beside = {other.name: other.counts} if other else {}
     summary = rule_summary(rule, family.goal, beside, parts, family.exact_optimum(rows))
     counts = rule.counts.at_prevalence(family.goal.prevalence)
+    is_estimate = bool(rows.origin.labelled or family.goal.prevalence)
     opening = [
-        *in_plain_words(rule, counts, rule.pos_label, parts),
+        *in_plain_words(rule, counts, rule.pos_label, parts, is_estimate=is_estimate),
         *against(other, rule, rule.value, family.goal),
     ]
     return rule, replace(summary, sentences=[*opening, *summary.sentences])

@@ -202,6 +202,8 @@ class Validation(Result):
     baseline: Baseline | None = None
     _breakdown: Breakdown | None = None
     _exact: BaseRule | None = None
+    # What made the scores, if Cutline trained it.
+    _model: BaseRule | None = None
 
     _made_by: ClassVar[str] = "validate"
 
@@ -271,14 +273,16 @@ class Validation(Result):
         return PartsTable(self._breakdown, self._goal) if self._breakdown else None
 
     def _explorers(self) -> list[Explorer]:
-        if self._profile is None:
+        if self._profile is None or (tuning := self.rule.tuning) is None:
             return []
-        return [Explorer("Try other thresholds", self._profile, *self._names)]
+        rule = self._model or self.rule
+        return [Explorer("Try other thresholds", self._profile, *self._names, rule, tuning)]
 
     def _pictures(self) -> Iterator[Picture]:
         if self.periods:
             by_period = {f"{own.start} to {own.end}": own.estimate for own in self.periods}
-            yield estimate_bars(f"{sentence_case(self._goal.measure.words)} by period", by_period)
+            measure = self._goal.measure
+            yield estimate_bars(f"{sentence_case(measure.words)} by period", by_period, measure)
         if table := self._parts_table():
             yield from of_parts(table, *self._names)
         elif self._profile is None:
@@ -305,7 +309,9 @@ class Validation(Result):
         if not math.isnan(self.estimate.value):
             returned = self._forecast.returned
             counts = returned.total.at_prevalence(self._goal.prevalence)
-            yield from in_plain_words(self.rule, counts, self.rule.pos_label, self._breakdown)
+            yield from in_plain_words(
+                self.rule, counts, self.rule.pos_label, self._breakdown, is_estimate=True
+            )
             value = returned.value(self._goal.measure, self._goal.zero_division)
             yield from against(self.baseline, self.rule, value, self._goal)
 

@@ -116,7 +116,8 @@ def show(
         _print(json.dumps(to_plain_object(content | {"findings": findings}), indent=2))
         return
     mild = merged(finding for finding in summary.findings if not finding.grave)
-    text = as_text(replace(summary, findings=in_flag_words(mild)))
+    sentences = list(map(for_command_line, summary.sentences))
+    text = as_text(replace(summary, sentences=sentences, findings=in_flag_words(mild)))
     encoding = sys.stdout.encoding or "utf-8"
     _print(text.encode(encoding, "backslashreplace").decode(encoding))
 
@@ -144,10 +145,10 @@ def write_extras(
         # The mark tells Excel that the text is UTF-8.
         write_text(flags.table, "\ufeff" + as_csv([frame.columns, *frame.rows()]))
     if flags.report:
-        report(result, summary, flags.report, flags.file)
+        write_page(result, summary, flags.report, flags.file)
 
 
-def report(result: Reportable, summary: Summary, path: Path, file: str) -> None:
+def write_page(result: Reportable, summary: Summary, path: Path, file: str) -> None:
     _require_ending(path, "--report", ".html", ".htm")
     data = "standard input" if file == "-" else Path(file).name
     write_report(

@@ -22,7 +22,7 @@ from cutline.cli.flags import (
 )
 from cutline.cli.label_files import USUAL_LABEL, filled_in, require_new_sheet, sheet_of, write_sheet
 from cutline.cli.labelled import wanted_measure, with_python_values
-from cutline.cli.printing import report, shell_words, show
+from cutline.cli.printing import shell_words, show, write_page
 from cutline.cli.selection import Selection, named_or_guessed, opened
 from cutline.data.labels import class_key
 from cutline.data.stream import Stream
@@ -71,7 +71,7 @@ def sample(flags: _Flags, *, options: Annotated[Given, options_of(cutline.sample
     plan.save(flags.plan)
     summary = plan.summary()
     if flags.report:
-        report(plan, summary, flags.report, flags.file)
+        write_page(plan, summary, flags.report, flags.file)
     summary = replace(summary, sentences=[*summary.sentences, _next_step(plan, flags)])
     show(summary, _content(plan), as_json=flags.as_json)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import polars as pl
 
 import cutline
-from cutline.api.budget import budget_summary
+from cutline.api.budget import Spending
 from cutline.api.tune import at_their_ends, tune_and_summarise
 from cutline.cli.flags import (
     HOLD_OUT_OPTIONS,
@@ -18,6 +18,7 @@ from cutline.cli.flags import (
     JsonFlag,
     LabelledFlags,
     OptionFlags,
+    ReportFlag,
     SavedFlag,
     ScoresFlag,
     TruthFlags,
@@ -34,7 +35,7 @@ from cutline.cli.labelled import (
     todays_rule,
     with_python_values,
 )
-from cutline.cli.printing import say, show, write_extras
+from cutline.cli.printing import say, show, write_extras, write_page
 from cutline.cli.selection import Selection, feature_frame, feature_kinds, named_or_guessed, opened
 from cutline.errors import CutlineWarning, InputError
 from cutline.measures.catalogue import REVIEW_RATE
@@ -143,6 +144,7 @@ def budget(
     score: Annotated[str | None, text_flag("COL", "The scores.")] = None,
     options: Annotated[Given, options_of(cutline.budget)],
     output: SavedFlag = None,
+    report: ReportFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the threshold that keeps to a budget of flags. It needs no labels."""
@@ -156,7 +158,10 @@ def budget(
         rule = cutline.budget(score, subject_to, data=columns.held_or_lazy(), **given)
     if output:
         rule.save(output)
-    show(budget_summary(rule), rule.facts(), as_json=as_json)
+    spent = Spending(rule)
+    if report:
+        write_page(spent, spent.summary(), report, flags.file)
+    show(spent.summary(), rule.facts(), as_json=as_json)
 
 
 def train(
@@ -191,7 +196,7 @@ def train(
     )
     summary = replace(summary, headline=headline(model), notes=[*summary.notes, about])
     if check:
-        write_extras(check, summary, flags)
+        write_extras(replace(check, _model=model), summary, flags)
     if output:
         model.save(output)
     content = check.to_dict() if check else model.rule.facts()

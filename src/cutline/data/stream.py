@@ -13,6 +13,7 @@ from cutline.arrays import Array, Floats
 from cutline.data.checked import keep
 from cutline.data.columns import Column, lazy_frame, require_same_length, take_vector, to_array
 from cutline.data.numbers import as_numbers, score_scale
+from cutline.data.timestamps import take_times
 from cutline.errors import InputError
 from cutline.messages import Row, quoted
 from cutline.tally.tally import ScoreScale
@@ -91,7 +92,7 @@ def row_blocks(given: Mapping[str, Any], data: Any) -> Iterator[tuple[int, dict[
     """
     given = {argument: source for argument, source in given.items() if source is not None}
     if (frame := lazy_frame(data)) is None:
-        columns = {name: take_vector(source, name, data) for name, source in given.items()}
+        columns = _columns(given, data)
         require_same_length(*columns.values())
         yield 0, columns
         return
@@ -101,8 +102,15 @@ def row_blocks(given: Mapping[str, Any], data: Any) -> Iterator[tuple[int, dict[
     start = 0
     for batch in lazy_batches(frame.select(names), arrays.BLOCK_ROWS):
         held = dict(zip(names, batch, strict=True))
-        yield start, {name: take_vector(source, name, held) for name, source in given.items()}
+        yield start, _columns(given, held)
         start += len(batch[0])
+
+
+def _columns(given: Mapping[str, Any], data: Any) -> dict[str, Column]:
+    return {
+        name: (take_times if name == "time" else take_vector)(source, name, data)
+        for name, source in given.items()
+    }
 
 
 @contextmanager

@@ -2,17 +2,17 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from cutline.arrays import Array
 from cutline.data.checked import complete_codes
-from cutline.data.columns import Column
+from cutline.data.columns import Column, lookup, take_vector
 from cutline.data.labels import Coded, encode
-from cutline.data.values import Label, read_timestamp
+from cutline.data.values import Label, read_local, read_timestamp
 from cutline.errors import InputError
 from cutline.messages import Option, quoted
 
@@ -39,8 +39,22 @@ _TICKS_A_SECOND = 1, 1e3, 1e6, 1e9
 _RECENT_SHEET_DAYS = 36_892, 71_954
 
 
+def take_times(source: Any, argument: str, data: Any) -> Column:
+    """As `take_vector`. Times with a zone stay on its clock, where NumPy would give them in UTC."""
+    column = take_vector(source, argument, data)
+    if column.values.dtype.kind != "M":
+        return column
+    import narwhals as nw
+
+    native = lookup(data, source) if isinstance(source, str) else source
+    series = nw.from_native(native, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series) and getattr(series.dtype, "time_zone", None):
+        return replace(column, values=series.dt.replace_time_zone(None).to_numpy())
+    return column
+
+
 def as_timestamps(column: Column) -> Array | None:
-    """The column as times in UTC, or None if it holds anything else."""
+    """The column as times on their own clock, or None if it holds anything else."""
     if column.values.dtype.kind == "M":
         return None if np.isnat(column.values).any() else column.values
     if column.values.dtype.kind not in "OU":
@@ -49,7 +63,7 @@ def as_timestamps(column: Column) -> Array | None:
     timestamps = []
     for value in coded.classes:
         # 20240131 may be an id.
-        timestamp = None if str(value).isdecimal() else read_timestamp(str(value))
+        timestamp = None if str(value).isdecimal() else read_local(str(value))
         if timestamp is None:
             return None
         timestamps.append(timestamp.replace(tzinfo=None))
@@ -146,6 +160,22 @@ class Calendar:
         if _are_periods(len(values), rows) or not np.isfinite(values).all():
             return cls()
         return cls(width=float(f"{(values[-1] - values[0]) / NUMERIC_PERIODS:.1g}"))
+
+    @property
+    def cycle(self) -> int:
+        """After how many periods a pattern may repeat. Bare numbers or names may be days."""
+        return {"hour": 24, "month": 12}.get(self.unit or "", 7)
+
+    def timeline(self, periods: Sequence[Label | None]) -> list[Label | None]:
+        """Some periods, in order, with any that are missing between them."""
+        if self.unit is None:
+            return list(periods)
+        step = np.timedelta64(1, _NUMPY_UNITS[self.unit])  # type: ignore[call-overload]
+        first, last = (np.datetime64(str(periods[end])) for end in (0, -1))
+        # So sparse a calendar has no gaps to speak of.
+        if (last - first) / step > MAX_PERIODS * len(periods):
+            return list(periods)
+        return [str(start) for start in np.arange(first, last + step, step)]
 
     def periods(self, column: Column) -> Coded:
         """Each row's period, named by its start. Names sort in the order of time."""

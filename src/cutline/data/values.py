@@ -44,15 +44,22 @@ def in_microseconds(values: Any) -> Any:
     return values.astype(f"{values.dtype.kind}8[us]") if is_finer else values
 
 
-def read_timestamp(text: str) -> datetime | None:
-    """A date or a time whose year comes first, in UTC. 01/02/2024 has two meanings, so is none."""
-    with suppress(ValueError, OverflowError):
+def read_local(text: str) -> datetime | None:
+    """A date or a time whose year comes first. 01/02/2024 has two meanings, so is none."""
+    with suppress(ValueError):
         text = re.sub(r"\s*(UTC|GMT)$", "Z", text.strip())
         if start := _STARTS_WITH_A_DATE.match(text):
             day = date(*map(int, re.split("[-/]", start[0])))
             text = day.isoformat() + re.sub(r"\s+(?=[-+])", "", text[start.end() :])
-        timestamp = datetime.fromisoformat(text)
-        return timestamp.astimezone(UTC) if timestamp.tzinfo else timestamp.replace(tzinfo=UTC)
+        return datetime.fromisoformat(text)
+    return None
+
+
+def read_timestamp(text: str) -> datetime | None:
+    """The same in UTC, which is the zone of a time that names none."""
+    with suppress(ValueError, OverflowError):
+        if timestamp := read_local(text):
+            return timestamp.astimezone(UTC) if timestamp.tzinfo else timestamp.replace(tzinfo=UTC)
     return None
 
 

@@ -167,8 +167,9 @@ def thin_margin(risk: float, goal: Goal) -> Iterator[Finding]:
     if risk > MARGIN_RISK:
         yield Finding(
             "thin_margin",
-            f"No rule meets {goal.requirements} with much to spare. This one is the likeliest to "
-            f"on new rows, with a chance of about {1 - risk:.0%}. Label more, or ask for less.",
+            f"No rule keeps to {goal.requirements_in_words} with much to spare. This one is the "
+            f"likeliest to on new rows, with a chance of about {1 - risk:.0%}. Label more, or ask "
+            "for less.",
             grave=True,
         )
 
@@ -214,7 +215,7 @@ def check_ends(flag: Counts, clear: Counts, goal: Goal) -> Iterator[Finding]:
     remedy = "Label more rows, or ask for less." if goal.guarantee else "Ask for less there."
     for end, rows in (("flagged", flag.flagged), ("cleared", clear.unflagged)):
         if not rows:
-            message = f"No row can be {end} under {goal.requirements}, so those are reviewed."
+            message = f"No row can be {end} with {goal.requirements_in_words}, so it is reviewed."
             yield Finding("empty_band", f"{message} {remedy}", grave=True)
 
 

@@ -318,7 +318,7 @@ def check_small(small: Collection[Label], *, uncovered: bool) -> Iterator[Findin
 
 def check_missed(small: Mapping[Label, Counts], goal: Goal) -> Iterator[Finding]:
     if missed := [name for name, counts in small.items() if not goal.feasible(counts)]:
-        message = f"With that threshold, {listed(missed)} did not meet {goal.requirements}."
+        message = f"With that threshold, {listed(missed)} missed {goal.requirements_in_words}."
         yield Finding("requirement_missed", f"{message} Label more rows there.", grave=True)
 
 

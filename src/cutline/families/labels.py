@@ -204,10 +204,10 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         by_label, by_row = self._counts(data, sources, rule)
         value, undefined, noun = self._average(data, by_label, by_row)
         fate = "switched off" if goal.per_label or goal.per_row else "left to the shared threshold"
-        why_off = f"cannot meet {goal.requirements}, so switched off. Relax it, or improve scores."
+        why_off = f"cannot keep to {goal.requirements_in_words}, so switched off. Relax that."
         each = goal.keeping(lambda constraint: constraint.is_for_each_key)
         is_thin = each.feasible(by_label) & (risk_of_breaking(by_label, each) > MARGIN_RISK)
-        thin = f"little to spare, so {each.requirements} may well fail on new rows. Label more."
+        thin = f"little to spare, so {each.requirements_in_words} may fail on new rows. Label more."
         findings = [
             *check_labels(names, by_label, platypuses(sources, by_label), goal),
             *about_labels(

@@ -53,11 +53,13 @@ from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, choose
 from cutline.search.exact import place_threshold
 from cutline.search.guarantee import ClusteredTally
-from cutline.tally.sources import Resolved, Source, counts_at, resolve_at
+from cutline.tally.sources import Resolved, Source, counts_at, every_score, resolve_at
 from cutline.tally.tally import SQUARE, Tally, cut_counts
 
 # Enough to tell how alike the ranks within a cluster are.
 RANK_BINS = 24
+# A slider can stop at round thresholds only between exact scores, and these take a sort.
+SORTED_FOR_A_SLIDER = 500_000
 BINNED = Finding(
     "binned_scores",
     "The counts are exact. ROC AUC, average precision, the Brier score and log loss come from "
@@ -311,6 +313,9 @@ class Threshold(OneScoreFamily[Rule]):
                 resamples.optimism, variance_inflation(choice.tally, self.goal)
             )
         retuned = Retuned.of_cuts(resamples.counts, resamples.held, self.plain_goal)
+        shown = choice.tally
+        if not data.is_lazy and data.origin.rows <= SORTED_FOR_A_SLIDER:
+            shown = every_score(data.source, shown)
         return Forecast(
             returned,
             retuned,
@@ -318,6 +323,6 @@ class Threshold(OneScoreFamily[Rule]):
             tries=sampling.n_resamples,
             failures=resamples.failures,
             threshold=sampling.interval(choice.threshold, resamples.thresholds),
-            profile=Profile.of(choice.tally, choice.threshold, data.scale, self.goal, sampling),
+            profile=Profile.of(shown, choice.threshold, data.scale, self.goal, sampling),
             too_rare=bool(choice.tally.rows.sum(axis=1).min() < 2),
         )

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices
+from cutline.arrays import Bools, Floats, Indices
 from cutline.data.values import Label
 from cutline.inference.estimate import Sampling
 from cutline.inference.posterior import class_row_weight, random_posterior
@@ -15,6 +15,7 @@ from cutline.search.exact import place_threshold
 from cutline.tally.tally import ScoreScale, Tally
 
 BAND_DRAWS = 400
+PROFILE_CUTS = 240
 HISTOGRAM_BINS = 40
 RELIABILITY_BINS = 10
 
@@ -29,6 +30,24 @@ def kept_cuts(tally: Tally, cut: int, most: int) -> Indices:
     evenly = [c.searchsorted(np.linspace(0, c[-1], most // 4)) for c in (counts.tp, counts.fp)]
     cuts = np.unique(np.concatenate([[0, cut], rows.searchsorted(rows[cut] + reach), *evenly]))
     return np.asarray(cuts[cuts < len(tally)])
+
+
+def _rounded(tally: Tally, cuts: Indices, scale: ScoreScale) -> tuple[Floats, Bools]:
+    """A round number near each cut, then an even grid; and which fall inside no coarse bin."""
+    scores = tally.centres[cuts]
+    if len(cuts) < 2 or not scale.fits_float or max(-scale.low, scale.high) > 1e15:
+        return scores, np.zeros(len(cuts), dtype=bool)
+    gaps = np.abs(np.diff(scores))
+    room = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])
+    sizes = np.log10(np.maximum(np.r_[room, (scale.high - scale.low) / 100], 1e-300))
+    digits = np.minimum(-np.r_[np.floor(sizes[:-1]), np.ceil(sizes[-1])], 0 if scale.whole else 300)
+    step = 10.0 ** -digits[-1]
+    grid = step * np.arange(np.ceil(scale.low / step), np.floor(scale.high / step) + 1)
+    places = np.r_[digits[:-1], np.full(len(grid), digits[-1])].astype(int).tolist()
+    rounded = np.array(list(map(round, np.r_[scores, grid].tolist(), places))) + 0.0
+    bins = tally.bin_of(rounded)
+    is_inside = (tally.low[bins] <= rounded) & (rounded <= tally.high[bins]) & tally.coarse[bins]
+    return rounded, ~is_inside
 
 
 def balanced_shares(tally: Tally) -> Floats:
@@ -50,17 +69,27 @@ class Profile:
     sampling: Sampling
     # With a plan, the counts come from a curve, and are not as sure as so many rows would be.
     is_estimated: bool = False
+    # Thresholds with few digits, at whose cuts the counts are exact too.
+    round_thresholds: tuple[float, ...] = ()
 
     @classmethod
     def of(
         cls, tally: Tally, threshold: float, scale: ScoreScale, goal: Goal, sampling: Sampling
     ) -> "Profile":
-        starts = kept_cuts(tally, int(tally.cut_at(threshold)), 300)
+        cut = int(tally.cut_at(threshold))
+        kept = kept_cuts(tally, cut, PROFILE_CUTS)
+        rounded, is_exact = _rounded(tally, kept, scale)
+        if len(tally) > PROFILE_CUTS:
+            kept = kept[~is_exact[: len(kept)]]
+        starts = np.unique(np.r_[0, cut, kept, tally.cut_at(rounded[is_exact])])
+        starts = starts[starts < len(tally)]
         thinned = tally.merged(starts)
         weight = tally.weight.sum(axis=0)
         shares = weight / np.repeat(thinned.weight.sum(axis=0), np.diff(starts, append=len(tally)))
         means = np.add.reduceat(tally.centres * shares, starts)
-        return cls(thinned, means, int(thinned.cut_at(threshold)), threshold, scale, goal, sampling)
+        cut = int(thinned.cut_at(threshold))
+        stops = tuple(rounded[is_exact].tolist())
+        return cls(thinned, means, cut, threshold, scale, goal, sampling, round_thresholds=stops)
 
     @property
     def counts(self) -> Counts:
@@ -74,6 +103,14 @@ class Profile:
             self.threshold if cut == self.cut else place_threshold(self.tally, cut, self.scale)
             for cut in range(len(self.tally) + 1)
         ]
+
+    @cached_property
+    def stops(self) -> dict[float, int]:
+        """The thresholds of a slider, from the lowest, each with its cut."""
+        stops = {own: int(self.tally.cut_at(own)) for own in self.round_thresholds}
+        reached = set(stops.values()) - {self.cut}
+        stops |= {own: cut for cut, own in enumerate(self.thresholds) if cut not in reached}
+        return dict(sorted(stops.items()))
 
     def band(self, goal: Goal) -> Floats | None:
         """The measure's pointwise interval, for independent rows and fixed costs."""

@@ -152,8 +152,12 @@ class Goal:
 
     @property
     def requirements(self) -> str:
-        """The constraints in words."""
+        """The constraints, as they are typed."""
         return " and ".join(map(str, self.constraints))
+
+    @property
+    def requirements_in_words(self) -> str:
+        return " and ".join(each.words for each in self.constraints)
 
     @property
     def is_monotone(self) -> bool:

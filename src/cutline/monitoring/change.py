@@ -1,113 +1,128 @@
-"""Whether new scores differ from the tuning rows', and whether the share of positives explains it.
+"""Whether new scores differ from the tuning rows', and whether the share of positives could be why.
 
 Every test allows for chance in the tuning rows too, which no number of new rows can remove.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cutline.arrays import Floats
-from cutline.monitoring.reference import TINY, Stratum
+from cutline.monitoring.reference import QUANTILES, TINY, Stratum
 from cutline.probability.calibration import expit, logit
 
 Change: TypeAlias = Literal["none", "prevalence", "scores"]
 
-# How the chance of a false alarm is shared among the three tests.
-SHARE_OF_CHANCES = 0.7
-SHARE_OF_FLAGS = 0.15
-SHARE_OF_SHAPE = 0.15
-# With rows enough anything is significant. A rate must also move by this much of itself.
+# How the chance of a false alarm is shared among the signals. The first is the best test for a
+# moved share of positives.
+SIGNAL_SHARES = np.array([0.7, 0.15, *[0.15 / len(QUANTILES)] * len(QUANTILES)])
+# With rows enough anything is significant. The odds must also move by this share of themselves,
+# and by so many times the ordinary spread between periods.
 LEAST_MOVE = 0.05
+LEAST_SPREADS = 2.5
+# A quantile changes no decision, so it must move further.
+LEAST_MOVES = np.array([LEAST_MOVE, LEAST_MOVE, *[0.4] * len(QUANTILES)])
 MISFIT_LEVEL = 0.01
 MIN_IN_A_BIN = 5
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """``pvalue`` is for any change. ``shift`` is the widest gap between the two distributions."""
+class Rates(NamedTuple):
+    """The mean of each signal, along the last axis: in some new rows, and in tuning.
 
-    pvalue: float
-    shift: float
+    Each is as sure as a rate of so many independent ``rows``, or ``tuning_rows``.
+    """
 
+    seen: Floats
+    expected: Floats
+    rows: Floats
+    tuning_rows: Floats
 
-def evidence_of_change(strata: Sequence[Stratum]) -> Evidence:
-    shift = _shift(strata)
-    strata = [each for each in strata if each.comparable]
-    if not strata:
-        return Evidence(np.nan, shift)
-    # The mean chance of a positive is the best test for a moved share of them.
-    chances = [
-        s.reference.chance if s.reference.has_labels else s.reference.is_flagged for s in strata
-    ]
-    pvalues = [
-        _mean_test(strata, chances) / SHARE_OF_CHANCES,
-        _mean_test(strata, [each.reference.is_flagged for each in strata]) / SHARE_OF_FLAGS,
-        min(map(_shape_test, strata)) * len(strata) / SHARE_OF_SHAPE,
-    ]
-    return Evidence(min(*pvalues, 1.0), shift)
-
-
-def _shift(strata: Sequence[Stratum]) -> float:
-    gaps = [np.abs(np.cumsum(s.rows - s.rows.sum() * s.reference.shares)).max() for s in strata]
-    return float(np.sum(gaps) / sum(each.rows.sum() for each in strata))
+    @classmethod
+    def of(cls, strata: Sequence[Stratum]) -> "Rates":
+        rows, seen, expected, variance, error, slack = np.sum(list(map(_sums, strata)), axis=0)
+        if len(strata) > 1:
+            # Each threshold lies between two tuning rows, and that doubt adds up over many.
+            seen -= np.clip(seen - expected, -slack, slack)
+        rate = np.clip(expected / rows, TINY, 1 - TINY)
+        binomial = rows**2 * rate * (1 - rate)
+        # A signal that never varied in tuning is taken for a plain rate.
+        varies = variance > 100 * TINY * rows
+        plain = np.sum([(s.effective.sum(), s.reference.effective_rows) for s in strata], axis=0)
+        sure = np.where(varies, binomial / np.maximum([variance, error], 1e-300), plain[:, None])
+        return cls(np.clip(seen / rows, 0, 1), rate, *sure)
 
 
-def _mean_test(strata: Sequence[Stratum], values: Sequence[Floats]) -> float:
-    """For values from 0 to 1 in each bin: their mean, tested as a rate with its own spread."""
-    sums = []
-    for stratum, own in zip(strata, values, strict=True):
-        reference = stratum.reference
-        rows = stratum.rows.sum()
-        mean, error = reference.mean_and_variance(own)
-        spread = (own - mean) ** 2 @ reference.shares
-        # Each threshold lies between two tuning rows, which is half a row of doubt, all one way.
-        slack = rows * own.max() / reference.effective_rows / 2
-        sums.append([rows, stratum.rows @ own, rows * mean, rows * spread, rows**2 * error, slack])
-    rows, seen, expected, spread, error, slack = np.sum(sums, axis=0)
-    binomial = expected * (1 - expected / rows)
-    if spread <= TINY * binomial or binomial <= 0:
-        known = np.sum([each.reference.effective_rows for each in strata], axis=0)
-        return float(_rate_test(expected / rows, known, seen / rows, rows))
-    seen = expected + np.sign(seen - expected) * max(
-        abs(seen - expected) - slack * (len(strata) > 1), 0
-    )
-    return float(
-        _rate_test(expected / rows, rows * binomial / error, seen / rows, rows * binomial / spread)
-    )
-
-
-def _shape_test(stratum: Stratum) -> float:
-    """The share of rows beyond each edge."""
+def _sums(stratum: Stratum) -> Floats:
     reference = stratum.reference
-    bins = len(reference.shares)
-    if bins < 2:
-        return 1.0
-    beyond = np.tri(bins - 1, bins)
-    expected, error = reference.mean_and_variance(beyond)
+    signals = reference.signals
     rows = stratum.rows.sum()
-    known = expected * (1 - expected) / np.maximum(error, 1e-300)
-    return float(_rate_test(expected, known, beyond @ stratum.rows / rows, rows).min() * (bins - 1))
+    mean = signals @ reference.shares
+    squares = (signals - mean[:, None]) ** 2
+    return np.array(
+        [
+            np.full(len(signals), rows),
+            signals @ stratum.rows,
+            rows * mean,
+            rows * reference.design_effect * squares @ reference.shares,
+            rows**2 * squares @ (reference.shares**2 / reference.sizes),
+            rows * signals.max(axis=1) / reference.effective_rows / 2,
+        ]
+    )
 
 
-def _rate_test(old: Floats, old_rows: Floats, new: Floats, new_rows: Floats) -> Floats:
+class Spread(NamedTuple):
+    """Of each signal's log-odds between periods: the variance, with its degrees of freedom, and
+    the correlation of one period with the next."""
+
+    variance: Floats | float = 0.0
+    freedom: float = np.inf
+    correlation: Floats | float = 0.0
+
+    def of_mean(self, periods: Floats | float) -> Floats:
+        """The variance of a mean over consecutive periods."""
+        inflation = (1 + self.correlation) / (1 - self.correlation)
+        return np.asarray(self.variance * np.minimum(inflation / periods, 1))
+
+
+def pvalue_of_move(rates: Rates, spread: Spread, *periods: Floats | float) -> float:
+    """Of any signal's move, where the two means are over so many ``periods``."""
+    from scipy.special import stdtr
+
+    new, old, new_rows, old_rows = rates
+    within = 1 / old_rows + 1 / new_rows
+    between = sum(map(spread.of_mean, periods)) * old * (1 - old)
+    # The spread may be of the rates themselves, or come of rows in clusters. Their tails differ.
+    of_rates = _deviance(rates._replace(tuning_rows=1 / (1 / old_rows + between)))
+    deviance = np.minimum(of_rates, _deviance(rates) * within / (within + between))
+    # Satterthwaite's degrees of freedom: only the part between periods is estimated.
+    estimated = between / (between + within)
+    freedom = np.minimum(spread.freedom / np.maximum(estimated**2, TINY), 1 / TINY)
+    pvalues = 2 * stdtr(freedom, -np.sqrt(np.maximum(deviance, 0)))
+    move = np.abs(logit(np.clip(new, TINY, 1 - TINY)) - logit(old))
+    matters = move > np.maximum(LEAST_MOVES, LEAST_SPREADS * np.sqrt(spread.variance))
+    return float(np.min(pvalues / SIGNAL_SHARES, where=matters, initial=1.0))
+
+
+def _deviance(rates: Rates) -> Floats:
     """Two rates, by the likelihood ratio, whose far tails hold for small counts too."""
-    from scipy.special import chdtrc, rel_entr
+    from scipy.special import rel_entr
 
+    new, old, new_rows, old_rows = rates
     pooled = (old * old_rows + new * new_rows) / (old_rows + new_rows)
     # Yates's correction: half a row towards no difference.
     excess = np.sign(new - old) * np.maximum(np.abs(new - pooled) * new_rows - 0.5, 0)
-    deviance = 0
-    for rate, rows in (
-        (pooled - excess / old_rows, old_rows),
-        (pooled + excess / new_rows, new_rows),
-    ):
-        rate = np.clip(rate, 0, 1)
+    deviance = np.zeros(len(new))
+    for rows, change in ((old_rows, -excess), (new_rows, excess)):
+        rate = np.clip(pooled + change / rows, 0, 1)
         deviance += 2 * rows * (rel_entr(rate, pooled) + rel_entr(1 - rate, 1 - pooled))
-    matters = np.abs(new - old) > LEAST_MOVE * np.minimum(old, 1 - old)
-    return np.where(matters, chdtrc(1, np.maximum(deviance, 0)), 1.0)
+    return deviance
+
+
+def widest_gap(strata: Sequence[Stratum]) -> float:
+    """Between the two distributions of the scores."""
+    gaps = [np.abs(np.cumsum(s.rows - s.rows.sum() * s.reference.shares)).max() for s in strata]
+    return float(np.sum(gaps) / sum(each.rows.sum() for each in strata))
 
 
 def is_mixture(strata: Sequence[Stratum]) -> bool:
@@ -129,7 +144,7 @@ def _best_fit(stratum: Stratum) -> tuple[float, int]:
     from scipy.special import xlogy
 
     reference = stratum.reference
-    rows = stratum.rows.sum()
+    rows = stratum.effective.sum()
     starts = _wide_enough(np.minimum(reference.sizes, rows * reference.shares))
     if len(starts) < 3:
         return 0.0, 0
@@ -144,7 +159,7 @@ def _best_fit(stratum: Stratum) -> tuple[float, int]:
     )
     variance = mixed**2 / reference.sizes + reference.shares**2 * of_labels
     mixed, variance = (np.add.reduceat(each, starts, axis=1) for each in (mixed, variance))
-    seen = np.add.reduceat(stratum.rows, starts)
+    seen = np.add.reduceat(stratum.effective, starts)
     # Each bin of the mixture is as sure as a count from this many rows.
     known = mixed / variance
     pooled = (mixed * known + seen) / (known + rows)

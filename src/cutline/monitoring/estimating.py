@@ -1,18 +1,18 @@
-"""The confusion matrix of new rows, under an assumption about what stayed the same.
+"""The confusion matrix of new rows: from labels, or else by assuming what stayed the same.
 
 Arrays have a row for the best guess, and then one for each of the reference's draws.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from cutline.arrays import Floats
 from cutline.measures import Counts
-from cutline.monitoring.reference import DRAWS, NEGATIVES, POSITIVES, Stratum, with_odds_times
+from cutline.monitoring.reference import DRAWS, NEGATIVES, POSITIVES, ROWS, Stratum, with_odds_times
 
 Assumption: TypeAlias = Literal["prevalence", "calibration"]
 
@@ -21,16 +21,17 @@ WIDEST_LOG_FACTOR = 9.0
 HALVINGS = 24
 # Labels that are more deviations than this from what was expected disagree with it.
 AGREEMENT = 2.5
+# Labels that agree are passed over if their interval is this many times as wide as the scores'.
+FEW_LABELS = 3
 
 
 @dataclass(frozen=True)
 class Estimated:
-    """``counts`` is the best guess. Each set of ``draws`` is one reading of the labels."""
+    """The best guess, the draws, and whether labels settle what the scores alone could not."""
 
     counts: Counts
-    draws: tuple[Counts, ...]
-    labels_disagree: bool
-    ruled_out: bool
+    draws: Counts
+    uses_labels: bool
 
 
 def chances_under(
@@ -62,7 +63,8 @@ def _odds_factor(strata: Sequence[Stratum], guess: float, rng: np.random.Generat
         total = float(stratum.rows @ weights)
         seen += total
         # One more row, of the greatest weight, keeps a batch with no high score from being sure.
-        variance += stratum.rows @ (weights - total / rows) ** 2 + np.ptp(weights) ** 2
+        squares = stratum.rows @ (weights - total / rows) ** 2 + np.ptp(weights) ** 2
+        variance += squares * stratum.reference.design_effect
     drawn = seen + np.sqrt(variance) * np.r_[0, rng.standard_normal(DRAWS)]
     was, of_positives, of_negatives = np.moveaxis(np.array(parts), 1, 0)
     rises = (of_positives - of_negatives).sum(axis=0) >= 0
@@ -80,79 +82,58 @@ def estimated(
     counts = np.hstack([each.counts for each in strata])
     is_flagged = np.concatenate([each.reference.is_flagged for each in strata]) > 0
     chance = np.hstack(list(chances))
-    recentres = len(strata) > 1
-    above = _Side(counts[:, is_flagged], chance[:, is_flagged], recentres, rng)
-    below = _Side(counts[:, ~is_flagged], chance[:, ~is_flagged], recentres, rng)
-    # Reviewers work through the flags. Below the threshold, labels come of complaints and tips.
-    readings = [(above.by_score, below.by_outcome)]
-    if above.disagrees or below.disagrees:
-        readings += product((above.by_score, above.by_outcome), (below.by_score, below.by_outcome))
-    matrices = [Counts(tp, above.rows - tp, fn, below.rows - fn) for tp, fn in readings]
-    return Estimated(
-        matrices[0].at(0),
-        tuple(matrix.at(slice(1, None)) for matrix in matrices),
-        above.disagrees or below.disagrees,
-        above.is_ruled_out or below.is_ruled_out,
-    )
+    # Labels that are all of one class, such as chargebacks, were picked for being so.
+    is_sample = bool(counts[NEGATIVES].any() and counts[POSITIVES].any())
+    effect = strata[0].reference.design_effect
+    sides = [
+        _Side(counts[:, side], chance[:, side], effect, len(strata) > 1, rng)
+        for side in (is_flagged, ~is_flagged)
+    ]
+    (tp, above), (fn, below) = (side.positives(is_sample=is_sample) for side in sides)
+    flagged, unflagged = (side.counts[ROWS].sum() for side in sides)
+    matrices = Counts(tp, flagged - tp, fn, unflagged - fn)
+    return Estimated(matrices.at(0), matrices.at(slice(1, None)), above or below)
 
 
+@dataclass(frozen=True)
 class _Side:
-    """The positives on one side of the threshold, given the labels that have come.
+    """The rows on one side of the threshold."""
 
-    Rows may have been chosen for labelling ``by_score`` alone, so that they speak for their
-    neighbours; or ``by_outcome``, so that they speak only for themselves. Where the labels are as
-    expected, the two are the same.
-    """
+    counts: Floats
+    chances: Floats
+    design_effect: float
+    has_groups: bool
+    rng: np.random.Generator
 
-    def __init__(
-        self, counts: Floats, chances: Floats, recentres: bool, rng: np.random.Generator
-    ) -> None:
-        self.recentres = recentres
-        self.rng = rng
-        self.counts = counts
-        self.chances = chances
-        self.rows = counts[0].sum()
-        self.labelled = counts[NEGATIVES] + counts[POSITIVES]
-        self.unknown = counts[0] - self.labelled
-        self.found = counts[POSITIVES].sum()
-        self.by_score = self.by_outcome = self.found + self._positives(self.unknown, chances)
-        among_labelled = self._positives(self.labelled, chances)
-        gap = abs(self.found - among_labelled[1:].mean())
-        self.disagrees = bool(gap > AGREEMENT * among_labelled[1:].std() + 0.5)
-        self.is_ruled_out = False
-        if self.disagrees:
-            self._read_both_ways()
+    def positives(self, *, is_sample: bool) -> tuple[Floats, bool]:
+        """How many there are, and whether that is by the labels and not by the scores."""
+        labelled = self.counts[NEGATIVES] + self.counts[POSITIVES]
+        unknown = self.counts[ROWS] - labelled
+        found = self.counts[POSITIVES].sum()
+        if not unknown.any():
+            return np.full(DRAWS + 1, found), bool(labelled.any())
+        if not (is_sample and labelled.any()):
+            return np.clip(self._by_scores(self.counts[ROWS]), found, found + unknown.sum()), False
+        by_scores = found + self._by_scores(unknown)
+        # The draws are from Jeffreys's posterior.
+        hits, others = np.array([found, labelled.sum() - found]) / self.design_effect + 0.5
+        shares = np.r_[found / labelled.sum(), self.rng.beta(hits, others, DRAWS)]
+        by_labels = found + self._drawn(shares, unknown.sum())
+        among_labelled = self._by_scores(labelled)[1:]
+        agree = abs(found - among_labelled.mean()) <= AGREEMENT * among_labelled.std() + 0.5
+        if agree and by_scores.std() < by_labels.std() / FEW_LABELS:
+            return by_scores, False
+        return by_labels, True
 
-    def _read_both_ways(self) -> None:
-        is_open = self.unknown > 0
-        settled = self.counts[POSITIVES] @ ~is_open
-        expected = settled + self._positives(self.counts[0] * is_open, self.chances)
-        self.by_outcome = np.clip(expected, self.found, self.found + self.unknown.sum())
-        # Labels that are all positive were surely picked for being so.
-        is_one_sided = self.found == self.labelled.sum() and self.unknown.any()
-        self.by_score = self.by_outcome if is_one_sided else self._shifted()
-        in_all = self._positives(self.counts[0], self.chances)[1:]
-        beyond = max(self.found - in_all.mean(), in_all.mean() - self.found - self.unknown.sum())
-        self.is_ruled_out = bool(beyond > (AGREEMENT + 1) * in_all.std() + 0.5)
-
-    def _shifted(self) -> Floats:
-        """With the odds in every bin moved alike, until they fit the labelled rows."""
-        labelled = self.labelled.sum()
-        shape = self.found + 0.5, labelled - self.found + 0.5
-        wanted = labelled * np.r_[shape[0] / sum(shape), self.rng.beta(*shape, DRAWS)]
-        log_factor = np.zeros((DRAWS + 1, 1))
-        for step in 2 * WIDEST_LOG_FACTOR / 2 ** np.arange(1, HALVINGS):
-            is_low = with_odds_times(self.chances[0], np.exp(log_factor)) @ self.labelled < wanted
-            log_factor += np.where(is_low, step, -step)[:, None]
-        chances = with_odds_times(self.chances[0], np.exp(log_factor))
-        return np.asarray(self.found + self._positives(self.unknown, chances))
-
-    def _positives(self, rows: Floats, chances: Floats) -> Floats:
-        """The expected number, and then draws that include these rows' sampling error."""
-        expected = chances @ rows
-        if self.recentres:
+    def _by_scores(self, rows: Floats) -> Floats:
+        expected = self.chances @ rows
+        if self.has_groups:
             # A small group's draws lean towards its old prevalence, and over many that adds up.
             expected[1:] += expected[0] - expected[1:].mean()
-        total = int(rows.sum())
-        drawn = self.rng.binomial(total, np.clip(expected[1:] / max(total, 1), 0, 1))
-        return np.asarray(np.r_[expected[0], drawn])
+        return self._drawn(expected / max(rows.sum(), 1), rows.sum())
+
+    def _drawn(self, shares: Floats, rows: float) -> Floats:
+        """The expected number, and then draws that include these rows' own sampling error."""
+        units = math.ceil(rows / self.design_effect)
+        drawn = self.rng.binomial(units, np.clip(shares[1:], 0, 1)) * rows / max(units, 1)
+        return np.asarray(np.r_[shares[0] * rows, drawn])

@@ -1,45 +1,45 @@
 """`monitor`: a saved rule on new scores."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any, get_args
 
 from cutline import progress
-from cutline.arrays import Floats
 from cutline.data.cautions import require_same_order
-from cutline.data.checked import Origin, ignored_labels, keep
+from cutline.data.checked import Origin, keep
 from cutline.data.columns import lazy_frame, missing_mask
 from cutline.data.labels import label_order
 from cutline.data.stream import counting_from, row_blocks
 from cutline.data.timestamps import Calendar, Unit
-from cutline.data.values import Label, match_groups
+from cutline.data.values import Label
 from cutline.errors import InputError, one_of
 from cutline.inference.estimate import make_sampling
 from cutline.inference.findings import check_lost_measure, check_origin
 from cutline.measures import Goal, Measure, find_measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.goal import parse_constraints
-from cutline.messages import Option, quoted
-from cutline.monitoring.estimating import Assumption
-from cutline.monitoring.reading import Reading
-from cutline.monitoring.reference import Cell, Counter, Reference, Stratum, Watched, watched
-from cutline.monitoring.watch import (
-    Watch,
-    check_arrived_labels,
+from cutline.messages import Option
+from cutline.monitoring.alarms import (
+    Incident,
     check_band,
-    check_change,
     check_constraints,
-    check_parts,
+    check_gaps,
+    check_incidents,
+    check_labels,
 )
+from cutline.monitoring.counting import Cell, Counter
+from cutline.monitoring.estimating import Assumption
+from cutline.monitoring.incidents import Move, Search
+from cutline.monitoring.reading import Reading
+from cutline.monitoring.reference import TINY, watched
+from cutline.monitoring.watch import Watch
 from cutline.options import Options
 from cutline.rules import BaseRule, warn_of
 from cutline.rules.applying import NEEDS_BY, one_score
 
-# The chance of a false alarm: of all rows together, and of all periods and groups between them.
-LEVEL_OF_WHOLE = 0.035
-LEVEL_OF_PARTS = 0.008
+# The chance of a false alarm, shared among all rows, the periods, the groups and the labels.
+LEVEL = 0.045
 
 
 @progress.showing()
@@ -53,6 +53,7 @@ def monitor(
     measure: str | Measure | None = None,
     time: Any = None,
     by: Any = None,
+    groups: Any = None,
     data: Any = None,
     pos_label: Any = None,
     drop_missing: bool = False,
@@ -69,18 +70,22 @@ def monitor(
     y_score : array-like or str
         The new scores. For a `TableModel`, the frame of raw columns.
     y_true : array-like or str, optional
-        The labels that have arrived, and missing values elsewhere. They need be no random sample.
+        The labels that have arrived, and missing values elsewhere. They are taken as a random
+        sample of the flagged rows, and of the others, unless they are all of one class.
     ignore_labels : list, optional
         Labels that stand for none yet, such as "pending". Their rows count as unlabelled.
     assume : {"prevalence", "calibration"}, optional
         What the estimates rest on: that only the share of positives has moved, or that each score
-        means the same chance as before. By default the first, unless it does not fit.
+        means the same chance as before. By default, intervals allow for either.
     time : array-like or str, optional
-        Each row's time, or its period's name. ``watch.periods`` then has a `Reading` for each.
+        Each row's time, or its period's name. Periods are then judged against the ordinary spread
+        between them, and ``watch.periods`` has a `Reading` for each.
     period : {"hour", "day", "week", "month", "year"}, optional
         How long a period is. By default each repeated date is one, or else there are at most 60.
     by : array-like or str, optional
         Each row's group. ``watch.groups`` then has a `Reading` for each.
+    groups : array-like or str, optional
+        Marks rows that come together, such as one customer's. They are less evidence of a change.
     measure : str or Measure, optional
         In place of the rule's own.
     data, pos_label, drop_missing, confidence_level, rng
@@ -124,43 +129,34 @@ def monitor(
     if by is None and own.rule._needs.segments is not None:
         raise InputError(NEEDS_BY)
     options = Options.of(locals())
-    require_same_order({"y_score": y_score, "y_true": y_true, "by": by, "time": time, "data": data})
+    columns = {"y_true": y_true, "by": by, "time": time, "groups": groups}
+    require_same_order({"y_score": y_score, "data": data} | columns)
     if lazy_frame(data) is None:
         y_score = one_score(y_score, data, rule._scale_tuning)
     sampling = make_sampling(options)
-    references = _References(own, sampling.seed)
-    counter = _counted(y_score, y_true, period, references, options)
+    counter = Counter(own, _calendar(period, options), options, sampling.seed)
+    for start, block in row_blocks({"y_score": y_score} | columns, data):
+        with counting_from(start):
+            counter.add(block)
+    if not counter.cells:
+        raise InputError("There are no scores to monitor. Give at least one row.")
     saved = own.tuning.saved_measure()
     wanted = find_measure(measure or saved or DEFAULT_MEASURE)
     constraints = parse_constraints(own.tuning.constraints)
     goal = Goal(wanted, direction=rule.direction, constraints=constraints, joint=own.tuning.joint)
-    common: dict[str, Any] = {
-        "_goal": goal.for_two_classes(),
-        "_sampling": sampling,
-        "assume": None if assume is None else one_of("assume", assume, get_args(Assumption)),
-    }
-    periods = _gathered(counter.cells, 0) if options.time is not None else {}
-    groups = _gathered(counter.cells, 1) if options.by is not None else {}
-    part = partial(Reading, _level=LEVEL_OF_PARTS / max(len(periods) + len(groups), 1), **common)
-    watch = Watch(
+    whole = Reading(
         name=None,
-        _strata=references.strata(counter.cells),
-        _level=LEVEL_OF_WHOLE,
-        rule=own.rule,
-        periods=tuple(
-            part(name=name, _strata=references.strata(cells)) for name, cells in periods.items()
-        ),
-        groups=tuple(
-            part(name=name, _strata=references.strata(cells, is_one_group=True))
-            for name, cells in groups.items()
-        ),
-        **common,
+        _strata=counter.strata(counter.cells),
+        _goal=goal.for_two_classes(),
+        _sampling=sampling,
+        assume=None if assume is None else one_of("assume", assume, get_args(Assumption)),
     )
+    level = LEVEL / (1 + sum(given is not None for given in (y_true, by, time)))
+    watch = _watch(whole, counter, level)
     findings = (
-        *check_change(watch),
-        *check_parts(watch.periods, "period"),
-        *check_parts(watch.groups, "group"),
-        *check_arrived_labels(watch),
+        *check_labels(watch, level),
+        *check_incidents(watch),
+        *check_gaps(watch),
         *check_constraints(watch),
         *check_band(own.band),
         *check_lost_measure(None if measure or saved else own.tuning),
@@ -170,80 +166,68 @@ def monitor(
     return replace(watch, findings=findings)
 
 
-class _References:
-    """Each group's reference: its own, or else that of all the tuning rows."""
-
-    def __init__(self, own: Watched, seed: int) -> None:
-        self.own = own
-        self.pooled = None if own.pooled is None else Reference(own.pooled, seed)
-        self.by_group = [
-            Reference(each, seed + 1 + place, len(own.by_group))
-            for place, each in enumerate(own.by_group.values())
-        ]
-        self.found: dict[Label | None, Reference] = {}
-
-    def of(self, group: Label | None) -> Reference:
-        if group not in self.found:
-            self.own.rule._rules_for([group])  # Refuses a group that is spelt nearly alike.
-            (place,) = match_groups([group], self.own.by_group)
-            reference = self.pooled if place is None else self.by_group[place]
-            if reference is None:
-                fault = f"The rule was carried over on rows without the group {quoted(group)}."
-                raise InputError(
-                    f"{fault} Carry it over on rows of every group, or leave these out."
-                )
-            self.found[group] = reference
-        return self.found[group]
-
-    def strata(
-        self, cells: Mapping[Cell, Floats], *, is_one_group: bool = False
-    ) -> tuple[Stratum, ...]:
-        summed: dict[Reference, Any] = defaultdict(int)
-        for (_, group), counts in cells.items():
-            summed[self.of(group)] += counts
-        is_everyone = not (is_one_group or self.by_group)
-        return tuple(
-            Stratum(reference, counts, is_everyone or reference is not self.pooled)
-            for reference, counts in summed.items()
-        )
+def _calendar(period: Unit | None, options: Options) -> Calendar:
+    if options.time is None:
+        if period is not None:
+            reason = " divides the rows by their "
+            raise InputError(Option("period"), reason, Option("time"), ". Add that.")
+        return Calendar()
+    unit = None if period is None else one_of("period", period, get_args(Unit))
+    times = (block["time"] for _, block in row_blocks({"time": options.time}, options.data))
+    return Calendar.suited_to((keep(own, ~missing_mask(own.values)) for own in times), unit)
 
 
-def _counted(
-    y_score: Any, y_true: Any, period: Unit | None, references: _References, options: Options
-) -> Counter:
-    time = options.time
-    data = options.data
-    if period is not None and time is None:
-        raise InputError(
-            Option("period"), " divides the rows by their ", Option("time"), ". Add that."
-        )
-    calendar = Calendar()
-    if time is not None:
-        unit = None if period is None else one_of("period", period, get_args(Unit))
-        times = (block["time"] for _, block in row_blocks({"time": time}, data))
-        calendar = Calendar.suited_to((keep(own, ~missing_mask(own.values)) for own in times), unit)
-    rule = references.own.rule
-    positive = rule.pos_label if options.pos_label is None else options.pos_label
-    counter = Counter(
-        reference_of=references.of,
-        descending=rule.direction == "higher",
-        calendar=calendar,
-        pos_label=positive,
-        drop_missing=options.drop_missing,
-        not_arrived=ignored_labels(options),
+def _watch(whole: Reading, counter: Counter, level: float) -> Watch:
+    """With a reading for each period, each group and each move."""
+    periods, groups = (_gathered(counter.cells, axis) for axis in Cell._fields)
+    timeline = counter.calendar.timeline(list(periods))
+    places = {name: place for place, name in enumerate(timeline)}
+    moves = Search(counter, places, level).moves()
+    in_time = {cell for move in moves if move.usual or not move.groups for cell in move.cells}
+    confined = {name for move in moves for name in move.groups}
+    incidents = [_incident(move, whole, counter, timeline) for move in moves]
+    has_moved = any(each.is_lasting and each.group is None for each in incidents)
+
+    def reading(name: Label | None, cells: list[Cell], is_group: bool) -> Reading:
+        strata = counter.strata(cells, is_one_group=is_group)
+        moved = name in confined or has_moved if is_group else not in_time.isdisjoint(cells)
+        return replace(whole, name=name, _strata=strata, _has_moved=moved)
+
+    return Watch(
+        **vars(replace(whole, _has_moved=has_moved)),
+        rule=counter.watched.rule,
+        periods=tuple(reading(n, own, False) for n, own in periods.items() if n is not None),
+        groups=tuple(reading(n, own, True) for n, own in groups.items() if n is not None),
+        incidents=tuple(sorted(incidents, key=lambda each: (each.has_ended, -each._excess))),
+        _timeline=tuple(timeline),
+        _unit=counter.calendar.unit or "period",
     )
-    given = {"y_score": y_score, "y_true": y_true, "time": time, "by": options.by}
-    for start, block in row_blocks(given, data):
-        with counting_from(start):
-            counter.add(block)
-    if not counter.cells:
-        raise InputError("There are no scores to monitor. Give at least one row.")
-    return counter
 
 
-def _gathered(cells: Mapping[Cell, Floats], axis: int) -> dict[Label | None, dict[Cell, Floats]]:
+def _incident(
+    move: Move, whole: Reading, counter: Counter, timeline: list[Label | None]
+) -> Incident:
+    own, usual = (replace(whole, _strata=counter.strata(c)) for c in (move.cells, move.usual))
+    expected = own.expected_flag_rate
+    if move.usual:
+        # As in the usual periods, for this mix of groups.
+        expected = usual.flag_rate * (expected + TINY) / (usual.expected_flag_rate + TINY)
+    seen, others = ({cell.period for cell in cells} for cells in (move.cells, move.usual))
+    latest = next(name for name in reversed(timeline) if name in seen or name in others)
+    return Incident(
+        periods=tuple(name for name in timeline if name in seen and move.usual),
+        group=move.groups[0] if move.groups else None,
+        has_ended=latest not in seen,
+        rows=own.rows,
+        flagged=own.flagged,
+        expected=min(expected, 1) * own.rows,
+        only_score=counter.only_score(move.cells) if own.rows > 1 else None,
+    )
+
+
+def _gathered(cells: Iterable[Cell], axis: str) -> dict[Label | None, list[Cell]]:
     """The cells of each period, or of each group, in order."""
-    gathered: dict[Label | None, dict[Cell, Floats]] = defaultdict(dict)
-    for cell, counts in cells.items():
-        gathered[cell[axis]][cell] = counts
+    gathered = defaultdict(list)
+    for cell in cells:
+        gathered[getattr(cell, axis)].append(cell)
     return {name: gathered[name] for name in sorted(gathered, key=label_order)}

@@ -14,7 +14,7 @@ from cutline.inference.estimate import UNKNOWN, Estimate, Sampling
 from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
 from cutline.measures.averages import over_two_classes
 from cutline.measures.lookup import by_name
-from cutline.monitoring.change import Change, Evidence, evidence_of_change, is_mixture
+from cutline.monitoring.change import Change, is_mixture, widest_gap
 from cutline.monitoring.estimating import Assumption, Estimated, chances_under, estimated
 from cutline.monitoring.reference import NEGATIVES, POSITIVES, Stratum
 from cutline.tally.tally import cut_counts
@@ -69,7 +69,7 @@ class Reading:
     _strata: tuple[Stratum, ...]
     _goal: Goal
     _sampling: Sampling
-    _level: float
+    _has_moved: bool = False
     assume: Assumption | None
 
     @property
@@ -81,6 +81,12 @@ class Reading:
     def labelled(self) -> int:
         """How many of them have labels."""
         return int(sum(each.counts[[NEGATIVES, POSITIVES]].sum() for each in self._strata))
+
+    @property
+    def _labelled_classes(self) -> int:
+        return sum(
+            any(s.counts[side].any() for s in self._strata) for side in (NEGATIVES, POSITIVES)
+        )
 
     @property
     def flagged(self) -> int:
@@ -112,25 +118,24 @@ class Reading:
         """Whether the rule was tuned on labels. Without them, every estimate is NaN."""
         return all(each.reference.has_labels for each in self._strata)
 
-    @cached_property
-    def _evidence(self) -> Evidence:
-        return evidence_of_change(self._strata)
-
     @property
     def shift(self) -> float:
         """How far the scores have moved: the most that the share beyond any score has changed."""
-        return self._evidence.shift
+        return widest_gap(self._strata)
 
     @cached_property
     def change(self) -> Change:
-        """What moved beyond chance: "none"; "prevalence", if that explains it; or else "scores"."""
-        if not self._evidence.pvalue < self._level:
+        """Whether the scores moved beyond chance and the ordinary spread between periods.
+
+        It is "prevalence" if another share of positives is one possible cause, and else "scores".
+        """
+        if not self._has_moved:
             return "none"
         return "prevalence" if is_mixture(self._strata) else "scores"
 
     @property
     def assumption(self) -> Assumption:
-        """What the estimates assume: as asked, or else "prevalence" unless that does not fit."""
+        """What the values assume: as asked, or else "prevalence" unless that does not fit."""
         return self.assume or ("calibration" if self.change == "scores" else "prevalence")
 
     def assuming(self, assumption: Assumption) -> "Reading":
@@ -147,12 +152,28 @@ class Reading:
         return estimated(self._strata, self._chances, self._sampling.generator("labels"))
 
     @cached_property
-    def _draws(self) -> tuple[Counts, ...]:
-        """If neither assumption can be told to hold, the interval spans both."""
-        is_open = self.assume is None and self.change == "scores"
-        return self._estimated.draws + (
-            self.assuming("prevalence")._estimated.draws if is_open else ()
-        )
+    def _under_each(self) -> list[Estimated]:
+        """Scores cannot tell which assumption holds, so unless one is named, both count."""
+        others = (name for name in get_args(Assumption) if name != self.assumption)
+        return [self._estimated, *(self.assuming(n)._estimated for n in others if not self.assume)]
+
+    def _falls_short(self, measure: Measure, floor: float | Floats, level: float) -> bool:
+        """Whether labels show a measure to be worse than a value, under either assumption."""
+        if not (self.has_labels and self.labelled and self._estimated.uses_labels):
+            return False
+        gaps = (measure.sign * (measure(each.draws) - floor) for each in self._under_each)
+        return all(np.mean(~(gap < -measure.slack(0))) < level for gap in gaps)
+
+    @cached_property
+    def _as_in_tuning(self) -> Counts:
+        """What the tuning rows' population would give, for this mix of groups: value and draws."""
+        cells = []
+        for stratum in self._strata:
+            shares, chances = stratum.reference.drawn
+            flagged = stratum.reference.is_flagged
+            rows = stratum.rows.sum() * shares * np.array([chances, 1 - chances])
+            cells.append([*(rows @ flagged), *(rows @ (1 - flagged))])
+        return Counts(*np.sum(cells, axis=0))
 
     def __getitem__(self, measure: str | Measure) -> Estimate:
         wanted = (
@@ -161,7 +182,7 @@ class Reading:
         if wanted.costs_by_row or not self.has_labels:
             return UNKNOWN
         wanted = over_two_classes(wanted, 0)
-        draws = (np.asarray(wanted(counts)) for counts in self._draws)
+        draws = (np.asarray(wanted(each.draws)) for each in self._under_each)
         return self._sampling.interval(float(wanted(self._estimated.counts)), *draws)
 
     @property

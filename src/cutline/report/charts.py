@@ -98,15 +98,17 @@ class Chart:
         xs, ys, floor = np.broadcast_arrays(
             self.across(mark.xs), self.up(mark.ys), self.up(mark.floor)
         )
-        known = ~np.isnan(xs + ys + floor)
-        points = [f"{x:g} {y:g}" for x, y in zip(xs[known], ys[known], strict=True)]
+        known = np.flatnonzero(~np.isnan(xs + ys + floor))
         if mark.kind == "dots":
-            return "".join(f"M{point}h0" for point in dict.fromkeys(points))
-        if mark.kind == "area":
-            points += [
-                f"{x:g} {y:g}" for x, y in zip(xs[known][::-1], floor[known][::-1], strict=True)
-            ]
-        return f"M{'L'.join(points)}" if points else ""
+            return "".join(dict.fromkeys(f"M{xs[place]:g} {ys[place]:g}h0" for place in known))
+        path = ""
+        # Where values are missing, the line has a gap.
+        for part in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1):
+            points = [f"{xs[place]:g} {ys[place]:g}" for place in part]
+            if mark.kind == "area":
+                points += [f"{xs[place]:g} {floor[place]:g}" for place in part[::-1]]
+            path += f"M{'L'.join(points)}h0" if points else ""
+        return path
 
     def marker(self, cut: int) -> str:
         """Where the marker is at one cut. If it has no place there, it shrinks to nothing."""
@@ -133,13 +135,14 @@ class Bar:
 
 @dataclass(frozen=True)
 class Bars:
-    """Bars are drawn in HTML, in which long names wrap."""
+    """Bars are drawn in HTML, in which long names wrap. The track reaches at least ``full``."""
 
     is_chart: ClassVar[bool] = False
 
     title: str
     caption: str
     bars: Sequence[Bar]
+    full: float = 1.0
 
     def span(self, first: float, second: float) -> str | None:
         """The style of something that reaches between two values."""
@@ -150,7 +153,8 @@ class Bars:
 
     @cached_property
     def _scale(self) -> Scale:
-        return Scale.holding("", 0, *([bar.value, bar.low, bar.high] for bar in self.bars))
+        ends = ([bar.value, bar.low, bar.high] for bar in self.bars)
+        return Scale.holding("", 0, self.full, *ends)
 
 
 Picture: TypeAlias = Chart | Bars

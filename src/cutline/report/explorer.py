@@ -4,17 +4,20 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 
 import numpy as np
 
-from cutline.arrays import Floats
 from cutline.inference.baseline import Profile
-from cutline.measures import CATALOGUE, Goal, Measure
+from cutline.measures import CATALOGUE, Counts, Goal, Measure
 from cutline.measures.lookup import by_name
-from cutline.messages import format_count, format_share, format_value
+from cutline.messages import format_beside, format_count
 from cutline.report.charts import Chart, Mark, Scale
 from cutline.report.words import headline, sentence_case
-from cutline.rules import Rule
+from cutline.rules import BaseRule, Rule, Tuning
+from cutline.rules.sql import shortest
+from cutline.rules.summary import summarise
 
 _CELLS = {"tp": "Caught", "fn": "Missed", "fp": "False alarms", "tn": "Rightly passed"}
 _COMPLEMENTS = {CATALOGUE["fpr"]: CATALOGUE["specificity"], CATALOGUE["recall"]: CATALOGUE["fnr"]}
@@ -29,13 +32,16 @@ def share_scale(title: str) -> Scale:
 class Explorer:
     """Every figure is computed here, so each measure has one definition: the library's.
 
-    ``score`` and ``positive`` are what the user calls the score and the positive class.
+    ``score`` and ``positive`` are what the user calls the score and the positive class. ``rule`` is
+    the one that the page is about, and ``tuning`` is a record of these rows, for any other.
     """
 
     title: str
     profile: Profile
     score: str
     positive: str
+    rule: BaseRule
+    tuning: Tuning
 
     @cached_property
     def goal(self) -> Goal:
@@ -52,64 +58,126 @@ class Explorer:
         return [*_CELLS.values(), *(sentence_case(measure.words) for measure in self._measures)]
 
     @cached_property
+    def _shown(self) -> tuple[Counts, str]:
+        """The counts at each cut, which agree with the measures, and what they are counts of."""
+        counts, prevalence = self.profile.counts, self.goal.prevalence
+        if prevalence:
+            rows = 10 ** math.ceil(math.log10(1000 / min(prevalence, 1 - prevalence)))
+            basis = f"Expect these counts in {rows:,} rows with {prevalence * 100:.4g}% positive."
+            return counts.times(rows / counts.total).map(np.round), basis
+        if self.profile.is_estimated:
+            return counts.map(np.round), "Expect these counts in the pool: they are estimates."
+        weights = "sums of the weights of" if self.tuning.weighted else "counts of"
+        return counts, f"These are {weights} the rows at hand."
+
+    @property
+    def basis(self) -> str:
+        return self._shown[1]
+
+    @cached_property
     def stops(self) -> list[dict[str, object]]:
         """Sliding to the right always raises the threshold."""
-        profile = self.profile
-        values = [(each, each(profile.counts)) for each in self._measures]
+        values = [(each, each(self.profile.counts)) for each in self._measures]
         stops: list[dict[str, object]] = []
-        for cut, threshold in enumerate(profile.thresholds):
-            counts = profile.tally.counts.at(cut)
-            cells = (
-                round(cell) if profile.is_estimated else cell
-                for cell in (getattr(counts, name) for name in _CELLS)
-            )
-            measures = (
-                (format_share if each.exact_test else format_value)(own[cut])
-                for each, own in values
-            )
+        for threshold, cut in self.profile.stops.items():
+            cells = (getattr(self._shown[0], name)[cut] for name in _CELLS)
+            measures = (self._formatted(each, own[cut]) for each, own in values)
+            status, is_broken = self._status(threshold, cut)
             stops.append(
                 {
+                    "threshold": shortest(threshold),
                     "rule": headline(Rule(threshold, direction=self.goal.direction), self.score),
                     "figures": [*map(format_count, cells), *measures],
-                    "status": self._status(cut),
-                    "broken": not self._allowed[cut],
-                    "markers": [chart.marker(cut) for chart in self.charts],
+                    "status": status,
+                    "broken": is_broken,
+                    "markers": [chart.marker(cut) for chart in (*self.charts, *self.more_charts)],
+                    "edits": list(_edits(self.file, self._file_at(threshold, cut), [])),
                 }
             )
-        return stops[::-1] if profile.tally.descending else stops
+        return stops
+
+    def _formatted(self, measure: Measure, value: float) -> str:
+        bounds = [each.bound for each in self.goal.constraints if each.measure == measure]
+        return format_beside(value, bounds, as_share=measure.exact_test is not None)
 
     @property
     def chosen(self) -> int:
-        profile = self.profile
-        return len(profile.tally) - profile.cut if profile.tally.descending else profile.cut
+        return list(self.profile.stops).index(self.profile.threshold)
+
+    def _status(self, threshold: float, cut: int) -> tuple[str, bool]:
+        """In words, and whether it is bad news."""
+        counts = self.profile.counts.at(cut)
+        constraints = self.goal.constraints
+        broken = [each.words for each in constraints if not each.admits(each.measure(counts))]
+        status = f"This breaks the requirement: {' and '.join(broken)}." if broken else ""
+        if constraints and not broken:
+            status = f"On these rows, this keeps to {self.goal.requirements_in_words}."
+        guarantee = self.rule._scale_tuning and self.rule._scale_tuning.guarantee
+        if guarantee and threshold != self.profile.threshold:
+            return f"The guarantee is lost: it is for the tuned threshold alone. {status}", True
+        return status, bool(broken)
 
     @cached_property
-    def _allowed(self) -> Floats:
-        return self.goal.feasible(self.profile.tally.counts).astype(float)
+    def file(self) -> dict[str, object]:
+        """The rule's file, of which each stop has its edits."""
+        return self._file_at(self.profile.threshold, self.profile.cut)
 
-    def _status(self, cut: int) -> str:
-        counts = self.profile.counts.at(cut)
-        broken = [
-            each.words for each in self.goal.constraints if not each.admits(each.measure(counts))
-        ]
-        if broken:
-            return f"This breaks the requirement: {' and '.join(broken)}."
-        kept = " and ".join(each.words for each in self.goal.constraints)
-        return f"On these rows, this keeps to {kept}." if kept else ""
+    def _file_at(self, threshold: float, cut: int) -> dict[str, object]:
+        """A threshold that was picked by hand has no requirement, and no guarantee."""
+        profile = self.profile
+        own = self.rule._scale_tuning
+        if threshold == profile.threshold and own and own.summary:
+            return self.rule._file()
+        # A plan's counts are only as sure as its labels make them.
+        share = self.tuning.labelled and self.tuning.labelled / self.tuning.rows
+        labelled = share * profile.tally.rows.sum(axis=0) if share else None
+        tuning = replace(
+            self.tuning,
+            value=float(profile.goal.for_two_classes().value(profile.tally.counts.at(cut))),
+            counts=Counts(*profile.tally.counts.at(cut).cells).plain(),
+            summary=summarise(profile.tally, cut, threshold, self.goal.prevalence, labelled),
+            constraints=(),
+            guarantee=None,
+            cost_ratio=None,
+            findings=(),
+        )
+        rule = Rule(threshold, direction=self.goal.direction, tuning=tuning)
+        return self.rule._deciding_by(rule)._file()
 
     @cached_property
     def charts(self) -> list[Chart]:
-        profile = self.profile
-        charts = [
-            measure_chart(profile, self.goal, self.score),
-            precision_recall_chart(profile),
-            scores_chart(profile, self.score, self.positive),
-            roc_chart(profile),
+        return [
+            measure_chart(self.profile, self.goal, self.score),
+            scores_chart(self.profile, self.score, self.positive),
         ]
+
+    @cached_property
+    def more_charts(self) -> list[Chart]:
+        """For specialists, who must ask for them."""
+        profile = self.profile
+        charts = [precision_recall_chart(profile), roc_chart(profile)]
         if profile.has_probabilities and not profile.is_estimated:
             charts.append(reliability_chart(profile, self.score, self.positive))
             charts.append(decision_chart(profile))
         return charts
+
+
+def _edits(old: object, new: object, path: list[str]) -> Iterator[list[object]]:
+    """What makes one JSON value into another: a path and a value, or a path and a splice."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in new:
+            yield from _edits(old[key], new[key], [*path, key])
+    elif old != new and isinstance(old, list) and isinstance(new, list):
+        start = _shared(old, new)
+        end = _shared(old[start:][::-1], new[start:][::-1])
+        yield [path, new[start : len(new) - end], start, len(old) - start - end]
+    elif old != new:
+        yield [path, new]
+
+
+def _shared(first: list[object], second: list[object]) -> int:
+    """How many items two lists start with in common."""
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 def measure_chart(profile: Profile, goal: Goal, score: str) -> Chart:

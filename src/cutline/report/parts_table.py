@@ -19,6 +19,7 @@ from cutline.rules.sql import shortest
 from cutline.tally.tally import LARGEST_EXACT_INTEGER
 
 MAX_IN_A_MATRIX = 20
+FEW_PARTS = 8
 _COUNTS = "rows", "positives", "flagged"
 _TITLES = {
     "class": {"positives": "rows", "flagged": "chosen", "head_start": "head start"},
@@ -51,6 +52,21 @@ class PartsTable:
             return [each.value for each in found]
         counts = self.parts.counts.at_prevalence(self.goal.prevalence)
         return list(measure(counts, self.goal.zero_division).tolist())
+
+    @property
+    def is_ranked(self) -> bool:
+        """A few groups are easier to find by name."""
+        kind = self.parts.kind
+        return kind == "label" or (kind in ("group", "class") and len(self.parts.names) > FEW_PARTS)
+
+    @property
+    def order(self) -> list[int]:
+        """As shown. Parts with no positives have nothing to find, and so are not the worst."""
+        if not self.is_ranked:
+            return list(range(len(self.parts.names)))
+        measure = self.measures[0]
+        merits = measure.sign * np.array(self.values(measure))
+        return list(np.lexsort((merits, self.parts.counts.positives == 0)).tolist())
 
     def columns(self) -> dict[str, list[object]]:
         """The figures, by column."""
@@ -88,11 +104,8 @@ class PartsTable:
                 title = _TITLES.get(self.parts.kind, {}).get(name) or words.get(name, name)
                 shown[title] = [_cell(name, value) for value in values]
         rows = list(zip(*shown.values(), strict=True))
-        if self.parts.kind == "label":
-            rows = [
-                rows[place] for place in np.argsort(self.values(CATALOGUE["f1"]), kind="stable")
-            ]
-        order = {"label": ", worst first", "score": ", each alone"}.get(self.parts.kind, "")
+        rows = [rows[place] for place in self.order]
+        order = ", each alone" if self.parts.kind == "score" else ", worst first" * self.is_ranked
         return Grid(
             f"By {self.parts.kind}{order}{scope}", list(shown), rows, is_long=True, csv=self.csv()
         )

@@ -10,29 +10,30 @@ import numpy as np
 from cutline.inference.baseline import Baseline, Profile
 from cutline.inference.estimate import Estimate
 from cutline.measures import CATALOGUE, Measure
-from cutline.messages import format_share, format_value
+from cutline.messages import format_share, format_value, listed
 from cutline.report.charts import Bar, Bars, Chart, Mark, Picture, Scale
 from cutline.report.explorer import scores_chart, share_scale
 from cutline.report.parts_table import PartsTable
 from cutline.report.words import sentence_case
+from cutline.rules.summary import ScoreSummary
 
 MAX_BARS = 24
-TONES = "main", "second", "third", "fourth", "other"
+TONES = "main", "second", "third", "fourth", "fifth", "sixth", "seventh", "other"
 WHISKERS = "Each line is the range that chance allows."
 
 
-def estimate_bars(title: str, estimates: Mapping[str, Estimate]) -> Bars:
+def estimate_bars(title: str, estimates: Mapping[str, Estimate], measure: Measure) -> Bars:
     bars = [
         Bar(name, own.value, format_value(own.value), own.low, own.high)
         for name, own in estimates.items()
     ]
-    return Bars(title, WHISKERS, bars)
+    return Bars(title, WHISKERS, bars, full=float(measure.bounds[1] == 1))
 
 
 def gain_bars(measure: Measure, own: Estimate, baseline: Baseline | None) -> Iterator[Bars]:
     if baseline:
         found = estimate_bars(
-            f"{sentence_case(measure.words)}, beside the alternative", {"this rule": own}
+            f"{sentence_case(measure.words)}, beside the alternative", {"this rule": own}, measure
         )
         other = Bar(baseline.name, baseline.value, format_value(baseline.value), tone="other")
         yield replace(found, bars=[*found.bars, other])
@@ -66,37 +67,47 @@ def of_parts(table: PartsTable, score: str, positive: str) -> Iterator[Picture]:
                 for name, cut in cuts
                 if math.isfinite(cut)
             ]
-            yield Bars(f"Threshold by {parts.kind}", "", bars)
+            yield Bars(f"Threshold by {parts.kind}", "", bars, full=0)
     else:
         yield _by_part(table, table.measures[0])
-        marks = [Mark("dots", recall, precision, "main")]
-        caption = f"Each dot is one {parts.kind}. The best are at the top right."
+        sizes = np.maximum(parts.counts.positives, 1)
+        across = Scale("positive rows", 1, max(sizes.max(), 10), is_log=True)
+        measure = table.measures[0]
+        values = np.where(parts.counts.positives > 0, table.values(measure), np.nan)
         yield Chart(
-            "Precision and recall", caption, share_scale("recall"), share_scale("precision"), marks
+            f"{sentence_case(measure.words)} and size",
+            f"Each dot is one {parts.kind}. Those with few positives are the least sure.",
+            across,
+            Scale.holding(measure.words, 0, values),
+            [Mark("dots", sizes, values, "main")],
         )
 
 
 def _by_part(table: PartsTable, measure: Measure) -> Picture:
     parts = table.parts
-    values = table.values(measure)
     title = f"{sentence_case(measure.words)} by {parts.kind}"
-    if len(values) > MAX_BARS:
-        sizes = np.maximum(parts.counts.positives, 1)
-        across = Scale("positive rows", 1, max(sizes.max(), 10), is_log=True)
-        caption = f"Each dot is one {parts.kind}. Those with few positives are the least sure."
-        return Chart(
-            title,
-            caption,
-            across,
-            Scale.holding(measure.words, 0, values),
-            [Mark("dots", sizes, values, "main")],
-        )
-    unsure = (Estimate(value, math.nan, math.nan) for value in values)
-    found = estimate_bars(
-        title,
-        dict(zip(map(str, parts.names), table.estimates.get(measure.name, unsure), strict=True)),
-    )
+    shown = table.order
+    if len(shown) > MAX_BARS:
+        shown = shown[: MAX_BARS // 2]
+        title += f", the worst {len(shown)} of {len(parts.names):,}"
+    unsure = [Estimate(value, math.nan, math.nan) for value in table.values(measure)]
+    estimates = table.estimates.get(measure.name, unsure)
+    found = estimate_bars(title, {str(parts.names[own]): estimates[own] for own in shown}, measure)
     return found if table.estimates else replace(found, caption="")
+
+
+def flag_rate_chart(title: str, summaries: Mapping[str, ScoreSummary], threshold: float) -> Chart:
+    """Summaries with the same edges. The last is drawn as the main one."""
+    marks = []
+    for place, (name, summary) in enumerate(summaries.items(), start=1):
+        shares = np.cumsum(summary.weights)[:-1] / sum(summary.weights)
+        is_last = place == len(summaries)
+        tone = "main" if is_last else "other"
+        marks.append(Mark("line" if is_last else "dashes", summary.edges, shares, tone, name))
+    least = min(float(np.min(marks[0].ys)), 0.1) / 3
+    up = Scale("share of rows flagged", least, 1, is_share=True, is_log=True)
+    rule = Mark("line", [threshold] * 2, [least, 1], "second", "the rule")
+    return Chart(title, "", Scale.holding("threshold", marks[0].xs), up, [*marks, rule])
 
 
 def _share_bars(title: str, caption: str, names: Sequence[object], shares: Sequence[float]) -> Bars:
@@ -137,4 +148,6 @@ def overlaid(profiles: Mapping[str, Profile]) -> Iterator[Chart]:
             ]
         if marks:
             caption = "Each dot is a system's tuned threshold."
+            if left_out := list(profiles)[len(TONES) :]:
+                caption += f" There is no room for {listed(left_out)}."
             yield Chart(title, caption, share_scale(across.words), share_scale(up.words), marks)

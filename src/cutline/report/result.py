@@ -17,7 +17,6 @@ from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
 from cutline.report.parts_table import PartsTable
 from cutline.report.summary import Summary, as_text
-from cutline.rules import Finding
 from cutline.rules.codec import for_loggers, to_plain_object
 from cutline.rules.record import merged
 
@@ -49,7 +48,11 @@ class Provenance:
 def page(
     summary: Summary, explorers: Sequence[Explorer], pictures: Sequence[Picture], source: Provenance
 ) -> str:
-    findings = [replace(each, message=_without_code(each)) for each in merged(summary.findings)]
+    findings = [
+        replace(each, message=_without_code(each.worded or each.message))
+        for each in merged(summary.findings)
+    ]
+    summary = replace(summary, sentences=list(map(_without_code, summary.sentences)))
     cells = (
         cell for grid in summary.grids for row in (grid.header, *grid.rows[:20]) for cell in row
     )
@@ -70,7 +73,7 @@ def page(
     )
 
 
-def _without_code(finding: Finding) -> str:
+def _without_code(message: str) -> str:
     """A reader of the page types nothing, so options are put in words."""
 
     def in_words(option: Option) -> str:
@@ -78,8 +81,10 @@ def _without_code(finding: Finding) -> str:
         has_value = option.value not in (None, True, ...)
         return f"{setting}: {option.value}\u201d" if has_value else f"{setting}\u201d"
 
-    worded = Message(finding.worded or finding.message).with_each(Wording, lambda each: each.python)
-    return str(worded.with_each(Option, in_words))
+    def unmarked(wording: Wording) -> str:
+        return wording.python.replace("`", "").replace("_", " ")
+
+    return str(Message(message).with_each(Wording, unmarked).with_each(Option, in_words))
 
 
 def render(template: str, **values: object) -> str:

@@ -32,17 +32,26 @@ def class_name(pos_label: Label | None) -> str:
 
 
 def in_plain_words(
-    rule: BaseRule, counts: Counts, pos_label: Label | None, parts: Breakdown | None
+    rule: BaseRule,
+    counts: Counts,
+    pos_label: Label | None,
+    parts: Breakdown | None,
+    *,
+    is_estimate: bool,
 ) -> Iterator[str]:
     if not counts.positives:
         return
+
+    def it(verb: str) -> str:
+        return f"expect it to {verb}" if is_estimate else f"it {verb}s"
+
     if rule._needs.classes:
         right = 1000 * counts.tp / counts.positives
-        yield f"Of every 1,000 rows, it puts {right:,.0f} in the right class."
+        yield f"Of every 1,000 rows, {it('put')} {right:,.0f} in the right class."
     elif rule._needs.has_labels and counts.flagged:
         yield (
-            f"It finds {format_share(counts.tp / counts.positives)} of the true tags, and "
-            f"{format_share(counts.tp / counts.flagged)} of the tags that it gives are right."
+            f"{sentence_case(it('find'))} {format_share(counts.tp / counts.positives)} of the true "
+            f"tags, with {format_share(counts.tp / counts.flagged)} of its tags right."
         )
     elif rule._needs.actions and parts and parts.kind == "action":
         yield from _of_actions(parts, pos_label)
@@ -51,7 +60,8 @@ def in_plain_words(
         each = counts.times(batch / counts.total)
         yield (
             f"Of every {batch:,} rows, {each.positives:,.0f} are {class_name(pos_label)}. "
-            f"It flags {each.tp:,.0f} of those, and {each.fp:,.0f} of the others."
+            f"{sentence_case(it('flag'))} {each.tp:,.0f} of those, "
+            f"and {each.fp:,.0f} of the others."
         )
 
 
@@ -126,6 +136,16 @@ def tags_a_row(rule: BaseRule, counts: Counts, labels: int) -> Iterator[str]:
         yield f"It gives {given:.2f} tags a row, where the truth has {true:.2f}."
 
 
+def worst_group(table: PartsTable | None) -> Iterator[str]:
+    if table and table.is_ranked and table.parts.kind == "group":
+        measure, place = table.measures[0], table.order[0]
+        positives = counted(table.parts.counts.positives[place], "positive")
+        yield (
+            f"The worst group here is {quoted(table.parts.names[place])}, with {measure.words} of "
+            f"{format_value(table.values(measure)[place])} on {positives}."
+        )
+
+
 def confusion_of(rule: BaseRule, counts: Counts, scope: str, pos_label: Label | None) -> list[Grid]:
     """Summed over classes, two by two would count each row once for every class."""
     return (
@@ -154,7 +174,7 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
         if tuning.guarantee:
             rows = "this pool" if tuning.labelled else "new rows"
             how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"
-        yield f"It keeps to {' and '.join(each.words for each in goal.constraints)}{where}, {how}."
+        yield f"It keeps to {goal.requirements_in_words}{where}, {how}."
     yield from _how_near(tuning)
     yield from population(tuning.prevalence)
     if (ratio := tuning.cost_ratio) and not (tuning.constraints or goal.measure.is_money):
@@ -240,17 +260,21 @@ def rule_summary(
     tuning = rule.tuning
     assert tuning is not None
     scope = ", estimated for the pool" if tuning.labelled else ", on the tuning rows"
-    grids = parts_grids(PartsTable(parts, goal) if parts else None, scope) or parts_of(rule)
+    table = PartsTable(parts, goal) if parts else None
+    grids = parts_grids(table, scope) or parts_of(rule)
     if rule._needs.has_one_matrix:
         scope += ", all labels together" if rule._needs.has_labels else ""
         grids += confusion_of(rule, tuning.counts, scope, tuning.pos_label)
         grids.append(_measures_grid(tuning, goal, beside, scope))
-    notes = [in_sample(tuning, goal), *_exact_optimum(rule, exact, goal)]
-    notes += conditions(tuning, goal, rule._needs.segments is not None)
+    terms = list(conditions(tuning, goal, rule._needs.segments is not None))
+    # What is required comes first among them, and belongs at the top.
+    required = terms[: bool(tuning.constraints)]
+    notes = [in_sample(tuning, goal), *_exact_optimum(rule, exact, goal), *terms[len(required) :]]
     if tuning.undefined:
         notes.append(convention(tuning.zero_division, tuning.undefined))
-    tags = list(tags_a_row(rule, tuning.counts, rule._needs.label_count))
-    return Summary(headline(rule), tags, grids, rule.findings, notes)
+    tags = tags_a_row(rule, tuning.counts, rule._needs.label_count)
+    sentences = [*required, *worst_group(table), *tags]
+    return Summary(headline(rule), sentences, grids, rule.findings, notes)
 
 
 def _exact_optimum(rule: BaseRule, exact: BaseRule | None, goal: Goal) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Array, Bools, Indices
-from cutline.data.columns import Column, column_names, take_vector
+from cutline.data.columns import Column, column_names
 from cutline.data.containers import (
     ROUNDING,
     UNNAMED_CLASS,
@@ -20,7 +20,7 @@ from cutline.data.containers import (
 from cutline.data.entries import Entries
 from cutline.data.labels import look_alikes
 from cutline.data.numbers import finite_range
-from cutline.data.timestamps import by_day
+from cutline.data.timestamps import by_day, take_times
 from cutline.data.values import Label, find_each
 from cutline.errors import InputError, ScaleWarning, WrongScaleWarning, warn, whole_number
 from cutline.measures import Direction
@@ -280,7 +280,7 @@ class Cap:
         rows = shape[0] if self.entries is None else len(self.entries)
         batches = np.zeros(rows, dtype=np.intp)
         for source in self.per if are_names else [self.per]:
-            column = take_vector(source, "per", self.data)
+            column = take_times(source, "per", self.data)
             if len(column) != rows:
                 fault = f" has {len(column):,} values, for {rows:,} rows. Give one for each."
                 raise InputError(Option("per"), fault)

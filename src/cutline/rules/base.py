@@ -189,7 +189,7 @@ class BaseRule(ABC):
             earlier rows go first.
         per : array-like, str or list of str, optional
             Apply ``max_flagged`` to each value of this column, or of these, and not to the whole
-            batch. Times count by their day, in UTC if they have a zone.
+            batch. Times count by their day, in their own zone.
 
         Returns
         -------
@@ -291,6 +291,11 @@ class BaseRule(ABC):
     def _on_scores(self) -> "BaseRule":
         """The rule that can be judged on scores: one that makes a single decision from them."""
         return self
+
+    def _deciding_by(self, rule: "BaseRule") -> "BaseRule":
+        """The inverse of `_on_scores`: a model keeps its way of making the scores."""
+        changes: dict[str, Any] = {"rule": rule}
+        return replace(self, **changes) if self._needs.features else rule
 
     def scores(self, table: Any) -> Floats:
         """Its own scores, for a rule that needs features."""
@@ -435,12 +440,14 @@ class BaseRule(ABC):
             values["direction"] = DIRECTIONS[values.pop("comparison")]
         return cls(**values)
 
-    def to_json(self) -> str:
-        """The text of the rule's file."""
+    def _file(self) -> dict[str, object]:
         own = self.to_dict()
         checksum = {"checksum": checksum_of(own)} if self.tuning or self._scale_tuning else {}
-        content = {"format": FORMAT, "version": VERSION, "kind": self.kind} | own | checksum
-        return json.dumps(content, indent=2, allow_nan=False) + "\n"
+        return {"format": FORMAT, "version": VERSION, "kind": self.kind} | own | checksum
+
+    def to_json(self) -> str:
+        """The text of the rule's file."""
+        return json.dumps(self._file(), indent=2, allow_nan=False) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rule as JSON, whole or not at all. `load` reads it back."""

@@ -142,9 +142,7 @@ class LazyScores:
             least, most, count, fraction = extent
             refuse_timestamps(title, least, most, count, has_fractions=fraction > 0)
         if isinstance(dtype, nw.Datetime):
-            is_other_zone = dtype.time_zone not in (None, "UTC", "Etc/UTC")
-            timestamp = nw.col(name).dt.convert_time_zone("UTC") if is_other_zone else nw.col(name)
-            return timestamp.dt.date()
+            return nw.col(name).dt.date()
         if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return values_of(self.frame, name)
         # Times that are text count by their day here too.

@@ -1,0 +1,241 @@
+"""The findings of `monitor`. The grave ones are alarms, whose first part says what happened."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from cutline.data.values import Label
+from cutline.measures import Measure
+from cutline.messages import (
+    Message,
+    Option,
+    Wording,
+    counted,
+    format_share,
+    format_value,
+    listed,
+    quoted,
+)
+from cutline.monitoring.change import LEAST_MOVE
+from cutline.monitoring.reading import Reading
+from cutline.rules import Finding
+from cutline.rules.sql import shortest
+
+if TYPE_CHECKING:
+    from cutline.monitoring.watch import Watch
+
+# A move that has gone on for so many periods is a lasting shift, and no longer an incident.
+LASTING = 5
+MAX_SHOWN = 5
+RELABEL = Message("label a fresh ", Wording("`sample`", "cutline sample"), " and tune again")
+
+
+@dataclass(frozen=True)
+class Incident:
+    """Rows whose scores moved, beyond chance and the ordinary spread between periods.
+
+    Attributes
+    ----------
+    periods : tuple of label
+        When. It is empty if they differ from the tuning rows all along.
+    group : label or None
+        Where, if it is confined to one group.
+    has_ended : bool
+        Whether later periods are normal.
+    rows, flagged : int
+        How many rows it touches, and how many of them the rule flags.
+    expected : float
+        How many it would have flagged: as in the other periods, or else as in tuning.
+    only_score : float or None
+        The score of all its rows, if they have but one.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> scores = [0.1, 0.2, 0.3, 0.9] * 100
+    >>> rule = cutline.tune([0, 0, 0, 1] * 100, scores)
+    >>> with warnings.catch_warnings(action="ignore"):
+    ...     watch = cutline.monitor(rule, scores + [0] * 400 + scores, time=np.arange(1200) // 400)
+    >>> [(each.periods, each.has_ended, each.only_score) for each in watch.incidents]
+    [((1,), True, 0.0)]
+    """
+
+    periods: tuple[Label | None, ...]
+    group: Label | None
+    has_ended: bool
+    rows: int
+    flagged: int
+    expected: float
+    only_score: float | None
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether it is a shift that has come to stay, as far as these periods show."""
+        return not self.has_ended and not 0 < len(self.periods) < LASTING
+
+    @property
+    def _excess(self) -> float:
+        return abs(self.flagged - self.expected)
+
+
+def check_incidents(watch: "Watch") -> Iterator[Finding]:
+    for incident in watch.incidents[:MAX_SHOWN]:
+        code = "scores_moved" if incident.is_lasting and incident.group is None else "part_moved"
+        remedy = _remedy(incident, watch)
+        if code == "scores_moved" and watch.assume == watch.change == "prevalence":
+            code, remedy = "prevalence_moved", _retune(watch, incident)
+        yield Finding(code, Message(_what_happened(incident, watch._unit), remedy), grave=True)
+    if len(watch.incidents) > MAX_SHOWN:
+        more = counted(len(watch.incidents) - MAX_SHOWN, "more place")
+        yield Finding("part_moved", f"The scores moved in {more}, marked in the tables.")
+    alone = [group.name for group in watch.groups if not any(s.comparable for s in group._strata)]
+    if alone and len(watch.periods) < 2:
+        yield Finding(
+            "groups_not_compared",
+            f"The rule has no summary of its own for {listed(alone, most=5)}, which may always "
+            "have differed from the rest. To judge each alone, give times or tune by group.",
+        )
+
+
+def _what_happened(incident: Incident, unit: str) -> str:
+    opening = [] if incident.group is None else [f"in group {quoted(incident.group)}"]
+    if incident.periods:
+        first, last = (_period(incident.periods[end], unit) for end in (0, -1))
+        if len(incident.periods) == 1:
+            opening.insert(0, f"{'on' if unit == 'day' else 'in'} {first}")
+        else:
+            opening.insert(0, f"from {first} to {last}" if incident.has_ended else f"since {first}")
+    rows = counted(incident.rows, "row")
+    if incident.is_lasting:
+        now, then = (format_share(n / incident.rows) for n in (incident.flagged, incident.expected))
+        fact = f"the rule has flagged {now} of {rows}, where {then} was expected"
+    else:
+        expected = f"{incident.expected:,.0f} {'was' if round(incident.expected) == 1 else 'were'}"
+        fact = f"the rule flagged {incident.flagged:,} of {rows}, where {expected} expected"
+    if incident.only_score is not None:
+        fact += f": every score was {shortest(incident.only_score)}"
+    elif incident._excess <= max(2 * incident.expected**0.5, LEAST_MOVE * incident.expected):
+        fact = f"the scores were spread otherwise, although {fact}"
+    sentence = " ".join([*opening, fact])
+    return f"{sentence[0].upper()}{sentence[1:]}. "
+
+
+def _period(name: Label | None, unit: str) -> str:
+    if unit == "period":
+        return f"period {quoted(name)}"
+    return f"the {unit} from {name}" if unit in ("hour", "week") else str(name)
+
+
+def _remedy(incident: Incident, watch: "Watch") -> Message:
+    is_stuck = incident.only_score is not None
+    suspect = "the scoring job" if is_stuck else "the scoring job and its input"
+    others = "" if incident.group is None else "Other groups are normal. "
+    if incident.has_ended:
+        later = f"Later {watch._unit}s are normal. "
+        return Message(others, later, f"Check {suspect} then; the threshold needs no change.")
+    if is_stuck or not incident.is_lasting:
+        return Message(f"{others}It has not ended. Check {suspect} before changing the threshold.")
+    if others:
+        return Message(
+            f"{others}Check what changed there. If it is to stay, ", RELABEL, " by group."
+        )
+    return Message(
+        "This is a lasting shift, and scores alone cannot tell its cause. If the model was "
+        "replaced, move the rule with ",
+        Wording("`carry_over`", "cutline carry-over"),
+        ". Otherwise ",
+        RELABEL,
+        ".",
+    )
+
+
+def _retune(watch: "Watch", incident: Incident) -> Message:
+    """For a user who says that only the share of positives can move."""
+    during = [own for own in watch.periods if own.name in incident.periods] or [watch]
+    now = sum(own.prevalence.value * own.rows for own in during) / sum(own.rows for own in during)
+    return Message(
+        f"That would mean {format_share(now)} of positives, against "
+        f"{format_share(watch.tuned_prevalence)} in tuning. Tune again on the old rows with ",
+        Option("prevalence", float(f"{min(max(now, 1e-6), 0.99):.2g}")),
+        ".",
+    )
+
+
+def check_gaps(watch: "Watch") -> Iterator[Finding]:
+    present = {period.name for period in watch.periods} or {None}
+    runs = groupby(watch._timeline, key=present.__contains__)
+    if gaps := [list(names) for is_there, names in runs if not is_there]:
+        spans = [f"{gap[0]} to {gap[-1]}" if gap[1:] else str(gap[0]) for gap in gaps]
+        more = ", and others" if len(spans) > MAX_SHOWN else ""
+        yield Finding(
+            "periods_missing",
+            f"There are no rows for {counted(sum(map(len, gaps)), watch._unit)}: "
+            f"{', '.join(spans[:MAX_SHOWN])}{more}. If there should be, check the feed.",
+        )
+
+
+def check_labels(watch: "Watch", level: float) -> Iterator[Finding]:
+    """Whether the labels show the rule to miss a requirement, or else its tuned value."""
+    if watch.labelled and not watch.has_labels:
+        message = Message(
+            f"{counted(watch.labelled, 'label')} went unused: the rule was made without labels, "
+            "so there is nothing to hold them against. If they are a random sample, judge the "
+            "rule on them with ",
+            Wording("`evaluate`.", "cutline evaluate."),
+        )
+        yield Finding("labels_unused", message)
+    elif watch.labelled and watch._labelled_classes < 2 and not watch._estimated.uses_labels:
+        yield Finding(
+            "labels_unused",
+            "The labels are all of one class, so they say nothing of precision. For that, label "
+            "a random sample of the flagged rows.",
+        )
+    elif fact := next(_shortfalls(watch, level), None):
+        remedy = "Check the model and its input. If they are sound, "
+        yield Finding("labels_contradict", Message(fact, remedy, RELABEL, "."), grave=True)
+
+
+def _shortfalls(watch: "Watch", level: float) -> Iterator[str]:
+    goal = watch._goal
+    is_for_each = watch.rule._needs.segments is not None and not goal.joint
+    parts = watch.groups if is_for_each else (watch,)
+    rates = [each for each in goal.constraints if not each.measure.counts_rows]
+    level /= len(rates) + 1
+    for each in rates:
+        measure = replace(each.measure, greater_is_better=each.is_floor)
+        for part in parts:
+            if part._falls_short(measure, each.bound, level / len(parts)):
+                yield _shown_by(part, each.measure, f"the rule was tuned for {each.words}")
+    if watch.labelled and not goal.measure.costs_by_row:
+        tuned = goal.measure(watch._as_in_tuning)
+        floor = tuned[1:] - goal.measure.sign * LEAST_MOVE * abs(tuned[0])
+        if watch._falls_short(goal.measure, floor, level):
+            yield _shown_by(watch, goal.measure, f"it was about {format_value(tuned[0])} in tuning")
+
+
+def _shown_by(reading: Reading, measure: Measure, contrast: str) -> str:
+    where = "" if reading.name is None else f" in group {quoted(reading.name)}"
+    labels = counted(reading.labelled, "label")
+    return f"By {labels}, {measure.words}{where} is {reading[measure]}, where {contrast}. "
+
+
+def check_band(action: str | None) -> Iterator[Finding]:
+    if action is not None:
+        yield Finding(
+            "first_band_only",
+            f"These figures are for the first band, {quoted(action)}. A move among the other "
+            "bands' scores raises an alarm too.",
+        )
+
+
+def check_constraints(whole: Reading) -> Iterator[Finding]:
+    """By the scores alone. Those of a rule by group are for each group, unless it is joint."""
+    if (len(whole._strata) > 1 and not whole._goal.joint) or whole.labelled:
+        return
+    for constraint in whole._goal.constraints:
+        found = whole[constraint.measure]
+        is_missed = all(constraint.opposite.admits(end) for end in (found.low, found.high))
+        if is_missed and not constraint.measure.counts_rows:
+            message = f"The rule was tuned for {constraint.words}; now expect {found}."
+            yield Finding("requirement_missed", message)

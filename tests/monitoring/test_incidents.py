@@ -1,0 +1,101 @@
+"""Planted incidents get the right headline and advice, and ordinary days get none."""
+
+import re
+
+import numpy as np
+import pytest
+
+import cutline
+from benchmarks import streams
+
+pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+MODEL = streams.MODELS[2]
+RULE = streams.rule_for(MODEL, np.random.default_rng(0))
+
+
+def month(**changes):
+    _, scores, day, _ = streams.stream(MODEL, np.random.default_rng(1), **changes)
+    return scores, day
+
+
+def watched(scores, day, **options):
+    return cutline.monitor(RULE, scores, time=np.datetime64("2026-04-01") + day, **options)
+
+
+def words(watch):
+    summary = watch.summary()
+    return summary.headline, summary.sentences[0]
+
+
+def test_a_day_of_zeros():
+    scores, day = month()
+    watch = watched(np.where(day == 22, 0, scores), day)
+    headline, advice = words(watch)
+    assert re.fullmatch(
+        r"On 2026-04-23 the rule flagged 0 of 2,000 rows, where \d+ were expected: "
+        "every score was 0",
+        headline,
+    )
+    assert advice == (
+        "Later days are normal. Check the scoring job then; the threshold needs no change."
+    )
+    assert (watch.alarm, watch.change) == (True, "none")
+
+
+def test_two_incidents_do_not_hide_each_other_and_the_open_one_leads():
+    odds = np.ones(28)
+    odds[[4, 5, 27]] = 4
+    watch = watched(*month(odds=odds))
+    found = [(each.periods, each.has_ended) for each in watch.incidents]
+    assert found == [(("2026-04-28",), False), (("2026-04-05", "2026-04-06"), True)]
+    assert words(watch)[1].startswith("It has not ended. Check the scoring job and its input")
+    assert watch.findings[1].message.startswith("From 2026-04-05 to 2026-04-06 the rule flagged")
+
+
+@pytest.mark.parametrize(("first", "opening"), [(0, "The"), (18, "Since 2026-04-19 the")])
+def test_a_lasting_shift_is_one_alarm(first, opening):
+    watch = watched(*month(odds=streams.doubled(first)))
+    headline, advice = words(watch)
+    assert [each.code for each in watch.findings] == ["scores_moved"]
+    assert headline.startswith(f"{opening} rule has flagged")
+    assert advice.startswith("This is a lasting shift")
+    assert [own.change != "none" for own in watch.periods] == [n >= first for n in range(28)]
+
+
+@pytest.mark.parametrize("first", [0, 20])
+def test_one_shop_is_named_although_the_rule_has_one_threshold(first):
+    scores, day = month()
+    shop = np.array(list("abcdefghij"))[np.arange(len(day)) % 10]
+    watch = watched(np.where((shop == "c") & (day >= first), scores**0.01, scores), day, by=shop)
+    ((group, periods),) = ((each.group, each.periods) for each in watch.incidents)
+    assert (group, len(periods), watch.change) == ("c", first and 28 - first, "none")
+    assert 'n group "c" the rule has flagged' in words(watch)[0]
+    assert words(watch)[1].startswith("Other groups are normal")
+
+
+def test_a_day_that_touches_every_shop_is_one_incident():
+    scores, day = month(odds=1 + 4 * (np.arange(28) == 9))
+    watch = watched(scores, day, by=np.arange(len(day)) % 10)
+    assert [(each.periods, each.group) for each in watch.incidents] == [(("2026-04-10",), None)]
+
+
+def test_missing_days_are_named_and_left_open_in_the_chart():
+    scores, day = month()
+    kept = (day < 7) | (day > 13)
+    watch = watched(scores[kept], day[kept])
+    assert not watch.alarm
+    assert "no rows for 7 days: 2026-04-08 to 2026-04-14" in repr(watch)
+    chart = next(watch._pictures())
+    assert chart.path(chart.marks[1]).count("M") == 2
+
+
+def test_weekends_are_ordinary_however_many_rows_show_them(monkeypatch):
+    monkeypatch.setattr(streams, "ROWS_A_DAY", 20_000)
+    assert not watched(*month(days=14, odds=streams.weekends(14))).alarm
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", list(streams.STREAMS)[:5])
+def test_stable_streams_seldom_alarm(name, monkeypatch):
+    monkeypatch.setattr(streams, "MODELS", [MODEL])
+    assert int(streams.alarms(50, name)[1].rstrip("%")) <= 10
