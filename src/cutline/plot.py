@@ -104,14 +104,8 @@ def precision_recall(
 
     Parameters
     ----------
-    result : Evaluation or Validation
-        For one threshold.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure. Results on the same axes get their own colours.
-    label : str, optional
-        Its name in the legend.
-    **style
-        For Matplotlib, such as ``color`` or ``linestyle``.
+    result, ax, label, **style
+        As in `plot.measure`.
 
     Returns
     -------
@@ -139,14 +133,8 @@ def roc(
 
     Parameters
     ----------
-    result : Evaluation or Validation
-        For one threshold.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure. Results on the same axes get their own colours.
-    label : str, optional
-        Its name in the legend.
-    **style
-        For Matplotlib, such as ``color`` or ``linestyle``.
+    result, ax, label, **style
+        As in `plot.measure`.
 
     Returns
     -------
@@ -174,14 +162,8 @@ def scores(
 
     Parameters
     ----------
-    result : Evaluation or Validation
-        For one threshold.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure. Results on the same axes get their own colours.
-    label : str, optional
-        Its name in the legend.
-    **style
-        For Matplotlib, such as ``color`` or ``linestyle``.
+    result, ax, label, **style
+        As in `plot.measure`.
 
     Returns
     -------
@@ -209,14 +191,8 @@ def reliability(
 
     Parameters
     ----------
-    result : Evaluation or Validation
-        For one threshold.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure. Results on the same axes get their own colours.
-    label : str, optional
-        Its name in the legend.
-    **style
-        For Matplotlib, such as ``color`` or ``linestyle``.
+    result, ax, label, **style
+        As in `plot.measure`.
 
     Returns
     -------
@@ -246,12 +222,8 @@ def decision_curve(
     ----------
     result : Evaluation or Validation
         For one threshold on probabilities.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw; by default a new figure. Results on the same axes get their own colours.
-    label : str, optional
-        Its name in the legend.
-    **style
-        For Matplotlib, such as ``color`` or ``linestyle``.
+    ax, label, **style
+        As in `plot.measure`.
 
     Returns
     -------
@@ -386,8 +358,6 @@ def _styled(ax: Axes, style: dict[str, Any]) -> dict[str, Any]:
     """The user's style, and the next colour if it has none."""
     marks = {artist.get_gid() or "" for artist in ax.get_children()}
     drawn = sum(mark.startswith(_OURS) for mark in marks)
-    own = {
-        "color": style.get("c", COLOURS[drawn % len(COLOURS)]),
-        "gid": f"{_OURS} {drawn}",
-    }
-    return own | {name: value for name, value in style.items() if name != "c"}
+    given = dict(style)
+    colour = given.pop("c", COLOURS[drawn % len(COLOURS)])
+    return {"color": colour, "gid": f"{_OURS} {drawn}"} | given
