@@ -12,7 +12,7 @@ from cutline.active.log import LabelLog, PlanState, read_answers
 from cutline.active.outlook import PoolOutcomes, ranking_estimates
 from cutline.active.pool import Scores
 from cutline.active.posterior import Posterior
-from cutline.arrays import Floats
+from cutline.arrays import Bools, Floats
 from cutline.data.checked import CheckedData, Origin
 from cutline.data.stream import Stream
 from cutline.errors import InfeasibleError, InputError, OneClassError, must_be
@@ -31,7 +31,7 @@ from cutline.inference.baseline import Profile
 from cutline.inference.differences import NOT_TUNED
 from cutline.inference.estimate import Sampling
 from cutline.inference.validation import Forecast
-from cutline.measures import CATALOGUE, Counts, Goal
+from cutline.measures import CATALOGUE, Goal
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, Option, counted, quoted
 from cutline.rules import Finding, Rule, Tuning
@@ -161,18 +161,9 @@ class Planned(Family[PlannedData, Rule]):
         pool = data.posterior.pool
         goal = self.plain_goal
         self._require_both_classes(data)
-        expected = self._tally(data, data.posterior.positives)
-        tally = (
-            expected
-            if goal.method == "smooth"
-            else self._tally(data, pool.filled_in(pool.nearest_labels))
-        )
+        expected = self._expected(data.posterior)
         risks = self._risks(data) if goal.with_margin else None
-        cut = (
-            self._best_cut(data, tally, risks)
-            if goal.guarantee is None
-            else self._best_proven_cut(data, tally)
-        )
+        cut = self._best_cut(data, risks)
         choice = Choice(expected, cut, place_threshold(expected, cut, data.scale))
         undefined = math.isnan(goal.measure(choice.counts))
         findings = [
@@ -194,10 +185,8 @@ class Planned(Family[PlannedData, Rule]):
 
     def rankings(self, data: PlannedData) -> list[Ranking]:
         """Of the labelled rows alone."""
-        pool = data.posterior.pool
-        labelled = replace(
-            self._tally(data, pool.positives), sums=np.array([[pool.negatives, pool.positives]])
-        )
+        pool = replace(data.log.pool, rows=data.log.pool.labelled)
+        labelled = pool.tally(pool.positives, descending=self.goal.descending)
         other_way = Option("direction", "lower" if self.goal.descending else "higher")
         remedy = Message("Check which class is positive, or make a new plan with ", other_way)
         return [Ranking([labelled], "The pool", remedy)]
@@ -212,20 +201,28 @@ class Planned(Family[PlannedData, Rule]):
                 Option("pos_label"),
             )
 
-    def _tally(self, data: PlannedData, positives: Floats) -> Tally:
-        return data.posterior.pool.tally(positives, descending=self.goal.descending)
+    def _expected(self, posterior: Posterior) -> Tally:
+        return posterior.pool.tally(posterior.positives, descending=self.goal.descending)
 
-    def _best_cut(self, data: PlannedData, tally: Tally, risks: Floats | None) -> int:
+    def _best_cut(self, data: PlannedData, risks: Floats | None) -> int:
+        goal = self.plain_goal
+        pool = data.posterior.pool
+        chance = data.posterior.chance if goal.method == "smooth" else pool.nearest_labels
+        tally = pool.tally(pool.filled_in(chance), descending=goal.descending)
+        allowed = None if risks is None else goal.feasible(tally.counts) & safe_enough(risks)
+        if goal.guarantee is not None:
+            allowed = _proven(data.log, goal, goal.guarantee)
+        if allowed is not None:
+            tied = tied_best(np.where(allowed, goal.merit(tally.counts), -np.inf), goal)
+            if tied.any():
+                return int(preferred(tied, tally.counts))
+        # If no cut even seems to meet the constraints, this says so.
         points = tally.as_points()
-        goal = replace(self.plain_goal, method="exact", guarantee=None)
-        cut = choose(Resolved(points), points, data.scale, goal).cut
-        if risks is None:
-            return cut
-        allowed = goal.feasible(tally.counts) & safe_enough(risks)
-        tied = tied_best(np.where(allowed, goal.merit(tally.counts), -np.inf), goal)
-        if not tied.any():
-            raise unlikely_to_hold(goal)
-        return int(preferred(tied, tally.counts))
+        plain = replace(goal, method="exact", guarantee=None)
+        choice = choose(Resolved(points), points, data.scale, plain)
+        if allowed is None:
+            return choice.cut
+        raise unlikely_to_hold(goal) if goal.guarantee is None else _unproven(data.log, goal)
 
     def _risks(self, data: PlannedData) -> Floats:
         """For each cut, the share of plausible pools in which it breaks a constraint.
@@ -236,32 +233,6 @@ class Planned(Family[PlannedData, Rule]):
         met = (self.plain_goal.feasible(cells.counts(each)).mean(axis=0) for each in drawn[:2])
         at_edges = 1 - np.minimum.reduce(list(met))
         return np.asarray(np.interp(data.posterior.pool.flagged, cells.flagged, at_edges))
-
-    def _best_proven_cut(self, data: PlannedData, tally: Tally) -> int:
-        goal = self.plain_goal
-        log = data.log
-        assert goal.guarantee is not None
-        test = log.test(log.survey.pool, goal.guarantee)
-        runs = []
-        if test.checks:
-            runs = testing_runs(Posterior(log.before_checks, log.seed), goal, test.checks)
-        merit = np.where(test.proven(goal, runs), goal.merit(tally.counts), -np.inf)
-        if (tied := tied_best(merit, goal)).any():
-            return int(preferred(tied, tally.counts))
-        self._best_cut(
-            data, tally, None
-        )  # If no cut even seems to meet the constraints, this says so.
-        remedy: str = "Make a new plan, with more labels or a looser requirement."
-        if not test.checks:
-            options = Message(Option("subject_to"), " and ", Option("guarantee"))
-            remedy = Message(
-                "Only a plan made with ", options, " draws the checks for it, in its last round."
-            )
-        raise InfeasibleError(
-            f"The {counted(len(log.labels), 'label')} cannot guarantee {goal.requirements} with "
-            f"probability {goal.guarantee}. ",
-            remedy,
-        )
 
     def _findings(self, data: PlannedData) -> list[Finding]:
         plan = data.plan
@@ -280,26 +251,16 @@ class Planned(Family[PlannedData, Rule]):
             posterior = replace(posterior, pool=pool)
         return posterior, int(pool.high.searchsorted(edge, side="right"))
 
-    def _counts_and_value(
-        self, data: PlannedData, rule: Rule, sampling: Sampling
-    ) -> tuple[Counts, float]:
-        posterior, cut = self._parted_at(data, rule.threshold)
-        counts = posterior.pool.counts(posterior.positives).at(cut)
-        return counts, float(self.plain_goal.value(counts))
-
     def _profile(
         self, data: PlannedData, posterior: Posterior, threshold: float, sampling: Sampling
     ) -> Profile:
-        tally = posterior.pool.tally(posterior.positives, descending=self.goal.descending)
-        profile = Profile.of(tally, threshold, data.scale, self.goal, sampling)
+        profile = Profile.of(self._expected(posterior), threshold, data.scale, self.goal, sampling)
         return replace(profile, is_estimated=True)
 
     def assess(self, data: PlannedData, rule: Rule, sampling: Sampling) -> Assessment:
         posterior, cut = self._parted_at(data, rule.threshold)
         outcomes = PoolOutcomes.of(data.log, posterior, cut, sampling)
-        about_scores = weak_scores(
-            self._tally(data, data.posterior.positives), outcomes.total, "The pool"
-        )
+        about_scores = weak_scores(self._expected(data.posterior), outcomes.total, "The pool")
         findings = (*filter(None, [about_scores]), *self._findings(data))
         measures = tuple(by_name(self.goal.measure, *CATALOGUE.values()).values())
         of_scores = ranking_estimates(posterior, sampling)
@@ -328,3 +289,23 @@ class Planned(Family[PlannedData, Rule]):
             threshold=threshold,
             profile=self._profile(data, data.posterior, choice.threshold, sampling),
         )
+
+
+def _proven(log: LabelLog, goal: Goal, guarantee: float) -> Bools:
+    test = log.test(log.survey.pool, guarantee)
+    before = Posterior(log.before_checks, log.seed)
+    return test.proven(goal, testing_runs(before, goal, test.checks) if test.checks else [])
+
+
+def _unproven(log: LabelLog, goal: Goal) -> InfeasibleError:
+    remedy: str = "Make a new plan, with more labels or a looser requirement."
+    if not any(batch.check for batch in log.batches):
+        options = Message(Option("subject_to"), " and ", Option("guarantee"))
+        remedy = Message(
+            "Only a plan made with ", options, " draws the checks for it, in its last round."
+        )
+    return InfeasibleError(
+        f"The {counted(len(log.labels), 'label')} cannot guarantee {goal.requirements} with "
+        f"probability {goal.guarantee}. ",
+        remedy,
+    )

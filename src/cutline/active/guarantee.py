@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from statistics import NormalDist
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -33,13 +33,6 @@ BLIND_CHECKS = 4
 STARTS = {0.999: 0.8, 0.8: 0.2}
 
 
-class Run(NamedTuple):
-    """Cuts in the order of testing, and their share of the risk."""
-
-    cuts: Indices
-    share: float
-
-
 @dataclass(frozen=True)
 class Check:
     """A simple random sample of the rows above or below a cut that were not yet asked for."""
@@ -47,16 +40,6 @@ class Check:
     side: Side
     cut: int
     size: int
-
-
-@dataclass(frozen=True)
-class Taken:
-    """For each bin, how many rows one batch asked for, and how many were found of each class."""
-
-    asked: Floats
-    positives: Floats
-    negatives: Floats
-    check: Check | None
 
 
 def from_side(side: Side, values: Floats) -> Floats:
@@ -75,17 +58,20 @@ def worst_case(flagged: Floats, rows: float, tp: Floats, tn: Floats) -> Counts:
 
 @dataclass(frozen=True)
 class HypergeometricTest:
-    """``batches`` are in the order of drawing, in which a side's narrower checks come first."""
+    """Each of the ``batches`` is the rows that were asked for together, and their check if any.
+
+    They are in the order of drawing, in which a side's narrower checks come first.
+    """
 
     pool: Pool
-    batches: Sequence[Taken]
+    batches: Sequence[tuple[Pool, Check | None]]
     guarantee: float
 
     @property
     def checks(self) -> list[Check]:
-        return [batch.check for batch in self.batches if batch.check]
+        return [check for _, check in self.batches if check]
 
-    def proven(self, goal: Goal, runs: Sequence[Run]) -> Bools:
+    def proven(self, goal: Goal, runs: Sequence[Indices]) -> Bools:
         """Each run of cuts is tested in its order, up to its first failure.
 
         No check's label may have swayed the runs. Each has a share of the risk, and one that
@@ -95,7 +81,7 @@ class HypergeometricTest:
         known = from_side("top", pool.positives), from_side("bottom", pool.negatives)
         proven = goal.feasible(worst_case(pool.flagged, pool.flagged[-1], *known))
         share = 0.0
-        for run, own_share in runs:
+        for run, own_share in zip(runs, STARTS.values(), strict=False):
             share += own_share
             passed = self._passing(goal, run, share)
             proven[run[:passed]] = True
@@ -120,7 +106,7 @@ class HypergeometricTest:
     def _least(self, side: Side, cuts: Indices, risk: float) -> Floats:
         """A lower bound on the rows decided rightly: positives above, or negatives below."""
 
-        def right_in(part: Pool | Taken) -> Floats:
+        def right_in(part: Pool) -> Floats:
             return from_side(side, part.positives if side == "top" else part.negatives)
 
         known = right_in(self.pool)
@@ -131,10 +117,9 @@ class HypergeometricTest:
         within = nearer(cuts, own[-1].cut)
         unasked = from_side(side, self.pool.rows)[within]
         earlier, drawn, found = np.zeros((3, len(cuts)))
-        for batch in self.batches:
-            check = batch.check
+        for batch, check in self.batches:
             covers = nearer(within, check.cut) == within if check and check.side == side else False
-            asked = from_side(side, batch.asked)[within]
+            asked = from_side(side, batch.rows)[within]
             right = right_in(batch)[within]
             # A blank in a check counts as drawn and not right, which is the worst it could be.
             drawn += np.where(covers, asked, 0)
@@ -229,7 +214,7 @@ def blind_checks(
     return [check for check in (*checks, Check("bottom", 0, bottom_size)) if check.size]
 
 
-def testing_runs(posterior: Posterior, goal: Goal, checks: Sequence[Check]) -> list[Run]:
+def testing_runs(posterior: Posterior, goal: Goal, checks: Sequence[Check]) -> list[Indices]:
     """From a cut that is nearly sure to pass, on towards the cuts that the measure prefers.
 
     The way is parted at a few bolder cuts, so that one early failure does not end the testing.
@@ -241,15 +226,11 @@ def testing_runs(posterior: Posterior, goal: Goal, checks: Sequence[Check]) -> l
     # Where no cut is better, the way is that on which the chance of passing stays higher.
     earlier = merit[: first + 1].max(), chance[: first + 1].sum()
     later = merit[first:].max(), chance[first:].sum()
+    way = 1 if later >= earlier else -1
     cuts = np.r_[posterior.starts, len(posterior.pool)][starts]
-    order = (
-        np.arange(cuts[0], len(posterior.pool) + 1)
-        if later >= earlier
-        else np.arange(cuts[0], -1, -1)
-    )
-    places = np.maximum((cuts - cuts[0]) * (1 if later >= earlier else -1), 0)
-    parts = np.split(order, np.maximum.accumulate(places)[1:])
-    return [Run(*each) for each in zip(parts, STARTS.values(), strict=True)]
+    order = np.arange(len(posterior.pool) + 1)[cuts[0] :: way]
+    places = np.maximum((cuts - cuts[0]) * way, 0)
+    return np.split(order, np.maximum.accumulate(places)[1:])
 
 
 def _best_among_likely(chance: Floats, merit: Floats, share: float) -> int:

@@ -1,7 +1,7 @@
 """A plan as plain data: what was asked for, and the labels that came back."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cutline.active.guarantee import Check, HypergeometricTest, Taken
+from cutline.active.guarantee import Check, HypergeometricTest
 from cutline.active.pool import Pool, Scores, Survey
 from cutline.arrays import Floats, Indices
 from cutline.data.columns import column_names, is_missing, lazy_frame, missing_mask
@@ -100,18 +100,16 @@ class LabelLog:
     def pool(self) -> Pool:
         return self.labelled(self.survey.pool)
 
-    def labelled(self, pool: Pool, rows: Indices | None = None) -> Pool:
+    def labelled(self, pool: Pool, rows: Sequence[int] | None = None) -> Pool:
         """Any bins of these scores, with the labels of some rows in them; by default of all."""
-        taken = self._taken(pool, self.asked if rows is None else rows, None)
-        return replace(pool, positives=taken.positives, negatives=taken.negatives)
+        rows = self.asked.tolist() if rows is None else rows
+        return replace(self._taken(pool, rows), rows=pool.rows)
 
     @cached_property
     def before_checks(self) -> Pool:
         """With only the labels that were asked for before any check."""
         batches = takewhile(lambda batch: batch.check is None, self.batches)
-        return self.labelled(
-            self.survey.pool, np.array([r for b in batches for r in b.rows], np.intp)
-        )
+        return self.labelled(self.survey.pool, [row for batch in batches for row in batch.rows])
 
     def test(self, pool: Pool, guarantee: float) -> HypergeometricTest:
         """On the survey's bins, or on finer ones."""
@@ -121,25 +119,24 @@ class LabelLog:
             if check:
                 rows_above = self.survey.pool.flagged[check.cut]
                 check = replace(check, cut=int(pool.flagged.searchsorted(rows_above)))
-            batches.append(self._taken(pool, np.array(batch.rows, np.intp), check))
+            batches.append((self._taken(pool, batch.rows), check))
         return HypergeometricTest(self.labelled(pool), batches, guarantee)
 
     @property
     def unasked(self) -> Floats:
         """For each of the survey's bins."""
-        return self.survey.pool.rows - self._taken(self.survey.pool, self.asked, None).asked
+        return self.survey.pool.rows - self._taken(self.survey.pool, self.asked.tolist()).rows
 
-    def _taken(self, pool: Pool, rows: Indices, check: Check | None) -> Taken:
+    def _taken(self, pool: Pool, rows: Sequence[int]) -> Pool:
+        """The same bins, holding only these rows."""
         known = dict(self.labels)
-        labels = [known.get(row) for row in rows.tolist()]
+        labels = [known.get(row) for row in rows]
         is_labelled = np.array([label is not None for label in labels], dtype=bool)
         is_positive = is_labelled & np.array([label == self.positive for label in labels], bool)
-        bins = pool.high.searchsorted([self.survey.score_of[row] for row in rows.tolist()])
+        bins = pool.high.searchsorted([self.survey.score_of[row] for row in rows])
         chosen = bins, bins[is_positive], bins[is_labelled & ~is_positive]
-        asked, positives, negatives = (
-            np.bincount(b, minlength=len(pool)).astype(float) for b in chosen
-        )
-        return Taken(asked, positives, negatives, check)
+        sums = (np.bincount(each, minlength=len(pool)).astype(float) for each in chosen)
+        return Pool(pool.low, pool.high, *sums)
 
 
 def _require_two_classes(labels: Mapping[int, Label]) -> None:

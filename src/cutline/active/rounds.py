@@ -29,8 +29,9 @@ def first_shares(pool: Pool) -> Floats:
 def later_shares(posterior: Posterior, goal: Goal) -> Floats:
     """For each bin of the pool, its share of all the labels."""
     pool = posterior.pool
-    cuts = posterior.best_cuts(goal)
-    if not (cuts.size and pool.positives.any() and pool.negatives.any()):
+    if not (
+        pool.positives.any() and pool.negatives.any() and (cuts := posterior.best_cuts(goal)).size
+    ):
         return first_shares(pool)
     ends = np.sort(np.r_[posterior.starts, len(pool)][cuts])
     is_flagged = 1 - ends.searchsorted(np.arange(len(pool)), side="right") / len(ends)
@@ -102,17 +103,10 @@ def with_round(log: LabelLog, goal: Goal, size: int, *, is_last: bool) -> LabelL
     return log
 
 
-def shares_for(log: LabelLog, goal: Goal) -> Floats:
-    """For each bin, its share of all the labels."""
-    if not log.labels:
-        return first_shares(log.pool)
-    return later_shares(Posterior(log.pool, log.seed), goal)
-
-
 def _explored(
     log: LabelLog, goal: Goal, number: int, size: int, rng: np.random.Generator
 ) -> LabelLog:
-    shares = np.add.reduceat(shares_for(log, goal), log.survey.starts)
+    shares = np.add.reduceat(later_shares(Posterior(log.pool, log.seed), goal), log.survey.starts)
     asked = _asked_by_stratum(log)
     left = np.array([len(rows) for rows in log.survey.reserve]) - asked
     return _with_batch(log, number, allotted(shares, asked, left, size, rng), None)
