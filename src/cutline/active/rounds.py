@@ -29,9 +29,8 @@ def first_shares(pool: Pool) -> Floats:
 def later_shares(posterior: Posterior, goal: Goal) -> Floats:
     """For each bin of the pool, its share of all the labels."""
     pool = posterior.pool
-    if not (
-        pool.positives.any() and pool.negatives.any() and (cuts := posterior.best_cuts(goal)).size
-    ):
+    has_both_classes = pool.positives.any() and pool.negatives.any()
+    if not (has_both_classes and (cuts := posterior.best_cuts(goal)).size):
         return first_shares(pool)
     ends = np.sort(np.r_[posterior.starts, len(pool)][cuts])
     is_flagged = 1 - ends.searchsorted(np.arange(len(pool)), side="right") / len(ends)
