@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -42,9 +42,9 @@ from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, nearest_count
 from cutline.tally.memory import Rows
 from cutline.tally.sources import resolve_at
-from cutline.tally.tally import Tally
 
 RuleT = TypeVar("RuleT", bound=BaseRule)
+Names: TypeAlias = tuple[Label, ...] | None
 
 # A count of flags that ties move by more than this share is worth a warning.
 MAX_MISMATCH = 0.1
@@ -117,13 +117,12 @@ def carry_over(
     pairs, source = read_pairs(rule, old_scores, new_scores, by, data)
     before = rule.predict(old_scores, data=data, by=by)
     moved = rule._carried(pairs)._reading(source)
-    change = _Change.between(
-        before, moved.predict(new_scores, data=data, by=by), rule._needs.key_names
-    )
+    after = moved.predict(new_scores, data=data, by=by)
+    rows, changed, flags = _changes(before, after, rule._needs.key_names)
     assert moved.tuning is not None
-    findings = (*_check_placing(pairs.barely_placed), *change.findings())
+    findings = (*_check_placing(pairs.barely_placed), *_check_changes(rows, changed, flags))
     warn_of(findings)
-    tuning = replace(moved.tuning, rows=change.rows, changed=change.changed, findings=findings)
+    tuning = replace(moved.tuning, rows=rows, changed=changed, findings=findings)
     return moved._with_tuning(tuning)
 
 
@@ -148,38 +147,31 @@ def _check_placing(thresholds: list[float]) -> Iterator[Finding]:
         )
 
 
-@dataclass(frozen=True)
-class _Change:
-    """``flags`` are the old and the new number, where decisions are flags."""
-
-    rows: int
-    changed: int
-    flags: tuple[int, int] | None
-
-    @classmethod
-    def between(cls, before: Any, after: Any, names: tuple[Label, ...] | None) -> "_Change":
-        if isinstance(before, np.ndarray) and before.ndim == 1:
-            flags = (int(before.sum()), int(after.sum())) if before.dtype == bool else None
-            return cls(len(before), int(np.count_nonzero(before != after)), flags)
-        rows, old = _tags(before, names)
-        _, new = _tags(after, names)
-        return cls(rows, len(old ^ new), (len(old), len(new)))
-
-    def findings(self) -> Iterator[Finding]:
-        words = f"On {counted(self.rows, 'row')}, {counted(self.changed, 'decision')} changed."
-        if self.flags:
-            old, new = self.flags
-            words += f" The old rule raised {counted(old, 'flag')}, and this one raises {new:,}."
-            if abs(new - old) > MAX_MISMATCH * old:
-                message = (
-                    f"The flags went from {old:,} to {new:,}. Equal scores cannot be split, and "
-                    "several new scores may overlap in other ways. Check that you can take that."
-                )
-                yield Finding("count_not_matched", message, grave=True)
-        yield Finding("carried_over", f"{words} {ASSUMPTION}")
+def _check_changes(rows: int, changed: int, flags: list[int]) -> Iterator[Finding]:
+    words = f"On {counted(rows, 'row')}, {counted(changed, 'decision')} changed."
+    if flags:
+        old, new = flags
+        words += f" The old rule raised {counted(old, 'flag')}, and this one raises {new:,}."
+        if abs(new - old) > MAX_MISMATCH * old:
+            message = (
+                f"The flags went from {old:,} to {new:,}. Equal scores cannot be split, and "
+                "several new scores may overlap in other ways. Check that you can take that."
+            )
+            yield Finding("count_not_matched", message, grave=True)
+    yield Finding("carried_over", f"{words} {ASSUMPTION}")
 
 
-def _tags(decisions: Any, names: tuple[Label, ...] | None) -> tuple[int, set[tuple[int, str]]]:
+def _changes(before: Any, after: Any, names: Names) -> tuple[int, int, list[int]]:
+    """The rows, the decisions that differ, and the old and new number of flags if they are such."""
+    if isinstance(before, np.ndarray) and before.ndim == 1:
+        flags = [int(before.sum()), int(after.sum())] if before.dtype == bool else []
+        return len(before), int(np.count_nonzero(before != after)), flags
+    rows, old = _tags(before, names)
+    _, new = _tags(after, names)
+    return rows, len(old ^ new), [len(old), len(new)]
+
+
+def _tags(decisions: Any, names: Names) -> tuple[int, set[tuple[int, str]]]:
     """The number of rows, and each flag's row and label, from any form that `predict` gives."""
     if isinstance(decisions, list):
         return len(decisions), {(row, str(tag)) for row, own in enumerate(decisions) for tag in own}
@@ -261,18 +253,12 @@ class ScorePairs:
         scale = score_scale(Column(self.new, "new_scores"))
         return Rows(np.zeros(len(self.new), dtype=bool), self.new, scale)
 
-    @cached_property
-    def _overview(self) -> Tally:
-        return self._source.overview()
-
     def _choice(self, threshold: float, direction: Direction) -> Choice:
-        tally = self._overview.facing(descending=direction == "higher")
-        if math.isinf(threshold):
+        tally = self._source.overview().facing(descending=direction == "higher")
+        if math.isinf(threshold) or np.array_equal(self.old, self.new):
+            tally = tally if math.isinf(threshold) else resolve_at(self._source, tally, threshold)
             return Choice(tally, int(tally.cut_at(threshold)), threshold)
         count = int(np.count_nonzero(reaches(self.old, threshold, direction)))
-        if np.array_equal(self.old, self.new):
-            tally = resolve_at(self._source, tally, threshold)
-            return Choice(tally, int(tally.cut_at(threshold)), threshold)
         if min(count, len(self.old) - count) < MIN_TO_MATCH:
             self.barely_placed.append(threshold)
         return nearest_count(self._source, tally, self._source.scale, count)
@@ -345,15 +331,13 @@ def _of_several_scores(
             "Give a new one for each, in the same order."
         )
     require_same_length(*olds, *news)
-    pairs = [
-        (_checked(old).values, _checked(new).values) for old, new in zip(olds, news, strict=True)
-    ]
-    for pair in pairs:
+    by_key: dict[Label, tuple[Array, Array]] = {
+        name: (_checked(old).values, _checked(new).values)
+        for name, old, new in zip(names or map(str, range(len(olds))), olds, news, strict=True)
+    }
+    for pair in by_key.values():
         _require_same_direction([pair])
-    by_key: dict[Label, tuple[Array, Array]] = dict(
-        zip(names or map(str, range(len(pairs))), pairs, strict=True)
-    )
-    old, new = (np.concatenate(part) for part in zip(*pairs, strict=True))
+    old, new = map(np.concatenate, zip(*by_key.values(), strict=True))
     return ScorePairs(old, new, by_key), ScoreSource(columns=new_names)
 
 
@@ -364,16 +348,12 @@ def _renamed(names: tuple[str, ...] | None, new_scores: Any, data: Any) -> list[
     """
     is_pattern = isinstance(new_scores, str)
     given = column_names(data if is_pattern else new_scores)
-    if names is None or given is None:
-        listed_names = new_scores if isinstance(new_scores, list) else ()
-        return (
-            list(names)
-            if names and set(names) == set(map(str, listed_names[: len(names) + 1]))
-            else None
-        )
-    new = (
-        list(matching_columns(given, new_scores).values()) if is_pattern else list(map(str, given))
-    )
+    if names is None:
+        return None
+    if given is None:
+        first = new_scores[: len(names) + 1] if isinstance(new_scores, list) else ()
+        return list(names) if set(names) == set(map(str, first)) else None
+    new = list(matching_columns(given, new_scores).values() if is_pattern else map(str, given))
     if set(names) <= set(new):
         return list(names)
     by_part = dict(zip(_distinct_parts(new), new, strict=True))
@@ -418,7 +398,7 @@ def _of_columns(rule: BaseRule, old_scores: Any, new_scores: Any, data: Any) -> 
     return ScorePairs(next(values), next(values), by_key)
 
 
-def _by_name(entries: Entries, known: tuple[Label, ...] | None) -> dict[Label, Array]:
+def _by_name(entries: Entries, known: Names) -> dict[Label, Array]:
     """A rule that knows no names goes by position, and so do scores that have none."""
     names = (known and (entries.names or known)) or range(entries.label_count)
     spans = (entries.values[entries.span(label)] for label in range(entries.label_count))

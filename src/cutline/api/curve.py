@@ -17,9 +17,9 @@ from cutline.measures.counts import CELLS
 from cutline.options import Options, make_goal
 from cutline.probability.calibration import Calibration, PairCalibration
 from cutline.report.result import frame_of
+from cutline.rules.applying import off_threshold
 from cutline.search.curves import fit_calibration
 from cutline.tally.sources import evenly_fine
-from cutline.tally.tally import Tally
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,16 +114,11 @@ def curve(
     goal = make_goal(DEFAULT_MEASURE, options)
     rows = read_two_classes(y_true, y_score, options)
     tally = rows.source.by_score().facing(descending=goal.descending)
-    how = goal.direction, goal.zero_division, goal.prevalence
-    return Curve(_edge_thresholds(tally), tally.counts, *how, rows.origin.dropped)
-
-
-def _edge_thresholds(tally: Tally) -> Array:
-    """For each cut, the last score that it flags."""
-    edges = tally.low if tally.descending else tally.high
     # Integers too large for a float stay Python integers.
-    edges = edges if edges.dtype.kind == "f" else edges.astype(object)
-    return np.concatenate([[np.inf if tally.descending else -np.inf], edges])
+    scores = tally.low if tally.low.dtype.kind == "f" else tally.low.astype(object)
+    thresholds = np.concatenate([[off_threshold(goal.direction)], scores])
+    how = goal.direction, goal.zero_division, goal.prevalence
+    return Curve(thresholds, tally.counts, *how, rows.origin.dropped)
 
 
 @progress.showing()

@@ -118,9 +118,8 @@ def decide(
     probabilities = unpacked(resolved(given, data))
     if is_sparse(probabilities) or is_records(probabilities):
         return _decide_matrix(probabilities, goal, data)
-    column = as_numbers(
-        take_column(given if width(probabilities) == 1 else probabilities, "probabilities", data)
-    )
+    source = given if width(probabilities) == 1 else probabilities
+    column = as_numbers(take_column(source, "probabilities", data))
     if column.values.ndim > 1:
         return _decide_matrix(probabilities, goal, data)
     _check(column)
