@@ -32,9 +32,11 @@ class Fits:
     curvature: Floats
 
 
-def _softplus(log_odds: Floats) -> Floats:
-    """log(1 + exp(x)), several times as fast as `np.logaddexp`."""
-    return np.asarray(np.maximum(log_odds, 0) + np.log(1 + np.exp(-np.abs(log_odds))))
+def _log_posterior(terms: Floats, log_odds: Floats, positives: Floats, rows: Floats) -> Floats:
+    # log(1 + exp(x)), several times as fast as np.logaddexp.
+    softplus = np.maximum(log_odds, 0) + np.log(1 + np.exp(-np.abs(log_odds)))
+    likelihood = (positives * log_odds - rows * softplus).sum(axis=-1)
+    return np.asarray(likelihood - (terms**2).sum(axis=-1) / 2)
 
 
 def fit_logistic(design: Floats, offset: Floats, positives: Floats, rows: Floats) -> Fits:
@@ -42,23 +44,19 @@ def fit_logistic(design: Floats, offset: Floats, positives: Floats, rows: Floats
 
     ``design`` has shape (models, points, terms); the rest broadcast to (models, points).
     """
-
-    def log_posterior(coefficients: Floats) -> tuple[Floats, Floats]:
-        log_odds = offset + (design @ coefficients[..., None])[..., 0]
-        likelihood = (positives * log_odds - rows * _softplus(log_odds)).sum(axis=1)
-        return log_odds, likelihood - (coefficients**2).sum(axis=1) / 2
-
     transposed = design.transpose(0, 2, 1)
     identity = np.eye(design.shape[2])
     coefficients = np.zeros((len(design), design.shape[2]))
     stride = np.ones((len(design), 1))
-    log_odds, height = log_posterior(coefficients)
+    log_odds = offset + np.zeros(design.shape[:2])
+    height = _log_posterior(coefficients, log_odds, positives, rows)
     for _ in range(MAX_STEPS):
         p = expit(log_odds)
         curvature = transposed @ (design * (rows * p * (1 - p))[..., None]) + identity
         slope = transposed @ (positives - rows * p)[..., None] - coefficients[..., None]
         trial = coefficients + stride * np.linalg.solve(curvature, slope)[..., 0]
-        trial_log_odds, trial_height = log_posterior(trial)
+        trial_log_odds = offset + (design @ trial[..., None])[..., 0]
+        trial_height = _log_posterior(trial, trial_log_odds, positives, rows)
         settled = np.abs(trial_height - height).max() < ENOUGH_GAIN
         # Newton's step overshoots where the classes separate, so a model that fell steps shorter.
         rose = (trial_height >= height)[:, None]
@@ -81,19 +79,15 @@ def refit_logistic(
     """
     transposed = design.transpose(0, 2, 1)
     inverse = np.linalg.inv(fits.curvature)
-
-    def log_posterior(coefficients: Floats) -> tuple[Floats, Floats]:
-        log_odds = offset + coefficients @ transposed
-        likelihood = (positives * log_odds - rows * _softplus(log_odds)).sum(axis=-1)
-        return log_odds, likelihood - (coefficients**2).sum(axis=-1) / 2
-
     coefficients = np.repeat(fits.coefficients[:, None], len(rows), axis=1)
     stride = np.ones((*coefficients.shape[:2], 1))
-    log_odds, height = log_posterior(coefficients)
+    log_odds = offset + coefficients @ transposed
+    height = _log_posterior(coefficients, log_odds, positives, rows)
     for _ in range(REFITTING_STEPS):
         slope = (positives - rows * expit(log_odds)) @ design - coefficients
         trial = coefficients + stride * (slope @ inverse)
-        trial_log_odds, trial_height = log_posterior(trial)
+        trial_log_odds = offset + trial @ transposed
+        trial_height = _log_posterior(trial, trial_log_odds, positives, rows)
         rose = (trial_height >= height)[..., None]
         coefficients = np.where(rose, trial, coefficients)
         log_odds = np.where(rose, trial_log_odds, log_odds)

@@ -1,8 +1,9 @@
 """Tallies of arrays in memory, in bins of equal width in a float's ordered bits."""
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -117,10 +118,10 @@ class Rows:
             return rows.split(span, fully=fully)
         few = max(SORT_ROWS, GATHER_SHARE * len(self.scores), ROWS_A_BIN * len(span))
         if span.rows.sum() > few and self._mostly_tied(low, high):
-            return pooled(self._scan(low, high, Rows.by_score))
+            return pooled(list(self._scan(low, high, Rows.by_score)))
         if not fully and span.rows.sum() > few:
             return self._histogram(low, high, max(BINS, 16 * len(span)))
-        rows = concatenated(self._scan(low, high, lambda rows: rows))
+        rows = concatenated(list(self._scan(low, high, lambda rows: rows)))
         if fully or len(rows.scores) <= max(SORT_ROWS, ROWS_A_BIN * len(span)):
             return rows.by_score()
         self.gathered.append(replace(rows, scale=replace(self.scale, low=low, high=high)))
@@ -177,20 +178,12 @@ class Rows:
 
     def _histogram(self, low: float, high: float, most: int) -> Tally:
         bins = BitBins.covering(low, high, self._sample(low, high), most)
-
-        def count(block: slice) -> Floats:
-            rows = self.take(block)._within(low, high)
-            return rows.sums_in(bins.of(rows.scores), bins.size)
-
-        blocks = map_blocks(count, len(self.scores))
-        sums = next(blocks)
-        for more in blocks:
-            sums += more
-        tally = Tally(*bins.bounds(), sums)
+        sums = self._scan(low, high, lambda rows: rows.sums_in(bins.of(rows.scores), bins.size))
+        tally = Tally(*bins.bounds(), reduce(operator.iadd, sums))
         return tally.part(tally.rows.sum(axis=0) > 0)
 
-    def _scan(self, low: float, high: float, work: Callable[["Rows"], T]) -> list[T]:
-        return list(map_blocks(lambda b: work(self.take(b)._within(low, high)), len(self.scores)))
+    def _scan(self, low: float, high: float, work: Callable[["Rows"], T]) -> Iterator[T]:
+        return map_blocks(lambda b: work(self.take(b)._within(low, high)), len(self.scores))
 
     def _within(self, low: float, high: float) -> "Rows":
         if low <= self.scale.low and high >= self.scale.high:

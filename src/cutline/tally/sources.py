@@ -98,9 +98,8 @@ def counts_at(source: Source, tally: Tally, threshold: float) -> Counts:
     """A threshold's confusion matrix alone, which takes no sort."""
 
     def straddles(current: Tally) -> Bools:
-        if current.descending:
-            return np.asarray((current.low < threshold) & (threshold <= current.high))
-        return np.asarray((current.low <= threshold) & (threshold < current.high))
+        last_flagged = current.low if current.descending else current.high
+        return np.asarray(current.holds(threshold) & (last_flagged != threshold))
 
     tally = refine(source, tally, straddles)
     return tally.counts.at(tally.cut_at(threshold))
@@ -127,9 +126,7 @@ def _ranges(chosen: Bools, tally: Tally) -> list[tuple[int, int]]:
     gaps = rows_before[bins[1:]] - rows_before[bins[:-1] + 1]
     widest = np.argsort(-gaps, kind="stable")[: MAX_RANGES - 1]
     breaks = np.sort(widest[gaps[widest] > NEGLIGIBLE_GAP * rows_before[-1]])
-    starts = [bins[0], *bins[breaks + 1]]
-    ends = [*bins[breaks], bins[-1]]
-    return [(int(start), int(end) + 1) for start, end in zip(starts, ends, strict=True)]
+    return [(int(run[0]), int(run[-1]) + 1) for run in np.split(bins, breaks + 1)]
 
 
 class KeyedSources(ABC):
