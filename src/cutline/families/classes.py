@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from cutline.families.columns import ColumnFamily, about_labels
 from cutline.families.findings import Ranking, check_alike, weak_scores
 from cutline.families.inputs import Inputs
 from cutline.inference.baseline import Breakdown
-from cutline.inference.by_label import ClassOutcomes, GradeOutcomes
+from cutline.inference.by_label import ClassOutcomes
 from cutline.inference.drift import Signals, ranks_within
 from cutline.inference.estimate import Sampling
 from cutline.inference.findings import check_undefined_share
@@ -31,7 +31,7 @@ from cutline.measures.averages import over_classes
 from cutline.measures.costs import CostMatrix
 from cutline.messages import Message, Option, listed
 from cutline.probability.calibration import expit
-from cutline.rules import Finding, Tuning
+from cutline.rules import Tuning
 from cutline.rules.classes import ClassRule
 from cutline.rules.grades import GradeRule
 from cutline.search.classes import OffsetObjective, best_cut_points, best_offsets
@@ -46,7 +46,6 @@ from cutline.tally.tally import Tally
 class ClassFamily(ColumnFamily[MulticlassData, RuleT]):
     """What families share whose rules choose one class for each row."""
 
-    kind_of_outcomes: ClassVar[type[ClassOutcomes]] = ClassOutcomes
     judging_options = frozenset({"subject_to"})
 
     @abstractmethod
@@ -73,7 +72,8 @@ class ClassFamily(ColumnFamily[MulticlassData, RuleT]):
 
     def outcomes(self, data: MulticlassData, tried: Trials[RuleT], sampling: Sampling) -> Outcomes:
         marked = [(self._marks(data.take(rows), rule), rows) for rule, rows in tried]
-        return self.kind_of_outcomes.from_marks(data, marked, sampling)
+        outcomes = ClassOutcomes.from_marks(data, marked, sampling)
+        return replace(outcomes, is_ordered="order" in self.special_measures)
 
     def drift_signals(self, data: MulticlassData) -> Signals:
         truth = data.truth
@@ -198,7 +198,6 @@ class CutPoints(ClassFamily[GradeRule]):
     rule_types = (GradeRule,)
     options = ROW_OPTIONS | {"ignore_labels", "order"}
     special_measures = frozenset({"cost matrix", "order"})
-    kind_of_outcomes = GradeOutcomes
     usual_measures = (
         "quadratic_kappa",
         "linear_kappa",
@@ -227,7 +226,10 @@ class CutPoints(ClassFamily[GradeRule]):
         cuts = (len(tally) - starts).tolist()
         rule = self._rule_from(data, [place_threshold(tally, cut, data.scale) for cut in cuts])
         rule = replace(rule, tuning=self._tuning(data, rule, self._value(weights, cuts, costs)))
-        return Tuned(rule._noting(self._about_scores(tally)))
+        # By how well the scores part the upper classes from the lower.
+        remedy = Message("Check ", Option("order"), " and ", Option("direction"))
+        weak = weak_scores(tally, tally.counts.at(0), "The data", remedy)
+        return Tuned(rule._noting([weak] if weak and weak.code == "reversed_scores" else []))
 
     def rankings(self, data: MulticlassData) -> list[Ranking]:
         remedy = Message(
@@ -288,12 +290,6 @@ class CutPoints(ClassFamily[GradeRule]):
         paid = Counts(0, (confusion * costs).sum(axis=0), 0, 0)
         counts = Counts(tp, fp, fn, confusion.sum() - tp - fp - fn, paid)
         return float(over_classes(self.goal.measure, counts, self.goal.zero_division))
-
-    def _about_scores(self, tally: Tally) -> list[Finding]:
-        """By how well they part the upper classes from the lower."""
-        remedy = Message("Check ", Option("order"), " and ", Option("direction"))
-        finding = weak_scores(tally, tally.counts.at(0), "The data", remedy)
-        return [finding] if finding and finding.code == "reversed_scores" else []
 
     def _rule_from(self, data: MulticlassData, given: Any) -> GradeRule:
         """From the cut points. With none, numbers are rounded to the nearest class."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, TypeAlias, cast, get_args
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from cutline.inference.estimate import Sampling
 from cutline.inference.findings import check_undefined_share
 from cutline.inference.ranking import measures_at_k
 from cutline.measures import Counts, Goal
-from cutline.measures.averages import for_labels, mean_of
+from cutline.measures.averages import for_labels, mean_of, over_labels
 from cutline.measures.goal import PRIOR
 from cutline.measures.measure import Average
 from cutline.messages import Message, Option
@@ -49,7 +49,7 @@ from cutline.search.by_key import KeySearch, along_hulls, each_alone
 from cutline.search.choice import Choice
 from cutline.search.curves import fit_calibration
 from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
-from cutline.search.labels import MacroAndMicro, best_for_micro, best_over_labels, best_over_rows
+from cutline.search.labels import MacroAndMicro, best_shared, meeting
 from cutline.search.together import Found
 
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         together = None
         if goal.per_label and goal.measure.joins_labels and search.keys:
             together = MacroAndMicro(search, self._overall).best()
-            found = _meeting(search, dict(enumerate(together.thresholds)))
+            found = meeting(search, dict(enumerate(together.thresholds)))
             shared = None
         else:
             found, shared = self._thresholds(search)
@@ -174,21 +174,15 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
     def _thresholds(self, search: KeySearch) -> tuple[dict[int, float], float | None]:
         """The thresholds of the labels that are on, and the shared one if there is one."""
         overall = self._overall
-        average = overall.measure.average
         if not search.keys:
             return {}, None if overall.per_label else off_threshold(overall.direction)
-        if overall.per_label and average == "macro":
+        if overall.per_label and overall.measure.average == "macro":
             choices = each_alone(search)
             return {key: cut.threshold for key, cut in choices if isinstance(cut, Choice)}, None
         if overall.per_label:
             return along_hulls(search, overall), None
-        if average == "samples":
-            shared = best_over_rows(search, overall, cast(LabelSources, search.sources))
-        elif average == "micro" and not search.goal.constraints:
-            shared = best_for_micro(search, overall)
-        else:
-            shared = best_over_labels(search, overall)
-        return _meeting(search, dict.fromkeys(range(len(search.sources)), shared)), shared
+        shared = best_shared(search, overall)
+        return meeting(search, dict.fromkeys(range(len(search.sources)), shared)), shared
 
     def _recorded(
         self,
@@ -202,7 +196,16 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         names = data.names
         positives = sources.positives
         by_label, by_row = self._counts(data, sources, rule)
-        value, undefined, noun = self._average(data, by_label, by_row)
+        total = by_label.map(np.sum)
+        if by_row is None:
+            value = over_labels(goal.measure, by_label, goal.zero_division)
+            is_micro = goal.measure.average == "micro"
+            parts, noun = (total, "average") if is_micro else (by_label, "label")
+        else:
+            weights = 1.0 if data.weights is None else data.weights
+            value = mean_of(goal.measure(by_row, goal.zero_division), weights)
+            parts, noun = by_row, "row"
+        undefined = int(np.isnan(goal.measure(parts)).sum())
         fate = "switched off" if goal.per_label or goal.per_row else "left to the shared threshold"
         why_off = f"cannot keep to {goal.requirements_in_words}, so switched off. Relax that."
         each = goal.keeping(lambda constraint: constraint.is_for_each_key)
@@ -217,29 +220,11 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
             *check_undefined_share(undefined, noun, goal),
             *check_prior(goal),
             *check_guarantee(goal, "label"),
-            *check_margin(by_label.map(np.sum), self._overall),
+            *check_margin(total, self._overall),
             *about_labels("thin_margin", names, is_thin, thin, grave=True),
         ]
-        tuning = record(
-            data, self.goal, by_label.map(np.sum), value, undefined, findings, together=together
-        )
+        tuning = record(data, goal, total, float(value), undefined, findings, together=together)
         return replace(rule, tuning=tuning)
-
-    def _average(
-        self, data: LabelData, by_label: Counts, by_row: Counts | None
-    ) -> tuple[float, int, str]:
-        """The measure's value, how many of its parts are 0/0, and what those parts are."""
-        measure = self.goal.measure
-        parts, noun = (by_label, "label") if by_row is None else (by_row, "row")
-        if measure.average == "micro":
-            parts = by_label.map(lambda cell: np.sum(cell, keepdims=True))
-            noun = "average"
-        weights = measure.label_weights(parts)
-        if by_row is not None and data.weights is not None:
-            weights = data.weights
-        value = mean_of(measure(parts, self.goal.zero_division), weights)
-        value = measure.with_micro(value, by_label.map(np.sum), self.goal.zero_division)
-        return float(value), int(np.isnan(measure(parts)).sum()), noun
 
     def breakdown(self, data: LabelData, rule: ManyLabels, sampling: Sampling) -> Breakdown:
         names = data.names
@@ -342,15 +327,6 @@ class LongTable(ByLabel):
 def _marks(data: LabelData, rule: ManyLabels) -> Marks:
     assert isinstance(data, MultilabelData)
     return Marks.from_flags(data, rule._flags(data.scores))
-
-
-def _meeting(search: KeySearch, thresholds: dict[int, float]) -> dict[int, float]:
-    """Those with which their labels meet the constraints."""
-    each = search.goal
-    if not each.constraints:
-        return thresholds
-    counts_at = search.sources.counts_at
-    return {key: own for key, own in thresholds.items() if each.feasible(counts_at(key, own))}
 
 
 def _calibrations(search: KeySearch) -> tuple[Calibration | None, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -265,10 +265,9 @@ class Confusions(NamedTuple):
 class ClassOutcomes(LabelOutcomes):
     """``confusions`` let any measure put its own cost on each pair of ``classes``."""
 
-    is_ordered: ClassVar[bool] = False
-
     classes: tuple[Label, ...] = ()
     confusions: tuple[Confusions, ...] = ()
+    is_ordered: bool = False
 
     def _with_rows(
         self, unit: Indices, weights: Floats, marks: list[Marks], data: CheckedData
@@ -324,7 +323,3 @@ class ClassOutcomes(LabelOutcomes):
 
     def _is_by_label(self, measure: Measure) -> bool:
         return measure.average != "micro" and not measure.needs_order
-
-
-class GradeOutcomes(ClassOutcomes):
-    is_ordered = True

@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -97,10 +96,10 @@ class ManyLabels(BaseRule):
         thresholds = dict(zip(names, self._thresholds_for(names), strict=True))
         return scores.reaches(thresholds, self.direction)
 
-    def _positions(self, scores: Entries, count: int) -> list[int | None]:
+    def _positions(self, scores: Entries) -> list[int | None]:
         """For each label of the scores, its place in the rule; None for one it has never seen."""
         if self.labels is None or scores.names is None:
-            if scores.label_count != count:
+            if scores.label_count != (count := self._label_count):
                 raise InputError(
                     f"The rule is for {counted(count, 'label')}, but the scores have "
                     f"{scores.label_count:,}. Give a column for each, in the same order."
@@ -197,7 +196,7 @@ class LabelRule(ManyLabels):
 
     def _flags(self, scores: Entries) -> Bools:
         flags = np.empty(len(scores.values), dtype=bool)
-        for label, own in enumerate(self._positions(scores, len(self.thresholds))):
+        for label, own in enumerate(self._positions(scores)):
             threshold = self._for_unseen if own is None else self.thresholds[own]
             span = scores.span(label)
             flags[span] = applying.reaches(scores.values[span], threshold, self.direction)
@@ -226,8 +225,7 @@ class LabelRule(ManyLabels):
 
     def _moved(self, scores: TwoModels) -> Self:
         if self.shared is None:
-            by_label = dict(zip(self.labels or count(), self.thresholds, strict=False))
-            return replace(self, thresholds=scores.each_moved(by_label, self.direction))
+            return replace(self, thresholds=scores.each_moved(self._by_name, self.direction))
         off = find_each(self.switched_off, scores.keys)
         on = scores.only([place for place in range(len(scores.keys)) if place not in off])
         shared = on.moved(self.shared, self.direction)
@@ -284,7 +282,7 @@ class RowRule(ManyLabels):
 
     def _flags(self, scores: Entries) -> Bools:
         probabilities: Array = np.zeros(len(scores.values))
-        for label, own in enumerate(self._positions(scores, len(self.calibrations))):
+        for label, own in enumerate(self._positions(scores)):
             if own is not None and (calibration := self.calibrations[own]):
                 span = scores.span(label)
                 probabilities[span] = expit(calibration.log_odds_of(scores.values[span]))

@@ -156,10 +156,7 @@ class CandidateCuts:
 
 
 def indices_at(candidates: Sequence[CandidateCuts], thresholds: Sequence[float]) -> Indices:
-    pairs = zip(candidates, thresholds, strict=True)
-    return np.array(
-        [candidate.index_at(threshold) for candidate, threshold in pairs], dtype=np.intp
-    )
+    return np.array(list(map(CandidateCuts.index_at, candidates, thresholds)), dtype=np.intp)
 
 
 def thresholds_at(

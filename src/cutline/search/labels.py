@@ -5,7 +5,7 @@ such changes, taken in order of score.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -60,8 +60,7 @@ def value_parts(counts: Counts, goal: Goal) -> tuple[Floats, Floats, Floats]:
 
 
 def counts_in(sums: Floats) -> Counts:
-    tp, fp, fn, tn = np.maximum(sums[:4], 0)
-    return Counts(tp, fp, fn, tn)
+    return Counts(*np.maximum(sums[:4], 0))
 
 
 def merit_of(sums: Floats, goal: Goal) -> Floats:
@@ -76,13 +75,27 @@ def merit_of(sums: Floats, goal: Goal) -> Floats:
     return np.where(np.isnan(merit), -np.inf, merit)
 
 
-def best_for_micro(search: KeySearch, overall: Goal) -> float:
-    """With no constraint on single labels, all entries are one binary problem."""
+def meeting(search: KeySearch, thresholds: dict[int, float]) -> dict[int, float]:
+    """Those with which their labels meet the constraints."""
+    each = search.goal
+    if not each.constraints:
+        return thresholds
+    counts_at = search.sources.counts_at
+    return {key: own for key, own in thresholds.items() if each.feasible(counts_at(key, own))}
+
+
+def best_shared(search: KeySearch, overall: Goal) -> float:
+    """One threshold for all labels."""
     sources = search.sources
+    if overall.measure.average == "samples":
+        return _best_over_rows(search, overall, cast(LabelSources, sources))
+    if overall.measure.average == "macro" or search.goal.constraints:
+        return _best_over_labels(search, overall)
+    # With no constraint on single labels, all entries are one binary problem.
     return choose(sources.source(None), sources.overview(None), search.scale, overall).threshold
 
 
-def best_over_labels(search: KeySearch, overall: Goal) -> float:
+def _best_over_labels(search: KeySearch, overall: Goal) -> float:
     """For a macro average, or with labels that are off wherever they miss a constraint."""
     steps = []
     start = np.zeros(CHANNELS)
@@ -96,7 +109,7 @@ def best_over_labels(search: KeySearch, overall: Goal) -> float:
     return _best(pooled(steps), start, search, overall)
 
 
-def best_over_rows(search: KeySearch, overall: Goal, sources: LabelSources) -> float:
+def _best_over_rows(search: KeySearch, overall: Goal, sources: LabelSources) -> float:
     """For a per-example average."""
     free = sources.free
     before = Marks.from_flags(sources.data, sources.always).by_row()
@@ -223,12 +236,9 @@ class MacroAndMicro(Together):
         return float(self.goal.measure.sign * value) if counts_for_something else -np.inf
 
     def shared(self) -> Thresholds:
-        shared = best_over_labels(self.search, self.goal)
-        thresholds = [self._off] * len(self._labels)
-        for label in self.search.keys:
-            if self.search.goal.feasible(self.search.sources.counts_at(label, shared)):
-                thresholds[label] = shared
-        return thresholds
+        shared = _best_over_labels(self.search, self.goal)
+        on = meeting(self.search, dict.fromkeys(self.search.keys, shared))
+        return [on.get(label, self._off) for label in self._labels]
 
     def smoothed(self) -> Thresholds:
         thresholds = self._best_of(self.search, None).thresholds
@@ -237,9 +247,8 @@ class MacroAndMicro(Together):
         # A rare label may have no row here that is worth a flag, and a surer one next week.
         for label in self.search.keys:
             if thresholds[label] == self._off:
-                thresholds[label] = just_beyond(
-                    self.search.sources.by_score(label), self.search.scale
-                )
+                tally = self.search.sources.by_score(label)
+                thresholds[label] = just_beyond(tally, self.search.scale)
         return thresholds
 
     def exact(self, shared: Thresholds | None) -> Found:
@@ -253,14 +262,9 @@ class MacroAndMicro(Together):
             for label in track(self._labels, "Tuning each")
         ]
         scales = [search.scale] * len(candidates)
-        own_best = np.array(
-            [search.goal.merit(candidate.aimed).argmax() for candidate in candidates]
-        )
-        starts = [
-            thresholds_at(candidates, own_best, scales),
-            [self._off] * len(candidates),
-            shared,
-        ]
+        own_best = np.array([search.goal.merit(each.aimed).argmax() for each in candidates])
+        none = [self._off] * len(candidates)
+        starts = [thresholds_at(candidates, own_best, scales), none, shared]
         return self._ascended(SummedCounts(candidates, self.goal), candidates, scales, starts)
 
     def _candidate_cuts(self, search: KeySearch, label: int, *, is_live: bool) -> CandidateCuts:
