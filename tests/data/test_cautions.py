@@ -213,3 +213,10 @@ def test_misses_count_in_a_long_table():
 def test_a_frame_of_a_sheet_is_refused_without_its_plan():
     with pytest.raises(cutline.InputError, match="no random sample"):
         cutline.tune("y", "s", data={"cutline_id": TRUTH, "y": TRUTH, "s": SCORES})
+
+
+@pytest.mark.parametrize("engine", [pl.DataFrame, pl.LazyFrame])
+def test_misses_are_counted_by_their_frequency(engine):
+    table = {"y": [0, 0, 1, 1, 1], "s": [0.1, 0.6, 0.4, 0.9, None], "n": [900, 100, 100, 400, 500]}
+    with pytest.raises(cutline.InputError, match="500 of the 1,000 positives have no score"):
+        cutline.tune("y", "s", data=engine(table), frequency="n", drop_missing=True)

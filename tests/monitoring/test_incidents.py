@@ -37,7 +37,7 @@ def test_a_day_of_zeros():
         headline,
     )
     assert advice == (
-        "Later days are normal. Check the scoring job then; the threshold needs no change."
+        "Later days are normal. Check the scoring job at the time; the threshold needs no change."
     )
     assert (watch.alarm, watch.change) == (True, "none")
 

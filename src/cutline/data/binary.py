@@ -184,7 +184,10 @@ def read_binary(
     pair = _pair_of(table, classes, positive, options.score_pair)
     scores = pair.score(table) if pair else take_vector(table, "y_score")
     if kept is not None and options.drop_missing:
-        _require_unscored_by_chance(labels, scores, truth, positive, options)
+        repeats = side["frequency"].values if "frequency" in side else np.ones(len(kept))
+        repeats = np.nan_to_num(repeats, nan=1)
+        scored = np.bincount(truth, repeats[kept], minlength=2).astype(float)
+        require_missing_by_chance(_unscored(labels, scores, repeats, positive, options), scored)
     scores = keep(scores, kept)
     by = side.get("by")
     origin = Origin(
@@ -260,17 +263,19 @@ def _pair_of(
     return ScorePair.of(table, sorted(classes, key=lambda label: label == positive))
 
 
-def _require_unscored_by_chance(
-    labels: Column, scores: Column, truth: Bools, positive: Label, options: Options
-) -> None:
-    unscored = encode(keep(labels, missing_mask(scores.values)))
-    sizes = np.bincount(unscored.codes + 1, minlength=len(unscored.classes) + 1)[1:]
+def _unscored(
+    labels: Column, scores: Column, repeats: Floats, positive: Label, options: Options
+) -> Floats:
+    """How many negatives, and how many positives, have no score."""
+    gaps = missing_mask(scores.values)
+    unscored = encode(keep(labels, gaps))
+    sizes = np.bincount(unscored.codes + 1, repeats[gaps], len(unscored.classes) + 1)[1:]
     lost = np.zeros(2)
     for label, size in zip(unscored.classes, sizes, strict=True):
         if label not in ignored_labels(options):
             _, (is_positive,) = positives_among([label], positive, labels.title)
             lost[int(is_positive)] += size
-    require_missing_by_chance(lost, np.array([(~truth).sum(), truth.sum()], dtype=float))
+    return lost
 
 
 def _amounts(

@@ -297,7 +297,7 @@ def _require_unscored_by_chance(whole: Frame, truth: nw.Expr, options: Options) 
     labelled = _without_unwanted(whole.with_columns(score=unscored.cast(nw.Int8)), options)
     cells = labelled.with_columns(truth=truth.cast(nw.Int8)).group_by("score", "truth")
     counts = np.zeros((2, 2))
-    for is_unscored, is_positive, rows in fetch(cells.agg(nw.len())).rows():
+    for is_unscored, is_positive, rows in fetch(cells.agg(observations(labelled))).rows():
         counts[is_unscored, is_positive] = rows
     require_missing_by_chance(counts[1], counts[0])
 

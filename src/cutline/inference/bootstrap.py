@@ -1,9 +1,7 @@
 """Choosing a threshold on each resampled tally, to estimate the optimism of its value."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import repeat
 
 import numpy as np
 
@@ -14,8 +12,9 @@ from cutline.inference.estimate import Sampling
 from cutline.inference.posterior import class_row_weight
 from cutline.measures import Counts, Goal
 from cutline.progress import track
-from cutline.search.choice import choose, choose_on_curve
-from cutline.search.smooth import Expected, expect_in_resamples
+from cutline.search.choice import choose
+from cutline.search.exact import place_threshold
+from cutline.search.smooth import cuts_in_resamples
 from cutline.tally.sources import Resolved
 from cutline.tally.tally import ScoreScale, Tally, cut_counts
 
@@ -57,14 +56,16 @@ def bootstrap(
     points = tally.centres if scale.fits_float else tally.low
     tally = replace(tally, low=points, high=points)
     sums = np.moveaxis(copies @ by_unit, 2, 0)
-    curves: Iterator[Expected | None] = repeat(None)
     if goal.method == "smooth" and tally.counts.amounts is None:
-        curves = expect_in_resamples(tally, sums, scale)
-    resamples = zip(track(list(sums), "Resampling"), curves, strict=False)
-    chosen = [_choose_in(tally, own, curve, scale, goal) for own, curve in resamples]
-    thresholds = np.array([threshold for threshold, _ in chosen], float)
+        cuts = cuts_in_resamples(tally, sums, scale, goal)
+        placed = {own: place_threshold(tally, own, scale) for own in set(cuts.tolist()) - {-1}}
+        thresholds = np.array([placed.get(own, np.nan) for own in cuts.tolist()], float)
+    else:
+        chosen = [_choose_in(tally, own, scale, goal) for own in track(list(sums), "Resampling")]
+        thresholds = np.array([threshold for threshold, _ in chosen], float)
+        cuts = np.array([own for _, own in chosen])
     found = ~np.isnan(thresholds)
-    cuts = np.where(found, [own_cut for _, own_cut in chosen], cut)
+    cuts = np.where(found, cuts, cut)
     # A resample's cut looks better in it, and worse on the rows it left out, than on all the rows.
     # The two gaps agree where many rows lie near the cut. Where few do, they bracket the truth.
     gaps = []
@@ -96,15 +97,10 @@ def _mean_excess(part: Counts, actual: Counts, cuts: Indices, counted: Bools) ->
     return own.minus(true).map(lambda cell: cell.sum() / max(len(cell), 1))
 
 
-def _choose_in(
-    tally: Tally, sums: Floats, curve: Expected | None, scale: ScoreScale, goal: Goal
-) -> tuple[float, int]:
+def _choose_in(tally: Tally, sums: Floats, scale: ScoreScale, goal: Goal) -> tuple[float, int]:
     resample = replace(tally, sums=sums).part(np.flatnonzero(sums[0, 0] + sums[0, 1]))
     if resample.counts.fn[0] and resample.counts.tn[0]:
         with suppress(InfeasibleError):
-            if curve is None:
-                choice = choose(Resolved(resample), resample, scale, goal)
-            else:
-                choice = choose_on_curve(resample, curve, scale, goal)
+            choice = choose(Resolved(resample), resample, scale, goal)
             return choice.threshold, int(tally.cut_at(choice.threshold))
     return np.nan, 0

@@ -132,8 +132,8 @@ def _remedy(incident: Incident, watch: "Watch") -> Message:
     suspect = "the scoring job" if is_stuck else "the scoring job and its input"
     others = "" if incident.group is None else "Other groups are normal. "
     if incident.has_ended:
-        later = f"Later {watch._unit}s are normal. "
-        return Message(others, later, f"Check {suspect} then; the threshold needs no change.")
+        others += f"Later {watch._unit}s are normal. "
+        return Message(others, f"Check {suspect} at the time; the threshold needs no change.")
     if is_stuck or not incident.is_lasting:
         return Message(f"{others}It has not ended. Check {suspect} before changing the threshold.")
     if others:

@@ -21,7 +21,7 @@ DRAWS = 500
 CURVE_ROWS = 10
 TINY = 1e-9
 # The shares of the tuning rows, from the first to be flagged, whose sizes are monitored.
-QUANTILES = 0.002, 0.02, 0.1, 0.3, 0.5, 0.8, 0.98
+QUANTILES = 0.02, 0.1, 0.3, 0.5, 0.8, 0.98
 
 # The rows of a table of counts: all rows, and those known to be negative and positive.
 ROWS, NEGATIVES, POSITIVES = range(3)

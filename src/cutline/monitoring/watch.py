@@ -123,7 +123,9 @@ class Watch(Result, Reading):
             grids.append(self._grid("period", ", the latest first", self.periods[::-1]))
         if self.groups:
             grids.append(self._grid("group", "", self._moved_first))
-        others = [finding for finding in self.findings if finding is not first]
+        gaps = [finding for finding in self.findings if finding.code == "periods_missing"]
+        advice += [Message(finding.message) for finding in gaps]
+        others = [finding for finding in self.findings if finding not in (first, *gaps)]
         return Summary(headline, [*advice, *self._sentences()], grids, others, list(self._notes()))
 
     @property

@@ -26,8 +26,8 @@ from cutline.search.exact import (
     resolve_optima,
 )
 from cutline.search.guarantee import ClusteredTally
-from cutline.search.smooth import Expected, expect, smooth_cut
-from cutline.tally.sources import Resolved, Source, in_full_if_few, refine, resolve_at
+from cutline.search.smooth import expect, smooth_cut
+from cutline.tally.sources import Source, in_full_if_few, refine, resolve_at
 from cutline.tally.tally import ScoreScale, Tally
 
 
@@ -62,14 +62,6 @@ def _smooth(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choi
     exact = _exact(source, in_full_if_few(source, tally), scale, goal)
     cut, aim = smooth_cut(exact.tally, expect(exact.tally, scale), goal)
     return _settle(source, exact.tally, scale, cut, aim)
-
-
-def choose_on_curve(tally: Tally, expected: Expected, scale: ScoreScale, goal: Goal) -> Choice:
-    """The smooth method, for a tally of exact scores whose curve is fitted already."""
-    if goal.constraints or goal.zero_division == "skip":
-        _exact(Resolved(tally), tally, scale, goal)  # It raises if no cut will do.
-    cut, aim = smooth_cut(tally, expected, goal)
-    return Choice(tally, cut, place_threshold(tally, cut, scale, aim))
 
 
 def _settle(source: Source, tally: Tally, scale: ScoreScale, cut: int, aim: float | None) -> Choice:

@@ -20,6 +20,8 @@ from cutline.tally.tally import ScoreScale, Tally, run_starts
 MAX_STEPS = 60
 ENOUGH_GAIN = 1e-2
 REFITTING_STEPS = 6
+# In log posterior odds.
+RULED_OUT = 9
 
 
 @dataclass(frozen=True)
@@ -241,12 +243,15 @@ def fit_resampled_curves(sample: CurveSample, weights: Floats, *, calibrated: bo
     rows = counts.sum(axis=1)
     offsets = np.repeat(family.offsets[:, None], len(rows), axis=1)
     # The curve of two Gaussians is itself fitted to the rows, so each resample has its own.
-    own = [_binormal(family.line, *each) for each in zip(positives, rows, strict=True)]
-    offsets[-len(BINORMAL_PRIORS) :] += np.array(own) - _binormal(
-        family.line, family.positives, family.rows
-    )
-    log_odds, evidence = refit_logistic(family.designs, offsets, family.fits, positives, rows)
-    return _averaged(family.knots, log_odds, evidence, family.odds[:, None])
+    own = _binormal(family.line, positives, rows)
+    offsets[-len(BINORMAL_PRIORS) :] += own - _binormal(family.line, family.positives, family.rows)
+    # A curve that the sample all but rules out would not count in a resample either.
+    evidence = family.fits.log_evidence + np.log(family.odds)
+    kept = evidence > evidence.max() - RULED_OUT
+    fits = Fits(*(values[kept] for values in vars(family.fits).values()))
+    log_odds, evidence = refit_logistic(family.designs[kept], offsets[kept], fits, positives, rows)
+    evidence += np.log(family.odds[kept].sum() / family.odds.sum())
+    return _averaged(family.knots, log_odds, evidence, family.odds[kept, None])
 
 
 def _averaged(knots: Floats, log_odds: Floats, log_evidence: Floats, odds: Floats) -> FittedCurve:
@@ -325,13 +330,18 @@ def _models(
 
 def _binormal(line: Floats, positives: Floats, rows: Floats) -> Floats:
     """The log likelihood ratio of two Gaussians, the classic model of ROC analysis."""
+
+    def total(values: Floats) -> Floats:
+        return np.asarray(values.sum(axis=-1, keepdims=True))
+
     negatives = np.maximum(rows - positives, 1e-12)
-    centred = line - np.average(line, weights=negatives)
-    z = centred / np.sqrt(np.average(centred**2, weights=negatives) + 1e-4)
-    count = positives.sum() + 1e-9
-    mean = positives @ z / count
+    shares = negatives / total(negatives)
+    centred = line - total(shares * line)
+    z = centred / np.sqrt(total(shares * centred**2) + 1e-4)
+    count = total(positives) + 1e-9
+    mean = total(positives * z) / count
     # One extra row with the negatives' spread keeps a lone positive from being a spike.
-    variance = (positives @ (z - mean) ** 2 + 1) / count
+    variance = (total(positives * (z - mean) ** 2) + 1) / count
     return np.asarray(np.clip((z**2 - (z - mean) ** 2 / variance - np.log(variance)) / 2, -30, 30))
 
 

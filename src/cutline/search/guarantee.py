@@ -83,7 +83,8 @@ def is_refuted(counts: Counts, goal: Goal) -> bool:
 
 def safe_enough(risk: Floats) -> Bools:
     """The cuts with the whole margin. If there are none: the likeliest, at even odds or better."""
-    return np.asarray(risk <= np.clip(risk.min(), MARGIN_RISK, EVEN_ODDS))
+    least = risk.min(axis=-1, keepdims=True) if risk.ndim else risk
+    return np.asarray(risk <= np.clip(least, MARGIN_RISK, EVEN_ODDS))
 
 
 def within_margin(counts: Counts, goal: Goal, *, or_likeliest: bool = True) -> Bools:
@@ -97,6 +98,9 @@ def within_margin(counts: Counts, goal: Goal, *, or_likeliest: bool = True) -> B
 
 def guaranteed(counts: Counts, goal: Goal) -> Bools:
     """Which of a tally's cuts pass the tests of all the constraints."""
+    if np.ndim(counts.tp) > 1:
+        each = zip(*counts.cells, strict=True)
+        return np.array([guaranteed(Counts(*cells), goal) for cells in each])
     passed = np.ones(len(counts.tp), dtype=bool)
     for constraint in goal.constraints:
         pvalues, trials = _test(constraint, counts)

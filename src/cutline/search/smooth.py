@@ -1,11 +1,10 @@
 """The cut that should do best on new rows: the best on the counts that a smooth curve expects."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from cutline.arrays import Bools, Floats
+from cutline.arrays import Floats, Indices
 from cutline.measures import Counts, Goal
 from cutline.probability.calibration import Axis, expit, logit
 from cutline.search.curves import CurveSample, Pooled, fit_curve, fit_resampled_curves, or_step
@@ -19,6 +18,7 @@ MAX_DOUBT = 3.5
 LEAN = 0.2
 # A curve through so few distinct scores says no more than their own counts do.
 FEW_SCORES = 4
+TRACE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ def expect(
     return Expected(axis, log_odds, sample.rows, cut_counts(sums, fixed), pooled is not None)
 
 
-def expect_in_resamples(tally: Tally, sums: Floats, scale: ScoreScale) -> Iterator[Expected]:
-    """`expect`, on the bins that each resample holds. ``sums`` has a tally's for each resample."""
+def cuts_in_resamples(tally: Tally, sums: Floats, scale: ScoreScale, goal: Goal) -> Indices:
+    """The cut that each resample would choose, or -1. ``sums`` has a tally's for each resample."""
     axis = Axis.suited_to(tally.centres, scale)
     sample = CurveSample.of(tally, axis, tally.weight)
     weights = sums[:, min(WEIGHT, sums.shape[1] - 1)]
@@ -61,13 +61,19 @@ def expect_in_resamples(tally: Tally, sums: Floats, scale: ScoreScale) -> Iterat
     )
     smooth = np.array([np.interp(-sample.position, -knots, curve) for curve in curves])
     effective = weights / sample.row_weight[:, None]
-    curves = or_step(smooth, evidence, effective[:, 1], effective.sum(axis=1))
-    for own, counts, curve in zip(sums, effective, curves, strict=True):
-        held = np.flatnonzero(own[0, 0] + own[0, 1])
-        log_odds = curve[held]
-        rows = counts[:, held].sum(axis=0)
-        expected = expit([-log_odds, log_odds]) * rows * sample.row_weight[:, None]
-        yield Expected(axis, log_odds, rows, cut_counts(np.array([expected, expected])))
+    rows = effective.sum(axis=1)
+    log_odds = or_step(smooth, evidence, effective[:, 1], rows)
+    # A trace of a row in each bin that was left out puts the cut where the curve breaks even.
+    expected = expit([-log_odds, log_odds]) * (rows + TRACE * (not goal.constraints))
+    counts = cut_counts(np.moveaxis(sums, 0, 2))
+    weighted = expected * sample.row_weight[:, None, None]
+    cuts = _best_cuts(tally, counts, cut_counts(weighted[None]), goal, borrows=False)
+    if goal.constraints:
+        # The threshold lies midway in the gap, which holds the bins that were left out.
+        flagged = counts.flagged
+        is_same = flagged == np.take_along_axis(flagged, cuts[:, None], axis=1)
+        cuts = np.where(cuts < 0, -1, is_same.argmax(axis=1) + is_same.sum(axis=1) // 2)
+    return np.where((counts.fn[:, 0] > 0) & (counts.tn[:, 0] > 0), cuts, -1)
 
 
 def expected_weight(log_odds: Floats, sample: CurveSample) -> Floats:
@@ -77,18 +83,34 @@ def expected_weight(log_odds: Floats, sample: CurveSample) -> Floats:
 
 def smooth_cut(tally: Tally, expected: Expected, goal: Goal) -> tuple[int, float | None]:
     """The cut, and the score in its gap at which flagging stops paying. One must be feasible."""
-    observed = merits(tally.counts, goal)
-    expected_merit = goal.merit(expected.counts)
+    cut = int(_best_cuts(tally, tally.counts, expected.counts, goal, borrows=expected.borrows))
+    if goal.constraints or (len(tally) <= FEW_SCORES and not expected.borrows):
+        return cut, None
+    return cut, _break_even(tally, expected, goal.merit(expected.counts), cut)
+
+
+def _best_cuts(
+    tally: Tally, counts: Counts, expected: Counts, goal: Goal, *, borrows: bool
+) -> Indices:
+    """Along the last axis of a tally's counts, or of its resamples'. -1 if none is feasible."""
+    observed = merits(counts, goal)
     allowed = observed > -np.inf
-    if goal.constraints and (safe := allowed & goal.feasible(expected.counts)).any():
-        allowed = safe
-    best = int(preferred(tied_best(np.where(allowed, observed, -np.inf), goal), tally.counts))
-    if len(tally) <= FEW_SCORES and not expected.borrows:
-        return best, None
-    allowed &= _not_refuted(tally, expected, observed, best, goal)
-    tied = tied_best(np.where(allowed, expected_merit, -np.inf), goal)
-    cut = int(preferred(tied, expected.counts)) if tied.any() else best
-    return cut, None if goal.constraints else _break_even(tally, expected, expected_merit, cut)
+    is_feasible = allowed.any(axis=-1)
+    if goal.constraints:
+        safe = allowed & goal.feasible(expected)
+        allowed = np.where(safe.any(axis=-1, keepdims=True), safe, allowed)
+    cuts = preferred(tied_best(np.where(allowed, observed, -np.inf), goal), counts)
+    if len(tally) > FEW_SCORES or borrows:
+        doubt = _doubt(tally, counts, expected, cuts, goal, borrows=borrows)
+        best = _at(observed, cuts)
+        allowed &= observed >= best - doubt - goal.measure.slack(np.nan_to_num(best))
+        tied = tied_best(np.where(allowed, goal.merit(expected), -np.inf), goal)
+        cuts = np.where(tied.any(axis=-1), preferred(tied, expected), cuts)
+    return np.where(is_feasible, cuts, -1)
+
+
+def _at(values: Floats, cuts: Indices) -> Floats:
+    return np.take_along_axis(values, np.asarray(cuts)[..., None], axis=-1)
 
 
 def is_separated(tally: Tally) -> bool:
@@ -97,26 +119,27 @@ def is_separated(tally: Tally) -> bool:
     return bool(((counts.fp == 0) & (counts.fn == 0)).any())
 
 
-def _not_refuted(
-    tally: Tally, expected: Expected, observed: Floats, best: int, goal: Goal
-) -> Bools:
-    """The cuts that the rows do not show to be worse than their own best.
+def _doubt(
+    tally: Tally, counts: Counts, expected: Counts, best: Indices, goal: Goal, *, borrows: bool
+) -> Floats:
+    """How far below the rows' own best cut each other may lie, without being shown to be worse.
 
     Were two cuts equally good, the rows between them would add gain to the difference or take
     loss from it with mean zero, and so with variance gain * loss for each row.
     """
-    counts = tally.counts
-    at_best = counts.at(best)
-    has_both = at_best.positives and at_best.negatives
-    if not expected.borrows and not (has_both and (at_best.fp or at_best.fn)):
-        return np.asarray(observed >= observed[best])
-    gain, loss = goal.slopes(at_best if has_both else expected.counts.at(best))
-    row_weight = tally.row_weight
-    between = np.abs(counts.tp - at_best.tp) / row_weight[1]
-    between += np.abs(counts.fp - at_best.fp) / row_weight[0]
-    variance = between * np.nan_to_num(abs(gain * row_weight[1] * loss * row_weight[0]))
-    doubt = MAX_DOUBT * np.sqrt(variance) + goal.measure.slack(observed[best])
-    return np.asarray(observed >= observed[best] - doubt)
+    at_best = counts.map(lambda cell: _at(cell, best))
+    typical = at_best.map(np.mean)
+    if not (typical.positives and typical.negatives):
+        if not borrows:
+            return np.zeros(1)
+        typical = expected.at(best)
+    gain, loss = goal.slopes(typical)
+    negative, positive = tally.row_weight
+    between = np.abs(counts.tp - at_best.tp) / positive + np.abs(counts.fp - at_best.fp) / negative
+    variance = between * np.nan_to_num(abs(gain * positive * loss * negative))
+    # A cut that makes no mistake stands, unless other keys' rows speak against it.
+    is_open = borrows | (at_best.fp + at_best.fn > 0)
+    return np.asarray(MAX_DOUBT * np.sqrt(variance) * is_open)
 
 
 def _break_even(tally: Tally, expected: Expected, expected_merit: Floats, cut: int) -> float | None:
