@@ -74,3 +74,11 @@ def results(named=str):
         "pool": lambda: cutline.validate(truth, scores, plan=plan()),
         "monitoring": watch,
     }
+
+
+def sixty_groups():
+    truth, scores = gaussian(12_000, 0.3)
+    names = np.array(["info", "none", *(f"shop {n}" for n in range(58))])[np.arange(12_000) % 60]
+    truth = truth & (names != "none")
+    scores = np.where(names == "shop 40", scores / 3, scores)
+    return cutline.evaluate(truth, scores, 0.3, by=names)

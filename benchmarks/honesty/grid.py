@@ -238,9 +238,9 @@ def watching_cells():
     population = "Gaussian 2.5, 10%, 3,000 rows"
     run = partial(on, make=partial(p.gaussian, 2.5, 0.1), rows=3000)
     tunings = "plain", "weights", "prevalence", "plan", "20 groups"
-    for setting in (*tunings, "200 new rows", "calibration", *w.REVIEWS):
+    for setting in (*tunings, "200 new rows", "calibration", "label shift", *w.REVIEWS):
         yield Cell("monitor", setting, population, run(w.estimated, setting))
-    for setting in (*tunings, "budget", "flags reviewed", "mostly positives"):
+    for setting in (*tunings, "budget", "flags reviewed", "a sample reviewed"):
         yield Cell(
             "monitor", f"no change, {setting}", population, run(w.alarmed, setting, 50_000, 0), 0.05
         )

@@ -6,12 +6,11 @@ import cutline
 from benchmarks.honesty.populations import FORMULAS
 
 NEW_ROWS = 10_000
-# Which of the new rows have labels, given their truth, their flags and their scores' ranks.
+# Which of the new rows have labels, given their truth and their flags.
 REVIEWS = {
-    "flags reviewed": lambda truth, flags, rank, rng: flags,
-    "best flags reviewed": lambda truth, flags, rank, rng: rank > 1 - flags.mean() / 2,
-    "positives reported": lambda truth, flags, rank, rng: truth & (rng.random(len(truth)) < 0.5),
-    "mostly positives": lambda truth, flags, rank, rng: rng.random(len(truth)) < 0.02 + 0.6 * truth,
+    "flags reviewed": lambda truth, flags, rng: flags,
+    "a sample reviewed": lambda truth, flags, rng: rng.random(len(truth)) < 0.01 + 0.2 * flags,
+    "positives reported": lambda truth, flags, rng: truth & (rng.random(len(truth)) < 0.5),
 }
 
 
@@ -45,9 +44,8 @@ def estimated(setting, pool, rows, rng, odds=2.0):
         truth, scores = truth[kept], scores[kept]
     flags = rule.predict(scores, **options)
     if setting in REVIEWS:
-        rank = scores.argsort().argsort() / len(scores)
-        options["y_true"] = np.where(REVIEWS[setting](truth, flags, rank, rng), truth, np.nan)
-    assume = "calibration" if setting == "calibration" else None
+        options["y_true"] = np.where(REVIEWS[setting](truth, flags, rng), truth, np.nan)
+    assume = {"calibration": "calibration", "label shift": "prevalence"}.get(setting)
     watch = cutline.monitor(rule, scores, assume=assume, rng=rng, **options)
     cells = [np.count_nonzero(a & b) for a in (flags, ~flags) for b in (truth, ~truth)]
     found = {name: (watch[name], FORMULAS[name](*cells)) for name in ("precision", "recall", "f1")}
@@ -62,8 +60,7 @@ def alarmed(setting, new_rows, periods, pool, rows, rng):
     if setting == "20 groups":
         options["by"] = rng.integers(20, size=new_rows)
     if setting in REVIEWS:
-        rank = scores.argsort().argsort() / new_rows
-        known = REVIEWS[setting](truth, rule.predict(scores), rank, rng)
+        known = REVIEWS[setting](truth, rule.predict(scores), rng)
         options["y_true"] = np.where(known, truth, np.nan)
     return {"alarm": cutline.monitor(rule, scores, rng=rng, **options).alarm}
 

@@ -193,17 +193,9 @@ def test_tiles_agree_at_another_prevalence_and_show_a_near_miss():
         assert stop["broken"] == (precision < 50)
 
 
-def sixty_groups():
-    truth, scores = gaussian(12_000, 0.3)
-    names = np.array(["info", "none", *(f"shop {n}" for n in range(58))])[np.arange(12_000) % 60]
-    truth = truth & (names != "none")
-    scores = np.where(names == "shop 40", scores / 3, scores)
-    return cutline.evaluate(truth, scores, 0.3, by=names)
-
-
 @pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 def test_the_worst_of_many_groups_is_first_and_its_name_stays_in_view(opened):
-    page = opened(sixty_groups())
+    page = opened(reports.sixty_groups())
     assert 'The worst group here is "shop 40"' in page.inner_text("header")
     names = page.locator("table:has(button) tbody th")
     assert (names.first.inner_text(), names.last.inner_text()) == ("shop 40", "none")
@@ -216,7 +208,7 @@ def test_the_worst_of_many_groups_is_first_and_its_name_stays_in_view(opened):
 
 @pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 def test_a_printed_table_has_headings_on_each_page(opened):
-    printed = PdfReader(io.BytesIO(opened(sixty_groups()).pdf(format="A5")))
+    printed = PdfReader(io.BytesIO(opened(reports.sixty_groups()).pdf(format="A5")))
     texts = (page.extract_text() for page in printed.pages)
     with_rows = [text for text in texts if re.search(r"shop \d+ 0\.3 200", text)]
     assert len(with_rows) > 1
