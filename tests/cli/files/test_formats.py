@@ -12,6 +12,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xlsxwriter
 from pyarrow import parquet
 
 import cutline
@@ -208,3 +209,12 @@ def test_a_workbooks_errors_dates_and_numbers_are_kept(run, odd):
     assert lines[1] == f"0.9,2026-01-02 00:00:00,3,{odd},true"
     assert run("apply", "rule.json", "f.xlsx", "-o", "out.xlsx").status == 0
     assert [row[:-1] for row in openpyxl.load_workbook("out.xlsx").active.values] == rows
+
+
+def test_a_carriage_return_in_a_workbook_is_read_as_one(run):
+    with xlsxwriter.Workbook("f.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["score", "note"])
+        sheet.write_row(1, 0, [0.9, "a\r\nb_x0020_"])
+    assert run("apply", "rule.json", "f.xlsx", "-o", "out.parquet").status == 0
+    assert pl.read_parquet("out.parquet")["note"].to_list() == ["a\r\nb_x0020_"]

@@ -22,7 +22,6 @@ from cutline.messages import quoted
 
 LONGEST_LINE = 16 * 2**20
 MAX_COLUMNS = 100_000
-LARGEST_WORKBOOK = 4 * 2**30
 
 Signature: TypeAlias = Literal["parquet", "arrow file", "arrow stream", "xlsx", "gzip", "zstd"]
 

@@ -4,10 +4,9 @@ import re
 import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import date, datetime, time
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -22,180 +21,138 @@ from cutline.cli.files.header import (
     names_found,
     numbered_names,
 )
-from cutline.cli.files.text import LARGEST_WORKBOOK, spool_rows
+from cutline.cli.files.text import spool_rows
 from cutline.cli.flags import Format
 from cutline.errors import InputError
 from cutline.messages import listed, quoted
 
 SHEET_ROWS = 1_048_576
-# Calamine reads an error as an empty cell and a long integer as a float, and it makes room for
-# every cell up to the farthest. The slower openpyxl does none of that.
-_BEYOND_CALAMINE = rb't="e"', rb"v>-?\d{16,}<", rb'r="[A-Z]{2}(?:[A-Z]|\d{5})'
-
-
-@dataclass(frozen=True)
-class Book:
-    path: Path
-    name: str
-    _read: dict[str, list[list[Any]]] = field(default_factory=dict)
-
-    @cached_property
-    def titles(self) -> list[str]:
-        from python_calamine import CalamineWorkbook, SheetTypeEnum
-
-        with self._reading(), self.path.open("rb") as file:
-            sheets = CalamineWorkbook.from_filelike(file).sheets_metadata
-        return [sheet.name for sheet in sheets if sheet.typ == SheetTypeEnum.WorkSheet]
-
-    def rows(self, title: str) -> Iterator[tuple[int, list[Any]]]:
-        """The number of each row that holds anything, and its values up to the last."""
-        with self._reading():
-            cells = self._exact_cells(title) if self._needs_care else self._quick_cells(title)
-            for number, row in enumerate(islice(cells, SHEET_ROWS), start=1):
-                values = list(row)
-                while values and (values[-1] is None or not str(values[-1]).strip()):
-                    values.pop()
-                if values:
-                    yield number, values
-
-    def formulas(self, title: str) -> Iterator[tuple[int, int]]:
-        """The row and column of each formula, if they all wait to be computed."""
-        asks = b'fullCalcOnLoad="(1|true)"'
-        if self._holds("workbook.xml", asks) and self._holds("worksheets/", b"<f[ >]"):
-            with self._reading(), self._in_openpyxl(title, data_only=False) as sheet:
-                cells = (cell for row in sheet.iter_rows() for cell in row)
-                yield from ((cell.row, cell.column) for cell in cells if cell.data_type == "f")
-
-    @cached_property
-    def _needs_care(self) -> bool:
-        return self._holds("worksheets/", *_BEYOND_CALAMINE)
-
-    def _holds(self, part: str, *patterns: bytes) -> bool:
-        with zipfile.ZipFile(self.path) as archive:
-            texts = (archive.read(name) for name in archive.namelist() if part in name)
-            return any(re.search(pattern, text) for text in texts for pattern in patterns)
-
-    def _quick_cells(self, title: str) -> Iterable[Sequence[Any]]:
-        from python_calamine import CalamineWorkbook
-
-        if title not in self._read:
-            with self.path.open("rb") as file:
-                sheet = CalamineWorkbook.from_filelike(file).get_sheet_by_name(title)
-            self._read[title] = sheet.to_python(skip_empty_area=False)
-        return (list(map(_as_typed, row)) for row in self._read[title])
-
-    def _exact_cells(self, title: str) -> Iterator[Sequence[Any]]:
-        with self._in_openpyxl(title, data_only=True) as sheet:
-            yield from sheet.iter_rows(values_only=True)
-
-    @contextmanager
-    def _in_openpyxl(self, title: str, *, data_only: bool) -> Iterator[Any]:
-        import openpyxl
-
-        with self.path.open("rb") as file, warnings.catch_warnings():
-            # These concern styles and extensions, which are not read.
-            warnings.filterwarnings("ignore", module="openpyxl")
-            sheet = openpyxl.load_workbook(file, read_only=True, data_only=data_only)[title]
-            # Some writers state a wrong size, and rows beyond it would be lost.
-            sheet.reset_dimensions()
-            yield sheet
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            with zipfile.ZipFile(self.path) as archive:
-                if sum(part.file_size for part in archive.infolist()) > LARGEST_WORKBOOK:
-                    raise InputError(
-                        f"{self.name} unpacks to over {LARGEST_WORKBOOK >> 30} GB, the limit."
-                    )
-            yield
-        except InputError:
-            raise
-        except Exception as error:  # Both readers let out whatever their ZIP and XML parsers raise.
-            raise InputError(
-                f"{self.name} is damaged, or is no xlsx workbook ({quoted(str(error))}). Save it "
-                "again. If it is another ZIP archive, such as .npz, export the table as CSV."
-            ) from None
-
-
-def _as_typed(value: Any) -> Any:
-    """Calamine's value as openpyxl would give it."""
-    if type(value) is float:
-        return int(value) if value.is_integer() and abs(value) < 1e15 else value
-    if type(value) is date:
-        return datetime.combine(value, time())
-    return None if value == "" else value
+LARGEST_WORKBOOK = 4 * 2**30
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A sheet, and the row number and cells of its header."""
+    """A header, and the values of each row below it that holds anything, by the row's number."""
 
-    book: Book
+    path: Path
     name: str
     title: str
     header_row: int
     header: list[str]
+    values: dict[int, list[Any]]
 
-    def rows(self) -> Iterator[tuple[int, list[Any]]]:
-        """The number and the values of each row below the header that holds anything."""
-        width = len(self.header)
-        for number, values in self.book.rows(self.title):
-            if len(values) > width and number > self.header_row:
+    def rows(self) -> Iterator[list[Any]]:
+        for number, values in self.values.items():
+            if len(values) > len(self.header):
                 raise InputError(
                     f"Row {number:,} of {self.name} has a value beyond the last named column. "
                     "Name that column, or clear the cell."
                 )
-            if number > self.header_row:
-                yield number, values + [None] * (width - len(values))
+            yield values + [None] * (len(self.header) - len(values))
 
     def place(self, row: int) -> str:
-        return f"in row {next(islice(self.rows(), row, None))[0]:,}"
+        return f"in row {list(self.values)[row]:,}"
 
     def text_columns(self) -> set[str]:
         """The columns that the sheet itself calls text, even if they look like numbers."""
         names = column_labels(self.header, self.name)
-        cells = (cell for _, values in self.rows() for cell in zip(names, values, strict=True))
+        cells = (cell for values in self.rows() for cell in zip(names, values, strict=True))
         return {name for name, value in cells if isinstance(value, str)}
 
     @cached_property
     def uncomputed_columns(self) -> set[str]:
         """A library that writes formulas leaves 0 or nothing for a spreadsheet to replace."""
-        formulas = list(self.book.formulas(self.title))
-        saved = dict(self.rows()) if formulas else {}
+        asks_to_compute = _holds(self.path, "workbook.xml", b'fullCalcOnLoad="(1|true)"')
+        if not (asks_to_compute and _holds(self.path, "worksheets/", b"<f[ >]")):
+            return set()
         names = column_labels(self.header, self.name)
-        values: dict[str, set[Any]] = defaultdict(set)
-        for row, column in formulas:
-            if row > self.header_row and column <= len(names):
-                values[names[column - 1]].add(saved[row][column - 1] if row in saved else None)
-        return {name for name, own in values.items() if own <= {0, None}}
+        saved = dict(zip(self.values, self.rows(), strict=True))
+        blank = [None] * len(names)
+        results: dict[str, set[Any]] = defaultdict(set)
+        with _opened(self.path, self.name, data_only=False) as book:
+            for number, cells in _filled_rows(book[self.title]):
+                for name, cell, value in zip(names, cells, saved.get(number, blank), strict=False):
+                    # Only a formula differs from the value that was saved for its cell.
+                    if number > self.header_row and cell != value:
+                        results[name].add(value)
+        return {name for name, own in results.items() if own <= {0, None}}
 
     def scan(self, scratch: Path) -> pl.LazyFrame:
-        rows = ([text or None for text in _as_texts(values)] for _, values in self.rows())
+        rows = ([None if cell is None else str(cell) for cell in row] for row in self.rows())
         return spool_rows(rows, column_labels(self.header, self.name), scratch)
 
 
 def find_sheet(path: Path, name: str, format: Format, expected: Sequence[str]) -> Sheet:
     """The sheet named, or else the only one with the expected columns."""
-    wanted = format.sheet
-    found = {}
-    book = Book(path, name)
-    for title in book.titles:
-        if head := list(islice(book.rows(title), HEAD_ROWS)):
-            texts = [_as_texts(values) for _, values in head]
-            width = max(map(len, texts))
-            at = header_position([row + [""] * (width - len(row)) for row in texts], expected)
-            header = texts[at] + [""] * (width - len(texts[at]))
-            start = (0, numbered_names(width)) if format.no_header else (head[at][0], header)
-            found[title] = Sheet(book, name, title, *start)
-    if not found:
-        raise InputError(f"{name} is empty. It needs a header and at least one row.")
-    best = max(names_found(sheet.header, expected) for sheet in found.values())
-    fitting = [s for s in found.values() if names_found(s.header, expected) == best]
-    if wanted in found or (wanted is None and len(fitting) == 1):
-        return fitting[0] if wanted is None else found[wanted]
-    raise InputError(f"{name} has tables in the sheets {listed(found)}. Choose one with --sheet.")
+    with _opened(path, name, data_only=True) as book:
+        heads = {each.title: dict(islice(_filled_rows(each), HEAD_ROWS)) for each in book}
+        headers = {title: _header(head, format, expected) for title, head in heads.items() if head}
+        if not headers:
+            raise InputError(f"{name} is empty. It needs a header and at least one row.")
+        found = {title: names_found(header, expected) for title, (_, header) in headers.items()}
+        best = [title for title in found if found[title] == max(found.values())]
+        title, *rivals = best if format.sheet is None else [format.sheet]
+        if rivals or title not in found:
+            raise InputError(
+                f"{name} has tables in the sheets {listed(found)}. Choose one with --sheet."
+            )
+        start, header = headers[title]
+        values = {number: row for number, row in _filled_rows(book[title]) if number > start}
+    return Sheet(path, name, title, start, header, values)
 
 
-def _as_texts(values: list[Any]) -> list[str]:
-    return ["" if value is None else str(value) for value in values]
+def _header(
+    head: dict[int, list[Any]], format: Format, expected: Sequence[str]
+) -> tuple[int, list[str]]:
+    """Its row's number and its cells. A header that the sheet lacks is in row 0."""
+    width = max(map(len, head.values()))
+    if format.no_header:
+        return 0, numbered_names(width)
+    padded = (row + [None] * (width - len(row)) for row in head.values())
+    texts = [["" if cell is None else str(cell) for cell in row] for row in padded]
+    position = header_position(texts, expected)
+    return list(head)[position], texts[position]
+
+
+def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+    """The number of each row that holds anything, and its values up to the last."""
+    # Some writers state a wrong size, and rows beyond it would be lost.
+    sheet.reset_dimensions()
+    for number, row in enumerate(islice(sheet.values, SHEET_ROWS), start=1):
+        values = [_unescaped(cell) or None if isinstance(cell, str) else cell for cell in row]
+        while values and (values[-1] is None or not str(values[-1]).strip()):
+            values.pop()
+        if values:
+            yield number, values
+
+
+def _unescaped(text: str) -> str:
+    """Excel writes a control character as _x000D_, and openpyxl leaves it so."""
+    return re.sub("_x(00[01][0-9A-F])_", lambda escape: chr(int(escape[1], 16)), text)
+
+
+def _holds(path: Path, part: str, pattern: bytes) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        texts = (archive.read(name) for name in archive.namelist() if part in name)
+        return any(re.search(pattern, text) for text in texts)
+
+
+@contextmanager
+def _opened(path: Path, name: str, *, data_only: bool) -> Iterator[Any]:
+    """Calamine is faster, but reads an error as an empty cell and a long integer as a float."""
+    import openpyxl
+
+    try:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive, warnings.catch_warnings():
+            if sum(part.file_size for part in archive.infolist()) > LARGEST_WORKBOOK:
+                raise InputError(f"{name} unpacks to over {LARGEST_WORKBOOK >> 30} GB, the limit.")
+            # These concern styles and extensions, which are not read.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            yield openpyxl.load_workbook(file, read_only=True, data_only=data_only)
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl lets out whatever its ZIP and XML parsers raise.
+        raise InputError(
+            f"{name} is damaged, or is no xlsx workbook ({quoted(str(error))}). Save it "
+            "again. If it is another ZIP archive, such as .npz, export the table as CSV."
+        ) from None

@@ -260,7 +260,7 @@ def _typed_rows(
 ) -> Iterator[list[Any]]:
     if isinstance(table.layout, Sheet):
         header = table.layout.header
-        rows = (values for _, values in table.layout.rows())
+        rows = table.layout.rows()
     else:
         _require_held(table, "xlsx")
         header = table.own_columns
