@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 import pyarrow as pa
@@ -52,13 +54,36 @@ class Columnar:
         with self._reading():
             yield pa.Table.from_batches([], self.schema)
             for part, path in enumerate(self.paths):
-                for batch in self._batches_of(path):
+                for batch in _reader(path, self._time_unit):
                     rows = pa.table(batch)
                     for column in self._partitions:
                         value = column.to_arrow()[part]
                         rows = rows.append_column(column.name, pa.repeat(value, len(rows)))
                     columns = [_column_of(rows, field) for field in self.schema]
                     yield pa.table(columns, schema=self.schema)
+
+    def write_extended(self, added: pl.DataFrame, stream: IO[bytes]) -> None:
+        """As Parquet, with each column's own type."""
+        decisions = added.to_arrow(compat_level=pl.CompatLevel.oldest())
+        notes = self.schema.metadata or {}
+        kept = {key: note for key, note in notes.items() if key not in _LISTS_OF_COLUMNS}
+        schema = pa.schema([*self.schema, *decisions.schema], kept)
+        logical_types = {logical for *_, logical in self.stored_types}
+        written: list[parquet.FileMetaData] = []
+        with parquet.ParquetWriter(
+            stream,
+            schema,
+            compression="zstd",
+            use_deprecated_int96_timestamps=self.has_old_times and "TIMESTAMP" not in logical_types,
+            write_time_adjusted_to_utc="TIMETZ" in logical_types,
+            metadata_collector=written,
+        ) as writer:
+            done = 0
+            for rows in filter(len, self.batches()):
+                own = decisions.slice(done, len(rows))
+                writer.write_table(pa.table([*rows.columns, *own.columns], schema=schema))
+                done += len(rows)
+        _require_same_types(self.stored_types, written[0])
 
     def is_valid(self, name: str) -> bool:
         """Whether Arrow allows all of a column's values. Polars would read 24:00 as null."""
@@ -87,20 +112,17 @@ class Columnar:
     @cached_property
     def stored_types(self) -> list[tuple[str, str, str]]:
         """Of Parquet files: each column's path, how it is stored, and what that stands for."""
-        files = (path for path in self.paths if self._is_parquet(path))
-        return list(dict.fromkeys(kind for path in files for kind in stored_types_of(path)))
+        files = map(parquet.read_metadata, filter(_is_parquet, self.paths))
+        return list(dict.fromkeys(kind for file in files for kind in _stored_types(file)))
 
     @property
     def has_old_times(self) -> bool:
         """Whether times are INT96, as Spark writes them. Polars would end those in 2262."""
         return any(physical == "INT96" for _, physical, _ in self.stored_types)
 
-    def _is_parquet(self, path: Path) -> bool:
-        return signature_of(path, str(path)) not in ("arrow file", "arrow stream")
-
     def _is_usual(self) -> bool:
         """Whether Polars, which streams the file in place, reads what `batches` would."""
-        if not all(map(self._is_parquet, self.paths)) or len(self._schemas) > 1:
+        if not all(map(_is_parquet, self.paths)) or len(self._schemas) > 1:
             return False
         if self.has_old_times or any(kind == "INTERVAL" for *_, kind in self.stored_types):
             return False
@@ -112,15 +134,8 @@ class Columnar:
 
     @cached_property
     def _schemas(self) -> list[pa.Schema]:
-        distinct: list[pa.Schema] = []
-        for path in self.paths:
-            if self._is_parquet(path):
-                schema = _open_parquet(path, self._time_unit).schema_arrow
-            else:
-                schema = _read_arrow(path).schema
-            if schema not in distinct:
-                distinct.append(schema)
-        return distinct
+        schemas = (_reader(path, self._time_unit).schema for path in self.paths)
+        return [schema for schema, _ in groupby(schemas)]
 
     @cached_property
     def _partitions(self) -> list[pl.Series]:
@@ -144,12 +159,6 @@ class Columnar:
             )
         return "ns" if is_fine else "us"
 
-    def _batches_of(self, path: Path) -> Iterator[pa.RecordBatch]:
-        if self._is_parquet(path):
-            yield from _open_parquet(path, self._time_unit).iter_batches()
-        else:
-            yield from _read_arrow(path).to_batches()
-
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
@@ -163,14 +172,13 @@ class Columnar:
             ) from None
 
 
-def stored_types_of(path: Path) -> list[tuple[str, str, str]]:
+def _stored_types(file: parquet.FileMetaData) -> list[tuple[str, str, str]]:
     def logical(column: parquet.ColumnSchema) -> str:
         described = json.loads(column.logical_type.to_json())
         kind = str(described["Type"]).upper()
         return "TIMETZ" if kind == "TIME" and described["isAdjustedToUTC"] else kind
 
-    stored = parquet.read_metadata(path).schema
-    return [(column.path, column.physical_type, logical(column)) for column in stored]
+    return [(column.path, column.physical_type, logical(column)) for column in file.schema]
 
 
 def _uuid_text(name: str) -> pl.Expr:
@@ -179,23 +187,25 @@ def _uuid_text(name: str) -> pl.Expr:
     return digits.str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
 
 
-def _open_parquet(path: Path, time_unit: str) -> parquet.ParquetFile:
-    return parquet.ParquetFile(path, coerce_int96_timestamp_unit=time_unit)
+def _is_parquet(path: Path) -> bool:
+    return signature_of(path, str(path)) not in ("arrow file", "arrow stream")
 
 
-def _read_arrow(path: Path) -> pa.Table:
-    is_file = signature_of(path, str(path)) == "arrow file"
-    return (pa.ipc.open_file if is_file else pa.ipc.open_stream)(
-        pa.memory_map(str(path))
-    ).read_all()
+def _reader(path: Path, time_unit: str) -> pa.RecordBatchReader:
+    if _is_parquet(path):
+        file = parquet.ParquetFile(path, coerce_int96_timestamp_unit=time_unit)
+        return pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
+    is_stream = signature_of(path, str(path)) == "arrow stream"
+    open_arrow = pa.ipc.open_stream if is_stream else pa.ipc.open_file
+    return open_arrow(pa.memory_map(str(path))).read_all().to_reader()
 
 
 def _in_both_units(path: Path, names: list[str]) -> Iterator[tuple[pl.Series, pl.Series]]:
     """Columns of times as microseconds, and as nanoseconds that wrap around where too large."""
-    micro, nano = (_open_parquet(path, unit).read(names) for unit in ("us", "ns"))
-    for pair in zip(micro.columns, nano.columns, strict=True):
-        if pa.types.is_timestamp(pair[0].type):
-            yield pl.Series(pair[0].cast(pa.int64())), pl.Series(pair[1].cast(pa.int64()))
+    files = (parquet.ParquetFile(path, coerce_int96_timestamp_unit=unit) for unit in ("us", "ns"))
+    for micro, nano in zip(*(file.read(names).columns for file in files), strict=True):
+        if pa.types.is_timestamp(micro.type):
+            yield pl.Series(micro.cast(pa.int64())), pl.Series(nano.cast(pa.int64()))
 
 
 def _column_of(rows: pa.Table, field: pa.Field) -> pa.ChunkedArray:
@@ -226,31 +236,9 @@ def _for_polars(rows: pa.Table) -> pl.DataFrame:
     return pl.DataFrame(rows.cast(readable))
 
 
-def write_extended(source: Columnar, added: pl.DataFrame, path: Path) -> None:
-    decisions = added.to_arrow(compat_level=pl.CompatLevel.oldest())
-    notes = source.schema.metadata or {}
-    kept = {key: note for key, note in notes.items() if key not in _LISTS_OF_COLUMNS}
-    schema = pa.schema([*source.schema, *decisions.schema], kept)
-    logical_types = {logical for *_, logical in source.stored_types}
-    options = {
-        "compression": "zstd",
-        "use_deprecated_int96_timestamps": source.has_old_times
-        and "TIMESTAMP" not in logical_types,
-        "write_time_adjusted_to_utc": "TIMETZ" in logical_types,
-    }
-    with path.open("wb") as file, parquet.ParquetWriter(file, schema, **options) as writer:
-        done = 0
-        for rows in source.batches():
-            own = decisions.slice(done, len(rows))
-            if len(rows):
-                writer.write_table(pa.table([*rows.columns, *own.columns], schema=schema))
-            done += len(rows)
-    _require_same_types(source, path)
-
-
-def _require_same_types(source: Columnar, written: Path) -> None:
-    now = {name: logical for name, _, logical in stored_types_of(written)}
-    for name, _, logical in source.stored_types:
+def _require_same_types(stored: list[tuple[str, str, str]], written: parquet.FileMetaData) -> None:
+    now = {name: logical for name, _, logical in _stored_types(written)}
+    for name, _, logical in stored:
         is_lost = now.get(name) == "NONE" and logical not in ("NONE", "INT")
         # One file gets one kind of time of day.
         if is_lost or {logical, now.get(name)} == {"TIME", "TIMETZ"}:

@@ -1,7 +1,6 @@
 """CSV and its relatives, read as text and strictly: a ragged row is an error, never a gap."""
 
 import csv
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,7 +26,6 @@ from cutline.errors import InputError, one_of
 from cutline.messages import counted, listed, quoted
 
 Quotes: TypeAlias = Literal["double", "none"]
-BLOCK_BYTES = 1 << 22
 
 SEPARATORS = ",;\t|"
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -97,12 +95,6 @@ class Delimited:
         """None are known to be text: the format has no types."""
         return set()
 
-    def blocks(self) -> Iterator[bytes]:
-        """Whole lines, many at a time. In a plain file each is a record."""
-        with self.file.binary() as stream:
-            while block := stream.read(BLOCK_BYTES):
-                yield block + stream.readline(LONGEST_LINE)
-
     def scan(self, scratch: Path) -> pl.LazyFrame:
         """Every column as text."""
         names = column_labels(self.header.cells, self.file.name)
@@ -115,41 +107,28 @@ class Delimited:
     @cached_property
     def is_plain(self) -> bool:
         """Whether Polars, which is far faster but pads short rows, will read what `rows` would."""
-        file = self.file
         width = len(self.header.cells)
         if (
-            file.compression
-            or file.encoding not in ("utf-8", "utf-8-sig")
+            self.file.compression
+            or self.file.encoding not in ("utf-8", "utf-8-sig")
             or self.header.line != 1
             or self.quotes == "none"
-            or self.separator == " "
-            or width < 2
+            or self.separator not in SEPARATORS
+            or len(set(self.header.cells)) < width
         ):
             return False
-        if len(set(self.header.cells)) < width or not self.separator.isascii():
-            return False
-        return all(
-            len(block) < 2 * BLOCK_BYTES and _is_regular(block, self.separator, width)
-            for block in self.blocks()
+        mark = pl.escape_regex(self.separator)
+        field = rf'("([^"\r\x00]|"")*"|[^"{mark}\r\x00]*)'
+        line = pl.col("line")
+        is_whole_row = pl.all_horizontal(
+            line.str.len_bytes() < LONGEST_LINE,
+            line.str.contains(f"^{field}({mark}{field})*$"),
+            line.str.replace_all('"[^"]*"', "").str.count_matches(mark) == width - 1,
+            # A line with nothing in its fields is no row.
+            line.str.contains(rf'[^"{mark}\s[:cntrl:]]'),
         )
-
-
-def _is_regular(block: bytes, separator: str, width: int) -> bool:
-    """Whether each line has all its fields, is not empty, and quotes only whole, simple values."""
-    mark = separator.encode()
-    block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
-    block = block if block.endswith(b"\n") else block + b"\n"
-    skeleton = block.translate(None, bytes(set(range(256)) - set(mark + b'\n\r"\0')))
-    if quotes := skeleton.count(b'"'):
-        fields = b"\n" + block.replace(mark, b"\n")
-        if not (fields.count(b'\n"') == fields.count(b'"\n') == quotes / 2):
-            return False
-    empty_line = mark * (width - 1) + b"\n"
-    if skeleton.replace(b'""', b"") != empty_line * skeleton.count(b"\n"):
-        return False
-    # All that might be blank counts as such: a doubtful line only sends the file the slow way.
-    blank = bytes({*range(33), *range(128, 256), *b'"', *mark} - {ord("\n")})
-    return not re.search(b"\n[%s]*+\n" % re.escape(blank), b"\n" + block)
+        others = pl.scan_lines(self.file.path, glob=False).filter(~is_whole_row)
+        return others.head(1).collect(engine="streaming").is_empty()
 
 
 def read_records(file: TextFile, separator: str, quotes: Quotes | None) -> Iterator[Record]:
@@ -210,14 +189,16 @@ def sniff(file: TextFile, format: Format, expected: Sequence[str]) -> Delimited:
             f"--separator must be tab, space, or one character that is no quote or line break; "
             f"got {quoted(separator)}."
         )
-    fits = [fit for each in separator or SEPARATORS if (fit := _fit(file, each, format, expected))]
+    quotes = None if format.quotes is None else one_of("quotes", format.quotes, get_args(Quotes))
+    fit = partial(_fit, file, quotes, format.no_header, expected)
+    fits = list(filter(None, map(fit, separator or SEPARATORS)))
     # Spaces are inside values too, so they separate only where nothing else does.
     if separator is None and not any(merit.is_wide for merit, _ in fits):
-        spaced = _fit(file, " ", format, expected)
+        spaced = fit(" ")
         fits = [spaced] if spaced and spaced[0].is_wide and spaced[0].rows_as_wide > 1 else fits
     if not fits:
         # Raises whatever kept every separator from reading a first row.
-        any(record.is_empty for record in read_records(file, separator or ",", _quotes(format)))
+        any(record.is_empty for record in read_records(file, separator or ",", quotes))
         raise InputError(f"{file.name} is empty. It needs a header and at least one row.")
     best = max(merit for merit, _ in fits)
     first, *rivals = (layout for merit, layout in fits if merit == best)
@@ -227,21 +208,16 @@ def sniff(file: TextFile, format: Format, expected: Sequence[str]) -> Delimited:
     return first
 
 
-def _quotes(format: Format) -> Quotes | None:
-    return None if format.quotes is None else one_of("quotes", format.quotes, get_args(Quotes))
-
-
 def _fit(
-    file: TextFile, separator: str, format: Format, expected: Sequence[str]
+    file: TextFile, quotes: Quotes | None, no_header: bool, expected: Sequence[str], separator: str
 ) -> tuple[_Merit, Delimited] | None:
-    quotes = _quotes(format)
     head: list[Record] = []
     with suppress(InputError):
         filled = (each for each in read_records(file, separator, quotes) if not each.is_empty)
         head.extend(islice(filled, HEAD_ROWS))
     if not head:
         return None
-    if format.no_header:
+    if no_header:
         header = Record(0, numbered_names(len(head[0].cells)), "")
         rows = head
     else:

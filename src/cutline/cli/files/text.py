@@ -1,17 +1,15 @@
 """A file's bytes and lines: its kind, its compression, its encoding, and limits on its size."""
 
 import codecs
-import gzip
 import io
 import tempfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Literal, TypeAlias, cast
+from typing import IO, Literal, TypeAlias
 
 import chardet
 import polars as pl
@@ -82,10 +80,10 @@ class TextFile:
     def binary(self) -> Iterator[IO[bytes]]:
         """The bytes, unpacked."""
         try:
-            with unpacked(self.path, self.compression) as stream:
+            with self._unpacked() as stream:
                 yield stream
-        except (EOFError, OSError, zlib.error) as error:
-            if getattr(error, "errno", None):
+        except OSError as error:
+            if error.errno:
                 raise
             fault = f"{self.name} is a truncated or damaged {self.compression} file ({error})."
             raise InputError(f"{fault} Copy it again.") from None
@@ -100,7 +98,10 @@ class TextFile:
         with self._decoded() as text:
             for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
                 if len(line) > LONGEST_LINE or "\0" in line:
-                    raise self._unreadable(number, line)
+                    raise InputError(
+                        f"Line {number:,} of {self.name} holds a NUL byte, or is over "
+                        f"{LONGEST_LINE >> 20} MB, the limit for a line. Export the table again."
+                    )
                 yield line
 
     @contextmanager
@@ -117,20 +118,12 @@ class TextFile:
                 "short or in another encoding. Export it as CSV in UTF-8, or name its --encoding."
             ) from None
 
-    def _unreadable(self, number: int, line: str) -> InputError:
-        if "\0" in line:
-            cause = "holds a NUL byte, so this is no text file or it is damaged"
-        else:
-            cause = f"is longer than {LONGEST_LINE >> 20} MB, the limit for a line"
-        return InputError(f"Line {number:,} of {self.name} {cause}. Export the table again.")
-
-
-def unpacked(path: Path, compression: Signature | None) -> IO[bytes]:
-    if compression == "zstd":
+    def _unpacked(self) -> IO[bytes]:
+        if self.compression is None:
+            return self.path.open("rb")
         import pyarrow
 
-        return io.BufferedReader(pyarrow.input_stream(path, compression))
-    return cast(IO[bytes], gzip.open(path)) if compression else path.open("rb")
+        return io.BufferedReader(pyarrow.input_stream(self.path, self.compression))
 
 
 def open_text(path: Path, name: str, named_encoding: str | None) -> TextFile:

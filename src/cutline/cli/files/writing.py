@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import gzip
 import io
 import json
 import sys
@@ -14,7 +13,6 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, cast
 
-import numpy as np
 import polars as pl
 
 from cutline import progress
@@ -36,6 +34,7 @@ PolarsDataType: TypeAlias = pl.DataType | pl.datatypes.DataTypeClass
 
 # Polars writes no date much further from 1970.
 _FARTHEST_DAY = 90_000_000
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _KINDS = {
     ".csv": "csv",
     ".txt": "csv",
@@ -62,32 +61,25 @@ def write_table(
     table.require_computed(table.columns)
     kind = _kind(output, table)
     layout = table.layout
-    if output and kind == "parquet" and not table.text_layouts:
-        _extend_parquet(table, added, output)
-        return
+    if kind in ("csv", "tsv", "xlsx"):
+        added = pl.DataFrame(map(_flat, added))
     if kind in ("csv", "tsv"):
-        added = _inert(_flat(added))
+        added = pl.DataFrame(map(_inert, added))
     stays_tsv = kind == "tsv" and table.separator == "\t"
-    with _opened(output) as stream:
+    with _opened(output, kind) as stream:
         if isinstance(layout, Delimited) and (kind == "csv" or stays_tsv):
-            _write_records(layout, added, stream)
+            _write_lines(_extended_records(layout, added), layout.file, stream)
         elif isinstance(layout, JsonRows) and kind == "jsonl" and not layout.is_list:
             _write_lines(_extended_lines(layout, added), layout.file, stream)
         elif isinstance(layout, JsonRows) and kind in ("json", "jsonl"):
-            _write_objects(_extended_objects(layout, added), kind, stream)
+            _write_objects(layout, added, kind, stream)
+        elif kind == "parquet" and not table.text_layouts:
+            cast("Columnar", layout).write_extended(added, stream)
         elif kind == "xlsx":
-            write_workbook(_typed_rows(table, _flat(added), number_columns), stream)
+            write_workbook(_typed_rows(table, added, number_columns), stream)
         else:
             with _own_errors(stream) as watched:
                 _convert(table, added, kind, number_columns, watched)
-
-
-def _extend_parquet(table: Table, added: pl.DataFrame, output: Path) -> None:
-    from cutline.cli.files.columnar import Columnar, write_extended
-
-    assert isinstance(table.layout, Columnar)
-    with replacing(output) as draft:
-        write_extended(table.layout, added, draft)
 
 
 def _kind(output: Path | None, table: Table) -> str:
@@ -114,7 +106,7 @@ def _kind(output: Path | None, table: Table) -> str:
 
 
 @contextmanager
-def _opened(output: Path | None) -> Iterator[IO[bytes]]:
+def _opened(output: Path | None, kind: str) -> Iterator[IO[bytes]]:
     if output is None:
         if sys.stdout.isatty():
             progress.stop()
@@ -122,13 +114,10 @@ def _opened(output: Path | None) -> Iterator[IO[bytes]]:
         sys.stdout.buffer.flush()
         return
     with replacing(output) as draft, draft.open("wb") as file:
-        if output.suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                yield cast(IO[bytes], packed)
-        elif output.suffix.lower() == ".zst":
+        if kind != "parquet" and (compression := _COMPRESSIONS.get(output.suffix.lower())):
             import pyarrow
 
-            with pyarrow.CompressedOutputStream(file, "zstd") as packed:
+            with pyarrow.CompressedOutputStream(file, compression) as packed:
                 yield packed
         else:
             yield file
@@ -164,8 +153,9 @@ def _write_lines(lines: Iterator[str], like: TextFile, stream: IO[bytes]) -> Non
     ):
         encoding += "-be"
         lines = chain(["\ufeff"], lines)
+    blocks = iter(lambda: "".join(islice(lines, 1000)), "")
     try:
-        stream.writelines(codecs.iterencode(lines, encoding))
+        stream.writelines(codecs.iterencode(blocks, encoding))
     except UnicodeEncodeError as error:
         raise InputError(
             f"{like.name} is in {like.encoding}, which cannot hold "
@@ -173,39 +163,21 @@ def _write_lines(lines: Iterator[str], like: TextFile, stream: IO[bytes]) -> Non
         ) from None
 
 
-def _write_records(layout: Delimited, added: pl.DataFrame, stream: IO[bytes]) -> None:
-    if not (layout.is_plain and added.width == 1):
-        _write_lines(_extended_records(layout, added), layout.file, stream)
-        return
-    # No line needs parsing, and a column of decisions has few values.
-    texts = added.to_series().cast(pl.String).fill_null("")
-    distinct = texts.unique()
-    spelt = [
-        _as_fields((text,), layout.separator).encode() for text in (*distinct, added.columns[0])
-    ]
-    codes = texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    fields = iter(np.array(spelt, dtype=object)[np.r_[len(distinct), codes]].tolist())
-    for block in layout.blocks():
-        # The block becomes a template, with a place for the new field before each line's ending.
-        escaped = block.replace(b"%", b"%%")
-        template = escaped.replace(b"\n", b"%s\n")
-        endings = (len(template) - len(escaped)) // len(b"%s")
-        template = template.replace(b"\r%s\n", b"%s\r\n") if b"\r" in block else template
-        is_unended = not block.endswith(b"\n")
-        own = tuple(islice(fields, endings + is_unended))
-        stream.write((template + b"%s" * is_unended) % own)
-
-
 def _extended_records(layout: Delimited, added: pl.DataFrame) -> Iterator[str]:
     """Add to each line as it was written, so that quotes, spacing and line endings all survive."""
     header = [tuple(added.columns)] if layout.header.line else []
     rows = chain(header, added.cast(pl.String).iter_rows())
-    for record in layout.records():
-        if record.line == layout.header.line or layout.is_row(record):
-            body = record.text.rstrip("\r\n")
-            yield body + _as_fields(next(rows), layout.separator) + record.text[len(body) :]
-        else:
-            yield record.text
+    if layout.is_plain:
+        texts = ((line, True) for line in layout.file.lines())
+    else:
+        texts = (
+            (record.text, record.line == layout.header.line or layout.is_row(record))
+            for record in layout.records()
+        )
+    for text, has_fields in texts:
+        body = text.rstrip("\r\n")
+        fields = _as_fields(next(rows), layout.separator) if has_fields else ""
+        yield body + fields + text[len(body) :]
 
 
 @lru_cache(maxsize=1000)
@@ -215,13 +187,9 @@ def _as_fields(cells: tuple[Any, ...], separator: str) -> str:
     return text.getvalue().removesuffix("\r\n")
 
 
-def _extended_objects(layout: JsonRows, added: pl.DataFrame) -> Iterator[dict[str, Any]]:
-    for (_, content), decided in zip(layout.rows(), added.iter_rows(named=True), strict=True):
-        yield content | decided
-
-
-def _write_objects(objects: Iterator[dict[str, Any]], kind: str, stream: IO[bytes]) -> None:
-    lines = (as_written(content).encode() for content in objects)
+def _write_objects(layout: JsonRows, added: pl.DataFrame, kind: str, stream: IO[bytes]) -> None:
+    pairs = zip(layout.rows(), added.iter_rows(named=True), strict=True)
+    lines = (as_written(content | decided).encode() for (_, content), decided in pairs)
     if kind == "json":
         stream.write(b"[\n" + b",\n".join(lines) + b"\n]\n")
     else:
@@ -236,23 +204,19 @@ def _extended_lines(layout: JsonRows, added: pl.DataFrame) -> Iterator[str]:
         yield body + comma + json.dumps(next(rows))[1:] + ending if brace else line
 
 
-def _flat(added: pl.DataFrame) -> pl.DataFrame:
+def _flat(values: pl.Series) -> pl.Series:
     """Lists of labels as JSON text, for formats that have no lists."""
-    return pl.DataFrame(
-        pl.Series(c.name, [json.dumps(v) for v in c.to_list()]) if c.dtype.is_nested() else c
-        for c in added
-    )
+    if not values.dtype.is_nested():
+        return values
+    return pl.Series(values.name, map(json.dumps, values.to_list()))
 
 
-def _inert(added: pl.DataFrame) -> pl.DataFrame:
+def _inert(values: pl.Series) -> pl.Series:
     """The names of actions and classes are the user's, and must not run in a spreadsheet."""
-    columns = []
-    for values in added:
-        if values.dtype in (pl.String, pl.Categorical):
-            texts = values.cast(pl.String)
-            values = texts.replace({text: inert_cell(text) for text in texts.drop_nulls().unique()})
-        columns.append(values.alias(inert_cell(values.name)))
-    return pl.DataFrame(columns)
+    if values.dtype in (pl.String, pl.Categorical):
+        texts = values.cast(pl.String)
+        values = texts.replace({text: inert_cell(text) for text in texts.drop_nulls().unique()})
+    return values.alias(inert_cell(values.name))
 
 
 def _typed_rows(
