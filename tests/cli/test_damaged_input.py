@@ -57,8 +57,9 @@ def test_the_reader(run, tmp_path, form):
 
 def test_the_fast_csv_path_reads_what_the_strict_one_does(tmp_path):
     rng, compared = random.Random(0), 0
+    content = 'a,b,c\n1,"x",2\n3,,"4"\r\n5,y z,6\n"7,8","a ""b"" c",9\n'
     for _ in range(400 * EFFORT):
-        (file := tmp_path / "f").write_bytes(damaged('a,b,c\n1,"x",2\n3,,"4"\r\n5,y z,6\n', rng))
+        (file := tmp_path / "f").write_bytes(damaged(content, rng))
         with suppress(cutline.InputError):
             layout = sniff(open_text(file, "f", None), Format(), ["a"])
             fast = layout.scan(tmp_path).collect().rows()

@@ -128,7 +128,10 @@ class Delimited:
             line.str.contains(rf'[^"{mark}\s[:cntrl:]]'),
         )
         others = pl.scan_lines(self.file.path, glob=False).filter(~is_whole_row)
-        return others.head(1).collect(engine="streaming").is_empty()
+        # Bytes that are not UTF-8 go the slow way, whose error names the remedy.
+        with suppress(pl.exceptions.ComputeError):
+            return others.head(1).collect(engine="streaming").is_empty()
+        return False
 
 
 def read_records(file: TextFile, separator: str, quotes: Quotes | None) -> Iterator[Record]:

@@ -119,16 +119,19 @@ def _filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
     # Some writers state a wrong size, and rows beyond it would be lost.
     sheet.reset_dimensions()
     for number, row in enumerate(islice(sheet.values, SHEET_ROWS), start=1):
-        values = [_unescaped(cell) or None if isinstance(cell, str) else cell for cell in row]
+        values = list(map(_as_shown, row))
         while values and (values[-1] is None or not str(values[-1]).strip()):
             values.pop()
         if values:
             yield number, values
 
 
-def _unescaped(text: str) -> str:
-    """Excel writes a control character as _x000D_, and openpyxl leaves it so."""
-    return re.sub("_x(00[01][0-9A-F])_", lambda escape: chr(int(escape[1], 16)), text)
+def _as_shown(value: Any) -> Any:
+    """Some writers save 12 as 12.0, and Excel saves a carriage return as _x000D_."""
+    if isinstance(value, str):
+        return re.sub("_x(00[01][0-9A-F])_", lambda code: chr(int(code[1], 16)), value) or None
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return int(value) if is_whole else value
 
 
 def _holds(path: Path, part: str, pattern: bytes) -> bool:
