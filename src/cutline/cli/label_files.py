@@ -100,7 +100,7 @@ def _read_one(file: str, key: str, label: str | None, has_plan: bool) -> Labels:
     return Labels(rows.select("key", "label", file=pl.lit(file)), label, {file: size})
 
 
-def rows_matched(table: Table, labels: Labels, on: str) -> pl.DataFrame:
+def _rows_matched(table: Table, labels: Labels, on: str) -> pl.DataFrame:
     """The labels, each with the number of rows that have its key, as ``len``; null for none."""
     for file, size in labels.file_rows.items() if on == ROW_NUMBER else ():
         if size != table.count_rows():
@@ -117,7 +117,7 @@ def rows_matched(table: Table, labels: Labels, on: str) -> pl.DataFrame:
 def joined(table: Table, labels: Labels, on: str, *, leaves_out: bool = True) -> Table:
     """The table with a label column, which is empty in each row that no label matches."""
     key = key_text(table, table.find(on))
-    matched = rows_matched(table, labels, on)
+    matched = _rows_matched(table, labels, on)
     if matched["len"].is_null().all():
         raise InputError(
             f"No label matches a row of {table.name}: the labels' {on} has "
@@ -125,7 +125,10 @@ def joined(table: Table, labels: Labels, on: str, *, leaves_out: bool = True) ->
             f"{listed(table.frame.select(key).head(3).collect().to_series())}. Check --on, and "
             "that both are spelt alike."
         )
-    _report(matched, on, table.name)
+    if (none := matched.filter(pl.col("len").is_null())["key"]).len():
+        count = counted(none.len(), "label")
+        say(f"Warning: {count} matched no row of {table.name}: {on} {listed(none, most=3)}.")
+    _warn_of_several(matched, on, f" If such rows belong together, add --groups {on}.")
     if leaves_out and (unlabelled := table.count_rows() - int(matched["len"].sum())):
         rows = f"{counted(unlabelled, 'row')} of {table.count_rows():,}"
         say(f"Left out {rows} that no label matched.")
@@ -135,14 +138,7 @@ def joined(table: Table, labels: Labels, on: str, *, leaves_out: bool = True) ->
     return replace(table, frame=table.frame.with_columns(label.alias(labels.column)))
 
 
-def _report(matched: pl.DataFrame, on: str, file: str) -> None:
-    if (none := matched.filter(pl.col("len").is_null())).height:
-        count = counted(none.height, "label")
-        say(f"Warning: {count} matched no row of {file}: {on} {listed(none['key'], most=3)}.")
-    warn_of_several(matched, on, f" If such rows belong together, add --groups {on}.")
-
-
-def warn_of_several(matched: pl.DataFrame, on: str, remedy: str = "") -> None:
+def _warn_of_several(matched: pl.DataFrame, on: str, remedy: str = "") -> None:
     if (several := matched.filter(pl.col("len") > 1)).height:
         say(
             f"Warning: {counted(several.height, 'label')} matched several rows, as {on} "
@@ -216,14 +212,17 @@ def filled_in(
     key = flags.on or ID
     labels = read_labels(flags.label_file, key, label, has_plan=True)
     texts = dict(labels.rows.iter_rows())
-    id_of = _ids_of_asked(table, plan, flags.on)
+    asked = plan._log.asked.tolist()
+    id_of = {row: row_id(plan, row) for row in asked}
+    if flags.on:
+        own_keys = _rows_of(table, asked, [key_text(table, table.find(flags.on))]).to_series()
+        id_of = dict(zip(asked, own_keys, strict=False))
+        _warn_of_several(_rows_matched(table, labels, flags.on), flags.on)
     if others := sorted(texts.keys() - set(id_of.values())):
         fault = f"The plan did not ask for {key} {listed(others, most=3)}."
         if not flags.on:
             raise InputError(f"{fault} Give only this plan's sheets, with that column unchanged.")
         say(f"{fault} Left out {counted(len(others), 'such label')}, which could bias the result.")
-    if flags.on:
-        warn_of_several(rows_matched(table, labels, flags.on), flags.on)
     found = {row: _as_label(texts[own]) for row, own in id_of.items() if own in texts}
     try:
         plan._log.with_labels(found, revise=revise)
@@ -231,14 +230,6 @@ def filled_in(
         # A sheet may have been sorted, so only its ids can point into it.
         raise error.with_rows(lambda row: f"for {key} {quoted(id_of[row])}") from None
     return found
-
-
-def _ids_of_asked(table: Table, plan: Plan, on: str | None) -> dict[int, str]:
-    asked = plan._log.asked.tolist()
-    if on is None:
-        return {row: row_id(plan, row) for row in asked}
-    keys = _rows_of(table, asked, [key_text(table, table.find(on))]).to_series()
-    return dict(zip(asked, keys, strict=False))
 
 
 def _as_label(text: str) -> Label:

@@ -30,6 +30,7 @@ _DECIMAL_NAMES = {".": "point", ",": "comma"}
 MAX_CLASSES = 100_000
 
 TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y"), 1)
+TRUTH |= dict.fromkeys(("0", "-1", "false", "f", "no", "n"), 0)
 
 
 def numbers(table: Table, name: str) -> pl.Expr:
@@ -43,9 +44,10 @@ def numbers(table: Table, name: str) -> pl.Expr:
         return column(name).cast(pl.UInt8)
     text = column(name).cast(pl.String)
     plain = text.cast(pl.Float64, strict=False)
-    seen = _summary(table, name, odd=plain.is_null().any(), huge=(plain.abs() >= 2**53).any())
-    if seen["huge"] and not _summary(table, name, odd=_integers(text).is_null().any())["odd"]:
-        return _integers(text)
+    seen = table.summary(name, odd=plain.is_null().any(), huge=(plain.abs() >= 2**53).any())
+    integers = text.cast(pl.Int64, strict=False)
+    if seen["huge"] and not table.summary(name, odd=integers.is_null().any())["odd"]:
+        return integers
     if not (seen["odd"] or table.format.decimal or _points_may_group(table)):
         return plain
     return _spelt_numbers(table, name, _tidy(text))
@@ -55,16 +57,8 @@ def mostly_numbers(table: Table, name: str) -> bool:
     """Whether a column is meant as numbers. A few slips in one are errors, not categories."""
     if table.schema[name] != pl.String:
         return table.schema[name].is_numeric()
-    share = _summary(table, name, share=_tidy(column(name)).str.contains(NUMBER).mean())["share"]
+    share = table.summary(name, share=_tidy(column(name)).str.contains(NUMBER).mean())["share"]
     return share is not None and share > 0.9
-
-
-def _summary(table: Table, name: str, **questions: pl.Expr) -> dict[str, Any]:
-    return table.only(name).select(**questions).collect(engine="streaming").row(0, named=True)
-
-
-def _integers(text: pl.Expr) -> pl.Expr:
-    return text.cast(pl.Int64, strict=False)
 
 
 def _points_may_group(table: Table) -> bool:
@@ -95,7 +89,7 @@ def _spelt_numbers(table: Table, name: str, text: pl.Expr) -> pl.Expr:
     fault = f"is no number (with a decimal {_DECIMAL_NAMES[decimal]})"
     _refuse_first(table, name, unreadable, fault)
     percent = text.str.ends_with("%")
-    if _summary(table, name, any=percent.any())["any"]:
+    if table.summary(name, any=percent.any())["any"]:
         _refuse_first(table, name, ~percent & (number.abs() > 1), "lacks the % that others have")
     return number
 
@@ -110,7 +104,7 @@ def _decimal_mark(table: Table, name: str, text: pl.Expr) -> str:
         mark: (has[mark] & ~_grouped(text, mark)) | text.str.contains(rf"[{other}]\d{{3}}[{other}]")
         for mark, other in (".,", ",.")
     }
-    proven = _summary(table, name, point=proves["."].sum(), comma=proves[","].sum())
+    proven = table.summary(name, point=proves["."].sum(), comma=proves[","].sum())
     if proven["point"] or proven["comma"]:
         return "." if proven["point"] >= proven["comma"] else ","
     unclear = has[","] | has["."] if _points_may_group(table) else has[","]
@@ -202,9 +196,6 @@ def keys(table: Table, name: str) -> pl.Expr:
         return column(name)
     text = column(name).str.strip_chars()
     return pl.when(text != "").then(text)
-
-
-TRUTH |= dict.fromkeys(("0", "-1", "false", "f", "no", "n"), 0)
 
 
 def matching(table: Table, pattern: str, besides: str | None) -> list[str]:

@@ -1,7 +1,7 @@
 """Values for another format: text as typed columns where nothing is lost, and workbooks."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import IO, Any
@@ -55,32 +55,28 @@ def _decimal_mark(table: Table, number_columns: Collection[str]) -> str | None:
 
 
 def _typed(table: Table, name: str, mark: str | None) -> pl.Expr:
-    for values in _readings(table, name, mark):
-        # Versions 1.1 and 1.10 would become one number.
-        keeps_apart = values.n_unique() == column(name).n_unique()
-        if table.only(name).select(keeps_apart).collect(engine="streaming").item():
-            return values
-    return column(name)
-
-
-def _readings(table: Table, name: str, mark: str | None) -> Iterator[pl.Expr]:
-    """The types that every cell of a column has the shape of."""
+    """The type that every cell of a column has the shape of, or else text."""
     text = pl.when(~column(name).is_in(_GAPS)).then(column(name))
     pointed = text.str.replace_many([",", "."], [".", ","]) if mark == "," else text
     is_whole = text.str.contains(_WHOLE)
-    shapes = table.only(name).select(
-        filled=text.is_not_null().any(),
+    shape = table.summary(
+        name,
+        empty=text.is_null().all(),
         whole=is_whole.all(),
         real=(is_whole | pointed.str.contains(_FRACTION)).all(),
         truth=text.str.to_lowercase().is_in(["true", "false"]).all(),
     )
-    filled, whole, real, truth = shapes.collect(engine="streaming").row(0)
-    if filled and whole:
-        yield text.cast(pl.Int64)
-    elif filled and truth:
-        yield text.str.to_lowercase() == "true"
-    elif filled and real and mark and _floats_hold(table.only(name).select(text=pointed)):
-        yield pointed.cast(pl.Float64)
+    if shape["whole"]:
+        values = text.cast(pl.Int64)
+    elif shape["truth"]:
+        values = text.str.to_lowercase() == "true"
+    elif shape["real"] and mark and _floats_hold(table.only(name).select(text=pointed)):
+        values = pointed.cast(pl.Float64)
+    else:
+        return column(name)
+    # Versions 1.1 and 1.10 would become one number.
+    merges = table.summary(name, any=values.n_unique() != column(name).n_unique())["any"]
+    return column(name) if shape["empty"] or merges else values
 
 
 def _floats_hold(cells: pl.LazyFrame) -> bool:

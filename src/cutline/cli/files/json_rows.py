@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from cutline.cli.files.header import folded
+from cutline.cli.files.header import EVERY_SURE_NAME, folded
 from cutline.cli.files.text import MAX_COLUMNS, TextFile, spool_rows
 from cutline.errors import InputError
 from cutline.messages import Part, quoted
@@ -118,37 +118,37 @@ def as_written(value: Any) -> str:
     return json.dumps(value)
 
 
-def nested_fields(
-    frame: pl.LazyFrame, names: Sequence[str], last_names: Sequence[str]
-) -> dict[str, tuple[str, ...]]:
-    """The path to each field that has one of these full names, or ends in one of ``last_names``."""
+def with_nested_fields(
+    frame: pl.LazyFrame, names: Sequence[str]
+) -> tuple[pl.LazyFrame, dict[str, tuple[str, ...]]]:
+    """Each field that has one of these full names, or a usual one, as a column; and their paths."""
     schema = frame.collect_schema()
     wanted = set(map(folded, names))
-    found = {}
-    for column in (
-        frame.head(HEAD_ROWS).select(pl.selectors.string() | pl.selectors.struct()).collect()
-    ):
-        if column.dtype == pl.String:
-            column = column.filter(column.str.starts_with("{"))
-        for cell in column.to_list():
-            for path in _paths(_parsed(cell), (column.name,)):
-                name = ".".join(path)
-                if name not in schema and (
-                    folded(name) in wanted or folded(path[-1]) in last_names
-                ):
-                    found[name] = path
-    return found
+    head = frame.head(HEAD_ROWS).select(pl.selectors.string() | pl.selectors.struct()).collect()
+    objects = (
+        each.filter(each.str.starts_with("{")) if each.dtype == pl.String else each for each in head
+    )
+    cells = ((each.name, _parsed(cell)) for each in objects for cell in each.to_list())
+    paths = (path for name, cell in cells for path in _paths(cell, name))
+    found = {
+        name: path
+        for path in paths
+        if (name := ".".join(path)) not in schema
+        and (folded(name) in wanted or folded(path[-1]) in EVERY_SURE_NAME)
+    }
+    fields = {name: _field(schema, *path) for name, path in found.items()}
+    return frame.with_columns(**fields), found
 
 
-def field_of(column: pl.Expr, dtype: pl.DataType, keys: Sequence[str]) -> pl.Expr:
+def _field(schema: pl.Schema, outer: str, *keys: str) -> pl.Expr:
     """A field of a struct, or of an object that is kept as JSON text."""
-    if dtype == pl.String:
-        return column.str.json_path_match(
-            "$" + "".join(f"[{json.dumps(key, ensure_ascii=False)}]" for key in keys)
-        )
+    objects = pl.nth(schema.names().index(outer))
+    if schema[outer] == pl.String:
+        steps = (f"[{json.dumps(key, ensure_ascii=False)}]" for key in keys)
+        return objects.str.json_path_match("$" + "".join(steps))
     for key in keys:
-        column = column.struct.field(key)
-    return column
+        objects = objects.struct.field(key)
+    return objects
 
 
 def without_field(objects: pl.Series, keys: Sequence[str]) -> pl.Series:
@@ -174,8 +174,8 @@ def _parsed(cell: Any) -> Any:
     return None
 
 
-def _paths(content: Any, start: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def _paths(content: Any, *start: str) -> Iterator[tuple[str, ...]]:
     if isinstance(content, dict) and len(start) < DEEPEST:
         for key, inner in content.items():
             yield (*start, key)
-            yield from _paths(inner, (*start, key))
+            yield from _paths(inner, *start, key)

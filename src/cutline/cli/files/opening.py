@@ -3,23 +3,16 @@
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import polars as pl
 
 from cutline.cli.files.delimited import Delimited, sniff
-from cutline.cli.files.header import (
-    EVERY_SURE_NAME,
-    HEAD_ROWS,
-    as_headed,
-    find_column,
-    is_number,
-    no_header_error,
-)
-from cutline.cli.files.json_rows import JsonRows, as_json, field_of, nested_fields
+from cutline.cli.files.header import HEAD_ROWS, as_headed, find_column, is_number, no_header_error
+from cutline.cli.files.json_rows import JsonRows, as_json, with_nested_fields
 from cutline.cli.files.parts import Parts, locate
 from cutline.cli.files.text import open_text, signature_of
 from cutline.cli.files.workbook import Sheet, find_sheet
@@ -57,7 +50,7 @@ class Table:
     paths: tuple[Path, ...]
     format: Format
     layout: Layout
-    nested: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    nested: Mapping[str, tuple[str, ...]]
     virtual: tuple[str, ...] = ()
 
     @property
@@ -85,11 +78,11 @@ class Table:
 
     def only(self, name: str) -> pl.LazyFrame:
         """One column. A wide table is held if it is small, since each query would read it all."""
-        return (
-            self.frame.select(column(name))
-            if self._held is None
-            else self._held[name].to_frame().lazy()
-        )
+        return self._held[name].to_frame().lazy() if self._held else self.frame.select(column(name))
+
+    def summary(self, name: str, **questions: pl.Expr) -> dict[str, Any]:
+        """Aggregates of one column, in one pass."""
+        return self.only(name).select(**questions).collect(engine="streaming").row(0, named=True)
 
     @cached_property
     def _held(self) -> dict[str, pl.Series] | None:
@@ -147,8 +140,9 @@ def open_table(source: str, format: Format, expected: Sequence[str] = ()) -> Ite
             paths = tuple(locate(source, scratch))
             are_parts = paths[0] not in (Path(source), scratch / "input")
             layout = _layout(paths, name, are_parts, format, expected)
-            table = Table(name, layout.scan(scratch), paths, format, layout)
-            yield _with_virtual_columns(_with_nested_fields(table, expected), expected, scratch)
+            frame, nested = with_nested_fields(layout.scan(scratch), expected)
+            table = Table(name, frame, paths, format, layout, nested)
+            yield _with_virtual_columns(table, expected, scratch)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, RecursionError) as error:
             cause = str(error).partition("\n")[0][:300]
             raise InputError(
@@ -191,15 +185,6 @@ def _text_layout(
         raise InputError(f"{name} is no xlsx workbook, so leave out --sheet.")
     file = open_text(path, name, format.encoding)
     return as_json(file) or sniff(file, format, expected)
-
-
-def _with_nested_fields(table: Table, expected: Sequence[str]) -> Table:
-    paths = nested_fields(table.frame, expected, EVERY_SURE_NAME)
-    fields = (
-        field_of(column(outer), table.schema[outer], keys).alias(name)
-        for name, (outer, *keys) in paths.items()
-    )
-    return replace(table, frame=table.frame.with_columns(fields), nested=paths)
 
 
 def _with_virtual_columns(table: Table, expected: Sequence[str], scratch: Path) -> Table:
