@@ -31,6 +31,7 @@ DECISIONS = {
     "costs": [1, 0, 1, 0],
     "groups": [0, 1, 1, 1],
     "labels": [[1, 0, 0], [1, 0, 0], [1, 0, 0], [0, 1, 0]],
+    "mask": [[1, 0, 0], [1, 1, 0], [0, 0, 1], [0, 1, 1]],
     "model": [0, 0, 1, 0],
     "rows": [[1, 0, 0], [1, 1, 0], [1, 0, 0], [0, 1, 0]],
     "threshold": [0, 0, 1, 1],
@@ -43,7 +44,7 @@ ESTIMATORS = [path for path in PICKLES if path.stem.startswith("estimator-")]
 PICKLED_RULES = [path for path in PICKLES if path.stem in DECISIONS]
 MIGRATED = {"measure_saved": True, "labelled": None, "joint": False, "best_possible": None}
 MIGRATED |= {"summary": None, "changed": None, "score_pair": None, "background": None}
-MIGRATED |= {"pos_index": None}
+MIGRATED |= {"pos_index": None, "category_ids": []}
 
 
 def use(kind, rule):

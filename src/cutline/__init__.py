@@ -17,6 +17,7 @@ from cutline.rules.combined import CombinedRule, Contribution
 from cutline.rules.grades import GradeRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
+from cutline.rules.masks import MaskRule
 from cutline.rules.model import TableModel
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.summary import ScoreSummary
@@ -39,6 +40,7 @@ __all__ = [
     "Counts",
     "Curve",
     "CutlineWarning",
+    "Detections",
     "Difference",
     "Estimate",
     "Evaluation",
@@ -51,6 +53,8 @@ __all__ = [
     "InfeasibleError",
     "InputError",
     "LabelRule",
+    "MaskRule",
+    "Masks",
     "Measure",
     "Outlook",
     "Pair",
@@ -106,6 +110,8 @@ if TYPE_CHECKING:
     from cutline.api.load import load
     from cutline.api.tune import triage, tune
     from cutline.api.validate import Validation, validate
+    from cutline.data.detections import Detections
+    from cutline.data.masks import Masks
     from cutline.estimator.classifier import PluginClassifier
     from cutline.estimator.holdout import Holdout
     from cutline.estimator.scoring import Scorer, scorer
@@ -135,6 +141,8 @@ else:
         "api.load": "load",
         "api.tune": "triage tune",
         "api.validate": "Validation validate",
+        "data.detections": "Detections",
+        "data.masks": "Masks",
         "estimator.classifier": "PluginClassifier",
         "estimator.holdout": "Holdout",
         "estimator.scoring": "Scorer scorer",

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar, get_args
 
 from cutline.errors import InputError, one_of, share, whole_number
 from cutline.measures import CATALOGUE, Direction, Goal, Measure, ZeroDivision, find_measure
+from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.goal import (
     EXACT,
     PRIOR,
@@ -24,10 +25,11 @@ from cutline.messages import Option
 class Options:
     """Each field is a keyword of some public function, with its default there.
 
-    The last four are Cutline's own. ``alongside`` holds all compared systems' scores: a row that
+    The last five are Cutline's own. ``alongside`` holds all compared systems' scores: a row that
     any lacks is dropped for all. ``classes`` are those of unnamed score columns, where a rule or a
     model knows them. ``score_pair`` is how a rule that is judged reads two scores a row.
     ``checks_fit`` is false in training, where a poor model's scores are no fault of the input.
+    ``wants_intervals`` has the pixels of a bare stack of masks kept together by image.
     """
 
     data: Any = None
@@ -45,7 +47,7 @@ class Options:
     subject_to: Requirements = None
     guarantee: float | None = None
     prevalence: float | None = None
-    zero_division: ZeroDivision = 0
+    zero_division: ZeroDivision | None = None
     background: Any = None
 
     by: Any = None
@@ -68,6 +70,7 @@ class Options:
     classes: tuple[Any, ...] | None = None
     score_pair: Any = None
     checks_fit: bool = True
+    wants_intervals: bool = False
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
@@ -88,14 +91,14 @@ DEFAULTS = vars(Options())
 T = TypeVar("T")
 
 
-def make_goal(measure: str | Measure, options: Options) -> Goal:
+def make_goal(measure: str | Measure | None, options: Options) -> Goal:
     """Check what is wanted: each option alone, and then against the others."""
     least = _optional(whole_number, "min_labels", options)
     goal = Goal(
-        find_measure(measure),
+        DEFAULT_MEASURE if measure is None else find_measure(measure),
         one_of("method", options.method, get_args(Method)),
         one_of("direction", options.direction, get_args(Direction)),
-        one_of("zero_division", options.zero_division, ZERO_DIVISIONS),
+        _optional(partial(one_of, choices=ZERO_DIVISIONS), "zero_division", options) or 0,
         parse_constraints(options.subject_to),
         _optional(share, "guarantee", options),
         _optional(share, "prevalence", options),
@@ -130,7 +133,7 @@ def _require_testable(goal: Goal, options: Options) -> None:
             reason = " is valid only for a random sample of rows of equal weight, so not with "
             raise InputError(guarantee, reason, Option(name), ". Leave one of them out.")
     for constraint in goal.constraints:
-        if constraint.measure.exact_test is None or not constraint.asks_for_better:
+        if not constraint.measure.is_testable or not constraint.asks_for_better:
             testable = ", ".join(name for name, each in CATALOGUE.items() if each.exact_test)
             raise InputError(
                 f"There is no exact test for {constraint}. ",

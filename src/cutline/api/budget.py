@@ -201,12 +201,12 @@ def _read_unlabelled(y_score: Any, goal: Goal, options: Options) -> OneScoreData
         import narwhals as nw
 
         with_labels = frame.with_columns(nw.lit(0).alias(_NO_LABEL)).to_native()
-        _, data = prepare(_NO_LABEL, y_score, goal, replace(options, data=with_labels))
+        _, data = prepare(_NO_LABEL, y_score, goal.measure, replace(options, data=with_labels))
     else:
         rows = len(take_vector(y_score, "y_score", options.data))
         if not rows:
             raise InputError("There are no scores. Give at least one row.")
-        _, data = prepare(np.zeros(rows, dtype=bool), y_score, goal, options)
+        _, data = prepare(np.zeros(rows, dtype=bool), y_score, goal.measure, options)
     origin = replace(data.origin, label_column=None, pos_label=None, pos_index=None)
     return cast(OneScoreData, replace(data, origin=origin))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from cutline import progress
 from cutline.api.comparison import Comparison, Flips, Pair, System
-from cutline.api.dispatch import prepare
+from cutline.api.dispatch import after_the_data, family_of, prepare
 from cutline.api.validate import validation_of
 from cutline.arrays import ALL_ROWS, Indices
 from cutline.data.checked import CheckedData
@@ -22,15 +22,15 @@ from cutline.inference.validation import splits_of
 from cutline.measures import Direction, Measure, ZeroDivision
 from cutline.measures.goal import Combine, Method, Requirements
 from cutline.messages import Offer, Option, listed, quoted
-from cutline.options import Options, make_goal
+from cutline.options import Options
 from cutline.rules import BaseRule, Finding, warn_of
 
 
 @progress.showing()
 def compare(
     y_true: Any,
-    systems: Any,
-    measure: str | Measure = "f1",
+    systems: Any = None,
+    measure: str | Measure | None = None,
     *,
     thresholds: Mapping[str, Any] | None = None,
     method: Method = "smooth",
@@ -38,7 +38,7 @@ def compare(
     guarantee: float | None = None,
     prevalence: float | None = None,
     direction: Direction | Mapping[str, Direction] = "higher",
-    zero_division: ZeroDivision = 0,
+    zero_division: ZeroDivision | None = None,
     data: Any = None,
     sample_weight: Any = None,
     frequency: Any = None,
@@ -115,12 +115,18 @@ def compare(
     >>> result["a", "b"].tuned.pvalue > 0.9, result["a", "b"].thresholding.pvalue < 0.01
     (True, True)
     """
-    options = Options.of(locals())
-    scores = _named_scores(systems, thresholds)
+    options = Options.of(locals() | {"wants_intervals": True})
+    are_objects = isinstance(y_true, Mapping) and all(map(family_of, y_true.values()))
+    if are_objects:
+        measure = after_the_data(next(iter(y_true.values()), None), systems, measure)[1]
+    scores = _named_scores(y_true if are_objects else systems, thresholds)
     prepared = {}
     for name, way in _directions(direction, scores).items():
         own = replace(options, direction=way, alongside=tuple(scores.values()))
-        prepared[name] = prepare(y_true, scores[name], make_goal(measure, own), own)
+        first, second = (scores[name], None) if are_objects else (y_true, scores[name])
+        prepared[name] = prepare(first, second, measure, own)
+    if len({(type(data), data.origin.rows) for _, data in prepared.values()}) > 1:
+        raise InputError("The systems are not judged on the same units. Give each all of them.")
     sampling = replace(make_sampling(options), paired=True)
     result = _compare(prepared, thresholds, cv, sampling)
     warn_of(result.findings)

@@ -200,15 +200,18 @@ class Comparison(Result):
             headline = f"Tuned alike, {first} and {second} show no clear difference in {measure}"
         gap = f"{top.tuned}, {_pvalue_in_words(top.tuned)}"
         values = " against ".join(format_value(self[name].tuned.value) for name in ranked[:2])
-        sentences = [f"On {counted(self.rows, 'row')}, expect {values}: a gap of {gap}."]
+        sentences = [
+            f"On {counted(self.rows, self._goal.unit or 'row')}, expect {values}: a gap of {gap}."
+        ]
         if top.given and top.thresholding:
             sentences.append(
                 f"At their own thresholds it is {format_value(top.given.value)}: the scores "
                 f"account for {format_value(top.tuned.value)} and thresholding for "
                 f"{format_value(top.thresholding.value)}."
             )
+        flips = counted(top.flips.total, self._goal.unit or "decision")
         sentences.append(
-            f"They differ on {counted(top.flips.total, 'decision')}: {first} is right on "
+            f"They differ on {flips}: {first} is right on "
             f"{top.flips.first_right:,} and {second} on {top.flips.second_right:,}."
         )
         sentences += self._which_ranks_better(top)

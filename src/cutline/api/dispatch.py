@@ -9,7 +9,7 @@ from cutline.data.binary import BinaryData
 from cutline.data.cautions import refuse_confidence
 from cutline.data.checked import CheckedData, Origin, ignored_labels
 from cutline.data.classes import declared_order
-from cutline.data.columns import column_names, take_vector
+from cutline.data.columns import DataObject, column_names, take_vector
 from cutline.data.labels import encode
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.families.bands import Triage
@@ -20,10 +20,11 @@ from cutline.families.groups import ByGroup, JointGroups
 from cutline.families.inputs import Inputs
 from cutline.families.labels import ByLabel, LongTable
 from cutline.families.threshold import Threshold
-from cutline.measures import Goal
+from cutline.families.units import Detection, Segmentation
+from cutline.measures import Goal, Measure
 from cutline.measures.costs import CostMatrix
 from cutline.messages import Message, Option, Part, Wording
-from cutline.options import Options
+from cutline.options import Options, make_goal
 from cutline.rules import BaseRule
 from cutline.rules.applying import Needs
 
@@ -33,7 +34,7 @@ MAX_REPEATED = 20_000_000
 def prepare(
     y_true: Any,
     y_score: Any,
-    goal: Goal,
+    measure: str | Measure | None,
     options: Options,
     wanted: BaseRule | Needs | None = None,
     *,
@@ -43,15 +44,38 @@ def prepare(
 
     ``wanted`` is the rule to be judged, or what one must read. With ``tunes``, one is fitted.
     """
+    if own := family_of(y_true):
+        if options.zero_division is None:
+            options = replace(options, zero_division=own.default_zero_division)
+        measure = own.default_measure if measure is None else measure
+    elif y_score is None and options.plan is None:
+        raise InputError("Give labels and scores, or one object such as Detections or Masks.")
+    goal = make_goal(measure, options)
     inputs = Inputs.of(y_true, y_score, goal, options, wanted or Needs())
-    family = pick_family(inputs, goal)(goal)
-    if inputs.lazy_frame is not None and options.plan is None:
+    family = (own or pick_family(inputs, goal)).of(goal, inputs)
+    if not own and inputs.lazy_frame is not None and options.plan is None:
         _require_streamable(family, inputs, tunes=tunes)
     family.require_supported(options, tunes=tunes)
     data = _with_frequency(family, family.read(inputs), options, tunes=tunes)
-    if inputs.cautions or options.data is not None:
+    if not own and (inputs.cautions or options.data is not None):
         data = replace(data, origin=_with_names(data, inputs, y_true, y_score))
     return family.for_rows(data) if tunes else family, data
+
+
+def family_of(y_true: Any) -> type[AnyFamily] | None:
+    """The family that a data object asks for."""
+    if not isinstance(y_true, DataObject):
+        return None
+    return next(each for each in (Detection, Segmentation) if isinstance(y_true, each.data_type))
+
+
+def after_the_data(y_true: Any, second: Any, third: Any) -> tuple[Any, Any]:
+    """A data object stands for the first two arguments, so the third may be given second."""
+    if not isinstance(y_true, DataObject) or second is None:
+        return second, third
+    if third is not None:
+        raise InputError(f"{type(y_true).__name__} holds its own scores, so give no others.")
+    return None, second
 
 
 def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:

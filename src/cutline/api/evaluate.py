@@ -11,7 +11,7 @@ import numpy as np
 
 from cutline import progress
 from cutline.active.family import check_tuned_on_checks
-from cutline.api.dispatch import prepare
+from cutline.api.dispatch import after_the_data, prepare
 from cutline.api.evaluation import Evaluation, asked_for
 from cutline.data.checked import CheckedData
 from cutline.data.containers import as_scores
@@ -38,11 +38,10 @@ from cutline.inference.findings import (
 )
 from cutline.inference.outcomes import Outcomes
 from cutline.measures import Direction, Measure, ZeroDivision
-from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.goal import Combine, Constraint, Requirements, parse_constraints
 from cutline.measures.lookup import threshold_free_name
 from cutline.messages import Option, listed, quoted
-from cutline.options import Options, make_goal
+from cutline.options import Options
 from cutline.progress import track
 from cutline.rules import BaseRule, Finding, Tuning, warn_of
 from cutline.rules.applying import SOME_LABELS, Needs
@@ -54,7 +53,7 @@ if TYPE_CHECKING:
 @progress.showing()
 def evaluate(
     y_true: Any,
-    y_score: Any,
+    y_score: Any = None,
     rule: Any = None,
     *,
     measure: str | Measure | None = None,
@@ -65,7 +64,7 @@ def evaluate(
     subject_to: Requirements = None,
     guarantee: float | None = None,
     prevalence: float | None = None,
-    zero_division: ZeroDivision = 0,
+    zero_division: ZeroDivision | None = None,
     data: Any = None,
     sample_weight: Any = None,
     frequency: Any = None,
@@ -145,7 +144,8 @@ def evaluate(
     >>> result["precision"].value, result["precision"].low < 0.5
     (1.0, True)
     """
-    options = Options.of(locals() | {"direction": direction or "higher"})
+    options = Options.of(locals() | {"direction": direction or "higher", "wants_intervals": True})
+    y_score, rule = after_the_data(y_true, y_score, rule)
     given = rule if isinstance(rule, BaseRule) else None
     if given:
         if direction not in (None, given.direction):
@@ -158,12 +158,11 @@ def evaluate(
             y_score = given.scores(table)
         rule = given._on_scores()
         options = as_tuned(rule, y_score, options)
-    if rule is None and options.plan is None:
+    if rule is None and y_score is not None and options.plan is None:
         y_score = as_scores(y_true, y_score, options.data)
     tuning = given.tuning if given else None
     wanted = given._saved_measure() if given and measure is None else measure
-    goal = make_goal(DEFAULT_MEASURE if wanted is None else wanted, options)
-    family, rows = prepare(y_true, y_score, goal, options, _wanted(rule), tunes=False)
+    family, rows = prepare(y_true, y_score, wanted, options, _wanted(rule), tunes=False)
     shown = asked_for(show)
     sampling = replace(
         make_sampling(options),
@@ -184,7 +183,7 @@ def evaluate(
         *check_leakage(tuning, rows, result.counts),
         *check_tuned_on_checks(tuning, result._origin, result._goal),
     ]
-    if leaks and goal.guarantee is not None:
+    if leaks and guarantee is not None:
         raise InputError(
             Option("guarantee"), " needs rows that did not shape the rule. ", leaks[0].message
         )
@@ -260,7 +259,8 @@ def _check_intervals(result: Evaluation) -> Iterator[Finding]:
     doubts = list(check_intervals(result._outcomes, result._goal, result._measures))
     if result._outcomes.sampling.classical and "roc_auc" in result.of_scores:
         doubts += check_delong(result["roc_auc"].value, result.counts)
-    for name, own in result.by.items():
+    # Among many categories some are always rare, and their own intervals show that.
+    for name, own in {} if result._goal.unit else result.by.items():
         doubts += [doubt.about(f"Group {quoted(name)}") for doubt in _check_intervals(own)]
     return iter(doubts[:1])
 
@@ -305,7 +305,8 @@ def _checked(
 ) -> Iterator[tuple[Label | None, Requirement]]:
     """A constraint on each segment or label that it applies to, or else on all rows together."""
     parts: dict[Label | None, Outcomes] = {None: result._outcomes}
-    if result.by and not result._goal.joint:
+    is_for_each = constraint.is_for_each_key or not result._goal.unit
+    if result.by and is_for_each and not result._goal.joint:
         parts = {name: own._outcomes for name, own in result.by.items()}
     elif result.labels and constraint.is_for_each_key:
         parts = dict(result._each_label().items())

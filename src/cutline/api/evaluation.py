@@ -157,9 +157,10 @@ class Evaluation(Assessment, Result):
     def __getitem__(self, measure: str | Measure) -> Estimate:
         is_other_name = isinstance(measure, str) and measure not in by_name(*self._measures)
         if not (is_other_name and (name := threshold_free_name(str(measure)))):
-            return self._outcomes.estimate(
-                find_measure(measure, self._measures), self.zero_division
-            )
+            wanted = find_measure(measure, self._measures)
+            if not self._goal.has_true_negatives:
+                wanted.require_no_true_negatives()
+            return self._outcomes.estimate(wanted, self.zero_division)
         if name not in self.of_scores:
             raise InputError(
                 f"There is no {measure} here. It needs scores, not predictions: one a row, or for "
@@ -223,7 +224,7 @@ class Evaluation(Assessment, Result):
         own = by_name(
             self._measures[0], *(each for each in required if each.name in every.values())
         )
-        is_plain = self.rule._needs.has_one_matrix and not self.labels
+        is_plain = self.rule._needs.has_one_matrix and not (self.labels or self._goal.unit)
         usual = [
             name for name in (USUALLY_SHOWN.split() if is_plain else self) if name in every.values()
         ]
@@ -283,7 +284,7 @@ class Evaluation(Assessment, Result):
         shown = self.shown
         rows = [[name, format_value(found.value), found.span] for name, found in shown.items()]
         grids = [words.actions(self.actions)] if self.actions else []
-        grids += words.confusion_of(self.rule, self.counts, "", self._origin.pos_label)
+        grids += words.confusion_of(self.rule, self.counts, "", self._origin.pos_label, self._goal)
         grids.append(Grid("Measures", ["", "value", self._outcomes.sampling.interval_name], rows))
         table = None if self.actions and not self.by else self._parts_table()
         grids += words.parts_grids(table, "")
@@ -318,6 +319,7 @@ class Evaluation(Assessment, Result):
             self.counts.at_prevalence(self._goal.prevalence),
             self._origin.pos_label,
             self._breakdown,
+            self._goal,
             is_estimate=bool(self._origin.labelled or self._goal.prevalence),
         )
         yield from against(
@@ -327,8 +329,9 @@ class Evaluation(Assessment, Result):
         yield from words.tags_a_row(self.rule, self.counts, len(self.names))
         labelled = self._origin.labelled
         basis = f", going by {counted(labelled, 'label')}" if labelled else ""
+        rows = counted(self.rows, self._origin.unit)
         yield (
-            f"On {counted(self.rows, 'row')}{basis}, {measure.words} is {format_value(main.value)} "
+            f"On {rows}{basis}, {measure.words} is {format_value(main.value)} "
             f"({self._outcomes.sampling.interval_name} {main.span})."
         )
 
@@ -337,7 +340,7 @@ class Evaluation(Assessment, Result):
         if self._outcomes.sampling.classical:
             yield METHODS
         if touched:
-            yield words.convention(self.zero_division, touched)
+            yield words.convention(self._goal, touched)
         if values := [f"{format_value(v)} as {name}" for name, v in self.conventions.items()]:
             yield f"Macro F1 depends on that: it is {', '.join(values)}."
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias, overload
 
 from cutline import progress
-from cutline.api.dispatch import prepare
+from cutline.api.dispatch import after_the_data, prepare
 from cutline.errors import InputError
 from cutline.inference.estimate import make_sampling
 from cutline.measures import Direction, Measure, ZeroDivision
@@ -13,7 +13,7 @@ from cutline.measures.catalogue import ENDS, REVIEW_RATE, End, end_of
 from cutline.measures.costs import Cost
 from cutline.measures.goal import Combine, Method, Requirements, parse_constraints
 from cutline.messages import Option
-from cutline.options import Options, make_goal
+from cutline.options import Options
 from cutline.report.summary import Summary
 from cutline.report.words import against, in_plain_words, rule_summary
 from cutline.rules import BaseRule, Rule, warn_of
@@ -38,7 +38,7 @@ def tune(
     groups: Any = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
-    zero_division: ZeroDivision = 0,
+    zero_division: ZeroDivision | None = None,
     data: Any = None,
     sample_weight: Any = None,
     frequency: Any = None,
@@ -61,7 +61,7 @@ def tune(
     groups: Any = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
-    zero_division: ZeroDivision = 0,
+    zero_division: ZeroDivision | None = None,
     data: Any = None,
     sample_weight: Any = None,
     frequency: Any = None,
@@ -72,8 +72,8 @@ def tune(
 @overload
 def tune(
     y_true: Any,
-    y_score: Any,
-    measure: str | Measure = "f1",
+    y_score: Any = None,
+    measure: str | Measure | None = None,
     *,
     method: Method = "smooth",
     subject_to: Requirements = None,
@@ -81,7 +81,7 @@ def tune(
     groups: Any = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
-    zero_division: ZeroDivision = 0,
+    zero_division: ZeroDivision | None = None,
     data: Any = None,
     sample_weight: Any = None,
     frequency: Any = None,
@@ -106,8 +106,8 @@ def tune(
 @progress.showing()
 def tune(
     y_true: Any,
-    y_score: Any,
-    measure: str | Measure = "f1",
+    y_score: Any = None,
+    measure: str | Measure | None = None,
     *,
     method: Method = "smooth",
     subject_to: Requirements = None,
@@ -115,7 +115,7 @@ def tune(
     groups: Any = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
-    zero_division: ZeroDivision = 0,
+    zero_division: ZeroDivision | None = None,
     data: Any = None,
     sample_weight: Any = None,
     frequency: Any = None,
@@ -146,11 +146,12 @@ def tune(
         Labels and finite scores: lists, arrays, series, or column names of ``data``. For several
         labels or classes: matrices (sparse too) or frames, whose columns are matched by name; a
         pattern such as ``"score_*"``; or a list of true labels and a mapping of scores a row.
-        Two dimensions are rows by labels; three or more are masks, and count as flat arrays.
+        Two dimensions are rows by labels; of three or more, each element is a row.
         Of a score for each of two classes, the positive one's is taken; of logits, the difference.
-    measure : str or Measure
+        `Detections`, `Masks` or `Stages` take the place of both.
+    measure : str or Measure, optional
         A name such as ``"f1"``, ``"gmean"``, ``"f1_macro+f1_micro"`` or ``"quadratic_kappa"``, a
-        `cost`, or your own `measure`.
+        `cost`, or your own `measure`. By default F1; for masks, the mean Dice.
     method : {"smooth", "exact", "prior"}
         ``"smooth"`` aims to be best on new rows. It pools groups, labels and classes, and meets a
         constraint on a rate with a margin, so that it holds about four times in five.
@@ -193,8 +194,8 @@ def tune(
         more than two classes, a condition says which are positive: ``">=4"`` or ``"==cat"``.
     direction : {"higher", "lower"}
         ``"higher"`` flags ``score >= threshold``, and ``"lower"`` flags ``score <= threshold``.
-    zero_division : {0, 1, "skip"}
-        What 0/0 counts as.
+    zero_division : {0, 1, "skip"}, optional
+        What 0/0 counts as. By default 0, but two empty masks score 1.
     drop_missing : bool
         Leave out incomplete rows, or of many labels the unknown cells. The rule counts them.
     ignore_labels : list, optional
@@ -243,19 +244,19 @@ def tune(
     array([False,  True])
     """
     options = Options.of(locals())
-    family, rows = prepare(y_true, y_score, make_goal(measure, options), options)
+    family, rows = prepare(y_true, *after_the_data(y_true, y_score, measure), options)
     rule: BaseRule = family.checked_fit(rows).rule
     warn_of(rule.findings)
     return rule
 
 
 def tune_and_summarise(
-    y_true: Any, y_score: Any, measure: str | Measure, baseline: Any = None, **given: Any
+    y_true: Any, y_score: Any, measure: str | Measure | None, baseline: Any = None, **given: Any
 ) -> tuple[BaseRule, Summary]:
     """`tune`, and its rule in words beside the untuned ones, which only the rows can give."""
     options = Options.of(given)
     sampling = make_sampling(options)
-    family, rows = prepare(y_true, y_score, make_goal(measure, options), options)
+    family, rows = prepare(y_true, y_score, measure, options)
     rule = family.checked_fit(rows).rule
     warn_of(rule.findings)
     other = family.baseline(rows, rule, sampling, baseline)
@@ -265,7 +266,7 @@ def tune_and_summarise(
     counts = rule.counts.at_prevalence(family.goal.prevalence)
     is_estimate = bool(rows.origin.labelled or family.goal.prevalence)
     opening = [
-        *in_plain_words(rule, counts, rule.pos_label, parts, is_estimate=is_estimate),
+        *in_plain_words(rule, counts, rule.pos_label, parts, family.goal, is_estimate=is_estimate),
         *against(other, rule, rule.value, family.goal),
     ]
     return rule, replace(summary, sentences=[*opening, *summary.sentences])
@@ -338,7 +339,7 @@ def triage(
     ({'flag': 5.0, 'review': 3.0}, 0.25)
     """
     options = Options.of(locals() | {"subject_to": at_their_ends(flag, clear)})
-    family, rows = prepare(y_true, y_score, make_goal(REVIEW_RATE, options), options)
+    family, rows = prepare(y_true, y_score, REVIEW_RATE, options)
     bands: Bands = family.checked_fit(rows).rule
     warn_of(bands.findings)
     return bands

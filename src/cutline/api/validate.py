@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from cutline import progress
-from cutline.api.dispatch import prepare
+from cutline.api.dispatch import after_the_data, prepare
 from cutline.data.checked import CheckedData
 from cutline.families.base import AnyFamily, Tuned
 from cutline.families.findings import check_count_in_time
@@ -17,7 +17,7 @@ from cutline.inference.validation import Forecast, Period, hold_out
 from cutline.measures import Counts, Direction, Goal, Measure, ZeroDivision, find_measure
 from cutline.measures.goal import Combine, Method, Requirements
 from cutline.messages import format_value
-from cutline.options import Options, make_goal
+from cutline.options import Options
 from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
 from cutline.report.parts_table import PartsTable
@@ -45,8 +45,8 @@ SCHEMES = {
 @progress.showing()
 def validate(
     y_true: Any,
-    y_score: Any,
-    measure: str | Measure = "f1",
+    y_score: Any = None,
+    measure: str | Measure | None = None,
     *,
     baseline: Any = None,
     method: Method = "smooth",
@@ -54,7 +54,7 @@ def validate(
     guarantee: float | None = None,
     prevalence: float | None = None,
     direction: Direction = "higher",
-    zero_division: ZeroDivision = 0,
+    zero_division: ZeroDivision | None = None,
     data: Any = None,
     sample_weight: Any = None,
     frequency: Any = None,
@@ -136,8 +136,8 @@ def validate(
     >>> check.estimate.low < check.estimate.value < check.rule.value
     True
     """
-    options = Options.of(locals())
-    family, rows = prepare(y_true, y_score, make_goal(measure, options), options)
+    options = Options.of(locals() | {"wants_intervals": True})
+    family, rows = prepare(y_true, *after_the_data(y_true, y_score, measure), options)
     sampling = make_sampling(options)
     tuned = family.checked_fit(rows)
     check = validation_of(family, rows, tuned, cv, sampling)
@@ -157,9 +157,10 @@ def validation_of(
     forecast = hold_out(family, data, tuned, cv, sampling)
     outcomes = forecast.outcomes
     findings = list(tuned.rule.findings)
+    has_both = outcomes.total.positives and (outcomes.total.negatives or family.goal.unit)
     if data.time is not None:
         findings += check_count_in_time(data.origin, family.goal)
-    if outcomes.total.positives and outcomes.total.negatives and not forecast.too_rare:
+    if has_both and not forecast.too_rare:
         estimate = forecast.estimate(family.goal.measure, family.goal.zero_division)
         findings += check_failures(forecast.failures, forecast.tries)
         findings += check_clusters(data.origin, outcomes.unit_count)
@@ -310,7 +311,12 @@ class Validation(Result):
             returned = self._forecast.returned
             counts = returned.total.at_prevalence(self._goal.prevalence)
             yield from in_plain_words(
-                self.rule, counts, self.rule.pos_label, self._breakdown, is_estimate=True
+                self.rule,
+                counts,
+                self.rule.pos_label,
+                self._breakdown,
+                self._goal,
+                is_estimate=True,
             )
             value = returned.value(self._goal.measure, self._goal.zero_division)
             yield from against(self.baseline, self.rule, value, self._goal)
@@ -318,9 +324,9 @@ class Validation(Result):
     def _expectations(self) -> Iterator[str]:
         if math.isnan(self.estimate.value):
             return
+        where = SCHEMES[self._forecast.scheme].replace("row", self._goal.unit or "row")
         yield (
-            f"Expect {self._goal.measure.words} of {format_value(self.estimate.value)} "
-            f"{SCHEMES[self._forecast.scheme]} "
+            f"Expect {self._goal.measure.words} of {format_value(self.estimate.value)} {where} "
             f"({self._forecast.outcomes.sampling.interval_name} {self.estimate.span})."
         )
         for constraint in self._goal.constraints:

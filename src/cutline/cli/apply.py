@@ -48,7 +48,9 @@ def apply(
     rule_file: RuleFlag,
     file: FileFlag,
     *,
-    output: Annotated[Path | None, output_flag(_OUTPUT_HELP, "--output", "-o")] = None,
+    output: Annotated[
+        Path | None, output_flag(_OUTPUT_HELP, "--output", "-o", may_be_folder=True)
+    ] = None,
     score: ScoreFlag = None,
     options: Annotated[Given, OptionFlags(["by"])],
     max_flagged: Annotated[int | None, text_flag("N", "Flag at most N rows, best first.")] = None,
@@ -60,6 +62,15 @@ def apply(
 ) -> None:
     """Add a rule's decision to every row of a file, and change nothing else."""
     rule = load_rule(rule_file)
+    are_detections = rule._record.category_ids and not score and file.lower().endswith(".json")
+    if are_detections or Path(file).is_dir() or rule._needs.has_images:
+        from cutline.cli import vision
+
+        if are_detections or rule._needs.has_images or vision.images_in(Path(file)):
+            if max_flagged is not None or per or options:
+                raise InputError("Caps and groups are for tables, not for detections or maps.")
+            write = vision.filter_detections if are_detections else vision.write_masks
+            return write(rule, Path(file), output)
     if score and "*" not in score and rule._needs.joins_scores:
         raise InputError("This rule reads several scores. Leave out --score, or give a pattern.")
     named = score_for(rule, score)

@@ -85,11 +85,11 @@ def text_flag(metavar: str, help: str) -> object:
     return typer.Option(metavar=metavar, help=help)
 
 
-def output_flag(help: str, *spellings: str) -> object:
+def output_flag(help: str, *spellings: str, may_be_folder: bool = False) -> object:
     """A file to write. It is announced as the flags are parsed, before anything is read."""
 
     def announced(path: Path | None) -> Path | None:
-        if path is not None:
+        if path is not None and not (may_be_folder and path.is_dir()):
             will_write(path)
         return path
 
@@ -107,6 +107,8 @@ _NO_HEADER_HELP = "The first line is data. Give columns by position, from 1."
 _MATRIX_HELP = "A line for each true class: its name, then a cost under each chosen class."
 _TABLE_HELP = "Write the table of groups, labels or classes, or else the estimates, as CSV."
 _BASELINE_HELP = "Today's threshold or saved rule, to show the gain against."
+_TRUTH_HELP = "COCO's annotations, for FILE's detections; or a folder of masks, for FILE's maps."
+_UNIT_HELP = "The rows are detections in these images or queries, and a missed one has no score."
 _SAVED_HELP = "Save the result, for cutline apply."
 FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 RuleFlag = Annotated[Path, typer.Argument(metavar="RULE", help="Saved by tune, train or bands.")]
@@ -166,6 +168,16 @@ class LabelledFlags(TruthFlags, MeasureFlags):
     """With a measure of the user's choice."""
 
     cost_matrix: Annotated[str | None, text_flag("FILE", _MATRIX_HELP)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectFlags:
+    """Those that make the data more than labels and scores."""
+
+    truth: Annotated[Path | None, text_flag("PATH", _TRUTH_HELP)] = None
+    iou: Annotated[float | None, text_flag("X", "The overlap for a match (default 0.5).")] = None
+    unit: Annotated[str | None, text_flag("COL", _UNIT_HELP)] = None
+    category: Annotated[str | None, text_flag("COL", "Each detection's class.")] = None
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

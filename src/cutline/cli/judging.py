@@ -13,6 +13,7 @@ from cutline.cli.flags import (
     BaselineFlag,
     Given,
     LabelledFlags,
+    ObjectFlags,
     RuleFlag,
     ScoresFlag,
     TruthFlags,
@@ -23,7 +24,7 @@ from cutline.cli.label_files import joined, read_labels, require_a_key
 from cutline.cli.labelled import (
     column_options,
     one_or_several,
-    read_labelled,
+    read_arguments,
     select_side_columns,
     todays_rule,
 )
@@ -43,6 +44,8 @@ _THRESHOLD_HELP = (
 _SHOW_HELP = "The measures to print, in your own words for them; or diagnostic, or all."
 _INTERVALS_HELP = "classical: Wilson's and DeLong's, as journals cite them."
 
+_OTHERS_HELP = "With --truth: the other systems' files or folders."
+_SYSTEM_HELP = "A system's scores. Give two or more."
 _OWN_THRESHOLD_HELP = "Each system's own threshold: in the order of --score, or COL=T."
 
 _ASSUME_HELP = "What the estimates rest on: only the prevalence moved, or calibration holds."
@@ -53,6 +56,7 @@ def evaluate(
     flags: LabelledFlags,
     *,
     score: ScoresFlag = None,
+    objects: ObjectFlags,
     rule: Annotated[Path | None, typer.Option(help="A file saved by tune or train.")] = None,
     threshold: Annotated[list[float] | None, text_flag("T", _THRESHOLD_HELP)] = None,
     band: Annotated[str | None, text_flag("ACTION", "Judge one of a file's bands alone.")] = None,
@@ -73,9 +77,15 @@ def evaluate(
     given: dict[str, object] = dict(options)
     if saved:
         saved = saved if band is None else saved.band(band)
-        if not (flags.label or flags.label_file or "plan" in options):
+        if not (flags.label or flags.label_file or objects.truth or "plan" in options):
             flags = replace(flags, label=saved.label_column)
-        given = saved._reading_options() | given
+        own = saved._reading_options()
+        if objects.truth or objects.unit or objects.category:
+            # What a rule for detections goes by is their category.
+            own.pop("by", None)
+            if objects.unit and not objects.category:
+                objects = replace(objects, category=saved._needs.by)
+        given = own | given
     if len(threshold or ()) > 1 and not (given.keys() & {"combine", "order"} or flags.measure):
         raise InputError("--threshold takes one value. Give it once.")
     thresholds = threshold[0] if threshold and len(threshold) == 1 else threshold
@@ -87,13 +97,16 @@ def evaluate(
     wanted = [] if needs.features else [named]
     others = needs.number_columns
     are_decided = saved is None and thresholds is None
-    with read_labelled(
-        flags, wanted, given, segments=needs.segments, unusable=others, may_be_classes=are_decided
+    with read_arguments(
+        flags,
+        objects,
+        wanted,
+        given,
+        segments=needs.segments,
+        unusable=others,
+        may_be_classes=are_decided,
     ) as rows:
-        for name in others:
-            rows.columns.as_named(name)
-        table = rows.columns.table
-        scores = feature_frame(table, needs.features) if needs.features else rows.scores[0]
+        scores = rows.scores_for(needs)
         more = {"baseline": todays_rule(baseline), "show": show, "intervals": intervals}
         result = rows.call(
             cutline.evaluate, scores, saved or thresholds, measure=rows.measure, **more
@@ -108,7 +121,9 @@ def evaluate(
 def compare(
     flags: LabelledFlags,
     *,
-    score: Annotated[list[str], text_flag("COL", "A system's scores. Give two or more.")],
+    others: Annotated[list[str] | None, typer.Argument(help=_OTHERS_HELP)] = None,
+    score: Annotated[list[str] | None, text_flag("COL", _SYSTEM_HELP)] = None,
+    objects: ObjectFlags,
     threshold: Annotated[list[str] | None, text_flag("T", _OWN_THRESHOLD_HELP)] = None,
     options: Annotated[Given, options_of(cutline.compare)],
 ) -> None:
@@ -116,14 +131,17 @@ def compare(
 
     If their scores run different ways, give each its own, as in --direction a=higher,b=lower
     """
+    if others and not objects.truth:
+        raise InputError("Systems are columns of one file, unless --truth is given. Use --score.")
+    score = [flags.file, *(others or score or ())] if objects.truth else score or []
     if len(set(score)) < max(len(score), 2):
         raise InputError("Give two or more different systems: --score A --score B.")
     thresholds = _thresholds(score, threshold) if threshold else None
-    with read_labelled(flags, score, options) as rows:
+    with read_arguments(flags, objects, score, options) as rows:
         systems = dict(zip(score, rows.scores, strict=True))
         if "=" in (ways := rows.options.get("direction", "")):
             rows.options["direction"] = dict(re.findall("([^,]*)=([^,]*)", ways))
-        result = rows.call(cutline.compare, systems, rows.goal_measure, thresholds=thresholds)
+        result = rows.call(cutline.compare, systems, rows.measure, thresholds=thresholds)
     present(result, flags)
 
 

@@ -4,16 +4,18 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from cutline.active.plan import Plan
 from cutline.api.load import load, load_rule
 from cutline.cli.files.cells import numbers, zero_or_one
-from cutline.cli.flags import OPTION_FLAGS, Format, LabelledFlags, MeasureFlags
+from cutline.cli.flags import OPTION_FLAGS, Format, LabelledFlags, MeasureFlags, ObjectFlags
 from cutline.cli.label_files import filled_in, joined, key_text, read_labels, require_a_key
 from cutline.cli.selection import (
     Scores,
     Selection,
+    feature_frame,
     known_classes,
     named_or_guessed,
     opened,
@@ -25,10 +27,10 @@ from cutline.data.labels import label_key
 from cutline.data.values import Label
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.measures import Measure
-from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.costs import CostMatrix, cost, cost_matrix
 from cutline.messages import listed, quoted
 from cutline.rules import BaseRule
+from cutline.rules.applying import Needs
 
 T = TypeVar("T")
 
@@ -86,7 +88,27 @@ def _amount(text: str) -> float | str:
 
 
 @dataclass
-class Labelled:
+class Arguments:
+    """What the library is to be given. Here ``scores`` has each system's data object."""
+
+    scores: list[Any]
+    measure: str | Measure | None
+    options: dict[str, Any]
+
+    @property
+    def has_many_classes(self) -> bool:
+        return False
+
+    def scores_for(self, needs: Needs) -> Any:
+        """Those that a rule is to be judged on."""
+        return self.scores[0]
+
+    def call(self, function: Callable[..., T], *arguments: object, **more: object) -> T:
+        return function(arguments[0], None, *arguments[1:], **self.options, **more)
+
+
+@dataclass
+class Labelled(Arguments):
     """A file's selected columns, by the names that the library is to be given.
 
     ``scores`` is empty where a model makes them. ``options`` name the file's own spellings.
@@ -95,14 +117,13 @@ class Labelled:
 
     columns: Selection
     label: str
-    scores: list[Scores]
-    measure: str | Measure | None
-    options: dict[str, Any]
     from_sheets: dict[int, Label] | None = None
 
-    @property
-    def goal_measure(self) -> str | Measure:
-        return DEFAULT_MEASURE if self.measure is None else self.measure
+    def scores_for(self, needs: Needs) -> Any:
+        for name in needs.number_columns:
+            self.columns.as_named(name)
+        table = self.columns.table
+        return feature_frame(table, needs.features) if needs.features else self.scores[0]
 
     @property
     def has_many_classes(self) -> bool:
@@ -121,6 +142,47 @@ class Labelled:
             with suppress(NeedsMemoryError):
                 return call(data=self.columns.lazy())
         return call(data=self.columns.collected())
+
+
+@contextmanager
+def read_arguments(
+    flags: LabelledFlags,
+    objects: ObjectFlags,
+    scores: Sequence[Scores | None],
+    given: Mapping[str, Any],
+    **how: Any,
+) -> Iterator[Arguments]:
+    """As `read_labelled`, or else the data objects that the flags ask for."""
+    if objects.truth:
+        from cutline.cli.vision import with_truth
+
+        if flags.label or flags.label_file or objects.unit or objects.category:
+            raise InputError("--truth has the labels, so name no columns or label files.")
+        if flags.cost_fp or flags.cost_fn or flags.cost_matrix:
+            raise InputError("Costs need true negatives or a table. Give --measure, such as f2.")
+        options = with_python_values(given)
+        with suppress(ValueError):
+            options["ignore_labels"] = list(map(int, given.get("ignore_labels", ()))) or None
+            options["pos_label"] = int(given.get("pos_label", ""))
+        files = scores if len(scores) > 1 else [flags.file]
+        systems = [with_truth(Path(str(file)), objects.truth, objects.iou) for file in files]
+        yield Arguments(systems, flags.measure, options)
+        return
+    if objects.iou is not None:
+        raise InputError("--iou is for matching detections to --truth. Add that.")
+    keys = {"unit": objects.unit, "category": objects.category}
+    keys = {role: name for role, name in keys.items() if name}
+    how["unusable"] = [*how.get("unusable", ()), *keys.values()]
+    with read_labelled(flags, scores, given, **how) as rows:
+        if not keys:
+            yield rows
+            return
+        from cutline.data.detections import Detections
+
+        named = {role: rows.columns.keys(str(name)) for role, name in keys.items()}
+        data = rows.columns.collected()
+        found = [Detections(rows.label, own, data=data, **named) for own in rows.scores]
+        yield Arguments(found, rows.measure, rows.options)
 
 
 @contextmanager
@@ -169,7 +231,7 @@ def read_labelled(
         taken += [flags.on] if flags.on else []
         select = select_predictions if may_be_classes else select_score
         score_names = [select(columns, score, label, taken, options) for score in scores]
-        yield Labelled(columns, label, score_names, measure, options, from_sheets)
+        yield Labelled(score_names, measure, options, columns, label, from_sheets)
 
 
 def with_python_values(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from cutline.cli.flags import (
     Given,
     JsonFlag,
     LabelledFlags,
+    ObjectFlags,
     OptionFlags,
     ReportFlag,
     SavedFlag,
@@ -27,9 +28,10 @@ from cutline.cli.flags import (
     text_flag,
 )
 from cutline.cli.labelled import (
-    Labelled,
+    Arguments,
     column_options,
     one_or_several,
+    read_arguments,
     read_labelled,
     select_side_columns,
     todays_rule,
@@ -38,7 +40,7 @@ from cutline.cli.labelled import (
 from cutline.cli.printing import say, show, write_extras, write_page
 from cutline.cli.selection import Selection, feature_frame, feature_kinds, named_or_guessed, opened
 from cutline.errors import CutlineWarning, InputError
-from cutline.measures.catalogue import REVIEW_RATE
+from cutline.measures.catalogue import DEFAULT_MEASURE, REVIEW_RATE
 from cutline.messages import counted, quoted
 from cutline.options import Options
 from cutline.report.summary import Summary
@@ -62,6 +64,7 @@ def tune(
     flags: LabelledFlags,
     *,
     score: ScoresFlag = None,
+    objects: ObjectFlags,
     options: Annotated[Given, options_of(cutline.validate)],
     baseline: BaselineFlag = None,
     validate: ValidateFlag = True,
@@ -70,7 +73,7 @@ def tune(
     """Find the best threshold for a file of labels and scores."""
     if not validate and options.keys() & {"time", "cv"}:
         raise InputError("--time and --cv shape the validation. Drop --no-validate.")
-    with read_labelled(flags, [one_or_several(score)], options) as rows:
+    with read_arguments(flags, objects, [one_or_several(score)], options) as rows:
         _take_the_plans_goal(rows)
         if rows.measure is None and rows.has_many_classes:
             rows.measure = "f1_macro"
@@ -83,7 +86,7 @@ def tune(
     show(summary, content, as_json=flags.as_json)
 
 
-def _take_the_plans_goal(rows: Labelled) -> None:
+def _take_the_plans_goal(rows: Arguments) -> None:
     """Whatever the command leaves out of it, unless it has a measure of its own."""
     plan = rows.options.get("plan")
     if plan is None or rows.measure is not None:
@@ -95,18 +98,18 @@ def _take_the_plans_goal(rows: Labelled) -> None:
 
 
 def _validated(
-    rows: Labelled, flags: LabelledFlags, baseline: object
+    rows: Arguments, flags: LabelledFlags, baseline: object
 ) -> tuple[BaseRule, Summary, dict[str, Any]]:
-    check = rows.call(cutline.validate, *rows.scores, rows.goal_measure, baseline=baseline)
+    check = rows.call(cutline.validate, *rows.scores, rows.measure, baseline=baseline)
     summary = check.summary()
     write_extras(check, summary, flags)
     return check.rule, summary, check.to_dict()
 
 
 def _in_sample(
-    rows: Labelled, flags: LabelledFlags, baseline: object
+    rows: Arguments, flags: LabelledFlags, baseline: object
 ) -> tuple[BaseRule, Summary, dict[str, Any]]:
-    rule, summary = rows.call(tune_and_summarise, *rows.scores, rows.goal_measure, baseline)
+    rule, summary = rows.call(tune_and_summarise, *rows.scores, rows.measure, baseline)
     if flags.report or flags.table:
         taken = options_of(cutline.evaluate, without=["direction"]).names
         options = {name: value for name, value in rows.options.items() if name in taken}
@@ -131,6 +134,7 @@ def triage(
     tune(
         LabelledFlags(**vars(flags), measure=REVIEW_RATE.name),
         score=[score] if score else None,
+        objects=ObjectFlags(),
         options={"subject_to": at_their_ends(flag, clear), **options},
         validate=validate,
         output=output,
@@ -187,7 +191,7 @@ def train(
         kinds = feature_kinds(table, [rows.label, *no_features, *exclude], categorical or ())
         features = feature_frame(table, kinds)
         _point_out_ids(features)
-        wanted = rows.goal_measure
+        wanted = rows.measure or DEFAULT_MEASURE
         given = Options(**rows.options, data=rows.columns.collected())
         model, check, summary = train(rows.label, features, kinds, wanted, validate, given)
     about = (

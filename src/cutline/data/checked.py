@@ -12,12 +12,19 @@ from cutline.data.columns import Column, is_missing, missing_mask, require_same_
 from cutline.data.containers import ScorePair, read_scores, with_both_classes
 from cutline.data.entries import Entries
 from cutline.data.labels import Coded, encode
-from cutline.data.numbers import DROP_REMEDY, as_numbers, in_all, non_negative, score_scale
+from cutline.data.numbers import (
+    AS_DETECTIONS,
+    DROP_REMEDY,
+    as_numbers,
+    in_all,
+    non_negative,
+    score_scale,
+)
 from cutline.data.splits import DEFAULT_FOLDS, folds
 from cutline.data.values import Label, plain_label
 from cutline.errors import InputError, OneClusterError
 from cutline.measures import Measure
-from cutline.messages import Message, Option, Row, Wording, beside
+from cutline.messages import Message, Option, Row, beside
 from cutline.options import Options
 from cutline.tally.tally import LARGEST_EXACT_INTEGER, ScoreScale
 
@@ -77,17 +84,13 @@ def require_missing_by_chance(unscored: Floats, scored: Floats) -> None:
     error = np.sqrt(overall * (1 - overall) * (1 / totals).sum())
     if positive_share - negative_share < max(LARGE_SHARE, CLEAR_Z * error):
         return
-    as_misses = Wording(
-        'tune(y, scores, "f1_micro", row_id=range(len(y)), label_name=[0] * len(y))',
-        "--measure f1_micro --row-id row-number --label-name file-name",
-    )
     raise InputError(
         f"{unscored[1]:,.0f} of the {totals[1]:,.0f} positives have no score, against "
         f"{negative_share:.0%} of the negatives, so leaving them out would overstate recall. If "
         "the model missed them, count them as misses: in place of ",
         Option("drop_missing", True),
         ", use ",
-        as_misses,
+        AS_DETECTIONS,
         ". If the rule will never be asked about such rows, remove them from the table.",
     )
 
@@ -134,7 +137,8 @@ def read_keys(column: Column | None, kept: Bools | None) -> Coded | None:
 class Origin:
     """Where checked data came from, for results and rule files to tell.
 
-    ``labelled`` is set if only so many of the rows, chosen by a plan, have labels.
+    ``labelled`` is set if only so many of the rows, chosen by a plan, have labels. ``unit`` is
+    what one of the ``rows`` is called.
     """
 
     rows: int
@@ -150,6 +154,8 @@ class Origin:
     score_pair: ScorePair | None = None
     background: Label | None = None
     pos_index: int | None = None
+    unit: str = "row"
+    category_ids: tuple[tuple[str, Label], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,10 @@ from cutline.messages import Message, Option, Row, listed, quoted, suggestion
 TESTED_ENGINES = ("polars", "duckdb", "pyspark")
 
 
+class DataObject:
+    """Data that is more than labels and scores, and takes the place of both."""
+
+
 @dataclass(frozen=True)
 class Column:
     """Values, and what to call them in a message."""

@@ -11,10 +11,14 @@ import numpy as np
 from cutline.arrays import Array, Floats, map_blocks
 from cutline.data.columns import Column, is_missing
 from cutline.errors import InputError
-from cutline.messages import Message, Option, Part, counted, quoted
+from cutline.messages import Message, Option, Part, Wording, counted, quoted
 from cutline.tally.tally import LARGEST_EXACT_INTEGER, ScoreScale
 
 DROP_REMEDY = Message("Fill it in, or leave such rows out with ", Option("drop_missing", True), ".")
+AS_DETECTIONS = Wording("cutline.Detections(y_true, y_score)", "--unit row-number")
+_NO_SCORE = Message(
+    DROP_REMEDY, " If such a row is a positive that was missed, use ", AS_DETECTIONS
+)
 
 
 def as_numbers(column: Column) -> Column:
@@ -64,7 +68,7 @@ def in_all(number: int) -> str:
     return f" ({counted(number, 'such value')} in all)" if number > 1 else ""
 
 
-def score_scale(column: Column, remedy: str = DROP_REMEDY) -> ScoreScale:
+def score_scale(column: Column, remedy: str = _NO_SCORE) -> ScoreScale:
     """Check that scores are finite, and describe them."""
     low, high = finite_range(column, remedy)
     values = column.values

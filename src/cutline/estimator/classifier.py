@@ -167,7 +167,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
             name: side[name].values[rows] for name in ("sample_weight", "groups") if name in side
         }
         options = replace(options, **target.options | own, checks_fit=False)
-        family, data = prepare(y[rows], target.scores(raw), goal, options, target.needs)
+        family, data = prepare(y[rows], target.scores(raw), goal.measure, options, target.needs)
         rule: BaseRule = family.fit(data).rule
         self.rule_ = rule._noting([*target.findings, *routed.findings, *split_findings])
         self.classes_ = target.classes

@@ -132,9 +132,9 @@ class Scorer:
 
     def _best(self, y_true: Any, y_score: Any, own: dict[str, Any]) -> float:
         options = Options(**(self.options | own), checks_fit=False)
-        goal = make_goal(self.measure, options)
+        family, rows = prepare(y_true, y_score, self.measure, options)
+        goal = family.goal
         sign = goal.measure.sign
-        family, rows = prepare(y_true, y_score, goal, options)
         try:
             return sign * float(family.fit(rows).rule.value)
         except InfeasibleError:

@@ -10,6 +10,7 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Indices, Selector
 from cutline.data.checked import CheckedData, Origin
+from cutline.data.columns import DataObject
 from cutline.data.values import Label
 from cutline.errors import InfeasibleError, InputError
 from cutline.families.findings import Ranking
@@ -22,7 +23,7 @@ from cutline.inference.estimate import Estimate, Sampling
 from cutline.inference.findings import check_origin
 from cutline.inference.outcomes import Action, Outcomes
 from cutline.inference.validation import Forecast
-from cutline.measures import Counts, Goal, Measure
+from cutline.measures import Counts, Goal, Measure, ZeroDivision
 from cutline.measures.goal import PRIOR
 from cutline.messages import Message, Option
 from cutline.options import Options
@@ -42,7 +43,8 @@ TINY = 20
 
 COMMON_OPTIONS = frozenset(
     {"data", "direction", "zero_division", "method", "subject_to", "drop_missing"}
-    | {"confidence_level", "n_resamples", "rng", "alongside", "classes", "score_pair", "checks_fit"}
+    | {"confidence_level", "n_resamples", "rng", "alongside", "classes", "score_pair"}
+    | {"checks_fit", "wants_intervals"}
 )
 ROW_OPTIONS = COMMON_OPTIONS | {"sample_weight", "frequency", "groups", "time", "cv"}
 
@@ -94,6 +96,8 @@ class Family(ABC, Generic[DataT, RuleT]):
         The options that it takes, and those among them that it takes only to judge a given rule.
     special_measures
         Which of `Measure.specialities` it takes.
+    data_type, default_measure, default_zero_division
+        The kind of data object that asks for it, if any, and what is then meant by default.
     takes_prior, takes_lazy, tests_clusters
         Whether it takes ``method="prior"``, rows in a lazy frame, and a guarantee with ``groups``.
     """
@@ -103,11 +107,19 @@ class Family(ABC, Generic[DataT, RuleT]):
     options: ClassVar[frozenset[str]] = ROW_OPTIONS
     judging_options: ClassVar[frozenset[str]] = frozenset()
     special_measures: ClassVar[frozenset[str]] = frozenset()
+    data_type: ClassVar[type[DataObject]]
+    default_measure: ClassVar[str] = "f1"
+    default_zero_division: ClassVar[ZeroDivision] = 0
     takes_prior: ClassVar[bool] = False
     takes_lazy: ClassVar[bool] = False
     tests_clusters: ClassVar[bool] = False
 
     goal: Goal
+
+    @classmethod
+    def of(cls, goal: Goal, inputs: Inputs) -> Self:
+        """With whatever the goal must know of this kind of data."""
+        return cls(goal)
 
     @abstractmethod
     def read(self, inputs: Inputs) -> DataT:
@@ -146,9 +158,10 @@ class Family(ABC, Generic[DataT, RuleT]):
                 " is for thresholds that are each tuned alone, on two classes. Keep one random row "
                 "of each group, or tune without the guarantee and give it to evaluate on new rows.",
             )
-        for speciality, advice in self.goal.measure.specialities.items():
-            if speciality not in self.special_measures:
-                raise InputError(advice.format(self.subject))
+        for measure in (self.goal.measure, *(each.measure for each in self.goal.constraints)):
+            for speciality, advice in measure.specialities.items():
+                if speciality not in self.special_measures:
+                    raise InputError(advice.format(self.subject))
         if tunes and (conflict := next(self.conflicts(), None)):
             raise InputError(conflict)
 
@@ -328,6 +341,7 @@ def record(
         labelled=origin.labelled,
         score_pair=origin.score_pair,
         background=origin.background,
+        category_ids=origin.category_ids,
         pos_index=origin.pos_index if goal.descending else None,
         joint=together is not None,
         best_possible=together.best_possible if together else None,

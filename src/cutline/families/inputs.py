@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from cutline.data.cautions import ONE_HOT, Caution, refuse_sheet, require_same_order
 from cutline.data.classes import one_hot_classes
 from cutline.data.columns import (
+    DataObject,
     column_names,
     fetching_once,
     is_label_sets,
@@ -15,10 +18,12 @@ from cutline.data.columns import (
     is_sparse,
     lazy_frame,
     resolved,
+    take_vector,
     to_array,
     width,
 )
 from cutline.data.containers import ScoreTable, read_scores, unpacked
+from cutline.data.labels import encode
 from cutline.errors import InputError
 from cutline.measures import Goal
 from cutline.messages import Option
@@ -51,7 +56,7 @@ class Inputs:
         if options.data is not None:
             options = replace(options, data=fetching_once(options.data))
         inputs = cls(y_true, y_score, options, needs, rule)
-        if options.plan is not None:
+        if options.plan is not None or isinstance(y_true, DataObject):
             return inputs
         refuse_sheet(column_names(inputs.options.data) or (), "The table")
         if goal.combine or inputs.lazy_frame is not None or inputs.is_long:
@@ -124,6 +129,12 @@ class Inputs:
             for name, given in vars(self.options).items()
             if hasattr(given, "shape") and _squeezed_shape(given) == _squeezed_shape(self.y_true)
         }
+        wants_images = self.options.wants_intervals or goal.constraints
+        groups = np.arange(shape[0]) if self.options.groups is None else self.options.groups
+        if wants_images and shape[0] > 1 and np.shape(groups) == shape[:1]:
+            # An image's pixels are far from independent.
+            codes = encode(take_vector(groups, "groups")).codes
+            beside["groups"] = np.repeat(codes, np.prod(shape[1:]))
         return replace(
             self,
             y_true=to_array(self.y_true, "y_true").ravel(),
@@ -141,7 +152,7 @@ def as_tuned(rule: BaseRule, y_score: Any, options: Options) -> Options:
     """Whatever the user left out of the way to read the rows, as the rule was tuned."""
     own: dict[str, Any] = {"classes": rule._needs.classes, "score_pair": rule._score_pair}
     own |= rule._reading_options()
-    if options.data is None:  # There is no table in which to find the column.
+    if options.data is None or y_score is None:  # There is no table in which to find the column.
         own["by"] = None
     if not isinstance(y_score, str):  # A long table's scores come by name, and a matrix is none.
         own["row_id"] = own["label_name"] = None

@@ -33,7 +33,7 @@ from cutline.families.findings import (
     cost_ratio,
 )
 from cutline.families.inputs import Inputs
-from cutline.inference.baseline import Profile, kept_cuts
+from cutline.inference.baseline import Profile
 from cutline.inference.bootstrap import BINS, Bootstrap, bootstrap, variance_inflation
 from cutline.inference.classical import Ranked
 from cutline.inference.differences import Retuned
@@ -54,7 +54,7 @@ from cutline.search.choice import Choice, choose
 from cutline.search.exact import place_threshold
 from cutline.search.guarantee import ClusteredTally
 from cutline.tally.sources import Resolved, Source, counts_at, every_score, resolve_at
-from cutline.tally.tally import SQUARE, Tally, cut_counts
+from cutline.tally.tally import SQUARE, Tally, cut_counts, kept_cuts
 
 # Enough to tell how alike the ranks within a cluster are.
 RANK_BINS = 24

@@ -12,24 +12,12 @@ from cutline.inference.estimate import Sampling
 from cutline.inference.posterior import class_row_weight, random_posterior
 from cutline.measures import Counts, Goal
 from cutline.search.exact import place_threshold
-from cutline.tally.tally import ScoreScale, Tally
+from cutline.tally.tally import ScoreScale, Tally, kept_cuts
 
 BAND_DRAWS = 400
 PROFILE_CUTS = 240
 HISTOGRAM_BINS = 40
 RELIABILITY_BINS = 10
-
-
-def kept_cuts(tally: Tally, cut: int, most: int) -> Indices:
-    """Where thinned bins start: evenly through each class, and ever closer towards ``cut``."""
-    if len(tally) <= most:
-        return np.arange(len(tally))
-    counts = tally.counts
-    rows = np.r_[0, np.cumsum(tally.rows.sum(axis=0))]
-    reach = np.sinh(np.linspace(-1, 1, most // 2) * np.arcsinh(rows[-1] ** 0.6)) * rows[-1] ** 0.4
-    evenly = [c.searchsorted(np.linspace(0, c[-1], most // 4)) for c in (counts.tp, counts.fp)]
-    cuts = np.unique(np.concatenate([[0, cut], rows.searchsorted(rows[cut] + reach), *evenly]))
-    return np.asarray(cuts[cuts < len(tally)])
 
 
 def _rounded(tally: Tally, cuts: Indices, scale: ScoreScale) -> tuple[Floats, Bools]:
@@ -114,7 +102,7 @@ class Profile:
 
     def band(self, goal: Goal) -> Floats | None:
         """The measure's pointwise interval, for independent rows and fixed costs."""
-        if self.tally.counts.amounts is not None or self.is_estimated:
+        if self.tally.counts.amounts is not None or self.is_estimated or self.goal.unit:
             return None
         rng = self.sampling.generator("band")
         draws = random_posterior(self.tally.counts, class_row_weight(self.tally), rng, BAND_DRAWS)
@@ -203,7 +191,7 @@ class Breakdown:
     With ``are_offsets``, the numbers are added to the classes' scores, and are no thresholds.
     """
 
-    kind: Literal["group", "label", "class", "score", "action"]
+    kind: Literal["group", "category", "label", "class", "score", "action"]
     names: tuple[Label, ...]
     thresholds: tuple[float | None, ...]
     counts: Counts

@@ -10,11 +10,11 @@ from cutline.arrays import Floats, Indices, map_blocks
 from cutline.data.checked import Units
 from cutline.data.multilabel import MultilabelData
 from cutline.errors import InputError
-from cutline.inference.baseline import balanced_shares, kept_cuts
+from cutline.inference.baseline import balanced_shares
 from cutline.inference.classical import delong
 from cutline.inference.estimate import Estimate, Sampling, SumsByUnit, unit_weights
 from cutline.inference.posterior import PRIOR_ROWS, cluster_weight, weight_in_bins
-from cutline.tally.tally import SQUARE, WEIGHT, ScoreScale, Tally
+from cutline.tally.tally import SQUARE, WEIGHT, ScoreScale, Tally, kept_cuts
 
 DRAWS = 1000
 BINS = 120

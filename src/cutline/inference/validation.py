@@ -240,6 +240,17 @@ def forecast_flags(
     return Forecast(returned, retuned, "splits", tries, tries - len(tried))
 
 
+def forecast_on_folds(
+    family: "AnyFamily", data: CheckedData, rule: BaseRule, sampling: Sampling
+) -> Forecast:
+    """What each fold's rule comes to on the rows that it left out."""
+    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
+    tries = min(DEFAULT_FOLDS, int(cluster_numbers(data).max()) + 1)
+    outcomes = family.outcomes(data, tried or [(rule, ALL_ROWS)], sampling)
+    retuned = retuned_on_halves(family, data, rule, sampling)
+    return Forecast(outcomes, retuned, "splits", tries, tries - len(tried), too_rare=not tried)
+
+
 def forecast_labels(
     family: "AnyFamily", data: CheckedData, rule: BaseRule, sampling: Sampling
 ) -> Forecast:

@@ -240,6 +240,36 @@ REVIEW_RATE = ReviewRate(
 )
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Special(Measure):
+    """A mean that only the family for one kind of ``data`` can work out, and test."""
+
+    data: str
+
+    @property
+    def is_testable(self) -> bool:
+        return True
+
+    @property
+    def specialities(self) -> dict[str, str]:
+        return {self.data: f"{self.name} is for {self.data}, and not for {{}}. Choose another."}
+
+
+def _false_alarms(c: Counts) -> Cell:
+    return c.fp
+
+
+FALSE_ALARMS = Special(
+    "false_alarms_per_unit",
+    _false_alarms,
+    greater_is_better=False,
+    average="samples",
+    bounds=_UNBOUNDED,
+    synonyms="fppi false_alarms_per_image false_positives_per_image fp_per_image",
+    data="detections",
+)
+
+
 def end_of(measure: Measure) -> End:
     """Which end a measure judges. A positive that is reviewed is not missed."""
     if share := measure.exact_test:

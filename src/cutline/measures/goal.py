@@ -137,6 +137,9 @@ class Goal:
     row_weight: tuple[float, float] = (1.0, 1.0)
     # Whether ``smooth`` was asked for, and left the choice to ``exact`` for want of rows.
     stands_in: bool = False
+    # Where scores come by unit: what one is called.
+    unit: str | None = None
+    has_true_negatives: bool = True
 
     @property
     def with_margin(self) -> tuple[Constraint, ...]:
@@ -262,6 +265,8 @@ class Goal:
 
     def for_two_classes(self) -> "Goal":
         """Read any averaged measure as an average over the two classes of binary truth."""
+        if self.unit:
+            return self  # Its averages are over units or categories.
         if not self.measure.average and not any(c.measure.average for c in self.constraints):
             return self
         constraints = [replace(c, measure=over_two_classes(c.measure, 0)) for c in self.constraints]

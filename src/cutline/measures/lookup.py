@@ -12,6 +12,7 @@ from cutline.errors import InputError, must_be
 from cutline.measures.averages import blend
 from cutline.measures.catalogue import (
     CATALOGUE,
+    FALSE_ALARMS,
     LINEAR_KAPPA,
     QUADRATIC_KAPPA,
     REVIEW_RATE,
@@ -43,7 +44,8 @@ def _key(name: str) -> str:
 
 
 # Beside the catalogue stand the measures that one threshold cannot be judged by.
-_NAMED = CATALOGUE | {each.name: each for each in (QUADRATIC_KAPPA, LINEAR_KAPPA, REVIEW_RATE)}
+_OTHERS = QUADRATIC_KAPPA, LINEAR_KAPPA, REVIEW_RATE, FALSE_ALARMS
+_NAMED = CATALOGUE | {each.name: each for each in _OTHERS}
 _BY_KEY = {
     _key(spelling): measure
     for name, measure in _NAMED.items()

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from cutline.arrays import Floats
+from cutline.errors import InputError
 from cutline.measures.counts import Counts
 
 _SPELT = {
@@ -169,6 +170,23 @@ class Measure:
     def depends_on_prevalence(self) -> bool:
         """False for a share of one class's rows, such as recall."""
         return self.exact_test is None or self.exact_test.whole not in ("positives", "negatives")
+
+    @property
+    def is_testable(self) -> bool:
+        """Whether a guarantee can be given for it."""
+        return self.exact_test is not None
+
+    @property
+    def needs_true_negatives(self) -> bool:
+        few, many = self(Counts(*np.array([[3, 2, 1, 10], [3, 2, 1, 100]], dtype=float).T))
+        return bool(few != many)
+
+    def require_no_true_negatives(self) -> None:
+        if self.needs_true_negatives:
+            raise InputError(
+                f"{self.name} needs true negatives, and detections have none. Choose one such as "
+                "f1, precision, recall or false_alarms_per_unit."
+            )
 
     @property
     def specialities(self) -> dict[str, str]:

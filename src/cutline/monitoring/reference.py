@@ -50,9 +50,10 @@ def watched(rule: BaseRule) -> Watched:
     own = {name: summary for name, each in groups if (summary := _summary(each))}
     if rule.tuning is None or not (pooled or own):
         raise InputError(
-            "This rule keeps no summary of its scores: an older Cutline saved it, or it was made "
-            "or edited by hand. Tune it again on labelled rows. Or, to keep its decisions and "
-            "watch only the scores, give past scores as both the old and the new to ",
+            "This rule keeps no summary of its scores: it is for detections, an older Cutline "
+            "saved it, or it was made or edited by hand. Tune it again on labelled rows. Or, "
+            "to keep its decisions and watch only the scores, give past scores as both the old "
+            "and the new to ",
             Wording("carry_over.", "cutline carry-over."),
         )
     return Watched(rule, rule.tuning, pooled, own, band)

@@ -51,11 +51,20 @@ class Explorer:
     def _measures(self) -> list[Measure]:
         required = (constraint.measure for constraint in self.goal.constraints)
         usual = (CATALOGUE[name] for name in ("precision", "recall", "flag_rate", "f1"))
-        return list(by_name(self.goal.measure, *required, *usual).values())[:4]
+        shown = by_name(self.goal.measure, *required, *usual).values()
+        has_all = self.goal.has_true_negatives
+        return [each for each in shown if has_all or not each.needs_true_negatives][:4]
+
+    @property
+    def _cells(self) -> list[str]:
+        return list(_CELLS)[: 4 if self.goal.has_true_negatives else 3]
 
     @property
     def names(self) -> list[str]:
-        return [*_CELLS.values(), *(sentence_case(measure.words) for measure in self._measures)]
+        return [
+            *map(_CELLS.__getitem__, self._cells),
+            *(sentence_case(measure.words) for measure in self._measures),
+        ]
 
     @cached_property
     def _shown(self) -> tuple[Counts, str]:
@@ -67,8 +76,8 @@ class Explorer:
             return counts.times(rows / counts.total).map(np.round), basis
         if self.profile.is_estimated:
             return counts.map(np.round), "Expect these counts in the pool: they are estimates."
-        weights = "sums of the weights of" if self.tuning.weighted else "counts of"
-        return counts, f"These are {weights} the rows at hand."
+        weights = "sums of the weights of" if self.tuning.weighted else "counts for"
+        return counts, f"These are {weights} the {self.goal.unit or 'row'}s at hand."
 
     @property
     def basis(self) -> str:
@@ -80,7 +89,7 @@ class Explorer:
         values = [(each, each(self.profile.counts)) for each in self._measures]
         stops: list[dict[str, object]] = []
         for threshold, cut in self.profile.stops.items():
-            cells = (getattr(self._shown[0], name)[cut] for name in _CELLS)
+            cells = (getattr(self._shown[0], name)[cut] for name in self._cells)
             measures = (self._formatted(each, own[cut]) for each, own in values)
             status, is_broken = self._status(threshold, cut)
             stops.append(
@@ -126,16 +135,17 @@ class Explorer:
         """A threshold that was picked by hand has no requirement, and no guarantee."""
         profile = self.profile
         own = self.rule._scale_tuning
-        if threshold == profile.threshold and own and own.summary:
+        if threshold == profile.threshold and own and (own.summary or self.goal.unit):
             return self.rule._file()
         # A plan's counts are only as sure as its labels make them.
         share = self.tuning.labelled and self.tuning.labelled / self.tuning.rows
         labelled = share * profile.tally.rows.sum(axis=0) if share else None
+        summary = summarise(profile.tally, cut, threshold, self.goal.prevalence, labelled)
         tuning = replace(
             self.tuning,
             value=float(profile.goal.for_two_classes().value(profile.tally.counts.at(cut))),
             counts=Counts(*profile.tally.counts.at(cut).cells).plain(),
-            summary=summarise(profile.tally, cut, threshold, self.goal.prevalence, labelled),
+            summary=None if self.goal.unit else summary,
             constraints=(),
             guarantee=None,
             cost_ratio=None,
@@ -155,7 +165,10 @@ class Explorer:
     def more_charts(self) -> list[Chart]:
         """For specialists, who must ask for them."""
         profile = self.profile
-        charts = [precision_recall_chart(profile), roc_chart(profile)]
+        charts = [precision_recall_chart(profile)]
+        if not self.goal.has_true_negatives:
+            return charts
+        charts.append(roc_chart(profile))
         if profile.has_probabilities and not profile.is_estimated:
             charts.append(reliability_chart(profile, self.score, self.positive))
             charts.append(decision_chart(profile))

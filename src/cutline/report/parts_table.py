@@ -45,7 +45,7 @@ class PartsTable:
             own = [goal.measure, *(each.measure for each in goal.constraints)]
             suited = [each for each in own if not each.needs_bands]
             return list(by_name(*(self.asked or (*suited, *usual))).values())
-        return [CATALOGUE["f1"], *usual] if self.parts.kind in ("label", "class") else list(usual)
+        return list(usual) if self.parts.kind in ("score", "action") else [CATALOGUE["f1"], *usual]
 
     def values(self, measure: Measure) -> list[float]:
         if found := self.estimates.get(measure.name):
@@ -57,7 +57,9 @@ class PartsTable:
     def is_ranked(self) -> bool:
         """A few groups are easier to find by name."""
         kind = self.parts.kind
-        return kind == "label" or (kind in ("group", "class") and len(self.parts.names) > FEW_PARTS)
+        return kind == "label" or (
+            kind in ("group", "category", "class") and len(self.parts.names) > FEW_PARTS
+        )
 
     @property
     def order(self) -> list[int]:

@@ -141,6 +141,8 @@ def overlaid(profiles: Mapping[str, Profile]) -> Iterator[Chart]:
         across, up = (CATALOGUE[name] for name in names)
         marks = []
         for (name, profile), tone in zip(profiles.items(), TONES, strict=False):
+            if across.needs_true_negatives and not profile.goal.has_true_negatives:
+                continue
             xs, ys = across(profile.counts), up(profile.counts)
             marks += [
                 Mark("line", xs, ys, tone, name),

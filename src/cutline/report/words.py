@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from cutline.data.labels import infer_positive
@@ -36,6 +37,7 @@ def in_plain_words(
     counts: Counts,
     pos_label: Label | None,
     parts: Breakdown | None,
+    goal: Goal,
     *,
     is_estimate: bool,
 ) -> Iterator[str]:
@@ -45,7 +47,13 @@ def in_plain_words(
     def it(verb: str) -> str:
         return f"expect it to {verb}" if is_estimate else f"it {verb}s"
 
-    if rule._needs.classes:
+    if goal.unit and counts.flagged:
+        things = "positive pixels" if goal.has_true_negatives else "things to be found"
+        yield (
+            f"{sentence_case(it('find'))} {format_share(counts.tp / counts.positives)} of the "
+            f"{things}, with {format_share(counts.tp / counts.flagged)} of its flags right."
+        )
+    elif rule._needs.classes:
         right = 1000 * counts.tp / counts.positives
         yield f"Of every 1,000 rows, {it('put')} {right:,.0f} in the right class."
     elif rule._needs.has_labels and counts.flagged:
@@ -94,7 +102,8 @@ def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal)
     name = baseline.name[0].upper() + baseline.name[1:]
     measure = goal.measure
     gain = measure.sign * (value - baseline.value)
-    is_plain = rule._needs.has_one_matrix and not rule._needs.has_labels and counts.positives
+    has_keys = rule._needs.has_labels or goal.unit
+    is_plain = rule._needs.has_one_matrix and not has_keys and counts.positives
     if is_plain and counts.flagged and counts.unflagged:
         each = counts.times(_batch(counts) / counts.total)
         yield f"{name} would flag {each.tp:,.0f} of those, and {each.fp:,.0f} of the others."
@@ -137,22 +146,26 @@ def tags_a_row(rule: BaseRule, counts: Counts, labels: int) -> Iterator[str]:
 
 
 def worst_group(table: PartsTable | None) -> Iterator[str]:
-    if table and table.is_ranked and table.parts.kind == "group":
+    if table and table.is_ranked and table.parts.kind in ("group", "category"):
         measure, place = table.measures[0], table.order[0]
         positives = counted(table.parts.counts.positives[place], "positive")
+        name = quoted(table.parts.names[place])
         yield (
-            f"The worst group here is {quoted(table.parts.names[place])}, with {measure.words} of "
+            f"The worst {table.parts.kind} here is {name}, with {measure.words} of "
             f"{format_value(table.values(measure)[place])} on {positives}."
         )
 
 
-def confusion_of(rule: BaseRule, counts: Counts, scope: str, pos_label: Label | None) -> list[Grid]:
+def confusion_of(
+    rule: BaseRule, counts: Counts, scope: str, pos_label: Label | None, goal: Goal
+) -> list[Grid]:
     """Summed over classes, two by two would count each row once for every class."""
-    return (
-        [confusion(counts, f"Decisions{scope}", class_name(pos_label))]
-        if rule._needs.has_one_matrix
-        else []
-    )
+    if not rule._needs.has_one_matrix:
+        return []
+    grid = confusion(counts, f"Decisions{scope}", class_name(pos_label))
+    if goal.has_true_negatives:
+        return [grid]
+    return [replace(grid, rows=[grid.rows[0], [*grid.rows[1][:2], ""]])]
 
 
 def rounded_outwards(low: float, high: float) -> str:
@@ -168,7 +181,8 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
         where = " in each group" if by_segment and not tuning.joint else ""
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
         is_thin = any(finding.code == "thin_margin" for finding in tuning.findings)
-        if tuning.method == "smooth" and goal.with_margin and not is_thin:
+        is_tested = any(each.measure.is_testable for each in goal.constraints)
+        if tuning.method == "smooth" and is_tested and not is_thin:
             rows = "the pool" if tuning.labelled else "new rows"
             how = f"with a margin, so that a rate holds on {rows} about four times in five or more"
         if tuning.guarantee:
@@ -207,7 +221,7 @@ def in_sample(tuning: Tuning, goal: Goal) -> str:
     """The optimistic value, labelled as such."""
     positive = "" if tuning.pos_label is None else f", positive class {quoted(tuning.pos_label)}"
     value = format_value(tuning.value)
-    rows = counted(tuning.rows, "row")
+    rows = counted(tuning.rows, goal.unit or "row")
     how = f"{tuning.method} method{positive}"
     if tuning.labelled:
         labels = counted(tuning.labelled, "label")
@@ -215,10 +229,11 @@ def in_sample(tuning: Tuning, goal: Goal) -> str:
     return f"In sample, on {rows}, {goal.measure.words} is {value}, which is optimistic ({how})."
 
 
-def convention(zero_division: object, undefined: int) -> str:
+def convention(goal: Goal, undefined: int) -> str:
     """How 0/0 was treated."""
-    treated = "is skipped" if zero_division == "skip" else f"counts as {zero_division}"
-    return f"0/0 {treated}; that touches {counted(undefined, 'value')}."
+    treated = "is skipped" if goal.zero_division == "skip" else f"counts as {goal.zero_division}"
+    what = "0/0, as of two empty masks," if goal.unit and goal.has_true_negatives else "0/0"
+    return f"{what} {treated}; that touches {counted(undefined, 'value')}."
 
 
 def actions(by_action: Mapping[str, Action]) -> Grid:
@@ -264,14 +279,14 @@ def rule_summary(
     grids = parts_grids(table, scope) or parts_of(rule)
     if rule._needs.has_one_matrix:
         scope += ", all labels together" if rule._needs.has_labels else ""
-        grids += confusion_of(rule, tuning.counts, scope, tuning.pos_label)
+        grids += confusion_of(rule, tuning.counts, scope, tuning.pos_label, goal)
         grids.append(_measures_grid(tuning, goal, beside, scope))
     terms = list(conditions(tuning, goal, rule._needs.segments is not None))
     # What is required comes first among them, and belongs at the top.
     required = terms[: bool(tuning.constraints)]
     notes = [in_sample(tuning, goal), *_exact_optimum(rule, exact, goal), *terms[len(required) :]]
     if tuning.undefined:
-        notes.append(convention(tuning.zero_division, tuning.undefined))
+        notes.append(convention(goal, tuning.undefined))
     tags = tags_a_row(rule, tuning.counts, rule._needs.label_count)
     sentences = [*required, *worst_group(table), *tags]
     return Summary(headline(rule), sentences, grids, rule.findings, notes)
@@ -294,8 +309,9 @@ def _measures_grid(tuning: Tuning, goal: Goal, beside: Mapping[str, Counts], sco
     scaled = [counts.at_prevalence(tuning.prevalence) for counts in columns.values()]
     own = [goal.measure, *(constraint.measure for constraint in goal.constraints)]
     plain = [each for each in own if not (each.average or each.costs_by_row)]
+    usual = MAIN_MEASURES[:3] if goal.unit else MAIN_MEASURES
     rows = [
         [measure.words, *(format_value(float(measure(counts))) for counts in scaled)]
-        for measure in by_name(*plain, *(CATALOGUE[name] for name in MAIN_MEASURES)).values()
+        for measure in by_name(*plain, *(CATALOGUE[name] for name in usual)).values()
     ]
     return Grid(f"Measures{scope}", ["", *columns], rows)

@@ -64,6 +64,8 @@ class Needs:
         How many labels it was tuned on, and their names if they have any.
     features
         If it makes its own scores: its raw columns, and whether each is a category.
+    has_images
+        Whether it decides on a whole map of scores at once.
     """
 
     has_one_score: bool = True
@@ -77,6 +79,7 @@ class Needs:
     prices: Mapping[str, float | str] | None = None
     label_count: int = 0
     labels: tuple[Label, ...] | None = None
+    has_images: bool = False
 
     @property
     def key_names(self) -> tuple[Label, ...] | None:

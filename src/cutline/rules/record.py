@@ -166,6 +166,8 @@ class Tuning:
         The class that was left out of the average.
     pos_index : int or None
         If high scores stand for one of two classes: its position among them, once sorted.
+    category_ids : tuple of (str, label)
+        For detections in COCO's files: the name of each category's id.
 
     Examples
     --------
@@ -204,6 +206,9 @@ class Tuning:
     score_pair: ScorePair | None = field(default=None, repr=False, metadata=ADDED_LATER)
     background: Label | None = field(default=None, metadata=ADDED_LATER)
     pos_index: int | None = field(default=None, repr=False, metadata=ADDED_LATER)
+    category_ids: tuple[tuple[str, Label], ...] = field(
+        default=(), repr=False, metadata=ADDED_LATER
+    )
 
     def pair_for(self, table: ScoreTable) -> ScorePair | None:
         """How to read a score for each of two classes, if it is plain which was tuned on."""

@@ -120,7 +120,7 @@ def _on_shared_curve(search: KeySearch, tally: Tally) -> Choice:
     shared, common_level = search.common
     if search.pooled_curve.are_alike and not strays(tally, expected, search.pooled_curve):
         return Choice(tally, int(tally.cut_at(shared)), shared)
-    if common_level is not None and _ignores_true_negatives(goal):
+    if common_level is not None and not goal.measure.needs_true_negatives:
         # Such a measure loses next to nothing by flooding a weak key, though all keys together do.
         level += search.pull * (common_level - level)
         cut, aim = smooth_cut(tally, expected, Goal(cost(fp=level, fn=1 - level)))
@@ -135,11 +135,6 @@ def _level_at(counts: Counts, goal: Goal) -> float | None:
         return None
     gain, loss = goal.slopes(counts)
     return loss / (gain + loss) if gain > 0 and loss > 0 else None
-
-
-def _ignores_true_negatives(goal: Goal) -> bool:
-    few, many = goal.measure(Counts(*np.array([[3, 2, 1, 10], [3, 2, 1, 100]], dtype=float).T))
-    return bool(few == many)
 
 
 def _beyond_own_scores(search: KeySearch, tally: Tally, cut: int, level: float) -> float:

@@ -98,16 +98,22 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
         raise unlikely_to_hold(goal)
     if goal.guarantee is not None:
         if isinstance(tally, ClusteredTally):
-            raise InfeasibleError(
-                f"These groups can meet {goal.requirements}, but are too few or too unlike to "
-                f"guarantee it with probability {goal.guarantee}. Label more groups, or relax it."
-            )
+            raise too_few_to_show(goal, "groups")
         plain = replace(goal, method="exact", guarantee=None)
         _refuse_guarantee(resolve_optima(source, tally, plain).counts, goal)
     raise InfeasibleError(
         f"{goal.measure.name} is undefined at every threshold allowed. Check its definition, "
         "or give undefined values a number with ",
         Option("zero_division", 0),
+    )
+
+
+def too_few_to_show(goal: Goal, units: str) -> InfeasibleError:
+    if goal.guarantee is None:
+        return unlikely_to_hold(goal)
+    return InfeasibleError(
+        f"These {units} can meet {goal.requirements}, but are too few or too unlike to guarantee "
+        f"it with probability {goal.guarantee}. Label more {units}, or relax it."
     )
 
 

@@ -10,6 +10,7 @@ that reaches the next start hands its share of the risk on to that one.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -71,7 +72,7 @@ def risk_of_breaking(counts: Counts, goal: Goal) -> Floats:
             "unflagged": (1 - bound) * negative + bound * positive,
             "total": (positive * scaled.positives + negative * scaled.negatives) / scaled.total,
         }[_proportion(constraint).whole]
-        risk = np.maximum(risk, _test(constraint, scaled.times(1 / weight))[0])
+        risk = np.maximum(risk, share_pvalues(constraint, scaled.times(1 / weight))[0])
     return risk
 
 
@@ -101,9 +102,19 @@ def guaranteed(counts: Counts, goal: Goal) -> Bools:
     if np.ndim(counts.tp) > 1:
         each = zip(*counts.cells, strict=True)
         return np.array([guaranteed(Counts(*cells), goal) for cells in each])
-    passed = np.ones(len(counts.tp), dtype=bool)
-    for constraint in goal.constraints:
-        pvalues, trials = _test(constraint, counts)
+    tests = {each: share_pvalues(each, counts) for each in goal.constraints}
+    return passing(tests, np.ones(len(counts.tp), dtype=bool), goal)
+
+
+def passing(
+    tests: Mapping[Constraint, tuple[Floats, Floats]], feasible: Bools, goal: Goal
+) -> Bools:
+    """Which feasible cuts have the margin, or the guarantee, by their p-values and trials."""
+    if goal.guarantee is None:
+        risk = np.max([pvalues for pvalues, _ in tests.values()], axis=0)
+        return safe_enough(np.where(feasible, risk, 1.0))
+    passed = feasible.copy()
+    for constraint, (pvalues, trials) in tests.items():
         if way := _test_order(constraint):
             passed &= _in_sequence(pvalues[::way], trials[::way], constraint, _risk(goal))[::way]
         else:
@@ -113,7 +124,7 @@ def guaranteed(counts: Counts, goal: Goal) -> Bools:
 
 def is_proven(constraint: Constraint, counts: Counts, guarantee: float) -> bool:
     """Whether one rule, fixed before these rows were seen, passes the constraint's exact test."""
-    return bool(_test(constraint, counts)[0] <= 1 - guarantee)
+    return bool(share_pvalues(constraint, counts)[0] <= 1 - guarantee)
 
 
 def undecided(counts: Counts, corners: Counts, goal: Goal) -> Bools:
@@ -121,11 +132,13 @@ def undecided(counts: Counts, corners: Counts, goal: Goal) -> Bools:
     unsure = np.zeros(len(counts.tp) - 1, dtype=bool)
     risk = _risk(goal)
     for constraint in goal.constraints:
-        pvalues = _test(constraint, corners)[0]
+        pvalues = share_pvalues(constraint, corners)[0]
         least_risk = risk * min(START_SHARES) if _test_order(constraint) else risk
         unsure |= (pvalues.min(axis=0) <= risk) & (pvalues.max(axis=0) > least_risk)
         if way := _test_order(constraint):
-            starts = _test(constraint, counts)[1][::way].searchsorted(_starts(constraint, risk))
+            starts = share_pvalues(constraint, counts)[1][::way].searchsorted(
+                _starts(constraint, risk)
+            )
             unsure[::way][starts[(starts > 0) & (starts <= len(unsure))] - 1] = True
     return unsure
 
@@ -137,7 +150,8 @@ def rows_needed(counts: Counts, goal: Goal) -> float:
     for factor in np.geomspace(1.2, 1e6, 100):
         larger = candidates.scaled(factor, factor)
         passed = [
-            _test(c, larger)[0] <= _risk(goal) * (max(START_SHARES) if _test_order(c) else 1)
+            share_pvalues(c, larger)[0]
+            <= _risk(goal) * (max(START_SHARES) if _test_order(c) else 1)
             for c in goal.constraints
         ]
         if np.all(passed, axis=0).any():
@@ -152,7 +166,8 @@ def _risk(goal: Goal) -> float:
 
 def _test_order(constraint: Constraint) -> int:
     """In which order the cuts are tested: precision gains rows downwards, and NPV upwards."""
-    return _proportion(constraint).grows
+    test = constraint.measure.exact_test
+    return test.grows if test else 0
 
 
 def _proportion(constraint: Constraint) -> Proportion:
@@ -165,7 +180,7 @@ def _chance(constraint: Constraint) -> float:
     return constraint.bound if constraint.is_floor else 1 - constraint.bound
 
 
-def _test(constraint: Constraint, counts: Counts) -> tuple[Floats, Floats]:
+def share_pvalues(constraint: Constraint, counts: Counts) -> tuple[Floats, Floats]:
     """The chance of so good a count were the constraint only just met, and the rows it rests on."""
     from scipy.special import betainc
 
@@ -184,6 +199,30 @@ def _successes(constraint: Constraint, counts: Counts) -> tuple[Floats, Floats]:
 
 
 def _test_by_cluster(constraint: Constraint, clusters: Counts) -> Floats:
+    good, trials = _successes(constraint, clusters)
+    chance = _chance(constraint)
+    return _gaffke(good - chance * trials, chance * _total(trials**2) / _total(trials))
+
+
+def mean_pvalues(constraint: Constraint, sums: Floats, sizes: Floats) -> Floats:
+    """For a mean, from its sum and its number of terms in each cluster, along the first axis."""
+    sign = 1 if constraint.is_floor else -1
+    excess = sign * (sums - constraint.bound * sizes)
+    worst = constraint.measure.bounds[0 if constraint.is_floor else 1]
+    # A term with no bound is taken to fall short by 1, unless worse ones were seen.
+    reach = (
+        abs(worst - constraint.bound)
+        if math.isfinite(worst)
+        else np.maximum(-UNSEEN_CLUSTER * excess.min(axis=0), 1)
+    )
+    return _gaffke(excess, reach * _total(sizes**2) / _total(sizes))
+
+
+def _total(values: Floats) -> Floats:
+    return np.asarray(values.sum(axis=0) + 1e-100)
+
+
+def _gaffke(excess: Floats, all_wrong: Floats) -> Floats:
     """Gaffke's test of whether the clusters' surpluses outweigh their deficits. It is asymptotic.
 
     Each cluster gets an exponential weight, which allows for skew, and each side's weighted sum is
@@ -191,17 +230,11 @@ def _test_by_cluster(constraint: Constraint, clusters: Counts) -> Floats:
     """
     from scipy.special import betainc
 
-    def total(values: Floats) -> Floats:
-        return np.asarray(values.sum(axis=0) + 1e-100)
-
-    good, trials = _successes(constraint, clusters)
-    excess = good - _chance(constraint) * trials
     surplus, deficit = np.maximum(excess, 0), np.maximum(-excess, 0)
-    all_wrong = _chance(constraint) * total(trials**2) / total(trials)
     worst = deficit.max(axis=0)
     unseen = np.minimum(np.where(worst > 0, UNSEEN_CLUSTER * worst, np.inf), all_wrong)
-    sums = np.array([total(surplus), total(deficit) + unseen])
-    scales = np.array([total(surplus**2), total(deficit**2) + unseen**2]) / sums
+    sums = np.array([_total(surplus), _total(deficit) + unseen])
+    scales = np.array([_total(surplus**2), _total(deficit**2) + unseen**2]) / sums
     tail = betainc(*sums / scales, scales[1] / scales.sum(axis=0))
     return np.where(surplus.any(axis=0), tail, 1.0)
 

@@ -178,3 +178,20 @@ class SegmentSources(KeyedSources):
 
     def source(self, key: int | None) -> Source:
         return self.whole if key is None else self.parts[key]
+
+
+class TalliedKeys(KeyedSources):
+    """Keys whose tallies are at hand, with no coarse bin."""
+
+    def __init__(self, whole: Tally, parts: Sequence[Tally]) -> None:
+        self.descending = whole.descending
+        self._tallies = {None: whole} | dict(enumerate(parts))
+
+    def __len__(self) -> int:
+        return len(self._tallies) - 1
+
+    def source(self, key: int | None) -> Source:
+        return Resolved(self._tallies[key])
+
+    def fixed(self, key: int | None) -> Floats | None:
+        return self._tallies[key].fixed

@@ -155,6 +155,18 @@ def cut_counts(sums: Floats, fixed: Floats | None = None) -> Counts:
     return from_channel(WEIGHT if len(sums) > WEIGHT else ROWS, amounts)
 
 
+def kept_cuts(tally: Tally, cut: int, most: int) -> Indices:
+    """Where thinned bins start: evenly through each class, and ever closer towards ``cut``."""
+    if len(tally) <= most:
+        return np.arange(len(tally))
+    counts = tally.counts
+    rows = np.r_[0, np.cumsum(tally.rows.sum(axis=0))]
+    reach = np.sinh(np.linspace(-1, 1, most // 2) * np.arcsinh(rows[-1] ** 0.6)) * rows[-1] ** 0.4
+    evenly = [c.searchsorted(np.linspace(0, c[-1], most // 4)) for c in (counts.tp, counts.fp)]
+    cuts = np.unique(np.concatenate([[0, cut], rows.searchsorted(rows[cut] + reach), *evenly]))
+    return np.asarray(cuts[cuts < len(tally)])
+
+
 def joined(parts: Sequence[Tally]) -> Tally:
     """Lay tallies end to end, in the order given."""
     return replace(

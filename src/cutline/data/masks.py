@@ -1,0 +1,246 @@
+"""Segmentation: each image's true mask and map of scores, read one image at a time."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Array, Floats, Indices, Selector
+from cutline.data.checked import Origin, ignored_labels, read_keys
+from cutline.data.columns import DataObject, take_vector, to_array
+from cutline.data.units import UnitData, UnitEntries
+from cutline.errors import InputError
+from cutline.messages import Option, counted
+from cutline.options import Options
+from cutline.progress import track
+from cutline.tally.tally import ScoreScale, run_starts
+
+# Images times bins of scores. While each distinct score can have a bin, the search is exact.
+MAX_ENTRIES = 2_000_000
+MIN_BINS = 256
+SAMPLED_IMAGES = 16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Masks(DataObject):
+    """True masks and maps of scores, in the place of labels and scores.
+
+    Parameters
+    ----------
+    y_true : stack or sequence
+        A mask for each image, of any size and dimensions: an array, a tensor, or the path of a
+        PNG or NPY file. It is 0 for the background, and one other value for what is to be found.
+    y_score : stack or sequence
+        For each, a map of the same shape.
+    ignore : int, optional
+        A value in the masks whose pixels do not count, such as 255.
+
+    Examples
+    --------
+    >>> masks = cutline.Masks([[[0, 1]], [[0, 0, 0]]], [[[0.2, 0.9]], [[0.1, 0.4, 0.3]]])
+    >>> rule = cutline.tune(masks, method="exact")
+    >>> rule.measure, rule.value, rule.threshold
+    ('f1_samples', 1.0, 0.7)
+    """
+
+    y_true: Any
+    y_score: Any
+    _: KW_ONLY
+    ignore: int | None = None
+
+
+def read_image(given: Any, title: str) -> Array:
+    """An array, from whatever holds it. A picture in colour must be grey."""
+    if not isinstance(given, str | os.PathLike):
+        return to_array(given, title)
+    from PIL import Image
+
+    try:
+        if Path(given).suffix.lower() == ".npy":
+            return np.asarray(np.load(given))
+        with Image.open(given) as picture:
+            values = np.asarray(picture)
+    except (ValueError, OSError, EOFError) as error:
+        raise InputError(f"{given} cannot be read as PNG or NPY: {error}") from None
+    if values.ndim == 2:
+        return values
+    if values.shape[-1] > 2 and (values[..., :3] != values[..., :1]).any():
+        raise InputError(f"{given} is in colour. Save it in grey, or with a palette.")
+    return values[..., 0]
+
+
+class _Image(NamedTuple):
+    """The scores of all its pixels, of the positive ones and of the ignored ones, each sorted."""
+
+    every: Array
+    positives: Array
+    ignored: Array
+    dimensions: int
+
+
+@dataclass(frozen=True)
+class _Reader:
+    masks: Masks
+    options: Options
+
+    def images(self, numbers: Iterable[int]) -> Iterator[_Image]:
+        given = self.masks.ignore, *ignored_labels(self.options)
+        ignored: list[Any] = [label for label in given if label is not None]
+        positive = self.options.pos_label
+        for number in numbers:
+            paths = self.masks.y_true[int(number)], self.masks.y_score[int(number)]
+            title = str(paths[1]) if isinstance(paths[1], os.PathLike) else f"Image {number}"
+            truth, scores = (read_image(own, title).squeeze() for own in paths)
+            if not {truth.dtype.kind, scores.dtype.kind} <= set("biuf"):
+                raise InputError(f"{title} must have a number for each pixel, in both arrays.")
+            if truth.shape != scores.shape:
+                raise InputError(
+                    f"{title} has a mask of shape {truth.shape}, and scores of {scores.shape}. "
+                    "Give one score for each pixel, of one class, at the mask's size."
+                )
+            scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
+            marked = np.flatnonzero(
+                truth if positive is None else np.isin(truth, [positive, *ignored])
+            )
+            labels, own = truth.ravel()[marked], scores.ravel()[marked]
+            is_ignored = np.isin(labels, ignored)
+            _require_one_class(labels[~is_ignored], title)
+            every = np.sort(scores, axis=None)
+            if not np.isfinite([every[:1], every[-1:]]).all():
+                raise InputError(f"{title} has a score that is no finite number. Fill it in.")
+            yield _Image(every, np.sort(own[~is_ignored]), np.sort(own[is_ignored]), scores.ndim)
+
+    def edges(self, count: int) -> Floats | None:
+        """Where bins start, or None if each distinct score can have its own."""
+        distinct = np.zeros(0)
+        entries = 0
+        for image in self.images(range(count)):
+            own = image.every[run_starts(image.every)]
+            entries += len(own)
+            distinct = (
+                np.union1d(distinct, own[: MIN_BINS + 1]) if len(distinct) <= MIN_BINS else distinct
+            )
+            if entries > MAX_ENTRIES and len(distinct) > MIN_BINS:
+                break
+        else:
+            return None
+        bins = max(MAX_ENTRIES // count, MIN_BINS)
+        sample = list(self.images(np.unique(np.linspace(0, count - 1, SAMPLED_IMAGES).astype(int))))
+        every = np.sort(np.concatenate([image.every[::-7] for image in sample]))
+        positives = np.sort(np.concatenate([every[-1:], *(image.positives for image in sample)]))
+        # Evenly in the scores, evenly through the positives, and ever closer towards either end.
+        tail = np.geomspace(1, len(every), bins // 8).astype(int) - 1
+        through = np.linspace(0, len(positives) - 1, bins // 4).astype(int)
+        even = np.linspace(every[0], every[-1], bins // 2)
+        digits = 1 - int(np.floor(np.log10(even[1] - even[0] or 1)))
+        seen = (
+            float(f"{own:.7g}") for own in (*every[tail], *every[-1 - tail], *positives[through])
+        )
+        return np.unique([0, 0.5, *np.round(even.astype(float), digits), *seen])
+
+    def read(self, numbers: Indices, edges: Floats | None) -> "MaskData":
+        descending = self.options.direction == "higher"
+        parts = []
+        dimensions = 0
+        for unit, image in enumerate(track(self.images(numbers), "Reading images")):
+            own = image.every[run_starts(image.every)] if edges is None else edges
+            # A score on an edge belongs to the bin that the edge, as a threshold, flags.
+            sizes = [
+                np.diff(
+                    each.searchsorted(own, "left" if descending else "right"),
+                    prepend=0,
+                    append=len(each),
+                )
+                for each in image[:3]
+            ]
+            filled = np.flatnonzero(sizes[0])
+            ends = np.cumsum(sizes[0])[filled]
+            low, high = image.every[ends - sizes[0][filled]], image.every[ends - 1]
+            columns = np.full(len(filled), unit), low, high, *(each[filled] for each in sizes)
+            parts.append(np.array(columns, dtype=float)[:, :: -1 if descending else 1])
+            dimensions = max(dimensions, image.dimensions)
+        unit, low, high, every, positives, ignored = np.concatenate(parts, axis=1)
+        if not len(unit):
+            raise InputError("The images have no pixels. Give at least one that has.")
+        keys = low if edges is None else edges.searchsorted(low, "right" if descending else "left")
+        used, bins = np.unique(-keys if descending else keys, return_inverse=True)
+        lows, highs = np.full(len(used), np.inf), np.full(len(used), -np.inf)
+        np.minimum.at(lows, bins, low)
+        np.maximum.at(highs, bins, high)
+        units = unit.astype(np.intp)
+        return MaskData(
+            scale=ScoreScale(low.min(), high.max(), np.dtype(float), whole=not (high % 1).any()),
+            origin=Origin(
+                len(numbers), pos_label=self.options.pos_label, clustered=True, unit="image"
+            ),
+            entries=UnitEntries(
+                units, bins, 0 * units, every - positives - ignored, positives, ignored
+            ),
+            low=lows,
+            high=highs,
+            descending=descending,
+            dimensions=dimensions,
+            reader=self,
+            numbers=numbers,
+            edges=edges,
+        )
+
+
+def _require_one_class(labels: Array, title: str) -> None:
+    if labels.size and (labels.min() != labels.max() or not labels[0] > 0 or labels[0] % 1):
+        raise InputError(
+            f"The mask of {title} holds {labels.min()} and {labels.max()}, where 0 and one whole "
+            "number above it are expected. Name the class to find with ",
+            Option("pos_label"),
+            ", and any that does not count with ",
+            Option("ignore_labels"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskData(UnitData):
+    """``numbers`` are the images' places among those given."""
+
+    dimensions: int
+    reader: _Reader
+    numbers: Indices
+    edges: Floats | None
+
+    def take(self, rows: Selector) -> Self:
+        return self if rows is ALL_ROWS else replace(super().take(rows), numbers=self.numbers[rows])
+
+    def exact_at(self, *thresholds: float) -> Self:
+        side = np.less if self.descending else np.greater
+        if not any((side(self.low, own) != side(self.high, own)).any() for own in thresholds):
+            return self
+        assert self.edges is not None
+        again = self.reader.read(self.numbers, np.union1d(self.edges, thresholds))
+        return replace(self, entries=again.entries, low=again.low, high=again.high)
+
+
+def read_masks(masks: Masks, options: Options, thresholds: Sequence[float] = ()) -> MaskData:
+    """``thresholds`` are those that will be asked about, if that is known."""
+    sides = masks.y_true, masks.y_score
+    if not all(hasattr(own, "__len__") and hasattr(own, "__getitem__") for own in sides):
+        raise InputError("Masks takes stacks or sequences. To save memory, give a list of paths.")
+    count, maps = map(len, sides)
+    if count != maps or not count:
+        raise InputError(
+            f"There are {counted(count, 'mask')} and {counted(maps, 'map')}. Give pairs."
+        )
+    if len(getattr(masks.y_true, "shape", (0, 0, 0))) < 3 and masks.y_true.dtype != object:
+        raise InputError(
+            "This is one mask, where a stack is expected. Put it, and its map, in a list."
+        )
+    reader = _Reader(masks, options)
+    edges = reader.edges(count)
+    data = reader.read(np.arange(count), None if edges is None else np.union1d(edges, thresholds))
+    if options.groups is None:
+        return data
+    groups = take_vector(options.groups, "groups", options.data)
+    if len(groups) != count:
+        raise InputError(Option("groups"), f" has {len(groups):,} values. Give one for each image.")
+    return replace(data, clusters=read_keys(groups, None))

@@ -1,0 +1,473 @@
+"""Detections and masks: one threshold, one for each category, or one with a gate on each image."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self, TypeAlias, cast
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Bools, Indices
+from cutline.data.checked import Units, most_units
+from cutline.data.detections import Detections, read_detections
+from cutline.data.masks import MaskData, Masks, read_masks
+from cutline.data.units import UnitData
+from cutline.data.values import Label
+from cutline.errors import InfeasibleError, InputError, OneClassError
+from cutline.families.base import (
+    COMMON_OPTIONS,
+    TINY,
+    Assessment,
+    Family,
+    Segment,
+    Trials,
+    Tuned,
+    record,
+)
+from cutline.families.findings import Ranking, check_guarantee
+from cutline.families.inputs import Inputs
+from cutline.inference.baseline import Breakdown, Profile
+from cutline.inference.by_unit import UnitOutcomes
+from cutline.inference.estimate import Estimate, Sampling
+from cutline.inference.validation import Forecast, forecast_on_folds
+from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
+from cutline.measures.catalogue import FALSE_ALARMS
+from cutline.measures.lookup import by_name
+from cutline.measures.measure import in_words
+from cutline.messages import Message, Option, counted, format_share, format_value, listed
+from cutline.rules import Finding, Rule
+from cutline.rules.applying import off_threshold
+from cutline.rules.groups import GroupRule
+from cutline.rules.masks import MaskRule
+from cutline.rules.sql import shortest
+from cutline.search.by_key import KeySearch, each_alone
+from cutline.search.exact import place_threshold
+from cutline.search.units import LEAST_GAIN, UnitSearch
+from cutline.tally.sources import TalliedKeys
+from cutline.tally.tally import kept_cuts
+
+UnitRule: TypeAlias = Rule | GroupRule | MaskRule
+
+_SAMPLING = Sampling(0.95, 0, 0)
+_USUAL = [CATALOGUE[name] for name in ("f1", "precision", "recall")]
+# With more detections than this, thresholds for each category hardly fit their rows by chance.
+PLENTY = 100_000
+# How far each category's level moves towards the common one.
+PULL = 1 / 8
+OF_MASKS = {"f1": "Dice", "jaccard": "IoU"}
+
+
+class UnitFamily(Family[UnitData, UnitRule]):
+    """What detections and masks share."""
+
+    options = COMMON_OPTIONS - {"drop_missing"} | {
+        "pos_label",
+        "ignore_labels",
+        "groups",
+        "cv",
+        "guarantee",
+    }
+    special_measures = frozenset({"detections"})
+    tests_clusters = True
+
+    def for_rows(self, data: UnitData) -> Self:
+        if data.tally.counts.total[0] <= TINY and not self.goal.constraints:
+            stands_in = self.goal.method == "smooth"
+            return replace(self, goal=replace(self.goal, method="exact", stands_in=stands_in))
+        return self
+
+    def rankings(self, data: UnitData) -> list[Ranking]:
+        return [Ranking([data.tally])]
+
+    def threshold_at(self, data: UnitData, cut: int) -> float:
+        return place_threshold(data.tally, cut, data.scale)
+
+    def one_threshold(self, data: UnitData, goal: Goal) -> Rule:
+        if not (data.tally.counts.positives[0] and len(data.tally)):
+            raise OneClassError(
+                f"There is nothing to find in {counted(data.origin.rows, data.origin.unit)}. Add "
+                "some that have positives, or check ",
+                Option("pos_label"),
+            )
+        cut = UnitSearch(data, goal).best()
+        return Rule(self.threshold_at(data, cut), direction=goal.direction)
+
+    def recorded(
+        self, data: UnitData, rule: UnitRule, findings: Sequence[Finding]
+    ) -> Tuned[UnitRule]:
+        goal = self.goal
+        outcomes = self.outcomes(data, [(rule, ALL_ROWS)], _SAMPLING)
+        value = outcomes.value(goal.measure, goal.zero_division)
+        undefined = outcomes.undefined(goal.measure)
+        if not outcomes.total.flagged:
+            message = f"Nothing is flagged. That is the best {goal.measure.words} here."
+            findings = [*findings, Finding("flags_nothing", message, grave=True)]
+        return Tuned(
+            rule._with_tuning(record(data, goal, outcomes.total, value, undefined, findings))
+        )
+
+    def flags(self, data: UnitData, rule: UnitRule) -> Bools:
+        """For each entry."""
+        entries, tally = data.entries, data.tally
+        if rule.direction != self.goal.direction:
+            raise InputError(
+                f"The rule flags {rule.direction} scores. Give that as ", Option("direction")
+            )
+        if not isinstance(rule, MaskRule):
+            rules = rule._rules_for(data.names or [None])
+            return np.asarray(
+                entries.bin < tally.cut_at([own.threshold for own in rules])[entries.category]
+            )
+        flags = entries.bin < tally.cut_at(rule.threshold)
+        pixels = entries.negatives + entries.positives + entries.ignored
+        is_kept = np.bincount(entries.unit, flags * pixels, data.origin.rows) >= rule.min_size
+        if rule.min_peak is not None:
+            is_high = entries.bin < tally.cut_at(rule.min_peak)
+            is_kept &= np.bincount(entries.unit, is_high, data.origin.rows) > 0
+        return np.asarray(flags & is_kept[entries.unit])
+
+    def outcomes(self, data: UnitData, tried: Trials[UnitRule], sampling: Sampling) -> UnitOutcomes:
+        categories = len(data.names) or 1
+        pools = Units.of(data, sampling.generator("units"), most_units(categories))
+        units, of_unit, by_pool = [], [], []
+        for rule, rows in tried:
+            part = data.exact_at(*_thresholds_of(rule)).take(rows)
+            entries, flags = part.entries, self.flags(part, rule)
+            left = entries.negatives * ~flags * self.goal.has_true_negatives
+            cells = entries.positives * flags, entries.negatives * flags, entries.positives * ~flags
+            counts = Counts(*cells, left)
+            pool = pools.of_row[rows]
+            places = pool[entries.unit] * categories + entries.category
+            of_unit.append(pool)
+            units.append([np.bincount(entries.unit, own, len(pool)) for own in counts.cells])
+            by_pool.append(
+                [np.bincount(places, own, pools.count * categories) for own in counts.cells]
+            )
+        totals = np.sum(by_pool, axis=0, dtype=float).reshape(4, pools.count, categories)
+        each = Counts(*np.concatenate(units, axis=1, dtype=float))
+        return UnitOutcomes(each, np.concatenate(of_unit), Counts(*totals), sampling)
+
+    def _profile(self, data: UnitData, rule: UnitRule, sampling: Sampling) -> Profile | None:
+        """For one plain threshold. Its measures are those of the counts at each cut."""
+        threshold, *others = set(_thresholds_of(rule))
+        has_gate = isinstance(rule, MaskRule) and rule.min_size > 1
+        goal = self.goal
+        measures = goal.measure, *(each.measure for each in goal.constraints)
+        if others or has_gate or any(each.average == "macro" for each in measures):
+            return None
+        search = UnitSearch(data, goal)
+
+        def plain(measure: Measure) -> Measure:
+            if measure.average != "samples":
+                return replace(measure, average=None)
+            return search.of_counts(measure, search.values(measure, goal.zero_division))
+
+        constraints = tuple(replace(each, measure=plain(each.measure)) for each in goal.constraints)
+        goal = replace(goal, measure=plain(goal.measure), constraints=constraints)
+        return Profile.of(data.tally, threshold, data.scale, goal, sampling)
+
+    def assess(self, data: UnitData, rule: UnitRule, sampling: Sampling) -> Assessment:
+        data = data.exact_at(*_thresholds_of(rule))
+        outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
+        return Assessment(
+            rule,
+            self.goal,
+            data.origin,
+            outcomes,
+            tuple(by_name(self.goal.measure, *self.usual_measures(data)).values()),
+            tuple(self.check_scores(data)),
+            {"average_precision": _average_precision(data, outcomes)},
+            self._profile(data, rule, sampling),
+        )
+
+    @abstractmethod
+    def usual_measures(self, data: UnitData) -> list[Measure]: ...
+
+    def check_scores(self, data: UnitData) -> Iterator[Finding]:
+        return iter(())
+
+    def forecast(self, data: UnitData, tuned: Tuned[UnitRule], sampling: Sampling) -> Forecast:
+        forecast = forecast_on_folds(self, data, tuned.rule, sampling)
+        return replace(forecast, profile=self._profile(data, tuned.rule, sampling))
+
+    def mistakes(self, data: UnitData, rule: UnitRule, labels: Sequence[str]) -> Indices:
+        """Systems find different things, so it is whole units that they get right or wrong."""
+        units = self.outcomes(data, [(rule, ALL_ROWS)], _SAMPLING).units
+        return np.flatnonzero(units.fp + units.fn)
+
+
+def _thresholds_of(rule: UnitRule) -> list[float]:
+    if isinstance(rule, MaskRule):
+        return [rule.threshold, *([] if rule.min_peak is None else [rule.min_peak])]
+    return [own.threshold for own in (rule.fallback, *dict(getattr(rule, "groups", ())).values())]
+
+
+def _average_precision(data: UnitData, outcomes: UnitOutcomes) -> Estimate:
+    """Of all categories together, with no interpolation. A missed positive adds nothing."""
+
+    def area(tp: Any, fp: Any, positives: Any) -> Any:
+        with np.errstate(invalid="ignore"):
+            precision = np.nan_to_num(tp / (tp + fp))[..., 1:]
+            return (np.diff(tp) * precision).sum(axis=-1) / positives
+
+    counts = data.tally.counts
+    value = float(area(counts.tp, counts.fp, counts.positives[0]))
+    cuts = np.r_[kept_cuts(data.tally, 0, 200), len(data.tally)]
+    entries = data.entries
+    weights = np.vstack([np.ones(outcomes.unit_count), outcomes.weights])
+    tp, fp = (
+        weights @ data.cumulated(own, cuts, outcomes.pool)
+        for own in (entries.positives, entries.negatives)
+    )
+    centre, *draws = area(tp, fp, weights @ outcomes.by_cluster.positives)
+    return outcomes.sampling.interval(value, np.clip(np.array(draws) + value - centre, 0, 1))
+
+
+class Segmentation(UnitFamily):
+    subject = "masks"
+    rule_types = (Rule, MaskRule)
+    data_type = Masks
+    default_measure = "f1_samples"
+    default_zero_division = 1
+
+    @classmethod
+    def of(cls, goal: Goal, inputs: Inputs) -> Self:
+        return cls(replace(goal, measure=_worded(goal.measure, OF_MASKS), unit="image"))
+
+    def usual_measures(self, data: UnitData) -> list[Measure]:
+        names = "f1_samples", "jaccard_samples", "f1", "jaccard", "precision", "recall"
+        return [_worded(find_measure(name), OF_MASKS) for name in names]
+
+    def conflicts(self) -> Iterator[Message]:
+        if self.goal.measure.average == "macro":
+            yield Message('Masks have one class. For the mean over images, use "dice_samples".')
+
+    def read(self, inputs: Inputs) -> MaskData:
+        rule = inputs.rule
+        known = _thresholds_of(rule) if isinstance(rule, Rule | MaskRule) else []
+        return read_masks(inputs.y_true, inputs.options, known)
+
+    def threshold_at(self, data: UnitData, cut: int) -> float:
+        """Where bins are coarse, on an edge: there the counts of any images are exact."""
+        edges = cast(MaskData, data).edges
+        if edges is None or not 0 < cut < len(data.low):
+            return super().threshold_at(data, cut)
+        if data.descending:
+            return float(edges[edges.searchsorted(data.low[cut - 1], "right") - 1])
+        return float(edges[edges.searchsorted(data.high[cut - 1], "left")])
+
+    def fit(self, data: UnitData) -> Tuned[UnitRule]:
+        goal = self.goal
+        plain = self.one_threshold(data, goal)
+        if goal.method == "exact":
+            return self.recorded(data, plain, [])
+        rule = MaskRule(
+            threshold=plain.threshold,
+            dimensions=cast(MaskData, data).dimensions,
+            direction=goal.direction,
+        )
+        if (
+            goal.measure.average == "samples"
+            and not goal.constraints
+            and goal.zero_division != "skip"
+        ):
+            gate = UnitSearch(data, goal).best_gate()
+            peak = None if gate.peak_cut is None else self.threshold_at(data, gate.peak_cut)
+            threshold = self.threshold_at(data, gate.cut)
+            rule = replace(rule, threshold=threshold, min_size=gate.min_size, min_peak=peak)
+        return self.recorded(data, rule, [])
+
+
+class Detection(UnitFamily):
+    subject = "detections"
+    rule_types = (Rule, GroupRule)
+    data_type = Detections
+    options = UnitFamily.options | {"per_label"}
+
+    @classmethod
+    def of(cls, goal: Goal, inputs: Inputs) -> Self:
+        found = inputs.y_true
+        unit = "row" if found.unit is None else "image" if found._category_ids else "unit"
+        for measure in (goal.measure, *(each.measure for each in goal.constraints)):
+            measure.require_no_true_negatives()
+            needed = {"samples": "unit", "macro": "category"}.get(measure.average or "")
+            if needed and getattr(found, needed) is None:
+                raise InputError(f"{measure.name} needs each detection's ", Option(needed))
+        return cls(
+            replace(goal, measure=_worded(goal.measure), unit=unit, has_true_negatives=False)
+        )
+
+    def read(self, inputs: Inputs) -> UnitData:
+        return read_detections(inputs.y_true, inputs.options)
+
+    def threshold_at(self, data: UnitData, cut: int) -> float:
+        """Detections are exported above a floor, and nothing is known of those below it."""
+        last = data.scale.low if data.descending else data.scale.high
+        return float(last) if cut == len(data.low) else super().threshold_at(data, cut)
+
+    @property
+    def _is_by_category(self) -> bool:
+        goal = self.goal
+        return goal.measure.average == "macro" if goal.per_label is None else goal.per_label
+
+    def fit(self, data: UnitData) -> Tuned[UnitRule]:
+        rule: UnitRule
+        findings = list(self.check_scores(data))
+        if self._is_by_category:
+            rule, more = self._for_each_category(data)
+            findings += more
+        else:
+            rule = self._shared(data)
+        last = data.scale.low if data.descending else data.scale.high
+        if rule.fallback.threshold == last and data.tally.weight[0].any():
+            message = (
+                f"The best threshold is the last score, {shortest(last)}, so one beyond it may be "
+                "better still. Export the detections with a looser limit, and tune again."
+            )
+            findings.append(Finding("at_last_score", message, grave=True))
+        return self.recorded(data, rule, findings)
+
+    def _shared(self, data: UnitData) -> Rule:
+        goal = self.goal
+        if any(each.measure.average == "macro" for each in goal.constraints):
+            raise InputError('A constraint is for each category or for all, so leave out "_macro".')
+        pooled = (replace(c, measure=_unaveraged(c.measure, "micro")) for c in goal.constraints)
+        goal = replace(goal, measure=_unaveraged(goal.measure, "micro"), constraints=tuple(pooled))
+        if goal.measure.average == "macro" and goal.method == "exact" and not goal.constraints:
+            mean = replace(goal.measure, average="samples")
+            return self.one_threshold(data.with_categories_as_units(), replace(goal, measure=mean))
+        return self.one_threshold(data, replace(goal, measure=_unaveraged(goal.measure, "macro")))
+
+    def _for_each_category(self, data: UnitData) -> tuple[GroupRule, list[Finding]]:
+        goal = self.goal
+        if not data.names or goal.measure.average != "macro":
+            raise InputError(
+                Option("per_label"), ' needs categories, and a measure such as "f1_macro".'
+            )
+        if overall := [each for each in goal.constraints if not each.is_for_each_key]:
+            raise InputError(
+                f"{overall[0]} is for all categories together, which must then share a cut. Add ",
+                Option("per_label", False),
+            )
+        own, off = self._own_thresholds(data)
+        findings = [*check_guarantee(goal, "category")]
+        if off:
+            message = (
+                f"{listed(off)} cannot keep to {goal.requirements_in_words}, and so get no flags."
+            )
+            findings.append(Finding("labels_off", message, grave=True))
+        if goal.method == "exact" or goal.constraints:
+            return own, findings
+        gain, is_clear = self._gain_of_own(data, own)
+        outcome = f"adds {format_value(gain)} to" if gain > 0.0005 else "adds nothing to"
+        message = f"A threshold for each category {outcome} {goal.measure.words}"
+        if is_clear:
+            return own, [Finding("categories_differ", f"{message}, so each has its own.")]
+        alike = Finding("all_alike", f"{message}, as far as can be told. So they all share one.")
+        return replace(own, groups=tuple((name, own.fallback) for name in data.names)), [alike]
+
+    def _own_thresholds(self, data: UnitData) -> tuple[GroupRule, list[Label]]:
+        """The rule, and the categories that cannot meet the constraints."""
+        goal = replace(self.goal, measure=_unaveraged(self.goal.measure, "macro"))
+        shared = Rule(off_threshold(goal.direction), direction=goal.direction)
+        with suppress(InfeasibleError):
+            shared = self.one_threshold(data, goal)
+        parts = list(data.by_category.values())
+        # A category with no right detection has nothing to tune on, and takes the shared threshold.
+        keys = [key for key, part in enumerate(parts) if part.tally.weight[1].any()]
+        thresholds = dict.fromkeys(range(len(parts)), shared.threshold)
+        if goal.method == "smooth" and not goal.constraints:
+            sources = TalliedKeys(data.tally, [part.tally for part in parts])
+            for key, choice in each_alone(KeySearch(sources, data.scale, goal, keys, PULL)):
+                if not isinstance(choice, InfeasibleError) and choice.cut:
+                    thresholds[key] = float(
+                        np.clip(choice.threshold, data.scale.low, data.scale.high)
+                    )
+        else:
+            for key in range(len(parts)) if goal.constraints else keys:
+                try:
+                    thresholds[key] = self.one_threshold(parts[key], goal).threshold
+                except (InfeasibleError, OneClassError):
+                    thresholds[key] = off_threshold(goal.direction)
+        off = [
+            name
+            for name, own in zip(data.names, thresholds.values(), strict=True)
+            if math.isinf(own)
+        ]
+        if len(off) == len(parts):
+            raise InfeasibleError(
+                f"No category can meet {goal.requirements}. Relax it, or label more."
+            )
+        rules = (Rule(own, direction=goal.direction) for own in thresholds.values())
+        groups = tuple(zip(data.names, rules, strict=True))
+        return GroupRule(
+            groups=groups, fallback=shared, column=data.origin.by_column or "category"
+        ), off
+
+    def _gain_of_own(self, data: UnitData, own: GroupRule) -> tuple[float, bool]:
+        """Over one shared threshold, on units that were not tuned on; and whether it is clear."""
+        tried: list[tuple[GroupRule, Any]] = [(own, ALL_ROWS)]
+        if len(data.entries.bin) <= PLENTY:
+            tried = []
+            for train, test in data.folds(np.random.default_rng(0)):
+                with suppress(InfeasibleError, OneClassError):
+                    tried.append((self._own_thresholds(train)[0], test))
+        if not tried:
+            return 0.0, False
+        each = self.outcomes(data, tried, _SAMPLING)
+        shared = self.outcomes(data, [(rule.fallback, rows) for rule, rows in tried], _SAMPLING)
+        weights = np.vstack([np.ones(each.unit_count), each.weights[:200]])
+        arguments = self.goal.measure, weights, self.goal.zero_division
+        gains = self.goal.measure.sign * (each.values(*arguments) - shared.values(*arguments))
+        return float(gains[0]), bool(gains[0] > max(gains[1:].std(), LEAST_GAIN))
+
+    def check_scores(self, data: UnitData) -> Iterator[Finding]:
+        counts = data.tally.counts.at(-1)
+        if counts.fn:
+            yield Finding(
+                "never_found",
+                f"{counts.fn:,.0f} of the {counted(counts.positives, 'positive')} have no score. "
+                f"No threshold has a recall above {format_share(counts.tp / counts.positives)}.",
+            )
+
+    def usual_measures(self, data: UnitData) -> list[Measure]:
+        by_unit = (
+            [FALSE_ALARMS, _worded(find_measure("f1_samples"))] if data.origin.unit != "row" else []
+        )
+        return [*_USUAL, *by_unit, *([find_measure("f1_macro")] if data.names else [])]
+
+    def segments(self, data: UnitData, rule: UnitRule) -> list[Segment]:
+        if not (self._is_by_category or rule._needs.segments is not None):
+            return []
+        goal = replace(self.goal, measure=_unaveraged(self.goal.measure, "macro"), per_label=False)
+        family = Detection(goal.keeping(lambda constraint: constraint.is_for_each_key))
+        rules = zip(data.names, cast(GroupRule, rule)._rules_for(data.names), strict=True)
+        return [Segment(name, family, data.by_category[name], own) for name, own in rules]
+
+    def breakdown(self, data: UnitData, rule: UnitRule, sampling: Sampling) -> Breakdown | None:
+        if not data.names:
+            return None
+        thresholds = tuple(own.threshold for own in cast(GroupRule, rule)._rules_for(data.names))
+        counts = self.outcomes(data, [(rule, ALL_ROWS)], sampling).pools.map(
+            lambda cell: cell.sum(0)
+        )
+        return Breakdown("category", data.names, thresholds, counts)
+
+    def _alternative(self, data: UnitData, rule: UnitRule) -> tuple[str, Any] | None:
+        if len(set(_thresholds_of(rule))) > 1 and isinstance(rule, GroupRule):
+            return "one threshold for all categories", rule.fallback
+        return super()._alternative(data, rule)
+
+
+def _unaveraged(measure: Measure, average: str) -> Measure:
+    return replace(measure, average=None) if measure.average == average else measure
+
+
+def _worded(measure: Measure, names: Mapping[str, str] | None = None) -> Measure:
+    """As the field says it: "mean Dice", and not "samples F1"."""
+    if not (measure.is_saved_by_name and measure.average in (None, "samples")):
+        return measure
+    base = (names or {}).get(measure.base_name) or measure.said_as or in_words(measure.base_name)
+    return replace(measure, said_as=f"mean {base}" if measure.base_name != measure.name else base)

@@ -1,0 +1,102 @@
+"""What some decisions came to in each unit, such as an image, and in each category there."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cutline.arrays import Floats, Indices
+from cutline.inference.constants import MIN_EFFECTIVE_CLUSTERS
+from cutline.inference.estimate import Estimate, Sampling, effective_units, unit_weights
+from cutline.inference.outcomes import UNIT_DRAWS, Outcomes
+from cutline.inference.posterior import PRIOR_ROWS, gamma_draws
+from cutline.measures import Counts, Measure, ZeroDivision
+from cutline.measures.averages import over_labels
+from cutline.measures.goal import Constraint
+from cutline.messages import counted
+from cutline.search.guarantee import mean_pvalues
+
+
+@dataclass(frozen=True)
+class UnitOutcomes(Outcomes):
+    """``units`` has each unit's counts. ``pools`` has each pool's, with a column for each category.
+
+    ``pool`` is each unit's: the independent set of them that it is resampled with.
+    """
+
+    units: Counts
+    pool: Indices
+    pools: Counts
+    sampling: Sampling
+
+    @property
+    def unit_count(self) -> int:
+        return len(self.pools.tp)
+
+    @property
+    def total(self) -> Counts:
+        return self.pools.map(np.sum)
+
+    @cached_property
+    def by_cluster(self) -> Counts:
+        return self.pools.map(lambda cell: cell.sum(axis=1))
+
+    def _totals(self, measure: Measure, zero_division: ZeroDivision) -> tuple[Floats, Floats]:
+        """For each pool: the sum of its units' values, and how many units have one."""
+        values = measure(self.units, zero_division)
+        sums, units = (
+            np.bincount(self.pool, each, self.unit_count).astype(np.float64)
+            for each in (np.nan_to_num(values), ~np.isnan(values))
+        )
+        return sums, units
+
+    def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
+        if measure.average == "samples":
+            sums, units = self._totals(measure, zero_division)
+            with np.errstate(invalid="ignore"):
+                return np.asarray(weights @ sums / (weights @ units))
+        counts = self.pools.map(lambda cell: weights @ cell * self.batch)
+        return over_labels(measure, counts, zero_division)
+
+    def undefined(self, measure: Measure) -> int:
+        parts = {"samples": self.units, "macro": self.pools.map(lambda cell: cell.sum(axis=0))}
+        return int(np.isnan(measure(parts.get(measure.average or "", self.total))).sum())
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Of each pool, in each draw."""
+        sizes = np.array([self.by_cluster.fp, self.by_cluster.positives])
+        return unit_weights(sizes, UNIT_DRAWS, self.sampling)
+
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        """Half of a pool, at the best or at the worst, stands for the kinds that were not seen."""
+        value = self.value(measure, zero_division)
+        half = gamma_draws(PRIOR_ROWS, 0, UNIT_DRAWS)
+        draws = self.values(measure, self.weights, zero_division)
+        if measure.average == "samples":
+            seen = measure(self.units, 0)
+            ends = (end if np.isfinite(end) else seen.max() + 1 for end in measure.bounds)
+            share = half / (half + self.unit_count)
+            return self.sampling.interval(value, *(draws + share * (end - draws) for end in ends))
+        counts = self.pools.map(lambda cell: self.weights @ cell * self.batch)
+        # Shared among the categories, since their errors would otherwise add up.
+        size = np.maximum(self.pools.positives.mean(axis=0), 1) / np.sqrt(counts.tp.shape[1])
+        more = half[:, None] * size
+        extremes = Counts(more, 0, 0, 0), Counts(0, more, more, 0)
+        sets = (over_labels(measure, counts.plus(each), zero_division) for each in extremes)
+        return self.sampling.interval(value, draws, *sets)
+
+    def proves(self, constraint: Constraint, guarantee: float) -> bool:
+        if constraint.measure.average != "samples":
+            return super().proves(constraint, guarantee)
+        sums, units = self._totals(constraint.measure, "skip")
+        return bool(mean_pvalues(constraint, sums, units) <= 1 - guarantee)
+
+    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+        pools = float(effective_units(self.by_cluster.positives))
+        if 0 < pools < MIN_EFFECTIVE_CLUSTERS:
+            yield (
+                f"the positives come from only {counted(pools, 'independent unit')}, in effect, "
+                "which cannot show how units vary. Label more of them."
+            )
