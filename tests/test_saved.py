@@ -25,6 +25,7 @@ MATRIX = np.array([[0.9, 0.05, 0.05], [0.6, 0.35, 0.05], [0.3, 0.1, 0.6], [0.1, 
 TABLE = pl.DataFrame({"x": [-2.0, None, 3.0, 1.0], "colour": ["red", "blue", "new", None]})
 DECISIONS = {
     "bands": ["allow", "review", "block", "block"],
+    "cascade": ["large", "large", "small", "small"],
     "classes": ["cat", "bee", "cat", "cat"],
     "grades": [0, 1, 2, 2],
     "combined": [1, 1, 1, 1],
@@ -52,7 +53,7 @@ def use(kind, rule):
         return rule.predict(SCORES, by=["en", "fr", "en", "new"]).tolist()
     if kind == "costs":
         return rule.predict(SCORES, data={"amount": [900, 1, 50, 0]}).tolist()
-    inputs = {"grades": SCORES, "threshold": SCORES, "bands": SCORES, "model": TABLE}
+    inputs = dict.fromkeys(("grades", "threshold", "bands", "cascade"), SCORES) | {"model": TABLE}
     return rule.predict(inputs.get(kind, MATRIX)).tolist()
 
 

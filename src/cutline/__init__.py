@@ -12,6 +12,7 @@ from cutline.probability.calibration import Calibration
 from cutline.rules.bands import Bands
 from cutline.rules.base import BaseRule
 from cutline.rules.by_cost import CostRule
+from cutline.rules.cascade import CascadeRule
 from cutline.rules.classes import ClassRule
 from cutline.rules.combined import CombinedRule, Contribution
 from cutline.rules.grades import GradeRule
@@ -30,6 +31,7 @@ __all__ = [
     "BaseRule",
     "Baseline",
     "Calibration",
+    "CascadeRule",
     "ClassRule",
     "CombinedRule",
     "Comparison",
@@ -68,6 +70,7 @@ __all__ = [
     "Rule",
     "ScoreSummary",
     "Scorer",
+    "Stages",
     "System",
     "TableModel",
     "Tuning",
@@ -112,6 +115,7 @@ if TYPE_CHECKING:
     from cutline.api.validate import Validation, validate
     from cutline.data.detections import Detections
     from cutline.data.masks import Masks
+    from cutline.data.stages import Stages
     from cutline.estimator.classifier import PluginClassifier
     from cutline.estimator.holdout import Holdout
     from cutline.estimator.scoring import Scorer, scorer
@@ -143,6 +147,7 @@ else:
         "api.validate": "Validation validate",
         "data.detections": "Detections",
         "data.masks": "Masks",
+        "data.stages": "Stages",
         "estimator.classifier": "PluginClassifier",
         "estimator.holdout": "Holdout",
         "estimator.scoring": "Scorer scorer",

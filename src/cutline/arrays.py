@@ -18,6 +18,7 @@ Selector: TypeAlias = Indices | Bools | slice
 ALL_ROWS = slice(None)
 
 T = TypeVar("T")
+Block = TypeVar("Block")
 
 BLOCK_ROWS = 1 << 18
 # These passes are bound by memory bandwidth, which a few threads use up.
@@ -43,7 +44,7 @@ def _in_threads(work: Callable[[slice], T], blocks: list[slice], threads: int) -
         yield from pool.map(work, blocks)
 
 
-def map_ahead(work: Callable[[Array], T], blocks: Iterable[Array]) -> Iterator[T]:
+def map_ahead(work: Callable[[Block], T], blocks: Iterable[Block]) -> Iterator[T]:
     """As `map_blocks`, for a stream: only a few of its blocks are held at once."""
     threads = _thread_count()
     with ThreadPoolExecutor(threads) as pool:

@@ -91,8 +91,13 @@ DEFAULTS = vars(Options())
 T = TypeVar("T")
 
 
-def make_goal(measure: str | Measure | None, options: Options) -> Goal:
-    """Check what is wanted: each option alone, and then against the others."""
+def make_goal(
+    measure: str | Measure | None, options: Options, *, tests_means: bool = False
+) -> Goal:
+    """Check what is wanted: each option alone, and then against the others.
+
+    With ``tests_means``, every measure is a mean over the rows, and so can be guaranteed.
+    """
     least = _optional(whole_number, "min_labels", options)
     goal = Goal(
         DEFAULT_MEASURE if measure is None else find_measure(measure),
@@ -113,7 +118,7 @@ def make_goal(measure: str | Measure | None, options: Options) -> Goal:
         reason = " fixes the cut in advance, so it takes no constraints. Use "
         raise InputError(PRIOR, reason, EXACT, " or ", SMOOTH)
     if goal.guarantee is not None:
-        _require_testable(goal, options)
+        _require_testable(goal, options, tests_means)
     return goal
 
 
@@ -122,7 +127,7 @@ def _optional(check: Callable[[str, object], T], name: str, options: Options) ->
     return None if value is None else check(name, value)
 
 
-def _require_testable(goal: Goal, options: Options) -> None:
+def _require_testable(goal: Goal, options: Options, tests_means: bool) -> None:
     """A guarantee's tests are for shares of rows of equal weight, drawn as new ones will be."""
     guarantee = Option("guarantee")
     if not goal.constraints:
@@ -133,7 +138,7 @@ def _require_testable(goal: Goal, options: Options) -> None:
             reason = " is valid only for a random sample of rows of equal weight, so not with "
             raise InputError(guarantee, reason, Option(name), ". Leave one of them out.")
     for constraint in goal.constraints:
-        if not constraint.measure.is_testable or not constraint.asks_for_better:
+        if not (tests_means or constraint.measure.is_testable) or not constraint.asks_for_better:
             testable = ", ".join(name for name, each in CATALOGUE.items() if each.exact_test)
             raise InputError(
                 f"There is no exact test for {constraint}. ",

@@ -14,6 +14,7 @@ from cutline.data.labels import encode
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.families.bands import Triage
 from cutline.families.base import AnyFamily
+from cutline.families.cascade import Cascade
 from cutline.families.classes import ClassOffsets, CutPoints
 from cutline.families.flags import AnyOrAll, ByCost
 from cutline.families.groups import ByGroup, JointGroups
@@ -29,6 +30,7 @@ from cutline.rules import BaseRule
 from cutline.rules.applying import Needs
 
 MAX_REPEATED = 20_000_000
+OF_OBJECTS: tuple[type[AnyFamily], ...] = Detection, Segmentation, Cascade
 
 
 def prepare(
@@ -50,7 +52,7 @@ def prepare(
         measure = own.default_measure if measure is None else measure
     elif y_score is None and options.plan is None:
         raise InputError("Give labels and scores, or one object such as Detections or Masks.")
-    goal = make_goal(measure, options)
+    goal = make_goal(measure, options, tests_means=own is Cascade)
     inputs = Inputs.of(y_true, y_score, goal, options, wanted or Needs())
     family = (own or pick_family(inputs, goal)).of(goal, inputs)
     if not own and inputs.lazy_frame is not None and options.plan is None:
@@ -66,7 +68,7 @@ def family_of(y_true: Any) -> type[AnyFamily] | None:
     """The family that a data object asks for."""
     if not isinstance(y_true, DataObject):
         return None
-    return next(each for each in (Detection, Segmentation) if isinstance(y_true, each.data_type))
+    return next(each for each in OF_OBJECTS if isinstance(y_true, each.data_type))
 
 
 def after_the_data(y_true: Any, second: Any, third: Any) -> tuple[Any, Any]:

@@ -233,6 +233,7 @@ def _with_baseline(
         result,
         baseline=None if is_itself else baseline,
         _breakdown=family.breakdown(data, result.rule, sampling),
+        _display=family.display(data, result.rule, sampling),
     )
 
 

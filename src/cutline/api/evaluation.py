@@ -22,7 +22,7 @@ from cutline.report.explorer import Explorer
 from cutline.report.parts_table import PartsTable
 from cutline.report.pictures import estimate_bars, gain_bars, of_parts
 from cutline.report.result import Result, frame_of
-from cutline.report.summary import Grid, Summary
+from cutline.report.summary import Display, Grid, Summary
 from cutline.report.words import against, class_name, in_plain_words, sentence_case
 from cutline.rules import BaseRule
 
@@ -97,6 +97,7 @@ class Evaluation(Assessment, Result):
     show: tuple[str, ...] = ()
     _own_requirements: tuple[Requirement, ...] = ()
     _given: BaseRule | None = None
+    _display: Display = field(default_factory=Display)
 
     @property
     def counts(self) -> Counts:
@@ -225,9 +226,12 @@ class Evaluation(Assessment, Result):
             self._measures[0], *(each for each in required if each.name in every.values())
         )
         is_plain = self.rule._needs.has_one_matrix and not (self.labels or self._goal.unit)
-        usual = [
-            name for name in (USUALLY_SHOWN.split() if is_plain else self) if name in every.values()
-        ]
+        plain = (
+            ["coverage", "risk", "roc_auc"]
+            if self._goal.is_about_answers
+            else USUALLY_SHOWN.split()
+        )
+        usual = [name for name in (plain if is_plain else self) if name in every.values()]
         names = list(dict.fromkeys([*own, *usual]))[:MAX_SHOWN]
         return {
             own[name].words if name in own else self._words_for(name): self[name] for name in names
@@ -298,8 +302,9 @@ class Evaluation(Assessment, Result):
         findings = [
             each for each in self.findings if each.code != "undefined_measure" or each.grave
         ]
-        title = words.headline(self.rule, self._origin.score_column)
-        return Summary(title, list(self._sentences()), grids, findings, list(self._notes(touched)))
+        title = words.headline(self.rule, self._origin.score_column, self._goal)
+        sentences, notes = list(self._sentences()), list(self._notes(touched))
+        return self._display.added_to(Summary(title, sentences, grids, findings, notes))
 
     def _sentences(self) -> Iterator[str]:
         if self.verdict:
@@ -380,9 +385,10 @@ class Evaluation(Assessment, Result):
         return [Explorer("Try other thresholds", self._profile, *self._names, rule, tuning)]
 
     def _pictures(self) -> Iterator[Picture]:
+        yield from self._display.pictures
         if table := self._parts_table():
             yield from of_parts(table, *self._names)
-        elif not self._explorers():
+        elif not (self._explorers() or self._display.pictures):
             yield from gain_bars(self._measures[0], self[self._measures[0]], self.baseline)
             shares = {name: self[name] for name in ("precision", "recall")}
             yield estimate_bars("Precision and recall", shares, find_measure("precision"))

@@ -269,7 +269,8 @@ def tune_and_summarise(
         *in_plain_words(rule, counts, rule.pos_label, parts, family.goal, is_estimate=is_estimate),
         *against(other, rule, rule.value, family.goal),
     ]
-    return rule, replace(summary, sentences=[*opening, *summary.sentences])
+    summary = replace(summary, sentences=[*opening, *summary.sentences])
+    return rule, family.display(rows, rule, sampling).added_to(summary)
 
 
 @progress.showing()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from cutline import progress
@@ -23,7 +23,7 @@ from cutline.report.explorer import Explorer
 from cutline.report.parts_table import PartsTable
 from cutline.report.pictures import estimate_bars, gain_bars, of_parts
 from cutline.report.result import Result
-from cutline.report.summary import Grid, Summary
+from cutline.report.summary import Display, Grid, Summary
 from cutline.report.words import (
     against,
     class_name,
@@ -146,6 +146,7 @@ def validate(
         check,
         baseline=family.baseline(rows, tuned.rule, sampling, baseline),
         _breakdown=family.breakdown(rows, tuned.rule, sampling),
+        _display=family.display(rows, tuned.rule, sampling),
         _exact=family.exact_optimum(rows),
     )
 
@@ -203,6 +204,7 @@ class Validation(Result):
     baseline: Baseline | None = None
     _breakdown: Breakdown | None = None
     _exact: BaseRule | None = None
+    _display: Display = field(default_factory=Display)
     # What made the scores, if Cutline trained it.
     _model: BaseRule | None = None
 
@@ -268,7 +270,8 @@ class Validation(Result):
         grids = [self._periods_grid()] if self.periods else []
         sentences = [*self._gains(), *seen.sentences, *self._expectations()]
         notes = [*self._threshold_range(), *seen.notes]
-        return Summary(seen.headline, sentences, [*grids, *seen.grids], self.findings, notes)
+        summary = Summary(seen.headline, sentences, [*grids, *seen.grids], self.findings, notes)
+        return self._display.added_to(summary)
 
     def _parts_table(self) -> PartsTable | None:
         return PartsTable(self._breakdown, self._goal) if self._breakdown else None
@@ -280,6 +283,7 @@ class Validation(Result):
         return [Explorer("Try other thresholds", self._profile, *self._names, rule, tuning)]
 
     def _pictures(self) -> Iterator[Picture]:
+        yield from self._display.pictures
         if self.periods:
             by_period = {f"{own.start} to {own.end}": own.estimate for own in self.periods}
             measure = self._goal.measure

@@ -151,6 +151,8 @@ def _decide(
         return decisions
     if needs.has_class_scores and score is None:
         return predict(resolved(_class_columns(columns, needs), columns.collected()))
+    if needs.stages and not needs.columns:
+        return pl.repeat(rule.predict([0])[0], columns.table.count_rows(), eager=True)
     if needs.columns and not score:
         on_rows: Predict = predict
     elif needs.features:

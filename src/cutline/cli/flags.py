@@ -109,6 +109,7 @@ _TABLE_HELP = "Write the table of groups, labels or classes, or else the estimat
 _BASELINE_HELP = "Today's threshold or saved rule, to show the gain against."
 _TRUTH_HELP = "COCO's annotations, for FILE's detections; or a folder of masks, for FILE's maps."
 _UNIT_HELP = "The rows are detections in these images or queries, and a missed one has no score."
+_CORRECT_HELP = 'In a cascade, whether a stage was right: once for each, in order; or "correct_*".'
 _SAVED_HELP = "Save the result, for cutline apply."
 FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 RuleFlag = Annotated[Path, typer.Argument(metavar="RULE", help="Saved by tune, train or bands.")]
@@ -178,6 +179,11 @@ class ObjectFlags:
     iou: Annotated[float | None, text_flag("X", "The overlap for a match (default 0.5).")] = None
     unit: Annotated[str | None, text_flag("COL", _UNIT_HELP)] = None
     category: Annotated[str | None, text_flag("COL", "Each detection's class.")] = None
+    correct: Annotated[list[str] | None, text_flag("STAGE=COL", _CORRECT_HELP)] = None
+    confidence: Annotated[list[str] | None, text_flag("STAGE=COL", "Likewise, its confidence.")] = (
+        None
+    )
+    cost: Annotated[list[str] | None, text_flag("STAGE=N|COL", "Likewise, what it costs.")] = None
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

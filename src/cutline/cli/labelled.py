@@ -7,12 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from polars import Expr
+
 from cutline.active.plan import Plan
 from cutline.api.load import load, load_rule
-from cutline.cli.files.cells import numbers, zero_or_one
+from cutline.cli.files.cells import mostly_numbers, numbers, zero_or_one
+from cutline.cli.files.opening import Table
 from cutline.cli.flags import OPTION_FLAGS, Format, LabelledFlags, MeasureFlags, ObjectFlags
 from cutline.cli.label_files import filled_in, joined, key_text, read_labels, require_a_key
 from cutline.cli.selection import (
+    Parser,
     Scores,
     Selection,
     feature_frame,
@@ -23,6 +27,7 @@ from cutline.cli.selection import (
     select_score,
 )
 from cutline.data.cautions import refuse_sheet
+from cutline.data.columns import matching_columns
 from cutline.data.labels import label_key
 from cutline.data.values import Label
 from cutline.errors import InputError, NeedsMemoryError
@@ -153,6 +158,10 @@ def read_arguments(
     **how: Any,
 ) -> Iterator[Arguments]:
     """As `read_labelled`, or else the data objects that the flags ask for."""
+    if objects.correct or objects.confidence or objects.cost:
+        with opened(flags.file, flags, []) as table:
+            yield _stages(Selection(table), flags, objects, given)
+        return
     if objects.truth:
         from cutline.cli.vision import with_truth
 
@@ -183,6 +192,42 @@ def read_arguments(
         data = rows.columns.collected()
         found = [Detections(rows.label, own, data=data, **named) for own in rows.scores]
         yield Arguments(found, rows.measure, rows.options)
+
+
+def _stages(
+    columns: Selection, flags: LabelledFlags, objects: ObjectFlags, given: Mapping[str, Any]
+) -> Arguments:
+    from cutline.data.stages import Stages
+
+    if not (objects.correct and objects.confidence and objects.cost) or flags.label:
+        raise InputError("A cascade takes --correct, --confidence and --cost, and no --label.")
+    table = columns.table
+
+    def by_stage(texts: list[str], parse: Parser) -> dict[str, str | float]:
+        named: dict[str, str | float] = {}
+        for text in texts:
+            stage, equals, value = text.partition("=")
+            found = {stage: _amount(value)} if equals else matching_columns(table.columns, text)
+            if not found:
+                raise InputError(
+                    f'{quoted(text)} is neither STAGE=COL nor a pattern such as "p_*".'
+                )
+            named |= found
+        for name in named.values():
+            if isinstance(name, str):
+                columns.parsed[name] = parse(table, table.find(name))
+        return named
+
+    def quality(table: Table, name: str) -> Expr:
+        return (numbers if mostly_numbers(table, name) else zero_or_one)(table, name)
+
+    stages = (
+        by_stage(objects.correct, quality),
+        by_stage(objects.confidence, numbers),
+        by_stage(objects.cost, numbers),
+    )
+    options = with_python_values(given) | select_side_columns(columns, given, None)
+    return Arguments([Stages(*stages, data=columns.collected())], flags.measure, options)
 
 
 @contextmanager

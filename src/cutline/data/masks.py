@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Array, Floats, Indices, Selector
+from cutline.arrays import ALL_ROWS, Array, Floats, Indices, Selector, map_ahead
 from cutline.data.checked import Origin, ignored_labels, read_keys
 from cutline.data.columns import DataObject, take_vector, to_array
 from cutline.data.units import UnitData, UnitEntries
@@ -87,31 +87,34 @@ class _Reader:
     options: Options
 
     def images(self, numbers: Iterable[int]) -> Iterator[_Image]:
-        given = self.masks.ignore, *ignored_labels(self.options)
-        ignored: list[Any] = [label for label in given if label is not None]
-        positive = self.options.pos_label
-        for number in numbers:
-            paths = self.masks.y_true[int(number)], self.masks.y_score[int(number)]
-            title = str(paths[1]) if isinstance(paths[1], os.PathLike) else f"Image {number}"
-            truth, scores = (read_image(own, title).squeeze() for own in paths)
-            if not {truth.dtype.kind, scores.dtype.kind} <= set("biuf"):
-                raise InputError(f"{title} must have a number for each pixel, in both arrays.")
-            if truth.shape != scores.shape:
-                raise InputError(
-                    f"{title} has a mask of shape {truth.shape}, and scores of {scores.shape}. "
-                    "Give one score for each pixel, of one class, at the mask's size."
-                )
-            scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
-            marked = np.flatnonzero(
-                truth if positive is None else np.isin(truth, [positive, *ignored])
+        """The user's sequences are indexed here, since they may not be safe in threads."""
+        truths, maps = self.masks.y_true, self.masks.y_score
+        return map_ahead(self._image, ((n, truths[int(n)], maps[int(n)]) for n in numbers))
+
+    def _image(self, given: tuple[int, Any, Any]) -> _Image:
+        number, *pair = given
+        title = str(pair[1]) if isinstance(pair[1], os.PathLike) else f"Image {number}"
+        truth, scores = (read_image(own, title).squeeze() for own in pair)
+        if not {truth.dtype.kind, scores.dtype.kind} <= set("biuf"):
+            raise InputError(f"{title} must have a number for each pixel, in both arrays.")
+        if truth.shape != scores.shape:
+            raise InputError(
+                f"{title} has a mask of shape {truth.shape}, and scores of {scores.shape}. "
+                "Give one score for each pixel, of one class, at the mask's size."
             )
-            labels, own = truth.ravel()[marked], scores.ravel()[marked]
-            is_ignored = np.isin(labels, ignored)
-            _require_one_class(labels[~is_ignored], title)
-            every = np.sort(scores, axis=None)
-            if not np.isfinite([every[:1], every[-1:]]).all():
-                raise InputError(f"{title} has a score that is no finite number. Fill it in.")
-            yield _Image(every, np.sort(own[~is_ignored]), np.sort(own[is_ignored]), scores.ndim)
+        scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
+        labels = self.masks.ignore, *ignored_labels(self.options)
+        ignored: list[Any] = [label for label in labels if label is not None]
+        positive = self.options.pos_label
+        marked = np.flatnonzero(truth if positive is None else np.isin(truth, [positive, *ignored]))
+        marks, own = truth.ravel()[marked], scores.ravel()[marked]
+        is_ignored = np.isin(marks, ignored)
+        if positive is None:
+            _require_one_class(marks[~is_ignored], title)
+        every = np.sort(scores, axis=None)
+        if not np.isfinite([every[:1], every[-1:]]).all():
+            raise InputError(f"{title} has a score that is no finite number. Fill it in.")
+        return _Image(every, np.sort(own[~is_ignored]), np.sort(own[is_ignored]), scores.ndim)
 
     def edges(self, count: int) -> Floats | None:
         """Where bins start, or None if each distinct score can have its own."""

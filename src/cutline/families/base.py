@@ -27,6 +27,7 @@ from cutline.measures import Counts, Goal, Measure, ZeroDivision
 from cutline.measures.goal import PRIOR
 from cutline.messages import Message, Option
 from cutline.options import Options
+from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Rule, Tuning
 from cutline.rules.applying import NEEDS_BY
 from cutline.rules.combined import Contribution
@@ -279,6 +280,10 @@ class Family(ABC, Generic[DataT, RuleT]):
     def breakdown(self, data: DataT, rule: RuleT, sampling: Sampling) -> Breakdown | None:
         """For a rule of several parts, what each comes to."""
         return None
+
+    def display(self, data: DataT, rule: RuleT, sampling: Sampling) -> Display:
+        """Whatever else a summary and a report should show of the rule."""
+        return Display()
 
     def ranked(self, data: DataT) -> Ranked | None:
         """For one score and two classes, what a paired test of AUCs needs."""

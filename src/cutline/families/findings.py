@@ -186,6 +186,8 @@ def check_flags(
     counts: Counts, goal: Goal | None, *, is_explained: bool = False
 ) -> Iterator[Finding]:
     """Whether a rule flags nothing or everything. ``goal`` is None unless it is being tuned."""
+    if goal and goal.is_about_answers and counts.flagged:
+        return  # A model that can answer every row is good news.
     if not counts.flagged:
         best = f" That is the best {goal.measure.name} here." if goal else ""
         yield Finding(

@@ -44,6 +44,7 @@ from cutline.inference.posterior import cluster_weight, pseudo_count_cost, weigh
 from cutline.inference.ranking import score_measures
 from cutline.inference.validation import Forecast
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
+from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
 from cutline.messages import Option
 from cutline.rules import Finding, Rule, Tuning
@@ -109,7 +110,8 @@ class TwoClassFamily(Family[DataT, RuleT]):
         return [Choice(fine, int(cut), place_threshold(fine, cut, data.scale)) for cut in found]
 
     def usual_measures(self) -> tuple[Measure, ...]:
-        return tuple(by_name(self.goal.measure, *CATALOGUE.values()).values())
+        of_answers = [COVERAGE, RISK] if self.goal.is_about_answers else []
+        return tuple(by_name(self.goal.measure, *of_answers, *CATALOGUE.values()).values())
 
     def summarised(self, choice: Choice, tuning: Tuning) -> Rule:
         """The cut as a rule that can be monitored."""
@@ -256,6 +258,8 @@ class Threshold(OneScoreFamily[Rule]):
         return self.summarised(choice, tuning)
 
     def _alternative(self, data: OneScoreData, rule: Rule) -> tuple[str, Any]:
+        if self.goal.is_about_answers:
+            return "answering every row", -off_threshold(self.goal.direction)
         if data.scale.is_probability and not data.scale.whole:
             return "a threshold of 0.5", 0.5
         nothing, everything = self.plain_goal.merit(self.overview(data).counts.at([0, -1]))

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias, cast
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Bools, Indices
-from cutline.data.checked import Units, most_units
+from cutline.data.checked import Units, cluster_numbers, most_units
 from cutline.data.detections import Detections, read_detections
 from cutline.data.masks import MaskData, Masks, read_masks
 from cutline.data.units import UnitData
@@ -146,8 +146,9 @@ class UnitFamily(Family[UnitData, UnitRule]):
                 [np.bincount(places, own, pools.count * categories) for own in counts.cells]
             )
         totals = np.sum(by_pool, axis=0, dtype=float).reshape(4, pools.count, categories)
+        independent = int(cluster_numbers(data).max()) + 1
         each = Counts(*np.concatenate(units, axis=1, dtype=float))
-        return UnitOutcomes(each, np.concatenate(of_unit), Counts(*totals), sampling)
+        return UnitOutcomes(each, np.concatenate(of_unit), Counts(*totals), independent, sampling)
 
     def _profile(self, data: UnitData, rule: UnitRule, sampling: Sampling) -> Profile | None:
         """For one plain threshold. Its measures are those of the counts at each cut."""

@@ -22,12 +22,14 @@ from cutline.search.guarantee import mean_pvalues
 class UnitOutcomes(Outcomes):
     """``units`` has each unit's counts. ``pools`` has each pool's, with a column for each category.
 
-    ``pool`` is each unit's: the independent set of them that it is resampled with.
+    ``pool`` is each unit's: the independent set of them that it is resampled with. The pools hold
+    so many ``independent`` units, or groups of them.
     """
 
     units: Counts
     pool: Indices
     pools: Counts
+    independent: int
     sampling: Sampling
 
     @property
@@ -42,6 +44,10 @@ class UnitOutcomes(Outcomes):
     def by_cluster(self) -> Counts:
         return self.pools.map(lambda cell: cell.sum(axis=1))
 
+    def is_mean(self, measure: Measure) -> bool:
+        """Whether it is a mean over the units."""
+        return measure.average == "samples"
+
     def _totals(self, measure: Measure, zero_division: ZeroDivision) -> tuple[Floats, Floats]:
         """For each pool: the sum of its units' values, and how many units have one."""
         values = measure(self.units, zero_division)
@@ -52,7 +58,7 @@ class UnitOutcomes(Outcomes):
         return sums, units
 
     def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
-        if measure.average == "samples":
+        if self.is_mean(measure):
             sums, units = self._totals(measure, zero_division)
             with np.errstate(invalid="ignore"):
                 return np.asarray(weights @ sums / (weights @ units))
@@ -70,18 +76,23 @@ class UnitOutcomes(Outcomes):
         return unit_weights(sizes, UNIT_DRAWS, self.sampling)
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
-        """Half of a pool, at the best or at the worst, stands for the kinds that were not seen."""
+        """Half of a unit, at the best or at the worst, stands for the kinds that were not seen."""
         value = self.value(measure, zero_division)
         half = gamma_draws(PRIOR_ROWS, 0, UNIT_DRAWS)
         draws = self.values(measure, self.weights, zero_division)
-        if measure.average == "samples":
+        if self.is_mean(measure):
             seen = measure(self.units, 0)
-            ends = (end if np.isfinite(end) else seen.max() + 1 for end in measure.bounds)
-            share = half / (half + self.unit_count)
+            ends = (
+                end if np.isfinite(end) else 2 * seen.max() or measure.unit
+                for end in measure.bounds
+            )
+            share = half / (half + self.independent)
             return self.sampling.interval(value, *(draws + share * (end - draws) for end in ends))
         counts = self.pools.map(lambda cell: self.weights @ cell * self.batch)
         # Shared among the categories, since their errors would otherwise add up.
-        size = np.maximum(self.pools.positives.mean(axis=0), 1) / np.sqrt(counts.tp.shape[1])
+        size = np.maximum(self.pools.positives.sum(axis=0) / self.independent, 1) / np.sqrt(
+            counts.tp.shape[1]
+        )
         more = half[:, None] * size
         extremes = Counts(more, 0, 0, 0), Counts(0, more, more, 0)
         sets = (over_labels(measure, counts.plus(each), zero_division) for each in extremes)

@@ -252,7 +252,8 @@ class Special(Measure):
 
     @property
     def specialities(self) -> dict[str, str]:
-        return {self.data: f"{self.name} is for {self.data}, and not for {{}}. Choose another."}
+        other = "Choose another, or for the cost of mistakes, cutline.cost(fp=..., fn=...)."
+        return {self.data: f"{self.name} is for {self.data}, and not for {{}}. {other}"}
 
 
 def _false_alarms(c: Counts) -> Cell:
@@ -264,9 +265,42 @@ FALSE_ALARMS = Special(
     _false_alarms,
     greater_is_better=False,
     average="samples",
+    unit=1.0,
     bounds=_UNBOUNDED,
     synonyms="fppi false_alarms_per_image false_positives_per_image fp_per_image",
     data="detections",
+)
+
+
+def _stage_cost(c: Counts) -> Cell:
+    return c.amounts.tp / c.total if c.amounts else np.nan * c.total
+
+
+def _accuracy_loss(c: Counts) -> Cell:
+    return (c.amounts.fp - c.tp) / c.total if c.amounts else np.nan * c.total
+
+
+_of_stages = partial(Special, greater_is_better=False, synonyms="", data="stages")
+STAGE_COST = _of_stages("cost", _stage_cost, bounds=_UNBOUNDED)
+ACCURACY_LOSS = _of_stages("accuracy_loss", _accuracy_loss, unit=1.0, bounds=(-1, 1))
+
+
+@dataclass(frozen=True, repr=False)
+class Selective(Measure):
+    """For a model that may abstain: a flag is an answer, and a positive is a right one."""
+
+    @property
+    def is_about_answers(self) -> bool:
+        return True
+
+
+COVERAGE = Selective("coverage", _flag_rate, monotone=False, bounds=(0, 1), synonyms="answer_rate")
+RISK = Selective(
+    "risk",
+    Proportion("fp", "flagged", grows=1),
+    greater_is_better=False,
+    bounds=(0, 1),
+    synonyms="selective_risk",
 )
 
 

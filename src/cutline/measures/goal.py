@@ -149,6 +149,11 @@ class Goal:
         return tuple(each for each in self.constraints if each.measure.exact_test)
 
     @property
+    def is_about_answers(self) -> bool:
+        measures = self.measure, *(each.measure for each in self.constraints)
+        return any(measure.is_about_answers for measure in measures)
+
+    @property
     def descending(self) -> bool:
         """Whether high scores are flagged first."""
         return self.direction == "higher"
@@ -240,6 +245,7 @@ class Goal:
         need_no_flags = all(share and share.whole in ("flagged", "negatives") for share in shares)
         if (
             counts_flags
+            and not self.measure.greater_is_better
             and shares
             and need_no_flags
             and all(c.asks_for_better for c in self.constraints)
@@ -248,6 +254,8 @@ class Goal:
                 f"{self.measure.name} is minimised, so under {self.requirements} the best rule "
                 "flags next to nothing. To flag as many rows as that allows, use ",
                 Option("measure", "recall"),
+                ", or if a flag is a model's answer, ",
+                Option("measure", "coverage"),
                 Offer("measure", "recall"),
             )
 

@@ -11,11 +11,15 @@ import numpy as np
 from cutline.errors import InputError, must_be
 from cutline.measures.averages import blend
 from cutline.measures.catalogue import (
+    ACCURACY_LOSS,
     CATALOGUE,
+    COVERAGE,
     FALSE_ALARMS,
     LINEAR_KAPPA,
     QUADRATIC_KAPPA,
     REVIEW_RATE,
+    RISK,
+    STAGE_COST,
     FScore,
     built_in,
     net_benefit,
@@ -44,7 +48,16 @@ def _key(name: str) -> str:
 
 
 # Beside the catalogue stand the measures that one threshold cannot be judged by.
-_OTHERS = QUADRATIC_KAPPA, LINEAR_KAPPA, REVIEW_RATE, FALSE_ALARMS
+_OTHERS = (
+    QUADRATIC_KAPPA,
+    LINEAR_KAPPA,
+    REVIEW_RATE,
+    FALSE_ALARMS,
+    STAGE_COST,
+    ACCURACY_LOSS,
+    COVERAGE,
+    RISK,
+)
 _NAMED = CATALOGUE | {each.name: each for each in _OTHERS}
 _BY_KEY = {
     _key(spelling): measure

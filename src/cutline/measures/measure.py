@@ -177,6 +177,11 @@ class Measure:
         return self.exact_test is not None
 
     @property
+    def is_about_answers(self) -> bool:
+        """Whether a flag means that a model answers."""
+        return False
+
+    @property
     def needs_true_negatives(self) -> bool:
         few, many = self(Counts(*np.array([[3, 2, 1, 10], [3, 2, 1, 100]], dtype=float).T))
         return bool(few != many)

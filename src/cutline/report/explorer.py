@@ -11,6 +11,7 @@ import numpy as np
 
 from cutline.inference.baseline import Profile
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
+from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
 from cutline.messages import format_beside, format_count
 from cutline.report.charts import Chart, Mark, Scale
@@ -20,6 +21,12 @@ from cutline.rules.sql import shortest
 from cutline.rules.summary import summarise
 
 _CELLS = {"tp": "Caught", "fn": "Missed", "fp": "False alarms", "tn": "Rightly passed"}
+_ANSWERS = {
+    "tp": "Right answers",
+    "fn": "Right, but withheld",
+    "fp": "Wrong answers",
+    "tn": "Wrong, and withheld",
+}
 _COMPLEMENTS = {CATALOGUE["fpr"]: CATALOGUE["specificity"], CATALOGUE["recall"]: CATALOGUE["fnr"]}
 NOT_ALLOWED = "breaks a requirement"
 
@@ -50,7 +57,8 @@ class Explorer:
     @cached_property
     def _measures(self) -> list[Measure]:
         required = (constraint.measure for constraint in self.goal.constraints)
-        usual = (CATALOGUE[name] for name in ("precision", "recall", "flag_rate", "f1"))
+        usual = [CATALOGUE[name] for name in ("precision", "recall", "flag_rate", "f1")]
+        usual = [COVERAGE, RISK] if self.goal.is_about_answers else usual
         shown = by_name(self.goal.measure, *required, *usual).values()
         has_all = self.goal.has_true_negatives
         return [each for each in shown if has_all or not each.needs_true_negatives][:4]
@@ -61,8 +69,9 @@ class Explorer:
 
     @property
     def names(self) -> list[str]:
+        words = _ANSWERS if self.goal.is_about_answers else _CELLS
         return [
-            *map(_CELLS.__getitem__, self._cells),
+            *map(words.__getitem__, self._cells),
             *(sentence_case(measure.words) for measure in self._measures),
         ]
 
@@ -95,7 +104,9 @@ class Explorer:
             stops.append(
                 {
                     "threshold": shortest(threshold),
-                    "rule": headline(Rule(threshold, direction=self.goal.direction), self.score),
+                    "rule": headline(
+                        Rule(threshold, direction=self.goal.direction), self.score, self.goal
+                    ),
                     "figures": [*map(format_count, cells), *measures],
                     "status": status,
                     "broken": is_broken,
@@ -156,6 +167,11 @@ class Explorer:
 
     @cached_property
     def charts(self) -> list[Chart]:
+        if self.goal.is_about_answers:
+            caption = "Answering more rows makes more of the answers wrong."
+            chart = _trade_off(self.profile, "Risk against coverage", caption, COVERAGE, RISK)
+            up = Scale.holding("risk", 0, 1.5 * RISK(self.profile.counts)[-1], is_share=True)
+            return [replace(chart, y=up), scores_chart(self.profile, self.score, "right")]
         return [
             measure_chart(self.profile, self.goal, self.score),
             scores_chart(self.profile, self.score, self.positive),

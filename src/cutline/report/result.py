@@ -27,6 +27,7 @@ GLOSSARY = {
     "Specificity": "the share of negatives that are not flagged.",
     "NPV": "the share of unflagged rows that are negative.",
     "Prevalence": "the share of rows that are positive.",
+    "Coverage": "the share of rows that are answered. Risk is the share of those that are wrong.",
     "F1": "a balance of precision and recall, from 0 to 1.",
     "Macro": "a mean over the labels or classes, in which rare ones count as much as common ones.",
     "Micro": "with all decisions counted together, so that common labels count most.",

@@ -3,10 +3,11 @@
 import sys
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cutline.measures import Counts
 from cutline.messages import format_count
+from cutline.report.charts import Picture
 from cutline.rules import Finding
 from cutline.rules.record import merged
 
@@ -38,6 +39,19 @@ class Summary:
     grids: Sequence[Grid]
     findings: Sequence[Finding]
     notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Display:
+    """What one family of rules has to show, beyond what all do."""
+
+    sentences: Sequence[str] = ()
+    grids: Sequence[Grid] = ()
+    pictures: Sequence[Picture] = ()
+
+    def added_to(self, summary: Summary) -> Summary:
+        sentences = [*summary.sentences, *self.sentences]
+        return replace(summary, sentences=sentences, grids=[*self.grids, *summary.grids])
 
 
 def confusion(counts: Counts, title: str, positive: str) -> Grid:

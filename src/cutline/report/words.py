@@ -1,6 +1,7 @@
 """Sentences and tables that several results share, among them a rule's gain in plain words."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
@@ -10,6 +11,7 @@ from cutline.data.values import Label
 from cutline.inference.baseline import Baseline, Breakdown
 from cutline.inference.outcomes import Action
 from cutline.measures import CATALOGUE, Counts, Goal
+from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
 from cutline.messages import counted, format_count, format_share, format_value, quoted
 from cutline.report.parts_table import PartsTable, class_matrix
@@ -47,7 +49,13 @@ def in_plain_words(
     def it(verb: str) -> str:
         return f"expect it to {verb}" if is_estimate else f"it {verb}s"
 
-    if goal.unit and counts.flagged:
+    if goal.is_about_answers and counts.flagged:
+        yield (
+            f"{sentence_case(it('answer'))} {format_share(counts.flagged / counts.total)} of "
+            f"the rows, with {format_share(counts.fp / counts.flagged)} of those answers wrong. "
+            f"Of all answers, {format_share(counts.negatives / counts.total)} would be."
+        )
+    elif goal.unit and counts.flagged and rule._needs.has_one_matrix:
         things = "positive pixels" if goal.has_true_negatives else "things to be found"
         yield (
             f"{sentence_case(it('find'))} {format_share(counts.tp / counts.positives)} of the "
@@ -104,7 +112,7 @@ def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal)
     gain = measure.sign * (value - baseline.value)
     has_keys = rule._needs.has_labels or goal.unit
     is_plain = rule._needs.has_one_matrix and not has_keys and counts.positives
-    if is_plain and counts.flagged and counts.unflagged:
+    if is_plain and counts.flagged and counts.unflagged and not goal.is_about_answers:
         each = counts.times(_batch(counts) / counts.total)
         yield f"{name} would flag {each.tp:,.0f} of those, and {each.fp:,.0f} of the others."
     broken = []
@@ -129,9 +137,12 @@ def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal)
         yield f"In {measure.words} it {outcome} against {other}."
 
 
-def headline(rule: BaseRule, score: str | None = None) -> str:
+def headline(rule: BaseRule, score: str | None = None, goal: Goal | None = None) -> str:
     """The decision in a sentence."""
-    return sentence_case(rule.describe(score or rule.score_column or "score"))
+    words = rule.describe(score or rule.score_column or "score")
+    return sentence_case(
+        re.sub("^flag", "answer", words) if goal and goal.is_about_answers else words
+    )
 
 
 def sentence_case(words: str) -> str:
@@ -163,6 +174,9 @@ def confusion_of(
     if not rule._needs.has_one_matrix:
         return []
     grid = confusion(counts, f"Decisions{scope}", class_name(pos_label))
+    if goal.is_about_answers:
+        rows = [[name, *row[1:]] for name, row in zip(("right", "wrong"), grid.rows, strict=True)]
+        return [replace(grid, header=["the answer", "given", "withheld"], rows=rows)]
     if goal.has_true_negatives:
         return [grid]
     return [replace(grid, rows=[grid.rows[0], [*grid.rows[1][:2], ""]])]
@@ -181,7 +195,7 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
         where = " in each group" if by_segment and not tuning.joint else ""
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
         is_thin = any(finding.code == "thin_margin" for finding in tuning.findings)
-        is_tested = any(each.measure.is_testable for each in goal.constraints)
+        is_tested = bool(goal.unit) or any(each.measure.is_testable for each in goal.constraints)
         if tuning.method == "smooth" and is_tested and not is_thin:
             rows = "the pool" if tuning.labelled else "new rows"
             how = f"with a margin, so that a rate holds on {rows} about four times in five or more"
@@ -191,7 +205,9 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
         yield f"It keeps to {goal.requirements_in_words}{where}, {how}."
     yield from _how_near(tuning)
     yield from population(tuning.prevalence)
-    if (ratio := tuning.cost_ratio) and not (tuning.constraints or goal.measure.is_money):
+    if (ratio := tuning.cost_ratio) and not (
+        tuning.constraints or goal.measure.is_money or goal.is_about_answers
+    ):
         rounded = format_count(float(f"{ratio:.2g}"))
         alarms = "false alarm" if rounded == "1" else "false alarms"
         yield f"In effect, it treats one miss as costing {rounded} {alarms}."
@@ -289,7 +305,7 @@ def rule_summary(
         notes.append(convention(goal, tuning.undefined))
     tags = tags_a_row(rule, tuning.counts, rule._needs.label_count)
     sentences = [*required, *worst_group(table), *tags]
-    return Summary(headline(rule), sentences, grids, rule.findings, notes)
+    return Summary(headline(rule, goal=goal), sentences, grids, rule.findings, notes)
 
 
 def _exact_optimum(rule: BaseRule, exact: BaseRule | None, goal: Goal) -> Iterator[str]:
@@ -309,9 +325,10 @@ def _measures_grid(tuning: Tuning, goal: Goal, beside: Mapping[str, Counts], sco
     scaled = [counts.at_prevalence(tuning.prevalence) for counts in columns.values()]
     own = [goal.measure, *(constraint.measure for constraint in goal.constraints)]
     plain = [each for each in own if not (each.average or each.costs_by_row)]
-    usual = MAIN_MEASURES[:3] if goal.unit else MAIN_MEASURES
+    usual = [CATALOGUE[name] for name in (MAIN_MEASURES[:3] if goal.unit else MAIN_MEASURES)]
+    usual = [COVERAGE, RISK] if goal.is_about_answers else usual
     rows = [
         [measure.words, *(format_value(float(measure(counts))) for counts in scaled)]
-        for measure in by_name(*plain, *(CATALOGUE[name] for name in usual)).values()
+        for measure in by_name(*plain, *usual).values()
     ]
     return Grid(f"Measures{scope}", ["", *columns], rows)

@@ -29,6 +29,7 @@ from cutline.rules.record import Tuning
 
 NEEDS_BY = Message("This rule has a threshold for each group. Give each row's with ", Option("by"))
 
+NEEDED_HERE = "The row reaches this stage, so it needs that. Fill it in."
 MISSING_REMEDY = "A missing score has no decision: fill it in, or leave the row out."
 
 
@@ -64,6 +65,8 @@ class Needs:
         How many labels it was tuned on, and their names if they have any.
     features
         If it makes its own scores: its raw columns, and whether each is a category.
+    stages
+        If it picks which of several models answers: their names.
     has_images
         Whether it decides on a whole map of scores at once.
     """
@@ -79,6 +82,7 @@ class Needs:
     prices: Mapping[str, float | str] | None = None
     label_count: int = 0
     labels: tuple[Label, ...] | None = None
+    stages: tuple[str, ...] = ()
     has_images: bool = False
 
     @property
@@ -103,7 +107,7 @@ class Needs:
     @property
     def has_one_matrix(self) -> bool:
         """Whether one confusion matrix, two by two, sums up its decisions."""
-        return not (self.classes or self.actions)
+        return not (self.classes or self.actions or self.stages)
 
     @property
     def number_columns(self) -> list[str]:
@@ -234,6 +238,15 @@ def warn_of_scale(far: int, rows: int, extent: tuple[float, float], tuning: Tuni
             "the positive class's probability, and not the confidence in the predicted class."
         )
         warn(message, kind=WrongScaleWarning)
+
+
+def where_reached(scores: Column, is_reached: Bools) -> Column:
+    """A row that an earlier step settled needs no score here, so it takes another row's."""
+    gaps = np.isnan(scores.values) & ~is_reached
+    if not gaps.any():
+        return scores
+    present = scores.values[np.isfinite(scores.values)]
+    return replace(scores, values=np.where(gaps, present[0] if present.size else 0, scores.values))
 
 
 def off_threshold(direction: Direction) -> float:

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from cutline.arrays import Array, Indices
-from cutline.data.columns import column_names, lookup, resolved, width
+from cutline.arrays import Array, Bools, Indices
+from cutline.data.columns import column_names, lookup, resolved, take_vector, width
 from cutline.data.labels import Coded
+from cutline.data.numbers import as_numbers
 from cutline.data.values import Label
 from cutline.errors import InputError, one_of
 from cutline.measures import Direction, Measure
 from cutline.measures.catalogue import REVIEW_RATE
 from cutline.messages import Wording, format_count, listed, quoted
-from cutline.rules.applying import Cap, Needs
+from cutline.rules.applying import Cap, Needs, where_reached
 from cutline.rules.base import BaseRule, TwoModels
 from cutline.rules.codec import decode_fields, to_plain_object
 from cutline.rules.groups import GroupRule
@@ -165,15 +166,15 @@ class Bands(OneScoreRule):
             self._require_one_column()
             return super()._decide(y_score, data, by, cap)
         frame = scores if data is None else data
-        flagged = [
-            rule.predict(
-                lookup(scores, rule.score_column),
-                data=frame,
-                by=None if rule._needs.segments is None else by,
-            )
-            for _, rule in self.bands
-        ]
-        return np.asarray(np.select(flagged, self.actions[:-1], self.otherwise))
+        steps: list[Bools] = []
+        for _, rule in self.bands:
+            own = lookup(scores, rule.score_column)
+            if steps and not rule._score_pair:
+                column = as_numbers(take_vector(own, f"Column {quoted(rule.score_column)}"))
+                own = where_reached(column, ~np.any(steps, axis=0))
+            groups = None if rule._needs.segments is None else by
+            steps.append(rule.predict(own, data=frame, by=groups))
+        return np.asarray(np.select(steps, self.actions[:-1], self.otherwise))
 
     def _require_one_column(self) -> None:
         if len(self._columns) > 1:
@@ -196,16 +197,16 @@ class Bands(OneScoreRule):
         dialect: Dialect = "ansi",
         table: str | None = None,
     ) -> str:
-        """An expression for the action, which is NULL where the score is."""
+        """An expression for the action, which is NULL where a score that it needs is."""
         if column is not None:
             self._require_one_column()
         columns = [column or rule.score_column or self.score_column for _, rule in self.bands]
         sql = self._sql(columns[0], dialect, table)
         cases = [
-            (rule._condition(sql, own, by), action)
+            (own, rule._condition(sql, own, by), action)
             for own, (action, rule) in zip(columns, self.bands, strict=True)
         ]
-        return sql.first_of(dict.fromkeys(columns), cases, self.otherwise)
+        return sql.first_of(cases, self.otherwise)
 
     def _parts(self) -> tuple[str, str, dict[Any, str]] | None:
         if self.tuning is None or self.tuning.is_stale:

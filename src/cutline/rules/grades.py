@@ -94,10 +94,10 @@ class GradeRule(OneScoreRule):
         column = column or self.score_column
         sql = self._sql(column, dialect, table)
         cases = [
-            (sql.condition(column, OPERATORS[self.direction], own), name)
+            (column, sql.condition(column, OPERATORS[self.direction], own), name)
             for name, own in reversed(self.threshold.items())
         ]
-        return sql.first_of([column], cases, self.classes[0])
+        return sql.first_of(cases, self.classes[0])
 
     def _parts(self) -> tuple[str, str, dict[Any, str]]:
         comparison = OPERATORS[self.direction]

@@ -195,12 +195,17 @@ class Sql:
         whole = self.as_value(f"({f' {operator} '.join(conditions)})")
         return self.as_condition(self._unless_null(columns, f"ELSE {whole}"))
 
-    def first_of(
-        self, columns: Iterable[str | None], cases: Iterable[tuple[str, Label]], otherwise: Label
-    ) -> str:
-        """The value of the first condition that holds, and NULL where a score is."""
-        steps = [f"WHEN {condition} THEN {self.literal(value)}" for condition, value in cases]
-        return self._unless_null(columns, " ".join([*steps, f"ELSE {self.literal(otherwise)}"]))
+    def first_of(self, cases: Iterable[tuple[str | None, str, Label]], otherwise: Label) -> str:
+        """The value of the first condition that holds, and NULL if a score is lacking before that.
+
+        Each case has its score's column, its condition and its value.
+        """
+        steps = []
+        for column, condition, value in cases:
+            steps.append(f"WHEN {self.number(column)} IS NULL THEN NULL")
+            steps.append(f"WHEN {condition} THEN {self.literal(value)}")
+        last = self.literal(otherwise)
+        return f"CASE {' '.join(dict.fromkeys(steps))} ELSE {last} END" if steps else last
 
     def _unless_null(self, columns: Iterable[str | None], rest: str) -> str:
         nulls = [f"WHEN {self.number(column)} IS NULL THEN NULL" for column in columns]
@@ -210,11 +215,13 @@ class Sql:
         """The label with the greatest merit; of equal ones, the first. NULL where a column is."""
         values = [value for value, _ in merits]
         if self.dialect == "ansi" and 1 < len(merits) <= MAX_COMPARED_IN_PAIRS:
-            cases = (
-                (" AND ".join(f"{own} >= {later}" for later in values[place + 1 :]), label)
-                for place, (own, label) in enumerate(merits[:-1])
+            cases = []
+            for first, (own, label) in enumerate(merits[:-1]):
+                beats = " AND ".join(f"{own} >= {later}" for later in values[first + 1 :])
+                cases.append(f"WHEN {beats} THEN {self.literal(label)}")
+            return self._unless_null(
+                columns, " ".join([*cases, f"ELSE {self.literal(merits[-1][1])}"])
             )
-            return self.first_of(columns, cases, merits[-1][1])
         if self.dialect == "ansi":
             return self._unless_null(columns, f"ELSE {self._first_in_order(merits)}")
         if self.dialect == "spark":

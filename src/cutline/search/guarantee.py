@@ -5,8 +5,11 @@ for independent rows, and asymptotic for clusters of them.
 
 Its risk is shared equally among the constraints. Recall, specificity and the like move one way
 with the threshold, so one test serves every cut at no extra risk. Precision and NPV do not: they
-are tested cut after cut from a few starting ranks, each run stopping at its first failure. A run
-that reaches the next start hands its share of the risk on to that one.
+are tested in a fixed sequence from a few starts, each run stopping at its first failure. A run that
+reaches the next start hands its share of the risk on to that one.
+
+While few mistakes are allowed, a run tests only the ranks at which one more is, since between them
+one early mistake would end it. A last run, with a small share, tests every cut.
 """
 
 import math
@@ -16,15 +19,17 @@ from functools import cached_property
 
 import numpy as np
 
-from cutline.arrays import Bools, Floats
+from cutline.arrays import Bools, Floats, Indices
 from cutline.measures import Counts, Goal
 from cutline.measures.goal import Constraint
 from cutline.measures.measure import Proportion
 from cutline.tally.tally import Tally, cut_counts
 
-# Starts, in multiples of the fewest rows that could pass at all, and their shares of the risk.
-START_RANKS = (1, 2, 4, 8, 32, 256, 2048, 16384)
-START_SHARES = (0.1, 0.3, 0.3, 0.15, 0.06, 0.03, 0.03, 0.03)
+# Runs start where so many mistakes are allowed, with these shares of the risk.
+START_MISTAKES = np.array([0, 6, 36, 216, 1296, 20_000])
+START_SHARES = np.array([0.2, 0.66, 0.06, 0.03, 0.03, 0.02])
+FEW_MISTAKES = 100
+EVERY_CUT_SHARE = 0.05
 # A margin is a test at this level. Choosing the loosest cut that passes adds a little to its risk.
 MARGIN_RISK = 0.18
 EVEN_ODDS = 0.5
@@ -133,12 +138,12 @@ def undecided(counts: Counts, corners: Counts, goal: Goal) -> Bools:
     risk = _risk(goal)
     for constraint in goal.constraints:
         pvalues = share_pvalues(constraint, corners)[0]
-        least_risk = risk * min(START_SHARES) if _test_order(constraint) else risk
+        least_risk = risk * START_SHARES.min() / 2 if _test_order(constraint) else risk
         unsure |= (pvalues.min(axis=0) <= risk) & (pvalues.max(axis=0) > least_risk)
         if way := _test_order(constraint):
-            starts = share_pvalues(constraint, counts)[1][::way].searchsorted(
-                _starts(constraint, risk)
-            )
+            trials = share_pvalues(constraint, counts)[1][::way]
+            picked = (cuts for _, cuts, _ in _runs(trials, constraint, risk))
+            starts = np.concatenate([[_first_cut(trials, constraint, risk)], *picked])
             unsure[::way][starts[(starts > 0) & (starts <= len(unsure))] - 1] = True
     return unsure
 
@@ -209,12 +214,11 @@ def mean_pvalues(constraint: Constraint, sums: Floats, sizes: Floats) -> Floats:
     sign = 1 if constraint.is_floor else -1
     excess = sign * (sums - constraint.bound * sizes)
     worst = constraint.measure.bounds[0 if constraint.is_floor else 1]
-    # A term with no bound is taken to fall short by 1, unless worse ones were seen.
-    reach = (
-        abs(worst - constraint.bound)
-        if math.isfinite(worst)
-        else np.maximum(-UNSEEN_CLUSTER * excess.min(axis=0), 1)
-    )
+    reach = abs(worst - constraint.bound)
+    if math.isinf(worst):
+        # A term with no bound may fall short by more than any that was seen.
+        least = max(constraint.measure.unit, abs(constraint.bound))
+        reach = np.maximum(-UNSEEN_CLUSTER * excess.min(axis=0), least)
     return _gaffke(excess, reach * _total(sizes**2) / _total(sizes))
 
 
@@ -239,21 +243,60 @@ def _gaffke(excess: Floats, all_wrong: Floats) -> Floats:
     return np.where(surplus.any(axis=0), tail, 1.0)
 
 
-def _starts(constraint: Constraint, risk: float) -> Floats:
-    chance = min(max(_chance(constraint), 1e-9), 1 - 1e-9)
-    fewest = math.ceil(math.log(risk * START_SHARES[0]) / math.log(chance))
-    return fewest * np.array(START_RANKS, dtype=np.float64)
+def _ranks(constraint: Constraint, mistakes: Floats | int, level: Floats | float) -> Floats:
+    """The fewest trials that pass a test with so many mistakes."""
+    from scipy.special import bdtrin
+
+    return np.asarray(
+        np.ceil(bdtrin(mistakes, level, np.clip(1 - _chance(constraint), 1e-9, 1 - 1e-9)) - 1e-9)
+    )
+
+
+def _runs(trials: Floats, constraint: Constraint, risk: float) -> list[tuple[float, Indices, int]]:
+    """For each run: its share of the risk, the cuts that it picks out, and where it starts to test
+    every cut. They depend on the scores alone."""
+    reached = _ranks(constraint, START_MISTAKES, risk * START_SHARES) <= trials[-1]
+    # Starts beyond the last row leave their shares to the others.
+    shares = START_SHARES * reached
+    levels = (1 - EVERY_CUT_SHARE) * risk * shares / (shares.sum() or 1)
+    runs = []
+    for level, first, following in zip(
+        levels, START_MISTAKES, [*START_MISTAKES[1:], np.inf], strict=True
+    ):
+        if level:
+            mistakes = np.arange(first, max(first + 1, min(following, FEW_MISTAKES)))
+            cuts = np.minimum(
+                trials.searchsorted(_ranks(constraint, mistakes, level)), len(trials) - 1
+            )
+            runs.append(
+                (
+                    float(level),
+                    np.unique(cuts),
+                    int(cuts[-1]) if following > FEW_MISTAKES else len(trials),
+                )
+            )
+    return runs
+
+
+def _first_cut(trials: Floats, constraint: Constraint, risk: float) -> int:
+    """Of the run that tests every cut."""
+    return int(trials.searchsorted(_ranks(constraint, 0, EVERY_CUT_SHARE * risk)))
 
 
 def _in_sequence(pvalues: Floats, trials: Floats, constraint: Constraint, risk: float) -> Bools:
-    starts = trials.searchsorted(_starts(constraint, risk))
-    shares = np.array(START_SHARES) * (starts < len(trials))
     passed = np.zeros(len(pvalues), dtype=bool)
+    first = _first_cut(trials, constraint, risk)
+    passed[first:] = np.logical_and.accumulate(pvalues[first:] <= EVERY_CUT_SHARE * risk)
+    runs = _runs(trials, constraint, risk)
+    stops = [*(cuts[0] for _, cuts, _ in runs[1:]), len(trials)]
     level = 0.0
-    for start, stop, share in zip(starts, [*starts[1:], len(trials)], shares, strict=True):
-        # Starts beyond the last row leave their shares to the others.
-        level += risk * share / (shares.sum() or 1)
-        passed[start:stop] = np.logical_and.accumulate(pvalues[start:stop] <= level)
-        if not passed[start:stop].all():
+    for (share, cuts, all_from), stop in zip(runs, stops, strict=False):
+        # The last cut is always worth a test.
+        cuts = np.union1d(cuts, np.arange(min(all_from, len(trials) - 1), len(trials)))
+        cuts = cuts[cuts < stop]
+        level += share
+        held = np.logical_and.accumulate(pvalues[cuts] <= level)
+        passed[cuts[held]] = True
+        if not held.all():
             level = 0.0
     return passed

@@ -1,0 +1,145 @@
+"""Models that are asked in turn, from the cheapest: how each did on the same rows."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.data.cautions import require_same_order
+from cutline.data.checked import CheckedData, Origin, keep, kept_rows, require_rows, side_columns
+from cutline.data.columns import (
+    Column,
+    DataObject,
+    column_names,
+    in_memory,
+    matching_columns,
+    take_vector,
+)
+from cutline.data.numbers import DROP_REMEDY, as_numbers, non_negative, score_scale
+from cutline.errors import InputError, must_be
+from cutline.messages import Option, listed, quoted
+from cutline.options import Options
+from cutline.tally.tally import ScoreScale
+
+MAX_STAGES = 7
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stages(DataObject):
+    """A cascade's models on the same rows, in the place of labels and scores.
+
+    Each argument is a dict by stage, in the order of asking; or a pattern for columns of ``data``,
+    such as ``"correct_*"``.
+
+    Parameters
+    ----------
+    correct : dict or str
+        Whether each model was right on each row, or a quality from 0 to 1.
+    confidence : dict or str
+        Each model's confidence, on any scale. The last needs none.
+    cost : dict or str
+        What asking each model costs: a number, or one for each row.
+    data : data frame or dict, optional
+        Where named columns are.
+
+    Examples
+    --------
+    >>> stages = cutline.Stages(
+    ...     correct={"small": [1, 1, 0, 0], "large": [1, 1, 1, 1]},
+    ...     confidence={"small": [0.9, 0.8, 0.6, 0.3]},
+    ...     cost={"small": 1, "large": 10},
+    ... )
+    >>> rule = cutline.tune(stages, "cost", subject_to="accuracy_loss<=0", method="exact")
+    >>> rule.threshold, rule.value
+    ({'small': 0.7}, 6.0)
+    """
+
+    correct: Mapping[str, Any] | str
+    confidence: Mapping[str, Any] | str
+    cost: Mapping[str, Any] | str
+    _: KW_ONLY
+    data: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageData(CheckedData):
+    """Each array has a column for each stage, but ``scores``, the confidences, none for the last.
+
+    ``columns`` are the names of the confidences' columns, or else of their stages.
+    """
+
+    correct: Floats
+    scores: Floats
+    costs: Floats
+    scales: tuple[ScoreScale, ...]
+    columns: tuple[str, ...]
+
+
+def _by_stage(given: object, role: str, table: Any) -> dict[str, Any]:
+    if isinstance(given, str):
+        if not (found := matching_columns(column_names(table) or [], given)):
+            raise InputError(f'No column fits {quoted(given)}. Give a pattern such as "{role}_*".')
+        return dict(found)
+    if not isinstance(given, Mapping):
+        raise must_be(role, 'a dict by stage, such as {"small": ..., "large": ...}', type(given))
+    return {str(name): own for name, own in given.items()}
+
+
+def read_stages(stages: Stages, options: Options) -> StageData:
+    table = options.data if stages.data is None else stages.data
+    given = {
+        role: _by_stage(vars(stages)[role], role, table)
+        for role in ("correct", "confidence", "cost")
+    }
+    names = list(given["correct"])
+    if not 2 <= len(names) <= MAX_STAGES:
+        raise InputError(f"A cascade takes 2 to {MAX_STAGES} stages; got {listed(names)}.")
+    sources: dict[str, Any] = {}
+    for role, own in given.items():
+        needed = names[:-1] if role == "confidence" else names
+        if odd := [name for name in (*needed, *own) if name not in own or name not in names]:
+            fault = f" has the stages {listed(own)}, and the cascade {listed(names)}. "
+            raise InputError(Option(role), fault, f"Mend that for {quoted(odd[0])}.")
+        sources |= {f"The {role} of {quoted(name)}": own[name] for name in needed}
+    by_row = {title: own for title, own in sources.items() if not isinstance(own, Real)}
+    require_same_order(by_row | {"data": table})
+    options = replace(options, data=in_memory(table, [*by_row.values(), options.groups]))
+    columns = {
+        title: as_numbers(take_vector(own, title, options.data)) for title, own in by_row.items()
+    }
+    if not columns:
+        raise InputError("Give each stage's results for each row, and not one number.")
+    side = side_columns(options)
+    rows = len(next(iter(columns.values())))
+    columns = {
+        title: columns[title] if title in columns else Column(np.full(rows, float(own)), title)
+        for title, own in sources.items()
+    }
+    require_rows(*columns.values(), *side.values())
+    kept = kept_rows(None, [*columns.values(), *side.values()], options)
+    read = [keep(column, kept) for column in columns.values()]
+    correct, confidences, costs = (
+        read[: len(names)],
+        read[len(names) : -len(names)],
+        read[-len(names) :],
+    )
+    for column in correct:
+        if (over := np.flatnonzero(non_negative(column) > 1)).size:
+            fault = f"{column.title} has {column.values[over[0]]:g} "
+            raise InputError(fault, column.at(over[0]), ". Scale qualities to run from 0 to 1.")
+    scales = tuple(score_scale(column, DROP_REMEDY) for column in confidences)
+    scores = np.column_stack([column.values for column in confidences]).astype(float)
+    data = StageData(
+        scale=score_scale(Column(scores, "confidence")),
+        origin=Origin(len(scores)),
+        names=tuple(names),
+        correct=np.column_stack(list(map(non_negative, correct))),
+        scores=scores,
+        costs=np.column_stack(list(map(non_negative, costs))),
+        scales=scales,
+        columns=tuple(own.name or name for name, own in zip(names, confidences, strict=False)),
+    )
+    return data.with_side_columns(side, kept)

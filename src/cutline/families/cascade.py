@@ -1,0 +1,218 @@
+"""A cascade: a threshold on each stage's confidence, for the least cost or the most accuracy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Floats, Indices
+from cutline.data.checked import Units, cluster_numbers
+from cutline.data.stages import StageData, Stages, read_stages
+from cutline.errors import InputError
+from cutline.families.base import COMMON_OPTIONS, Assessment, Family, Trials, Tuned, record
+from cutline.families.findings import Ranking
+from cutline.families.inputs import Inputs
+from cutline.inference.baseline import stacked
+from cutline.inference.by_unit import UnitOutcomes
+from cutline.inference.estimate import Estimate, Sampling
+from cutline.inference.validation import Forecast, forecast_on_folds
+from cutline.measures import CATALOGUE, Counts, Goal, Measure
+from cutline.measures.catalogue import ACCURACY_LOSS, STAGE_COST
+from cutline.measures.goal import Constraint
+from cutline.measures.lookup import by_name
+from cutline.messages import Message, Option, format_share, format_value, listed, quoted
+from cutline.report.charts import Chart, Mark, Scale
+from cutline.report.summary import Display, Grid
+from cutline.rules import Finding
+from cutline.rules.cascade import CascadeRule
+from cutline.rules.sql import shortest
+from cutline.search.cascade import CascadeSearch, as_counts, row_counts, row_pvalue
+from cutline.tally.memory import Rows
+
+ACCURACY = CATALOGUE["accuracy"]
+MEASURES = ACCURACY, ACCURACY_LOSS, STAGE_COST
+
+
+def _require_of_stages(measure: Measure) -> None:
+    if measure not in MEASURES:
+        raise InputError(
+            f"A cascade has no {measure.name}. Choose accuracy, accuracy_loss or cost."
+        )
+
+
+@dataclass(frozen=True)
+class RowMeans(UnitOutcomes):
+    """Each measure of a cascade is a mean over the rows. ``clusters`` has each row's."""
+
+    clusters: Indices
+
+    @classmethod
+    def of(cls, data: StageData, counts: Counts, rows: Indices, sampling: Sampling) -> Self:
+        units = Units.of(data, sampling.generator("units"))
+        pool, clusters = units.of_row[rows], cluster_numbers(data)[rows]
+        pools = counts.map(lambda cell: np.bincount(pool, cell, units.count)[:, None])
+        return cls(counts, pool, pools, len(np.unique(clusters)), sampling, clusters)
+
+    def is_mean(self, measure: Measure) -> bool:
+        _require_of_stages(measure)
+        return True
+
+    def proves(self, constraint: Constraint, guarantee: float) -> bool:
+        values = constraint.measure(self.units)
+        return bool(row_pvalue(constraint, values, self.clusters) <= 1 - guarantee)
+
+
+class Cascade(Family[StageData, CascadeRule]):
+    subject = "a cascade"
+    rule_types = (CascadeRule,)
+    options = COMMON_OPTIONS | {"groups", "cv", "guarantee"}
+    special_measures = frozenset({"stages"})
+    tests_clusters = True
+    data_type = Stages
+    default_measure = "cost"
+
+    @classmethod
+    def of(cls, goal: Goal, inputs: Inputs) -> Self:
+        for measure in (goal.measure, *(each.measure for each in goal.constraints)):
+            _require_of_stages(measure)
+        return cls(replace(goal, unit="row"))
+
+    def conflicts(self) -> Iterator[Message]:
+        goal = self.goal
+        if (
+            all(each.measure == STAGE_COST for each in goal.constraints)
+            and goal.measure == STAGE_COST
+        ):
+            yield Message(
+                "The least cost is the cheapest stage's alone. Add ",
+                Option("subject_to", "accuracy_loss<=0.01"),
+                ", or tune for ",
+                Option("measure", "accuracy"),
+            )
+        for constraint in goal.constraints:
+            if not constraint.asks_for_better:
+                yield Message(f"{constraint} asks for a worse cascade. Swap >= and <=.")
+
+    def read(self, inputs: Inputs) -> StageData:
+        return read_stages(inputs.y_true, inputs.options)
+
+    def for_rows(self, data: StageData) -> Self:
+        return self
+
+    def rankings(self, data: StageData) -> Iterator[Ranking]:
+        for stage, scale in enumerate(data.scales):
+            tally = Rows(data.correct[:, stage] >= 0.5, data.scores[:, stage], scale).overview()
+            subject = f"The confidence of {quoted(data.names[stage])}"
+            remedy = "All stages' must run the same way, so negate it"
+            yield Ranking([tally.facing(descending=self.goal.descending)], subject, remedy)
+
+    def checked_fit(self, data: StageData) -> Tuned[CascadeRule]:
+        """A stage whose confidence runs backwards would only be skipped, with no grave finding."""
+        for ranking in self.rankings(data):
+            ranking.require_forward()
+        return self.fit(data)
+
+    def fit(self, data: StageData) -> Tuned[CascadeRule]:
+        goal = self.goal
+        search = CascadeSearch(data, goal)
+        rule = search.exact() if goal.method == "exact" and not goal.guarantee else search.tested()
+        findings = []
+        if unused := [*rule.skipped, *rule.stages[rule._last + 1 :]]:
+            message = f"It never asks {listed(unused)}, which would not be worth the cost."
+            findings.append(Finding("stages_skipped", message))
+        total = row_counts(data, rule).map(np.sum)
+        return Tuned(
+            rule._with_tuning(record(data, goal, total, float(goal.value(total)), 0, findings))
+        )
+
+    def accept(self, data: StageData, given: Any) -> CascadeRule:
+        """Also from thresholds by stage, or from the one threshold of two stages."""
+        stages = tuple(map(str, data.names))
+        if isinstance(given, int | float) and len(stages) == 2:
+            given = {stages[0]: given}
+        if isinstance(given, dict) and set(given) == set(stages[:-1]):
+            thresholds = tuple(float(given[name]) for name in stages[:-1])
+            given = CascadeRule(stages=stages, thresholds=thresholds, direction=self.goal.direction)
+        if not isinstance(given, CascadeRule) or given.stages != stages:
+            raise InputError(f"Give a rule for {listed(stages)}, or a dict of their thresholds.")
+        return given
+
+    def _alternative(self, data: StageData, rule: CascadeRule) -> None:
+        """The `display` sets it beside each stage alone."""
+
+    def outcomes(self, data: StageData, tried: Trials[CascadeRule], sampling: Sampling) -> RowMeans:
+        parts = [row_counts(data.take(rows), rule) for rule, rows in tried]
+        columns = zip(
+            *((own.tp, own.amounts.tp, own.amounts.fp) for own in parts if own.amounts), strict=True
+        )
+        rows = np.concatenate([np.arange(data.origin.rows)[rows] for _, rows in tried])
+        return RowMeans.of(data, as_counts(*map(np.concatenate, columns)), rows, sampling)
+
+    def assess(self, data: StageData, rule: CascadeRule, sampling: Sampling) -> Assessment:
+        outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
+        measures = tuple(by_name(self.goal.measure, *MEASURES).values())
+        return Assessment(rule, self.goal, data.origin, outcomes, measures)
+
+    def forecast(self, data: StageData, tuned: Tuned[CascadeRule], sampling: Sampling) -> Forecast:
+        return forecast_on_folds(self, data, tuned.rule, sampling)
+
+    def mistakes(self, data: StageData, rule: CascadeRule, labels: Sequence[str]) -> Indices:
+        return np.flatnonzero(row_counts(data, rule).tp < 0.5)
+
+    def display(self, data: StageData, rule: CascadeRule, sampling: Sampling) -> Display:
+        def mean(shares: Floats) -> Estimate:
+            counts = as_counts(shares, shares, 0)
+            return RowMeans.of(data, counts, np.arange(len(shares)), sampling).estimate(ACCURACY, 0)
+
+        outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
+        accuracy, cost = (outcomes.estimate(each, 0) for each in (ACCURACY, STAGE_COST))
+        costs, chosen = data.costs.mean(axis=0), rule._answering(data.scores)
+        gates = {place: shortest(rule.thresholds[place]) for place in rule._gates}
+        rows = [
+            [
+                name,
+                gates.get(place, "" if place == rule._last else "skipped"),
+                str(mean(1.0 * (chosen == place))) if place in (*gates, rule._last) else "",
+                str(mean(data.correct[:, place])),
+                format_value(costs[place]),
+            ]
+            for place, name in enumerate(rule.stages)
+        ]
+        rows.append(["the cascade", "", "", str(accuracy), str(cost)])
+        header = ["", "threshold", "share that it answers", "accuracy", "cost a row"]
+        title = f"Each stage alone, and the cascade, with {sampling.interval_name}s"
+        saved, most, least = (
+            format_share(1 - own / (costs[-1] or np.nan)) for own in vars(cost).values()
+        )
+        sentence = (
+            f"Against asking {quoted(rule.stages[-1])} alone, it saves {saved} of the cost on "
+            f"these rows ({least} to {most}), at an accuracy of {format_value(accuracy.value)} "
+            f"against {format_value(data.correct[:, -1].mean())}."
+        )
+        path = CascadeSearch(data, self.goal).path(data.correct)
+        points = stacked([row_counts(data, each).map(np.sum) for each in path])
+        chart = _chart(data, (STAGE_COST(points), ACCURACY(points)), (cost.value, accuracy.value))
+        return Display([sentence], [Grid(title, header, rows)], [chart])
+
+
+def _chart(data: StageData, path: tuple[Floats, Floats], own: tuple[float, float]) -> Chart:
+    costs, accuracies = data.costs.mean(axis=0), data.correct.mean(axis=0)
+    # Sending each row to one of two models at random reaches the line between them.
+    across = np.unique(costs)
+    order = np.argsort(costs)
+    pairs = (order[[first, second]] for second in range(len(order)) for first in range(second))
+    lines = [np.interp(across, costs[pair], accuracies[pair], left=0) for pair in pairs]
+    marks = [
+        Mark("dashes", across, np.max(lines, axis=0), "other", "routing at random"),
+        Mark("line", *path, "main", "cascades"),
+        Mark("dots", costs, accuracies, "third large", "each stage alone"),
+        Mark("dots", [own[0]], [own[1]], "second large", "this rule"),
+    ]
+    axes = (
+        Scale.holding("cost a row", 0, costs, path[0]),
+        Scale.holding("accuracy", accuracies, path[1], is_share=True),
+    )
+    return Chart(
+        "Accuracy against cost", "The nearer the top left corner, the better.", *axes, marks
+    )

@@ -1,0 +1,267 @@
+"""The thresholds of a cascade, chosen together.
+
+A row that passes a stage changes the totals by what the next stage costs, and by how much better
+that does. So the totals at every combination of cuts are cumulative sums of histograms.
+
+For new rows, the search is narrowed to one path from cheap to accurate, laid out on smooth curves.
+The rows as they are then test each point of it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations, pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from cutline.arrays import Bools, Floats, Indices
+from cutline.data.checked import cluster_numbers
+from cutline.data.stages import StageData
+from cutline.errors import InfeasibleError
+from cutline.measures import Counts, Goal
+from cutline.measures.catalogue import ACCURACY_LOSS, STAGE_COST
+from cutline.measures.goal import Constraint
+from cutline.probability.calibration import expit, logit
+from cutline.rules.applying import off_threshold
+from cutline.rules.cascade import CascadeRule
+from cutline.search.curves import fit_logistic
+from cutline.search.exact import merits, place_threshold, too_few_to_show
+from cutline.search.guarantee import mean_pvalues, safe_enough
+from cutline.tally.tally import Tally
+
+# For each stage that is asked, in order, how many of its distinct confidences it answers at.
+Cuts: TypeAlias = dict[int, int]
+
+# The combinations of cuts in one table: for the best on these rows, and for a path.
+EXACT_CELLS = 1_000_000
+PATH_CELLS = 100_000
+PATH_POINTS = 80
+# Under a guarantee, the share of the rows that lay out the path, and so cannot test it.
+LAYING_SHARE = 1 / 4
+# With so many rows, they count as much as the curves do.
+ROWS_LIKE_A_CURVE = 10_000
+CURVE_ROWS = 20_000
+
+
+def row_counts(data: StageData, rule: CascadeRule) -> Counts:
+    """For each row: its quality as ``tp``; in ``amounts``, its cost and the last's quality."""
+    chosen = rule._answering(data.scores)
+    is_asked = [name not in rule.skipped for name in data.names]
+    paid = np.cumsum(data.costs * is_asked, axis=1)
+    rows = np.arange(len(chosen))
+    return as_counts(data.correct[rows, chosen], paid[rows, chosen], data.correct[:, -1])
+
+
+def row_pvalue(constraint: Constraint, values: Floats, clusters: Indices) -> float:
+    """For the mean of a value of each row."""
+    sums, sizes = (np.bincount(clusters, own).astype(np.float64) for own in (values, None))
+    return float(mean_pvalues(constraint, sums, sizes))
+
+
+def as_counts(quality: Floats, cost: Floats, last: Floats | float) -> Counts:
+    """Of one row, or the mean of many."""
+    none = 0 * quality
+    return Counts(quality, 1 - quality, none, none, Counts(cost, last + none, none, none))
+
+
+class Table(NamedTuple):
+    """The mean quality and cost at each combination of some stages' cuts."""
+
+    stages: tuple[int, ...]
+    cuts: Sequence[Indices]
+    quality: Floats
+    cost: Floats
+
+    def at(self, place: int) -> Cuts:
+        indices = np.unravel_index(place, self.cost.shape)
+        own = {
+            stage: int(cuts[at])
+            for stage, cuts, at in zip(self.stages, self.cuts, indices, strict=False)
+        }
+        return own | {self.stages[-1]: -1}
+
+
+@dataclass(frozen=True)
+class CascadeSearch:
+    data: StageData
+    goal: Goal
+
+    @cached_property
+    def _ranked(self) -> list[tuple[Tally, Indices]]:
+        """For each stage: its distinct confidences, from the surest, and each row's among them."""
+        ranked = []
+        for scores in self.data.scores.T:
+            levels, bins, rows = np.unique(scores, return_inverse=True, return_counts=True)
+            tally = Tally(levels, levels, np.array([[0.0 * rows, 1.0 * rows]]))
+            descending = self.goal.descending
+            ranked.append(
+                (
+                    tally.facing(descending=descending),
+                    len(levels) - 1 - bins if descending else bins,
+                )
+            )
+        return ranked
+
+    def rule_at(self, cuts: Cuts) -> CascadeRule:
+        """A cut of -1 answers every row."""
+        off = off_threshold(self.goal.direction)
+        thresholds = [off] * len(self._ranked)
+        for stage, (tally, _) in enumerate(self._ranked):
+            if (cut := cuts.get(stage)) is not None:
+                scale = self.data.scales[stage]
+                thresholds[stage] = -off if cut < 0 else place_threshold(tally, cut, scale)
+        return CascadeRule(
+            stages=tuple(map(str, self.data.names)),
+            thresholds=tuple(thresholds),
+            columns=self.data.columns,
+            direction=self.goal.direction,
+        )
+
+    def _tables(self, quality: Floats, cells: int) -> Iterator[Table]:
+        """One for each choice of the stages that are asked, the fewest first."""
+        count = len(self.data.names)
+        for size in range(1, count + 1):
+            for stages in combinations(range(count), size):
+                most = int(cells ** (1 / max(size - 1, 1)))
+                cuts = [self._even_cuts(stage, most) for stage in stages[:-1]]
+                if all(map(len, cuts)):
+                    yield self._table(stages, cuts, quality)
+
+    def _even_cuts(self, stage: int, most: int) -> Indices:
+        """Each answers some rows and passes some on. Else the stage is the last, or skipped."""
+        tally = self._ranked[stage][0]
+        if len(tally) <= most:
+            return np.arange(1, len(tally))
+        answered = tally.counts.flagged
+        cuts = np.unique(answered.searchsorted(np.linspace(1, answered[-1], most)))
+        return np.asarray(cuts[cuts < len(tally)])
+
+    def _table(self, stages: tuple[int, ...], cuts: Sequence[Indices], quality: Floats) -> Table:
+        costs, rows = self.data.costs, self.data.origin.rows
+        shape = tuple(map(len, cuts))
+        totals = [np.full(shape, values[:, stages[0]].mean()) for values in (quality, costs)]
+        cells = np.zeros(rows, dtype=np.intp)
+        for depth, (stage, following) in enumerate(pairwise(stages)):
+            sides = [side + 1 for side in shape[: depth + 1]]
+            cells = cells * sides[-1] + cuts[depth].searchsorted(self._ranked[stage][1], "right")
+            changes = quality[:, following] - quality[:, stage], costs[:, following]
+            for total, change in zip(totals, changes, strict=True):
+                passed = np.bincount(cells, change / rows, np.prod(sides)).reshape(sides)
+                for axis in range(depth + 1):
+                    passed = np.flip(np.flip(passed, axis).cumsum(axis), axis)
+                passed = passed[(slice(1, None),) * (depth + 1)]
+                total += passed.reshape(passed.shape + (1,) * (len(shape) - depth - 1))
+        return Table(stages, cuts, *totals)
+
+    def exact(self) -> CascadeRule:
+        """The very best, if a table can hold every cut. Else tables close in on the best."""
+        correct = self.data.correct
+        found = [(*self._best_in(table), table) for table in self._tables(correct, EXACT_CELLS)]
+        key, place, table = max(found, key=lambda each: each[0])
+        if key[0] == -np.inf:
+            raise InfeasibleError(
+                f"No cascade of these stages meets {self.goal.requirements}. Alone, the best has "
+                f"an accuracy of {correct.mean(axis=0).max():.4g}, and the cheapest a cost of "
+                f"{self.data.costs.mean(axis=0).min():.4g}. Relax the requirement."
+            )
+        while any(np.diff(cuts).max(initial=0) > 1 for cuts in table.cuts):
+            nearer = []
+            for cuts, at in zip(table.cuts, np.unravel_index(place, table.cost.shape), strict=True):
+                low, high = cuts.take([at - 2, at + 2], mode="clip")
+                between = np.linspace(low, high, max(len(cuts), 9)).round().astype(np.intp)
+                nearer.append(np.union1d(between, [cuts[at]]))
+            if all(map(np.array_equal, nearer, table.cuts)):
+                break
+            table = self._table(table.stages, nearer, correct)
+            _, place = self._best_in(table)
+        return self.rule_at(table.at(place))
+
+    def _best_in(self, table: Table) -> tuple[tuple[float, ...], int]:
+        """Of equal optima, the more accurate and then the cheaper. Sums are rounded, to tie."""
+        quality, cost = table.quality.ravel(), table.cost.ravel()
+        counts = as_counts(quality, cost, self.data.correct[:, -1].mean())
+        merit = merits(counts, replace(self.goal, method="exact", guarantee=None))
+        unit = self.data.costs.mean() or 1.0
+        scale = unit if self.goal.measure.formula == STAGE_COST.formula else 1.0
+        places = np.flatnonzero(merit >= merit.max() - 1e-11 * scale)
+        keys = [own[places].round(10) for own in (-cost / unit, quality, merit / scale)]
+        best = np.lexsort(keys)[-1]
+        return tuple(float(own[best]) for own in keys[::-1]), int(places[best])
+
+    def path(self, quality: Floats) -> list[CascadeRule]:
+        """From the cheapest to the most accurate: rules that no other beats on both counts."""
+        tables = list(self._tables(quality, PATH_CELLS))
+        qualities = np.concatenate([own.quality for own in tables], axis=None)
+        costs = np.concatenate([own.cost for own in tables], axis=None)
+        order = np.lexsort((-qualities, costs))
+        best = np.maximum.accumulate(qualities[order])
+        front = order[np.r_[True, np.diff(best) > 1e-12]]
+        # Evenly along its length, so that neither the steep part nor the flat one is passed over.
+        steps = np.sum([own[front] / (np.ptp(own[front]) or 1) for own in (qualities, costs)], 0)
+        shown = np.unique(steps.searchsorted(np.linspace(steps[0], steps[-1], PATH_POINTS)))
+        starts = np.cumsum([0, *(table.cost.size for table in tables)])
+        owners = starts.searchsorted(front[shown], "right") - 1
+        places = zip(owners, front[shown] - starts[owners], strict=True)
+        return [self.rule_at(tables[owner].at(place)) for owner, place in places]
+
+    def _expected_quality(self) -> Floats:
+        """Each stage's, given all the confidences: logistic in their ranks, with a bend."""
+        data = self.data
+        ranks = [
+            (tally.counts.flagged[1:] - tally.rows[1] / 2)[bins] for tally, bins in self._ranked
+        ]
+        lines = logit(np.array(ranks) / data.origin.rows) / 2
+        design = np.column_stack([np.full(data.origin.rows, 3), *lines, *(np.tanh(lines) / 2)])
+        some = slice(None, None, data.origin.rows // CURVE_ROWS + 1)
+        designs = np.repeat(design[None, some], len(data.names), axis=0)
+        fits = fit_logistic(designs, np.zeros(1), data.correct[some].T, np.ones(1))
+        trust = data.origin.rows / (data.origin.rows + ROWS_LIKE_A_CURVE)
+        return np.asarray((1 - trust) * expit(design @ fits.coefficients.T) + trust * data.correct)
+
+    def tested(self) -> CascadeRule:
+        """The best point of the path that meets the constraints with a margin, or a guarantee."""
+        data, goal = self.data, self.goal
+        laying, testing = data, data
+        if goal.guarantee is not None:
+            clusters = cluster_numbers(data)
+            places = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters]
+            lays = places <= LAYING_SHARE * clusters.max()
+            laying, testing = data.take(lays), data.take(~lays)
+        layout = CascadeSearch(laying, goal)
+        path = layout.path(layout._expected_quality())
+        allowed = self._passing(path, testing) if testing.origin.rows else np.zeros(len(path), bool)
+        # The path rises in both cost and accuracy.
+        places = np.flatnonzero(allowed)[:: 1 if goal.measure.formula == STAGE_COST.formula else -1]
+        candidates: list[CascadeRule] = [path[place] for place in places[:1]]
+        if all(_is_met_by_the_last(each) for each in goal.constraints):
+            candidates.append(self.rule_at({len(data.names) - 1: -1}))
+        if not candidates:
+            self.exact()  # It says why, if these rows cannot meet the constraints at all.
+            raise too_few_to_show(goal, "rows")
+        merit = [goal.merit(row_counts(data, rule).map(np.sum)) for rule in candidates]
+        return candidates[int(np.argmax(merit))]
+
+    def _passing(self, path: Sequence[CascadeRule], data: StageData) -> Bools:
+        goal = self.goal
+        if not goal.constraints:
+            return np.ones(len(path), dtype=bool)
+        clusters = cluster_numbers(data)
+        pvalues = np.ones((len(goal.constraints), len(path)))
+        for place, rule in enumerate(path):
+            counts = row_counts(data, rule)
+            for own, constraint in zip(pvalues, goal.constraints, strict=True):
+                if constraint.admits((values := constraint.measure(counts)).mean()):
+                    own[place] = row_pvalue(constraint, values, clusters)
+        if goal.guarantee is None:
+            return safe_enough(pvalues.max(axis=0))
+        # Each constraint is tested from its safe end of the path, until it first fails.
+        passed = pvalues <= (1 - goal.guarantee) / len(goal.constraints)
+        for own, constraint in zip(passed, goal.constraints, strict=True):
+            way = 1 if constraint.measure.formula == STAGE_COST.formula else -1
+            own[::way] = np.logical_and.accumulate(own[::way])
+        return np.asarray(passed.all(axis=0))
+
+
+def _is_met_by_the_last(constraint: Constraint) -> bool:
+    return constraint.measure.formula == ACCURACY_LOSS.formula and bool(constraint.admits(0.0))
