@@ -27,7 +27,7 @@ TOPICS = {
     "Rules": "BaseRule Rule GroupRule Bands CombinedRule Contribution CostRule GradeRule LabelRule "
     "RowRule MaskRule CascadeRule ClassRule TableModel Tuning Finding",
     "Results": "Validation Period Evaluation Requirement Action Comparison System Pair Flips "
-    "Estimate Difference Baseline Curve Calibration",
+    "Estimate Gap Difference Baseline Curve Calibration",
     "Plots": " ".join(f"plot.{name}" for name in cutline.plot.__all__),
     "Errors": "InputError InfeasibleError CutlineWarning",
 }
@@ -35,7 +35,7 @@ NAMES = " ".join(TOPICS.values()).split()
 # Cutline's modules call these on one another. They are no part of the public surface.
 INTERNAL = """
 about around at at_prevalence averaged base_name class_costs costs_by_row exact_test is_money
-is_testable is_about_answers needs_true_negatives require_no_true_negatives
+is_testable is_across_groups is_about_answers needs_true_negatives require_no_true_negatives
 is_saved_by_name is_stale joins_labels log_odds_of map minus needs_bands needs_order of pair_for
 plain plus saved_measure scaled sign slack specialities suits_classes suits_order swapped times
 with_micro with_negatives_of with_rows

@@ -48,6 +48,7 @@ __all__ = [
     "Evaluation",
     "Finding",
     "Flips",
+    "Gap",
     "GradeRule",
     "GroupRule",
     "Holdout",
@@ -123,6 +124,7 @@ if TYPE_CHECKING:
     from cutline.inference.differences import Difference
     from cutline.inference.estimate import Estimate
     from cutline.inference.findings import Requirement
+    from cutline.inference.gaps import Gap
     from cutline.inference.outcomes import Action
     from cutline.inference.validation import Period
     from cutline.monitoring.alarms import Incident
@@ -155,6 +157,7 @@ else:
         "inference.differences": "Difference",
         "inference.estimate": "Estimate",
         "inference.findings": "Requirement",
+        "inference.gaps": "Gap",
         "inference.outcomes": "Action",
         "inference.validation": "Period",
         "monitoring.monitor": "monitor",

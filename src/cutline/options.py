@@ -52,6 +52,7 @@ class Options:
 
     by: Any = None
     joint: bool = False
+    per_group: bool = True
     combine: Combine | None = None
     order: Iterable[Any] | None = None
     per_label: bool | None = None
@@ -99,12 +100,13 @@ def make_goal(
     With ``tests_means``, every measure is a mean over the rows, and so can be guaranteed.
     """
     least = _optional(whole_number, "min_labels", options)
+    required = parse_constraints(options.subject_to)
     goal = Goal(
         DEFAULT_MEASURE if measure is None else find_measure(measure),
         one_of("method", options.method, get_args(Method)),
         one_of("direction", options.direction, get_args(Direction)),
         _optional(partial(one_of, choices=ZERO_DIVISIONS), "zero_division", options) or 0,
-        parse_constraints(options.subject_to),
+        tuple(each for each in required if not each.measure.is_across_groups),
         _optional(share, "guarantee", options),
         _optional(share, "prevalence", options),
         None if options.per_label is None else bool(options.per_label),
@@ -113,7 +115,12 @@ def make_goal(
         _optional(partial(whole_number, least=least or 1), "max_labels", options),
         bool(options.joint),
         _optional(partial(one_of, choices=get_args(Combine)), "combine", options),
+        gaps=tuple(each for each in required if each.measure.is_across_groups),
+        per_group=bool(options.per_group),
     )
+    if options.by is None and (goal.gaps or not goal.per_group):
+        subject = str(goal.gaps[0]) if goal.gaps else Option("per_group", False)
+        raise InputError(subject, " is about groups. Give each row's with ", Option("by"))
     if goal.method == "prior" and goal.constraints:
         reason = " fixes the cut in advance, so it takes no constraints. Use "
         raise InputError(PRIOR, reason, EXACT, " or ", SMOOTH)
@@ -130,14 +137,14 @@ def _optional(check: Callable[[str, object], T], name: str, options: Options) ->
 def _require_testable(goal: Goal, options: Options, tests_means: bool) -> None:
     """A guarantee's tests are for shares of rows of equal weight, drawn as new ones will be."""
     guarantee = Option("guarantee")
-    if not goal.constraints:
+    if not (goal.constraints or goal.gaps):
         example = Option("subject_to", "precision>=0.9")
         raise InputError(guarantee, " is about constraints. Add one: ", example, ".")
     for name in ("prevalence", "sample_weight", "time"):
         if getattr(options, name) is not None:
             reason = " is valid only for a random sample of rows of equal weight, so not with "
             raise InputError(guarantee, reason, Option(name), ". Leave one of them out.")
-    for constraint in goal.constraints:
+    for constraint in (*goal.constraints, *goal.gaps):
         if not (tests_means or constraint.measure.is_testable) or not constraint.asks_for_better:
             testable = ", ".join(name for name, each in CATALOGUE.items() if each.exact_test)
             raise InputError(

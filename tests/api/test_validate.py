@@ -130,3 +130,14 @@ def test_commands(run):
     assert run("compare", *file, *both).status == 2
     pair = run("compare", *file, *both, "--threshold", "score=0.5", "--json").json["pairs"][0]
     assert pair["tuned"]["low"] > 0 > pair["thresholding"]["high"]
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+def test_systems_that_are_retuned_different_numbers_of_times_are_compared():
+    rng = np.random.default_rng(0)
+    y, group = rng.random(1200) < 0.3, np.arange(1200) % 2
+    alike = rng.normal(2 * y)
+    systems = {"alike": alike, "offset": alike + 3 * group}
+    result = cutline.compare(y, systems, "recall", by=group, subject_to="precision>=0.7")
+    gap = result["alike", "offset"].difference
+    assert gap.low < 0 < gap.high

@@ -10,6 +10,7 @@ import numpy as np
 from cutline import progress
 from cutline.api.dispatch import prepare
 from cutline.data.binary import OneScoreData
+from cutline.data.checked import with_intersections
 from cutline.data.columns import lazy_frame, take_vector
 from cutline.data.values import Label
 from cutline.errors import InfeasibleError, InputError
@@ -151,7 +152,7 @@ def budget(
             'Without labels, a budget is a limit such as "flag_rate<=1%", "flagged<=200" or '
             '"fpr<=1%". For anything else, label some rows with sample, and tune.'
         )
-    options = Options.of(locals() | {"subject_to": limit})
+    options = with_intersections(Options.of(locals() | {"subject_to": limit}))
     goal = make_goal(constraints[0].measure, options)
     rows = _read_unlabelled(y_score, goal, options)
     goal = Threshold(goal).for_rows(rows).goal

@@ -16,11 +16,18 @@ from cutline.data.checked import CheckedData
 from cutline.data.columns import column_names
 from cutline.errors import InfeasibleError, InputError, ReversedScoresError
 from cutline.families.base import AnyFamily, Tuned
-from cutline.inference.differences import NOT_TUNED, NoisyValue, auc_differences, differences
+from cutline.inference.differences import (
+    NOT_TUNED,
+    NoisyValue,
+    auc_differences,
+    differences,
+    point_differences,
+)
 from cutline.inference.estimate import Sampling, make_sampling
 from cutline.inference.validation import splits_of
 from cutline.measures import Direction, Measure, ZeroDivision
 from cutline.measures.goal import Combine, Method, Requirements
+from cutline.measures.lookup import operating_point_terms, threshold_free_name
 from cutline.messages import Offer, Option, listed, quoted
 from cutline.options import Options
 from cutline.rules import BaseRule, Finding, warn_of
@@ -47,6 +54,7 @@ def compare(
     ignore_labels: Iterable[Any] | None = None,
     by: Any = None,
     joint: bool = False,
+    per_group: bool = True,
     combine: Combine | None = None,
     order: Iterable[Any] | None = None,
     background: Any = None,
@@ -83,7 +91,7 @@ def compare(
         As in `validate`.
     per_row, min_labels, max_labels, row_id, label_name, groups, cv, time, confidence_level
         As in `validate`.
-    n_resamples, rng
+    per_group, n_resamples, rng
         As in `validate`.
 
     Returns
@@ -120,6 +128,15 @@ def compare(
     if are_objects:
         measure = after_the_data(next(iter(y_true.values()), None), systems, measure)[1]
     scores = _named_scores(y_true if are_objects else systems, thresholds)
+    point = threshold_free_name(str(measure)) if (terms := operating_point_terms(measure)) else None
+    if terms:
+        if thresholds or options.subject_to:
+            raise InputError(
+                f"{measure} fixes each threshold, so give no others, and no constraint."
+            )
+        said_as = str(measure)
+        measure = replace(terms[0], said_as=said_as)
+        options = replace(options, subject_to=terms[1], method="exact")
     prepared = {}
     for name, way in _directions(direction, scores).items():
         own = replace(options, direction=way, alongside=tuple(scores.values()))
@@ -129,8 +146,22 @@ def compare(
         raise InputError("The systems are not judged on the same units. Give each all of them.")
     sampling = replace(make_sampling(options), paired=True)
     result = _compare(prepared, thresholds, cv, sampling)
+    result = _at_point(result, prepared, point) if point else result
     warn_of(result.findings)
     return result
+
+
+def _at_point(
+    result: Comparison, prepared: Mapping[str, tuple[AnyFamily, CheckedData]], name: str
+) -> Comparison:
+    """The values are of each system's curve at that point, and not of a threshold on new rows."""
+    points = {
+        own: family.point(data, name, result._sampling) for own, (family, data) in prepared.items()
+    }
+    gaps = point_differences(points, result._sampling)
+    systems = {own: replace(result[own], tuned=found.estimate) for own, found in points.items()}
+    pairs = tuple(replace(pair, tuned=gaps[pair.first, pair.second]) for pair in result.pairs)
+    return replace(result, systems=systems, pairs=pairs)
 
 
 def _named_scores(systems: Any, thresholds: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from cutline.active.family import Planned
 from cutline.data.binary import BinaryData
 from cutline.data.cautions import refuse_confidence
-from cutline.data.checked import CheckedData, Origin, ignored_labels
+from cutline.data.checked import CheckedData, Origin, ignored_labels, with_intersections
 from cutline.data.classes import declared_order
 from cutline.data.columns import DataObject, column_names, take_vector
 from cutline.data.labels import encode
@@ -17,6 +17,7 @@ from cutline.families.base import AnyFamily
 from cutline.families.cascade import Cascade
 from cutline.families.classes import ClassOffsets, CutPoints
 from cutline.families.flags import AnyOrAll, ByCost
+from cutline.families.gaps import WithinGaps
 from cutline.families.groups import ByGroup, JointGroups
 from cutline.families.inputs import Inputs
 from cutline.families.labels import ByLabel, LongTable
@@ -46,6 +47,7 @@ def prepare(
 
     ``wanted`` is the rule to be judged, or what one must read. With ``tunes``, one is fitted.
     """
+    options = with_intersections(options)
     if own := family_of(y_true):
         if options.zero_division is None:
             options = replace(options, zero_division=own.default_zero_division)
@@ -54,7 +56,7 @@ def prepare(
         raise InputError("Give labels and scores, or one object such as Detections or Masks.")
     goal = make_goal(measure, options, tests_means=own is Cascade)
     inputs = Inputs.of(y_true, y_score, goal, options, wanted or Needs())
-    family = (own or pick_family(inputs, goal)).of(goal, inputs)
+    family = (own or pick_family(inputs, goal, tunes=tunes)).of(goal, inputs)
     if not own and inputs.lazy_frame is not None and options.plan is None:
         _require_streamable(family, inputs, tunes=tunes)
     family.require_supported(options, tunes=tunes)
@@ -80,7 +82,7 @@ def after_the_data(y_true: Any, second: Any, third: Any) -> tuple[Any, Any]:
     return None, second
 
 
-def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:
+def pick_family(inputs: Inputs, goal: Goal, *, tunes: bool) -> type[AnyFamily]:
     """By the options, the measure or the rule to be judged, and else by the data's shape."""
     options = inputs.options
     measure = goal.measure
@@ -112,6 +114,8 @@ def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:
         raise InputError(Option("per_row"), reason, remedy)
     if options.by is None:
         return Threshold
+    if tunes and (goal.gaps or not goal.per_group):
+        return WithinGaps
     return JointGroups if goal.joint else ByGroup
 
 

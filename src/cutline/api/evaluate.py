@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from cutline.inference.findings import (
     check_clusters,
     check_convention,
     check_delong,
+    check_gap,
     check_intervals,
     check_leakage,
     check_lost_measure,
@@ -39,15 +40,14 @@ from cutline.inference.findings import (
 from cutline.inference.outcomes import Outcomes
 from cutline.measures import Direction, Measure, ZeroDivision
 from cutline.measures.goal import Combine, Constraint, Requirements, parse_constraints
-from cutline.measures.lookup import threshold_free_name
+from cutline.measures.lookup import find_measure, operating_point_terms, threshold_free_name
 from cutline.messages import Option, listed, quoted
 from cutline.options import Options
 from cutline.progress import track
 from cutline.rules import BaseRule, Finding, Tuning, warn_of
 from cutline.rules.applying import SOME_LABELS, Needs
 
-if TYPE_CHECKING:
-    from cutline.api.evaluation import Evaluation
+FEW_TO_JUDGE = 20
 
 
 @progress.showing()
@@ -161,9 +161,13 @@ def evaluate(
     if rule is None and y_score is not None and options.plan is None:
         y_score = as_scores(y_true, y_score, options.data)
     tuning = given.tuning if given else None
+    shown = asked_for(show)
+    if isinstance(measure, str) and (
+        operating_point_terms(measure) or find_measure(measure).is_across_groups
+    ):
+        shown, measure = (measure, *shown), None
     wanted = given._saved_measure() if given and measure is None else measure
     family, rows = prepare(y_true, y_score, wanted, options, _wanted(rule), tunes=False)
-    shown = asked_for(show)
     sampling = replace(
         make_sampling(options),
         classical=one_of("intervals", intervals, ("default", "classical")) == "classical",
@@ -197,6 +201,7 @@ def evaluate(
         *_check_intervals(result),
         *result.findings,
         *check_saved_requirements(own),
+        *_check_small_groups(result),
         *check_origin(result._origin),
     )
     warn_of(findings)
@@ -216,10 +221,18 @@ def _evaluation(
     by = {}
     for name, own_family, part, own_rule in track(family.segments(data, rule), "Evaluating groups"):
         try:
-            by[name] = Evaluation(**vars(own_family.assess(part, own_rule, sampling)))
+            own = own_family.assess(part, own_rule, sampling)
         except OneClusterError as error:
             raise InputError(f"Within {quoted(name)}: ", error.message) from None
-    return Evaluation(**vars(family.assess(data, rule, sampling)), by=by)
+        by[name] = Evaluation(**vars(own), _clusters=_cluster_count(part))
+    whole = family.assess(data, rule, sampling)
+    return Evaluation(**vars(whole), by=by, _clusters=_cluster_count(data))
+
+
+def _cluster_count(data: CheckedData) -> int | None:
+    return (
+        None if data.clusters is None else int(np.count_nonzero(np.bincount(data.clusters.codes)))
+    )
 
 
 def _with_baseline(
@@ -266,6 +279,25 @@ def _check_intervals(result: Evaluation) -> Iterator[Finding]:
     return iter(doubts[:1])
 
 
+def _check_small_groups(result: Evaluation) -> Iterator[Finding]:
+    rates = [rate for gap in result._gaps_shown for rate in gap.rates]
+    wholes = {rate.exact_test.whole if rate.exact_test else "total" for rate in rates}
+    small = [
+        name
+        for name, own in result.by.items()
+        if any(
+            getattr(own.counts, whole) * own.rows < FEW_TO_JUDGE * own.counts.total
+            for whole in wholes
+        )
+    ]
+    if small:
+        yield Finding(
+            "small_groups",
+            f"In {listed(small)}, a rate rests on under {FEW_TO_JUDGE} rows, too few to judge. "
+            "They count in the gaps all the same, unless it is 0/0.",
+        )
+
+
 def _groups_with_undefined(result: Evaluation) -> list[Label]:
     parts = [own._outcomes for own in result.by.values()]
     if not parts:
@@ -283,10 +315,10 @@ def _check_undefined(result: Evaluation) -> Iterator[Finding]:
 
 def with_requirements(result: "Evaluation") -> "Evaluation":
     """Each group, and each label's record, gets its own verdict too."""
-    constraints = result._goal.constraints
+    constraints = (*result._goal.constraints, *result._goal.gaps)
     each = replace(result._goal, constraints=(), guarantee=None) if result._goal.joint else None
     by = {
-        segment: with_requirements(replace(own, _goal=each or own._goal))
+        segment: with_requirements(replace(own, _goal=replace(each or own._goal, gaps=())))
         for segment, own in result.by.items()
     }
     guarantee = result._goal.guarantee
@@ -305,6 +337,10 @@ def _checked(
     constraint: Constraint, result: "Evaluation", guarantee: float | None = None
 ) -> Iterator[tuple[Label | None, Requirement]]:
     """A constraint on each segment or label that it applies to, or else on all rows together."""
+    if constraint.measure.is_across_groups:
+        if result.by:
+            yield None, check_gap(constraint, result[constraint.measure])
+        return
     parts: dict[Label | None, Outcomes] = {None: result._outcomes}
     is_for_each = constraint.is_for_each_key or not result._goal.unit
     if result.by and is_for_each and not result._goal.joint:
@@ -324,9 +360,10 @@ def saved_requirements(result: "Evaluation", tuning: Tuning | None) -> tuple[Req
     """The constraints that the rule was tuned for, as far as these rows can judge them."""
     if tuning is None:
         return ()
-    if result.rule._needs.segments is None:
-        result = replace(result, by={})  # It was tuned for all rows together.
     constraints = parse_constraints(tuning.constraints)
+    has_gaps = any(each.measure.is_across_groups for each in constraints)
+    if result.rule._needs.segments is None and not has_gaps:
+        result = replace(result, by={})  # It was tuned for all rows together.
     if has_other_prevalence(tuning, result._goal, result.counts):
         constraints = tuple(each for each in constraints if not each.measure.depends_on_prevalence)
     # A count of rows means something only for a batch the size of the tuning set.

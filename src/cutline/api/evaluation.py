@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, cast
 
 from cutline.data.checked import CheckedData
 from cutline.errors import InputError
@@ -12,10 +13,12 @@ from cutline.inference.baseline import Baseline, Breakdown
 from cutline.inference.classical import METHODS
 from cutline.inference.estimate import UNKNOWN, Estimate
 from cutline.inference.findings import Requirement, Verdict, joint_verdict
+from cutline.inference.gaps import Gap, gap_between
 from cutline.measures import Counts, Measure, ZeroDivision, find_measure
+from cutline.measures.gaps import GapMeasure
 from cutline.measures.lookup import by_name, threshold_free_name
 from cutline.measures.measure import ZERO_DIVISIONS, in_words
-from cutline.messages import Option, counted, format_beside, format_value
+from cutline.messages import Option, counted, format_beside, format_count, format_value
 from cutline.report import words
 from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
@@ -37,8 +40,11 @@ VERDICTS = {
     "missed": "The verdict: it misses the requirements.",
     "unsure": "The verdict: unsure. These rows cannot show whether it meets the requirements.",
 }
+JEFFREYS = "Intervals are Jeffreys's for proportions, and from a Bayesian bootstrap for the rest."
+CLUSTERED = "Intervals are from a Bayesian bootstrap of whole clusters, widened where they are few."
 MAX_REQUIREMENTS = 5
 MAX_SHOWN = 8
+USUAL_GAPS = "flag_rate_ratio", "recall_gap", "fpr_gap"
 USUALLY_SHOWN = "precision recall f1 specificity accuracy flag_rate roc_auc npv"
 DIAGNOSTIC = (
     "sensitivity",
@@ -97,6 +103,7 @@ class Evaluation(Assessment, Result):
     show: tuple[str, ...] = ()
     _own_requirements: tuple[Requirement, ...] = ()
     _given: BaseRule | None = None
+    _clusters: int | None = None
     _display: Display = field(default_factory=Display)
 
     @property
@@ -116,7 +123,7 @@ class Evaluation(Assessment, Result):
         Each group of ``by`` has its own, and so has each record of ``labels``. It is None if there
         is no requirement.
         """
-        return joint_verdict(self.requirements) if self._goal.constraints else None
+        return joint_verdict(self.requirements) if self._goal.requirements else None
 
     @property
     def passed(self) -> bool:
@@ -130,7 +137,7 @@ class Evaluation(Assessment, Result):
     @property
     def _failures(self) -> list[Requirement]:
         """The requirements that keep it from passing."""
-        if self._goal.constraints:
+        if self._goal.requirements:
             return [each for each in self.requirements if not each.met]
         return [each for each in self._own_requirements if each.verdict == "missed"]
 
@@ -159,6 +166,8 @@ class Evaluation(Assessment, Result):
         is_other_name = isinstance(measure, str) and measure not in by_name(*self._measures)
         if not (is_other_name and (name := threshold_free_name(str(measure)))):
             wanted = find_measure(measure, self._measures)
+            if isinstance(wanted, GapMeasure) and self.by:
+                return gap_between({name: own._outcomes for name, own in self.by.items()}, wanted)
             if not self._goal.has_true_negatives:
                 wanted.require_no_true_negatives()
             return self._outcomes.estimate(wanted, self.zero_division)
@@ -191,6 +200,7 @@ class Evaluation(Assessment, Result):
             "added": self.added,
             "actions": dict(self.actions),
             "by": dict(self.by),
+            "gaps": {each.name: self[each] for each in self._gaps_shown},
             "requirements": self.requirements,
             "baseline": self.baseline,
             "intervals": "classical" if self._outcomes.sampling.classical else "default",
@@ -237,6 +247,31 @@ class Evaluation(Assessment, Result):
             own[name].words if name in own else self._words_for(name): self[name] for name in names
         }
 
+    @cached_property
+    def _gaps_shown(self) -> list[GapMeasure]:
+        """Those that were asked for; or else, for a few groups, the usual ones."""
+        named = (name for name in self.show if name != "all" and not threshold_free_name(name))
+        asked = [
+            *(each.measure for each in self._goal.gaps),
+            *(find_measure(name, self._measures) for name in named),
+        ]
+        is_plain = self.rule._needs.has_one_matrix and not (self._goal.unit or self.show)
+        usual = USUAL_GAPS if is_plain and 1 < len(self.by) <= MAX_SHOWN else ()
+        gaps = [each for each in asked if each.is_across_groups] or list(map(find_measure, usual))
+        return cast(list[GapMeasure], list(by_name(*gaps).values()) if self.by else [])
+
+    def _gaps_grid(self) -> Iterator[Grid]:
+        rows = []
+        for measure in self._gaps_shown:
+            gap = cast(Gap, self[measure])
+            is_clear = gap.high < 1 if measure.is_ratio else gap.low > 0
+            ends = [str(gap.highest), str(gap.lowest)] if gap.highest is not None else ["", ""]
+            rows.append([measure.words, str(gap), *ends, "yes" if is_clear else "no"])
+        if rows:
+            yield Grid(
+                "Between the groups", ["", "value", "highest", "lowest", "beyond chance"], rows
+            )
+
     def _words_for(self, name: str) -> str:
         measure = by_name(*self._measures).get(name)
         return measure.words if measure else in_words(name)
@@ -256,16 +291,35 @@ class Evaluation(Assessment, Result):
         -------
         data frame
             With the columns ``group`` (null for all rows), ``rows``, ``measure``, ``value``,
-            ``low`` and ``high``. A measure that is 0/0, as sensitivity is in a group with no
+            ``low`` and ``high``; for a share, its ``n`` out of ``N``; and with ``groups``, the
+            number of ``clusters``. A measure that is 0/0, as sensitivity is in a group with no
             positives, is NaN.
         """
         parts = [(None, self), *((str(name), own) for name, own in self.by.items())]
         records = [
-            {"group": group, "rows": own.rows, "measure": name} | vars(own._unless_undefined(name))
+            {"group": group, "rows": own.rows, "measure": name} | own._figures_of(name)
             for group, own in parts
             for name in names or DIAGNOSTIC
         ]
         return frame_of({name: [each[name] for each in records] for name in records[0]}, backend)
+
+    def _figures_of(self, name: str) -> dict[str, object]:
+        is_gap = (
+            not threshold_free_name(name) and find_measure(name, self._measures).is_across_groups
+        )
+        found = (self[name] if self.by else UNKNOWN) if is_gap else self._unless_undefined(name)
+        share = None if threshold_free_name(name) else find_measure(name, self._measures).exact_test
+        # At another prevalence, most shares are no ratio of these counts.
+        if share and self._goal.prevalence and share.whole not in ("positives", "negatives"):
+            share = None
+        n, whole = (
+            (float(getattr(self.counts, own)) for own in (share.part, share.whole))
+            if share
+            else (None, None)
+        )
+        clusters = {"clusters": self._clusters} if self._origin.clustered else {}
+        ends = {"value": found.value, "low": found.low, "high": found.high}
+        return {**ends, "n": n, "N": whole, **clusters}
 
     def _unless_undefined(self, measure: str | Measure) -> Estimate:
         """In a paper's table, the convention for 0/0 would pass for a result."""
@@ -276,12 +330,30 @@ class Evaluation(Assessment, Result):
         wanted = find_measure(measure, self._measures)
         return UNKNOWN if math.isnan(self._outcomes.value(wanted, "skip")) else self[wanted]
 
-    def _table_for_file(self) -> Any:
+    def _table_for_file(self) -> tuple[Any, Grid]:
         asked = [name for name in self.show if name != "all"]
-        has_other_parts = self._breakdown is not None and not self.by
-        if asked and not has_other_parts:
-            return self.diagnostic_table(*asked)
-        return super()._table_for_file()
+        if not asked or (self._breakdown is not None and not self.by):
+            return super()._table_for_file()
+        frame = self.diagnostic_table(*asked)
+        sampling = self._outcomes.sampling
+        rows = []
+        for row in frame.iter_rows(named=True):
+            found = Estimate(row["value"], row["low"], row["high"])
+            counts = (
+                "" if row["n"] is None else f"{format_count(row['n'])}/{format_count(row['N'])}"
+            )
+            cells = {"Group": row["group"] or "All"} if self.by else {}
+            cells |= {"Measure": row["measure"], "n/N": counts, "Value": format_value(found.value)}
+            cells[sampling.interval_name] = found.span
+            rows.append(cells | ({"Clusters": str(row["clusters"])} if row.get("clusters") else {}))
+        method = (
+            METHODS if sampling.classical else CLUSTERED if self._origin.clustered else JEFFREYS
+        )
+        if any("=" in name for name in asked):
+            method += (
+                " Where a rate is fixed, the interval allows for the threshold being estimated."
+            )
+        return frame, Grid(method, list(rows[0]), [list(row.values()) for row in rows])
 
     def summary(self) -> Summary:
         """The result in words and tables."""
@@ -291,7 +363,7 @@ class Evaluation(Assessment, Result):
         grids += words.confusion_of(self.rule, self.counts, "", self._origin.pos_label, self._goal)
         grids.append(Grid("Measures", ["", "value", self._outcomes.sampling.interval_name], rows))
         table = None if self.actions and not self.by else self._parts_table()
-        grids += words.parts_grids(table, "")
+        grids += [*words.parts_grids(table, ""), *self._gaps_grid()]
         grids += [words.contributions(self.added)] if self.added else []
         touched = sum(
             count for name, count in self.undefined.items() if self._words_for(name) in shown
@@ -307,11 +379,12 @@ class Evaluation(Assessment, Result):
         return self._display.added_to(Summary(title, sentences, grids, findings, notes))
 
     def _sentences(self) -> Iterator[str]:
+        bounds = [each.bound for each in (*self._goal.constraints, *self._goal.gaps)]
         if self.verdict:
             yield VERDICTS[self.verdict]
         for each in sorted(self.requirements, key=lambda each: each.met)[:MAX_REQUIREMENTS]:
             outcome = OUTCOMES.get((each.met, each.verdict), "is NOT met")
-            value = format_beside(each.estimate.value, [c.bound for c in self._goal.constraints])
+            value = format_beside(each.estimate.value, bounds)
             found = str(each.estimate).replace(format_value(each.estimate.value), value, 1)
             yield f"{sentence_case(each.words)} {outcome}: it is {found}."
         if len(self.requirements) > MAX_REQUIREMENTS:
@@ -355,10 +428,10 @@ class Evaluation(Assessment, Result):
         table = PartsTable(self._breakdown, self._goal)
         if self.by:
             named = (name for name in self.show if name != "all" and not threshold_free_name(name))
-            table = replace(
-                table,
-                asked=[replace(find_measure(name, self._measures), said_as=name) for name in named],
-            )
+            asked = (replace(find_measure(name, self._measures), said_as=name) for name in named)
+            rates = [rate for gap in self._gaps_shown for rate in gap.rates]
+            plain = [each for each in asked if not each.is_across_groups]
+            table = replace(table, asked=plain or (rates if self.show else []))
             groups = [self.by[name] for name in self._breakdown.names]
             estimate = Evaluation._unless_undefined if table.asked else Evaluation.__getitem__
             estimates = {

@@ -90,6 +90,7 @@ def tune(
     ignore_labels: Iterable[Any] | None = None,
     by: Any = None,
     joint: bool = False,
+    per_group: bool = True,
     combine: Combine | None = None,
     order: Iterable[Any] | None = None,
     background: Any = None,
@@ -124,6 +125,7 @@ def tune(
     ignore_labels: Iterable[Any] | None = None,
     by: Any = None,
     joint: bool = False,
+    per_group: bool = True,
     combine: Combine | None = None,
     order: Iterable[Any] | None = None,
     background: Any = None,
@@ -167,8 +169,11 @@ def tune(
         and is asymptotic, not exact. A margin allows for them too.
     prevalence : float, optional
         Production's share of positives, if these rows were rebalanced.
-    by : array-like or str, optional
-        A group for each row; each group gets its own threshold.
+    by : array-like, str or list of str, optional
+        A group for each row; each group gets its own threshold. Several columns give their
+        intersections. Constraints such as ``"fpr_gap<=0.05"`` are across these groups.
+    per_group : bool
+        If false, one threshold for everyone, and the rule never reads the group.
     joint : bool
         With ``by``: the measure and the constraints are for all rows together, not for each group.
     combine : {"any", "all"}, optional

@@ -63,6 +63,7 @@ def validate(
     ignore_labels: Iterable[Any] | None = None,
     by: Any = None,
     joint: bool = False,
+    per_group: bool = True,
     combine: Combine | None = None,
     order: Iterable[Any] | None = None,
     background: Any = None,
@@ -108,7 +109,7 @@ def validate(
         As in `tune`.
     frequency, pos_label, drop_missing, ignore_labels, by, joint, combine, order, background, plan
         As in `tune`.
-    per_label, per_row, min_labels, max_labels, row_id, label_name
+    per_group, per_label, per_row, min_labels, max_labels, row_id, label_name
         As in `tune`.
 
     Returns

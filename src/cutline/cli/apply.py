@@ -85,7 +85,7 @@ def apply(
         cap = {"max_flagged": max_flagged, "per": batches}
         with nullcontext() if any_scale else _refusing_another_scale():
             added = _as_columns(_decide(rule, columns, score, by, cap, allow_missing), column)
-        if by:
+        if by and by in columns.parsed:
             _point_out_other_segments(columns, by, rule._needs.segments or ())
         write_table(table, added, output, columns.number_columns)
     commit()
@@ -165,7 +165,8 @@ def _decide(
         columns.parsed[name] = columns.parsed[columns.keys(name)]
     # A cap, or the labels of one row in a long table, tie lines together. And only one column's
     # scale can be checked apart from the batches.
-    if cap["max_flagged"] is not None or needs.long or needs.number_columns:
+    is_intersection = by is not None and by not in columns.parsed
+    if cap["max_flagged"] is not None or needs.long or needs.number_columns or is_intersection:
         return on_rows(columns.frame())
     if score and not columns.is_large:
         return on_rows(columns.frame())

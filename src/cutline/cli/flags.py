@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
 import typer
 
 from cutline.atomic import will_write
+from cutline.data.columns import BETWEEN
 
 
 class Flag(NamedTuple):
@@ -37,7 +38,10 @@ OPTION_FLAGS = {
     "direction": Flag(str, "WAY", "Which scores are flagged: higher (default) or lower."),
     "sample_weight": Flag(str, "COL", "A column of row weights.", "--weight"),
     "frequency": Flag(str, "COL", "How many observations each row stands for."),
-    "by": Flag(str, "COL", "A threshold, or a result, for each group."),
+    "by": Flag(list[str], "COL", "A threshold, or a result, for each group. May be repeated."),
+    "per_group": Flag(
+        bool, None, "A threshold for each group, or one.", "--per-group/--one-threshold"
+    ),
     "joint": Flag(bool, None, "The measure and --subject-to are for all groups together."),
     "combine": Flag(str, "any|all", "Several --score columns, with one decision a row."),
     "order": Flag(list[str], "A,B,C", "Ordered classes, from the lowest. May be repeated."),
@@ -105,7 +109,7 @@ _ON_HELP = "The column that joins --label-file to FILE, or row-number."
 _SCORES_HELP = 'The scores; or objects, or "score_*". Repeat it for --combine, or for each class.'
 _NO_HEADER_HELP = "The first line is data. Give columns by position, from 1."
 _MATRIX_HELP = "A line for each true class: its name, then a cost under each chosen class."
-_TABLE_HELP = "Write the table of groups, labels or classes, or else the estimates, as CSV."
+_TABLE_HELP = "Write the groups, labels or classes, or else the estimates: .csv, .md or .tex."
 _BASELINE_HELP = "Today's threshold or saved rule, to show the gain against."
 _TRUTH_HELP = "COCO's annotations, for FILE's detections; or a folder of masks, for FILE's maps."
 _UNIT_HELP = "The rows are detections in these images or queries, and a missed one has no score."
@@ -198,6 +202,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     def run(**given: object) -> None:
         for name, bundle in bundles.items():
             values = {flag.name: given.pop(flag.name) for flag in bundle}
+            if isinstance(columns := values.get("by"), list):
+                values["by"] = BETWEEN.join(columns)
             kind = command.__annotations__[name]
             given[name] = kind(**{key: value for key, value in values.items() if value is not None})
         command(**given)

@@ -14,12 +14,11 @@ from cutline import progress
 from cutline.api.comparison import Comparison
 from cutline.api.evaluation import Evaluation
 from cutline.api.validate import Validation
-from cutline.atomic import commit, write_text
+from cutline.atomic import commit
 from cutline.cli.flags import OPTION_FLAGS, TruthFlags, spelling_of
 from cutline.errors import InputError
 from cutline.messages import Message, Offer, Option, Part, Wording
 from cutline.monitoring.watch import Watch
-from cutline.report.parts_table import as_csv
 from cutline.report.result import Provenance, Reportable, write_report
 from cutline.report.summary import Summary, as_text, inert
 from cutline.rules import Finding
@@ -55,8 +54,8 @@ def _flag_for(option: str) -> str:
 
 def _flag_words(option: str, value: object) -> list[str]:
     flag = _flag_for(option)
-    if value is True and not OPTION_FLAGS[option].metavar:
-        return [flag]
+    if isinstance(value, bool) and not OPTION_FLAGS[option].metavar:
+        return [flag if value else spelling_of(option).rpartition("/")[2]]
     if isinstance(value, dict):
         value = [f"{name}={own}" for name, own in value.items()]
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
@@ -140,23 +139,15 @@ def write_extras(
 ) -> None:
     """The report, and the table."""
     if flags.table:
-        _require_ending(flags.table, "--table", ".csv", ".txt")
-        frame = result._table_for_file()
-        # The mark tells Excel that the text is UTF-8.
-        write_text(flags.table, "\ufeff" + as_csv([frame.columns, *frame.rows()]))
+        result.save_table(flags.table)
     if flags.report:
         write_page(result, summary, flags.report, flags.file)
 
 
 def write_page(result: Reportable, summary: Summary, path: Path, file: str) -> None:
-    _require_ending(path, "--report", ".html", ".htm")
+    if path.suffix.lower() not in ("", ".html", ".htm"):
+        raise InputError(f"--report writes HTML, so end {path} in .html.")
     data = "standard input" if file == "-" else Path(file).name
     write_report(
         result, summary, path, Provenance(data, shell_words(["cutline", *ARGUMENTS.get()]))
     )
-
-
-def _require_ending(path: Path, flag: str, usual: str, other: str) -> None:
-    """A name such as x.md promises another format than the one that is written."""
-    if path.suffix.lower() not in ("", usual, other):
-        raise InputError(f"{flag} writes {usual[1:].upper()}, so end {path} in {usual}.")

@@ -26,6 +26,7 @@ from cutline.cli.files.opening import Table, column, open_table
 from cutline.cli.flags import Format
 from cutline.cli.printing import say
 from cutline.data.cautions import HEAD_ROWS, prediction_columns
+from cutline.data.columns import BETWEEN, intersected
 from cutline.data.labels import label_key, positive_class
 from cutline.data.values import Label
 from cutline.errors import InputError
@@ -60,7 +61,9 @@ def named_or_guessed(table: Table, option: str, name: str | None, *taken: str | 
     """The column that an option names, or else the one that its name or its values point to."""
     if name is not None:
         return name if option == "score" and "*" in name else table.find(name)
-    others = [table.find(other) for other in taken if other and "*" not in other]
+    named = (other for other in taken if other and "*" not in other)
+    parts = (part for own in named for part in intersected(own, table.columns) or [own])
+    others = list(map(table.find, parts))
     guess, reason = guess_column(table, option, others)
     say(f"Using column {quoted(guess)} as --{option}: {reason}.")
     return guess
@@ -101,6 +104,11 @@ class Selection:
 
     def segments(self, name: str, known: Collection[str] | None) -> str:
         """Add a column of segments, spelt as the rule that will decide on them spells them."""
+        if BETWEEN in name and name not in self.table.columns:
+            parts = [self.table.find(part) for part in name.split(BETWEEN)]
+            for part in parts:
+                self.parsed[part] = group_names(self.table, part, ())
+            return BETWEEN.join(parts)
         return self._add(name, group_names(self.table, self.table.find(name), known or ()))
 
     def timestamps(self, name: str) -> str:

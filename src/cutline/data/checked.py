@@ -8,7 +8,17 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Array, Bools, Floats, Indices, Selector
 from cutline.data.cautions import Caution
-from cutline.data.columns import Column, is_missing, missing_mask, require_same_length, take_vector
+from cutline.data.columns import (
+    BETWEEN,
+    Column,
+    column_names,
+    intersected,
+    is_missing,
+    lazy_frame,
+    missing_mask,
+    require_same_length,
+    take_vector,
+)
 from cutline.data.containers import ScorePair, read_scores, with_both_classes
 from cutline.data.entries import Entries
 from cutline.data.labels import Coded, encode
@@ -39,6 +49,18 @@ NOT_WHOLE = Message(
 MAX_UNITS = 512
 # Bounds units times labels, and draws times labels, and so memory and time.
 MAX_LABEL_CELLS = 2_000_000
+
+
+def with_intersections(options: Options) -> Options:
+    """A lazy frame gets one more column, for the groups that several of its own make together."""
+    frame = None if options.by is None else lazy_frame(options.data)
+    if frame is None or not (names := intersected(options.by, column_names(options.data))):
+        return options
+    import narwhals as nw
+
+    name = BETWEEN.join(names)
+    joined = nw.concat_str(names, separator=BETWEEN).alias(name)
+    return replace(options, by=name, data=frame.with_columns(joined).to_native())
 
 
 def ignored_labels(options: Options) -> list[Label | None]:

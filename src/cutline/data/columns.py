@@ -3,15 +3,19 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Number
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from cutline.arrays import Array, Bools
+from cutline.data.values import plain_label, whole_text
 from cutline.errors import InputError, NeedsMemoryError, must_be
 from cutline.messages import Message, Option, Row, listed, quoted, suggestion
 
+# Joins the names of several columns of groups, and their values.
+BETWEEN = " & "
 TESTED_ENGINES = ("polars", "duckdb", "pyspark")
 
 
@@ -80,6 +84,8 @@ def take_column(source: Any, argument: str, data: Any = None) -> Column:
 
 def take_vector(source: Any, argument: str, data: Any = None) -> Column:
     """As `take_column`, for an argument with one value a row."""
+    if argument == "by" and (joined := _intersections(source, data)):
+        return joined
     names = (column_names(data) or ()) if isinstance(source, list) and data is not None else ()
     if names and 1 < len(source) <= len(names) and all(str(name) in names for name in source):
         fault = f" takes one column; got {listed(source)}."
@@ -91,6 +97,41 @@ def take_vector(source: Any, argument: str, data: Any = None) -> Column:
     if len(shape) == 2 and shape[1] == 1:
         return Column(column.values[:, 0], column.title, column.name)
     raise InputError(f"{column.title} must have one value a row; got shape {shape}.")
+
+
+def intersected(by: Any, known: Sequence[Any] | None) -> list[str]:
+    """The several columns that ``by`` names: as a list, or as a rule remembers them."""
+    names = by.split(BETWEEN) if isinstance(by, str) and by not in (known or ()) else by
+    is_short = isinstance(names, list | tuple) and len(names) <= len(known or ())
+    are_known = is_short and all(isinstance(name, str) and name in (known or ()) for name in names)
+    return list(names) if are_known else []
+
+
+def _intersections(by: Any, data: Any) -> Column | None:
+    """Each row's values in several columns, as one text. ``by`` is names, a frame or a dict."""
+    if names := intersected(by, None if data is None else column_names(data)):
+        by = named_columns(data, names)
+    if not (names := column_names(by) or []):
+        return None
+    columns = [
+        take_vector(own, f"Column {quoted(n)}") for n, own in named_columns(by, names).items()
+    ]
+    require_same_length(*columns)
+    name = BETWEEN.join(map(str, names))
+    if len(columns) == 1:
+        return Column(columns[0].values, f"Column {quoted(name)}", name)
+
+    @cache
+    def joined(*values: object) -> str | None:
+        texts = (str(plain_label(value)).strip() for value in values)
+        return (
+            None
+            if any(map(is_missing, values))
+            else BETWEEN.join(whole_text(own) or own for own in texts)
+        )
+
+    values = list(map(joined, *(column.values.tolist() for column in columns)))
+    return Column(np.array(values, dtype=object), f"Column {quoted(name)}", name)
 
 
 def require_same_length(first: Column, *others: Column | None) -> None:
@@ -191,7 +232,8 @@ def in_memory(data: Any, arguments: Iterable[Any]) -> Any:
     known = frame.collect_schema().names()
     wanted: set[str] = set()
     for argument in arguments:
-        for name in argument if isinstance(argument, list | tuple) else [argument]:
+        names = argument if isinstance(argument, list | tuple) else [argument]
+        for name in intersected(argument, known) or names:
             if isinstance(name, str):
                 matches = () if name in known else matching_columns(known, name).values()
                 if not matches:

@@ -22,6 +22,7 @@ from cutline.inference.drift import Signals
 from cutline.inference.estimate import Estimate, Sampling
 from cutline.inference.findings import check_origin
 from cutline.inference.outcomes import Action, Outcomes
+from cutline.inference.points import Point
 from cutline.inference.validation import Forecast
 from cutline.measures import Counts, Goal, Measure, ZeroDivision
 from cutline.measures.goal import PRIOR
@@ -186,7 +187,9 @@ class Family(ABC, Generic[DataT, RuleT]):
         goal = self.goal
         if goal.method == "smooth" and data.origin.rows <= TINY and not goal.with_margin:
             return replace(self, goal=replace(goal, method="exact", stands_in=True))
-        if not (goal.with_margin and (data.origin.weighted or data.origin.clustered)):
+        if not (
+            (goal.with_margin or goal.gaps) and (data.origin.weighted or data.origin.clustered)
+        ):
             return self
         return replace(self, goal=replace(goal, row_weight=self.row_weight(data)))
 
@@ -285,6 +288,10 @@ class Family(ABC, Generic[DataT, RuleT]):
         """Whatever else a summary and a report should show of the rule."""
         return Display()
 
+    def point(self, data: DataT, name: str, sampling: Sampling) -> Point:
+        """One rate where another is fixed, by its name as `threshold_free_name` gives it."""
+        raise InputError(f"{name} needs one score, and two classes.")
+
     def ranked(self, data: DataT) -> Ranked | None:
         """For one score and two classes, what a paired test of AUCs needs."""
         return None
@@ -337,7 +344,7 @@ def record(
         score_range=(float(data.scale.low), float(data.scale.high)),
         zero_division=goal.zero_division,
         undefined=int(undefined),
-        constraints=tuple(map(str, goal.constraints)),
+        constraints=tuple(map(str, (*goal.constraints, *goal.gaps))),
         guarantee=goal.guarantee,
         prevalence=goal.prevalence,
         cost_ratio=ratio,

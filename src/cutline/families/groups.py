@@ -290,7 +290,7 @@ class JointGroups(ByGroup):
 
     def _own_rule(self, part: OneScoreData, threshold: float, counts: Counts) -> Rule:
         """The constraints are not for any one segment, so its rule does not remember them."""
-        goal = replace(self.plain_goal, constraints=(), guarantee=None)
+        goal = replace(self.plain_goal, constraints=(), gaps=(), guarantee=None)
         tuning = record(part, goal, counts, float(goal.value(counts)), 0, [])
         return self.summarised(self.choice_at(part, threshold), tuning)
 

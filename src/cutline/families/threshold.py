@@ -40,6 +40,7 @@ from cutline.inference.differences import Retuned
 from cutline.inference.drift import Signals, ranks_within
 from cutline.inference.estimate import Sampling, dealt_to_units
 from cutline.inference.outcomes import BinaryOutcomes, RowDesign, cell_row_weight
+from cutline.inference.points import Point, operating_point
 from cutline.inference.posterior import cluster_weight, pseudo_count_cost, weight_in_cells
 from cutline.inference.ranking import score_measures
 from cutline.inference.validation import Forecast
@@ -47,6 +48,7 @@ from cutline.measures import CATALOGUE, Counts, Goal, Measure
 from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
 from cutline.messages import Option
+from cutline.options import Options, make_goal
 from cutline.rules import Finding, Rule, Tuning
 from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule
@@ -218,6 +220,15 @@ class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
         threshold = min((rule._typical_threshold for rule, _ in tried), key=abs)
         return self.outcomes_of(data, decided, threshold, sampling)
 
+    def point(self, data: OneScoreData, name: str, sampling: Sampling) -> Point:
+        measure, _, constraint = name.partition("@")
+        wanted = Options(
+            subject_to=constraint, zero_division="skip", prevalence=self.goal.prevalence
+        )
+        tally = data.source.finest().facing(descending=self.goal.descending)
+        by_unit = data.sums_by_unit if data.origin.clustered or sampling.paired else None
+        return operating_point(tally, make_goal(measure, wanted), sampling, by_unit)
+
     def ranked(self, data: OneScoreData) -> Ranked:
         assert isinstance(data, BinaryData)
         return Ranked.of(data, data.source.by_score().facing(descending=self.goal.descending))
@@ -304,6 +315,9 @@ class Threshold(OneScoreFamily[Rule]):
         measures = self.usual_measures()
         by_cluster = data.sums_by_unit if data.origin.clustered else None
         of_scores = score_measures(tally, scale, goal.prevalence, sampling, by_cluster)
+        points = (name for name in sampling.asked if "=" in name and tally.rows.any(axis=1).all())
+        if found := {name: self.point(data, name, sampling).estimate for name in points}:
+            of_scores = {**of_scores, **found}
         profile = Profile.of(tally, rule.threshold, scale, goal, sampling)
         origin = data.origin
         return Assessment(rule, goal, origin, outcomes, measures, findings, of_scores, profile)

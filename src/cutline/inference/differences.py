@@ -12,6 +12,7 @@ from cutline.arrays import Floats
 from cutline.inference.classical import Ranked
 from cutline.inference.estimate import Estimate, Sampling, effective_units
 from cutline.inference.outcomes import Outcomes
+from cutline.inference.points import Point
 from cutline.measures import Counts, Goal
 from cutline.measures.averages import mean_of
 
@@ -88,7 +89,15 @@ class Retuned:
     def __sub__(self, other: "Retuned") -> "Retuned":
         variances = np.array([self.variance, other.variance])
         freedom = _freedom_of_sum(variances, np.array([self.most_freedom, other.most_freedom]))
-        return Retuned(self.tuned - other.tuned, self.fixed - other.fixed, freedom)
+        first, second = self, other
+        if len(self.tuned) > 1 and len(other.tuned) > 1:
+            # One system may be retuned on halves, and the other on more numerous resamples.
+            count = min(len(self.tuned), len(other.tuned))
+            first, second = self._first(count), other._first(count)
+        return Retuned(first.tuned - second.tuned, first.fixed - second.fixed, freedom)
+
+    def _first(self, count: int) -> "Retuned":
+        return Retuned(self.tuned[:count], np.broadcast_to(self.fixed, self.tuned.shape)[:count])
 
 
 NOT_TUNED = Retuned(np.zeros(1))
@@ -192,6 +201,17 @@ def auc_differences(
     for first, second in combinations(values, 2):
         gap = values[first].value - values[second].value
         gaps[first, second] = gap, *values[first].error_of_gap(values[second])
+    return _tested(gaps, sampling)
+
+
+def point_differences(
+    points: Mapping[str, Point], sampling: Sampling
+) -> dict[tuple[str, str], Difference]:
+    """From draws that are paired."""
+    gaps = {}
+    for (first, own), (second, other) in combinations(points.items(), 2):
+        error = float(np.std(own.draws - other.draws))
+        gaps[first, second] = own.estimate.value - other.estimate.value, error, math.inf
     return _tested(gaps, sampling)
 
 

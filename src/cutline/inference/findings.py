@@ -1,6 +1,6 @@
 """Whether a requirement holds, and findings on how a rule was judged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -71,19 +71,29 @@ def check_requirement(
     def is_shown(claim: Constraint) -> bool:
         if guarantee is not None:
             return outcomes.proves(claim, guarantee)
-        return bool(claim.admits(np.array([estimate.low, estimate.high])).all())
+        return _holds_throughout(claim, estimate)
 
-    verdict: Verdict = "unsure"
-    if not any(outcomes.doubts([constraint.measure])):
-        verdict = (
-            "met"
-            if is_shown(constraint)
-            else "missed"
-            if is_shown(constraint.opposite)
-            else verdict
-        )
+    verdict = (
+        "unsure" if any(outcomes.doubts([constraint.measure])) else _verdict(constraint, is_shown)
+    )
     met = bool(constraint.admits(estimate.value)) if guarantee is None else verdict == "met"
     return Requirement(f"{constraint}{scope}", estimate, met, verdict, f"{constraint.words}{scope}")
+
+
+def check_gap(constraint: Constraint, gap: Estimate) -> Requirement:
+    verdict = _verdict(constraint, lambda claim: _holds_throughout(claim, gap))
+    met = bool(constraint.admits(gap.value))
+    return Requirement(str(constraint), gap, met, verdict, constraint.words)
+
+
+def _holds_throughout(claim: Constraint, estimate: Estimate) -> bool:
+    return bool(claim.admits(np.array([estimate.low, estimate.high])).all())
+
+
+def _verdict(constraint: Constraint, is_shown: Callable[[Constraint], bool]) -> Verdict:
+    if is_shown(constraint):
+        return "met"
+    return "missed" if is_shown(constraint.opposite) else "unsure"
 
 
 def joint_verdict(requirements: Iterable[Requirement]) -> Verdict:

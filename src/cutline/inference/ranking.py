@@ -77,7 +77,7 @@ def _score_measures(
         name: _mean_in_bins(loss, tally.weight, starts) for name, loss in losses.items()
     }
     by_unit = None if by_cluster is None else by_cluster(thinned, sampling.generator("units"))
-    drawn = _redrawn(thinned, sampling, by_unit)
+    drawn = redrawn(thinned, sampling, by_unit)
     parts = {
         name: float(name.partition("@")[2]) for name in sampling.asked if "partial_auc@" in name
     }
@@ -89,7 +89,7 @@ def _score_measures(
     values = measured(tally.weight[:, None], losses)
     centres = measured(thinned.weight[:, None], thinned_losses)
     draws = measured(drawn, thinned_losses)
-    opened = measured(drawn + _prior(tally, starts, by_unit, sampling), thinned_losses)
+    opened = measured(drawn + prior_rows(tally, starts, by_unit, sampling), thinned_losses)
     estimates = {}
     for name, value in values.items():
         # The prior's rows are mostly mistakes, so they may only widen the interval.
@@ -168,7 +168,7 @@ def _statistics(
         }
 
 
-def _redrawn(tally: Tally, sampling: Sampling, by_unit: Floats | None) -> Floats:
+def redrawn(tally: Tally, sampling: Sampling, by_unit: Floats | None) -> Floats:
     if by_unit is not None:
         sums = by_unit[min(WEIGHT, len(by_unit) - 1)]
         return np.asarray(unit_weights(sums.sum(axis=-1), DRAWS, sampling) @ sums)
@@ -177,7 +177,7 @@ def _redrawn(tally: Tally, sampling: Sampling, by_unit: Floats | None) -> Floats
     return sampling.generator("scores").gamma(rows, row_weight, (2, DRAWS, len(tally)))
 
 
-def _prior(tally: Tally, starts: Indices, by_unit: Floats | None, sampling: Sampling) -> Floats:
+def prior_rows(tally: Tally, starts: Indices, by_unit: Floats | None, sampling: Sampling) -> Floats:
     """Half a row of each class, so that a perfect ranking leaves doubt. The positive is scored like
     either class. The negative is scored like the positives, where precision would feel it."""
     rng = sampling.generator("prior")
@@ -196,9 +196,7 @@ def measures_at_k(
     data: MultilabelData, sampling: Sampling, *, descending: bool
 ) -> dict[str, Estimate]:
     """Means over rows. Recall leaves out rows with no true label. Ties go in label order."""
-    asked = {
-        int(name.partition("@")[2]) for name in sampling.asked if "auc" not in name and "@" in name
-    }
+    asked = {int(size) for name in sampling.asked if (size := name.partition("@")[2]).isdecimal()}
     if 0 in asked:
         raise InputError("Precision and recall at k need a k of 1 or more.")
     rows, ranks = _ranks_of_hits(data, descending)

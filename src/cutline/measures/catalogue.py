@@ -211,7 +211,7 @@ _ENTRIES = (
         synonyms="eer equal_error_rate",
         gains_from_chance=True,
     ),
-    _loss("flag_rate", _flag_rate, synonyms="alert_rate predicted_positive_rate"),
+    _loss("flag_rate", _flag_rate, synonyms="alert_rate predicted_positive_rate selection_rate"),
     _loss("flagged", _flagged, synonyms="alerts", bounds=_UNBOUNDED, counts_rows=True),
     built_in("lr_plus", _lr_plus, synonyms="plr positive_likelihood_ratio", bounds=_UNBOUNDED),
     _loss("lr_minus", _lr_minus, synonyms="nlr negative_likelihood_ratio", bounds=_UNBOUNDED),

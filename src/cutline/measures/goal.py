@@ -140,6 +140,9 @@ class Goal:
     # Where scores come by unit: what one is called.
     unit: str | None = None
     has_true_negatives: bool = True
+    # The constraints across groups, which are not among ``constraints``.
+    gaps: tuple[Constraint, ...] = ()
+    per_group: bool = True
 
     @property
     def with_margin(self) -> tuple[Constraint, ...]:
@@ -161,11 +164,11 @@ class Goal:
     @property
     def requirements(self) -> str:
         """The constraints, as they are typed."""
-        return " and ".join(map(str, self.constraints))
+        return " and ".join(map(str, (*self.constraints, *self.gaps)))
 
     @property
     def requirements_in_words(self) -> str:
-        return " and ".join(each.words for each in self.constraints)
+        return " and ".join(each.words for each in (*self.constraints, *self.gaps))
 
     @property
     def is_monotone(self) -> bool:

@@ -25,6 +25,7 @@ from cutline.measures.catalogue import (
     net_benefit,
 )
 from cutline.measures.costs import cost
+from cutline.measures.gaps import gap_of
 from cutline.measures.measure import Average, Measure
 from cutline.messages import quoted, suggestion
 
@@ -35,6 +36,15 @@ _THRESHOLD_FREE = {
     "log_loss": "cross_entropy neg_log_loss",
     "partial_auc": "pauc",
     "eer": "equal_error_rate",
+}
+
+# The criteria of fairness that compare one rate.
+_CRITERIA = {
+    "demographicparity": "flag_rate",
+    "statisticalparity": "flag_rate",
+    "disparateimpact": "flag_rate",
+    "equalopportunity": "recall",
+    "predictiveparity": "precision",
 }
 
 # In these a sign is part of the name, and no separator.
@@ -73,6 +83,8 @@ _THRESHOLD_FREE_KEYS = {
 
 def threshold_free_name(spelling: str) -> str | None:
     """The name of a measure of the scores themselves, if this is one."""
+    if terms := operating_point_terms(spelling):
+        return f"{terms[0].name}@{terms[1]}"
     stem, at, size = spelling.partition("@")
     name = _THRESHOLD_FREE_KEYS.get(_key(stem))
     if not at:
@@ -109,12 +121,40 @@ def find_measure(wanted: str | Measure, own: Iterable[Measure] = ()) -> Measure:
     key = _key(wanted)
     if key.startswith("netbenefit"):
         return net_benefit(_share_after(wanted))
+    if key not in _BY_KEY and (gap := _find_gap(key)):
+        return gap
     for average in (*get_args(Average), "weighted"):
         is_averaged = key.endswith(average) or key.startswith(average)
         if is_averaged and key != "weightedkappa":
             base = _key(key.removesuffix(average).removeprefix(average))
             return _averaged(_find_plain(base, wanted), average)
     return _find_plain(key, wanted)
+
+
+def _find_gap(key: str) -> Measure | None:
+    stem, form = re.split("(gap|difference|diff|ratio|)$", key, maxsplit=1)[:2]
+    is_ratio = form == "ratio" or stem == "disparateimpact"
+    if stem in ("equalizedodds", "equalisedodds"):
+        return gap_of("equalized_odds", CATALOGUE["recall"], CATALOGUE["fpr"], is_ratio=is_ratio)
+    rate = CATALOGUE.get(_CRITERIA.get(stem, "")) or (_BY_KEY.get(stem) if form else None)
+    if rate is None or rate.bounds != (0, 1) or rate.specialities:
+        return None
+    return gap_of(rate.name, rate, is_ratio=is_ratio)
+
+
+def operating_point_terms(spelling: object) -> tuple[Measure, str] | None:
+    """Of "sensitivity@specificity=0.9": the first rate, and the constraint on the second."""
+    form = (
+        re.fullmatch(r"([^@]+)@([^<>=]+)[<>]?=(.+)", spelling)
+        if isinstance(spelling, str)
+        else None
+    )
+    if form is None:
+        return None
+    first, second = find_measure(form[1].strip()), find_measure(form[2].strip())
+    if not (first.exact_test and second.exact_test):
+        raise InputError(f"{quoted(spelling)} needs two rates, as in sensitivity@specificity=0.9.")
+    return first, f"{second.name}{'>=' if second.greater_is_better else '<='}{form[3].strip()}"
 
 
 def _averaged(measure: Measure, average: str) -> Measure:

@@ -177,6 +177,11 @@ class Measure:
         return self.exact_test is not None
 
     @property
+    def is_across_groups(self) -> bool:
+        """Whether it compares the groups of ``by`` with each other."""
+        return False
+
+    @property
     def is_about_answers(self) -> bool:
         """Whether a flag means that a model answers."""
         return False

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from cutline import progress
 from cutline.data.cautions import require_same_order
-from cutline.data.checked import Origin, keep
+from cutline.data.checked import Origin, keep, with_intersections
 from cutline.data.columns import lazy_frame, missing_mask
 from cutline.data.labels import label_order
 from cutline.data.stream import counting_from, row_blocks
@@ -128,7 +128,8 @@ def monitor(
         by = own.rule._needs.by
     if by is None and own.rule._needs.segments is not None:
         raise InputError(NEEDS_BY)
-    options = Options.of(locals())
+    options = with_intersections(Options.of(locals()))
+    by, data = options.by, options.data
     columns = {"y_true": y_true, "by": by, "time": time, "groups": groups}
     require_same_order({"y_score": y_score, "data": data} | columns)
     if lazy_frame(data) is None:
@@ -142,7 +143,8 @@ def monitor(
         raise InputError("There are no scores to monitor. Give at least one row.")
     saved = own.tuning.saved_measure()
     wanted = find_measure(measure or saved or DEFAULT_MEASURE)
-    constraints = parse_constraints(own.tuning.constraints)
+    required = parse_constraints(own.tuning.constraints)
+    constraints = tuple(each for each in required if not each.measure.is_across_groups)
     goal = Goal(wanted, direction=rule.direction, constraints=constraints, joint=own.tuning.joint)
     whole = Reading(
         name=None,

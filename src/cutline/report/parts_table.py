@@ -5,6 +5,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from cutline.arrays import Array
 from cutline.inference.baseline import Breakdown
 from cutline.inference.estimate import Estimate
 from cutline.measures import CATALOGUE, Goal, Measure
+from cutline.measures.gaps import GapMeasure
 from cutline.measures.lookup import by_name
 from cutline.messages import format_count, format_value, inert_cell
 from cutline.report.summary import Grid
@@ -43,6 +45,7 @@ class PartsTable:
         if self.parts.kind == "group":
             goal = self.goal.for_two_classes()
             own = [goal.measure, *(each.measure for each in goal.constraints)]
+            own += [rate for each in goal.gaps for rate in cast(GapMeasure, each.measure).rates]
             suited = [each for each in own if not each.needs_bands]
             return list(by_name(*(self.asked or (*suited, *usual))).values())
         return list(usual) if self.parts.kind in ("score", "action") else [CATALOGUE["f1"], *usual]

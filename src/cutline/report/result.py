@@ -12,11 +12,12 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 from cutline.atomic import write_text
 from cutline.errors import InputError
 from cutline.inference.estimate import Estimate
-from cutline.messages import Message, Option, Wording
+from cutline.messages import Message, Option, Wording, format_value
 from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
 from cutline.report.parts_table import PartsTable
-from cutline.report.summary import Summary, as_text
+from cutline.report.summary import Grid, Summary, as_text
+from cutline.report.tables import write_table
 from cutline.rules.codec import for_loggers, to_plain_object
 from cutline.rules.record import merged
 
@@ -144,9 +145,23 @@ class Result(ABC):
         """For a rule of several parts, each beside its threshold."""
         return None
 
-    def _table_for_file(self) -> Any:
-        """What ``--table`` writes, as a Polars frame."""
-        return self.to_frame(parts=self._parts_table() is not None)
+    def _table_for_file(self) -> tuple[Any, Grid]:
+        """Its figures as a Polars frame, and as a reader is shown them."""
+        table = self._parts_table()
+        frame = self.to_frame(parts=table is not None)
+        cells = [
+            [format_value(own) if isinstance(own, float) else str(own) for own in row]
+            for row in frame.rows()
+        ]
+        return frame, replace(table.grid("") if table else Grid("", frame.columns, cells), title="")
+
+    def save_table(self, path: str | os.PathLike[str]) -> None:
+        """Write the groups, labels or classes, or else the estimates: as .csv, .md or .tex.
+
+        For `evaluate` with ``show``, it is the diagnostic table of those measures.
+        """
+        frame, shown = self._table_for_file()
+        write_table(path, [frame.columns, *frame.rows()], shown)
 
     def _explorers(self) -> list[Explorer]:
         """The report's sliders."""

@@ -192,10 +192,12 @@ def rounded_outwards(low: float, high: float) -> str:
 def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
     """What else shaped a rule."""
     if tuning.constraints:
-        where = " in each group" if by_segment and not tuning.joint else ""
+        where = " in each group" if by_segment and not (tuning.joint or goal.gaps) else ""
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
         is_thin = any(finding.code == "thin_margin" for finding in tuning.findings)
-        is_tested = bool(goal.unit) or any(each.measure.is_testable for each in goal.constraints)
+        is_tested = bool(goal.unit or goal.gaps) or any(
+            each.measure.is_testable for each in goal.constraints
+        )
         if tuning.method == "smooth" and is_tested and not is_thin:
             rows = "the pool" if tuning.labelled else "new rows"
             how = f"with a margin, so that a rate holds on {rows} about four times in five or more"
@@ -203,7 +205,7 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
             rows = "this pool" if tuning.labelled else "new rows"
             how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"
         yield f"It keeps to {goal.requirements_in_words}{where}, {how}."
-    yield from _how_near(tuning)
+    yield from _how_near(tuning, goal)
     yield from population(tuning.prevalence)
     if (ratio := tuning.cost_ratio) and not (
         tuning.constraints or goal.measure.is_money or goal.is_about_answers
@@ -213,9 +215,10 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
         yield f"In effect, it treats one miss as costing {rounded} {alarms}."
 
 
-def _how_near(tuning: Tuning) -> Iterator[str]:
+def _how_near(tuning: Tuning, goal: Goal) -> Iterator[str]:
     """Whether a joint search for the best on the tuning rows found it."""
-    if not tuning.joint or tuning.method != "exact" or tuning.guarantee:
+    is_joint = tuning.joint or (goal.gaps and goal.per_group)
+    if not is_joint or tuning.method != "exact" or tuning.guarantee:
         return
     best = tuning.best_possible
     if best is None:

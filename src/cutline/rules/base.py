@@ -19,6 +19,7 @@ from cutline.data.columns import (
     MatrixT,
     column_names,
     in_memory,
+    intersected,
     lazy_frame,
     lookup,
     matching_columns,
@@ -227,7 +228,8 @@ class BaseRule(ABC):
         if by is None and data is not None:
             by = needs.by
         require_same_order({"y_score": y_score, "by": by, "per": per, "data": data})
-        if not self._decides_lazily or (frame := lazy_frame(data)) is None:
+        frame = lazy_frame(data) if self._decides_lazily else None
+        if frame is None or intersected(by, column_names(data)):
             y_score, data = self._collected(y_score, data, by, per)
             return self._decide(y_score, data, by, Cap.of(max_flagged, per, data))
         from cutline.rules.in_engine import LazyScores

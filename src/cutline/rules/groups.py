@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from cutline.arrays import Array, Bools
+from cutline.data.columns import BETWEEN
 from cutline.data.labels import Coded, look_alikes
 from cutline.data.values import Label, match_groups, plain_label
 from cutline.errors import InputError
 from cutline.measures import Direction
-from cutline.messages import Wording, counted
+from cutline.messages import Option, Wording, counted, quoted
 from cutline.rules.applying import Needs, reaches, refuse_other_spellings
 from cutline.rules.base import TwoModels
 from cutline.rules.record import ScoreSource, Tuning
@@ -131,6 +132,12 @@ class GroupRule(OneScoreRule):
         if (by := by or self.column) is None:
             how = Wording('to_sql("score", by="site")', "--by site")
             raise InputError("SQL needs the column of groups, as in ", how, ".")
+        if by == self.column and BETWEEN in by and all(BETWEEN in str(g) for g in self.threshold):
+            raise InputError(
+                f"Engines spell the values of {by} in different ways. Join them in a column of "
+                f"another name, as in {quoted(next(iter(self.threshold)))}, and name that with ",
+                Option("by"),
+            )
         conditions = {group: rule._condition(sql, column) for group, rule in self.groups}
         otherwise = self.fallback._condition(sql, column)
         return by_group(sql, by, conditions, otherwise) if conditions else otherwise

@@ -254,7 +254,9 @@ class CascadeSearch:
                 if constraint.admits((values := constraint.measure(counts)).mean()):
                     own[place] = row_pvalue(constraint, values, clusters)
         if goal.guarantee is None:
-            return safe_enough(pvalues.max(axis=0))
+            # The path was laid out on these rows, and each threshold beyond one flatters it more.
+            fitted = [max(np.isfinite(rule.thresholds).sum(), 1) for rule in path]
+            return safe_enough(1 - (1 - pvalues.max(axis=0)) ** np.array(fitted))
         # Each constraint is tested from its safe end of the path, until it first fails.
         passed = pvalues <= (1 - goal.guarantee) / len(goal.constraints)
         for own, constraint in zip(passed, goal.constraints, strict=True):

@@ -1,0 +1,276 @@
+"""Thresholds under limits on the gaps between groups: one for each group, or one for everyone."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from cutline.arrays import Indices
+from cutline.data.binary import OneScoreData
+from cutline.data.values import Label
+from cutline.errors import InfeasibleError
+from cutline.families.base import Tuned, record
+from cutline.families.findings import check_sample_size
+from cutline.families.groups import JointGroups, ThresholdRule, filled_segments
+from cutline.inference.baseline import stacked
+from cutline.inference.estimate import Sampling
+from cutline.measures import CATALOGUE, Counts, Goal, Measure
+from cutline.measures.gaps import GapMeasure
+from cutline.measures.goal import PRIOR
+from cutline.messages import Message, format_value, listed, quoted
+from cutline.report.charts import Chart, Mark, Scale
+from cutline.report.summary import Display, Grid
+from cutline.report.words import sentence_case
+from cutline.rules import Finding, Rule
+from cutline.rules.groups import GroupRule
+from cutline.search.by_key import KeySearch
+from cutline.search.exact import place_threshold
+from cutline.search.gaps import GapSearch, chance_of_holding, limits_of
+from cutline.search.guarantee import MARGIN_RISK
+from cutline.search.smooth import expect
+from cutline.tally.tally import Tally
+
+# The cuts of all groups that windows are tried on: for the best on these rows, and for new ones.
+EXACT_CUTS = 6500
+FEWER_CUTS = 1500
+LEAST_CUTS = 30
+# Shares of the margin, each tried if the rows are too few for the last.
+MARGINS = 1.0, 0.5, 0.0
+ALLOWANCES = 8
+
+
+class Solution(NamedTuple):
+    """A threshold for each group, its counts, and whether no others are better on these rows."""
+
+    thresholds: list[float]
+    groups: Counts
+    is_exact: bool
+
+
+def _even_cuts(tally: Tally, most: int) -> Indices:
+    if len(tally) <= most:
+        return np.arange(len(tally) + 1)
+    counts = tally.counts
+    even = (own.searchsorted(np.linspace(0, own[-1], most // 2)) for own in (counts.tp, counts.fp))
+    return np.unique(np.concatenate([*even, [len(tally)]]))
+
+
+class WithinGaps(JointGroups):
+    """The measure is of all rows. Other constraints are for each group, unless ``joint`` is set."""
+
+    subject = "thresholds under gaps between groups"
+    options = JointGroups.options - {"guarantee"} | {"per_group"}
+    takes_lazy = False
+
+    def conflicts(self) -> Iterator[Message]:
+        if self.goal.method == "prior":
+            yield Message(PRIOR, " fixes the cut in advance, so it keeps to no gap. Leave it out.")
+        for each in self.goal.gaps:
+            if not each.asks_for_better:
+                yield Message(f"{each} asks for the groups to differ. Swap >= and <=.")
+
+    def _solve(self, data: OneScoreData, goal: Goal, most: int) -> Solution:
+        parts = filled_segments(data).values()
+        tallies = [part.source.finest().facing(descending=goal.descending) for part in parts]
+        solve = self._each_its_own if goal.per_group else self._one_for_all
+        for margin in MARGINS if goal.method == "smooth" else [0.0]:
+            if found := solve(data, tallies, goal, margin, most):
+                return found
+        rules = "thresholds" if goal.per_group else "single threshold"
+        raise InfeasibleError(f"The search found no {rules} to meet {goal.requirements}. Relax it.")
+
+    def _each_its_own(
+        self, data: OneScoreData, tallies: Sequence[Tally], goal: Goal, margin: float, most: int
+    ) -> Solution | None:
+        are_all = sum(map(len, tallies)) <= most
+        each = most if are_all else max(min(most, FEWER_CUTS) // len(tallies), LEAST_CUTS)
+        kept = [_even_cuts(tally, each) for tally in tallies]
+        seen = aimed = [tally.counts.at(cuts) for tally, cuts in zip(tallies, kept, strict=True)]
+        if goal.method == "smooth":
+            keys = [
+                key
+                for key, part in enumerate(data.by_segment.values())
+                if len(part.source.overview())
+            ]
+            curves = KeySearch(
+                data.segment_sources(descending=goal.descending), data.scale, goal, keys
+            )
+            thinned = (tally.merged(cuts[:-1]) for tally, cuts in zip(tallies, kept, strict=True))
+            aimed = [(curves.expect(own) or own).counts for own in thinned]
+        search = GapSearch(seen, aimed, goal, margin)
+        if (places := search.best()) is None:
+            return None
+        cuts = [int(own[place]) for own, place in zip(kept, places, strict=True)]
+        every = [tally.counts for tally in tallies]
+        if not are_all and most == EXACT_CUTS:
+            cuts = GapSearch(every, every, goal).ascended(cuts)
+        thresholds = [place_threshold(*own, data.scale) for own in zip(tallies, cuts, strict=True)]
+        groups = stacked(list(map(Counts.at, every, cuts)))
+        return Solution(thresholds, groups, are_all and search.is_exact(places))
+
+    def _one_for_all(
+        self, data: OneScoreData, tallies: Sequence[Tally], goal: Goal, margin: float, most: int
+    ) -> Solution | None:
+        whole = data.source.finest().facing(descending=goal.descending)
+        kept = _even_cuts(whole, most * most // 10 // len(tallies) if most == EXACT_CUTS else most)
+        # Each cut is named by the last score that it flags.
+        lasts = np.r_[np.inf if goal.descending else -np.inf, whole.low][kept]
+        seen = [tally.counts.at(tally.cut_at(lasts)) for tally in tallies]
+        merits = GapSearch(seen, seen, goal, margin).merits([np.arange(len(kept))] * len(seen))
+        if merits.max() == -np.inf:
+            return None
+        if goal.method == "smooth":
+            expected = expect(whole.merged(kept[:-1]), data.scale).counts
+            merits = np.where(merits > -np.inf, goal.merit(expected), -np.inf)
+        best = int(merits.argmax())
+        threshold = place_threshold(whole, int(kept[best]), data.scale)
+        groups = stacked([counts.at(best) for counts in seen])
+        return Solution([threshold] * len(seen), groups, len(kept) > len(whole))
+
+    def fit(self, data: OneScoreData) -> Tuned[ThresholdRule]:
+        data.require_both_classes()
+        goal = self.plain_goal
+        parts = filled_segments(data)
+        found = self._solve(data, goal, EXACT_CUTS if goal.method == "exact" else FEWER_CUTS)
+        total = found.groups.map(np.sum)
+        value = float(goal.value(total))
+        findings = [
+            *check_sample_size(self.overview(data)),
+            *_check(list(parts), found.groups, goal),
+        ]
+        undefined = math.isnan(goal.measure(total))
+        tuning = record(data, self.goal, total, value, undefined, findings)
+        tuning = replace(tuning, joint=goal.joint, best_possible=value if found.is_exact else None)
+        if not goal.per_group:
+            return Tuned(self.summarised(self.choice_at(data, found.thresholds[0]), tuning))
+        own = [
+            self._own_rule(part, threshold, found.groups.at(place))
+            for place, (part, threshold) in enumerate(
+                zip(parts.values(), found.thresholds, strict=True)
+            )
+        ]
+        # A group that was not seen is treated as the typical row is.
+        typical = np.quantile(
+            found.thresholds, 0.5, weights=found.groups.total, method="inverted_cdf"
+        )
+        fallback = Rule(float(typical), direction=goal.direction)
+        pooled = self.summarised(self.choice_at(data, fallback.threshold), tuning)
+        groups = tuple(zip(parts, own, strict=True))
+        column = data.origin.by_column
+        return Tuned(
+            GroupRule(groups=groups, fallback=fallback, column=column, tuning=pooled.tuning)
+        )
+
+    def _alternative(self, data: OneScoreData, rule: ThresholdRule) -> None:
+        """The `display` sets it beside the rule with no limit on gaps."""
+
+    def display(self, data: OneScoreData, rule: ThresholdRule, sampling: Sampling) -> Display:
+        goal = self.plain_goal
+        if not goal.gaps:
+            return Display()
+        names = list(filled_segments(data))
+        own = stacked(self._by_segment(data, rule))
+        free = self._solve(data, _allowing(goal, [None] * len(goal.gaps)), FEWER_CUTS).groups
+        values = [float(goal.value(each.map(np.sum))) for each in (own, free)]
+        sentences = [
+            f"On these rows, {goal.measure.words} is {format_value(values[0])} with the limit on "
+            f"gaps, and {format_value(values[1])} without."
+        ]
+        own, free = (each.at_prevalence(goal.prevalence) for each in (own, free))
+        rates = list({limit.rate.name: limit.rate for limit in limits_of(goal)}.values())
+        for rate in rates:
+            sentences += _levelled_down(names, rate, own, free)
+        shown = {rate.name: rate for rate in (*rates, CATALOGUE["recall"], CATALOGUE["flag_rate"])}
+        columns = {
+            f"{rate.words}{case}": list(map(format_value, rate(counts).tolist()))
+            for rate in shown.values()
+            for case, counts in (("", own), (", with no limit", free))
+        }
+        rows = list(zip(map(str, names), *columns.values(), strict=True))
+        grid = Grid("What the limit on gaps changes", ["group", *columns], rows, is_long=True)
+        return Display(sentences, [grid], [self._price_chart(data, free, values[0])])
+
+    def _price_chart(self, data: OneScoreData, free: Counts, value: float) -> Chart:
+        goal = replace(self.plain_goal, method="exact")
+        first, *others = goal.gaps
+        measure = cast(GapMeasure, first.measure)
+        unlimited = float(np.nan_to_num(measure.across(free), nan=first.bound))
+        ends = (
+            (min(unlimited, first.bound), 0.99)
+            if measure.is_ratio
+            else (0.005, max(unlimited, first.bound))
+        )
+        bounds = np.union1d(np.linspace(*ends, ALLOWANCES), [first.bound])
+        values = np.full(len(bounds), np.nan)
+        for place, bound in enumerate(bounds.tolist()):
+            allowing = _allowing(goal, [bound, *(each.bound for each in others)])
+            with suppress(InfeasibleError):
+                values[place] = goal.value(
+                    self._solve(data, allowing, FEWER_CUTS).groups.map(np.sum)
+                )
+        marks = [
+            Mark("line", bounds, values, "main", "the best on these rows"),
+            Mark("dots", [first.bound], [value], "second large", "this rule"),
+        ]
+        across = Scale.holding(f"{measure.words} allowed", bounds)
+        title = f"{sentence_case(goal.measure.words)} against the gap allowed"
+        return Chart(title, "", across, Scale.holding(goal.measure.words, values, value), marks)
+
+
+def _allowing(goal: Goal, bounds: Sequence[float | None]) -> Goal:
+    """With other bounds on its gaps. None is for any gap at all."""
+    gaps = (
+        replace(each, bound=float(not each.is_floor) if bound is None else bound)
+        for each, bound in zip(goal.gaps, bounds, strict=True)
+    )
+    return replace(goal, gaps=tuple(gaps))
+
+
+def _levelled_down(
+    names: Sequence[Label], rate: Measure, own: Counts, free: Counts
+) -> Iterator[str]:
+    """Being flagged may be good or bad, so for a flag rate this is about the lowest."""
+    sign = 1 if rate.formula == CATALOGUE["flag_rate"].formula else rate.sign
+    now, before = sign * rate(own), sign * rate(free)
+    fell = [name for name, change in zip(names, now - before, strict=True) if change < -0.005]
+    if fell and np.nanmin(now) <= np.nanmin(before) + 0.005:
+        way = "lowering" if sign > 0 else "raising"
+        yield (
+            f"The gap was closed only by {way} the {rate.words} of {listed(fell, most=4)}, which "
+            f"leaves them worse off. {quoted(names[int(np.nanargmin(before))])} gains nothing."
+        )
+
+
+def _check(names: Sequence[Label], groups: Counts, goal: Goal) -> Iterator[Finding]:
+    total = groups.map(np.sum)
+    if not (total.flagged and total.unflagged):
+        yield Finding(
+            "flags_everything" if total.flagged else "flags_nothing",
+            f"The best rule that keeps to {goal.requirements_in_words} flags "
+            f"{'everybody' if total.flagged else 'nobody'}, so the scores play no part. "
+            "Allow a wider gap.",
+            grave=True,
+        )
+    elif (
+        goal.method == "smooth"
+        and (chance := chance_of_holding(groups, goal)) < 1 - 1.5 * MARGIN_RISK
+    ):
+        smallest = names[int(np.argmin(groups.total))]
+        yield Finding(
+            "thin_margin",
+            f"The rows are too few to keep to {goal.requirements_in_words} on new ones: the chance "
+            f"of that is about {chance:.0%}. Label more of the small groups, such as "
+            f"{quoted(smallest)}, or allow more.",
+            grave=True,
+        )
+    for limit in limits_of(goal):
+        if lacking := [
+            n for n, own in zip(names, limit.rate(groups), strict=True) if np.isnan(own)
+        ]:
+            message = (
+                f"The {limit.rate.words} of {listed(lacking)} is 0/0, and so is held to no gap."
+            )
+            yield Finding("small_groups", message, grave=True)

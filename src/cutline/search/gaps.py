@@ -1,0 +1,240 @@
+"""A cut for each group, or one for all, under limits on how far their rates may differ.
+
+Groups whose rates all lie in one window, as wide as the limit, keep to it. Within a window each
+group is free to take its best cut for a linear measure. Such a measure is found for any other by
+taking its slopes again and again (Dinkelbach), which is exact for a ratio such as F1.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import product
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from cutline.arrays import Bools, Floats, Indices
+from cutline.measures import Counts, Goal, Measure
+from cutline.measures.gaps import GapMeasure
+from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
+
+# Under several limits: the cuts that windows are laid around, and the windows of one rate at each.
+ANCHORS = 150
+OFFSETS = {2: 5, 3: 3}
+# Rates of exchange that are tried besides, as multiples of the measure's own.
+EXCHANGES = np.geomspace(1 / 30, 30, 21)
+MAX_ROUNDS = 20
+# The margins may take so much of a window's width.
+MAX_MARGIN = 0.9
+DRAWS = 2000
+ROUNDING = 1e-12
+
+
+class Limit(NamedTuple):
+    """How far apart one rate may lie: as it is, or for a ratio in logarithms."""
+
+    rate: Measure
+    width: float
+    in_logs: bool
+
+
+def limits_of(goal: Goal) -> list[Limit]:
+    limits = []
+    for each in goal.gaps:
+        measure = cast(GapMeasure, each.measure)
+        width = -math.log(max(each.bound, 1e-300)) if measure.is_ratio else each.bound
+        width += ROUNDING if each.comparison.endswith("=") else -10 * ROUNDING
+        limits += [Limit(rate, width, measure.is_ratio) for rate in measure.rates]
+    return limits
+
+
+def rate_and_error(rate: Measure, counts: Counts, goal: Goal) -> tuple[Floats, Floats]:
+    """With its binomial standard error."""
+    values = rate(counts.at_prevalence(goal.prevalence))
+    rows = getattr(counts, rate.exact_test.whole if rate.exact_test else "total")
+    rows = rows / max(goal.row_weight)
+    smoothed = (values * rows + 0.5) / (rows + 1)
+    return values, np.sqrt(smoothed * (1 - smoothed) / (rows + 1))
+
+
+def chance_of_holding(groups: Counts, goal: Goal) -> float:
+    """On new rows, were each group's rates anywhere that its own rows allow."""
+    rng = np.random.default_rng(0)
+    holds = np.ones(DRAWS, dtype=bool)
+    for limit in limits_of(goal):
+        values, errors = rate_and_error(limit.rate, groups, goal)
+        drawn = np.clip(values + errors * rng.standard_normal((DRAWS, len(values))), 1e-9, 1)
+        drawn = np.log(drawn) if limit.in_logs else drawn
+        holds &= ~(np.fmax.reduce(drawn, axis=1) - np.fmin.reduce(drawn, axis=1) > limit.width)
+    return float(holds.mean())
+
+
+@dataclass(frozen=True)
+class GapSearch:
+    """``seen`` has each group's counts at its cuts, and ``aimed`` those that the measure is of.
+
+    ``margin`` is the share of the whole margin that each rate is to have.
+    """
+
+    seen: Sequence[Counts]
+    aimed: Sequence[Counts]
+    goal: Goal
+    margin: float = 0.0
+
+    @cached_property
+    def _limits(self) -> list[Limit]:
+        return limits_of(self.goal)
+
+    @cached_property
+    def _widths(self) -> Floats:
+        return np.array([limit.width for limit in self._limits])
+
+    @cached_property
+    def _reaches(self) -> list[tuple[Floats, Floats]]:
+        """For each group: the bottom and the top of each rate's margin, by cut and limit."""
+        from scipy.special import ndtri
+
+        # About half of the groups lie near each side of the window, and any such pair may break it.
+        pairs = max(len(self.seen) ** 2 // 4, 1)
+        deviations = -ndtri(MARGIN_RISK / pairs) / math.sqrt(2) if self.margin else 0
+        reaches = []
+        for counts in self.seen:
+            bottom, top = np.zeros((2, len(counts.tp), len(self._limits)))
+            for place, limit in enumerate(self._limits):
+                values, errors = rate_and_error(limit.rate, counts, self.goal)
+                # A rate that a group never has is no bar. One that a cut leaves undefined is.
+                is_free = np.isnan(values).all()
+                if limit.in_logs:
+                    positive = np.where(values > 0, values, np.nan)
+                    values, errors = np.log(positive), errors / positive
+                half = self.margin * np.minimum(deviations * errors, MAX_MARGIN * limit.width / 2)
+                is_barred = np.isnan(values) & ~is_free
+                bottom[:, place] = (
+                    np.inf if is_free else np.where(is_barred, -np.inf, values - half)
+                )
+                top[:, place] = -np.inf if is_free else np.where(is_barred, np.inf, values + half)
+            reaches.append((bottom, top))
+        return reaches
+
+    def _meets(self, counts: Counts) -> Bools:
+        """The constraints other than the gaps."""
+        is_safe = risk_of_breaking(counts, self.goal) <= MARGIN_RISK if self.margin else True
+        return np.asarray(self.goal.feasible(counts) & is_safe)
+
+    @cached_property
+    def _allowed(self) -> list[Bools]:
+        """Each group's cuts, as far as it alone can tell."""
+        if self.goal.joint:
+            return [np.ones(len(counts.tp), dtype=bool) for counts in self.seen]
+        return list(map(self._meets, self.seen))
+
+    def merits(self, cuts: Sequence[Indices]) -> Floats:
+        """Of several choices, given each group's cut in each. Minus infinity if not allowed."""
+        # Groups with one cut come first, so that they are joined while they are single numbers.
+        order = sorted(range(len(cuts)), key=lambda group: len(cuts[group]))
+
+        def total(counts: Sequence[Counts]) -> Counts:
+            return reduce(Counts.plus, (counts[group].at(cuts[group]) for group in order))
+
+        bottom = reduce(np.minimum, (self._reaches[group][0][cuts[group]] for group in order))
+        top = reduce(np.maximum, (self._reaches[group][1][cuts[group]] for group in order))
+        allowed = reduce(np.logical_and, (self._allowed[group][cuts[group]] for group in order))
+        allowed = allowed & (top <= bottom + self._widths).all(axis=-1)
+        if self.goal.joint:
+            allowed &= self._meets(total(self.seen))
+        return np.where(allowed, self.goal.merit(total(self.aimed)), -np.inf)
+
+    def _windows(self) -> Floats:
+        """The bottom of each window, by limit."""
+        bottoms = [
+            bottom[allowed]
+            for (bottom, _), allowed in zip(self._reaches, self._allowed, strict=True)
+        ]
+        if len(self._limits) == 1:
+            return np.unique(np.concatenate(bottoms))[:, None]
+        # Every window that serves has a cut of the largest group in it.
+        largest = bottoms[int(np.argmax([counts.total[0] for counts in self.seen]))]
+        anchors = largest[np.unique(np.linspace(0, len(largest) - 1, ANCHORS).astype(int))]
+        steps = np.linspace(0, 1, OFFSETS.get(len(self._limits), 2))
+        offsets = np.array(list(product(steps, repeat=len(self._limits)))) * self._widths
+        return np.asarray((anchors[:, None] - offsets).reshape(-1, len(self._limits)))
+
+    @cached_property
+    def _inside(self) -> list[Bools]:
+        """For each group, by cut and window. Only windows that all groups can enter are kept."""
+        windows = self._windows()
+        inside = []
+        for (bottom, top), allowed in zip(self._reaches, self._allowed, strict=True):
+            own = np.repeat(allowed[:, None], len(windows), axis=1)
+            for place, edges in enumerate(windows.T):
+                own &= bottom[:, place, None] >= edges
+                own &= top[:, place, None] <= edges + self._widths[place]
+            inside.append(own)
+        serves = np.all([own.any(axis=0) for own in inside], axis=0)
+        return [own[:, serves] for own in inside]
+
+    def _best_for(self, gain: float, loss: float) -> tuple[float, list[int]]:
+        """Of each window's best cuts for a linear measure, those that are best for the true one."""
+        cuts = []
+        for counts, inside in zip(self.aimed, self._inside, strict=True):
+            costs = loss * counts.fp - gain * counts.tp
+            if counts.amounts is not None:
+                costs = loss * counts.amounts.fp + gain * counts.amounts.fn
+            order = np.argsort(costs, kind="stable")
+            cuts.append(order[inside[order].argmax(axis=0)])
+        merits = self.merits(cuts)
+        return float(merits.max()), [int(own[merits.argmax()]) for own in cuts]
+
+    def _total(self, cuts: Sequence[int]) -> Counts:
+        return reduce(Counts.plus, map(Counts.at, self.aimed, cuts))
+
+    def _slopes(self, counts: Counts) -> tuple[float, float]:
+        """What a true flag gains and a false one loses. With costs by row, a unit of cost."""
+        if counts.amounts is not None:
+            scaled = counts.at_prevalence(self.goal.prevalence)
+            return scaled.positives / counts.positives, scaled.negatives / counts.negatives
+        gain, loss = self.goal.slopes(counts)
+        return (gain, loss) if gain > 0 or loss > 0 else (1.0, 1.0)
+
+    def is_exact(self, cuts: Sequence[int]) -> bool:
+        """Whether no cuts can be better: the measure is level along the line of its slopes."""
+        if len(self._limits) > 1 or (self.goal.joint and self.goal.constraints):
+            return False
+        counts = self._total(cuts)
+        if counts.amounts is not None:
+            return True
+        gain, loss = self._slopes(counts)
+        steps = np.array([-0.05, 0, 0.05]) * min(counts.positives, counts.negatives) / (gain + loss)
+        values = self.goal.merit(counts.plus(Counts(loss, gain, -loss, -gain).times(steps)))
+        return bool(np.ptp(values) <= 1e-7 * abs(values[1]))
+
+    def best(self) -> list[int] | None:
+        if not all(own.any() for own in self._allowed) or not self._inside[0].size:
+            return None
+        middle = self._slopes(self._total([len(counts.tp) // 2 for counts in self.seen]))
+        merit, cuts = self._best_for(*middle)
+        for _ in range(MAX_ROUNDS):
+            better = self._best_for(*self._slopes(self._total(cuts)))
+            if better[0] <= merit:
+                break
+            merit, cuts = better
+        if not self.is_exact(cuts):
+            gain, loss = np.maximum(self._slopes(self._total(cuts)), 0)
+            others = (self._best_for(gain or loss, (loss or gain) * each) for each in EXCHANGES)
+            merit, cuts = max([(merit, cuts), *others], key=lambda found: found[0])
+        return self.ascended(cuts) if merit > -np.inf else None
+
+    def ascended(self, start: Sequence[int]) -> list[int]:
+        """Each group in turn takes its best cut, until none can do better."""
+        cuts = [np.array([cut]) for cut in start]
+        merit = self.merits(cuts)[0]
+        for _ in range(MAX_ROUNDS):
+            before = merit
+            for group, counts in enumerate(self.seen):
+                merits = self.merits([*cuts[:group], np.arange(len(counts.tp)), *cuts[group + 1 :]])
+                if merits.max() > merit + self.goal.measure.slack(merit):
+                    merit, cuts[group] = merits.max(), np.array([merits.argmax()])
+            if merit == before:
+                break
+        return [int(cut[0]) for cut in cuts]
