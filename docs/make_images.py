@@ -1,4 +1,4 @@
-"""Draw the README's and the tutorial's pictures: python docs/make_images.py. It needs Chromium."""
+"""Draw the pages' pictures: python docs/make_images.py. It needs Chromium."""
 
 import shutil
 from contextlib import chdir
@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from playwright.sync_api import sync_playwright
-from run_examples import with_outputs
+from run_examples import EXAMPLES, with_outputs
 
 HERE = Path(__file__).resolve().parent
 
@@ -17,3 +17,7 @@ with TemporaryDirectory() as folder, chdir(folder), sync_playwright() as playwri
     page = browser.new_page(viewport={"width": 1000, "height": 1010})
     page.goto(Path("report.html").resolve().as_uri())
     page.screenshot(path=HERE / "images/report.png")
+    shutil.copytree(EXAMPLES, "examples")
+    with_outputs((HERE / "detection.md").read_text("utf-8"))
+    page.goto(Path("detections.html").resolve().as_uri())
+    page.screenshot(path=HERE / "images/detections.png")

@@ -80,3 +80,30 @@ for month, start, share in (("april", "2026-04-01", 0.02), ("may", "2026-05-01",
         "risk_v2": (100 * rng.normal(signal, 0.2)).round(),
     }
     pl.DataFrame(later).write_csv(f"payments-{month}.csv")
+
+# A detector finds most of the objects in 300 images, and sees some that are not there.
+right, confidence = scored(3000, 0.4, 2.5)
+boxes = {
+    "image": rng.integers(300, size=3000),
+    "class": rng.choice(["helmet", "vest", "boot"], 3000),
+    "right": right,
+    "confidence": np.where(right & (rng.random(3000) < 0.1), np.nan, confidence),
+}
+pl.DataFrame(boxes, nan_to_null=True).write_csv("boxes.csv")
+
+ease = rng.normal(size=4000)
+questions = {}
+for model, skill in {"small": 0.5, "medium": 1.1, "large": 1.6}.items():
+    merit = ease + skill + rng.normal(0, 0.4, 4000)
+    questions[f"correct_{model}"] = merit + rng.logistic(0, 0.3, 4000) > 0
+    questions[f"confidence_{model}"] = (1 / (1 + np.exp(-2 * merit))).round(4)
+pl.DataFrame(questions).write_csv("questions.csv")
+
+region = rng.integers(3, size=12_000)
+chance = 1 / (1 + np.exp(-rng.normal(0.5 * region - 0.8, 1.5)))
+loans = {
+    "region": np.array(["north", "east", "south"])[region],
+    "score": chance.round(4),
+    "repaid": rng.random(12_000) < chance,
+}
+pl.DataFrame(loans).write_csv("loans.csv")
