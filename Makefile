@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 AT_THE_EDGES := tests/data tests/tally tests/estimator/test_classifier.py \
 	tests/cli/files/test_opening.py tests/cli/files/test_formats.py tests/rules/test_sql.py
 
-.PHONY: demo test test-slow test-databases test-spark test-oldest test-install lint examples docs
+.PHONY: demo test test-slow test-databases test-spark test-integrations test-oldest test-install lint examples docs
 
 demo: $(VENV)/.installed
 	$(BIN)/cutline tune examples/scores.csv --label label --score score
@@ -21,6 +21,9 @@ test-databases: $(VENV)/.test
 
 test-spark: $(VENV)/.test $(VENV)/.spark
 	$(BIN)/python -m pytest -m spark
+
+test-integrations: $(VENV)/.test $(VENV)/.integrations
+	$(BIN)/python -m pytest -m integration
 
 test-oldest: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet uv

@@ -20,7 +20,7 @@ TOPICS = {
     "Choosing rows to label": "sample Plan Outlook",
     "Choosing a rule": "tune triage decide calibrate curve load PluginClassifier Holdout "
     "scorer Scorer",
-    "Data that is more than labels and scores": "Detections Masks Stages",
+    "Data that is more than labels and scores": "Detections Masks Stages Accumulator",
     "Judging it": "validate evaluate compare save_report",
     "After launch": "monitor budget carry_over Watch Reading Incident Retuning ScoreSummary",
     "Measures": "cost cost_matrix measure Measure Cost CostMatrix Counts",

@@ -58,7 +58,7 @@ def test_no_module_has(fault):
 
 
 def test_every_option_has_a_flag():
-    python_only = {"data", "alongside", "classes", "score_pair", "checks_fit"}
+    python_only = {"data", "alongside", "classes", "score_pair", "checks_fit", "wants_intervals"}
     assert set(DEFAULTS) - python_only == set(OPTION_FLAGS)
 
 
@@ -68,5 +68,6 @@ def test_a_signature_has_the_defaults_of_the_options(name):
     parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
     own = {key: each.default for key, each in parameters.items() if key in DEFAULTS}
     # In evaluate, the rule brings its direction. A scorer gives the best value on its rows.
+    # Only functions that take masks leave zero_division to the data.
     allowed = {("method", "exact")} if name == "scorer" else {("direction", None)}
-    assert own.items() - DEFAULTS.items() <= allowed
+    assert own.items() - DEFAULTS.items() <= allowed | {("zero_division", 0)}

@@ -113,8 +113,8 @@ def test_a_missed_requirement_still_writes_its_report(run):
 
 
 def test_a_table_is_not_written_under_another_formats_name(run):
-    refused = run("tune", "d.csv", "--table", "x.md")
-    assert (refused.status, ".csv" in refused.err, Path("x.md").exists()) == (2, True, False)
+    refused = run("tune", "d.csv", "--table", "x.pdf")
+    assert (refused.status, ".csv" in refused.err, Path("x.pdf").exists()) == (2, True, False)
 
 
 def test_an_output_cannot_become_a_part_of_the_input(run, folder):

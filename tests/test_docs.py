@@ -57,6 +57,8 @@ def test_every_finding_is_documented():
         "few_negatives",
         "few_positives",
         "edited",
+        "scores_moved",
+        "prevalence_moved",
     }
     page = (ROOT / "docs/findings.md").read_text("utf-8")
     assert codes == set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))

@@ -26,6 +26,7 @@ from cutline.rules.threshold import Rule
 
 __version__ = "0.2.0"
 __all__ = [
+    "Accumulator",
     "Action",
     "Bands",
     "BaseRule",
@@ -114,6 +115,7 @@ if TYPE_CHECKING:
     from cutline.api.load import load
     from cutline.api.tune import triage, tune
     from cutline.api.validate import Validation, validate
+    from cutline.data.accumulator import Accumulator
     from cutline.data.detections import Detections
     from cutline.data.masks import Masks
     from cutline.data.stages import Stages
@@ -149,6 +151,7 @@ else:
         "api.validate": "Validation validate",
         "data.detections": "Detections",
         "data.masks": "Masks",
+        "data.accumulator": "Accumulator",
         "data.stages": "Stages",
         "estimator.classifier": "PluginClassifier",
         "estimator.holdout": "Holdout",

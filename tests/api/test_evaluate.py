@@ -135,3 +135,28 @@ def test_published_values(data_folder):
     )
     assert (check.threshold.low, check.threshold.value, check.threshold.high) == (1, 2, 4)
     assert check.estimate.value == pytest.approx(0.71, abs=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+@pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.parametrize("by", [None, "site"])
+def test_a_cap_is_part_of_what_is_judged(by, is_lazy, run, folder):
+    rng = np.random.default_rng(0)
+    y = rng.random(600) < 0.3
+    columns = {"label": y, "score": rng.normal(-2 * y), "day": np.repeat(list("abcdef"), 100)}
+    table = pl.DataFrame(columns | {"site": np.arange(600) % 2})
+    rule = cutline.tune("label", "score", by=by, direction="lower", data=table)
+    cap = {"max_flagged": 10, "per": "day"}
+    flags = rule.predict("score", data=table, **cap)
+    result = cutline.evaluate(
+        "label", "score", rule, data=table.lazy() if is_lazy else table, **cap
+    )
+    assert (result.counts.flagged, result.counts.tp) == (60, (flags & y).sum())
+    assert result.rule == rule
+    assert "At most 10 rows are flagged for each day" in str(result)
+    table.write_csv("f.csv")
+    rule.save("r.json")
+    ran = run(
+        "evaluate", "f.csv", "--rule", "r.json", "--max-flagged", 10, "--per", "day", "--json"
+    )
+    assert ran.json["counts"]["tp"] == result.counts.tp

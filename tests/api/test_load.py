@@ -20,6 +20,10 @@ for path in sys.argv[1:]:
     rule = cutline.load(path)
     if rule._needs.features:
         rule.predict({"x": [1.0], "colour": ["red"]})
+    elif rule._needs.stages:
+        rule.predict({"small": 0.2})
+    elif rule._needs.has_images:
+        rule.predict([[0.1, 0.9]])
     elif not rule._needs.has_one_score:
         rule.predict([[0.9, 0.05, 0.05]])
     else:

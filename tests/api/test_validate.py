@@ -139,5 +139,5 @@ def test_systems_that_are_retuned_different_numbers_of_times_are_compared():
     alike = rng.normal(2 * y)
     systems = {"alike": alike, "offset": alike + 3 * group}
     result = cutline.compare(y, systems, "recall", by=group, subject_to="precision>=0.7")
-    gap = result["alike", "offset"].difference
+    gap = result["alike", "offset"].tuned
     assert gap.low < 0 < gap.high

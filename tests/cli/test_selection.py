@@ -60,7 +60,7 @@ def test_groups_meant_as_by():
 
 
 def test_a_repeated_option(run):
-    assert "--by takes one value" in run("tune", "f.csv", *COLUMNS, "--by", "g", "--by=y").err
+    assert "--time takes one value" in run("tune", "f.csv", *COLUMNS, "--time", "g", "--time=y").err
 
 
 def test_months_that_look_like_numbers_and_gaps_that_look_like_a_class(run):
@@ -85,7 +85,7 @@ def test_columns_that_a_model_or_a_format_cannot_take(run):
     with pytest.raises(cutline.InputError, match="Collect the frame"):
         cutline.tune("y", "s", by="g", data=TABLE.lazy().with_columns(g=pl.struct("g")))
     with pytest.raises(cutline.InputError, match="takes one column"):
-        cutline.tune("y", "s", by=["g", "y"], data=TABLE)
+        cutline.tune("y", "s", sample_weight=["g", "y"], data=TABLE)
 
 
 def test_patterns_mean_the_same_in_the_library(run):

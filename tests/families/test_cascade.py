@@ -171,3 +171,22 @@ def test_coverage_under_a_risk_is_the_most_that_can_be_answered():
     together = cutline.tune(*repeated, "coverage", groups=np.arange(20_000) // 10, **wanted)
     assert together.value == pytest.approx(alone.value, abs=0.06)
     assert codes(cutline.tune(right, sure, "coverage", subject_to="risk<=50%")) == set()
+
+
+def test_the_order_of_a_tables_columns_is_not_taken_on_trust():
+    correct, confidence, cost = models(500)
+    table = {f"ok_{n}": correct[n] for n in "cab"} | {f"p_{n}": confidence[n] for n in "cab"}
+    table |= {f"cost_{n}": np.full(500, cost[n]) for n in "cab"}
+    wanted = {"subject_to": "accuracy_loss<=0.05"}
+    assert cutline.tune(cutline.Stages("ok_*", "p_*", cost, data=table), **wanted).stages == (
+        "a",
+        "b",
+        "c",
+    )
+    with pytest.raises(cutline.InputError, match="order of asking"):
+        cutline.tune(cutline.Stages("ok_*", "p_*", "cost_*", data=table), **wanted)
+
+
+def test_a_fixed_cost_needs_no_margin():
+    rule = cutline.tune(cutline.Stages(*models(300)), "accuracy", subject_to="cost<=1")
+    assert rule.predict({"a": -9.0, "b": 0.0}) == "a"

@@ -98,13 +98,14 @@ def test_too_few_rows_and_flagging_nobody_are_said():
     assert codes(none) & {"flags_nothing", "flags_everything"}
 
 
-def test_the_summary_gives_the_price():
+def test_the_summary_gives_the_price(tmp_path):
     y, scores, group = people(4000)
     wanted = {"by": group, "method": "exact"}
     result = cutline.validate(y, scores, "accuracy", subject_to="fpr_gap<=0.02", **wanted)
     limited = (result.rule.predict(scores, by=group) == y).mean()
     assert f"accuracy is {limited:.3f} with the limit on gaps" in str(result.summary())
-    assert "against the gap allowed" in result.to_html()
+    cutline.save_report(result, tmp_path / "r.html")
+    assert "against the gap allowed" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_the_measures_agree_with_fairlearn():
@@ -167,6 +168,35 @@ def test_the_commands_with_intersections(run, folder):
     run("tune", *given, "-o", "r.json")
     run("apply", "r.json", "f.csv", "-o", "out.csv")
     wanted = {"by": ["race", "sex"], "subject_to": "fpr_gap<=0.1"}
-    flags = cutline.tune("label", "score", data=table, **wanted).predict(data=table)
+    flags = cutline.tune("label", "score", data=table, **wanted).predict("score", data=table)
     assert pl.read_csv("out.csv")["decision"].cast(bool).to_list() == flags.tolist()
     assert np.ptp(rates_of(y, flags, np.char.add(race, sex), "fpr")) <= 0.1
+
+
+def test_groups_that_are_not_the_rules_own_are_refused():
+    y, scores, race = people(3000)
+    table = pl.DataFrame({"y": y, "s": scores, "race": race, "sex": np.resize(["f", "m"], 3000)})
+    rule = cutline.tune("y", "s", by=["race", "sex"], data=table)
+    with pytest.raises(cutline.InputError, match="race & sex"):
+        rule.predict("s", by=["sex", "race"], data=table)
+    with pytest.raises(cutline.InputError, match="evaluate its decisions"):
+        cutline.evaluate("y", "s", rule, by="sex", data=table)
+
+
+def test_a_gap_that_turns_on_base_rates_takes_no_prevalence():
+    y, scores, group = people(1000)
+    result = cutline.evaluate(y, scores, 0.5, by=group, prevalence=0.1)
+    assert result["fpr_gap"].value == pytest.approx(
+        np.ptp(rates_of(y, scores >= 0.5, group, "fpr"))
+    )
+    with pytest.raises(cutline.InputError, match="sample_weight"):
+        result["demographic_parity"]
+
+
+def test_labels_that_show_a_broken_gap_raise_an_alarm():
+    y, scores, group = people(6000)
+    rule = cutline.tune(y, scores, "accuracy", by=group, subject_to="fpr_gap<=0.05")
+    y, scores, group = people(6000, seed=1)
+    assert not cutline.monitor(rule, scores, by=group, y_true=y).alarm
+    y &= ~((group == "c") & rule.predict(scores, by=group))
+    assert "requirement_missed" in codes(cutline.monitor(rule, scores, by=group, y_true=y))

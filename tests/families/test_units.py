@@ -327,3 +327,13 @@ def test_published_values(data_folder):
         *([saved[n] for n in sorted(saved) if side in n] for side in ("mask", "map"))
     )
     assert cutline.tune(tiles, method="exact").value == pytest.approx(0.300444, abs=1e-6)
+
+
+def test_maps_on_another_scale_are_noticed():
+    truths = np.random.default_rng(0).random((20, 8, 8)) < 0.3
+    maps = np.where(truths, 200, 40).astype(np.uint8)
+    rule = cutline.tune(cutline.Masks(truths, maps))
+    with pytest.warns(cutline.CutlineWarning, match="on that scale"):
+        rule.predict(maps[0] / 255)
+    with pytest.warns(cutline.CutlineWarning, match="Nothing is flagged"):
+        cutline.evaluate(cutline.Masks(truths, maps / 255), rule)

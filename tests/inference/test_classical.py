@@ -150,7 +150,7 @@ def test_the_diagnostic_table_keeps_the_users_words(run, tmp_path):
     result = cutline.evaluate(TRUTH, SCORES, 0.4, by=sex, intervals="classical")
     table = result.diagnostic_table("Sensitivity", "PPV")
     assert table["group"].to_list() == [None, None, "f", "f", "m", "m"]
-    assert table.row(-1)[2:] == ("PPV", *vars(result.by["m"]["precision"]).values())
+    assert table.row(-1)[2:6] == ("PPV", *vars(result.by["m"]["precision"]).values())
     assert result.diagnostic_table().height == 18
     pl.DataFrame({"label": TRUTH, "score": SCORES, "sex": sex}).write_csv(
         file := tmp_path / "f.csv"

@@ -35,7 +35,7 @@ def test_the_interval_allows_for_estimating_the_threshold():
 def test_systems_are_compared_at_their_own_points():
     y, good = patients(separation=2.5)
     _, poor = patients(seed=1, separation=1)
-    gap = cutline.compare(y, {"good": good, "poor": poor}, POINT)["good", "poor"].difference
+    gap = cutline.compare(y, {"good": good, "poor": poor}, POINT)["good", "poor"].tuned
     first, second = (cutline.evaluate(y, s, 0.5, show=POINT)[POINT].value for s in (good, poor))
     assert gap.value == pytest.approx(first - second)
     assert gap.low > 0

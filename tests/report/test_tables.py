@@ -12,14 +12,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 def result():
     y, flags = [1, 1, 1, 1, 0, 0] * 10, [1, 1, 1, 0, 0, 1] * 10
     sites = ["a|b *x*"] * 30 + ["50% & $_"] * 30
-    return cutline.evaluate(y, flags, by=sites, groups=np.arange(60) // 2)
+    return cutline.evaluate(y, flags, by=sites, show="diagnostic", groups=np.arange(60) // 2)
 
 
 def test_markdown_has_counts_clusters_and_the_method(result, tmp_path):
     result.save_table(tmp_path / "t.md")
     text = (tmp_path / "t.md").read_text()
     assert "30/40" in text
-    assert "30 clusters" in text
+    assert "Clusters" in text
     assert r"a\|b \*x\*" in text
     assert "Intervals" in text
 

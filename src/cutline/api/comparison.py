@@ -209,11 +209,13 @@ class Comparison(Result):
                 f"account for {format_value(top.tuned.value)} and thresholding for "
                 f"{format_value(top.thresholding.value)}."
             )
-        flips = counted(top.flips.total, self._goal.unit or "decision")
-        sentences.append(
-            f"They differ on {flips}: {first} is right on "
-            f"{top.flips.first_right:,} and {second} on {top.flips.second_right:,}."
-        )
+        flips = counted(top.flips.total, "decision")
+        # A whole image or query is seldom without a fault, so to count those says little.
+        if not self._goal.unit:
+            sentences.append(
+                f"They differ on {flips}: {first} is right on "
+                f"{top.flips.first_right:,} and {second} on {top.flips.second_right:,}."
+            )
         sentences += self._which_ranks_better(top)
         grids = [self._systems_grid(), self._gaps_grid()]
         return Summary(headline, sentences, grids, self.findings)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from cutline.active.family import Planned
+from cutline.data.accumulator import Accumulator
 from cutline.data.binary import BinaryData
 from cutline.data.cautions import refuse_confidence
 from cutline.data.checked import CheckedData, Origin, ignored_labels, with_intersections
@@ -12,6 +13,7 @@ from cutline.data.classes import declared_order
 from cutline.data.columns import DataObject, column_names, take_vector
 from cutline.data.labels import encode
 from cutline.errors import InputError, NeedsMemoryError
+from cutline.families.accumulated import Accumulated, AccumulatedLabels
 from cutline.families.bands import Triage
 from cutline.families.base import AnyFamily
 from cutline.families.cascade import Cascade
@@ -31,7 +33,7 @@ from cutline.rules import BaseRule
 from cutline.rules.applying import Needs
 
 MAX_REPEATED = 20_000_000
-OF_OBJECTS: tuple[type[AnyFamily], ...] = Detection, Segmentation, Cascade
+OF_OBJECTS: tuple[type[AnyFamily], ...] = Detection, Segmentation, Cascade, Accumulated
 
 
 def prepare(
@@ -70,6 +72,8 @@ def family_of(y_true: Any) -> type[AnyFamily] | None:
     """The family that a data object asks for."""
     if not isinstance(y_true, DataObject):
         return None
+    if isinstance(y_true, Accumulator) and y_true.labels:
+        return AccumulatedLabels
     return next(each for each in OF_OBJECTS if isinstance(y_true, each.data_type))
 
 

@@ -41,10 +41,11 @@ from cutline.inference.outcomes import Outcomes
 from cutline.measures import Direction, Measure, ZeroDivision
 from cutline.measures.goal import Combine, Constraint, Requirements, parse_constraints
 from cutline.measures.lookup import find_measure, operating_point_terms, threshold_free_name
-from cutline.messages import Option, listed, quoted
+from cutline.messages import Option, counted, listed, quoted
 from cutline.options import Options
 from cutline.progress import track
-from cutline.rules import BaseRule, Finding, Tuning, warn_of
+from cutline.report.summary import Display
+from cutline.rules import BaseRule, Finding, Rule, Tuning, warn_of
 from cutline.rules.applying import SOME_LABELS, Needs
 
 FEW_TO_JUDGE = 20
@@ -59,6 +60,8 @@ def evaluate(
     measure: str | Measure | None = None,
     direction: Direction | None = None,
     baseline: Any = None,
+    max_flagged: int | None = None,
+    per: Any = None,
     show: str | Iterable[str] | None = None,
     intervals: Literal["default", "classical"] = "default",
     subject_to: Requirements = None,
@@ -100,6 +103,8 @@ def evaluate(
         Which scores a bare threshold flags; by default the higher.
     baseline : BaseRule or float, optional
         Today's rule, to show the gain against. By default, the obvious untuned one.
+    max_flagged, per
+        As in `Rule.predict`: judge the decisions that are left under this cap.
     show : str or list of str, optional
         The measures to print, in your own words for them; ``"diagnostic"`` for a diagnostic
         study's six; or ``"all"``. By default about eight. Any can be had by name all the same.
@@ -167,6 +172,11 @@ def evaluate(
     ):
         shown, measure = (measure, *shown), None
     wanted = given._saved_measure() if given and measure is None else measure
+    capped = None
+    if max_flagged is not None or per is not None:
+        capped = rule if given else Rule(rule, direction=options.direction)
+        y_score, options = _under_a_cap(capped, y_score, options, max_flagged, per, baseline)
+        rule = Rule(1)
     family, rows = prepare(y_true, y_score, wanted, options, _wanted(rule), tunes=False)
     sampling = replace(
         make_sampling(options),
@@ -179,6 +189,12 @@ def evaluate(
     result = _with_baseline(_evaluation(family, rows, accepted, sampling), family, rows, baseline)
     if rule is None or rows.scale.is_zero_or_one:
         result = _of_predictions(result)
+    if capped:
+        limit = f"At most {counted(max_flagged or 0, 'row')} are flagged"
+        where = (
+            " in all." if per is None else f" for each {per if isinstance(per, str) else 'batch'}."
+        )
+        result = replace(_shown_as(result, capped), _display=Display([limit + where]))
     result = replace(result, show=shown, _given=given)
     for name in set(shown) - {"all"}:
         result[name]  # An unknown name is an error now, and not when the result is printed.
@@ -206,6 +222,41 @@ def evaluate(
     )
     warn_of(findings)
     return with_requirements(replace(result, findings=findings, _own_requirements=own))
+
+
+def _under_a_cap(
+    rule: BaseRule, y_score: Any, options: Options, most: int | None, per: Any, baseline: Any
+) -> tuple[Any, Options]:
+    """The decisions, and how to read them. Rows with no label use up the cap too."""
+    if (
+        y_score is None
+        or baseline is not None
+        or options.frequency is not None
+        or rule._needs.has_labels
+    ):
+        raise InputError(
+            Option("max_flagged"),
+            " is for one rule, and one flag a row. Evaluate what predict gives.",
+        )
+    by = None if rule._needs.segments is None else options.by
+    flags = rule.predict(y_score, data=options.data, by=by, max_flagged=most, per=per)
+    options = replace(options, direction="higher", combine=None, score_pair=None)
+    if isinstance(flags, np.ndarray):
+        return flags, options
+    return "decision", replace(options, data=flags)
+
+
+def _shown_as(result: Evaluation, rule: BaseRule) -> Evaluation:
+    """The result of some decisions, under the name of the rule that made them."""
+    parts = result._breakdown
+    return replace(
+        result,
+        rule=rule,
+        by={name: _shown_as(own, rule) for name, own in result.by.items()},
+        baseline=None,
+        _profile=None,
+        _breakdown=parts and replace(parts, thresholds=(None,) * len(parts.names)),
+    )
 
 
 def _wanted(rule: Any) -> BaseRule | Needs | None:

@@ -167,6 +167,7 @@ class Evaluation(Assessment, Result):
         if not (is_other_name and (name := threshold_free_name(str(measure)))):
             wanted = find_measure(measure, self._measures)
             if isinstance(wanted, GapMeasure) and self.by:
+                wanted.require_same_at(self._goal.prevalence)
                 return gap_between({name: own._outcomes for name, own in self.by.items()}, wanted)
             if not self._goal.has_true_negatives:
                 wanted.require_no_true_negatives()

@@ -17,10 +17,12 @@ from cutline.cli.files.cells import numbers
 from cutline.cli.files.header import folded
 from cutline.cli.files.writing import write_table
 from cutline.cli.flags import (
+    CapFlag,
     FileFlag,
     Format,
     Given,
     OptionFlags,
+    PerFlag,
     RuleFlag,
     ScoreFlag,
     output_flag,
@@ -36,7 +38,6 @@ from cutline.rules import BaseRule
 from cutline.rules.applying import Needs
 
 _OUTPUT_HELP = "Where to write; standard output by default."
-_PER_HELP = "Apply --max-flagged to each day or value of this column. May be repeated."
 _MISSING_HELP = "Leave the decision empty where the score is missing."
 
 _SCALE_HELP = "Decide even if the scores seem to be on another scale than in tuning."
@@ -53,8 +54,8 @@ def apply(
     ] = None,
     score: ScoreFlag = None,
     options: Annotated[Given, OptionFlags(["by"])],
-    max_flagged: Annotated[int | None, text_flag("N", "Flag at most N rows, best first.")] = None,
-    per: Annotated[list[str] | None, text_flag("COL", _PER_HELP)] = None,
+    max_flagged: CapFlag = None,
+    per: PerFlag = None,
     column: Annotated[str, text_flag("NAME", "What to call the new column.")] = "decision",
     allow_missing: Annotated[bool, typer.Option("--allow-missing", help=_MISSING_HELP)] = False,
     any_scale: Annotated[bool, typer.Option("--any-scale", help=_SCALE_HELP)] = False,
@@ -70,7 +71,8 @@ def apply(
             if max_flagged is not None or per or options:
                 raise InputError("Caps and groups are for tables, not for detections or maps.")
             write = vision.filter_detections if are_detections else vision.write_masks
-            return write(rule, Path(file), output)
+            with nullcontext() if any_scale else _refusing_another_scale():
+                return write(rule, Path(file), output)
     if score and "*" not in score and rule._needs.joins_scores:
         raise InputError("This rule reads several scores. Leave out --score, or give a pattern.")
     named = score_for(rule, score)

@@ -122,6 +122,9 @@ ScoresFlag = Annotated[list[str] | None, text_flag("COL", _SCORES_HELP)]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 SavedFlag = Annotated[Path | None, output_flag(_SAVED_HELP, "--output", "-o")]
 ReportFlag = Annotated[Path | None, output_flag("Write an HTML report here.")]
+CapFlag = Annotated[int | None, text_flag("N", "Flag at most N rows, best first.")]
+_PER_HELP = "Apply --max-flagged to each day or value of this column. May be repeated."
+PerFlag = Annotated[list[str] | None, text_flag("COL", _PER_HELP)]
 BaselineFlag = Annotated[str | None, text_flag("T|RULE", _BASELINE_HELP)]
 ValidateFlag = Annotated[bool, typer.Option(help="Estimate how the rule will do on new rows.")]
 

@@ -11,9 +11,11 @@ import cutline
 from cutline.api.load import load_rule
 from cutline.cli.flags import (
     BaselineFlag,
+    CapFlag,
     Given,
     LabelledFlags,
     ObjectFlags,
+    PerFlag,
     RuleFlag,
     ScoresFlag,
     TruthFlags,
@@ -61,6 +63,8 @@ def evaluate(
     threshold: Annotated[list[float] | None, text_flag("T", _THRESHOLD_HELP)] = None,
     band: Annotated[str | None, text_flag("ACTION", "Judge one of a file's bands alone.")] = None,
     baseline: BaselineFlag = None,
+    max_flagged: CapFlag = None,
+    per: PerFlag = None,
     show: Annotated[list[str] | None, text_flag("M,M", _SHOW_HELP)] = None,
     intervals: Annotated[str, text_flag("default|classical", _INTERVALS_HELP)] = "default",
     options: Annotated[Given, options_of(cutline.evaluate)],
@@ -90,6 +94,10 @@ def evaluate(
         raise InputError("--threshold takes one value. Give it once.")
     thresholds = threshold[0] if threshold and len(threshold) == 1 else threshold
     needs = saved._needs if saved else Needs()
+    if needs.stages and not objects.correct:
+        raise InputError(
+            "To judge a cascade, give --correct, --confidence and --cost, as in tuning."
+        )
     if needs.actions and needs.columns:
         raise InputError(f"The bands read {listed(needs.columns)}. Judge each with --band.")
     named = one_or_several(score)
@@ -108,6 +116,8 @@ def evaluate(
     ) as rows:
         scores = rows.scores_for(needs)
         more = {"baseline": todays_rule(baseline), "show": show, "intervals": intervals}
+        batches = per and rows.batches(per)
+        more |= {"max_flagged": max_flagged, "per": batches}
         result = rows.call(
             cutline.evaluate, scores, saved or thresholds, measure=rows.measure, **more
         )

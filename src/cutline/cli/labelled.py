@@ -104,6 +104,10 @@ class Arguments:
     def has_many_classes(self) -> bool:
         return False
 
+    def batches(self, names: Sequence[str]) -> list[str]:
+        """The columns that a cap applies within."""
+        return list(names)
+
     def scores_for(self, needs: Needs) -> Any:
         """Those that a rule is to be judged on."""
         return self.scores[0]
@@ -123,6 +127,9 @@ class Labelled(Arguments):
     columns: Selection
     label: str
     from_sheets: dict[int, Label] | None = None
+
+    def batches(self, names: Sequence[str]) -> list[str]:
+        return [self.columns.segments(name, None) for name in names]
 
     def scores_for(self, needs: Needs) -> Any:
         for name in needs.number_columns:

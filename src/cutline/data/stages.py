@@ -95,6 +95,10 @@ def read_stages(stages: Stages, options: Options) -> StageData:
         for role in ("correct", "confidence", "cost")
     }
     names = list(given["correct"])
+    # A table's columns may be in any order, but the user's own dict is in that of asking.
+    is_pattern = isinstance(stages.correct, str)
+    if is_pattern and isinstance(stages.cost, Mapping) and set(given["cost"]) == set(names):
+        names, is_pattern = list(given["cost"]), False
     if not 2 <= len(names) <= MAX_STAGES:
         raise InputError(f"A cascade takes 2 to {MAX_STAGES} stages; got {listed(names)}.")
     sources: dict[str, Any] = {}
@@ -130,6 +134,12 @@ def read_stages(stages: Stages, options: Options) -> StageData:
         if (over := np.flatnonzero(non_negative(column) > 1)).size:
             fault = f"{column.title} has {column.values[over[0]]:g} "
             raise InputError(fault, column.at(over[0]), ". Scale qualities to run from 0 to 1.")
+    if is_pattern and np.argmax([own.values.mean() for own in costs[::-1]]):
+        raise InputError(
+            f"The columns put the stages in the order {listed(names)}, whose last is not the "
+            "dearest. Name each stage, in the order of asking, in ",
+            Option("correct"),
+        )
     scales = tuple(score_scale(column, DROP_REMEDY) for column in confidences)
     scores = np.column_stack([column.values for column in confidences]).astype(float)
     data = StageData(

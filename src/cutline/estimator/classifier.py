@@ -363,3 +363,10 @@ def _weight_argument(model: Any) -> str | None:
     # Searches and other wrappers hand their keyword arguments on to the model inside.
     passes_on = any(has_fit_parameter(model, name) for name in ("params", "fit_params"))
     return _weight_argument(model.estimator) if passes_on and hasattr(model, "estimator") else None
+
+
+# With the onnx extra, skl2onnx converts it as it does any other estimator.
+with suppress(ImportError):
+    from cutline.estimator.onnx import register
+
+    register(PluginClassifier)

@@ -74,7 +74,7 @@ def scorer(
     return Scorer(measure, {name: getattr(options, name) for name in options.given()})
 
 
-@dataclass
+@dataclass(eq=False)
 class Scorer:
     """Call it with a fitted model, features and labels. Greater is always better.
 
@@ -111,12 +111,21 @@ class Scorer:
         request.score.add_request(param="sample_weight", alias=self._weight_request)
         return request
 
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn asks each scorer of a multi-metric search, by this name."""
+        return True
+
     def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
         scores: Any = raw_scores(estimator, X)
         classes = getattr(estimator, "classes_", None)
         own: dict[str, Any] = {"sample_weight": sample_weight}
         if width(y_true) == 1 and classes is not None:
             labels = [plain_label(each) for each in classes]
+            if len(labels) == 1:
+                raise InputError(
+                    "The model knows one class. If it is a RidgeClassifierCV, whose leave-one-out "
+                    "search gives no scorer the labels of two classes, add cv=5."
+                )
             if len(labels) > 2:
                 own["classes"] = tuple(labels)
             else:

@@ -1,6 +1,7 @@
 """Scores for rows that the model did not learn from, and the pipeline of ``cutline train``."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -96,9 +97,12 @@ def _require_a_score_for_each_class(model: Any) -> None:
             "An outlier detector learns no classes, and scores outliers low. Give its scores to "
             'cutline.tune(y, model.score_samples(X), direction="lower").'
         )
-    settings = model.get_params().items() if hasattr(model, "get_params") else ()
+    settings: dict[str, Any] = {}
+    # The stand-in that RidgeClassifierCV scores has no parameters to give.
+    with suppress(AttributeError):
+        settings = model.get_params()
     by_pairs = any(
-        name.endswith("decision_function_shape") and way == "ovo" for name, way in settings
+        name.endswith("decision_function_shape") and way == "ovo" for name, way in settings.items()
     )
     if by_pairs and len(model.classes_) > 2:
         raise InputError('This model scores pairs of classes. Set decision_function_shape="ovr".')

@@ -11,8 +11,8 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS
 from cutline.data.binary import BinaryData, OneScoreData
-from cutline.data.values import Label
-from cutline.errors import InfeasibleError, OneClassError
+from cutline.data.values import Label, match_groups
+from cutline.errors import InfeasibleError, InputError, OneClassError
 from cutline.families.base import Assessment, Segment, Trials, Tuned, record
 from cutline.families.findings import (
     Ranking,
@@ -157,6 +157,22 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
 
     def _counts_in(self, part: OneScoreData, rule: Rule) -> Counts:
         return counts_at(part.source, self.overview(part), rule.threshold)
+
+    def accept(self, data: OneScoreData, given: Any) -> ThresholdRule:
+        rule = super().accept(data, given)
+        needs = rule._needs
+        is_own_column = needs.by is not None and needs.by == data.origin.by_column
+        if needs.segments and not is_own_column:
+            names = list(data.by_segment)
+            rule._rules_for(names)  # It has better advice, where the names are nearly its own.
+            if not any(
+                at is not None for at in match_groups(names, cast(GroupRule, rule).threshold)
+            ):
+                raise InputError(
+                    f"The rule has no threshold for {listed(names, most=3)}. To audit it by other "
+                    "groups, evaluate its decisions. For new groups, evaluate its fallback."
+                )
+        return rule
 
     def segments(self, data: OneScoreData, rule: ThresholdRule) -> list[Segment]:
         parts = filled_segments(data)

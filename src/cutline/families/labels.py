@@ -53,14 +53,15 @@ from cutline.search.labels import MacroAndMicro, best_shared, meeting
 from cutline.search.together import Found
 
 if TYPE_CHECKING:
+    from cutline.data.accumulator import AccumulatedLabelData, TalliedLabels
     from cutline.data.lazy import LazyLabelData
     from cutline.tally.lazy import LazyLabelSources
 
 # Only the macro average was asked for, so labels move just enough to stop the floods.
 PULL = 1 / 8
 
-LabelData: TypeAlias = "MultilabelData | LazyLabelData"
-Sources: TypeAlias = "LabelSources | LazyLabelSources"
+LabelData: TypeAlias = "MultilabelData | LazyLabelData | AccumulatedLabelData"
+Sources: TypeAlias = "LabelSources | LazyLabelSources | TalliedLabels"
 
 
 class ByLabel(ColumnFamily[LabelData, ManyLabels]):

@@ -56,6 +56,7 @@ _USUAL = [CATALOGUE[name] for name in ("f1", "precision", "recall")]
 PLENTY = 100_000
 # How far each category's level moves towards the common one.
 PULL = 1 / 8
+BLANK = Finding("flags_nothing", "Nothing is flagged. Check the scale of the scores.", grave=True)
 OF_MASKS = {"f1": "Dice", "jaccard": "IoU"}
 
 
@@ -170,15 +171,23 @@ class UnitFamily(Family[UnitData, UnitRule]):
         return Profile.of(data.tally, threshold, data.scale, goal, sampling)
 
     def assess(self, data: UnitData, rule: UnitRule, sampling: Sampling) -> Assessment:
+        if sampling.classical:
+            raise InputError(Option("intervals", "classical"), " is for plain rows. Leave it out.")
+        if point := next((name for name in sampling.asked if "=" in name), None):
+            raise InputError(
+                f"{point} is for plain rows. Tune for the first rate, with the second as a "
+                "constraint, and validate that."
+            )
         data = data.exact_at(*_thresholds_of(rule))
         outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
+        is_blank = outcomes.total.positives and not outcomes.total.flagged
         return Assessment(
             rule,
             self.goal,
             data.origin,
             outcomes,
             tuple(by_name(self.goal.measure, *self.usual_measures(data)).values()),
-            tuple(self.check_scores(data)),
+            (*self.check_scores(data), *([BLANK] if is_blank else [])),
             {"average_precision": _average_precision(data, outcomes)},
             self._profile(data, rule, sampling),
         )
@@ -471,4 +480,5 @@ def _worded(measure: Measure, names: Mapping[str, str] | None = None) -> Measure
     if not (measure.is_saved_by_name and measure.average in (None, "samples")):
         return measure
     base = (names or {}).get(measure.base_name) or measure.said_as or in_words(measure.base_name)
-    return replace(measure, said_as=f"mean {base}" if measure.base_name != measure.name else base)
+    is_mean = measure.name.endswith(f"_{measure.average}")
+    return replace(measure, said_as=f"mean {base}" if is_mean else base)

@@ -23,7 +23,8 @@ RELIABILITY_BINS = 10
 def _rounded(tally: Tally, cuts: Indices, scale: ScoreScale) -> tuple[Floats, Bools]:
     """A round number near each cut, then an even grid; and which fall inside no coarse bin."""
     scores = tally.centres[cuts]
-    if len(cuts) < 2 or not scale.fits_float or max(-scale.low, scale.high) > 1e15:
+    is_huge = not scale.fits_float or max(-scale.low, scale.high) > 1e15
+    if len(cuts) < 2 or is_huge or scale.is_binned:
         return scores, np.zeros(len(cuts), dtype=bool)
     gaps = np.abs(np.diff(scores))
     room = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])

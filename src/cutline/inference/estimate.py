@@ -14,9 +14,7 @@ from cutline.data.splits import generator
 from cutline.errors import share, whole_number
 from cutline.messages import format_value
 from cutline.options import Options
-from cutline.tally.tally import SQUARE, Tally
-
-MAX_DEALT_ONE_BY_ONE = 1_000_000
+from cutline.tally.tally import Tally, dealt, effective_in_cells
 
 # Splits a tally's sums among the units, giving the shape (channels, 2, units, bins).
 SumsByUnit: TypeAlias = Callable[[Tally, np.random.Generator], Floats]
@@ -140,17 +138,5 @@ def unit_weights(sizes: Floats, draws: int, sampling: Sampling) -> Floats:
 
 def dealt_to_units(tally: Tally, sampling: Sampling) -> Floats:
     """A `SumsByUnit` for independent rows, which needs only the tally."""
-    weight = tally.weight
-    square = tally.channel(SQUARE)
-    # Rows of unequal weight in one cell are dealt as fewer rows of equal weight.
-    pieces = np.rint(weight * (weight / np.where(square > 0, square, 1))).astype(np.intp).ravel()
-    rng = sampling.generator("units")
-    total = int(pieces.sum())
-    count = min(total, MAX_UNITS)
-    if total <= MAX_DEALT_ONE_BY_ONE:
-        cells = np.repeat(np.arange(len(pieces)), pieces) * count + rng.permutation(total) % count
-        dealt = np.bincount(cells, minlength=len(pieces) * count).reshape(-1, count)
-    else:
-        dealt = rng.multinomial(pieces, np.full(count, 1 / count))
-    shares = (dealt / np.maximum(pieces, 1)[:, None]).reshape(2, len(tally), count)
-    return np.asarray(tally.sums[:, :, None, :] * shares.transpose(0, 2, 1))
+    count = min(int(effective_in_cells(tally).sum()), MAX_UNITS)
+    return dealt(tally, count, sampling.generator("units"))

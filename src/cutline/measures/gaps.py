@@ -25,6 +25,17 @@ class GapMeasure(Measure):
     def is_ratio(self) -> bool:
         return self.greater_is_better
 
+    def require_same_at(self, prevalence: float | None) -> None:
+        """Each group would be reweighed to it alone, which hides how their base rates differ."""
+        wholes = {rate.exact_test and rate.exact_test.whole for rate in self.rates}
+        if prevalence is not None and not wholes <= {"positives", "negatives"}:
+            raise InputError(
+                f"The {self.words} turns on each group's own share of positives. In place of ",
+                Option("prevalence"),
+                ", weigh the two classes with ",
+                Option("sample_weight"),
+            )
+
     def across(self, groups: Counts) -> Floats:
         """From counts whose last axis is the groups. One whose rate is 0/0 is left out."""
         values = np.array([rate(groups) for rate in self.rates])

@@ -1,12 +1,14 @@
 """The findings of `monitor`. The grave ones are alarms, whose first part says what happened."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from cutline.data.values import Label
 from cutline.measures import Measure
+from cutline.measures.gaps import GapMeasure
 from cutline.messages import (
     Message,
     Option,
@@ -28,7 +30,8 @@ if TYPE_CHECKING:
 # A move that has gone on for so many periods is a lasting shift, and no longer an incident.
 LASTING = 5
 MAX_SHOWN = 5
-RELABEL = Message("label a fresh ", Wording("`sample`", "cutline sample"), " and tune again")
+GAP_ERRORS = 2
+RELABEL = Message("label a fresh ", Wording("cutline.sample", "cutline sample"), " and tune again")
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,7 @@ def _remedy(incident: Incident, watch: "Watch") -> Message:
     return Message(
         "This is a lasting shift, and scores alone cannot tell its cause. If the model was "
         "replaced, move the rule with ",
-        Wording("`carry_over`", "cutline carry-over"),
+        Wording("cutline.carry_over", "cutline carry-over"),
         ". Otherwise ",
         RELABEL,
         ".",
@@ -162,7 +165,7 @@ def _retune(watch: "Watch", incident: Incident) -> Message:
     )
 
 
-def check_gaps(watch: "Watch") -> Iterator[Finding]:
+def check_periods(watch: "Watch") -> Iterator[Finding]:
     present = {period.name for period in watch.periods} or {None}
     runs = groupby(watch._timeline, key=present.__contains__)
     if gaps := [list(names) for is_there, names in runs if not is_there]:
@@ -182,7 +185,7 @@ def check_labels(watch: "Watch", level: float) -> Iterator[Finding]:
             f"{counted(watch.labelled, 'label')} went unused: the rule was made without labels, "
             "so there is nothing to hold them against. If they are a random sample, judge the "
             "rule on them with ",
-            Wording("`evaluate`.", "cutline evaluate."),
+            Wording("cutline.evaluate.", "cutline evaluate."),
         )
         yield Finding("labels_unused", message)
     elif watch.labelled and watch._labelled_classes < 2 and not watch._estimated.uses_labels:
@@ -227,6 +230,35 @@ def check_band(action: str | None) -> Iterator[Finding]:
             f"These figures are for the first band, {quoted(action)}. A move among the other "
             "bands' scores raises an alarm too.",
         )
+
+
+def check_between_groups(watch: "Watch") -> Iterator[Finding]:
+    """Whether even the nearer ends of the groups' intervals break a limit on gaps."""
+    for each in watch._goal.gaps:
+        measure = cast(GapMeasure, each.measure)
+        for rate in measure.rates:
+            ends = [_reach_of(own, rate) for own in watch.groups]
+            top = max((low for low, _ in ends), default=0)
+            bottom = min((high for _, high in ends), default=1)
+            if top > bottom and not each.admits(bottom / top if measure.is_ratio else top - bottom):
+                message = (
+                    f"The rule was tuned for {each.words}, but the {rate.words} is now at least "
+                    f"{format_value(top)} in one group, and at most {format_value(bottom)} in "
+                    "another. To close the gap, "
+                )
+                yield Finding("requirement_missed", Message(message, RELABEL, "."), grave=True)
+                break
+
+
+def _reach_of(reading: Reading, rate: Measure) -> tuple[float, float]:
+    """A reading's interval is for its own rows, so this adds the chance of drawing those."""
+    whole = rate.exact_test.whole if rate.exact_test else "total"
+    if not (reading.labelled or whole == "total") or math.isnan((found := reading[rate]).value):
+        return 0.0, 1.0
+    rows = reading.rows if whole == "total" else getattr(reading._estimated.counts, whole)
+    # No share has a greater standard error than a half has.
+    reach = GAP_ERRORS * 0.5 / math.sqrt(max(rows, 1))
+    return found.low - reach, found.high + reach
 
 
 def check_constraints(whole: Reading) -> Iterator[Finding]:

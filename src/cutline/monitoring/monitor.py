@@ -23,10 +23,11 @@ from cutline.messages import Option
 from cutline.monitoring.alarms import (
     Incident,
     check_band,
+    check_between_groups,
     check_constraints,
-    check_gaps,
     check_incidents,
     check_labels,
+    check_periods,
 )
 from cutline.monitoring.counting import Cell, Counter
 from cutline.monitoring.estimating import Assumption
@@ -145,7 +146,10 @@ def monitor(
     wanted = find_measure(measure or saved or DEFAULT_MEASURE)
     required = parse_constraints(own.tuning.constraints)
     constraints = tuple(each for each in required if not each.measure.is_across_groups)
-    goal = Goal(wanted, direction=rule.direction, constraints=constraints, joint=own.tuning.joint)
+    gaps = tuple(each for each in required if each.measure.is_across_groups)
+    goal = Goal(
+        wanted, direction=rule.direction, constraints=constraints, gaps=gaps, joint=own.tuning.joint
+    )
     whole = Reading(
         name=None,
         _strata=counter.strata(counter.cells),
@@ -158,7 +162,8 @@ def monitor(
     findings = (
         *check_labels(watch, level),
         *check_incidents(watch),
-        *check_gaps(watch),
+        *check_periods(watch),
+        *check_between_groups(watch),
         *check_constraints(watch),
         *check_band(own.band),
         *check_lost_measure(None if measure or saved else own.tuning),

@@ -193,6 +193,8 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
     """What else shaped a rule."""
     if tuning.constraints:
         where = " in each group" if by_segment and not (tuning.joint or goal.gaps) else ""
+        if goal.gaps and goal.constraints and not tuning.joint:
+            where = " (each group alone, but for gaps)"
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
         is_thin = any(finding.code == "thin_margin" for finding in tuning.findings)
         is_tested = bool(goal.unit or goal.gaps) or any(
@@ -320,7 +322,8 @@ def _exact_optimum(rule: BaseRule, exact: BaseRule | None, goal: Goal) -> Iterat
         return
     where = f", at {shortest(exact.threshold)}" if isinstance(exact.threshold, int | float) else ""
     value = f"{goal.measure.words} of {format_value(exact.value)}"
-    yield f"The exact method, which is best on these rows alone, has {value} on them{where}."
+    what = "one plain threshold" if rule._needs.has_images else "best on these rows alone"
+    yield f"The exact method, which is {what}, has {value} on them{where}."
 
 
 def _measures_grid(tuning: Tuning, goal: Goal, beside: Mapping[str, Counts], scope: str) -> Grid:

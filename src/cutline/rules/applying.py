@@ -3,7 +3,8 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from numbers import Number
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,6 +119,47 @@ class Needs:
 
 # For callers that know the truth to be of labels before there is any rule.
 SOME_LABELS = Needs(has_one_score=False, label_count=1)
+
+
+class Batch(NamedTuple):
+    scores: Any
+    data: Any
+    by: Any
+
+
+def as_one_row(y_score: Any, data: Any, by: Any, needs: Needs, column: str | None) -> Batch | None:
+    """A batch of one, if that is what was given. ``column`` is where the rule's score may be."""
+    if _is_row(y_score) and needs.has_one_score and not needs.features and column in y_score:
+        y_score, data = column, y_score
+    is_named = isinstance(y_score, str)
+    if not (_is_row(data) if is_named else _is_single(y_score) or _is_row(y_score)):
+        return None
+    if _is_row(data):
+        data = {name: [_plain(value)] for name, value in data.items()}
+    if _is_row(by):
+        by = {name: [value] for name, value in by.items()}
+    elif by is not None and _is_single(by) and not (data and by in data):
+        by = [by]
+    if is_named:
+        return Batch(y_score, data, by)
+    if not isinstance(y_score, Mapping):
+        return Batch([_plain(y_score)], data, by)
+    row = {name: _plain(value) for name, value in y_score.items()}
+    if needs.has_labels or (needs.has_one_score and not needs.features):
+        return Batch([row], data, by)
+    return Batch({name: [value] for name, value in row.items()}, data, by)
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, Number | str | None) or getattr(value, "ndim", None) == 0
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(value) and all(map(_is_single, value.values()))
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else value
 
 
 def one_score(y_score: Any, data: Any, tuning: Tuning | None) -> Column:

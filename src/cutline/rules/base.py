@@ -31,7 +31,7 @@ from cutline.errors import InputError
 from cutline.measures import Counts, Direction, Measure
 from cutline.measures.goal import Operator
 from cutline.messages import Option, quoted
-from cutline.rules.applying import Cap, Needs, refuse_one_logit
+from cutline.rules.applying import Cap, Needs, as_one_row, refuse_one_logit
 from cutline.rules.codec import decode_fields, for_loggers, to_plain_object
 from cutline.rules.record import (
     Finding,
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from cutline.rules.labels import ManyLabels
     from cutline.rules.threshold import Rule
 
+_FLOATS = float, np.floating
 FORMAT = "cutline"
 VERSION = 3
 _IN_FACTS = ("comparison", "labels", "classes", "offsets", "combine", "added")
@@ -140,6 +141,8 @@ class BaseRule(ABC):
         """What it must be given in order to decide."""
 
     @overload
+    def predict(self, y_score: float, *, data: Any = None, by: Any = None) -> Any: ...
+    @overload
     def predict(
         self,
         y_score: str,
@@ -179,7 +182,8 @@ class BaseRule(ABC):
         ----------
         y_score : array-like or str
             Finite scores, in any form that `tune` takes. Named columns are matched by name, and
-            others by position. For a `TableModel`, the frame of raw columns.
+            others by position. For a `TableModel`, the frame of raw columns. One row is a number,
+            or a dict of numbers, and gives a plain Python value.
         data : data frame, optional
             Where named columns are, among them the costs that a `CostRule` reads.
         by : array-like or str, optional
@@ -216,7 +220,16 @@ class BaseRule(ABC):
         >>> cutline.Rule(0.5).predict([0.1, 0.6, 0.9], max_flagged=1)
         array([False, False,  True])
         """
+        is_bare = data is None and by is None and max_flagged is None and per is None
+        is_number = is_bare and isinstance(y_score, _FLOATS)
+        if is_number and (decision := self._of_number(float(y_score))) is not None:
+            return decision
         needs = self._needs
+        if row := as_one_row(y_score, data, by, needs, self.score_column):
+            (decision,) = self.predict(
+                row.scores, data=row.data, by=row.by, max_flagged=max_flagged, per=per
+            )
+            return decision.tolist() if isinstance(decision, np.generic | np.ndarray) else decision
         if by is not None and needs.segments is None:
             raise InputError("This rule was not tuned by group, so leave out ", Option("by"))
         if per is not None and max_flagged is None:
@@ -236,6 +249,10 @@ class BaseRule(ABC):
 
         scores = LazyScores(frame, y_score, needs.long[1] if needs.long else by, self._scale_tuning)
         return scores.decided(self._expression(scores), self.direction, max_flagged, per)
+
+    def _of_number(self, score: float) -> bool | None:
+        """A short way for a service, if the rule has one."""
+        return None
 
     def _collected(self, y_score: Any, data: Any, *others: Any) -> tuple[Any, Any]:
         """The scores and the table, with whatever it needs of a lazy frame from one query."""

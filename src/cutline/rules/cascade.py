@@ -153,6 +153,10 @@ class CascadeRule(BaseRule):
 
         ``column`` may be a pattern such as ``"confidence_*"``.
         """
+        if not isinstance(column, str | None):
+            raise InputError(
+                'Give the confidences\' columns as one pattern, such as "confidence_*".'
+            )
         sql = Sql(dialect, table)
         cases = []
         for place, own in self._gates.items():

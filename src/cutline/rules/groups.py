@@ -99,7 +99,13 @@ class GroupRule(OneScoreRule):
     def _rules_for(self, groups: Sequence[Any]) -> list[Rule]:
         """Each group's rule, whatever its type, its letter case and the spaces around it."""
         found = match_groups(groups, self.threshold)
-        unseen = (group for group, at in zip(groups, found, strict=True) if at is None)
+        unseen = [group for group, at in zip(groups, found, strict=True) if at is None]
+        if unseen and BETWEEN in (self.column or ""):
+            known = {frozenset(name.split(BETWEEN)): name for name in self._known_groups}
+            for parts in (str(group).split(BETWEEN) for group in unseen):
+                if len(unseen) == len(groups) and frozenset(parts) in known:
+                    fault = f"The rule's groups are of {self.column}. Keep that order in "
+                    raise InputError(fault, Option("by"))
         refuse_other_spellings(map(plain_label, unseen), self._known_groups, "group")
         return [self.fallback if at is None else self.groups[at][1] for at in found]
 
@@ -173,6 +179,8 @@ class GroupRule(OneScoreRule):
     def describe(self, score: str = "score") -> str:
         own = counted(len(self.groups), "threshold")
         group = self.column or "group"
+        if all(rule.threshold == self.fallback.threshold for _, rule in self.groups):
+            return f"{self.fallback.describe(score)}, in every {group}"
         return f"flag when {score} {self.fallback.comparison} its {group}'s threshold ({own})"
 
 

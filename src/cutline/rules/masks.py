@@ -7,7 +7,7 @@ import numpy as np
 
 from cutline.arrays import Bools
 from cutline.data.columns import to_array
-from cutline.errors import InputError
+from cutline.errors import InputError, WrongScaleWarning, warn
 from cutline.measures import Direction
 from cutline.messages import counted
 from cutline.rules.applying import Cap, Needs, reaches
@@ -62,6 +62,16 @@ class MaskRule(BaseRule):
         scores = to_array(y_score, "y_score")
         if scores.dtype.kind not in "biuf" or not np.isfinite(scores).all():
             raise InputError("A map has a value that is no finite number. Give each pixel a score.")
+        if self.tuning and scores.size:
+            were_bytes = self.tuning.score_range[0] >= 0 and self.tuning.score_range[1] > 100
+            are_shares = scores.dtype.kind == "f" and scores.min() >= 0 and 0 < scores.max() < 1
+            is_larger = (
+                self.tuning.score_range[1] <= 1 and scores.dtype.kind in "iu" and scores.max() > 2
+            )
+            if (were_bytes and are_shares) or is_larger:
+                tuned = "{:g} to {:g}".format(*self.tuning.score_range)
+                message = f"The rule was tuned on maps from {tuned}. Put these on that scale."
+                warn(message, kind=WrongScaleWarning)
         sides = [side for side in scores.shape if side != 1]
         images = scores.reshape(int(np.prod(sides[: -self.dimensions])), -1)
         masks = reaches(images, self.threshold, self.direction)

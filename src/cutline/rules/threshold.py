@@ -137,6 +137,11 @@ class Rule(OneScoreRule):
     def _flags(self, scores: Array, segments: Coded | None) -> Bools:
         return reaches(scores, self.threshold, self.direction)
 
+    def _of_number(self, score: float) -> bool | None:
+        if not math.isfinite(score):
+            return None
+        return score >= self.threshold if self.direction == "higher" else score <= self.threshold
+
     def _expression(self, scores: "LazyScores") -> "Decision":
         return scores.reaches(self.threshold, self.direction)
 

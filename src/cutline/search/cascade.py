@@ -55,6 +55,9 @@ def row_counts(data: StageData, rule: CascadeRule) -> Counts:
 
 def row_pvalue(constraint: Constraint, values: Floats, clusters: Indices) -> float:
     """For the mean of a value of each row."""
+    if constraint.measure.formula == STAGE_COST.formula and not np.ptp(values):
+        # One stage at a fixed price costs the same on any rows.
+        return float(not constraint.admits(values[0]))
     sums, sizes = (np.bincount(clusters, own).astype(np.float64) for own in (values, None))
     return float(mean_pvalues(constraint, sums, sizes))
 

@@ -181,7 +181,7 @@ def place_threshold(tally: Tally, cut: int, scale: ScoreScale, aim: float | None
     inner, outer = (tally.low, tally.high) if tally.descending else (tally.high, tally.low)
     flagged = inner[cut - 1].item()
     unflagged = outer[cut].item()
-    if scale.whole:
+    if scale.whole or scale.is_binned:
         return flagged if isinstance(flagged, int) else float(flagged)
     sign = 1 if tally.descending else -1
     target = None if aim is None else sign * aim

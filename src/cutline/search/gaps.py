@@ -43,6 +43,7 @@ def limits_of(goal: Goal) -> list[Limit]:
     limits = []
     for each in goal.gaps:
         measure = cast(GapMeasure, each.measure)
+        measure.require_same_at(goal.prevalence)
         width = -math.log(max(each.bound, 1e-300)) if measure.is_ratio else each.bound
         width += ROUNDING if each.comparison.endswith("=") else -10 * ROUNDING
         limits += [Limit(rate, width, measure.is_ratio) for rate in measure.rates]

@@ -14,6 +14,7 @@ from cutline.measures import Counts
 
 ROWS, WEIGHT, SQUARE, AMOUNT = range(4)
 LARGEST_EXACT_INTEGER = 2**53
+MAX_DEALT_ONE_BY_ONE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,25 @@ def kept_cuts(tally: Tally, cut: int, most: int) -> Indices:
     return np.asarray(cuts[cuts < len(tally)])
 
 
+def dealt(tally: Tally, count: int, rng: np.random.Generator) -> Floats:
+    """Its rows at random among some units: sums with shape (channels, 2, units, bins)."""
+    pieces = effective_in_cells(tally).ravel()
+    total = int(pieces.sum())
+    if total <= MAX_DEALT_ONE_BY_ONE:
+        cells = np.repeat(np.arange(len(pieces)), pieces) * count + rng.permutation(total) % count
+        hands = np.bincount(cells, minlength=len(pieces) * count).reshape(-1, count)
+    else:
+        hands = rng.multinomial(pieces, np.full(count, 1 / count))
+    shares = (hands / np.maximum(pieces, 1)[:, None]).reshape(2, len(tally), count)
+    return np.asarray(tally.sums[:, :, None, :] * shares.transpose(0, 2, 1))
+
+
+def effective_in_cells(tally: Tally) -> Indices:
+    """Rows of unequal weight in one cell tell as much as fewer rows of equal weight."""
+    weight, square = tally.weight, tally.channel(SQUARE)
+    return np.rint(weight * (weight / np.where(square > 0, square, 1))).astype(np.intp)
+
+
 def joined(parts: Sequence[Tally]) -> Tally:
     """Lay tallies end to end, in the order given."""
     return replace(
@@ -199,6 +219,8 @@ class ScoreScale:
     high: float
     dtype: np.dtype[Any]
     whole: bool
+    # Each score stands for a bin of them, so no threshold may lie between two.
+    is_binned: bool = False
 
     @property
     def is_probability(self) -> bool:

@@ -1,0 +1,69 @@
+"""What skl2onnx needs to convert a `PluginClassifier`: its model's graph, and then the rule's."""
+
+from typing import Any
+
+import numpy as np
+from skl2onnx import update_registered_converter
+from skl2onnx._parse import _parse_sklearn_classifier
+from skl2onnx.algebra import onnx_ops
+from skl2onnx.algebra.onnx_operator import OnnxSubEstimator
+from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+
+from cutline.errors import InputError
+from cutline.estimator.logistic import StandardisedLogistic
+
+DOUBLE, INT64 = 11, 7
+
+
+def register(classifier: type) -> None:
+    update_registered_converter(
+        classifier,
+        "CutlinePluginClassifier",
+        calculate_linear_classifier_output_shapes,
+        _convert,
+        parser=_parse_sklearn_classifier,
+        options={
+            "zipmap": [True, False, "columns"],
+            "output_class_labels": [False, True],
+            "nocl": [False, True],
+        },
+    )
+
+
+def _convert(scope: Any, operator: Any, container: Any) -> None:
+    tuned = operator.raw_operator
+    rule, model = tuned.rule_, tuned.estimator_
+    model = model.estimator if isinstance(model, FrozenEstimator) else model
+    if isinstance(model, StandardisedLogistic):
+        model = make_pipeline(model.scaler_, model.model_)
+    if rule._needs.has_labels or not hasattr(model, "predict_proba"):
+        raise InputError(
+            "Only a model with predict_proba and one class a row converts whole. Convert "
+            "estimator_, and apply rule_ to its scores."
+        )
+
+    def node(name: str, *inputs: Any, **attributes: Any) -> Any:
+        kind = getattr(onnx_ops, f"Onnx{name}")
+        return kind(*inputs, op_version=container.target_opset, **attributes)
+
+    inner = OnnxSubEstimator(
+        model, *operator.inputs, op_version=container.target_opset, options={"zipmap": False}
+    )
+    scores = node("Cast", inner[1], to=DOUBLE)
+    classes = tuned.classes_
+    if rule._needs.has_one_score:
+        positive = tuned._target.positive
+        score = node("Gather", scores, np.array([positive]), axis=1)
+        is_flagged = node("GreaterOrEqual", score, np.array([rule.threshold], dtype=float))
+        chosen = node("Cast", is_flagged, to=INT64)
+        classes = classes[[1 - positive, positive]]
+    else:
+        scores = node("Log", scores) if rule.log_scale else scores
+        chosen = node("ArgMax", node("Add", scores, np.array(rule.offsets, dtype=float)), axis=1)
+    names = classes.astype(np.int64) if classes.dtype.kind in "biuf" else classes.astype(str)
+    labels, probabilities = operator.outputs
+    places = node("Reshape", chosen, np.array([-1]))
+    node("Gather", names, places, output_names=[labels]).add_to(scope, container)
+    node("Identity", inner[1], output_names=[probabilities]).add_to(scope, container)

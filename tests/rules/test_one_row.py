@@ -1,0 +1,52 @@
+"""A service decides on one row at a time."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cutline
+
+SAVED = Path(__file__).parents[1] / "saved"
+ROWS = {
+    "v2/threshold": (0.9, {}),
+    "v2/bands": (np.float32(0.3), {}),
+    "v2/grades": (1, {}),
+    "v2/groups": (0.6, {"by": "en"}),
+    "v2/costs": (0.3, {"data": {"amount": 500}}),
+    "v2/classes": ({"ant": 0.2, "bee": 0.7, "cat": 0.1}, {}),
+    "v2/combined": ({"a": 0.99, "b": 0.1, "c": 0.1}, {}),
+    "v2/model": ({"x": 1.0, "colour": "red"}, {}),
+    "v3/cascade": ({"small": 0.2, "mid": None}, {}),
+}
+
+
+def as_batch(value):
+    return {name: [own] for name, own in value.items()} if isinstance(value, dict) else [value]
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_one_row_gives_the_batchs_decision_as_a_plain_value(name):
+    rule = cutline.load(SAVED / f"{name}.json")
+    row, others = ROWS[name]
+    batch = rule.predict(as_batch(row), **{key: as_batch(own) for key, own in others.items()})
+    assert json.dumps(rule.predict(row, **others)) == json.dumps(batch.tolist()[0])
+
+
+def test_a_row_of_tags_gives_a_list():
+    rule = cutline.LabelRule(thresholds=(0.5, 0.2), labels=("a", "b"))
+    assert json.dumps(rule.predict({"b": 0.3, "a": 0.3})) == '["b"]'
+
+
+def test_a_record_has_the_rules_own_columns():
+    table = {"y": [0, 1] * 40, "s": [0.1, 0.3, 0.6, 0.9] * 20, "site": list("aabb") * 20}
+    rule = cutline.tune("y", "s", by="site", data=table, method="exact")
+    assert [rule.predict({"s": 0.5, "site": own}) for own in "ab"] == [True, False]
+
+
+def test_a_number_is_compared_as_in_a_batch():
+    assert cutline.Rule(0.7).predict(np.float32(0.7)) is False
+    assert cutline.Rule(0.7, direction="lower").predict(0.7) is True
+    with pytest.raises(cutline.InputError, match="missing"):
+        cutline.Rule(0.7).predict(float("nan"))
