@@ -23,7 +23,7 @@ from cutline.tally.sources import KeyedSources, Resolved, TalliedKeys
 from cutline.tally.tally import Tally, cut_counts, dealt, pooled
 
 # Scores at a time, which stay in the processor's cache.
-BLOCK = 2**15
+BLOCK = 2**17
 # A weight is split into multiples of these. Their sums are not rounded, and so have no order.
 STEPS = 2.0**-10, 2.0**-40
 WEIGHTS = 1e-6, 1e12
@@ -78,9 +78,11 @@ class Accumulator(DataObject):
         flat = self.state.reshape(len(self.state), -1)
         for start in range(0, len(truth), BLOCK):
             own = slice(start, start + BLOCK)
-            cells = (2 * bins_of(scores[own]) + truth[own]).astype(np.intp)
+            cells = bins_of(scores[own])
+            cells <<= 1
+            cells += truth[own]
             if labels is not None:
-                cells += 2 * BINS * labels[own]
+                cells = cells + 2 * BINS * labels[own]
             channels = _channels(1.0 if weights is None else weights[own])
             for sums, amounts in zip(flat, channels, strict=False):
                 np.add.at(sums, cells, amounts)

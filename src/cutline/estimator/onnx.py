@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 from skl2onnx import update_registered_converter
-from skl2onnx._parse import _parse_sklearn_classifier
+from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier
 from skl2onnx.algebra import onnx_ops
-from skl2onnx.algebra.onnx_operator import OnnxSubEstimator
 from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from cutline.errors import InputError
 from cutline.estimator.logistic import StandardisedLogistic
@@ -23,7 +22,7 @@ def register(classifier: type) -> None:
         "CutlinePluginClassifier",
         calculate_linear_classifier_output_shapes,
         _convert,
-        parser=_parse_sklearn_classifier,
+        parser=_parse,
         options={
             "zipmap": [True, False, "columns"],
             "output_class_labels": [False, True],
@@ -32,26 +31,31 @@ def register(classifier: type) -> None:
     )
 
 
-def _convert(scope: Any, operator: Any, container: Any) -> None:
-    tuned = operator.raw_operator
-    rule, model = tuned.rule_, tuned.estimator_
+def _parse(scope: Any, tuned: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    """The model's probabilities are the rule's input."""
+    model = tuned.estimator_
     model = model.estimator if isinstance(model, FrozenEstimator) else model
     if isinstance(model, StandardisedLogistic):
         model = make_pipeline(model.scaler_, model.model_)
-    if rule._needs.has_labels or not hasattr(model, "predict_proba"):
+    if tuned.rule_._needs.has_labels or not hasattr(model, "predict_proba"):
         raise InputError(
             "Only a model with predict_proba and one class a row converts whole. Convert "
             "estimator_, and apply rule_ to its scores."
         )
+    scope.add_options(id(model[-1] if isinstance(model, Pipeline) else model), {"zipmap": False})
+    _, probabilities = _parse_sklearn(scope, model, inputs, custom_parsers)
+    return _parse_sklearn_classifier(scope, tuned, [probabilities])
+
+
+def _convert(scope: Any, operator: Any, container: Any) -> None:
+    tuned = operator.raw_operator
+    rule = tuned.rule_
 
     def node(name: str, *inputs: Any, **attributes: Any) -> Any:
         kind = getattr(onnx_ops, f"Onnx{name}")
         return kind(*inputs, op_version=container.target_opset, **attributes)
 
-    inner = OnnxSubEstimator(
-        model, *operator.inputs, op_version=container.target_opset, options={"zipmap": False}
-    )
-    scores = node("Cast", inner[1], to=DOUBLE)
+    scores = node("Cast", operator.inputs[0], to=DOUBLE)
     classes = tuned.classes_
     if rule._needs.has_one_score:
         positive = tuned._target.positive
@@ -66,4 +70,4 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     labels, probabilities = operator.outputs
     places = node("Reshape", chosen, np.array([-1]))
     node("Gather", names, places, output_names=[labels]).add_to(scope, container)
-    node("Identity", inner[1], output_names=[probabilities]).add_to(scope, container)
+    node("Identity", operator.inputs[0], output_names=[probabilities]).add_to(scope, container)

@@ -4,10 +4,11 @@ import codecs
 import csv
 import io
 import json
+import operator
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
@@ -46,6 +47,8 @@ _KINDS = {
     ".xlsx": "xlsx",
 }
 
+BLOCK_BYTES = 2**22
+
 
 def write_table(
     table: Table, added: pl.DataFrame, output: Path | None, number_columns: Collection[str]
@@ -68,7 +71,10 @@ def write_table(
     stays_tsv = kind == "tsv" and table.separator == "\t"
     with _opened(output, kind) as stream:
         if isinstance(layout, Delimited) and (kind == "csv" or stays_tsv):
-            _write_lines(_extended_records(layout, added), layout.file, stream)
+            if layout.is_plain:
+                stream.writelines(_extended_blocks(layout, added))
+            else:
+                _write_lines(_extended_records(layout, added), layout.file, stream)
         elif isinstance(layout, JsonRows) and kind == "jsonl" and not layout.is_list:
             _write_lines(_extended_lines(layout, added), layout.file, stream)
         elif isinstance(layout, JsonRows) and kind in ("json", "jsonl"):
@@ -163,18 +169,33 @@ def _write_lines(lines: Iterator[str], like: TextFile, stream: IO[bytes]) -> Non
         ) from None
 
 
+def _extended_blocks(layout: Delimited, added: pl.DataFrame) -> Iterator[bytes]:
+    """The same as `_extended_records`, many lines at a time, for UTF-8 with a row on each."""
+    header = pl.DataFrame({name: [name] for name in added.columns})
+    cells = pl.concat([header, added.cast(pl.String)])
+    as_written = (
+        own.replace_strict({cell: _as_fields((cell,), layout.separator) for cell in own.unique()})
+        for own in cells
+    )
+    fields = reduce(operator.add, as_written)
+    with layout.file.binary() as stream:
+        while block := (stream.read(BLOCK_BYTES) + stream.readline()).decode():
+            text = block.removesuffix("\n")
+            lines = pl.Series([text]).str.split("\n").item()
+            own, fields = fields[: len(lines)], fields[len(lines) :]
+            if "\r" in text:
+                own += lines.str.extract(r"(\r*)$")
+                lines = lines.str.strip_chars_end("\r")
+            yield ((lines + own).str.join("\n").item() + block[len(text) :]).encode()
+
+
 def _extended_records(layout: Delimited, added: pl.DataFrame) -> Iterator[str]:
     """Add to each line as it was written, so that quotes, spacing and line endings all survive."""
     header = [tuple(added.columns)] if layout.header.line else []
     rows = chain(header, added.cast(pl.String).iter_rows())
-    if layout.is_plain:
-        texts = ((line, True) for line in layout.file.lines())
-    else:
-        texts = (
-            (record.text, record.line == layout.header.line or layout.is_row(record))
-            for record in layout.records()
-        )
-    for text, has_fields in texts:
+    for record in layout.records():
+        text = record.text
+        has_fields = record.line == layout.header.line or layout.is_row(record)
         body = text.rstrip("\r\n")
         fields = _as_fields(next(rows), layout.separator) if has_fields else ""
         yield body + fields + text[len(body) :]
