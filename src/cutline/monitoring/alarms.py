@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 LASTING = 5
 MAX_SHOWN = 5
 GAP_ERRORS = 2
-RELABEL = Message("label a fresh ", Wording("cutline.sample", "cutline sample"), " and tune again")
+RELABEL = Message(
+    "label the rows that ", Wording("cutline.sample", "cutline sample"), " picks, and tune again"
+)
 
 
 @dataclass(frozen=True)
