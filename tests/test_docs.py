@@ -14,7 +14,7 @@ PAGES = [page for page in PAGES if page.name != "reference.md"]
 RUNNABLE = re.compile(r"^(cutline |python examples/|```python)", re.MULTILINE)
 
 
-@pytest.mark.filterwarnings("ignore:The rule flags .* was expected:cutline.CutlineWarning")
+@pytest.mark.filterwarnings("ignore:The rule has flagged .* was expected:cutline.CutlineWarning")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if RUNNABLE.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )

@@ -75,12 +75,11 @@ def test_xlsx_keeps_its_numbers(apply, tmp_path):
 
 @pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "full"), KeyboardInterrupt()], ids=repr)
 def test_a_full_disk_or_ctrl_c_leaves_no_partial_file(apply, tmp_path, monkeypatch, fault):
-    def fails_midway(lines, like, stream):
-        stream.write(next(lines).encode())
-        stream.flush()
+    def fails_midway(layout, added):
+        yield b"a line\n" * 10_000
         raise fault
 
-    monkeypatch.setattr(writing, "_write_lines", fails_midway)
+    monkeypatch.setattr(writing, "_extended_blocks", fails_midway)
     (tmp_path / "out.csv").write_text("yesterday's")
     assert apply(AWKWARD, "out.csv").status in (2, 130)
     assert {path.name for path in tmp_path.iterdir()} == {"f", "rule.json", "out.csv"}

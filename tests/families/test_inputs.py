@@ -15,7 +15,7 @@ X = np.column_stack([SCORES, np.random.default_rng(0).random(240)])
 @pytest.mark.parametrize(
     "shape", [(1, 12, 20), (4, 6, 10), (4, 1, 6, 10), (2, 2, 3, 4, 5), (240, 1, 1)]
 )
-@pytest.mark.filterwarnings("ignore:With only .* `groups`:cutline.CutlineWarning")
+@pytest.mark.filterwarnings("ignore:.* only . `?groups:cutline.CutlineWarning")
 def test_a_mask_is_a_flat_array(shape):
     weights = X[:, 1]
     rule = cutline.tune(

@@ -257,6 +257,7 @@ class Evaluation(Assessment, Result):
             *(find_measure(name, self._measures) for name in named),
         ]
         is_plain = self.rule._needs.has_one_matrix and not (self._goal.unit or self.show)
+        is_plain = is_plain and self._goal.prevalence is None
         usual = USUAL_GAPS if is_plain and 1 < len(self.by) <= MAX_SHOWN else ()
         gaps = [each for each in asked if each.is_across_groups] or list(map(find_measure, usual))
         return cast(list[GapMeasure], list(by_name(*gaps).values()) if self.by else [])
