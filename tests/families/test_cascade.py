@@ -126,7 +126,7 @@ def test_the_commands(run, folder):
     columns = {f"ok_{n}": own for n, own in correct.items()} | {
         f"p_{n}": confidence[n] for n in "ab"
     }
-    pl.DataFrame(columns).write_csv("f.csv")
+    pl.DataFrame(columns).select(reversed(columns)).write_csv("f.csv")
     given = ["f.csv", "--correct", "ok_*", "--confidence", "p_*", "--json"]
     given += [f"--cost={name}={own}" for name, own in cost.items()]
     wanted = "--subject-to", "accuracy_loss<=0.02"

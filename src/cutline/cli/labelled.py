@@ -210,7 +210,7 @@ def _stages(
         raise InputError("A cascade takes --correct, --confidence and --cost, and no --label.")
     table = columns.table
 
-    def by_stage(texts: list[str], parse: Parser) -> dict[str, str | float]:
+    def by_stage(texts: list[str], parse: Parser) -> dict[str, str | float] | str:
         named: dict[str, str | float] = {}
         for text in texts:
             stage, equals, value = text.partition("=")
@@ -223,7 +223,8 @@ def _stages(
         for name in named.values():
             if isinstance(name, str):
                 columns.parsed[name] = parse(table, table.find(name))
-        return named
+        # A pattern stays one, since it says nothing of the stages' order.
+        return texts[0] if len(texts) == 1 and "=" not in texts[0] else named
 
     def quality(table: Table, name: str) -> Expr:
         return (numbers if mostly_numbers(table, name) else zero_or_one)(table, name)
