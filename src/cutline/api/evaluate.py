@@ -332,7 +332,7 @@ def _check_intervals(result: Evaluation) -> Iterator[Finding]:
 
 def _check_small_groups(result: Evaluation) -> Iterator[Finding]:
     rates = [rate for gap in result._gaps_shown for rate in gap.rates]
-    wholes = {rate.exact_test.whole if rate.exact_test else "total" for rate in rates}
+    wholes = {rate._denominator for rate in rates}
     small = [
         name
         for name, own in result.by.items()

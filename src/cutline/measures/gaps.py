@@ -27,7 +27,7 @@ class GapMeasure(Measure):
 
     def require_same_at(self, prevalence: float | None) -> None:
         """Each group would be reweighed to it alone, which hides how their base rates differ."""
-        wholes = {rate.exact_test and rate.exact_test.whole for rate in self.rates}
+        wholes = {rate._denominator for rate in self.rates}
         if prevalence is not None and not wholes <= {"positives", "negatives"}:
             raise InputError(
                 f"The {self.words} turns on each group's own share of positives. In place of ",

@@ -177,6 +177,11 @@ class Measure:
         return self.exact_test is not None
 
     @property
+    def _denominator(self) -> str:
+        """The attribute of `Counts` that has the rows which it rests on."""
+        return self.exact_test.whole if self.exact_test else "total"
+
+    @property
     def is_across_groups(self) -> bool:
         """Whether it compares the groups of ``by`` with each other."""
         return False

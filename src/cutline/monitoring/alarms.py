@@ -254,7 +254,7 @@ def check_between_groups(watch: "Watch") -> Iterator[Finding]:
 
 def _reach_of(reading: Reading, rate: Measure) -> tuple[float, float]:
     """A reading's interval is for its own rows, so this adds the chance of drawing those."""
-    whole = rate.exact_test.whole if rate.exact_test else "total"
+    whole = rate._denominator
     if not (reading.labelled or whole == "total") or math.isnan((found := reading[rate]).value):
         return 0.0, 1.0
     rows = reading.rows if whole == "total" else getattr(reading._estimated.counts, whole)

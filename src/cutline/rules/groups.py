@@ -100,12 +100,11 @@ class GroupRule(OneScoreRule):
         """Each group's rule, whatever its type, its letter case and the spaces around it."""
         found = match_groups(groups, self.threshold)
         unseen = [group for group, at in zip(groups, found, strict=True) if at is None]
-        if unseen and BETWEEN in (self.column or ""):
-            known = {frozenset(name.split(BETWEEN)): name for name in self._known_groups}
-            for parts in (str(group).split(BETWEEN) for group in unseen):
-                if len(unseen) == len(groups) and frozenset(parts) in known:
-                    fault = f"The rule's groups are of {self.column}. Keep that order in "
-                    raise InputError(fault, Option("by"))
+        if len(unseen) == len(groups) and BETWEEN in (self.column or ""):
+            known = {frozenset(name.split(BETWEEN)) for name in self._known_groups}
+            if any(frozenset(str(group).split(BETWEEN)) in known for group in unseen):
+                fault = f"The rule's groups are of {self.column}. Keep that order in "
+                raise InputError(fault, Option("by"))
         refuse_other_spellings(map(plain_label, unseen), self._known_groups, "group")
         return [self.fallback if at is None else self.groups[at][1] for at in found]
 

@@ -53,7 +53,7 @@ def limits_of(goal: Goal) -> list[Limit]:
 def rate_and_error(rate: Measure, counts: Counts, goal: Goal) -> tuple[Floats, Floats]:
     """With its binomial standard error."""
     values = rate(counts.at_prevalence(goal.prevalence))
-    rows = getattr(counts, rate.exact_test.whole if rate.exact_test else "total")
+    rows = getattr(counts, rate._denominator)
     rows = rows / max(goal.row_weight)
     smoothed = (values * rows + 0.5) / (rows + 1)
     return values, np.sqrt(smoothed * (1 - smoothed) / (rows + 1))
