@@ -73,7 +73,7 @@ def cascades():
         *first, last = table_of(name)[1]
         cases = [(name, size, bound, None, way) for way in WAYS]
         cases += [(name, size, bound, (*own, last), "default") for own in combinations(first, 1)]
-        found = in_parallel(held_and_cost, cases)
+        found = list(in_parallel(held_and_cost, cases))
         shown = [*found[: len(WAYS)], min(found[len(WAYS) :], key=lambda own: own[1])]
         rows.append(
             [

@@ -126,7 +126,7 @@ def gap_intervals():
     kinds = "equal", "spread", "one apart", "rare"
     sizes = (2, 300, False), (5, 1500, False), (20, 4000, False), (5, 3000, True)
     cases = [(groups, rows, kind, clustered) for groups, rows, clustered in sizes for kind in kinds]
-    found = iter(in_parallel(gap_coverage, cases))
+    found = in_parallel(gap_coverage, cases)
     lines = (
         [
             f"{groups} groups, {rows:,} rows{' in fives' if clustered else ''}",

@@ -65,4 +65,4 @@ def print_table(header, rows):
 def in_parallel(work, cases):
     # A forked process hangs in Polars, if its parent has used that.
     with get_context("spawn").Pool() as workers:
-        return workers.map(work, cases, chunksize=1)
+        yield from workers.imap(work, cases)

@@ -57,6 +57,12 @@ def test_stated_probabilities_hold(name):
         assert failures <= most_failures(found.runs, limit or 0.06), quantity
 
 
+def test_a_floor_on_recall_is_covered_where_groups_have_few_positives():
+    """About half of these samples give no rule. In the others, recall is close to 1."""
+    found = run_cell(f"validate, by, recall floor: {SMALL}", 200)["recall"]
+    assert found.runs * (1 - found.covers) <= most_failures(found.runs, 0.05)
+
+
 def test_honesty_is_not_bought_with_width_or_power():
     found = run_cell(f"validate, plain: {SMALL}", 300)["f1"]
     assert 0.92 <= found.alone < 0.995

@@ -141,7 +141,7 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         names = list(parts)
         if not self._pools:
             large = [key for key in search.keys if _is_large(search.sources.overview(key))]
-            search = replace(search, keys=large)
+            search = replace(search, keys=large, may_borrow=False)
         is_by_cluster = self.goal.guarantee is not None and data.origin.clustered
         found = ((key, self._tested_by_cluster(parts[names[key]])) for key in search.keys)
         for key, choice in found if is_by_cluster else each_alone(search):
@@ -213,9 +213,14 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         self, data: OneScoreData, tuned: Tuned[ThresholdRule], sampling: Sampling
     ) -> Forecast:
         """Each segment is resampled alone. The optimism of a small one's pooled cut is slight."""
-        is_shared = any(finding.code == "all_alike" for finding in tuned.rule.findings)
-        if (self._pools or is_shared) and not data.is_lazy:
+        if self._pools and not data.is_lazy:
             return self._by_folds(data, tuned, sampling)
+        is_shared = any(finding.code == "all_alike" for finding in tuned.rule.findings)
+        if is_shared and self.goal.constraints:
+            # Smaller folds would often fail to show that, and tune a noisier kind of rule.
+            shared = Threshold(self.goal)
+            forecast = shared.forecast(data, shared.fit(data), sampling)
+            return replace(forecast, threshold=None, profile=None)
         # Errors of resampling cancel over segments, so each of many needs few resamples.
         shared_out = sampling.n_resamples // max(len(tuned.choices), 1)
         count = max(shared_out, min(sampling.n_resamples, MIN_RESAMPLES))

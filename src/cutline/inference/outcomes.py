@@ -16,7 +16,14 @@ from cutline.inference.baseline import stacked
 from cutline.inference.classical import textbook_ends
 from cutline.inference.constants import MAX_SKEWNESS, MIN_EFFECTIVE_CLUSTERS
 from cutline.inference.estimate import Estimate, Sampling, effective_units, unit_weights
-from cutline.inference.posterior import DRAWS, cell_draws, prior_draws, share_interval, with_total
+from cutline.inference.posterior import (
+    DRAWS,
+    PRIOR_ROWS,
+    cell_draws,
+    prior_draws,
+    share_interval,
+    with_total,
+)
 from cutline.measures import CATALOGUE, Counts, Goal, Measure, ZeroDivision
 from cutline.measures.averages import mean_of, over_two_classes
 from cutline.measures.catalogue import end_of
@@ -181,12 +188,26 @@ class BinaryOutcomes(Outcomes):
             return Estimate.around(value, *textbook)
         if (share := measure.exact_test) and self._is_binomial:
             rows = self.total.times(1 / self.row_weight.tp)
-            if whole := getattr(rows, share.whole):
+            if getattr(rows, share.whole):
                 level = self.sampling.confidence_level
-                ends = share_interval(getattr(rows, share.part), whole, level)
+                ends = (
+                    end
+                    for own in (rows, self._net_of_prior(rows))
+                    for end in share_interval(
+                        getattr(own, share.part), getattr(own, share.whole), level
+                    )
+                )
                 return Estimate.around(value, *ends)
         draws = (self._measured(measure, each, zero_division) for each in self._draws)
         return self.sampling.interval(value, *draws)
+
+    def _net_of_prior(self, rows: Counts) -> Counts:
+        """The prior's half row and the optimism that was moved into a cell both stand for mistakes
+        that were not seen. With both, an interval near 0 or 1 stops short of it too often."""
+        if self.added is None:
+            return rows
+        added = self.added.times(1 / self.row_weight.tp)
+        return rows.minus(added.map(lambda cell: np.minimum(cell, PRIOR_ROWS)))
 
     def expected(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
         """Tuning may find the tip of a kink, as of ``abs(tpr - tnr)``, which no new rows will hit.

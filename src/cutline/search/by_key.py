@@ -46,11 +46,12 @@ class KeySearch:
     goal: Goal
     keys: Sequence[int]
     pull: float = 0.0
+    may_borrow: bool = True
 
     @cached_property
     def borrows(self) -> bool:
         """Whether each key's curve is shrunk towards that of all. Costs by row have their own."""
-        if self.goal.method != "smooth" or self.goal.measure.costs_by_row:
+        if not self.may_borrow or self.goal.method != "smooth" or self.goal.measure.costs_by_row:
             return False
         # Where each key's classes separate, though not at one common score, the rows have spoken.
         tallies = map(self.sources.by_score, self.keys)
