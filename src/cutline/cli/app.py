@@ -98,7 +98,8 @@ def _overview(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends in a message, never in a traceback."""
-    # Tracing every imported object once more, as Python exits, takes a tenth of a short command.
+    # Tracing the imported objects, as they are made and as Python exits, is a fifth of a command.
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
     # As an exception, termination removes drafts and scratch files on its way out.

@@ -8,22 +8,20 @@ from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cutline import progress
-from cutline.api.comparison import Comparison
-from cutline.api.evaluation import Evaluation
-from cutline.api.validate import Validation
 from cutline.atomic import commit
 from cutline.cli.flags import OPTION_FLAGS, TruthFlags, spelling_of
 from cutline.errors import InputError
 from cutline.messages import Message, Offer, Option, Part, Wording
-from cutline.monitoring.watch import Watch
-from cutline.report.result import Provenance, Reportable, write_report
 from cutline.report.summary import Summary, as_text, inert
 from cutline.rules import Finding
 from cutline.rules.codec import to_plain_object
 from cutline.rules.record import merged
+
+if TYPE_CHECKING:
+    from cutline.report.result import Reportable, Result
 
 NOT_MET = 1
 BAD_INPUT = 2
@@ -126,7 +124,7 @@ def _print(text: str) -> None:
     print(text)
 
 
-def present(result: Evaluation | Comparison | Watch, flags: TruthFlags) -> None:
+def present(result: "Result", flags: TruthFlags) -> None:
     """Write whatever files are wanted of a result, and print it."""
     summary = result.summary()
     write_extras(result, summary, flags)
@@ -134,9 +132,7 @@ def present(result: Evaluation | Comparison | Watch, flags: TruthFlags) -> None:
     show(summary, content, as_json=flags.as_json, findings=result.findings)
 
 
-def write_extras(
-    result: Evaluation | Validation | Comparison | Watch, summary: Summary, flags: TruthFlags
-) -> None:
+def write_extras(result: "Result", summary: Summary, flags: TruthFlags) -> None:
     """The report, and the table."""
     if flags.table:
         result.save_table(flags.table)
@@ -144,7 +140,9 @@ def write_extras(
         write_page(result, summary, flags.report, flags.file)
 
 
-def write_page(result: Reportable, summary: Summary, path: Path, file: str) -> None:
+def write_page(result: "Reportable", summary: Summary, path: Path, file: str) -> None:
+    from cutline.report.result import Provenance, write_report
+
     if path.suffix.lower() not in ("", ".html", ".htm"):
         raise InputError(f"--report writes HTML, so end {path} in .html.")
     data = "standard input" if file == "-" else Path(file).name

@@ -30,12 +30,12 @@ class Caution(NamedTuple):
 
 
 LOGIT_DIFFERENCE = Caution(
-    "logit_difference",
+    "read_as",
     "The two scores of a row do not sum to 1, so they are taken as logits. The threshold is on "
     "their difference: the positive class's minus the other's.",
 )
 ONE_HOT = Caution(
-    "one_hot_truth",
+    "read_as",
     Message(
         "Each row has exactly one true label, so the columns are read as classes. For a "
         "threshold for each as a tag, use ",

@@ -105,7 +105,7 @@ def _with_background(origin: Origin, names: tuple[Label, ...], given: Any) -> Or
         return origin
     background = names[positions([given], names, "has no score column")[0]]
     message = f"Averages leave out the class {quoted(background)}. Its rows still count."
-    return replace(origin, background=background, cautions=(Caution("background_class", message),))
+    return replace(origin, background=background, cautions=(Caution("read_as", message),))
 
 
 def _require_kept_classes(

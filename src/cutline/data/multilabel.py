@@ -67,7 +67,7 @@ class MultilabelData(CheckedData):
         if not len(unknown.values):
             return self
         message = f"Left out {counted(len(unknown.values), 'cell')} whose truth is missing."
-        cautions = (*self.origin.cautions, Caution("unknown_labels", message))
+        cautions = (*self.origin.cautions, Caution("dropped_rows", message))
         return replace(self, unknown=unknown, origin=replace(self.origin, cautions=cautions))
 
     def _among(self, cells: Entries) -> Bools:

@@ -283,7 +283,7 @@ def check_false_alarms(tally: Tally, cut: int, goal: Goal) -> Iterator[Finding]:
     seen = tally.rows[0, :cut].sum()
     if odds_ratio > 2 and seen < FEW_FALSE_ALARMS:
         yield Finding(
-            "few_false_alarms",
+            "few_negatives",
             f"The threshold rests on {counted(seen, 'false alarm')}, and at this prevalence each "
             f"counts {odds_ratio:,.0f} times. So precision is barely known. Label more negatives.",
         )
@@ -312,7 +312,7 @@ def check_count_in_time(origin: Origin, goal: Goal) -> Iterator[Finding]:
                 f"The limit of {constraint.words} is for all {counted(origin.rows, 'row')} "
                 "together, and not for each day or period. "
             )
-            yield Finding("count_of_all_rows", Message(cause, _CAP_EACH_DAY))
+            yield Finding("weighted_count", Message(cause, _CAP_EACH_DAY))
 
 
 def _check_rivals(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Finding]:

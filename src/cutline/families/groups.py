@@ -184,7 +184,10 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         return list(map(self._counts_in, parts.values(), rule._rules_for(list(parts))))
 
     def _alternative(self, data: OneScoreData, rule: ThresholdRule) -> tuple[str, Any] | None:
-        if rule._needs.segments is None:
+        if all(
+            own.threshold == rule.fallback.threshold
+            for own in rule._rules_for(list(data.by_segment))
+        ):
             return Threshold(self.goal)._alternative(data, rule.fallback)
         if not self.goal.joint or rule.tuning is None:
             return "one threshold for all groups", rule.fallback

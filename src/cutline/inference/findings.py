@@ -136,7 +136,7 @@ def check_clusters(origin: Origin, units: int) -> Iterator[Finding]:
             "patients; for a result a group, use ",
             Option("by"),
         )
-        yield Finding("few_groups", message, grave=True)
+        yield Finding("interval_unreliable", message, grave=True)
 
 
 def check_training_rows(rule: BaseRule | None, data: CheckedData) -> Iterator[Finding]:

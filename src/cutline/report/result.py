@@ -18,6 +18,7 @@ from cutline.report.explorer import Explorer
 from cutline.report.parts_table import PartsTable
 from cutline.report.summary import Grid, Summary, as_text
 from cutline.report.tables import write_table
+from cutline.rules import Finding
 from cutline.rules.codec import for_loggers, to_plain_object
 from cutline.rules.record import merged
 
@@ -105,6 +106,9 @@ def render(template: str, **values: object) -> str:
 
 class Result(ABC):
     """What every result shares. Each prints as its summary."""
+
+    findings: tuple[Finding, ...]
+    _made_by: ClassVar[str]
 
     @abstractmethod
     def summary(self) -> Summary:

@@ -1,6 +1,5 @@
 """The pieces that a result is shown in, whatever the medium, and their form as plain text."""
 
-import sys
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from cutline.report.charts import Picture
 from cutline.rules import Finding
 from cutline.rules.record import merged
 
-MAX_ROWS = 20
+MAX_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -19,6 +18,7 @@ class Grid:
     """A table of text. The first column names the rows.
 
     One that ``is_long`` is cut short in a terminal; a page shows it whole, and lets it be sorted.
+    One that ``is_detail`` gives way there to others, so that a summary fits a screen.
     ``shades`` are from 0 to 1, for the cells after the first of each row. ``csv`` is its figures.
     """
 
@@ -28,6 +28,7 @@ class Grid:
     is_long: bool = False
     shades: Sequence[Sequence[float]] | None = None
     csv: str | None = None
+    is_detail: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def confusion(counts: Counts, title: str, positive: str) -> Grid:
     positives = [positive, format_count(counts.tp), format_count(counts.fn)]
     other = "negative" if positive == "positive" else "other"
     negatives = [other, format_count(counts.fp), format_count(counts.tn)]
-    return Grid(title, ["truth", "flagged", "not flagged"], [positives, negatives])
+    return Grid(title, ["truth", "flagged", "not flagged"], [positives, negatives], is_detail=True)
 
 
 def inert(text: str) -> str:
@@ -72,21 +73,21 @@ def as_text(summary: Summary) -> str:
     """The headline, the sentences, the tables, and then the findings."""
     opening = "\n".join(map(inert, [summary.headline, *summary.sentences, *summary.notes]))
     notes = "\n".join(f"[{f.code}] {inert(f.message)}" for f in merged(summary.findings))
-    return "\n\n".join(filter(None, [opening, *map(_grid, summary.grids), notes]))
+    grids = [grid for grid in summary.grids if not (grid.is_detail and len(summary.grids) > 2)]
+    return "\n\n".join(filter(None, [opening, *map(_grid, grids), notes]))
 
 
 def _grid(grid: Grid) -> str:
-    from rich.console import Console
-    from rich.table import Column, Table
+    from rich.cells import cell_len
 
-    columns = [Column(justify="right") for _ in grid.header[1:]]
-    table = Table(Column(), *columns, box=None, show_header=False, padding=(0, 1, 0, 2))
     rows = grid.rows[:MAX_ROWS] if grid.is_long else grid.rows
-    for row in (grid.header, *rows):
-        table.add_row(*map(inert, row))
-    # Cells hold users' text, which must be neither wrapped nor read as markup.
-    console = Console(width=sys.maxsize, markup=False, emoji=False, force_jupyter=False)
-    rendered = console.render_lines(table, pad=False)
-    lines = ("".join(piece.text for piece in line) for line in rendered)
-    more = [f"  ... and {len(grid.rows) - len(rows):,} more"] if len(rows) < len(grid.rows) else []
-    return "\n".join([inert(grid.title), *map(str.rstrip, lines), *more])
+    cells = [list(map(inert, row)) for row in (grid.header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    lines = [inert(grid.title)]
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        figures = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
+        lines.append("   ".join([f"  {row[0]}{gaps[0]}", *figures]).rstrip())
+    if more := len(grid.rows) - len(rows):
+        lines.append(f"  ... and {more:,} more")
+    return "\n".join(lines)

@@ -24,7 +24,6 @@ from cutline.rules.sql import shortest
 MIN_SHOWN = 10
 
 PARTS = {"tuned": "tuned alike", "given": "at own thresholds", "thresholding": "from thresholding"}
-MAX_ROWS = 20
 MAIN_MEASURES = ("f1", "precision", "recall", "specificity", "accuracy", "flag_rate")
 
 
@@ -337,4 +336,4 @@ def _measures_grid(tuning: Tuning, goal: Goal, beside: Mapping[str, Counts], sco
         [measure.words, *(format_value(float(measure(counts))) for counts in scaled)]
         for measure in by_name(*plain, *usual).values()
     ]
-    return Grid(f"Measures{scope}", ["", *columns], rows)
+    return Grid(f"Measures{scope}", ["", *columns], rows, is_detail=True)
