@@ -140,15 +140,14 @@ def grades():
 
 
 def with_most_at_once(most, search):
-    from cutline.search import coordinate_ascent as climbing
-    from cutline.search import together as frontier
+    from cutline.search import together
 
-    before = climbing.MAX_AT_ONCE, frontier.MAX_POSITIVES
-    climbing.MAX_AT_ONCE, frontier.MAX_POSITIVES = most, 0
+    before = together.MAX_AT_ONCE, together.MAX_POSITIVES
+    together.MAX_AT_ONCE, together.MAX_POSITIVES = most, 0
     try:
         return search().value
     finally:
-        climbing.MAX_AT_ONCE, frontier.MAX_POSITIVES = before
+        together.MAX_AT_ONCE, together.MAX_POSITIVES = before
 
 
 def nearness():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 
 import cutline.arrays
-import cutline.tally.memory
+import cutline.tally.sources
 from cutline.cli.app import main
 
 
@@ -57,10 +57,10 @@ class Ran(NamedTuple):
 def search_path(request, monkeypatch):
     """Shrink the search's sizes, so that a few dozen rows take the path of millions."""
     if request.param == "refining":
-        monkeypatch.setattr(cutline.tally.memory, "SORT_ROWS", 1)
-        monkeypatch.setattr(cutline.tally.memory, "BINS", 4)
-        monkeypatch.setattr(cutline.tally.memory, "GATHER_SHARE", 0.4)
-        monkeypatch.setattr(cutline.tally.memory, "ROWS_A_BIN", 1)
+        monkeypatch.setattr(cutline.tally.sources, "SORT_ROWS", 1)
+        monkeypatch.setattr(cutline.tally.sources, "BINS", 4)
+        monkeypatch.setattr(cutline.tally.sources, "GATHER_SHARE", 0.4)
+        monkeypatch.setattr(cutline.tally.sources, "ROWS_A_BIN", 1)
         monkeypatch.setattr(cutline.arrays, "BLOCK_ROWS", 16)
 
 

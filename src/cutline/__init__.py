@@ -18,11 +18,10 @@ from cutline.rules.combined import CombinedRule, Contribution
 from cutline.rules.grades import GradeRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
-from cutline.rules.masks import MaskRule
 from cutline.rules.model import TableModel
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.summary import ScoreSummary
-from cutline.rules.threshold import Rule
+from cutline.rules.threshold import MaskRule, Rule
 
 __version__ = "0.2.0"
 __all__ = [
@@ -102,8 +101,8 @@ __all__ = [
 # The rest is loaded on first use, so that a service which only decides starts quickly, and needs
 # only NumPy. A type checker must not see that hook, or it would accept any name at all.
 if TYPE_CHECKING:
-    from cutline.active.outlook import Outlook
     from cutline.active.plan import Plan, sample
+    from cutline.active.rounds import Outlook
     from cutline.api.budget import budget
     from cutline.api.carry_over import carry_over
     from cutline.api.compare import compare
@@ -123,10 +122,9 @@ if TYPE_CHECKING:
     from cutline.estimator.holdout import Holdout
     from cutline.estimator.scoring import Scorer, scorer
     from cutline.inference.baseline import Baseline
-    from cutline.inference.differences import Difference
+    from cutline.inference.differences import Difference, Gap
     from cutline.inference.estimate import Estimate
     from cutline.inference.findings import Requirement
-    from cutline.inference.gaps import Gap
     from cutline.inference.outcomes import Action
     from cutline.inference.validation import Period
     from cutline.monitoring.alarms import Incident
@@ -136,7 +134,7 @@ if TYPE_CHECKING:
     from cutline.report.result import save_report
 else:
     _LATE = {
-        "active.outlook": "Outlook",
+        "active.rounds": "Outlook",
         "active.plan": "Plan sample",
         "api.budget": "budget",
         "api.carry_over": "carry_over",
@@ -157,10 +155,9 @@ else:
         "estimator.holdout": "Holdout",
         "estimator.scoring": "Scorer scorer",
         "inference.baseline": "Baseline",
-        "inference.differences": "Difference",
+        "inference.differences": "Difference Gap",
         "inference.estimate": "Estimate",
         "inference.findings": "Requirement",
-        "inference.gaps": "Gap",
         "inference.outcomes": "Action",
         "inference.validation": "Period",
         "monitoring.monitor": "monitor",

@@ -14,7 +14,6 @@ from matplotlib.axes import Axes
 from cutline.errors import InputError
 from cutline.inference.baseline import Profile
 from cutline.measures import Measure, find_measure
-from cutline.report.charts import Chart, Mark, Scale
 from cutline.report.explorer import (
     decision_chart,
     measure_chart,
@@ -23,6 +22,7 @@ from cutline.report.explorer import (
     roc_chart,
     scores_chart,
 )
+from cutline.report.summary import Chart, Mark, Scale
 from cutline.report.words import PARTS
 
 if TYPE_CHECKING:

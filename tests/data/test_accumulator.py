@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 import cutline
-from cutline.tally.binning import BINS, bins_of, edges
+from cutline.data.accumulator import BINS, bins_of, edges
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 

@@ -117,7 +117,7 @@ def test_a_recall_guarantee_is_the_binomial_order_statistic():
 def test_a_guarantee_is_the_same_on_both_search_paths(measure, wanted, monkeypatch):
     truth, scores = gaussian(40_000)
     refined = cutline.tune(truth, scores, measure, subject_to=wanted, guarantee=0.9)
-    monkeypatch.setattr(cutline.tally.memory, "SORT_ROWS", 10**9)
+    monkeypatch.setattr(cutline.tally.sources, "SORT_ROWS", 10**9)
     assert (
         cutline.tune(truth, scores, measure, subject_to=wanted, guarantee=0.9).counts
         == refined.counts

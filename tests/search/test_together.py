@@ -8,8 +8,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import cutline
-from cutline.search import coordinate_ascent as climbing
-from cutline.search import together as frontier
+from cutline.search import together
 from tests.samples import SCORE_KINDS, codes, gaussian, tagged, three_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
@@ -132,8 +131,8 @@ def test_none_is_worse_than_one_shared_threshold(method, weighted):
 def test_the_climb_comes_near_the_table_and_says_how_near(wanted, monkeypatch):
     options = {"by": SITE, "joint": True, "subject_to": wanted}
     best = cutline.tune(*BY_SITE, "recall", **options, method="exact").value
-    monkeypatch.setattr(frontier, "MAX_POSITIVES", 0)
-    monkeypatch.setattr(climbing, "MAX_AT_ONCE", 1)
+    monkeypatch.setattr(together, "MAX_POSITIVES", 0)
+    monkeypatch.setattr(together, "MAX_AT_ONCE", 1)
     check = cutline.validate(*BY_SITE, "recall", **options, method="exact")
     assert best - 0.01 <= check.rule.value <= best <= check.rule.tuning.best_possible < best + 0.02
     assert "are within" in repr(check)

@@ -9,9 +9,8 @@ import numpy as np
 
 from cutline.active.guarantee import testing_runs
 from cutline.active.log import LabelLog, PlanState, read_answers
-from cutline.active.outlook import PoolOutcomes, ranking_estimates
-from cutline.active.pool import Scores
-from cutline.active.posterior import Posterior
+from cutline.active.pool import Posterior, Scores
+from cutline.active.rounds import PoolOutcomes, ranking_estimates
 from cutline.arrays import Bools, Floats
 from cutline.data.checked import CheckedData, Origin
 from cutline.data.stream import Stream

@@ -18,8 +18,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from cutline.active.pool import Pool, up_to
-from cutline.active.posterior import Posterior
+from cutline.active.pool import Pool, Posterior, up_to
 from cutline.arrays import Bools, Floats, Indices
 from cutline.measures import Counts, Goal
 

@@ -14,12 +14,11 @@ import numpy as np
 from cutline import progress
 from cutline.active.family import Planned, check_classes_seen, check_labels_given
 from cutline.active.log import LabelLog, PlanState, read_answers, require_in_place
-from cutline.active.outlook import Outlook, outlook_of
 from cutline.active.pool import Pool, Scores, Survey
-from cutline.active.rounds import round_sizes, with_round
+from cutline.active.rounds import Outlook, outlook_of, round_sizes, with_round
 from cutline.arrays import Indices
 from cutline.atomic import write_text
-from cutline.data.splits import generator
+from cutline.data.checked import generator
 from cutline.data.stream import Stream
 from cutline.data.values import Label
 from cutline.errors import InputError, whole_number
@@ -28,10 +27,9 @@ from cutline.measures.goal import Requirements
 from cutline.measures.measure import in_words
 from cutline.messages import counted
 from cutline.options import Options, make_goal
-from cutline.report.charts import Chart, Mark, Picture, Scale
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import TONES
-from cutline.report.summary import Summary, as_text
+from cutline.report.summary import Chart, Mark, Picture, Scale, Summary, as_text
 from cutline.report.words import rounded_outwards
 from cutline.rules import Finding, warn_of
 from cutline.rules.base import FORMAT, VERSION

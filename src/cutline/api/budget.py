@@ -27,10 +27,9 @@ from cutline.measures import CATALOGUE, Counts, Direction, Goal
 from cutline.measures.goal import Constraint, Method, Requirements, parse_constraints
 from cutline.messages import counted, format_count, format_share, quoted
 from cutline.options import Options, make_goal
-from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import flag_rate_chart
-from cutline.report.summary import Summary
+from cutline.report.summary import Picture, Summary
 from cutline.report.words import conditions, headline, parts_of
 from cutline.rules import Finding, Rule, warn_of
 from cutline.rules.groups import GroupRule

@@ -40,8 +40,7 @@ from cutline.rules.applying import MISSING_REMEDY, one_score, reaches
 from cutline.rules.record import ScoreSource
 from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, nearest_count
-from cutline.tally.memory import Rows
-from cutline.tally.sources import resolve_at
+from cutline.tally.sources import Rows, resolve_at
 
 RuleT = TypeVar("RuleT", bound=BaseRule)
 Names: TypeAlias = tuple[Label, ...] | None

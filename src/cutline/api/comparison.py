@@ -9,11 +9,10 @@ from cutline.inference.differences import Difference
 from cutline.inference.estimate import Estimate, Sampling
 from cutline.measures import Goal
 from cutline.messages import counted, format_value, listed, quoted
-from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import estimate_bars, overlaid
 from cutline.report.result import Result
-from cutline.report.summary import Grid, Summary
+from cutline.report.summary import Grid, Picture, Summary
 from cutline.report.words import PARTS, class_name, sentence_case
 from cutline.rules import BaseRule, Finding
 from cutline.rules.codec import to_plain_object

@@ -10,22 +10,20 @@ from cutline.data.checked import CheckedData
 from cutline.errors import InputError
 from cutline.families.base import Assessment, record
 from cutline.inference.baseline import Baseline, Breakdown
-from cutline.inference.classical import METHODS
-from cutline.inference.estimate import UNKNOWN, Estimate
+from cutline.inference.differences import Gap, gap_between
+from cutline.inference.estimate import METHODS, UNKNOWN, Estimate
 from cutline.inference.findings import Requirement, Verdict, joint_verdict
-from cutline.inference.gaps import Gap, gap_between
 from cutline.measures import Counts, Measure, ZeroDivision, find_measure
-from cutline.measures.gaps import GapMeasure
+from cutline.measures.averages import GapMeasure
 from cutline.measures.lookup import by_name, threshold_free_name
 from cutline.measures.measure import ZERO_DIVISIONS, in_words
 from cutline.messages import Option, counted, format_beside, format_count, format_value
 from cutline.report import words
-from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
-from cutline.report.parts_table import PartsTable
 from cutline.report.pictures import estimate_bars, gain_bars, of_parts
 from cutline.report.result import Result, frame_of
-from cutline.report.summary import Display, Grid, Summary
+from cutline.report.summary import Display, Grid, Picture, Summary
+from cutline.report.tables import PartsTable
 from cutline.report.words import against, class_name, in_plain_words, sentence_case
 from cutline.rules import BaseRule
 

@@ -10,9 +10,8 @@ from cutline.errors import InputError, one_of
 from cutline.messages import quoted
 from cutline.rules import BaseRule
 from cutline.rules.base import FORMAT, KINDS, VERSION
-from cutline.rules.codec import DamageError
+from cutline.rules.codec import DamageError, parse_json
 from cutline.rules.record import without_checksum
-from cutline.strict_json import parse_json
 
 if TYPE_CHECKING:
     from cutline.active.plan import Plan

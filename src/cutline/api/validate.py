@@ -18,12 +18,11 @@ from cutline.measures import Counts, Direction, Goal, Measure, ZeroDivision, fin
 from cutline.measures.goal import Combine, Method, Requirements
 from cutline.messages import format_value
 from cutline.options import Options
-from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
-from cutline.report.parts_table import PartsTable
 from cutline.report.pictures import estimate_bars, gain_bars, of_parts
 from cutline.report.result import Result
-from cutline.report.summary import Display, Grid, Summary
+from cutline.report.summary import Display, Grid, Picture, Summary
+from cutline.report.tables import PartsTable
 from cutline.report.words import (
     against,
     class_name,

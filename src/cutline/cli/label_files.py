@@ -10,10 +10,10 @@ import polars as pl
 
 from cutline.active.plan import Plan
 from cutline.cli.files.cells import classes, keys
-from cutline.cli.files.converting import fitted_to_cell, with_sheet_times, write_workbook
 from cutline.cli.files.header import folded
 from cutline.cli.files.json_rows import without_field
 from cutline.cli.files.opening import ROW_NUMBER, Table, column
+from cutline.cli.files.writing import fitted_to_cell, with_sheet_times, write_workbook
 from cutline.cli.flags import Format, LabelFileFlags
 from cutline.cli.printing import say
 from cutline.cli.selection import named_or_guessed, opened

@@ -8,9 +8,8 @@ import numpy as np
 
 from cutline.atomic import commit, will_read, write_text
 from cutline.cli.printing import say
-from cutline.data.coco import read_results
 from cutline.data.columns import DataObject
-from cutline.data.detections import Detections
+from cutline.data.detections import Detections, read_results
 from cutline.data.masks import Masks, read_image
 from cutline.data.values import value_key
 from cutline.errors import InputError

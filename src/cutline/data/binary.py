@@ -50,8 +50,7 @@ from cutline.errors import InputError, OneClassError
 from cutline.measures import Measure
 from cutline.messages import Message, Option, counted, listed, quoted
 from cutline.options import Options
-from cutline.tally.memory import Rows
-from cutline.tally.sources import KeyedSources, SegmentSources, Source
+from cutline.tally.sources import KeyedSources, Rows, SegmentSources, Source
 from cutline.tally.tally import ScoreScale, Tally
 
 # What a false alarm and a miss cost: a number, an array, or the name of a column.

@@ -16,6 +16,7 @@ from narwhals.dtypes import DType
 from cutline.arrays import Floats, Indices, Selector
 from cutline.data.binary import BinaryData, OneScoreData
 from cutline.data.checked import (
+    DEFAULT_FOLDS,
     MAX_UNITS,
     NOT_WHOLE,
     CheckedData,
@@ -28,7 +29,6 @@ from cutline.data.checked import (
 from cutline.data.columns import Column, is_missing, require_column
 from cutline.data.labels import label_order, positives_among, sorted_index
 from cutline.data.numbers import DROP_REMEDY, score_scale
-from cutline.data.splits import DEFAULT_FOLDS
 from cutline.data.values import Label, plain_label
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.measures import Counts, Goal

@@ -21,8 +21,7 @@ from cutline.errors import InputError
 from cutline.measures import Counts, Goal
 from cutline.messages import Message, Option, Row, counted, listed, quoted
 from cutline.options import Options
-from cutline.tally.memory import Rows
-from cutline.tally.sources import KeyedSources
+from cutline.tally.sources import KeyedSources, Rows
 
 ABSENT_REMEDY = Message(DROP_REMEDY, " Or give the scores in a sparse form, which may lack some.")
 

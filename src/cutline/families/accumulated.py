@@ -6,7 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from cutline.data.accumulator import AccumulatedData, AccumulatedLabelData, Accumulator
+from cutline.data.accumulator import (
+    AccumulatedData,
+    AccumulatedLabelData,
+    Accumulator,
+    bins_of,
+    edges,
+)
 from cutline.data.binary import OneScoreData
 from cutline.data.cautions import Caution
 from cutline.data.checked import Origin
@@ -20,7 +26,6 @@ from cutline.inference.estimate import Sampling
 from cutline.measures import Goal
 from cutline.rules import BaseRule, Rule
 from cutline.rules.labels import LabelRule, ManyLabels
-from cutline.tally.binning import bins_of, edges
 from cutline.tally.tally import ScoreScale, Tally
 
 OPTIONS = COMMON_OPTIONS - {"data", "drop_missing"} | {"guarantee"}

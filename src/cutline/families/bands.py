@@ -15,11 +15,10 @@ from cutline.families.flags import CompoundFamily
 from cutline.families.inputs import Inputs
 from cutline.families.threshold import Threshold
 from cutline.inference.baseline import Breakdown, Profile, stacked
-from cutline.inference.bootstrap import Bootstrap, variance_inflation
 from cutline.inference.differences import Retuned
 from cutline.inference.estimate import Sampling
 from cutline.inference.outcomes import Action, BandOutcomes, BinaryOutcomes
-from cutline.inference.validation import Forecast
+from cutline.inference.validation import Bootstrap, Forecast, variance_inflation
 from cutline.measures import CATALOGUE, Counts
 from cutline.measures.catalogue import ENDS, REVIEW_RATE, End, end_of
 from cutline.measures.lookup import by_name

@@ -17,12 +17,11 @@ from cutline.families.findings import Ranking
 from cutline.families.inputs import Inputs
 from cutline.inference.baseline import Baseline, Breakdown, Profile
 from cutline.inference.by_label import LabelOutcomes
-from cutline.inference.classical import Ranked
 from cutline.inference.drift import Signals
-from cutline.inference.estimate import Estimate, Sampling
+from cutline.inference.estimate import Estimate, Ranked, Sampling
 from cutline.inference.findings import check_origin
 from cutline.inference.outcomes import Action, Outcomes
-from cutline.inference.points import Point
+from cutline.inference.ranking import Point
 from cutline.inference.validation import Forecast
 from cutline.measures import Counts, Goal, Measure, ZeroDivision
 from cutline.measures.goal import PRIOR

@@ -22,13 +22,12 @@ from cutline.measures.catalogue import ACCURACY_LOSS, STAGE_COST
 from cutline.measures.goal import Constraint
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, Option, format_share, format_value, listed, quoted
-from cutline.report.charts import Chart, Mark, Scale
-from cutline.report.summary import Display, Grid
+from cutline.report.summary import Chart, Display, Grid, Mark, Scale
 from cutline.rules import Finding
 from cutline.rules.cascade import CascadeRule
 from cutline.rules.sql import shortest
 from cutline.search.cascade import CascadeSearch, as_counts, row_counts, row_pvalue
-from cutline.tally.memory import Rows
+from cutline.tally.sources import Rows
 
 ACCURACY = CATALOGUE["accuracy"]
 MEASURES = ACCURACY, ACCURACY_LOSS, STAGE_COST

@@ -34,12 +34,11 @@ from cutline.probability.calibration import expit
 from cutline.rules import Tuning
 from cutline.rules.classes import ClassRule
 from cutline.rules.grades import GradeRule
+from cutline.search.by_key import MAX_KEYS_POOLED, fit_pooled
 from cutline.search.classes import OffsetObjective, best_cut_points, best_offsets
 from cutline.search.curves import fit_calibration
 from cutline.search.exact import place_threshold
-from cutline.search.pooling import MAX_KEYS_POOLED, fit_pooled
-from cutline.tally.memory import Rows
-from cutline.tally.sources import evenly_fine
+from cutline.tally.sources import Rows, evenly_fine
 from cutline.tally.tally import Tally
 
 

@@ -31,11 +31,10 @@ from cutline.families.threshold import (
     signals_of_score,
 )
 from cutline.inference.baseline import Breakdown, stacked
-from cutline.inference.bootstrap import variance_inflation
 from cutline.inference.drift import Signals
 from cutline.inference.estimate import Sampling
 from cutline.inference.outcomes import BinaryOutcomes
-from cutline.inference.validation import Forecast, forecast_flags
+from cutline.inference.validation import Forecast, forecast_flags, variance_inflation
 from cutline.messages import Option, quoted
 from cutline.probability.calibration import plain_curve
 from cutline.rules import BaseRule, Finding, Rule
@@ -43,10 +42,10 @@ from cutline.rules.applying import reaches
 from cutline.rules.by_cost import CostRule
 from cutline.rules.combined import CombinedRule, Contribution
 from cutline.search.curves import fit_calibration
+from cutline.search.joint import SeveralScores
 from cutline.search.levels import least_saving, parted
-from cutline.search.several_scores import SeveralScores
 from cutline.search.together import Found
-from cutline.tally.memory import Rows
+from cutline.tally.sources import Rows
 
 BinaryT = TypeVar("BinaryT", bound=BinaryData)
 

@@ -18,11 +18,10 @@ from cutline.families.groups import JointGroups, ThresholdRule, filled_segments
 from cutline.inference.baseline import stacked
 from cutline.inference.estimate import Sampling
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
-from cutline.measures.gaps import GapMeasure
+from cutline.measures.averages import GapMeasure
 from cutline.measures.goal import PRIOR
 from cutline.messages import Message, format_value, listed, quoted
-from cutline.report.charts import Chart, Mark, Scale
-from cutline.report.summary import Display, Grid
+from cutline.report.summary import Chart, Display, Grid, Mark, Scale
 from cutline.report.words import sentence_case
 from cutline.rules import Finding, Rule
 from cutline.rules.groups import GroupRule

@@ -27,12 +27,10 @@ from cutline.families.findings import (
 )
 from cutline.families.threshold import OneScoreFamily, Threshold
 from cutline.inference.baseline import Breakdown, stacked
-from cutline.inference.bootstrap import variance_inflation
 from cutline.inference.differences import Retuned
-from cutline.inference.estimate import Sampling
+from cutline.inference.estimate import Sampling, class_row_weight
 from cutline.inference.outcomes import BinaryOutcomes
-from cutline.inference.posterior import class_row_weight
-from cutline.inference.validation import Forecast, forecast_flags
+from cutline.inference.validation import Forecast, forecast_flags, variance_inflation
 from cutline.measures import Counts, Goal
 from cutline.measures.goal import PRIOR
 from cutline.messages import Message, Option, counted, listed, quoted
@@ -42,7 +40,7 @@ from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule, kept_apart
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.choice import Choice
-from cutline.search.shared_budget import MIN_OF_A_CLASS, SharedBudget, is_large
+from cutline.search.joint import MIN_OF_A_CLASS, SharedBudget, is_large
 from cutline.tally.sources import counts_at
 from cutline.tally.tally import Tally
 

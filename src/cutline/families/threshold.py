@@ -34,16 +34,19 @@ from cutline.families.findings import (
 )
 from cutline.families.inputs import Inputs
 from cutline.inference.baseline import Profile
-from cutline.inference.bootstrap import BINS, Bootstrap, bootstrap, variance_inflation
-from cutline.inference.classical import Ranked
 from cutline.inference.differences import Retuned
 from cutline.inference.drift import Signals, ranks_within
-from cutline.inference.estimate import Sampling, dealt_to_units
+from cutline.inference.estimate import (
+    Ranked,
+    Sampling,
+    cluster_weight,
+    dealt_to_units,
+    pseudo_count_cost,
+    weight_in_cells,
+)
 from cutline.inference.outcomes import BinaryOutcomes, RowDesign, cell_row_weight
-from cutline.inference.points import Point, operating_point
-from cutline.inference.posterior import cluster_weight, pseudo_count_cost, weight_in_cells
-from cutline.inference.ranking import score_measures
-from cutline.inference.validation import Forecast
+from cutline.inference.ranking import Point, operating_point, score_measures
+from cutline.inference.validation import BINS, Bootstrap, Forecast, bootstrap, variance_inflation
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
 from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name

@@ -40,8 +40,8 @@ from cutline.messages import Message, Option, counted, format_share, format_valu
 from cutline.rules import Finding, Rule
 from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule
-from cutline.rules.masks import MaskRule
 from cutline.rules.sql import shortest
+from cutline.rules.threshold import MaskRule
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.exact import place_threshold
 from cutline.search.units import LEAST_GAIN, UnitSearch

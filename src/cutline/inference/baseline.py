@@ -8,8 +8,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
 from cutline.data.values import Label
-from cutline.inference.estimate import Sampling
-from cutline.inference.posterior import class_row_weight, random_posterior
+from cutline.inference.estimate import Sampling, class_row_weight, random_posterior
 from cutline.measures import Counts, Goal
 from cutline.search.exact import place_threshold
 from cutline.tally.tally import ScoreScale, Tally, kept_cuts

@@ -14,9 +14,15 @@ from cutline.data.multilabel import Marks
 from cutline.data.values import Label
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.inference.constants import MIN_EFFECTIVE_CLUSTERS, ONE_JUMP, RARE_POSITIVES
-from cutline.inference.estimate import Estimate, Sampling, effective_units, unit_weights
+from cutline.inference.estimate import (
+    PRIOR_ROWS,
+    Estimate,
+    Sampling,
+    effective_units,
+    unit_weights,
+    with_total,
+)
 from cutline.inference.outcomes import BinaryOutcomes, Outcomes, RowDesign
-from cutline.inference.posterior import PRIOR_ROWS, with_total
 from cutline.measures import CATALOGUE, Counts, Measure, ZeroDivision
 from cutline.measures.averages import for_labels, mean_of, over_classes, over_labels
 from cutline.messages import counted

@@ -8,9 +8,15 @@ import numpy as np
 
 from cutline.arrays import Floats, Indices
 from cutline.inference.constants import MIN_EFFECTIVE_CLUSTERS
-from cutline.inference.estimate import Estimate, Sampling, effective_units, unit_weights
+from cutline.inference.estimate import (
+    PRIOR_ROWS,
+    Estimate,
+    Sampling,
+    effective_units,
+    gamma_draws,
+    unit_weights,
+)
 from cutline.inference.outcomes import UNIT_DRAWS, Outcomes
-from cutline.inference.posterior import PRIOR_ROWS, gamma_draws
 from cutline.measures import Counts, Measure, ZeroDivision
 from cutline.measures.averages import over_labels
 from cutline.measures.goal import Constraint

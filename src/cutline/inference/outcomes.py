@@ -13,15 +13,18 @@ from cutline.arrays import Floats
 from cutline.data.binary import BinaryData
 from cutline.data.checked import Units
 from cutline.inference.baseline import stacked
-from cutline.inference.classical import textbook_ends
 from cutline.inference.constants import MAX_SKEWNESS, MIN_EFFECTIVE_CLUSTERS
-from cutline.inference.estimate import Estimate, Sampling, effective_units, unit_weights
-from cutline.inference.posterior import (
+from cutline.inference.estimate import (
     DRAWS,
     PRIOR_ROWS,
+    Estimate,
+    Sampling,
     cell_draws,
+    effective_units,
     prior_draws,
     share_interval,
+    textbook_ends,
+    unit_weights,
     with_total,
 )
 from cutline.measures import CATALOGUE, Counts, Goal, Measure, ZeroDivision

@@ -1,8 +1,12 @@
-"""Measures of the scores themselves, which no threshold changes."""
+"""Measures of the scores themselves, which no threshold changes: AUCs, and points on the curve.
+
+The threshold is itself estimated, so each draw of the rows finds its own.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +15,23 @@ from cutline.data.checked import Units
 from cutline.data.multilabel import MultilabelData
 from cutline.errors import InputError
 from cutline.inference.baseline import balanced_shares
-from cutline.inference.classical import delong
-from cutline.inference.estimate import Estimate, Sampling, SumsByUnit, unit_weights
-from cutline.inference.posterior import PRIOR_ROWS, cluster_weight, weight_in_bins
-from cutline.tally.tally import SQUARE, WEIGHT, ScoreScale, Tally, kept_cuts
+from cutline.inference.estimate import (
+    PRIOR_ROWS,
+    Estimate,
+    Sampling,
+    SumsByUnit,
+    cluster_weight,
+    delong,
+    unit_weights,
+    weight_in_bins,
+)
+from cutline.measures import Counts, Goal
+from cutline.tally.tally import SQUARE, WEIGHT, ScoreScale, Tally, cut_counts, kept_cuts
 
 DRAWS = 1000
 BINS = 120
 MAX_DEFERRED_BINS = 20_000
+BINS_AROUND_A_POINT = 300
 # Partial AUC is the area up to this false positive rate, unless another is named after an @.
 USUAL_PART = 0.1
 
@@ -248,3 +261,33 @@ def _ranks_of_hits(data: MultilabelData, descending: bool) -> tuple[Indices, Ind
         return np.asarray((is_better | ((others == own[block]) & is_earlier)).sum(axis=1))
 
     return rows, np.concatenate([rows[:0], *map_blocks(ranks, len(rows), scores.label_count)])
+
+
+class Point(NamedTuple):
+    """``draws`` are paired across systems, if they were made by unit."""
+
+    estimate: Estimate
+    draws: Floats
+
+
+def _merits(counts: Counts, goal: Goal) -> Floats:
+    return np.where(goal.feasible(counts), goal.merit(counts), -np.inf)
+
+
+def _best(counts: Counts, goal: Goal) -> Floats:
+    """Where no cut will do, the rate is at its worst."""
+    worst = goal.measure.sign * goal.measure.bounds[0 if goal.measure.greater_is_better else 1]
+    return np.asarray(goal.measure.sign * np.maximum(_merits(counts, goal).max(axis=-1), worst))
+
+
+def operating_point(
+    tally: Tally, goal: Goal, sampling: Sampling, by_unit: SumsByUnit | None
+) -> Point:
+    """The best of the goal's measure among the cuts that meet its one constraint."""
+    starts = kept_cuts(tally, int(_merits(tally.counts, goal).argmax()), BINS_AROUND_A_POINT)
+    thinned = tally.merged(starts)
+    sums = None if by_unit is None else by_unit(thinned, sampling.generator("units"))
+    drawn = redrawn(thinned, sampling, sums)
+    opened = drawn + prior_rows(tally, starts, sums, sampling)
+    draws, widened = (_best(cut_counts(each[None]), goal) for each in (drawn, opened))
+    return Point(sampling.interval(float(_best(tally.counts, goal)), draws, widened), draws)

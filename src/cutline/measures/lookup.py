@@ -9,7 +9,7 @@ from typing import cast, get_args
 import numpy as np
 
 from cutline.errors import InputError, must_be
-from cutline.measures.averages import blend
+from cutline.measures.averages import blend, gap_of
 from cutline.measures.catalogue import (
     ACCURACY_LOSS,
     CATALOGUE,
@@ -25,7 +25,6 @@ from cutline.measures.catalogue import (
     net_benefit,
 )
 from cutline.measures.costs import cost
-from cutline.measures.gaps import gap_of
 from cutline.measures.measure import Average, Measure
 from cutline.messages import quoted, suggestion
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from cutline.data.values import Label
 from cutline.measures import Measure
-from cutline.measures.gaps import GapMeasure
+from cutline.measures.averages import GapMeasure
 from cutline.messages import (
     Message,
     Option,

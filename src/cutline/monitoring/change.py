@@ -1,15 +1,21 @@
-"""Whether new scores differ from the tuning rows', and whether the share of positives could be why.
+"""Whether new scores differ from the tuning rows', and when and where they moved.
 
 Every test allows for chance in the tuning rows too, which no number of new rows can remove.
+
+Periods differ even when all is well. So a run of them is judged against the ordinary spread
+between the others, as in a random-effects meta-analysis, and the rest against the tuning rows.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cutline.arrays import Floats
-from cutline.monitoring.reference import QUANTILES, TINY, Stratum
+from cutline.arrays import Bools, Floats, Indices
+from cutline.data.values import Label
+from cutline.monitoring.reference import QUANTILES, TINY, Cell, Counter, Stratum, with_odds_times
 from cutline.probability.calibration import expit, logit
 
 Change: TypeAlias = Literal["none", "prevalence", "scores"]
@@ -177,3 +183,253 @@ def _wide_enough(rows: Floats) -> list[int]:
             starts.append(position)
             held = 0.0
     return starts[:-1] or [0]
+
+
+# A few periods show little of their spread, so it starts at a tenth, as if from three of them.
+PRIOR_SPREAD = Spread(0.1**2, 3)
+# More runs than this in a month are no incidents, but the way that the scores behave.
+RUNS_IN_A_MONTH = 3
+# Runs that reach the last period get one part in this many of the level, besides.
+LASTING_TRIES = 8
+MAX_LENGTHS = 300
+MAX_CORRELATION = 0.8
+# Some groups account for a move if the others' p-value is above this.
+UNREMARKABLE = 0.05
+
+
+@dataclass(frozen=True)
+class Move:
+    """Cells whose scores moved. ``usual`` are those that they differ from, if not the tuning rows.
+
+    ``groups`` is empty unless the move is confined to some.
+    """
+
+    cells: frozenset[Cell]
+    usual: frozenset[Cell] = frozenset()
+    groups: tuple[Label | None, ...] = ()
+
+
+@dataclass(frozen=True)
+class Search:
+    """``places`` are the periods' positions in time. ``level`` is for each of the searches."""
+
+    counter: Counter
+    places: dict[Label | None, int]
+    level: float
+
+    def moves(self) -> list[Move]:
+        cells = set(self.counter.cells)
+        by_group: dict[Label | None, set[Cell]] = defaultdict(set)
+        for cell in cells:
+            by_group[cell.group].add(cell)
+        # A group is searched twice, as all rows are, and the groups share one level.
+        level = self.level / len(by_group) / 2
+        groups = by_group if len(by_group) > 1 else {}
+        local = [run for name, own in groups.items() for run in self._runs(own, level, (name,))]
+        # Against the tuning rows the evidence is ample, so runs get most of the two levels.
+        runs = self._located(list(self._runs(cells, 1.5 * self.level)), local)
+        rest = cells.difference(*(run.cells for run in runs))
+        parts = (Move(frozenset(own & rest), groups=(name,)) for name, own in groups.items())
+        candidates = [part for part in parts if part.cells]
+        local = [part for part in candidates if self._pvalue(part) < level]
+        everywhere = Move(frozenset(rest))
+        if self._pvalue(everywhere) >= self.level / (1 if None in self.places else 2):
+            return runs + local
+        # A group with no summary of its own raises no alarm, but may be where the move is.
+        furthest = max(candidates, key=self._excess, default=None)
+        if furthest and not local and self._is_confined(everywhere, [furthest]):
+            local = [furthest]
+        return runs + self._located([everywhere], local)
+
+    def _located(self, general: Sequence[Move], local: Sequence[Move]) -> list[Move]:
+        """Each move once: as that of some groups if they account for it, and else of all."""
+        for move in general:
+            within = [own for own in local if own.cells & move.cells]
+            if not (within and self._is_confined(move, within)):
+                local = [move, *(own for own in local if own not in within)]
+        return list(local)
+
+    def _is_confined(self, move: Move, within: Sequence[Move]) -> bool:
+        names = {name for own in within for name in own.groups}
+        cells, usual = (
+            frozenset(cell for cell in own if cell.group not in names)
+            for own in (move.cells, move.usual)
+        )
+        if not cells or (move.usual and not usual):
+            return False
+        others = Move(cells, usual)
+        # Few rows are unremarkable whatever they do, so they must also have moved much less.
+        is_smaller = self._size(others) < min(map(self._size, within)) / 2
+        return is_smaller and self._pvalue(others) > UNREMARKABLE
+
+    def _rates(self, cells: Iterable[Cell]) -> Rates:
+        return Rates.of(self.counter.strata(cells))
+
+    def _size(self, move: Move) -> float:
+        """How far the log-odds of the first signal moved."""
+        usual = _log_odds_ratio(self._rates(move.usual)) if move.usual else 0
+        return float(abs(_log_odds_ratio(self._rates(move.cells)) - usual)[0])
+
+    def _excess(self, move: Move) -> float:
+        rates = self._rates(move.cells)
+        return float((abs(rates.seen - rates.expected) * rates.rows)[0])
+
+    def _by_period(self, cells: Iterable[Cell]) -> tuple[list[list[Cell]], Rates]:
+        found = defaultdict(list)
+        for cell in sorted(cells, key=lambda cell: (self.places[cell.period], str(cell.group))):
+            found[cell.period].append(cell)
+        periods = list(found.values())
+        return periods, Rates(*np.stack([self._rates(own) for own in periods], axis=1))
+
+    def _pvalue(self, move: Move) -> float:
+        if move.usual:
+            return _pvalue_of_run(self._by_period(move.cells)[1], self._by_period(move.usual)[1])
+        strata = self.counter.strata(move.cells, is_one_group=bool(move.groups))
+        if not (strata := tuple(each for each in strata if each.comparable)):
+            return 1.0
+        rates = Rates.of(strata)
+        if None in self.places:
+            return pvalue_of_move(rates, Spread())
+        periods, series = self._by_period(move.cells)
+        # The tuning rows are taken to span as many periods as their number would fill.
+        of_tuning = rates.tuning_rows / series.rows.mean(axis=0)
+        return pvalue_of_move(rates, _spread(series), len(periods), of_tuning)
+
+    def _runs(
+        self, cells: Collection[Cell], level: float, groups: tuple[Label | None, ...] = ()
+    ) -> Iterator[Move]:
+        """One incident can mask another, so a few are set aside before any is tested (Rosner)."""
+        periods, series = self._by_period(cells)
+        places = np.array([self.places[own[0].period] for own in periods])
+        is_usual = np.ones(len(periods), dtype=bool)
+        suspects: list[Indices] = []
+        while is_usual.sum() > 1 and len(suspects) < RUNS_IN_A_MONTH + len(periods) // 30:
+            suspects.append(np.flatnonzero(is_usual)[_oddest_run(_take(series, is_usual))])
+            is_usual[suspects[-1]] = False
+        runs = []
+        for rank, run in reversed(list(enumerate(suspects, start=1))):
+            pvalue = _pvalue_of_run(_take(series, run), _take(series, is_usual))
+            tries = rank**2 * _tries(len(run), len(periods))
+            if run[-1] == len(periods) - 1:
+                # A shift that lasts can have begun in only so many places.
+                tries = np.minimum(tries, rank**2 * LASTING_TRIES * len(periods))
+            if pvalue * tries < level and not self._recurs(series, places, run, is_usual):
+                runs.append(run)
+            else:
+                is_usual[run] = True
+        usual = frozenset(cell for place in np.flatnonzero(is_usual) for cell in periods[place])
+        for span in _joined(runs, _log_odds_ratio(series)[:, 0]):
+            yield Move(frozenset(cell for place in span for cell in periods[place]), usual, groups)
+
+    def _recurs(self, series: Rates, places: Indices, run: Indices, is_usual: Bools) -> bool:
+        """Whether the same days of other weeks, or hours of other days, are much like these."""
+        cycle = self.counter.calendar.cycle
+        are_peers = np.isin(places % cycle, places[run] % cycle)
+        are_peers[run] = False
+        if len(run) >= cycle or not are_peers.any():
+            return False
+        own, usual = (_log_odds_ratio(_pooled(_take(series, each))) for each in (run, is_usual))
+        peers = np.median(_log_odds_ratio(series)[are_peers], axis=0)
+        signal = (np.abs(own - usual) * np.sqrt(_weights(series)[run].sum(axis=0))).argmax()
+        return bool(abs(own - peers)[signal] < abs(own - usual)[signal] / 2)
+
+
+def _take(series: Rates, periods: Bools | Indices) -> Rates:
+    return Rates(*(each[periods] for each in series))
+
+
+def _pooled(series: Rates) -> Rates:
+    seen, expected = (np.average(each, axis=0, weights=series.rows) for each in series[:2])
+    return Rates(seen, expected, series.rows.sum(axis=0), series.tuning_rows.max(axis=0))
+
+
+def _log_odds_ratio(rates: Rates) -> Floats:
+    """Of seen to expected, each with half a row more on either side."""
+    seen, expected = (
+        np.log((rate * rates.rows + 0.5) / ((1 - rate) * rates.rows + 0.5)) for rate in rates[:2]
+    )
+    return np.asarray(seen - expected)
+
+
+def _centred(series: Rates, usual: Rates) -> Floats:
+    """What each period would have, were it like the usual ones."""
+    whole = _pooled(usual)
+    seen = (whole.seen * whole.rows + 0.5) / (whole.rows + 1)
+    factor = seen / (1 - seen) * (1 - whole.expected) / whole.expected
+    return with_odds_times(series.expected, factor)
+
+
+def _weights(series: Rates) -> Floats:
+    """The precision of each period's log-odds, from its own rows alone."""
+    centre = _centred(series, series)
+    return np.asarray(series.rows * centre * (1 - centre))
+
+
+def _deviations(series: Rates) -> Floats:
+    """In log-odds, to the first order, which stays unbiased where counts are small."""
+    centre = _centred(series, series)
+    return np.asarray((series.seen - centre) / (centre * (1 - centre)))
+
+
+def _spread(series: Rates) -> Spread:
+    """DerSimonian and Laird's estimate, shrunk towards the prior."""
+    weights = _weights(series)
+    freedom = len(weights) - 1
+    total = weights.sum(axis=0)
+    residuals = np.sqrt(weights) * _deviations(series)
+    squares = (residuals**2).sum(axis=0)
+    excess = squares - freedom
+    variance = np.maximum(excess, 0) / np.maximum(total - (weights**2).sum(axis=0) / total, 1e-12)
+    both = freedom + PRIOR_SPREAD.freedom
+    variance = (freedom * variance + PRIOR_SPREAD.freedom * PRIOR_SPREAD.variance) / both
+    # Sampling error is uncorrelated, so all of the covariance belongs to the excess. Taking out
+    # the mean biases a correlation by about one over the periods.
+    covariance = (residuals[1:] * residuals[:-1]).sum(axis=0) + squares / len(weights)
+    correlation = np.clip(covariance / np.maximum(excess, 1), 0, MAX_CORRELATION)
+    return Spread(variance, both, correlation)
+
+
+def _pvalue_of_run(run: Rates, usual: Rates) -> float:
+    own = _pooled(run)
+    against = Rates(own.seen, _centred(own, usual), own.rows, usual.rows.sum(axis=0))
+    return pvalue_of_move(against, _spread(usual), len(run.rows), len(usual.rows))
+
+
+def _tries(length: int | Indices, periods: int) -> Floats:
+    """Runs of one period get half of the level, those of two a sixth, and so on."""
+    return np.asarray(length * (length + 1) * (periods - length + 1))
+
+
+def _oddest_run(series: Rates) -> slice:
+    """The consecutive periods that differ most from the others, by a cumulative sum."""
+    count = len(series.rows)
+    lengths = np.unique(np.geomspace(1, count - 1, MAX_LENGTHS).round().astype(np.intp))
+    length, start = np.nonzero(np.add.outer(lengths, np.arange(count)) <= count)
+    stop = start + lengths[length]
+    weights = 1 / (1 / _weights(series) + _spread(series).variance)
+    deviations = _log_odds_ratio(series)
+    running = np.pad(np.cumsum([weights, weights * deviations], axis=1), [(0, 0), (1, 0), (0, 0)])
+    inside = running[:, stop] - running[:, start]
+    outside = running[:, -1:] - inside
+    own, others = inside[1] / inside[0], outside[1] / outside[0]
+    statistic = (own - others) ** 2 / (1 / inside[0] + 1 / outside[0])
+    # Of two halves, the one that moved is that which is further from the tuning rows.
+    is_half = ((start == 0) | (stop == count))[:, None]
+    statistic[is_half & (np.abs(own) < np.abs(others))] = -np.inf
+    penalty = 2 * np.log(np.outer(_tries(stop - start, count), 1 / SIGNAL_SHARES))
+    best = (statistic - penalty).max(axis=1).argmax()
+    return slice(start[best], stop[best])
+
+
+def _joined(runs: Iterable[Indices], deviations: Floats) -> list[list[int]]:
+    """Runs that meet, and lie about as far out, are one."""
+    joined: list[list[int]] = []
+    for run in sorted(runs, key=min):
+        last = joined[-1] if joined else []
+        if last and run[0] == last[-1] + 1:
+            before, own = deviations[last].mean(), deviations[run].mean()
+            if abs(before - own) < max(abs(before), abs(own)) / 2:
+                last += run.tolist()
+                continue
+        joined.append(run.tolist())
+    return joined

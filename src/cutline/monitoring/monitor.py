@@ -29,11 +29,9 @@ from cutline.monitoring.alarms import (
     check_labels,
     check_periods,
 )
-from cutline.monitoring.counting import Cell, Counter
-from cutline.monitoring.estimating import Assumption
-from cutline.monitoring.incidents import Move, Search
-from cutline.monitoring.reading import Reading
-from cutline.monitoring.reference import TINY, watched
+from cutline.monitoring.change import Move, Search
+from cutline.monitoring.reading import Assumption, Reading
+from cutline.monitoring.reference import TINY, Cell, Counter, watched
 from cutline.monitoring.watch import Watch
 from cutline.options import Options
 from cutline.rules import BaseRule, warn_of

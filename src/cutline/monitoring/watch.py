@@ -17,15 +17,13 @@ from cutline.messages import (
     format_value,
 )
 from cutline.monitoring.alarms import Incident
-from cutline.monitoring.estimating import Assumption
-from cutline.monitoring.reading import Reading
+from cutline.monitoring.reading import Assumption, Reading
 from cutline.monitoring.reference import TINY
-from cutline.report.charts import Bar, Bars, Chart, Mark, Picture, Scale
 from cutline.report.explorer import share_scale
-from cutline.report.parts_table import as_csv
 from cutline.report.pictures import MAX_BARS, flag_rate_chart
 from cutline.report.result import Result
-from cutline.report.summary import Grid, Summary
+from cutline.report.summary import Bar, Bars, Chart, Grid, Mark, Picture, Scale, Summary
+from cutline.report.tables import as_csv
 from cutline.rules import BaseRule, Finding
 
 ASSUMED: dict[Assumption | None, str] = {

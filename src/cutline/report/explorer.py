@@ -14,7 +14,7 @@ from cutline.measures import CATALOGUE, Counts, Goal, Measure
 from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
 from cutline.messages import format_beside, format_count
-from cutline.report.charts import Chart, Mark, Scale
+from cutline.report.summary import Chart, Mark, Scale
 from cutline.report.words import headline, sentence_case
 from cutline.rules import BaseRule, Rule, Tuning
 from cutline.rules.sql import shortest

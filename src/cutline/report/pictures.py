@@ -11,9 +11,9 @@ from cutline.inference.baseline import Baseline, Profile
 from cutline.inference.estimate import Estimate
 from cutline.measures import CATALOGUE, Measure
 from cutline.messages import format_share, format_value, listed
-from cutline.report.charts import Bar, Bars, Chart, Mark, Picture, Scale
 from cutline.report.explorer import scores_chart, share_scale
-from cutline.report.parts_table import PartsTable
+from cutline.report.summary import Bar, Bars, Chart, Mark, Picture, Scale
+from cutline.report.tables import PartsTable
 from cutline.report.words import sentence_case
 from cutline.rules.summary import ScoreSummary
 

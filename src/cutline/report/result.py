@@ -13,11 +13,9 @@ from cutline.atomic import write_text
 from cutline.errors import InputError
 from cutline.inference.estimate import Estimate
 from cutline.messages import Message, Option, Wording, format_value
-from cutline.report.charts import Picture
 from cutline.report.explorer import Explorer
-from cutline.report.parts_table import PartsTable
-from cutline.report.summary import Grid, Summary, as_text
-from cutline.report.tables import write_table
+from cutline.report.summary import Grid, Picture, Summary, as_text
+from cutline.report.tables import PartsTable, write_table
 from cutline.rules import Finding
 from cutline.rules.codec import for_loggers, to_plain_object
 from cutline.rules.record import merged

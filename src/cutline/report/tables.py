@@ -1,16 +1,168 @@
-"""A table as a file: CSV for a spreadsheet, or Markdown or LaTeX for a paper."""
+"""The table of a rule's parts beside their thresholds, and tables as CSV, Markdown or LaTeX."""
 
+import csv
+import io
+import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
+import numpy as np
+
+from cutline.arrays import Array
 from cutline.atomic import write_text
 from cutline.errors import InputError
-from cutline.report.parts_table import as_csv
+from cutline.inference.baseline import Breakdown
+from cutline.inference.estimate import Estimate
+from cutline.measures import CATALOGUE, Goal, Measure
+from cutline.measures.averages import GapMeasure
+from cutline.measures.lookup import by_name
+from cutline.messages import format_count, format_value, inert_cell
 from cutline.report.summary import Grid
+from cutline.rules.sql import shortest
+from cutline.tally.tally import LARGEST_EXACT_INTEGER
 
+MAX_IN_A_MATRIX = 20
+FEW_PARTS = 8
+_COUNTS = "rows", "positives", "flagged"
+_TITLES = {
+    "class": {"positives": "rows", "flagged": "chosen", "head_start": "head start"},
+    "action": {"precision": "share that is positive", "recall": "share of all positives"},
+}
 _FOR_PAPERS = {".md": "pipe", ".tex": "latex_booktabs"}
+
+
+@dataclass(frozen=True)
+class PartsTable:
+    """``estimates`` are by measure, if the parts have intervals. ``remarks`` are by column."""
+
+    parts: Breakdown
+    goal: Goal
+    estimates: Mapping[str, Sequence[Estimate]] = field(default_factory=dict)
+    remarks: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    asked: Sequence[Measure] = ()
+
+    @property
+    def measures(self) -> list[Measure]:
+        usual = CATALOGUE["precision"], CATALOGUE["recall"]
+        if self.parts.kind == "group":
+            goal = self.goal.for_two_classes()
+            own = [goal.measure, *(each.measure for each in goal.constraints)]
+            own += [rate for each in goal.gaps for rate in cast(GapMeasure, each.measure).rates]
+            suited = [each for each in own if not each.needs_bands]
+            return list(by_name(*(self.asked or (*suited, *usual))).values())
+        return list(usual) if self.parts.kind in ("score", "action") else [CATALOGUE["f1"], *usual]
+
+    def values(self, measure: Measure) -> list[float]:
+        if found := self.estimates.get(measure.name):
+            return [each.value for each in found]
+        counts = self.parts.counts.at_prevalence(self.goal.prevalence)
+        return list(measure(counts, self.goal.zero_division).tolist())
+
+    @property
+    def is_ranked(self) -> bool:
+        """A few groups are easier to find by name."""
+        kind = self.parts.kind
+        return kind == "label" or (
+            kind in ("group", "category", "class") and len(self.parts.names) > FEW_PARTS
+        )
+
+    @property
+    def order(self) -> list[int]:
+        """As shown. Parts with no positives have nothing to find, and so are not the worst."""
+        if not self.is_ranked:
+            return list(range(len(self.parts.names)))
+        measure = self.measures[0]
+        merits = measure.sign * np.array(self.values(measure))
+        return list(np.lexsort((merits, self.parts.counts.positives == 0)).tolist())
+
+    def columns(self) -> dict[str, list[object]]:
+        """The figures, by column."""
+        parts = self.parts
+        counts = parts.counts
+        columns: dict[str, list[object]] = {parts.kind: list(map(str, parts.names))}
+        if any(threshold is not None for threshold in parts.thresholds):
+            title = "head_start" if parts.are_offsets else "threshold"
+            columns[title] = [None if own is None else float(own) for own in parts.thresholds]
+        sizes = {"rows": counts.total, "positives": counts.positives, "flagged": counts.flagged}
+        if parts.kind == "action":
+            sizes = {"rows": counts.flagged, "positives": counts.tp}
+        elif parts.kind != "group":
+            del sizes["rows"]
+        columns |= {name: _whole_if_possible(own) for name, own in sizes.items()}
+        for measure in self.measures:
+            columns[measure.name] = list(self.values(measure))
+            if found := self.estimates.get(measure.name):
+                columns[f"{measure.name}_low"] = [each.low for each in found]
+                columns[f"{measure.name}_high"] = [each.high for each in found]
+        return columns | {name: list(own) for name, own in self.remarks.items() if any(own)}
+
+    def csv(self) -> str:
+        columns = self.columns()
+        return as_csv([list(columns), *zip(*columns.values(), strict=True)])
+
+    def grid(self, scope: str) -> Grid:
+        columns = self.columns()
+        words = {measure.name: measure.words for measure in self.measures}
+        shown = {}
+        for name, values in columns.items():
+            if name in self.estimates:
+                shown[words[name]] = list(map(str, self.estimates[name]))
+            elif name in words or not name.endswith(("_low", "_high")):
+                title = _TITLES.get(self.parts.kind, {}).get(name) or words.get(name, name)
+                shown[title] = [_cell(name, value) for value in values]
+        rows = list(zip(*shown.values(), strict=True))
+        rows = [rows[place] for place in self.order]
+        order = ", each alone" if self.parts.kind == "score" else ", worst first" * self.is_ranked
+        return Grid(
+            f"By {self.parts.kind}{order}{scope}", list(shown), rows, is_long=True, csv=self.csv()
+        )
+
+
+def _whole_if_possible(counts: Array) -> list[object]:
+    are_whole = (counts == counts.round()).all() and counts.max(initial=0) < LARGEST_EXACT_INTEGER
+    return list((counts.astype(int) if are_whole else counts).tolist())
+
+
+def _cell(column: str, value: object) -> str:
+    if not isinstance(value, float | int):
+        return "" if value is None else str(value)
+    if column == "threshold":
+        return shortest(value)
+    return format_count(value) if column in _COUNTS else format_value(value)
+
+
+def as_csv(rows: Sequence[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_for_spreadsheet, row) for row in rows)
+    return text.getvalue()
+
+
+def _for_spreadsheet(value: object) -> object:
+    if isinstance(value, float) and math.isnan(value):
+        # The word "nan" would make a column of numbers read as text.
+        return None
+    return inert_cell(value) if isinstance(value, str) else value
+
+
+def class_matrix(parts: Breakdown, scope: str) -> list[Grid]:
+    """Of many classes, those that are confused most."""
+    if parts.matrix is None:
+        return []
+    wrong = parts.counts.fp + parts.counts.fn
+    shown = np.sort(np.argsort(-wrong, kind="stable")[:MAX_IN_A_MATRIX])
+    cells = parts.matrix[np.ix_(shown, shown)]
+    names = [str(parts.names[place]) for place in shown]
+    rows = [
+        [name, *map(format_count, row)] for name, row in zip(names, cells.tolist(), strict=True)
+    ]
+    shades = cells / np.maximum(parts.counts.positives[shown, None], 1e-300)
+    which = "" if len(shown) == len(parts.names) else f", the {len(shown)} most confused"
+    title = f"True class (down) and chosen class (across){which}{scope}"
+    return [Grid(title, ["", *names], rows, shades=shades.round(2).tolist())]
 
 
 def write_table(

@@ -14,8 +14,8 @@ from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
 from cutline.messages import counted, format_count, format_share, format_value, quoted
-from cutline.report.parts_table import PartsTable, class_matrix
 from cutline.report.summary import Grid, Summary, confusion
+from cutline.report.tables import PartsTable, class_matrix
 from cutline.rules import BaseRule, Tuning
 from cutline.rules.combined import Contribution
 from cutline.rules.sql import shortest

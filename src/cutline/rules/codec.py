@@ -1,10 +1,15 @@
-"""Strict conversion between frozen dataclasses and JSON values, led by their annotations."""
+"""Strict JSON, and conversion between it and frozen dataclasses, led by their annotations.
+
+A repeated key is an error, since all but its last value would be lost. The parser is the standard
+library's, so that loading a rule needs no other package.
+"""
 
 import dataclasses
+import json
 import math
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -20,6 +25,21 @@ _NON_FINITE = ("inf", "-inf", "nan")
 
 # A field's metadata, if older files lack it. It then takes its default, which is their migration.
 ADDED_LATER = {"added later": True}
+
+
+def parse_json(text: str | bytes, parse_float: Callable[[str], object] = float) -> Any:
+    """One JSON value. Whatever is wrong with the text is raised as a `ValueError`."""
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_float=parse_float)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        raise ValueError("an object repeats a key")
+    return content
 
 
 class DamageError(Exception):

@@ -16,7 +16,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
 from cutline.measures import Counts, Goal, Measure
-from cutline.measures.gaps import GapMeasure
+from cutline.measures.averages import GapMeasure
 from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
 
 # Under several limits: the cuts that windows are laid around, and the windows of one rate at each.

@@ -17,13 +17,6 @@ from cutline.progress import track
 from cutline.rules.applying import off_threshold
 from cutline.search.by_key import KeySearch
 from cutline.search.choice import choose
-from cutline.search.coordinate_ascent import (
-    CandidateCuts,
-    SummedCounts,
-    spread_cuts,
-    thresholds_at,
-    useful_cuts,
-)
 from cutline.search.exact import (
     just_beyond,
     place_threshold,
@@ -33,7 +26,16 @@ from cutline.search.exact import (
 )
 from cutline.search.guarantee import within_margin
 from cutline.search.smooth import expect, smooth_cut
-from cutline.search.together import Found, Thresholds, Together
+from cutline.search.together import (
+    CandidateCuts,
+    Found,
+    SummedCounts,
+    Thresholds,
+    Together,
+    spread_cuts,
+    thresholds_at,
+    useful_cuts,
+)
 from cutline.tally.tally import ScoreScale, Tally, pooled
 
 CHANNELS = 7

@@ -20,8 +20,7 @@ from cutline.messages import counted
 from cutline.search.choice import choose
 from cutline.search.curves import Pooled, fit_calibration
 from cutline.search.exact import admissible, place_threshold, short_decimal, unlikely_to_hold
-from cutline.tally.memory import Rows
-from cutline.tally.sources import Resolved
+from cutline.tally.sources import Resolved, Rows
 from cutline.tally.tally import ScoreScale, Tally
 
 # Added over a curve's whole length, so that it rises even where the evidence is level.

@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from cutline.arrays import Bools, Floats
-from cutline.tally.memory import Rows, holding
-from cutline.tally.sources import SegmentSources, evenly_fine, every_score
+from cutline.tally.sources import Rows, SegmentSources, evenly_fine, every_score, holding
 from cutline.tally.tally import ScoreScale, Tally
 
 # More bins leave fewer rows to fetch, but slow the group-by once they outgrow the cache.

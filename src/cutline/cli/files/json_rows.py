@@ -15,7 +15,7 @@ from cutline.cli.files.header import EVERY_SURE_NAME, folded
 from cutline.cli.files.text import MAX_COLUMNS, TextFile, spool_rows
 from cutline.errors import InputError
 from cutline.messages import Part, quoted
-from cutline.strict_json import parse_json
+from cutline.rules.codec import parse_json
 
 OPENING_CHARACTERS = 10_000
 
