@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks.honesty import intervals as i
-from benchmarks.honesty import papers, plans
+from benchmarks.honesty import papers, plans, serving
 from benchmarks.honesty import populations as p
 from benchmarks.honesty import rates as r
 from benchmarks.honesty import several as s
@@ -247,6 +247,8 @@ def watching_cells():
     for rows, periods in ((50, 0), (1_000_000, 0), (6000, 300), (100_000, 50)):
         quiet = run(w.alarmed, "plain", rows, periods)
         yield Cell("monitor", "no change, plain", f"{rows:,} rows, {periods} periods", quiet, 0.05)
+    for gap in ("flag_rate_gap", "fpr_gap"):
+        yield Cell("monitor", "a gap that holds", f"{population}, {gap}", run(w.of_gap, gap), 0.05)
     few = on(w.alarmed, "plain", 50_000, 10, make=partial(p.gaussian, 3, 0.03), rows=200)
     yield Cell("monitor", "no change, plain", "tuned on 200 rows", few, 0.05)
     for rows in (45, 2000):
@@ -274,6 +276,19 @@ def paper_cells():
         population = f"{labels} labels at {share:.0%}, Gaussian {apart}, {rows} rows"
         run = on(papers.at_k, make=partial(p.tags, labels, share, apart), rows=rows)
         yield Cell("evaluate", "at k", population, run)
+
+
+def serving_cells():
+    for population, make, rows in list(binary_populations())[::2]:
+        run = partial(on, make=make, rows=rows)
+        for setting in ("plain", "lognormal weights"):
+            for function in ("evaluate", "validate"):
+                counted = run(serving.accumulated, DESIGNS[setting], function == "validate")
+                yield Cell(function, "accumulated", f"{population}, {setting}", counted)
+        floor = run(serving.accumulated, i.independent, True, **FLOOR)
+        yield Cell("validate", "accumulated", f"{population}, recall floor", floor)
+        for days in (1, 10):
+            yield Cell("evaluate", "capped", f"{population} in {days}", run(serving.capped, days))
 
 
 def fresh_cells():
@@ -314,6 +329,7 @@ CELLS = {
         several_cells,
         watching_cells,
         paper_cells,
+        serving_cells,
         fresh_cells,
     )
     for cell in cells()

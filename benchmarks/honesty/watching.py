@@ -65,6 +65,18 @@ def alarmed(setting, new_rows, periods, pool, rows, rng):
     return {"alarm": cutline.monitor(rule, scores, rng=rng, **options).alarm}
 
 
+def of_gap(name, pool, rows, rng):
+    """Four groups, with a tenth of the rows labelled. Rules that break the limit are left out."""
+    by = rng.integers(4, size=rows)
+    rule = cutline.tune(*pool.draw(rng, rows), by=by, subject_to=f"{name}<=0.02", method="exact")
+    tp, fp, _, tn = pool.cells(np.array([rule[group].threshold for group in range(4)]))
+    is_kept = np.ptp(tp + fp if name == "flag_rate_gap" else fp / (fp + tn)) <= 0.02
+    truth, scores = pool.draw(rng, 50_000)
+    known = np.where(rng.random(len(truth)) < 0.1, truth, np.nan)
+    watch = cutline.monitor(rule, scores, y_true=known, by=rng.integers(4, size=len(truth)))
+    return {"alarm": watch.alarm} if is_kept else {}
+
+
 def overspent(levels, rows, rng):
     """Uniform scores, on this many tied levels if any, with 90% confidence in a rate of 5%."""
     scores = rng.random(rows) if levels is None else rng.integers(levels, size=rows) / levels

@@ -166,7 +166,7 @@ def test_one_hot_truth_is_of_classes():
     pairs = np.c_[1 - SCORES, SCORES]
     result = cutline.evaluate(np.eye(2)[TRUTH * 1], pairs, 0.5)
     assert result.counts == cutline.evaluate(TRUTH, SCORES, 0.5).counts
-    assert "one_hot_truth" in codes(result)
+    assert "read_as" in codes(result)
     one_hot = np.eye(3)[CLASSES]
     for scores in (BY_CLASS, np.log(BY_CLASS)):
         rule = cutline.tune(one_hot, scores, "f1_macro")

@@ -65,7 +65,7 @@ def test_two_scores_a_row_tune_and_decide_as_one_does(form, pairs, tmp_path):
     cutline.tune(truth, scores, method="exact", **options).save(tmp_path / "r.json")
     rule = cutline.load(tmp_path / "r.json")
     assert rule.value == PLAIN.value == cutline.scorer(**options).of_scores(truth, scores)
-    assert ("logit_difference" in codes(rule)) == (pairs is LOGITS)
+    assert ("read_as" in codes(rule)) == (pairs is LOGITS)
     assert rule.predict(scores).tolist() == FLAGS
     assert rule.predict((BY_POSITION | BY_NAME)[form](pairs[:1])).tolist() == FLAGS[:1]
     assert cutline.monitor(rule, scores).flag_rate == np.mean(FLAGS)

@@ -49,7 +49,7 @@ def test_each_label_is_judged_on_its_known_cells(measure, weighted):
         == tuple(cells)
         == cutline.evaluate(gappy, scores, rule, **options).counts.cells
     )
-    assert "unknown_labels" in codes(rule)
+    assert "dropped_rows" in codes(rule)
     if measure in ("f1_macro", "gmean_macro"):
         plain = measure.removesuffix("_macro")
         each = (

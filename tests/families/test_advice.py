@@ -50,8 +50,8 @@ def test_nor_for_rows_that_move_together():
 
 def test_a_cut_that_rests_on_no_false_alarms_says_so():
     rows = gaussian(1000, 0.5, apart=3)
-    assert "few_false_alarms" in codes(cutline.tune(*rows, prevalence=0.002))
-    assert "few_false_alarms" not in codes(cutline.tune(*rows, prevalence=0.4))
+    assert "few_negatives" in codes(cutline.tune(*rows, prevalence=0.002))
+    assert "few_negatives" not in codes(cutline.tune(*rows, prevalence=0.4))
 
 
 def test_a_guarantee_is_explained_as_unconditional():

@@ -90,3 +90,11 @@ def test_spellings_of_a_group_are_one_group_and_unseen_ones_are_named(run, tmp_p
     assert [line.split(",")[-1] for line in applied.out.split()[1:]] == ["false", "true", "false"]
     assert 'other group on "de".' in applied.err
     assert run("evaluate", file, "--rule", rule, "--json").json["counts"]["fp"] == 0
+
+
+def test_groups_that_share_a_threshold_are_not_set_beside_that_threshold():
+    truth, scores = gaussian(3000, share=0.2)
+    by = np.arange(3000) % 3
+    assert cutline.validate(truth, scores, by=by).baseline.name == "a threshold of 0.5"
+    apart = cutline.validate(truth, scores / 3**by, by=by)
+    assert apart.baseline.name == "one threshold for all groups"

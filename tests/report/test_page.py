@@ -245,7 +245,7 @@ def test_the_page_the_frame_and_the_csv_have_one_table(command, opened, run, tmp
         file := tmp_path / "march.csv"
     )
     files = "--report", tmp_path / "report.html", "--table", tmp_path / "table.csv"
-    assert "and 10 more" in run(command[0], file, "--by", "site", *files, *command[1:]).out
+    assert "and 22 more" in run(command[0], file, "--by", "site", *files, *command[1:]).out
     page = opened()
     assert all(
         words in page.inner_text("main")
@@ -285,7 +285,7 @@ def test_it_opens_with_the_gain_in_the_users_words():
     assert "one miss as costing" not in repr(made["constrained"]())
     names = {
         "gate": "today's rule",
-        "groups": "one threshold for all groups",
+        "groups": "a threshold of 0.5",
         "classes": "taking the best score",
     }
     assert {kind: made[kind]().baseline.name for kind in names} == names

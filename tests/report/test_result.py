@@ -33,3 +33,9 @@ def test_the_numbers_are_the_results_own():
     }
     result = cutline.evaluate(TRUTH, SCORES, 0.4)
     assert result.metrics()["recall_high"] == result["recall"].high
+
+
+@QUIETLY
+@pytest.mark.parametrize("kind", ["binary", "constrained", "labels", "groups", "classes"])
+def test_a_summary_fits_a_screen(kind):
+    assert len(repr(reports.results()[kind]()).splitlines()) <= 28

@@ -23,7 +23,6 @@ from cutline.families.inputs import as_tuned
 from cutline.inference.estimate import Sampling, make_sampling
 from cutline.inference.findings import (
     Requirement,
-    check_clusters,
     check_convention,
     check_delong,
     check_gap,
@@ -213,7 +212,6 @@ def evaluate(
         *_check_undefined(result),
         *check_prevalence(tuning, result._goal, result.counts),
         *check_lost_measure(None if wanted else tuning),
-        *check_clusters(result._origin, result._outcomes.unit_count),
         *_check_intervals(result),
         *result.findings,
         *check_saved_requirements(own),

@@ -12,7 +12,7 @@ from cutline.families.base import AnyFamily, Tuned
 from cutline.families.findings import check_count_in_time
 from cutline.inference.baseline import Baseline, Breakdown, Profile
 from cutline.inference.estimate import UNKNOWN, Estimate, Sampling, make_sampling
-from cutline.inference.findings import check_clusters, check_drift, check_failures, check_intervals
+from cutline.inference.findings import check_drift, check_failures, check_intervals
 from cutline.inference.validation import Forecast, Period, hold_out
 from cutline.measures import Counts, Direction, Goal, Measure, ZeroDivision, find_measure
 from cutline.measures.goal import Combine, Method, Requirements
@@ -164,7 +164,6 @@ def validation_of(
     if has_both and not forecast.too_rare:
         estimate = forecast.estimate(family.goal.measure, family.goal.zero_division)
         findings += check_failures(forecast.failures, forecast.tries)
-        findings += check_clusters(data.origin, outcomes.unit_count)
         findings += check_intervals(forecast.returned, family.goal)
         findings += check_drift(forecast)
     else:

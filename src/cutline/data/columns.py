@@ -251,7 +251,8 @@ def to_array(values: Any, argument: str) -> Array:
     if hasattr(values, "detach"):
         values = _from_tensor(values)
     if isinstance(values, np.ndarray):
-        return values.astype(np.float32) if values.dtype.name == "bfloat16" else np.asarray(values)
+        is_bfloat = values.dtype.type.__name__ == "bfloat16"
+        return values.astype(np.float32) if is_bfloat else np.asarray(values)
     if names := column_names(values):
         return _stack([take_vector(own, argument) for own in named_columns(values, names).values()])
     if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype) and values.isna().any():

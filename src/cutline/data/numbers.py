@@ -17,7 +17,11 @@ from cutline.tally.tally import LARGEST_EXACT_INTEGER, ScoreScale
 DROP_REMEDY = Message("Fill it in, or leave such rows out with ", Option("drop_missing", True), ".")
 AS_DETECTIONS = Wording("cutline.Detections(y_true, y_score)", "--unit row-number")
 _NO_SCORE = Message(
-    DROP_REMEDY, " If such a row is a positive that was missed, use ", AS_DETECTIONS
+    "If such a row is a positive that was missed, use ",
+    AS_DETECTIONS,
+    ". Otherwise fill it in, or leave such rows out with ",
+    Option("drop_missing", True),
+    ".",
 )
 
 

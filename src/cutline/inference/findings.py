@@ -19,8 +19,6 @@ from cutline.rules import BaseRule, Finding, Tuning
 
 Verdict: TypeAlias = Literal["met", "missed", "unsure"]
 
-# With fewer, 95% intervals covered well under 95% of simulated runs.
-MIN_CLUSTERS = 5
 # Odds of a positive that differ by more than this factor make precision another quantity.
 SIMILAR_ODDS = 1.5
 MAX_MISPLACED = 0.1
@@ -126,19 +124,6 @@ def check_failures(failures: int, tries: int) -> Iterator[Finding]:
         yield Finding("failed_resamples", message, grave=failures > tries / 2)
 
 
-def check_clusters(origin: Origin, units: int) -> Iterator[Finding]:
-    """Intervals rest on how clusters vary, which a handful cannot show."""
-    if origin.clustered and units < MIN_CLUSTERS:
-        message = Message(
-            f"With only {units} ",
-            Option("groups"),
-            ", the intervals mean little. That option is for many small sets of rows, such as "
-            "patients; for a result a group, use ",
-            Option("by"),
-        )
-        yield Finding("interval_unreliable", message, grave=True)
-
-
 def check_training_rows(rule: BaseRule | None, data: CheckedData) -> Iterator[Finding]:
     if rule and rule._was_fitted_on(data.origin.rows, data.scale):
         message = "These are the rows that the model was trained on, so the values are optimistic."
@@ -214,9 +199,8 @@ def check_intervals(
     """Where no method can be trusted."""
     measures = [goal.measure, *(constraint.measure for constraint in goal.constraints), *shown]
     if reason := next(outcomes.doubts(measures), None):
-        yield Finding(
-            "interval_unreliable", f"The intervals cannot be trusted: {reason}", grave=True
-        )
+        message = Message("The intervals cannot be trusted: ", reason)
+        yield Finding("interval_unreliable", message, grave=True)
 
 
 def check_delong(auc: float, counts: Counts) -> Iterator[Finding]:

@@ -31,7 +31,7 @@ from cutline.measures import CATALOGUE, Counts, Goal, Measure, ZeroDivision
 from cutline.measures.averages import mean_of, over_two_classes
 from cutline.measures.catalogue import end_of
 from cutline.measures.goal import Constraint
-from cutline.messages import counted
+from cutline.messages import Message, Option, counted
 from cutline.search.guarantee import ClusteredCounts, is_proven
 
 UNIT_DRAWS = 1024
@@ -226,9 +226,11 @@ class BinaryOutcomes(Outcomes):
         for name, size in sizes.items():
             clusters = float(effective_units(size))
             if self.design.clustered and 0 < clusters < MIN_EFFECTIVE_CLUSTERS:
-                yield (
+                yield Message(
                     f"the {name} come from only {counted(clusters, 'group')}, in effect, which "
-                    "cannot show how groups vary. Label rows from more groups."
+                    "cannot show how groups vary. Label rows from more groups. Or for a result "
+                    "for each, give them as ",
+                    Option("by"),
                 )
         if self.design.skewness > MAX_SKEWNESS and any(m.costs_by_row for m in measures):
             yield (
