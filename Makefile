@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 # The tests in which the versions of other libraries matter most.
 AT_THE_EDGES := tests/data tests/tally tests/estimator/test_classifier.py \
 	tests/cli/files/test_opening.py tests/cli/files/test_formats.py tests/rules/test_sql.py
+# Each of two workers has a core, so threads of their own would only wait on each other.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 .PHONY: demo test test-slow test-databases test-spark test-integrations test-oldest test-install lint examples docs
 
@@ -11,10 +13,10 @@ demo: $(VENV)/.installed
 	$(BIN)/cutline tune examples/scores.csv --label label --score score
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n 2
+	$(ONE_THREAD) $(BIN)/python -m pytest -n 2
 
 test-slow: $(VENV)/.test
-	$(BIN)/python -m pytest -n 2 -m slow
+	$(ONE_THREAD) $(BIN)/python -m pytest -n 2 -m slow
 
 test-databases: $(VENV)/.test
 	.ci/with-databases $(BIN)/python -m pytest -m database
@@ -29,7 +31,7 @@ test-oldest: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-oldest
 	$(BIN)/uv pip install --quiet --python $(VENV)-oldest --resolution lowest-direct --editable ".[test]"
-	$(VENV)-oldest/bin/python -m pytest -n 2 $(AT_THE_EDGES)
+	$(ONE_THREAD) $(VENV)-oldest/bin/python -m pytest -n 2 $(AT_THE_EDGES)
 
 test-install: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet uv
