@@ -11,6 +11,7 @@ import cutline
 from benchmarks.timing import data_folder, in_parallel, print_table, seconds
 
 RUNS = 200
+SHOWN = "cost", "accuracy", "accuracy_loss"
 IMAGE_COSTS = 0.22, 0.7, 2.0
 WAYS = {"`exact`": {"method": "exact"}, "default": {}, "90% guarantee": {"guarantee": 0.9}}
 
@@ -60,6 +61,26 @@ def held_and_cost(case):
         loss, cost = on_all_rows(name, rule)
         found.append([loss <= bound, cost])
     return np.mean(found, axis=0)
+
+
+def covered(case):
+    name, rows, way = case
+    whole = stages_of(name)
+    size = len(next(iter(whole.cost.values())))
+    found = []
+    for seed in range(RUNS):
+        drawn = np.random.default_rng(seed).integers(size, size=rows)
+        check = cutline.validate(
+            stages_of(name, drawn), subject_to="accuracy_loss<=0.02", **WAYS[way]
+        )
+        true = cutline.evaluate(whole, check.rule)
+        found.append([check[own].low <= true[own].value <= check[own].high for own in SHOWN])
+    return f"{name}, {rows:,} rows, {way}", *(f"{own:.0%}" for own in np.mean(found, axis=0))
+
+
+def coverage():
+    cases = [("mmlu-qwen-openai", 1000, way) for way in WAYS] + [("imagenet", 2000, "default")]
+    print_table(["`validate` covers", *SHOWN], in_parallel(covered, cases))
 
 
 def cascades():
@@ -131,6 +152,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (abstaining, cascades, speed)}
+    parts = {part.__name__: part for part in (abstaining, cascades, coverage, speed)}
     for name in sys.argv[1:] or parts:
         parts[name]()

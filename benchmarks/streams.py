@@ -100,6 +100,19 @@ def alarmed_by_labels(model, rng, is_dead):
     return cutline.monitor(rule, scores, y_true=known).alarm
 
 
+def best_possible(model, rng):
+    """For a doubling on one day: the likelihood ratio test, by someone who knows the model and that
+    days never vary, and who spends 7% of false alarms a month on this change alone."""
+    share = model[0]
+
+    def log_ratios(odds, days):
+        _, scores, day, _ = stream(model, rng, days, odds)
+        return np.bincount(day, np.log(2 * scores + (1 - 2 * share) / (1 - share) * (1 - scores)))
+
+    usual = np.concatenate([log_ratios(1, 1000) for _ in range(40)])
+    return np.mean(log_ratios(2, 2000) > np.quantile(usual, (1 - 0.07) ** (1 / 28)))
+
+
 OTHERS = {
     "Precision is covered: label shift": partial(covers, odds=2),
     "Precision is covered: covariate shift": partial(covers, tilt=0.3),
@@ -118,4 +131,6 @@ if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 200
     header = [f"{share:.0%} positive" for share, *_ in MODELS]
     print_table(["Runs that alarm", *header], in_parallel(partial(alarms, runs), list(STREAMS)))
+    limits = (f"{best_possible(own, np.random.default_rng(0)):.0%}" for own in MODELS)
+    print_table(["The most that any test catches", *header], [["Doubled on one day", *limits]])
     print_table(["Share of runs", *header], in_parallel(partial(shares_of, runs), list(OTHERS)))

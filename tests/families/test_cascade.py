@@ -190,3 +190,10 @@ def test_the_order_of_a_tables_columns_is_not_taken_on_trust():
 def test_a_fixed_cost_needs_no_margin():
     rule = cutline.tune(cutline.Stages(*models(300)), "accuracy", subject_to="cost<=1")
     assert rule.predict({"a": -9.0, "b": 0.0}) == "a"
+
+
+def test_the_expected_cost_is_that_of_the_rule_that_is_returned():
+    wanted = {"subject_to": "accuracy_loss<=0.01", "guarantee": 0.9}
+    check = cutline.validate(cutline.Stages(*models(1200)), **wanted)
+    _, paid = outcome(*models(100_000, seed=1), check.rule.thresholds)
+    assert check.estimate.low <= paid <= check.estimate.high

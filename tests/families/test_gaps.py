@@ -200,3 +200,11 @@ def test_labels_that_show_a_broken_gap_raise_an_alarm():
     assert not cutline.monitor(rule, scores, by=group, y_true=y).alarm
     y &= ~((group == "c") & rule.predict(scores, by=group))
     assert "requirement_missed" in codes(cutline.monitor(rule, scores, by=group, y_true=y))
+
+
+def test_tiny_groups_do_not_make_the_rule_flag_everybody():
+    y, scores, group = people(4000)
+    group[:12], group[12:42] = "x", "y"
+    rule = cutline.tune(y, scores, by=group, subject_to="fpr_gap<=0.05")
+    assert rule.counts.fp < 0.75 * rule.counts.negatives
+    assert "thin_margin" in codes(rule)

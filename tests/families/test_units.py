@@ -146,7 +146,7 @@ def coco():
     return truth, [{"image_id": i, "category_id": c, "bbox": box, "score": s} for i, c, s in found]
 
 
-@pytest.mark.parametrize("naming", [int, "img_{}".format])
+@pytest.mark.parametrize("naming", [int, float, "img_{}".format])
 def test_coco_honours_crowds_empty_images_and_stems(naming):
     truth, found = coco()
     found = [each | {"image_id": naming(each["image_id"])} for each in found]
@@ -161,6 +161,9 @@ def test_coco_honours_crowds_empty_images_and_stems(naming):
         ({"image_id": "other"}, '"other", which is no id'),
         ({"category_id": 0}, "category_id 0 is none"),
         ({"score": None}, "not swapped"),
+        ({"bbox": ["NA", 10, 20, 20]}, "four finite numbers"),
+        ({"bbox": [float("inf"), 10, 20, 20]}, "four finite numbers"),
+        ({"iscrowd": "0"}, "iscrowd '0'"),
     ],
 )
 def test_ids_that_do_not_match_are_shown(change, message):
@@ -333,7 +336,7 @@ def test_maps_on_another_scale_are_noticed():
     truths = np.random.default_rng(0).random((20, 8, 8)) < 0.3
     maps = np.where(truths, 200, 40).astype(np.uint8)
     rule = cutline.tune(cutline.Masks(truths, maps))
-    with pytest.warns(cutline.CutlineWarning, match="on that scale"):
+    with pytest.warns(cutline.CutlineWarning, match="these are too"):
         rule.predict(maps[0] / 255)
     with pytest.warns(cutline.CutlineWarning, match="Nothing is flagged"):
         cutline.evaluate(cutline.Masks(truths, maps / 255), rule)

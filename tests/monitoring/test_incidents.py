@@ -99,3 +99,13 @@ def test_weekends_are_ordinary_however_many_rows_show_them(monkeypatch):
 def test_stable_streams_seldom_alarm(name, monkeypatch):
     monkeypatch.setattr(streams, "MODELS", [MODEL])
     assert int(streams.alarms(50, name)[1].rstrip("%")) <= 10
+
+
+@pytest.mark.parametrize("bad", [11, 27])
+def test_a_day_with_no_scores_is_an_alarm_even_if_such_rows_are_dropped(bad):
+    scores, day = month()
+    watch = watched(np.where(day == bad, np.nan, scores), day, drop_missing=True)
+    assert words(watch)[0] == f'Most rows have no score in "2026-04-{bad + 1}": 2,000 rows'
+    assert watch.alarm
+    seldom_scored = np.where(np.arange(len(day)) % 3, np.nan, scores)
+    assert not watched(seldom_scored, day, drop_missing=True).alarm

@@ -50,3 +50,22 @@ def test_a_number_is_compared_as_in_a_batch():
     assert cutline.Rule(0.7, direction="lower").predict(0.7) is True
     with pytest.raises(cutline.InputError, match="missing"):
         cutline.Rule(0.7).predict(float("nan"))
+
+
+def test_a_record_with_no_score_is_refused():
+    rule = cutline.tune([0, 1] * 40, [0.1, 0.9] * 40)
+    assert rule.predict({"id": 7, "score": 0.1}) is False
+    assert rule.predict("logit", data={"id": 7, "logit": 0.95}) is True
+    assert rule.predict({0: 0.9, 1: 0.1}) is False
+    for row in ({"id": 7}, {"id": 7, "logit": 0.1}):
+        with pytest.raises(cutline.InputError, match='no "score"'):
+            rule.predict(row)
+    with pytest.raises(cutline.InputError, match="missing"):
+        rule.predict({"score": None})
+
+
+def test_an_object_is_read_by_its_label_whatever_its_column_was_called():
+    objects = [{"label": "bad", "score": 0.9}, {"label": "good", "score": 0.9}] * 20
+    table = {"y": ["bad", "good"] * 20, "score": objects}
+    rule = cutline.tune("y", "score", pos_label="bad", data=table)
+    assert [rule.predict(each) for each in objects[:2]] == [True, False]

@@ -48,3 +48,18 @@ def test_for_labels_too_but_not_of_one_rare_score():
     with pytest.warns(cutline.CutlineWarning, match="same scale"):
         cutline.tune(truth, scores, "f1_macro").predict(scores * 1000)
     assert cutline.tune(Y, S).predict([50.0]).all()
+
+
+def test_probabilities_for_a_rule_on_logits_or_logarithms():
+    for tuned_on, given in ((np.log(S / (1 - S)), S), (np.log(S), S), (S, np.log(S) / 9)):
+        rule = cutline.tune(Y, tuned_on)
+        rule.predict(tuned_on)
+        with pytest.warns(cutline.CutlineWarning, match="same scale"):
+            rule.predict(given)
+
+
+def test_a_cascade_checks_its_confidences():
+    stages = cutline.Stages({"a": Y, "b": Y | True}, {"a": np.log(S)}, {"a": 1, "b": 9})
+    rule = cutline.tune(stages, subject_to="accuracy_loss<=0.05")
+    with pytest.warns(cutline.CutlineWarning, match="same scale"):
+        rule.predict({"a": S})

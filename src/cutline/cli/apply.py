@@ -71,7 +71,7 @@ def apply(
             if max_flagged is not None or per or options:
                 raise InputError("Caps and groups are for tables, not for detections or maps.")
             write = vision.filter_detections if are_detections else vision.write_masks
-            with nullcontext() if any_scale else _refusing_another_scale():
+            with nullcontext() if any_scale else _refusing_another_scale(rule):
                 return write(rule, Path(file), output)
     if score and "*" not in score and rule._needs.joins_scores:
         raise InputError("This rule reads several scores. Leave out --score, or give a pattern.")
@@ -85,7 +85,7 @@ def apply(
         by = by and columns.segments(by, rule._needs.segments)
         batches = per and [columns.segments(name, None) for name in per]
         cap = {"max_flagged": max_flagged, "per": batches}
-        with nullcontext() if any_scale else _refusing_another_scale():
+        with nullcontext() if any_scale else _refusing_another_scale(rule):
             added = _as_columns(_decide(rule, columns, score, by, cap, allow_missing), column)
         if by and by in columns.parsed:
             _point_out_other_segments(columns, by, rule._needs.segments or ())
@@ -95,15 +95,14 @@ def apply(
 
 
 @contextmanager
-def _refusing_another_scale() -> Iterator[None]:
+def _refusing_another_scale(rule: BaseRule) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="error", category=WrongScaleWarning):
             yield
     except WrongScaleWarning as warning:
-        remedy = (
-            " If they are not, rescale them, or move the rule with cutline carry-over. If they "
-            "are, add --any-scale."
-        )
+        can_move = not (rule._needs.has_images or rule._needs.stages)
+        other = "move the rule with cutline carry-over" if can_move else "tune again"
+        remedy = f" If they are not, rescale them, or {other}. If they are, add --any-scale."
         raise InputError(warning.message, remedy) from None
 
 

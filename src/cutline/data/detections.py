@@ -2,11 +2,13 @@
 
 import io
 import json
+import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self, TypeAlias
 
@@ -213,7 +215,7 @@ def matched(
 
 def _category_names(categories: list[Json]) -> dict[str, Label]:
     names: dict[str, Any] = {
-        value_key(each["id"]): each.get("name", each["id"]) for each in categories
+        value_key(each["id"]): each.get("name") or each["id"] for each in categories
     }
     times = Counter(names.values())
     return {key: name if times[name] == 1 else f"{name} ({key})" for key, name in names.items()}
@@ -227,7 +229,7 @@ def _images_of(truth: Json, results: list[Json]) -> list[list[int]]:
         [value_key(image["id"]) for image in images],
         [str(int(stem)) if stem.isdecimal() else stem for stem in stems],
     ]
-    given = [str(result["image_id"]) for result in results]
+    given = [value_key(result["image_id"]) for result in results]
     keys = {own: str(int(own)) if own.isdecimal() else own for own in set(given)}
     readings = []
     for spelling in spellings:
@@ -244,6 +246,18 @@ def _images_of(truth: Json, results: list[Json]) -> list[list[int]]:
     return readings[:1] if readings[0] == readings[-1] else readings
 
 
+def _require_shape(annotation: Json, shape: str) -> None:
+    """pycocotools would take a box of NaN for a miss, and the text "0" for a crowd."""
+    box = annotation["bbox"] if shape == "bbox" else (0, 0, 0, 0)
+    is_crowd = annotation.get("iscrowd", 0)
+    is_finite = all(isinstance(each, Real) and math.isfinite(each) for each in box)
+    if not (is_finite and len(box) == 4 and is_crowd in (0, 1)):
+        raise InputError(
+            f"In image {quoted(annotation['image_id'])}, an object has the bbox {list(box)} and "
+            f"iscrowd {is_crowd!r}. Give four finite numbers, and 0 or 1, with no quotes."
+        )
+
+
 def _matches(
     truth: Json, results: list[Json], images: list[int], names: dict[str, Label], iou: float
 ) -> list[Match]:
@@ -254,6 +268,7 @@ def _matches(
         raise InputError(
             "Matching needs pycocotools. Install it: pip install pycocotools"
         ) from None
+    shape = "bbox" if "bbox" in results[0] else "segm"
     categories = {key: place for place, key in enumerate(names)}
     places = {value_key(image["id"]): place for place, image in enumerate(truth["images"])}
 
@@ -272,6 +287,7 @@ def _matches(
                     f"are {listed(names, most=5)}. Renumber them: one file may count from 0, and "
                     "the other from 1."
                 )
+            _require_shape(own, shape)
             ids = {"id": number, "image_id": image, "category_id": category, "area": 1}
             coco.dataset["annotations"].append({"iscrowd": 0} | own | ids)
         coco.createIndex()
@@ -280,7 +296,6 @@ def _matches(
     with redirect_stdout(io.StringIO()):
         objects = truth["annotations"]
         of_objects = [places[value_key(own["image_id"])] for own in objects]
-        shape = "bbox" if "bbox" in results[0] else "segm"
         matching = COCOeval(indexed(objects, of_objects), indexed(results, images), shape)
         matching.params.iouThrs = [iou]
         matching.params.maxDets = [len(results)]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Floats, Indices
-from cutline.data.checked import Units, cluster_numbers
+from cutline.data.checked import DEFAULT_FOLDS, Units, cluster_numbers
 from cutline.data.stages import StageData, Stages, read_stages
 from cutline.errors import InputError
 from cutline.families.base import COMMON_OPTIONS, Assessment, Family, Trials, Tuned, record
@@ -16,7 +16,13 @@ from cutline.families.inputs import Inputs
 from cutline.inference.baseline import stacked
 from cutline.inference.by_unit import UnitOutcomes
 from cutline.inference.estimate import Estimate, Sampling
-from cutline.inference.validation import Forecast, forecast_on_folds
+from cutline.inference.validation import (
+    Forecast,
+    fit_on_each,
+    forecast_on_folds,
+    gap_to_optimism,
+    retuned_on_halves,
+)
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
 from cutline.measures.catalogue import ACCURACY_LOSS, STAGE_COST
 from cutline.measures.goal import Constraint
@@ -154,7 +160,17 @@ class Cascade(Family[StageData, CascadeRule]):
         return Assessment(rule, self.goal, data.origin, outcomes, measures)
 
     def forecast(self, data: StageData, tuned: Tuned[CascadeRule], sampling: Sampling) -> Forecast:
-        return forecast_on_folds(self, data, tuned.rule, sampling)
+        """Rules from fewer rows are more cautious, so folds give only the optimism."""
+        tried = fit_on_each(self, data, data.folds(sampling.generator("folds")))
+        if len(tried) < DEFAULT_FOLDS:
+            return forecast_on_folds(self, data, tuned.rule, sampling)
+        on_all = [(rule, ALL_ROWS) for rule, _ in tried]
+        seen, unseen = (self.outcomes(data, own, sampling).units for own in (on_all, tried))
+        optimism = seen.map(np.mean).minus(unseen.map(np.mean)).times(gap_to_optimism(len(tried)))
+        counts = row_counts(data, tuned.rule).minus(optimism)
+        returned = RowMeans.of(data, counts, np.arange(data.origin.rows), sampling)
+        retuned = retuned_on_halves(self, data, tuned.rule, sampling)
+        return Forecast(returned, retuned, "splits", len(tried))
 
     def mistakes(self, data: StageData, rule: CascadeRule, labels: Sequence[str]) -> Indices:
         return np.flatnonzero(row_counts(data, rule).tp < 0.5)

@@ -39,6 +39,8 @@ LEAST_CUTS = 30
 # Shares of the margin, each tried if the rows are too few for the last.
 MARGINS = 1.0, 0.5, 0.0
 ALLOWANCES = 8
+# A rule that passes over fewer of the negatives than this has flooded.
+FLOOD = 0.05
 
 
 class Solution(NamedTuple):
@@ -245,12 +247,13 @@ def _levelled_down(
 
 def _check(names: Sequence[Label], groups: Counts, goal: Goal) -> Iterator[Finding]:
     total = groups.map(np.sum)
-    if not (total.flagged and total.unflagged):
+    if not total.flagged or total.tn < FLOOD * total.negatives:
+        whom = "nearly everybody" if total.unflagged else "everybody"
         yield Finding(
             "flags_everything" if total.flagged else "flags_nothing",
             f"The best rule that keeps to {goal.requirements_in_words} flags "
-            f"{'everybody' if total.flagged else 'nobody'}, so the scores play no part. "
-            "Allow a wider gap.",
+            f"{whom if total.flagged else 'nobody'}, so the scores play no part. "
+            "Allow a wider gap, or merge small groups.",
             grave=True,
         )
     elif (
@@ -262,7 +265,7 @@ def _check(names: Sequence[Label], groups: Counts, goal: Goal) -> Iterator[Findi
             "thin_margin",
             f"The rows are too few to keep to {goal.requirements_in_words} on new ones: the chance "
             f"of that is about {chance:.0%}. Label more of the small groups, such as "
-            f"{quoted(smallest)}, or allow more.",
+            f"{quoted(smallest)}, merge them, or allow more.",
             grave=True,
         )
     for limit in limits_of(goal):

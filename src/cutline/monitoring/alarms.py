@@ -1,7 +1,8 @@
 """The findings of `monitor`. The grave ones are alarms, whose first part says what happened."""
 
 import math
-from collections.abc import Iterator
+import statistics
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, cast
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 LASTING = 5
 MAX_SHOWN = 5
 GAP_ERRORS = 2
+OUTAGE_ODDS = 5
 RELABEL = Message(
     "label the rows that ", Wording("cutline.sample", "cutline sample"), " picks, and tune again"
 )
@@ -167,8 +169,19 @@ def _retune(watch: "Watch", incident: Incident) -> Message:
     )
 
 
-def check_periods(watch: "Watch") -> Iterator[Finding]:
-    present = {period.name for period in watch.periods} or {None}
+def check_periods(watch: "Watch", unscored: Mapping[Label | None, int]) -> Iterator[Finding]:
+    """``unscored`` has each period's rows with no score. Where they are most, scoring failed."""
+    scored = {period.name: period.rows for period in watch.periods}
+    # Some streams never score most of their rows, so a period must be far worse than is usual.
+    odds = [unscored.get(name, 0) / rows for name, rows in scored.items()]
+    limit = max(OUTAGE_ODDS * statistics.median(odds or [0]), 1)
+    failed = [name for name, rows in unscored.items() if rows > limit * scored.get(name, 0)]
+    if failed:
+        rows = counted(sum(unscored[name] for name in failed), "row")
+        fact = f"Most rows have no score in {listed(failed, most=MAX_SHOWN)}: {rows}. "
+        remedy = "Check the scoring job at the time; the threshold needs no change."
+        yield Finding("part_moved", Message(fact, remedy), grave=True)
+    present = {*scored, *failed} or {None}
     runs = groupby(watch._timeline, key=present.__contains__)
     if gaps := [list(names) for is_there, names in runs if not is_there]:
         spans = [f"{gap[0]} to {gap[-1]}" if gap[1:] else str(gap[0]) for gap in gaps]

@@ -160,7 +160,7 @@ def monitor(
     findings = (
         *check_labels(watch, level),
         *check_incidents(watch),
-        *check_periods(watch),
+        *check_periods(watch, counter.unscored),
         *check_between_groups(watch),
         *check_constraints(watch),
         *check_band(own.band),

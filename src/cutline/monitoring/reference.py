@@ -212,6 +212,8 @@ class Counter:
         self.cells: dict[Cell, Floats] = {}
         self.extents: dict[Cell, tuple[float, float]] = {}
         self.dropped = 0
+        # For each period, how many of its rows were dropped for want of a score.
+        self.unscored: dict[Label | None, int] = defaultdict(int)
         self._pooled = Reference(watched.pooled, seed) if watched.pooled else None
         self._own = [
             Reference(summary, seed + 1 + place, len(watched.by_group))
@@ -241,6 +243,8 @@ class Counter:
             gaps = [missing_mask(own.values) for name, own in columns.items() if name != "y_true"]
             kept = ~np.logical_or.reduce(gaps)
             self.dropped += int(np.count_nonzero(~kept))
+            if "time" in columns:
+                self._count_unscored(columns["y_score"], columns["time"])
             columns = {name: keep(own, kept) for name, own in columns.items()}
         finite_range(columns["y_score"])
         scores = columns["y_score"].values
@@ -262,6 +266,12 @@ class Counter:
             self._count(name, scores[rows], periods and periods[rows], own_states)
             if clusters:
                 self._count_by_cluster(name, scores[rows], pools[clusters.codes[rows]])
+
+    def _count_unscored(self, scores: Column, times: Column) -> None:
+        if (lacking := missing_mask(scores.values) & ~missing_mask(times.values)).any():
+            periods = self.calendar.periods(keep(times, lacking))
+            for name, rows in zip(periods.classes, periods.members(), strict=True):
+                self.unscored[plain_label(name)] += len(rows)
 
     def _states(self, labels: Column) -> Indices:
         """For each row, NEGATIVES or POSITIVES, or ROWS if it has no label."""

@@ -118,22 +118,19 @@ class Watch(Result, Reading):
             headline, advice = str(fact).rstrip(". "), [Message(*remedy)]
         grids = [self._estimates_grid()] if self.has_labels else []
         if self.periods:
-            grids.append(self._grid("period", ", the latest first", self.periods[::-1]))
+            latest = _moved_first(self.periods[::-1])
+            grids.append(self._grid("period", ": any that moved, then the latest", latest))
         if self.groups:
-            grids.append(self._grid("group", "", self._moved_first))
+            grids.append(self._grid("group", "", _moved_first(self.groups)))
         gaps = [finding for finding in self.findings if finding.code == "periods_missing"]
         advice += [Message(finding.message) for finding in gaps]
         others = [finding for finding in self.findings if finding not in (first, *gaps)]
         return Summary(headline, [*advice, *self._sentences()], grids, others, list(self._notes()))
 
-    @property
-    def _moved_first(self) -> list[Reading]:
-        return sorted(self.groups, key=lambda group: group.change == "none")
-
     def _pictures(self) -> Iterator[Picture]:
         if len(self.periods) > 1:
             yield from _over_time(self._timeline, self.periods)
-        yield from _then_and_now(self, self._moved_first)
+        yield from _then_and_now(self, _moved_first(self.groups))
 
     def _sentences(self) -> Iterator[str]:
         yield (
@@ -204,6 +201,10 @@ class Watch(Result, Reading):
             is_long=True,
             csv=as_csv([list(records[0]), *(list(each.values()) for each in records)]),
         )
+
+
+def _moved_first(readings: Sequence[Reading]) -> list[Reading]:
+    return sorted(readings, key=lambda reading: reading.change == "none")
 
 
 def _flat(reading: Reading) -> dict[str, object]:

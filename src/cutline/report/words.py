@@ -114,10 +114,15 @@ def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal)
     if is_plain and counts.flagged and counts.unflagged and not goal.is_about_answers:
         each = counts.times(_batch(counts) / counts.total)
         yield f"{name} would flag {each.tp:,.0f} of those, and {each.fp:,.0f} of the others."
-    broken = []
-    if is_plain and (goal.joint or rule._needs.segments is None):
-        constraints = goal.for_two_classes().constraints
-        broken = [each.words for each in constraints if not each.admits(each.measure(counts))]
+    is_of_all_rows = goal.joint or rule._needs.segments is None
+    constraints = goal.for_two_classes().constraints if is_plain else goal.constraints
+    checked = [
+        each
+        for each in constraints
+        if is_of_all_rows
+        and (is_plain or (goal.unit and each.measure.exact_test and not each.measure.average))
+    ]
+    broken = [each.words for each in checked if not each.admits(each.measure(counts))]
     if broken:
         yield f"{name} would not keep to {' and '.join(broken)}."
     elif measure.is_money:
@@ -133,6 +138,7 @@ def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal)
         size = format_value(abs(gain)) if abs(gain) >= 0.0005 else None
         outcome = f"{'gains' if gain > 0 else 'loses'} {size}" if size else "gains nothing"
         other = f"{baseline.name}, which has {format_value(baseline.value)}"
+        other += " but may miss the requirements" if len(checked) < len(constraints) else ""
         yield f"In {measure.words} it {outcome} against {other}."
 
 

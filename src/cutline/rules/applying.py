@@ -127,9 +127,12 @@ class Batch(NamedTuple):
     by: Any
 
 
-def as_one_row(y_score: Any, data: Any, by: Any, needs: Needs, column: str | None) -> Batch | None:
-    """A batch of one, if that is what was given. ``column`` is where the rule's score may be."""
-    if _is_row(y_score) and needs.has_one_score and not needs.features and column in y_score:
+def as_one_row(
+    y_score: Any, data: Any, by: Any, needs: Needs, tuning: Tuning | None
+) -> Batch | None:
+    """A batch of one, if that is what was given."""
+    reads_a_column = needs.has_one_score and not (needs.features or needs.columns)
+    if _is_row(y_score) and reads_a_column and (column := _score_field(y_score, tuning)):
         y_score, data = column, y_score
     is_named = isinstance(y_score, str)
     if not (_is_row(data) if is_named else _is_single(y_score) or _is_row(y_score)):
@@ -148,6 +151,22 @@ def as_one_row(y_score: Any, data: Any, by: Any, needs: Needs, column: str | Non
     if needs.has_labels or (needs.has_one_score and not needs.features):
         return Batch([row], data, by)
     return Batch({name: [value] for name, value in row.items()}, data, by)
+
+
+def _score_field(row: Mapping[Any, Any], tuning: Tuning | None) -> str | None:
+    """Where a record has the score. None if it has a score for each class instead."""
+    column = tuning.score_column if tuning else None
+    if (tuning and tuning.score_pair) or (not column and set(row) == {"label", "score"}):
+        return None
+    column = column or "score"
+    if column in row:
+        return column
+    if len(row) == 2 and tuning and find_each([tuning.pos_label], row) != [None]:
+        return None
+    raise InputError(
+        f"The row has {listed(row)}, but no {quoted(column)}. Give the score alone, or name its "
+        'field: predict("field", data=row).'
+    )
 
 
 def _is_single(value: Any) -> bool:
@@ -269,6 +288,11 @@ def warn_of_scale(far: int, rows: int, extent: tuple[float, float], tuning: Tuni
     ):
         message = f"All scores are under {extent[1]:.2g}, a small part of {tuned}. {advice}"
         warn(message, kind=WrongScaleWarning)
+    elif _have_lost_their_logarithm(rows, extent, tuning):
+        message = f"All scores lie from 0 to 1, unlike {tuned}. {advice}"
+        warn(message, kind=WrongScaleWarning)
+    elif low >= 0 and high <= 1 and extent[0] < extent[1] <= 0 and rows >= MIN_TO_JUDGE:
+        warn(f"No score is above 0, unlike {tuned}. {advice}", kind=WrongScaleWarning)
     elif (
         low >= 0
         and 0.5 <= extent[0] < 0.52 < extent[1] <= 1
@@ -280,6 +304,13 @@ def warn_of_scale(far: int, rows: int, extent: tuple[float, float], tuning: Tuni
             "the positive class's probability, and not the confidence in the predicted class."
         )
         warn(message, kind=WrongScaleWarning)
+
+
+def _have_lost_their_logarithm(rows: int, extent: tuple[float, float], tuning: Tuning) -> bool:
+    """Whether these are probabilities, for a rule on logits or on their logs."""
+    low, high = tuning.score_range
+    negative = 1 - tuning.summary.share_above(0) if tuning.summary else float(high <= 0)
+    return low < -1 and 0 <= extent[0] < extent[1] <= 1 and rows * negative >= MIN_EXPECTED
 
 
 def where_reached(scores: Column, is_reached: Bools) -> Column:

@@ -225,7 +225,7 @@ class BaseRule(ABC):
         if is_number and (decision := self._of_number(float(y_score))) is not None:
             return decision
         needs = self._needs
-        if row := as_one_row(y_score, data, by, needs, self.score_column):
+        if row := as_one_row(y_score, data, by, needs, self._scale_tuning):
             (decision,) = self.predict(
                 row.scores, data=row.data, by=row.by, max_flagged=max_flagged, per=per
             )

@@ -14,11 +14,19 @@ from cutline.data.columns import (
     resolved,
     take_vector,
 )
-from cutline.data.numbers import as_numbers, finite_range
+from cutline.data.numbers import as_numbers
 from cutline.errors import InputError, one_of
 from cutline.measures import Direction
 from cutline.messages import listed, quoted
-from cutline.rules.applying import NEEDED_HERE, Cap, Needs, off_threshold, reaches, where_reached
+from cutline.rules.applying import (
+    NEEDED_HERE,
+    Cap,
+    Needs,
+    check_new_scores,
+    off_threshold,
+    reaches,
+    where_reached,
+)
 from cutline.rules.base import OPERATORS, BaseRule
 from cutline.rules.record import Tuning
 from cutline.rules.sql import Dialect, Sql, column_for, shortest
@@ -124,7 +132,7 @@ class CascadeRule(BaseRule):
         chosen = np.full(rows.pop(), self._last)
         for place in self._gates:
             column = where_reached(as_numbers(columns[place]), chosen == self._last)
-            finite_range(column, NEEDED_HERE)
+            check_new_scores(column, self.tuning, NEEDED_HERE)
             accepted = reaches(column.values, self.thresholds[place], self.direction)
             chosen[(chosen == self._last) & accepted] = place
         return np.asarray(np.array(self.stages)[chosen])

@@ -244,13 +244,13 @@ class MaskRule(BaseRule):
             raise InputError("A map has a value that is no finite number. Give each pixel a score.")
         if self.tuning and scores.size:
             were_bytes = self.tuning.score_range[0] >= 0 and self.tuning.score_range[1] > 100
-            are_shares = scores.dtype.kind == "f" and scores.min() >= 0 and 0 < scores.max() < 1
+            are_shares = scores.dtype.kind == "f" and scores.min() >= 0 and 0 < scores.max() <= 1
             is_larger = (
                 self.tuning.score_range[1] <= 1 and scores.dtype.kind in "iu" and scores.max() > 2
             )
             if (were_bytes and are_shares) or is_larger:
                 tuned = "{:g} to {:g}".format(*self.tuning.score_range)
-                message = f"The rule was tuned on maps from {tuned}. Put these on that scale."
+                message = f"The rule was tuned on maps from {tuned}. Check that these are too."
                 warn(message, kind=WrongScaleWarning)
         sides = [side for side in scores.shape if side != 1]
         images = scores.reshape(int(np.prod(sides[: -self.dimensions])), -1)

@@ -110,6 +110,9 @@ class GapSearch:
                     positive = np.where(values > 0, values, np.nan)
                     values, errors = np.log(positive), errors / positive
                 half = self.margin * np.minimum(deviations * errors, MAX_MARGIN * limit.width / 2)
+                # No margin can hold a rate that is this unsure. It would only force all groups to
+                # 0 or 1, where the few rates that small groups can have coincide.
+                half = np.where(errors > limit.width, 0, half)
                 is_barred = np.isnan(values) & ~is_free
                 bottom[:, place] = (
                     np.inf if is_free else np.where(is_barred, -np.inf, values - half)

@@ -157,5 +157,6 @@ def _opened(path: Path, name: str, *, data_only: bool) -> Iterator[Any]:
     except Exception as error:  # openpyxl lets out whatever its ZIP and XML parsers raise.
         raise InputError(
             f"{name} is damaged, or is no xlsx workbook ({quoted(str(error))}). Save it "
-            "again. If it is another ZIP archive, such as .npz, export the table as CSV."
+            "again. If it is another ZIP archive, such as .npz, export the table as CSV, or "
+            "maps and masks as two folders of NPY files."
         ) from None
