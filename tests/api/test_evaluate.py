@@ -160,3 +160,8 @@ def test_a_cap_is_part_of_what_is_judged(by, is_lazy, run, folder):
         "evaluate", "f.csv", "--rule", "r.json", "--max-flagged", 10, "--per", "day", "--json"
     )
     assert ran.json["counts"]["tp"] == result.counts.tp
+
+
+def test_a_tight_cap_says_nothing_against_the_scores():
+    truth, scores = gaussian(5000, 0.1)
+    assert not cutline.evaluate(truth, scores, 0.5, max_flagged=10).findings

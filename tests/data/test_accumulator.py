@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
@@ -159,3 +160,28 @@ def test_what_needs_rows_is_refused():
     ):
         with pytest.raises(cutline.InputError):
             call()
+
+
+def test_a_tuned_rule_is_judged_on_other_batches():
+    past, new = cutline.Accumulator(), cutline.Accumulator()
+    past.update(*logits(5000))
+    y, z = logits(5000, seed=1)
+    new.update(y, z)
+    rule = cutline.tune(past)
+    assert cutline.evaluate(new, rule).counts == cutline.evaluate(y, z, rule).counts
+    with pytest.raises(cutline.InputError, match="positive class is 1"):
+        cutline.evaluate(new, cutline.tune(y, -z, pos_label=False))
+
+
+def test_pandas_rows_and_columns_in_another_order_are_refused():
+    y, z = (pd.DataFrame(own, columns=["a", "b"]) for own in logits((50, 2)))
+    for other in (z[::-1], z[["b", "a"]]):
+        with pytest.raises(cutline.InputError, match="order"):
+            cutline.Accumulator(labels=2).update(y, other)
+
+
+def test_scores_that_share_a_bin_are_a_grave_finding():
+    y, z = logits(20_000)
+    seen = cutline.Accumulator()
+    seen.update(y, 1e5 + 50 * z)
+    assert [each.code for each in cutline.tune(seen).findings if each.grave] == ["binned_scores"]

@@ -4,6 +4,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from PIL import Image
@@ -161,6 +162,8 @@ def test_coco_honours_crowds_empty_images_and_stems(naming):
         ({"image_id": "other"}, '"other", which is no id'),
         ({"category_id": 0}, "category_id 0 is none"),
         ({"score": None}, "not swapped"),
+        ({"score": float("nan")}, "not swapped"),
+        ({"bbox": [10, 20, 20]}, "four finite numbers"),
         ({"bbox": ["NA", 10, 20, 20]}, "four finite numbers"),
         ({"bbox": [float("inf"), 10, 20, 20]}, "four finite numbers"),
         ({"iscrowd": "0"}, "iscrowd '0'"),
@@ -340,3 +343,52 @@ def test_maps_on_another_scale_are_noticed():
         rule.predict(maps[0] / 255)
     with pytest.warns(cutline.CutlineWarning, match="Nothing is flagged"):
         cutline.evaluate(cutline.Masks(truths, maps / 255), rule)
+
+
+def squares():
+    truths = np.zeros((30, 8, 8), dtype=np.uint8)
+    truths[:20, 2:5, 2:5] = 1
+    return truths, np.random.default_rng(0).normal(3.0 * truths)
+
+
+def test_columns_of_masks_go_by_position():
+    truths, maps = squares()
+    table = pd.DataFrame({"mask": list(truths), "map": list(maps)}).sample(frac=1, random_state=0)
+    right = cutline.evaluate(cutline.Masks(truths, maps), 1.5).counts
+    for masks in (
+        cutline.Masks(table["mask"], list(table["map"])),
+        cutline.Masks("mask", "map", data=table),
+    ):
+        assert cutline.evaluate(masks, 1.5).counts == right
+
+
+def test_masks_that_mark_their_objects_otherwise_are_refused():
+    truths, maps = squares()
+    with pytest.raises(cutline.InputError, match="only others, such as 255"):
+        cutline.evaluate(cutline.Masks(255 * truths, maps), cutline.tune(truths, maps))
+    with pytest.raises(cutline.InputError, match="same truth"):
+        cutline.compare({"a": cutline.Masks(truths, maps), "b": cutline.Masks(truths[::-1], maps)})
+    truths[25, 0] = 255
+    with pytest.raises(cutline.InputError, match="masks hold 1 and 255"):
+        cutline.tune(cutline.Masks(truths, maps))
+    truths[25] = 255
+    with pytest.raises(cutline.InputError, match="Every pixel of Image 25"):
+        cutline.tune(cutline.Masks(truths, maps, ignore=255))
+
+
+def test_boxes_in_another_unit_are_refused():
+    truth, found = coco()
+    normalised = found[0] | {"bbox": [0.1, 0.1, 0.2, 0.2], "score": np.float32(0.5)}
+    with pytest.raises(cutline.InputError, match="in pixels"):
+        cutline.Detections.from_coco(truth, [normalised] * 60)
+
+
+def test_a_plain_rule_refuses_maps_on_another_scale(run, tmp_path):
+    truths, maps = squares()
+    masks = cutline.Masks(truths, (30 * maps + 100).clip(0, 255).round())
+    cutline.tune(masks, method="exact").save(tmp_path / "rule.json")
+    (tmp_path / "maps").mkdir()
+    np.save(tmp_path / "maps/one.npy", masks.y_score[0] / 255)
+    assert (
+        run("apply", tmp_path / "rule.json", tmp_path / "maps", "-o", tmp_path / "out").status == 2
+    )

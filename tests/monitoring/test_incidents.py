@@ -1,5 +1,6 @@
 """Planted incidents get the right headline and advice, and ordinary days get none."""
 
+import calendar
 import re
 
 import numpy as np
@@ -109,3 +110,46 @@ def test_a_day_with_no_scores_is_an_alarm_even_if_such_rows_are_dropped(bad):
     assert watch.alarm
     seldom_scored = np.where(np.arange(len(day)) % 3, np.nan, scores)
     assert not watched(seldom_scored, day, drop_missing=True).alarm
+
+
+@pytest.mark.parametrize("days", [[2, 7, 12, 20, 25], [3, 10, 17], list(range(0, 28, 2))])
+def test_a_stuck_score_is_never_ordinary_however_often_it_comes(days):
+    scores, day = month()
+    watch = watched(np.where(np.isin(day, days), 0, scores), day)
+    assert sorted(each.periods for each in watch.incidents) == [
+        (f"2026-04-{own + 1:02}",) for own in days
+    ]
+
+
+def test_many_bad_days_are_not_the_ordinary_spread():
+    odds = np.ones(28)
+    odds[[2, 7, 12, 18, 20, 24]] = 8
+    assert len(watched(*month(odds=odds)).incidents) == 6
+
+
+@pytest.mark.parametrize(
+    "names",
+    [[f"W{week}" for week in range(1, 15)], [*calendar.month_abbr[1:], "Next", "Last"]],
+)
+def test_named_periods_go_in_their_own_order(names):
+    scores, day = month(odds=1 + 2 * (np.arange(28) >= 18))
+    watch = cutline.monitor(RULE, scores, time=np.array(names)[day // 2])
+    assert [period.name for period in watch.periods] == names
+    assert [(each.periods, each.has_ended) for each in watch.incidents] == [
+        (tuple(names[9:]), False)
+    ]
+
+
+def test_labels_show_a_model_that_died_in_the_last_days():
+    rng = np.random.default_rng(1)
+    truth, scores, day, _ = streams.stream(MODEL, rng, odds=streams.weekends())
+    assert not watched(scores, day, y_true=truth).alarm
+    watch = watched(scores, day, y_true=np.where(day > 26, rng.permutation(truth), truth))
+    assert 'F1 in day "2026-04-28" is 0.' in words(watch)[0]
+
+
+def test_more_known_misses_than_the_scores_allow_are_an_alarm():
+    truth, scores, *_ = streams.stream(MODEL, np.random.default_rng(1))
+    assert not cutline.monitor(RULE, scores, y_true=np.where(truth, 1, np.nan)).alarm
+    reported = np.where(np.arange(len(scores)) % 10, np.nan, 1)
+    assert cutline.monitor(RULE, scores, y_true=reported).alarm

@@ -142,8 +142,11 @@ def compare(
         own = replace(options, direction=way, alongside=tuple(scores.values()))
         first, second = (scores[name], None) if are_objects else (y_true, scores[name])
         prepared[name] = prepare(first, second, measure, own)
-    if len({(type(data), data.origin.rows) for _, data in prepared.values()}) > 1:
-        raise InputError("The systems are not judged on the same units. Give each all of them.")
+    if len({(type(data), data.truth_by_unit) for _, data in prepared.values()}) > 1:
+        raise InputError(
+            "The systems are not judged on the same units. Give each all of them, with the same "
+            "truth, in the same order."
+        )
     sampling = replace(make_sampling(options), paired=True)
     result = _compare(prepared, thresholds, cv, sampling)
     result = _at_point(result, prepared, point) if point else result

@@ -234,7 +234,7 @@ def _under_a_cap(
     ):
         raise InputError(
             Option("max_flagged"),
-            " is for one rule, and one flag a row. Evaluate what predict gives.",
+            " is for one flag a row, with no baseline or frequency. Evaluate what predict gives.",
         )
     by = None if rule._needs.segments is None else options.by
     flags = rule.predict(y_score, data=options.data, by=by, max_flagged=most, per=per)
@@ -252,6 +252,8 @@ def _shown_as(result: Evaluation, rule: BaseRule) -> Evaluation:
         rule=rule,
         by={name: _shown_as(own, rule) for name, own in result.by.items()},
         baseline=None,
+        # Few flags make a poor ranking of the decisions, which says nothing of the scores.
+        findings=tuple(each for each in result.findings if each.code != "uninformative"),
         _profile=None,
         _breakdown=parts and replace(parts, thresholds=(None,) * len(parts.names)),
     )

@@ -172,7 +172,7 @@ def read_arguments(
     if objects.truth:
         from cutline.cli.vision import with_truth
 
-        if flags.label or flags.label_file or objects.unit or objects.category:
+        if flags.label or flags.label_file or objects.unit or objects.category or "groups" in given:
             raise InputError("--truth has the labels, so name no columns or label files.")
         if flags.cost_fp or flags.cost_fn or flags.cost_matrix:
             raise InputError("Costs need true negatives or a table. Give --measure, such as f2.")

@@ -4,7 +4,7 @@ A score's bin is a sum of terms that never fall as the score rises, each from th
 float32. So a bin is a range of scores, and its edges can be found exactly, by bisection.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,12 +14,13 @@ import numpy as np
 
 from cutline.arrays import Array, Floats, Indices, Selector
 from cutline.data.binary import OneScoreData
+from cutline.data.cautions import require_same_order
 from cutline.data.checked import DEFAULT_FOLDS, CheckedData
-from cutline.data.columns import Column, DataObject, to_array
+from cutline.data.columns import Column, DataObject, column_names, to_array
 from cutline.data.labels import zeros_and_ones
 from cutline.data.numbers import as_numbers, finite_range, non_negative
 from cutline.data.values import Label
-from cutline.errors import InputError, whole_number
+from cutline.errors import InputError, must_be, whole_number
 from cutline.measures import Counts, Goal
 from cutline.tally.sources import KeyedSources, Resolved, TalliedKeys
 from cutline.tally.tally import Tally, cut_counts, dealt, pooled
@@ -121,6 +122,8 @@ class Accumulator(DataObject):
 
     def __init__(self, labels: int | None = None, *, ignore: int | None = None) -> None:
         self.labels = None if labels is None else max(whole_number("labels", labels), 1)
+        if isinstance(ignore, Collection):
+            raise must_be("ignore", "one value", ignore)
         self.ignore = ignore
         self.state: Floats = np.zeros((1, self.labels or 1, BINS, 2))
 
@@ -153,6 +156,10 @@ class Accumulator(DataObject):
         self, y_true: Any, y_score: Any, sample_weight: Any
     ) -> tuple[Array, Array, Floats | None, Array | None]:
         """The elements that count, flat: their truth, scores, weights and labels."""
+        require_same_order({"y_true": y_true, "y_score": y_score, "sample_weight": sample_weight})
+        names, others = (list(column_names(own) or ()) for own in (y_true, y_score))
+        if names != others and set(names) == set(others):
+            raise InputError("y_true and y_score have their columns in other orders. Align them.")
         truth = to_array(y_true, "y_true")
         scores = as_numbers(Column(to_array(y_score, "y_score"), "y_score")).values
         if truth.squeeze().shape != scores.squeeze().shape:

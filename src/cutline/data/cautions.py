@@ -27,6 +27,7 @@ class Caution(NamedTuple):
 
     code: str
     message: str
+    grave: bool = False
 
 
 LOGIT_DIFFERENCE = Caution(

@@ -1,7 +1,7 @@
 """Checked rows, where they came from, and how they divide into units and splits."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeAlias
@@ -326,6 +326,11 @@ class CheckedData:
     @property
     def has_segments(self) -> bool:
         return False
+
+    @property
+    def truth_by_unit(self) -> Hashable:
+        """What paired systems must agree on. Rows share one truth, so their number will do."""
+        return self.origin.rows
 
     def folds(self, rng: np.random.Generator) -> Iterator[tuple[Self, Selector]]:
         """For each fold, the other folds' rows, and what selects its own."""

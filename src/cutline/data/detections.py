@@ -30,6 +30,9 @@ Json: TypeAlias = dict[str, Any]
 # For each detection or missed object: whether it is right, its score, its image and its category.
 Match: TypeAlias = tuple[bool, float | None, int, Label | None]
 
+# Among so many detections and objects, no match at all is a fault of the files.
+MIN_TO_MATCH = 50
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detections(DataObject):
@@ -89,8 +92,6 @@ class Detections(DataObject):
         Detections
             With images as units, and categories by name. Detections in crowd regions are left out.
         """
-        from cutline.data.detections import matched
-
         columns, category_ids = matched(truth, detections, iou)
         found = cls(**columns)
         object.__setattr__(found, "_category_ids", category_ids)
@@ -181,12 +182,16 @@ def read_results(given: Any) -> list[Json]:
         raise InputError("The detections must be COCO's results: a list with at least one.")
     for place, result in enumerate(results, start=1):
         has_ids = isinstance(result, Mapping) and {"image_id", "category_id"} <= set(result)
-        if not (has_ids and isinstance(result.get("score"), int | float)):
+        if not (has_ids and _is_finite(result.get("score"))):
             raise InputError(
                 f'Detection {place:,} needs an "image_id", a "category_id" and a number as its '
                 '"score". Check that the truth and the detections are not swapped.'
             )
     return results
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
 
 
 def matched(
@@ -208,6 +213,13 @@ def matched(
     rows = max(
         readings, key=lambda own: sum(right and score is not None for right, score, *_ in own)
     )
+    if len(rows) > MIN_TO_MATCH and not any(
+        right and score is not None for right, score, *_ in rows
+    ):
+        raise InputError(
+            "No detection matches any object. Give each bbox as [x, y, width, height] in pixels, "
+            "and the categories as the truth numbers them."
+        )
     rows += [(False, None, image, None) for image in range(len(truth["images"]))]
     columns = zip(("y_true", "y_score", "unit", "category"), zip(*rows, strict=True), strict=True)
     return {name: list(values) for name, values in columns}, tuple(names.items())
@@ -250,8 +262,7 @@ def _require_shape(annotation: Json, shape: str) -> None:
     """pycocotools would take a box of NaN for a miss, and the text "0" for a crowd."""
     box = annotation["bbox"] if shape == "bbox" else (0, 0, 0, 0)
     is_crowd = annotation.get("iscrowd", 0)
-    is_finite = all(isinstance(each, Real) and math.isfinite(each) for each in box)
-    if not (is_finite and len(box) == 4 and is_crowd in (0, 1)):
+    if not (all(map(_is_finite, box)) and len(box) == 4 and is_crowd in (0, 1)):
         raise InputError(
             f"In image {quoted(annotation['image_id'])}, an object has the bbox {list(box)} and "
             f"iscrowd {is_crowd!r}. Give four finite numbers, and 0 or 1, with no quotes."

@@ -1,7 +1,7 @@
 """Segmentation: each image's true mask and map of scores, read one image at a time."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Array, Floats, Indices, Selector, map_ahead
+from cutline.data.cautions import require_same_order
 from cutline.data.checked import Origin, ignored_labels, read_keys
-from cutline.data.columns import DataObject, take_vector, to_array
+from cutline.data.columns import DataObject, lookup, take_vector, to_array
 from cutline.data.units import UnitData, UnitEntries
 from cutline.errors import InputError
-from cutline.messages import Option, counted
+from cutline.messages import Option, counted, quoted
 from cutline.options import Options
 from cutline.progress import track
 from cutline.tally.tally import ScoreScale, run_starts
@@ -37,6 +38,8 @@ class Masks(DataObject):
         For each, a map of the same shape.
     ignore : int, optional
         A value in the masks whose pixels do not count, such as 255.
+    data : data frame or dict, optional
+        Where named columns of masks, maps or paths are.
 
     Examples
     --------
@@ -50,6 +53,7 @@ class Masks(DataObject):
     y_score: Any
     _: KW_ONLY
     ignore: int | None = None
+    data: Any = None
 
 
 def read_image(given: Any, title: str) -> Array:
@@ -73,12 +77,16 @@ def read_image(given: Any, title: str) -> Array:
 
 
 class _Image(NamedTuple):
-    """The scores of all its pixels, of the positive ones and of the ignored ones, each sorted."""
+    """The scores of all its pixels, of the positive ones and of the ignored ones, each sorted.
+
+    ``mark`` is the greatest value of its mask that counts.
+    """
 
     every: Array
     positives: Array
     ignored: Array
     dimensions: int
+    mark: float
 
 
 @dataclass(frozen=True)
@@ -110,11 +118,17 @@ class _Reader:
         marks, own = truth.ravel()[marked], scores.ravel()[marked]
         is_ignored = np.isin(marks, ignored)
         if positive is None:
-            _require_one_class(marks[~is_ignored], title)
+            _require_one_class(marks[~is_ignored], f"The mask of {title} holds")
+        if truth.size and np.count_nonzero(is_ignored) == truth.size:
+            raise InputError(
+                f"Every pixel of {title} is ignored, so it has no score. Leave it out."
+            )
+        counting = marks[~is_ignored] if positive is None else truth[~np.isin(truth, ignored)]
         every = np.sort(scores, axis=None)
         if not np.isfinite([every[:1], every[-1:]]).all():
             raise InputError(f"{title} has a score that is no finite number. Fill it in.")
-        return _Image(every, np.sort(own[~is_ignored]), np.sort(own[is_ignored]), scores.ndim)
+        sides = np.sort(own[~is_ignored]), np.sort(own[is_ignored])
+        return _Image(every, *sides, scores.ndim, counting.max(initial=0).item())
 
     def edges(self, count: int) -> Floats | None:
         """Where bins start, or None if each distinct score can have its own."""
@@ -148,6 +162,7 @@ class _Reader:
         descending = self.options.direction == "higher"
         parts = []
         dimensions = 0
+        marks = set()
         for unit, image in enumerate(track(self.images(numbers), "Reading images")):
             own = image.every[run_starts(image.every)] if edges is None else edges
             # A score on an edge belongs to the bin that the edge, as a threshold, flags.
@@ -165,9 +180,11 @@ class _Reader:
             columns = np.full(len(filled), unit), low, high, *(each[filled] for each in sizes)
             parts.append(np.array(columns, dtype=float)[:, :: -1 if descending else 1])
             dimensions = max(dimensions, image.dimensions)
+            marks.add(image.mark)
         unit, low, high, every, positives, ignored = np.concatenate(parts, axis=1)
         if not len(unit):
             raise InputError("The images have no pixels. Give at least one that has.")
+        self._require_known(sorted(marks - {0}), has_positives=bool(positives.any()))
         keys = low if edges is None else edges.searchsorted(low, "right" if descending else "left")
         used, bins = np.unique(-keys if descending else keys, return_inverse=True)
         lows, highs = np.full(len(used), np.inf), np.full(len(used), -np.inf)
@@ -191,11 +208,22 @@ class _Reader:
             edges=edges,
         )
 
+    def _require_known(self, marks: list[float], *, has_positives: bool) -> None:
+        """Each mask may be sound alone, and yet mark its objects otherwise than the rest."""
+        if (positive := self.options.pos_label) is None:
+            _require_one_class(np.array(marks), "The masks hold")
+        elif marks and not has_positives:
+            raise InputError(
+                f"The positive class is {quoted(positive)}, but the masks hold only others, such "
+                f"as {marks[0]}. Name the class to find with ",
+                Option("pos_label"),
+            )
 
-def _require_one_class(labels: Array, title: str) -> None:
+
+def _require_one_class(labels: Array, subject: str) -> None:
     if labels.size and (labels.min() != labels.max() or not labels[0] > 0 or labels[0] % 1):
         raise InputError(
-            f"The mask of {title} holds {labels.min()} and {labels.max()}, where 0 and one whole "
+            f"{subject} {labels.min()} and {labels.max()}, where 0 and one whole "
             "number above it are expected. Name the class to find with ",
             Option("pos_label"),
             ", and any that does not count with ",
@@ -224,17 +252,26 @@ class MaskData(UnitData):
         return replace(self, entries=again.entries, low=again.low, high=again.high)
 
 
+def _images(given: Any, table: Any) -> Any:
+    """Something that has an image at each position. A pandas column would go by its index."""
+    given = lookup(table, given) if isinstance(given, str) and table is not None else given
+    is_sequence = hasattr(given, "__len__") and hasattr(given, "__getitem__")
+    if not is_sequence or isinstance(given, str | Mapping):
+        raise InputError("Masks takes stacks or sequences. To save memory, give a list of paths.")
+    return given.to_list() if hasattr(given, "to_list") else given
+
+
 def read_masks(masks: Masks, options: Options, thresholds: Sequence[float] = ()) -> MaskData:
     """``thresholds`` are those that will be asked about, if that is known."""
-    sides = masks.y_true, masks.y_score
-    if not all(hasattr(own, "__len__") and hasattr(own, "__getitem__") for own in sides):
-        raise InputError("Masks takes stacks or sequences. To save memory, give a list of paths.")
-    count, maps = map(len, sides)
+    table = options.data if masks.data is None else masks.data
+    require_same_order({"y_true": masks.y_true, "y_score": masks.y_score, "data": table})
+    masks = Masks(_images(masks.y_true, table), _images(masks.y_score, table), ignore=masks.ignore)
+    count, maps = len(masks.y_true), len(masks.y_score)
     if count != maps or not count:
         raise InputError(
             f"There are {counted(count, 'mask')} and {counted(maps, 'map')}. Give pairs."
         )
-    if len(getattr(masks.y_true, "shape", (0, 0, 0))) < 3 and masks.y_true.dtype != object:
+    if len(getattr(masks.y_true, "shape", (0, 0, 0))) == 2:
         raise InputError(
             "This is one mask, where a stack is expected. Put it, and its map, in a list."
         )
@@ -243,7 +280,7 @@ def read_masks(masks: Masks, options: Options, thresholds: Sequence[float] = ())
     data = reader.read(np.arange(count), None if edges is None else np.union1d(edges, thresholds))
     if options.groups is None:
         return data
-    groups = take_vector(options.groups, "groups", options.data)
+    groups = take_vector(options.groups, "groups", table)
     if len(groups) != count:
         raise InputError(Option("groups"), f" has {len(groups):,} values. Give one for each image.")
     return replace(data, clusters=read_keys(groups, None))

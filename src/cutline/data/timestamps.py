@@ -127,23 +127,27 @@ def _unreadable(title: str, value: object) -> InputError:
 
 @dataclass(frozen=True)
 class Calendar:
-    """Times go by ``unit``, and numbers by ranges of ``width``. With neither, each is its own."""
+    """Times go by ``unit``, and numbers by ranges of ``width``. With neither, each is its own.
+
+    ``names`` are those of periods that are text, in the order of time.
+    """
 
     unit: Unit | None = None
     width: float | None = None
+    names: tuple[Label, ...] = ()
 
     @classmethod
     def suited_to(cls, blocks: Iterable[Column], unit: Unit | None) -> "Calendar":
         rows = 0
         seen: list[Array] = []
-        names: set[Label] = set()
+        names: dict[Label, None] = {}
         for block in filter(len, blocks):
             rows += len(block)
             timestamps = as_timestamps(block)
             if timestamps is None and block.values.dtype.kind not in "iuf":
-                own_names = encode(block).classes
+                own_names = dict.fromkeys(block.values.tolist())
                 _refuse_unread_times(block.title, own_names, _LIKE_A_DATE)
-                names.update(own_names)
+                names |= own_names
             else:
                 values = block.values if timestamps is None else timestamps
                 seen = [np.unique(np.concatenate([*seen, values]))]
@@ -153,7 +157,7 @@ class Calendar:
                 fault = f" needs dates with the year first, and {block.title} has other values."
                 raise InputError(Option("period"), fault, " Convert them, or leave it out.")
         if unit is not None or not seen or not rows:
-            return cls(unit)
+            return cls(unit, names=_in_order(list(names)))
         (values,) = seen
         if values.dtype.kind == "M":
             return cls(_unit_for(values, rows))
@@ -169,7 +173,7 @@ class Calendar:
     def timeline(self, periods: Sequence[Label | None]) -> list[Label | None]:
         """Some periods, in order, with any that are missing between them."""
         if self.unit is None:
-            return list(periods)
+            return [name for name in self.names if name in periods] or list(periods)
         step = np.timedelta64(1, _NUMPY_UNITS[self.unit])  # type: ignore[call-overload]
         first, last = (np.datetime64(str(periods[end])) for end in (0, -1))
         # So sparse a calendar has no gaps to speak of.
@@ -178,7 +182,7 @@ class Calendar:
         return [str(start) for start in np.arange(first, last + step, step)]
 
     def periods(self, column: Column) -> Coded:
-        """Each row's period, named by its start. Names sort in the order of time."""
+        """Each row's period, named by its start. Those of times sort in their order."""
         timestamps = as_timestamps(column) if self.unit else None
         if self.unit and timestamps is not None:
             starts, codes = np.unique(_starts(timestamps, self.unit), return_inverse=True)
@@ -188,6 +192,18 @@ class Calendar:
             starts = (column.values // self.width * self.width).round(decimals)
             column = replace(column, values=starts)
         return complete_codes(column, encode(column), remedy=_FILL_IN)
+
+
+def _in_order(names: list[Label]) -> tuple[Label, ...]:
+    """Names that differ only in numbers, as W9 and W10 do, go by those, with any year first.
+    Others, such as those of months, go as they first appear."""
+
+    def numbers(name: Label) -> list[int]:
+        found = re.findall(r"\d+", str(name))
+        return list(map(int, sorted(found, key=lambda digits: len(digits) != 4)))
+
+    shapes = {re.sub(r"\d+", "0", str(name)) for name in names}
+    return tuple(sorted(names, key=numbers) if len(shapes) == 1 else names)
 
 
 def _are_periods(count: int, rows: int) -> bool:

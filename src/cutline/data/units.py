@@ -62,6 +62,11 @@ class UnitData(CheckedData):
         fixed = unscored if unscored.any() else None
         return Tally(self.low, self.high, sums[..., :bins], self.descending, fixed)
 
+    @property
+    def truth_by_unit(self) -> tuple[float, ...]:
+        positives = np.bincount(self.entries.unit, self.entries.positives, self.origin.rows)
+        return tuple(positives.tolist())
+
     def take(self, rows: Selector) -> Self:
         if rows is ALL_ROWS:
             return self

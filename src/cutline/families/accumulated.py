@@ -28,9 +28,11 @@ from cutline.rules import BaseRule, Rule
 from cutline.rules.labels import LabelRule, ManyLabels
 from cutline.tally.tally import ScoreScale, Tally
 
-OPTIONS = COMMON_OPTIONS - {"data", "drop_missing"} | {"guarantee"}
+OPTIONS = COMMON_OPTIONS - {"data", "drop_missing"} | {"guarantee", "pos_label"}
 # With this share of each class in one bin, finer bins could well give a better rule.
 CROWDED = 0.05
+VERY_CROWDED = 0.15
+FEW_ROWS = 10
 CROWDED_BIN = Caution(
     "binned_scores",
     "Many rows of both classes fell in one bin, which no threshold can part. If their scores "
@@ -46,6 +48,8 @@ AS_IF_INDEPENDENT = Caution(
 def _read(inputs: Inputs, goal: Goal) -> tuple[list[Tally], ScoreScale, Origin]:
     if inputs.options.alongside:
         raise InputError("Accumulators cannot be paired row by row. Compare on labels and scores.")
+    if inputs.options.pos_label == 0:
+        raise InputError("An accumulator's positive class is 1. Count y_true == 0 instead.")
     tallies = inputs.y_true._tallies(descending=goal.descending)
     if not any(map(len, tallies)):
         raise InputError("The accumulator is empty. Give it a batch with update.")
@@ -77,8 +81,10 @@ class Accumulated(Threshold):
 
     def read(self, inputs: Inputs) -> AccumulatedData:
         (tally,), scale, origin = _read(inputs, self.goal)
-        is_crowded = (tally.rows > CROWDED * tally.rows.sum(axis=1, keepdims=True) + 10).all(axis=0)
-        origin = replace(origin, pos_label=1, cautions=(CROWDED_BIN,) if is_crowded.any() else ())
+        shares = (tally.rows - FEW_ROWS) / np.maximum(tally.rows.sum(axis=1, keepdims=True), 1)
+        crowding = shares.min(axis=0).max()
+        caution = CROWDED_BIN._replace(grave=bool(crowding > VERY_CROWDED))
+        origin = replace(origin, pos_label=1, cautions=(caution,) if crowding > CROWDED else ())
         return AccumulatedData(tally, scale=scale, origin=origin)
 
     def accept(self, data: OneScoreData, given: Any) -> Rule:

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 LASTING = 5
 MAX_SHOWN = 5
 GAP_ERRORS = 2
+# With fewer positives, a period can lose half of its value by chance.
+MIN_TO_COLLAPSE = 50
 OUTAGE_ODDS = 5
 RELABEL = Message(
     "label the rows that ", Wording("cutline.sample", "cutline sample"), " picks, and tune again"
@@ -230,10 +232,26 @@ def _shortfalls(watch: "Watch", level: float) -> Iterator[str]:
         floor = tuned[1:] - goal.measure.sign * LEAST_MOVE * abs(tuned[0])
         if watch._falls_short(goal.measure, floor, level):
             yield _shown_by(watch, goal.measure, f"it was about {format_value(tuned[0])} in tuning")
+        if goal.measure.greater_is_better:
+            yield from _collapses(watch, level)
 
 
-def _shown_by(reading: Reading, measure: Measure, contrast: str) -> str:
-    where = "" if reading.name is None else f" in group {quoted(reading.name)}"
+def _collapses(watch: "Watch", level: float) -> Iterator[str]:
+    """Periods differ even when all is well, so one counts only if it has lost half of the value."""
+    measure = watch._goal.measure
+    groups = [own for own in watch.groups if all(each.comparable for each in own._strata)]
+    parts = [(watch._unit, own) for own in watch.periods[::-1]] + [("group", own) for own in groups]
+    for noun, part in parts:
+        if part._estimated.counts.positives < MIN_TO_COLLAPSE:
+            continue
+        tuned = measure(part._as_in_tuning)
+        if part._falls_short(measure, tuned[1:] - abs(tuned[0]) / 2, level / len(parts)):
+            contrast = f"it was about {format_value(tuned[0])} in tuning"
+            yield _shown_by(part, measure, contrast, noun)
+
+
+def _shown_by(reading: Reading, measure: Measure, contrast: str, noun: str = "group") -> str:
+    where = "" if reading.name is None else f" in {noun} {quoted(reading.name)}"
     labels = counted(reading.labelled, "label")
     return f"By {labels}, {measure.words}{where} is {reading[measure]}, where {contrast}. "
 

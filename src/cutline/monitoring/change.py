@@ -15,7 +15,15 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
 from cutline.data.values import Label
-from cutline.monitoring.reference import QUANTILES, TINY, Cell, Counter, Stratum, with_odds_times
+from cutline.monitoring.reference import (
+    QUANTILES,
+    ROWS,
+    TINY,
+    Cell,
+    Counter,
+    Stratum,
+    with_odds_times,
+)
 from cutline.probability.calibration import expit, logit
 
 Change: TypeAlias = Literal["none", "prevalence", "scores"]
@@ -191,6 +199,11 @@ PRIOR_SPREAD = Spread(0.1**2, 3)
 RUNS_IN_A_MONTH = 3
 # Runs that reach the last period get one part in this many of the level, besides.
 LASTING_TRIES = 8
+# A period is far out if its odds differ by this factor, and by so many median deviations.
+FAR_ODDS = 3
+FAR_DEVIATIONS = 8
+# So many rows with one score are no chance.
+MIN_STUCK = 50
 MAX_LENGTHS = 300
 MAX_CORRELATION = 0.8
 # Some groups account for a move if the others' p-value is above this.
@@ -301,25 +314,37 @@ class Search:
         """One incident can mask another, so a few are set aside before any is tested (Rosner)."""
         periods, series = self._by_period(cells)
         places = np.array([self.places[own[0].period] for own in periods])
-        is_usual = np.ones(len(periods), dtype=bool)
-        suspects: list[Indices] = []
-        while is_usual.sum() > 1 and len(suspects) < RUNS_IN_A_MONTH + len(periods) // 30:
-            suspects.append(np.flatnonzero(is_usual)[_oddest_run(_take(series, is_usual))])
-            is_usual[suspects[-1]] = False
+        is_stuck = np.array(list(map(self._is_stuck, periods)))
+        is_usual = ~(is_stuck | _are_far_out(series))
+        is_usual |= not is_usual.any()
+        # However many these are, they must not pass for the ordinary spread.
+        suspects = [(1, run) for run in np.flatnonzero(~is_usual)[:, None]]
+        for rank in range(1, RUNS_IN_A_MONTH + len(periods) // 30 + 1):
+            if is_usual.sum() > 1:
+                run = np.flatnonzero(is_usual)[_oddest_run(_take(series, is_usual))]
+                suspects.append((rank, run))
+                is_usual[run] = False
         runs = []
-        for rank, run in reversed(list(enumerate(suspects, start=1))):
+        for rank, run in reversed(suspects):
             pvalue = _pvalue_of_run(_take(series, run), _take(series, is_usual))
             tries = rank**2 * _tries(len(run), len(periods))
             if run[-1] == len(periods) - 1:
                 # A shift that lasts can have begun in only so many places.
                 tries = np.minimum(tries, rank**2 * LASTING_TRIES * len(periods))
-            if pvalue * tries < level and not self._recurs(series, places, run, is_usual):
+            is_clear = pvalue * tries < level
+            if is_clear and (
+                is_stuck[run].all() or not self._recurs(series, places, run, is_usual)
+            ):
                 runs.append(run)
             else:
                 is_usual[run] = True
         usual = frozenset(cell for place in np.flatnonzero(is_usual) for cell in periods[place])
         for span in _joined(runs, _log_odds_ratio(series)[:, 0]):
             yield Move(frozenset(cell for place in span for cell in periods[place]), usual, groups)
+
+    def _is_stuck(self, cells: Sequence[Cell]) -> bool:
+        rows = sum(self.counter.cells[cell][ROWS].sum() for cell in cells)
+        return bool(rows >= MIN_STUCK and self.counter.only_score(cells) is not None)
 
     def _recurs(self, series: Rates, places: Indices, run: Indices, is_usual: Bools) -> bool:
         """Whether the same days of other weeks, or hours of other days, are much like these."""
@@ -332,6 +357,16 @@ class Search:
         peers = np.median(_log_odds_ratio(series)[are_peers], axis=0)
         signal = (np.abs(own - usual) * np.sqrt(_weights(series)[run].sum(axis=0))).argmax()
         return bool(abs(own - peers)[signal] < abs(own - usual)[signal] / 2)
+
+
+def _are_far_out(series: Rates) -> Bools:
+    """The periods that are far from the median one, and further than it from the tuning rows."""
+    deviations = _log_odds_ratio(series)[:, 0]
+    median = np.median(deviations)
+    distances = np.abs(deviations - median)
+    typical = np.maximum(np.median(distances), 1 / np.sqrt(_weights(series)[:, 0]))
+    is_far = distances > np.maximum(np.log(FAR_ODDS), FAR_DEVIATIONS * typical)
+    return np.asarray(is_far & (np.abs(deviations) > abs(median)))
 
 
 def _take(series: Rates, periods: Bools | Indices) -> Rates:

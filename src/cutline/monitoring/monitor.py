@@ -78,7 +78,8 @@ def monitor(
         means the same chance as before. By default, intervals allow for either.
     time : array-like or str, optional
         Each row's time, or its period's name. Periods are then judged against the ordinary spread
-        between them, and ``watch.periods`` has a `Reading` for each.
+        between them, and ``watch.periods`` has a `Reading` for each. Names go by the numbers in
+        them, or else as they first appear.
     period : {"hour", "day", "week", "month", "year"}, optional
         How long a period is. By default each repeated date is one, or else there are at most 60.
     by : array-like or str, optional
@@ -187,6 +188,7 @@ def _watch(whole: Reading, counter: Counter, level: float) -> Watch:
     periods, groups = (_gathered(counter.cells, axis) for axis in Cell._fields)
     timeline = counter.calendar.timeline(list(periods))
     places = {name: place for place, name in enumerate(timeline)}
+    periods = {name: periods[name] for name in timeline if name in periods}
     moves = Search(counter, places, level).moves()
     in_time = {cell for move in moves if move.usual or not move.groups for cell in move.cells}
     confined = {name for move in moves for name in move.groups}

@@ -122,7 +122,9 @@ class _Side:
         if not unknown.any():
             return np.full(DRAWS + 1, found), bool(labelled.any())
         if not (is_sample and labelled.any()):
-            return np.clip(self._by_scores(self.counts[ROWS]), found, found + unknown.sum()), False
+            by_scores = self._by_scores(self.counts[ROWS])
+            # However they were picked, known positives may outnumber all that the scores allow.
+            return np.clip(by_scores, found, found + unknown.sum()), bool(found > by_scores.max())
         by_scores = found + self._by_scores(unknown)
         # The draws are from Jeffreys's posterior.
         hits, others = np.array([found, labelled.sum() - found]) / self.design_effect + 0.5

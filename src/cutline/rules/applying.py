@@ -132,6 +132,9 @@ def as_one_row(
 ) -> Batch | None:
     """A batch of one, if that is what was given."""
     reads_a_column = needs.has_one_score and not (needs.features or needs.columns)
+    if reads_a_column and isinstance(y_score, Mapping) and any(map(_is_single, y_score.values())):
+        # A request may have lists and objects beside the score.
+        y_score = {name: value for name, value in y_score.items() if _is_single(value)}
     if _is_row(y_score) and reads_a_column and (column := _score_field(y_score, tuning)):
         y_score, data = column, y_score
     is_named = isinstance(y_score, str)
