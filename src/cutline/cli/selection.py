@@ -347,11 +347,11 @@ def guess_column(table: Table, option: str, taken: Collection[str | None]) -> tu
         # Rare positives may all come later, so failing all else a constant column will do.
         plausible = _with_classes(columns, 2) or _with_classes(columns, 1)
         plausible += [each.name for each in columns if _is_damaged_truth(each)]
-        possible = [each.name for each in columns if 1 < len(_keys(each)) <= MAX_CHOICES]
+        possible = (each.name for each in columns if 1 < len(_keys(each)) <= MAX_CHOICES)
     else:
         sure = [each.name for each in free]
         plausible = [each.name for each in columns if _could_be_scores(each)]
-        possible = [each.name for each in columns if mostly_numbers(table, each.name)]
+        possible = (each.name for each in columns if mostly_numbers(table, each.name))
     usual = _called(sure, SURE[option]) or _called(plausible, LIKELY[option])
     # The file's own column comes before a field of the same name inside an object.
     usual = [name for name in usual if name not in table.nested] or usual
@@ -361,7 +361,7 @@ def guess_column(table: Table, option: str, taken: Collection[str | None]) -> tu
         table.require_header()
     if len(plausible) == 1 and not usual:
         return plausible[0], "it is the only plausible one"
-    raise _question(table, option, usual or plausible, possible)
+    raise _question(table, option, usual or plausible, list(possible))
 
 
 def _question(table: Table, option: str, likely: list[str], possible: list[str]) -> InputError:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from cutline.families.groups import JointGroups, ThresholdRule, filled_segments
 from cutline.inference.baseline import stacked
 from cutline.inference.estimate import Sampling
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
-from cutline.measures.averages import GapMeasure
 from cutline.measures.goal import PRIOR
 from cutline.messages import Message, format_value, listed, quoted
 from cutline.report.summary import Chart, Display, Grid, Mark, Scale
@@ -197,7 +196,7 @@ class WithinGaps(JointGroups):
     def _price_chart(self, data: OneScoreData, free: Counts, value: float) -> Chart:
         goal = replace(self.plain_goal, method="exact")
         first, *others = goal.gaps
-        measure = cast(GapMeasure, first.measure)
+        measure = first.gap
         unlimited = float(np.nan_to_num(measure.across(free), nan=first.bound))
         ends = (
             (min(unlimited, first.bound), 0.99)

@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 
 from cutline.arrays import Bools, Floats
 from cutline.errors import InputError, must_be
-from cutline.measures.averages import over_two_classes
+from cutline.measures.averages import GapMeasure, over_two_classes
 from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.counts import Counts
 from cutline.measures.lookup import find_measure
@@ -46,6 +46,11 @@ class Constraint:
     def is_for_each_key(self) -> bool:
         """Its scope: each label or segment, or else, if it names an average, all rows together."""
         return self.measure.average is None
+
+    @property
+    def gap(self) -> GapMeasure:
+        """Its measure, if that is across groups."""
+        return cast(GapMeasure, self.measure)
 
     @property
     def is_floor(self) -> bool:

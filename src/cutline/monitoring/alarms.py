@@ -5,11 +5,10 @@ import statistics
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from cutline.data.values import Label
 from cutline.measures import Measure
-from cutline.measures.averages import GapMeasure
 from cutline.messages import (
     Message,
     Option,
@@ -268,7 +267,7 @@ def check_band(action: str | None) -> Iterator[Finding]:
 def check_between_groups(watch: "Watch") -> Iterator[Finding]:
     """Whether even the nearer ends of the groups' intervals break a limit on gaps."""
     for each in watch._goal.gaps:
-        measure = cast(GapMeasure, each.measure)
+        measure = each.gap
         for rate in measure.rates:
             ends = [_reach_of(own, rate) for own in watch.groups]
             top = max((low for low, _ in ends), default=0)

@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from cutline.errors import InputError
 from cutline.inference.baseline import Breakdown
 from cutline.inference.estimate import Estimate
 from cutline.measures import CATALOGUE, Goal, Measure
-from cutline.measures.averages import GapMeasure
 from cutline.measures.lookup import by_name
 from cutline.messages import format_count, format_value, inert_cell
 from cutline.report.summary import Grid
@@ -51,7 +49,7 @@ class PartsTable:
         if self.parts.kind == "group":
             goal = self.goal.for_two_classes()
             own = [goal.measure, *(each.measure for each in goal.constraints)]
-            own += [rate for each in goal.gaps for rate in cast(GapMeasure, each.measure).rates]
+            own += [rate for each in goal.gaps for rate in each.gap.rates]
             suited = [each for each in own if not each.needs_bands]
             return list(by_name(*(self.asked or (*suited, *usual))).values())
         return list(usual) if self.parts.kind in ("score", "action") else [CATALOGUE["f1"], *usual]

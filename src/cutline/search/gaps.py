@@ -10,13 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
 from cutline.measures import Counts, Goal, Measure
-from cutline.measures.averages import GapMeasure
 from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
 
 # Under several limits: the cuts that windows are laid around, and the windows of one rate at each.
@@ -42,7 +41,7 @@ class Limit(NamedTuple):
 def limits_of(goal: Goal) -> list[Limit]:
     limits = []
     for each in goal.gaps:
-        measure = cast(GapMeasure, each.measure)
+        measure = each.gap
         measure.require_same_at(goal.prevalence)
         width = -math.log(max(each.bound, 1e-300)) if measure.is_ratio else each.bound
         width += ROUNDING if each.comparison.endswith("=") else -10 * ROUNDING
