@@ -185,3 +185,6 @@ def test_scores_that_share_a_bin_are_a_grave_finding():
     seen = cutline.Accumulator()
     seen.update(y, 1e5 + 50 * z)
     assert [each.code for each in cutline.tune(seen).findings if each.grave] == ["binned_scores"]
+    grades = cutline.Accumulator()
+    grades.update(y, z.round())
+    assert not any(each.grave for each in cutline.tune(grades).findings)

@@ -197,3 +197,12 @@ def test_the_expected_cost_is_that_of_the_rule_that_is_returned():
     check = cutline.validate(cutline.Stages(*models(1200)), **wanted)
     _, paid = outcome(*models(100_000, seed=1), check.rule.thresholds)
     assert check.estimate.low <= paid <= check.estimate.high
+
+
+def test_one_stage_alone_costs_what_it_costs():
+    rng = np.random.default_rng(0)
+    ease = rng.normal(size=200)
+    correct = {"s": rng.random(200) < 1 / (1 + np.exp(-0.3 * ease)), "l": rng.random(200) < 0.95}
+    stages = cutline.Stages(correct, {"s": ease}, {"s": 1, "l": 40})
+    check = cutline.validate(stages, subject_to="accuracy_loss<=0.01")
+    assert (check.estimate.value, check["accuracy_loss"].value) == (40, 0)

@@ -372,8 +372,9 @@ def test_masks_that_mark_their_objects_otherwise_are_refused():
     with pytest.raises(cutline.InputError, match="masks hold 1 and 255"):
         cutline.tune(cutline.Masks(truths, maps))
     truths[25] = 255
-    with pytest.raises(cutline.InputError, match="Every pixel of Image 25"):
-        cutline.tune(cutline.Masks(truths, maps, ignore=255))
+    void = cutline.tune(cutline.Masks(truths, maps, ignore=255))
+    rest = cutline.tune(cutline.Masks(np.delete(truths, 25, 0), np.delete(maps, 25, 0)))
+    assert (void.value, void.tuning.dropped) == (rest.value, 1)
 
 
 def test_boxes_in_another_unit_are_refused():

@@ -153,3 +153,20 @@ def test_more_known_misses_than_the_scores_allow_are_an_alarm():
     assert not cutline.monitor(RULE, scores, y_true=np.where(truth, 1, np.nan)).alarm
     reported = np.where(np.arange(len(scores)) % 10, np.nan, 1)
     assert cutline.monitor(RULE, scores, y_true=reported).alarm
+
+
+@pytest.mark.parametrize("order", ["oldest", "newest", "shuffled"])
+def test_names_with_numbers_need_no_order_of_rows(order):
+    names = np.array([f"2025-{n:02} {calendar.month_abbr[n]}" for n in range(1, 13)])
+    scores, day = month(days=12)
+    rows = {"oldest": slice(None), "newest": slice(None, None, -1), "shuffled": scores.argsort()}
+    watch = cutline.monitor(RULE, scores[rows[order]], time=names[day][rows[order]])
+    assert [period.name for period in watch.periods] == list(names)
+
+
+def test_weeks_may_pass_into_a_new_year_and_a_stray_row_is_no_outage():
+    names = ["W51", "W52", "W1", "W2"]
+    scores, day = month(days=3)
+    time = np.array(names)[np.r_[day, 3]]
+    watch = cutline.monitor(RULE, np.r_[scores, np.nan], time=time, drop_missing=True)
+    assert ([period.name for period in watch.periods], watch.alarm) == (names[:3], False)

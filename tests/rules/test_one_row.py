@@ -69,3 +69,13 @@ def test_an_object_is_read_by_its_label_whatever_its_column_was_called():
     table = {"y": ["bad", "good"] * 20, "score": objects}
     rule = cutline.tune("y", "score", pos_label="bad", data=table)
     assert [rule.predict(each) for each in objects[:2]] == [True, False]
+
+
+def test_a_records_other_fields_are_never_its_score():
+    scores = np.linspace(0, 1, 50)
+    table = {"y": scores > 0.5, "p": np.c_[1 - scores, scores].tolist(), "s": scores}
+    of_lists, plain = (cutline.tune("y", name, data=table) for name in "ps")
+    assert of_lists.predict({"p": [0.99, 0.01], "id": 3}) is False
+    assert plain.predict({"s": 0.9, "user": {"id": 0}, "tags": np.arange(2)}) is True
+    with pytest.raises(cutline.InputError, match='no "p"'):
+        of_lists.predict({"id": 3})

@@ -58,7 +58,7 @@ def test_constrained_search_equals_brute_force(kind, search_path):
         try:
             smooth = cutline.tune(truth, scores, name, method="smooth", **options)
         except cutline.InfeasibleError as error:
-            assert "is likely to do so on new ones" in str(error)
+            assert "too few to show" in str(error)
         else:
             assert cells(smooth.counts) in cuts
 

@@ -122,3 +122,13 @@ def test_it_is_the_default_and_its_summary_names_the_exact_optimum():
     check = cutline.validate(*rows, n_resamples=20)
     assert check.rule.threshold == smooth(*rows).threshold != exact.threshold
     assert f"has F1 of {exact.value:.3f} on them, at {exact.threshold}." in repr(check)
+
+
+@pytest.mark.parametrize(
+    ("measure", "wanted"),
+    [("recall", "precision>=0.5"), ("recall", "flagged<=400"), ("precision", "recall>=0.5")],
+)
+def test_classes_that_separate_stay_separated_under_a_constraint(measure, wanted):
+    truth = np.arange(600) >= 500
+    scores = np.r_[np.linspace(0, 0.4, 500), np.linspace(0.6, 1, 100)]
+    assert (cutline.tune(truth, scores, measure, subject_to=wanted).predict(scores) == truth).all()

@@ -119,10 +119,6 @@ class _Reader:
         is_ignored = np.isin(marks, ignored)
         if positive is None:
             _require_one_class(marks[~is_ignored], f"The mask of {title} holds")
-        if truth.size and np.count_nonzero(is_ignored) == truth.size:
-            raise InputError(
-                f"Every pixel of {title} is ignored, so it has no score. Leave it out."
-            )
         counting = marks[~is_ignored] if positive is None else truth[~np.isin(truth, ignored)]
         every = np.sort(scores, axis=None)
         if not np.isfinite([every[:1], every[-1:]]).all():
@@ -278,9 +274,18 @@ def read_masks(masks: Masks, options: Options, thresholds: Sequence[float] = ())
     reader = _Reader(masks, options)
     edges = reader.edges(count)
     data = reader.read(np.arange(count), None if edges is None else np.union1d(edges, thresholds))
-    if options.groups is None:
+    if options.groups is not None:
+        groups = take_vector(options.groups, "groups", table)
+        if len(groups) != count:
+            fault = f" has {len(groups):,} values. Give one for each image."
+            raise InputError(Option("groups"), fault)
+        data = replace(data, clusters=read_keys(groups, None))
+    # An image that is wholly ignored would count as two empty masks.
+    entries = data.entries
+    counts = np.bincount(entries.unit, entries.positives + entries.negatives, count) > 0
+    if not counts.any():
+        raise InputError("Every pixel is ignored. Check the value that is to be ignored.")
+    if counts.all():
         return data
-    groups = take_vector(options.groups, "groups", table)
-    if len(groups) != count:
-        raise InputError(Option("groups"), f" has {len(groups):,} values. Give one for each image.")
-    return replace(data, clusters=read_keys(groups, None))
+    data = data.take(counts)
+    return replace(data, origin=replace(data.origin, dropped=int((~counts).sum())))

@@ -138,7 +138,7 @@ class Calendar:
 
     @classmethod
     def suited_to(cls, blocks: Iterable[Column], unit: Unit | None) -> "Calendar":
-        rows = 0
+        rows = changes = 0
         seen: list[Array] = []
         names: dict[Label, None] = {}
         for block in filter(len, blocks):
@@ -148,6 +148,7 @@ class Calendar:
                 own_names = dict.fromkeys(block.values.tolist())
                 _refuse_unread_times(block.title, own_names, _LIKE_A_DATE)
                 names |= own_names
+                changes += int(np.count_nonzero(block.values[1:] != block.values[:-1]))
             else:
                 values = block.values if timestamps is None else timestamps
                 seen = [np.unique(np.concatenate([*seen, values]))]
@@ -157,7 +158,7 @@ class Calendar:
                 fault = f" needs dates with the year first, and {block.title} has other values."
                 raise InputError(Option("period"), fault, " Convert them, or leave it out.")
         if unit is not None or not seen or not rows:
-            return cls(unit, names=_in_order(list(names)))
+            return cls(unit, names=_in_order(list(names), are_in_blocks=changes < len(names)))
         (values,) = seen
         if values.dtype.kind == "M":
             return cls(_unit_for(values, rows))
@@ -194,16 +195,18 @@ class Calendar:
         return complete_codes(column, encode(column), remedy=_FILL_IN)
 
 
-def _in_order(names: list[Label]) -> tuple[Label, ...]:
-    """Names that differ only in numbers, as W9 and W10 do, go by those, with any year first.
-    Others, such as those of months, go as they first appear."""
+def _in_order(names: list[Label], *, are_in_blocks: bool) -> tuple[Label, ...]:
+    """By their numbers, with any year first, as W9 comes before W10. They go as they first appear
+    if they have none, or if the rows are in blocks of another order, as when W1 follows W52."""
 
-    def numbers(name: Label) -> list[int]:
-        found = re.findall(r"\d+", str(name))
-        return list(map(int, sorted(found, key=lambda digits: len(digits) != 4)))
+    def numbers(name: Label) -> tuple[list[int], str]:
+        found = sorted(re.findall(r"\d+", str(name)), key=lambda digits: len(digits) != 4)
+        return list(map(int, found)), str(name)
 
-    shapes = {re.sub(r"\d+", "0", str(name)) for name in names}
-    return tuple(sorted(names, key=numbers) if len(shapes) == 1 else names)
+    by_number, by_text = sorted(names, key=numbers), sorted(names, key=str)
+    is_sorted = any(own in (names, names[::-1]) for own in (by_number, by_text))
+    have_numbers = all(numbers(name)[0] for name in names)
+    return tuple(by_number if have_numbers and (is_sorted or not are_in_blocks) else names)
 
 
 def _are_periods(count: int, rows: int) -> bool:

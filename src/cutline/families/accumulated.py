@@ -16,6 +16,7 @@ from cutline.data.accumulator import (
 from cutline.data.binary import OneScoreData
 from cutline.data.cautions import Caution
 from cutline.data.checked import Origin
+from cutline.data.values import value_key
 from cutline.errors import InputError
 from cutline.families.base import COMMON_OPTIONS, Trials
 from cutline.families.inputs import Inputs
@@ -48,7 +49,7 @@ AS_IF_INDEPENDENT = Caution(
 def _read(inputs: Inputs, goal: Goal) -> tuple[list[Tally], ScoreScale, Origin]:
     if inputs.options.alongside:
         raise InputError("Accumulators cannot be paired row by row. Compare on labels and scores.")
-    if inputs.options.pos_label == 0:
+    if value_key(inputs.options.pos_label) in ("0", "-1"):
         raise InputError("An accumulator's positive class is 1. Count y_true == 0 instead.")
     tallies = inputs.y_true._tallies(descending=goal.descending)
     if not any(map(len, tallies)):
@@ -77,13 +78,17 @@ class Accumulated(Threshold):
     subject = "an Accumulator"
     data_type = Accumulator
     options = OPTIONS | {"prevalence"}
+    judging_options = frozenset({"pos_label"})
     takes_prior = False
 
     def read(self, inputs: Inputs) -> AccumulatedData:
         (tally,), scale, origin = _read(inputs, self.goal)
         shares = (tally.rows - FEW_ROWS) / np.maximum(tally.rows.sum(axis=1, keepdims=True), 1)
         crowding = shares.min(axis=0).max()
-        caution = CROWDED_BIN._replace(grave=bool(crowding > VERY_CROWDED))
+        # Scores that are truly tied, such as grades, leave the bins beside them empty.
+        bins = bins_of(tally.low)
+        is_spread = (np.abs(bins - bins[shares.min(axis=0).argmax()]) == 1).any()
+        caution = CROWDED_BIN._replace(grave=bool(crowding > VERY_CROWDED and is_spread))
         origin = replace(origin, pos_label=1, cautions=(caution,) if crowding > CROWDED else ())
         return AccumulatedData(tally, scale=scale, origin=origin)
 
@@ -95,6 +100,7 @@ class Accumulated(Threshold):
 class AccumulatedLabels(ByLabel):
     subject = "an Accumulator of many labels"
     options = OPTIONS | {"per_label"}
+    judging_options = frozenset({"pos_label"})
     takes_prior = False
 
     def read(self, inputs: Inputs) -> AccumulatedLabelData:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -164,9 +165,13 @@ class Cascade(Family[StageData, CascadeRule]):
         tried = fit_on_each(self, data, data.folds(sampling.generator("folds")))
         if len(tried) < DEFAULT_FOLDS:
             return forecast_on_folds(self, data, tuned.rule, sampling)
-        on_all = [(rule, ALL_ROWS) for rule, _ in tried]
-        seen, unseen = (self.outcomes(data, own, sampling).units for own in (on_all, tried))
-        optimism = seen.map(np.mean).minus(unseen.map(np.mean)).times(gap_to_optimism(len(tried)))
+        seen = reduce(Counts.plus, (row_counts(data, rule) for rule, _ in tried))
+        order = np.argsort(np.concatenate([rows for _, rows in tried]))
+        unseen = self.outcomes(data, tried, sampling).units.at(order)
+        # Row by row, so that the interval has the correction's noise too. One stage alone has no
+        # threshold to fit the rows by.
+        factor = gap_to_optimism(len(tried)) * bool(tuned.rule._gates)
+        optimism = seen.times(1 / len(tried)).minus(unseen).times(factor)
         counts = row_counts(data, tuned.rule).minus(optimism)
         returned = RowMeans.of(data, counts, np.arange(data.origin.rows), sampling)
         retuned = retuned_on_halves(self, data, tuned.rule, sampling)

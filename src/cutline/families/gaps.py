@@ -38,8 +38,6 @@ LEAST_CUTS = 30
 # Shares of the margin, each tried if the rows are too few for the last.
 MARGINS = 1.0, 0.5, 0.0
 ALLOWANCES = 8
-# A rule that passes over fewer of the negatives than this has flooded.
-FLOOD = 0.05
 
 
 class Solution(NamedTuple):
@@ -246,12 +244,11 @@ def _levelled_down(
 
 def _check(names: Sequence[Label], groups: Counts, goal: Goal) -> Iterator[Finding]:
     total = groups.map(np.sum)
-    if not total.flagged or total.tn < FLOOD * total.negatives:
-        whom = "nearly everybody" if total.unflagged else "everybody"
+    if not (total.flagged and total.unflagged):
         yield Finding(
             "flags_everything" if total.flagged else "flags_nothing",
             f"The best rule that keeps to {goal.requirements_in_words} flags "
-            f"{whom if total.flagged else 'nobody'}, so the scores play no part. "
+            f"{'everybody' if total.flagged else 'nobody'}, so the scores play no part. "
             "Allow a wider gap, or merge small groups.",
             grave=True,
         )

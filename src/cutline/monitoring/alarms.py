@@ -34,6 +34,7 @@ GAP_ERRORS = 2
 # With fewer positives, a period can lose half of its value by chance.
 MIN_TO_COLLAPSE = 50
 OUTAGE_ODDS = 5
+FEW_UNSCORED = 20
 RELABEL = Message(
     "label the rows that ", Wording("cutline.sample", "cutline sample"), " picks, and tune again"
 )
@@ -176,7 +177,11 @@ def check_periods(watch: "Watch", unscored: Mapping[Label | None, int]) -> Itera
     # Some streams never score most of their rows, so a period must be far worse than is usual.
     odds = [unscored.get(name, 0) / rows for name, rows in scored.items()]
     limit = max(OUTAGE_ODDS * statistics.median(odds or [0]), 1)
-    failed = [name for name, rows in unscored.items() if rows > limit * scored.get(name, 0)]
+    failed = [
+        name
+        for name, rows in unscored.items()
+        if rows > max(limit * scored.get(name, 0), FEW_UNSCORED)
+    ]
     if failed:
         rows = counted(sum(unscored[name] for name in failed), "row")
         fact = f"Most rows have no score in {listed(failed, most=MAX_SHOWN)}: {rows}. "

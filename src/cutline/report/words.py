@@ -200,6 +200,8 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
         where = " in each group" if by_segment and not (tuning.joint or goal.gaps) else ""
         if goal.gaps and goal.constraints and not tuning.joint:
             where = " (each group alone, but for gaps)"
+        if where and any(finding.code == "small_groups" for finding in tuning.findings):
+            where += " with rows enough"
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
         is_thin = any(finding.code == "thin_margin" for finding in tuning.findings)
         is_tested = bool(goal.unit or goal.gaps) or any(

@@ -132,15 +132,14 @@ def as_one_row(
 ) -> Batch | None:
     """A batch of one, if that is what was given."""
     reads_a_column = needs.has_one_score and not (needs.features or needs.columns)
-    if reads_a_column and isinstance(y_score, Mapping) and any(map(_is_single, y_score.values())):
-        # A request may have lists and objects beside the score.
-        y_score = {name: value for name, value in y_score.items() if _is_single(value)}
-    if _is_row(y_score) and reads_a_column and (column := _score_field(y_score, tuning)):
+    is_record = isinstance(y_score, Mapping) and any(map(_is_single, y_score.values()))
+    column = _score_field(y_score, tuning) if reads_a_column and is_record else None
+    if column:
         y_score, data = column, y_score
     is_named = isinstance(y_score, str)
-    if not (_is_row(data) if is_named else _is_single(y_score) or _is_row(y_score)):
+    if not (column or (_is_row(data) if is_named else _is_single(y_score) or _is_row(y_score))):
         return None
-    if _is_row(data):
+    if column or _is_row(data):
         data = {name: [_plain(value)] for name, value in data.items()}
     if _is_row(by):
         by = {name: [value] for name, value in by.items()}
@@ -157,14 +156,15 @@ def as_one_row(
 
 
 def _score_field(row: Mapping[Any, Any], tuning: Tuning | None) -> str | None:
-    """Where a record has the score. None if it has a score for each class instead."""
-    column = tuning.score_column if tuning else None
-    if (tuning and tuning.score_pair) or (not column and set(row) == {"label", "score"}):
+    """Where a record has the score. None if it is no record, as one of classes' scores is not."""
+    pair, column = (tuning.score_pair, tuning.score_column) if tuning else (None, None)
+    if not column and set(row) == {"label", "score"}:
         return None
     column = column or "score"
     if column in row:
-        return column
-    if len(row) == 2 and tuning and find_each([tuning.pos_label], row) != [None]:
+        return column if _is_single(row[column]) == (pair is None) else None
+    is_of_classes = tuning and len(row) == 2 and find_each([tuning.pos_label], row) != [None]
+    if is_of_classes or (pair and pair.classes):
         return None
     raise InputError(
         f"The row has {listed(row)}, but no {quoted(column)}. Give the score alone, or name its "
@@ -181,7 +181,7 @@ def _is_row(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    return value.item() if hasattr(value, "item") else value
+    return value.item() if hasattr(value, "item") and _is_single(value) else value
 
 
 def one_score(y_score: Any, data: Any, tuning: Tuning | None) -> Column:

@@ -119,8 +119,8 @@ def too_few_to_show(goal: Goal, units: str) -> InfeasibleError:
 
 def unlikely_to_hold(goal: Goal) -> InfeasibleError:
     return InfeasibleError(
-        f"No rule that meets {goal.requirements} on these rows is likely to do so on new ones. "
-        "Label more rows, or relax the requirement. For the best rule on these rows alone, use ",
+        f"These rows are too few to show that a rule is likely to meet {goal.requirements} on new "
+        "ones. Label more, or relax the requirement. For the best rule on these rows alone, use ",
         EXACT,
         Offer("method", "exact"),
     )

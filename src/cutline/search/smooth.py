@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices
+from cutline.arrays import Bools, Floats, Indices
 from cutline.measures import Counts, Goal
 from cutline.probability.calibration import Axis, expit, logit
 from cutline.search.curves import CurveSample, Pooled, fit_curve, fit_resampled_curves, or_step
@@ -19,6 +19,7 @@ LEAN = 0.2
 # A curve through so few distinct scores says no more than their own counts do.
 FEW_SCORES = 4
 TRACE = 1e-3
+SLIGHT_GAIN = 0.002
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,21 @@ def _best_cuts(
         best = _at(observed, cuts)
         allowed &= observed >= best - doubt - goal.measure.slack(np.nan_to_num(best))
         tied = tied_best(np.where(allowed, goal.merit(expected), -np.inf), goal)
-        cuts = np.where(tied.any(axis=-1), preferred(tied, expected), cuts)
+        by_curve = np.where(tied.any(axis=-1), preferred(tied, expected), cuts)
+        if goal.constraints and not borrows:
+            by_curve = np.where(_stands(counts, expected, cuts, by_curve, goal), cuts, by_curve)
+        cuts = by_curve
     return np.where(is_feasible, cuts, -1)
+
+
+def _stands(counts: Counts, expected: Counts, own: Indices, other: Indices, goal: Goal) -> Bools:
+    """Whether the rows' own cut is kept. A curve's far tail would spend all of a constraint's slack
+    on a gain that no row shows, where recall or precision is already 1."""
+    mistakes = _at(counts.fp + counts.fn, own)
+    seen, hoped = goal.merit(counts), goal.merit(expected)
+    is_slight = _at(hoped, other) < _at(hoped, own) + SLIGHT_GAIN * goal.measure.unit
+    is_tied = _at(seen, other) == _at(seen, own)
+    return np.asarray((mistakes == 0) | (is_tied & is_slight))[..., 0]
 
 
 def _at(values: Floats, cuts: Indices) -> Floats:
