@@ -52,7 +52,7 @@ def test_python_gets_its_own_words_even_from_another_process():
     with pytest.raises(cutline.InputError) as caught:
         cutline.tune([0, 1], [0.5, None])
     copy = pickle.loads(pickle.dumps(caught.value))
-    assert "index 1. Fill it in, or leave such rows out with `drop_missing=True`." in str(copy)
+    assert "fill it in, or leave such rows out with `drop_missing=True`." in str(copy)
     assert copy.message.parts == caught.value.message.parts
 
 

@@ -53,9 +53,9 @@ def test_a_label_spelt_another_way(run):
 
 @pytest.mark.filterwarnings("ignore:The intervals cannot be trusted")
 def test_groups_meant_as_by():
-    with pytest.warns(cutline.CutlineWarning, match="only 2 `groups`"):
+    with pytest.warns(cutline.CutlineWarning, match="only 2 groups.*`by`"):
         cutline.evaluate(Y, S, 0.5, groups=TABLE["g"])
-    with pytest.warns(cutline.CutlineWarning, match="only 2 `groups`"):
+    with pytest.warns(cutline.CutlineWarning, match="only 2 groups.*`by`"):
         cutline.validate(Y, S, groups=TABLE["g"], n_resamples=20)
 
 

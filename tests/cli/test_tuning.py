@@ -71,7 +71,7 @@ def test_no_output_replaces_an_input(run, rule, scores):
         ("label,score\nfraud,0.9\nok,0.1\n", "Say which is positive: --positive fraud"),
         (
             "label,score\n1,0.9\n\n0,\n",
-            "on line 4. Fill it in, or leave such rows out with --drop-missing",
+            "on line 4. If such a row is a positive that was missed, use --unit row-number",
         ),
         ("label,score\n1,0.9\n0,inf\n", "infinite value on line 3"),
         ("label,score\n1,0.9\n,0.2\n0,0.1\n", "missing value on line 3"),

@@ -15,8 +15,7 @@ from cutline.data.values import value_key
 from cutline.errors import InputError
 from cutline.messages import counted, listed, quoted
 from cutline.progress import track
-from cutline.rules import BaseRule, Rule
-from cutline.rules.threshold import MaskRule
+from cutline.rules import BaseRule
 
 
 def images_in(folder: Path) -> dict[str, Path]:
@@ -81,8 +80,7 @@ def write_masks(rule: BaseRule, folder: Path, output: Path | None) -> None:
         )
     if not (maps := images_in(folder)):
         raise InputError(f"The rule is for maps, and {folder} is no folder of PNG or NPY files.")
-    if isinstance(rule, Rule):  # So that the maps' scale is checked.
-        rule = MaskRule(threshold=rule.threshold, direction=rule.direction, tuning=rule.tuning)
+    rule = rule._for_maps()
     blank = 0
     with tempfile.TemporaryDirectory(dir=output.resolve().parent, prefix=".") as scratch:
         (draft := Path(scratch, "masks")).mkdir()

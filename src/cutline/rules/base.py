@@ -311,6 +311,10 @@ class BaseRule(ABC):
         """The rule that can be judged on scores: one that makes a single decision from them."""
         return self
 
+    def _for_maps(self) -> "BaseRule":
+        """The same decisions, by a rule that checks the scale of a map."""
+        return self
+
     def _deciding_by(self, rule: "BaseRule") -> "BaseRule":
         """The inverse of `_on_scores`: a model keeps its way of making the scores."""
         changes: dict[str, Any] = {"rule": rule}

@@ -177,6 +177,9 @@ class Rule(OneScoreRule):
     def _carried(self, scores: TwoModels) -> "Rule":
         return scores.matched(self._with_tuning(self._record))
 
+    def _for_maps(self) -> "MaskRule":
+        return MaskRule(threshold=self.threshold, direction=self.direction, tuning=self.tuning)
+
     def _monitored(self) -> tuple[None, "Rule"]:
         return None, self
 
