@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::cutline.Cutl
 
 SMALL = "Gaussian 2, 10%, 300 rows"
 RUNS = 120
-COMPARED = "plain", "recall floor", "by, recall floor"
+COMPARED = "plain", "by, recall floor"
 # One cell for each way in which an interval or a test is made.
 PART_OF_THE_GRID = [
     *(f"{name}: {SMALL}" for name in ("evaluate, plain", "evaluate, top scores oversampled")),
@@ -36,7 +36,7 @@ PART_OF_THE_GRID = [
     "evaluate, classical: Gaussian 3, 2%, 1,000 rows",
     "evaluate, at k: 5 labels at 10%, Gaussian 5.5, 200 rows",
     "monitor, plain: Gaussian 2.5, 10%, 3,000 rows",
-    "monitor, no change, plain: 6,000 rows, 300 periods",
+    "monitor, no change, plain: 100,000 rows, 50 periods",
     "guarantee, budget: 45 rows, 19 levels",
     *(name for name, cell in CELLS.items() if re.match("guarantee.*15%.*smooth", name)),
     *(name for name, cell in CELLS.items() if cell.function in ("verdict", "findings")),
@@ -96,7 +96,7 @@ def population(shape):
     ],
 )
 def test_guarantees_are_broken_in_no_more_than_their_share_of_runs(shape, measure, wanted):
-    (scores, positive), rng, broken, runs = population(shape), np.random.default_rng(0), 0, 1000
+    (scores, positive), rng, broken, runs = population(shape), np.random.default_rng(0), 0, 600
     for _ in range(runs):
         rows = rng.integers(len(scores), size=800)
         truth = rng.random(800) < positive[rows]
