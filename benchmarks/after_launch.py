@@ -121,28 +121,21 @@ def alarms(runs):
 
 def in_order(_):
     """Tuned on the first third of the positives, and monitored on the rest, month by month."""
+    table = pl.read_parquet(data_folder() / "pools/nba-forecasts.parquet").sort("time")
+    start = table["label"].cum_sum().search_sorted(table["label"].sum() // 3)
+    rule = cutline.tune("label", "score", data=table.head(start))
+    new = table.tail(-start)
     rows = []
-    for name in IN_TIME:
-        table = pl.read_parquet(data_folder() / f"{name}.parquet").sort("time")
-        start = table["label"].cum_sum().search_sorted(table["label"].sum() // 3)
-        past = table.head(start)
-        new = table.tail(-start)
-        rule = cutline.tune("label", "score", data=past)
-        for title, scores in (
-            ("as they are", new["score"]),
-            ("rescaled", rescaled(new["score"].to_numpy())),
-        ):
-            watch = cutline.monitor(rule, scores, time=new["time"], period="month")
-            moved = sum(period.change != "none" for period in watch.periods)
-            true = new.filter(rule.predict(scores))["label"].mean()
-            found = (
-                watch.change,
-                f"{moved} of {len(watch.periods)}",
-                watch["precision"],
-                f"{true:.3f}",
-            )
-            rows.append([f"{name.removeprefix('pools/')}, {title}", *map(str, found)])
-    print_table(["In order of time", "change", "months that moved", "precision", "true"], rows)
+    for title, scores in (
+        ("as they are", new["score"]),
+        ("rescaled", rescaled(new["score"].to_numpy())),
+    ):
+        watch = cutline.monitor(rule, scores, time=new["time"], period="month")
+        moved = sum(period.change != "none" for period in watch.periods)
+        true = new.filter(rule.predict(scores))["label"].mean()
+        months = f"{moved} of {len(watch.periods)}"
+        rows.append([title, watch.change, months, watch["precision"], f"{true:.3f}"])
+    print_table(["nba-forecasts", "change", "months that moved", "precision", "true"], rows)
 
 
 def speed(_):

@@ -12,6 +12,7 @@ from sklearn.metrics import cohen_kappa_score, f1_score
 import cutline
 from benchmarks.many_labels import sets, table
 from benchmarks.timing import data_folder, print_table, scored_rows, seconds
+from cutline.errors import ReversedScoresError
 
 BUDGET = 0.02
 DRAWS = 100
@@ -46,9 +47,16 @@ def guardrails(truth, scores, rng):
         wanted = {"subject_to": f"fpr<={budget}", **options}
         return cutline.tune(truth[tuning], own[tuning], "recall", **wanted).predict(own[~tuning])
 
+    def alone(own):
+        """By itself, a score that runs backwards is refused, and so flags nothing."""
+        try:
+            return tuned(own, BUDGET / scores.shape[1])
+        except ReversedScoresError:
+            return np.zeros(np.count_nonzero(~tuning), dtype=bool)
+
     ways = [tuned(scores, combine="any", method=method) for method in METHODS]
     ways.append(tuned(scores.max(axis=1)))
-    ways.append(np.any([tuned(own, BUDGET / scores.shape[1]) for own in scores.T], axis=0))
+    ways.append(np.any([alone(own) for own in scores.T], axis=0))
     test = truth[~tuning]
     return [[flags[test].mean(), flags[~test].mean()] for flags in ways]
 

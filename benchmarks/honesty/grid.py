@@ -237,7 +237,7 @@ def several_cells():
 def watching_cells():
     population = "Gaussian 2.5, 10%, 3,000 rows"
     run = partial(on, make=partial(p.gaussian, 2.5, 0.1), rows=3000)
-    tunings = "plain", "weights", "prevalence", "plan", "20 groups"
+    tunings = "plain", "weights", "prevalence", "plan", *w.GROUPINGS
     for setting in (*tunings, "200 new rows", "calibration", "label shift", *w.REVIEWS):
         yield Cell("monitor", setting, population, run(w.estimated, setting))
     for setting in (*tunings, "budget", "flags reviewed", "a sample reviewed"):

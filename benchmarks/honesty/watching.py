@@ -14,6 +14,19 @@ REVIEWS = {
 }
 
 
+# For rules by group: how far apart the groups' scores lie, in deviations.
+GROUPINGS = {"20 groups": 0, "20 groups, apart": 1}
+
+
+def in_groups(setting, scores, rng):
+    """The scores, each moved by its group's offset, and the options that name the groups."""
+    if setting not in GROUPINGS:
+        return scores, {}
+    by = rng.integers(20, size=len(scores))
+    offsets = GROUPINGS[setting] * scores.std() * np.linspace(-1.5, 1.5, 20)
+    return scores + offsets[by], {"by": by}
+
+
 def tuned(setting, pool, rows, rng):
     """A rule, in one of the ways that change what its summary holds."""
     if setting == "plan":
@@ -29,15 +42,16 @@ def tuned(setting, pool, rows, rng):
         return cutline.tune(*pool.draw(rng, rows, 0.5), prevalence=pool.share)
     if setting == "budget":
         return cutline.budget(pool.draw(rng, rows)[1], "flag_rate<=1%")
-    by = rng.integers(20, size=rows) if setting == "20 groups" else None
-    return cutline.tune(*pool.draw(rng, rows), by=by)
+    truth, scores = pool.draw(rng, rows)
+    scores, options = in_groups(setting, scores, rng)
+    return cutline.tune(truth, scores, **options)
 
 
 def estimated(setting, pool, rows, rng, odds=2.0):
     rule = tuned(setting, pool, rows, rng)
     share = odds * pool.share / (1 + (odds - 1) * pool.share)
     truth, scores = pool.draw(rng, 200 if setting == "200 new rows" else NEW_ROWS, share)
-    options = {"by": rng.integers(20, size=len(truth))} if setting == "20 groups" else {}
+    scores, options = in_groups(setting, scores, rng)
     if setting == "calibration":
         truth, scores = pool.draw(rng, 2 * NEW_ROWS)
         kept = rng.random(len(truth)) < np.where(scores > pool.cut_flagging(0.2), 1, 0.4)
@@ -56,9 +70,9 @@ def alarmed(setting, new_rows, periods, pool, rows, rng):
     """Nothing changes."""
     rule = tuned(setting, pool, rows, rng)
     truth, scores = pool.draw(rng, new_rows)
-    options = {"time": rng.integers(periods, size=new_rows)} if periods else {}
-    if setting == "20 groups":
-        options["by"] = rng.integers(20, size=new_rows)
+    scores, options = in_groups(setting, scores, rng)
+    if periods:
+        options["time"] = rng.integers(periods, size=new_rows)
     if setting in REVIEWS:
         known = REVIEWS[setting](truth, rule.predict(scores), rng)
         options["y_true"] = np.where(known, truth, np.nan)

@@ -35,7 +35,7 @@ PART_OF_THE_GRID = [
     f"evaluate, partial AUC, EER, net benefit: {SMALL}, plain",
     "evaluate, classical: Gaussian 3, 2%, 1,000 rows",
     "evaluate, at k: 5 labels at 10%, Gaussian 5.5, 200 rows",
-    "monitor, plain: Gaussian 2.5, 10%, 3,000 rows",
+    *(f"monitor, {name}: Gaussian 2.5, 10%, 3,000 rows" for name in ("plain", "20 groups")),
     "monitor, no change, plain: 100,000 rows, 50 periods",
     "guarantee, budget: 45 rows, 19 levels",
     *(name for name, cell in CELLS.items() if re.match("guarantee.*15%.*smooth", name)),

@@ -192,6 +192,29 @@ def test_the_period_and_the_group_that_moved_are_named():
     assert [date.fromisoformat(week.name).strftime("%a") for week in weeks] == ["Mon"] * 3
 
 
+def test_a_group_that_had_no_positives_does_not_cost_the_estimates():
+    truth, scores = PAST
+    site = np.where(~truth.astype(bool) & (np.arange(len(truth)) < 40), "quiet", "busy")
+    watch = cutline.monitor(cutline.tune(truth, scores, by=site), scores, by=site)
+    assert holds(
+        watch["precision"], cutline.evaluate(truth, scores, watch.rule, by=site)["ppv"].value
+    )
+    assert watch.by["quiet"].prevalence.value < 0.05
+
+
+@pytest.mark.parametrize("direction", ["higher", "lower"])
+def test_small_groups_that_are_alike_give_the_estimates_of_one_threshold(direction):
+    truth, scores = PAST
+    scores = scores if direction == "higher" else -scores
+    site = np.arange(len(truth)) % 30
+    by_site = cutline.tune(truth, scores, by=site, direction=direction)
+    assert "all_alike" in codes(by_site)
+    together = cutline.monitor(by_site.fallback, scores)["f1"].value
+    assert cutline.monitor(by_site, scores, by=site)["f1"].value == pytest.approx(
+        together, abs=0.01
+    )
+
+
 def test_groups_that_were_tuned_together_may_differ_without_an_alarm():
     _, scores = new_rows(0.05)
     watch = cutline.monitor(RULE, scores, by=scores > 0.1)

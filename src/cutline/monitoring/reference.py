@@ -67,6 +67,10 @@ def watched(rule: BaseRule) -> Watched:
             "and the new to ",
             Wording("carry_over.", "cutline carry-over."),
         )
+    if any(summary.positives for summary in own.values()):
+        # The rule had labels, so a group with no positives had none, and not unknown ones.
+        for name, summary in own.items():
+            own[name] = replace(summary, positives=summary.positives or (0,) * len(summary.weights))
     return Watched(rule, rule.tuning, pooled, own, band)
 
 
@@ -82,6 +86,10 @@ class Reference:
     seed: int
     # How many summaries the rule has. Allowances that lean one way would add up over them all.
     siblings: int = 1
+    # That of all the groups together, if tuning found them alike.
+    common: "Reference | None" = None
+    # Whether it is one of several groups that differ, and whose thresholds were pooled.
+    is_pooled: bool = False
     # How many rows of a cluster tell as much as one independent row, here as among the new rows.
     design_effect: float = 1.0
 
@@ -122,6 +130,8 @@ class Reference:
         )
 
     def _curve(self) -> Floats:
+        if self.common and self.common.summary.edges:
+            return self._common_curve(self.common)
         if (self.summary.labelled and not self.summary.sizes) or len(self.shares) < 3:
             # A plan's shares come from a curve already.
             return self.seen_chance
@@ -131,6 +141,17 @@ class Reference:
         # The scale is said to be wider than 0 to 1, so that ranks are never taken for chances.
         scale = ScoreScale(min(ranks[-1], -1), ranks[0], ranks.dtype, whole=False)
         return expit(fit_calibration(tally, scale).log_odds_of(ranks))
+
+    def _common_curve(self, common: "Reference") -> Floats:
+        """The mean chance of all groups' rows within each of these bins."""
+        own, edges = (np.array(each.summary.edges, dtype=float) for each in (self, common))
+        sign = -1 if edges[0] > edges[-1] else 1
+        sums = np.cumsum([common.shares, common.shares * common.chance], axis=1)
+        at_edges = [
+            np.r_[0, np.interp(sign * own, sign * edges, each[:-1]), each[-1]] for each in sums
+        ]
+        rows, positives = np.diff(at_edges)
+        return np.asarray((positives + TINY * self.seen_chance) / (rows + TINY))
 
     @property
     def prevalence(self) -> float:
@@ -150,12 +171,18 @@ class Reference:
         labelled = np.maximum(self.labelled, 1)
         # The curve may be too smooth, and the rows too noisy, so each has half the draws.
         rougher = self.chance + (self.seen_chance - self.chance) / np.sqrt(self.siblings)
+        best = self.chance
+        if self.is_pooled:
+            # A small group's curve is too flat, and over many groups that bias adds up. Its rows
+            # have the opposite bias, which is slight where the threshold rests on all groups.
+            rougher = self.seen_chance
+            best = (self.chance + rougher) / 2
         centres = np.tile([self.chance, rougher], (DRAWS // 2, 1))
         chances = rng.beta(
             labelled * centres + pseudo_count, labelled * (1 - centres) + pseudo_count
         )
         shares = np.vstack([self.shares, shares / shares.sum(axis=1, keepdims=True)])
-        return shares, np.clip(np.vstack([self.chance, chances]), TINY, 1 - TINY)
+        return shares, np.clip(np.vstack([best, chances]), TINY, 1 - TINY)
 
     @cached_property
     def signals(self) -> Floats:
@@ -215,8 +242,12 @@ class Counter:
         # For each period, how many of its rows were dropped for want of a score.
         self.unscored: dict[Label | None, int] = defaultdict(int)
         self._pooled = Reference(watched.pooled, seed) if watched.pooled else None
+        siblings = len(watched.by_group)
+        are_alike = any(finding.code == "all_alike" for finding in watched.tuning.findings)
+        common = self._pooled if are_alike else None
+        is_pooled = watched.tuning.method == "smooth" and siblings > 1 and not are_alike
         self._own = [
-            Reference(summary, seed + 1 + place, len(watched.by_group))
+            Reference(summary, seed + 1 + place, siblings, common, is_pooled)
             for place, summary in enumerate(watched.by_group.values())
         ]
         self._references: dict[Label | None, Reference] = {}
