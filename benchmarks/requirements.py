@@ -195,6 +195,17 @@ def each_label(measure, requirement, rng, method):
     return is_broken(requirement, of_cells(cells)) & (cells[:2].sum(axis=0) > 0)
 
 
+def all_labels(table, measure, requirement, rng, method, **options):
+    population = table()
+    wanted = {"subject_to": requirement, "method": method, **options}
+    rule = cutline.tune(*population.draw(rng, 500), measure, **wanted)
+    flags, truth = rule.predict(population.scores), population.truth
+    cells = [np.count_nonzero(a & b) for a in (flags, ~flags) for b in (truth, ~truth)]
+    return is_broken(requirement.replace("_micro", ""), of_cells(cells))
+
+
+CORRELATED = partial(populations.tags, 5, 0.15, 2.5, 0.5)
+MICRO_FLOOR = "recall_micro", "precision_micro>=0.8"
 FLOOR = "recall", "precision>=0.8"
 CATCH = "precision", "recall>=0.8"
 OPTIONS = {
@@ -210,6 +221,11 @@ OPTIONS = {
     "`combine`, all": partial(compound, "all", "fpr", ["recall>=0.8"]),
     "`joint`, 4 groups": partial(compound, "joint", "precision", ["recall>=0.8"]),
     "`per_row` costs": partial(compound, "per_row", several.PRICE, ["precision>=0.8"]),
+    "micro, one threshold": partial(all_labels, CORRELATED, *MICRO_FLOOR),
+    "micro, one for each label": partial(all_labels, CORRELATED, *MICRO_FLOOR, per_label=True),
+    "micro, under a sum of averages": partial(
+        all_labels, CORRELATED, "f1_macro+f1_micro", "recall_micro>=0.85"
+    ),
     "each of 8 labels": partial(each_label, "recall_macro", "precision>=0.8"),
     "each of 30 like groups": partial(each_group, 30, 0, *FLOOR),
     "each of 4 groups, a little apart": partial(each_group, 4, 0.15, *CATCH),

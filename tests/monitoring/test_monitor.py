@@ -196,9 +196,7 @@ def test_a_group_that_had_no_positives_does_not_cost_the_estimates():
     truth, scores = PAST
     site = np.where(~truth.astype(bool) & (np.arange(len(truth)) < 40), "quiet", "busy")
     watch = cutline.monitor(cutline.tune(truth, scores, by=site), scores, by=site)
-    assert holds(
-        watch["precision"], cutline.evaluate(truth, scores, watch.rule, by=site)["ppv"].value
-    )
+    assert holds(watch["precision"], truth[watch.rule.predict(scores, by=site)].mean())
     assert watch.by["quiet"].prevalence.value < 0.05
 
 
@@ -210,9 +208,8 @@ def test_small_groups_that_are_alike_give_the_estimates_of_one_threshold(directi
     by_site = cutline.tune(truth, scores, by=site, direction=direction)
     assert "all_alike" in codes(by_site)
     together = cutline.monitor(by_site.fallback, scores)["f1"].value
-    assert cutline.monitor(by_site, scores, by=site)["f1"].value == pytest.approx(
-        together, abs=0.01
-    )
+    apart = cutline.monitor(by_site, scores, by=site)["f1"].value
+    assert apart == pytest.approx(together, abs=0.01)
 
 
 def test_groups_that_were_tuned_together_may_differ_without_an_alarm():

@@ -26,6 +26,24 @@ def test_a_rate_has_a_margin_and_a_count_has_none():
     assert capped.counts.flagged == 300
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"measure": "precision_micro"},
+        {"measure": "precision_micro", "per_label": True},
+        {"measure": "f1_samples"},
+        {"measure": "f1_macro+f1_micro"},
+    ],
+)
+def test_a_floor_on_a_micro_average_has_a_margin(options):
+    rng = np.random.default_rng(0)
+    truth = rng.random((600, 5)) < 0.15
+    scores = rng.normal(2 * truth)
+    rule = cutline.tune(truth, scores, subject_to="recall_micro>=0.9", **options)
+    found = binomtest(int(rule.counts.tp), int(truth.sum()), 0.9, alternative="greater")
+    assert found.pvalue <= 0.18
+
+
 def test_the_scale_of_the_weights_does_not_change_a_margin():
     wanted = {"subject_to": "precision>=0.85", **SMOOTH}
     weighted = cutline.tune(TRUTH, SCORES, "recall", sample_weight=np.full(3000, 1e3), **wanted)

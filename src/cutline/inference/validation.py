@@ -291,7 +291,10 @@ def retuned_on_halves(
     """Random halves of a sample vary about as much as new samples would."""
     if not sampling.paired:
         return NOT_TUNED
-    goal = family.goal
+    # A half's own margin would be wider than the sample's, and move it to where values vary less.
+    negative, positive = family.goal.row_weight
+    goal = replace(family.goal, row_weight=(negative / 2, positive / 2))
+    family = replace(family, goal=goal)
     rng = sampling.generator("halves")
     values = np.full((RETUNES, 2), np.nan)
     for attempt in range(RETUNES):

@@ -154,7 +154,7 @@ class Goal:
         """The constraints on rates, which ``smooth`` meets with a margin for new rows."""
         if self.method != "smooth" or self.guarantee is not None:
             return ()
-        return tuple(each for each in self.constraints if each.measure.exact_test)
+        return tuple(each for each in self.constraints if each.measure.proportion)
 
     @property
     def is_about_answers(self) -> bool:

@@ -162,9 +162,15 @@ class Measure:
         return self.synonyms is not None
 
     @property
+    def proportion(self) -> Proportion | None:
+        """What it counts, if it is a plain share of the decisions. Those take a margin."""
+        is_summed = self.average in (None, "micro")
+        return self.formula if is_summed and isinstance(self.formula, Proportion) else None
+
+    @property
     def exact_test(self) -> Proportion | None:
-        """What a guarantee counts, if it can be given for this measure."""
-        return self.formula if isinstance(self.formula, Proportion) and not self.average else None
+        """What a guarantee counts. A micro average has none: a row's labels are not independent."""
+        return None if self.average else self.proportion
 
     @property
     def depends_on_prevalence(self) -> bool:

@@ -205,7 +205,7 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
         is_thin = any(finding.code == "thin_margin" for finding in tuning.findings)
         is_tested = bool(goal.unit or goal.gaps) or any(
-            each.measure.is_testable for each in goal.constraints
+            each.measure.is_testable or each.measure.proportion for each in goal.constraints
         )
         if tuning.method == "smooth" and is_tested and not is_thin:
             rows = "the pool" if tuning.labelled else "new rows"

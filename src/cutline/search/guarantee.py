@@ -176,8 +176,8 @@ def _test_order(constraint: Constraint) -> int:
 
 
 def _proportion(constraint: Constraint) -> Proportion:
-    assert constraint.measure.exact_test is not None
-    return constraint.measure.exact_test
+    assert constraint.measure.proportion is not None
+    return constraint.measure.proportion
 
 
 def _chance(constraint: Constraint) -> float:

@@ -15,7 +15,7 @@ from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.averages import over_labels
 from cutline.progress import track
 from cutline.rules.applying import off_threshold
-from cutline.search.by_key import KeySearch
+from cutline.search.by_key import KeySearch, along_hulls
 from cutline.search.choice import choose
 from cutline.search.exact import (
     just_beyond,
@@ -243,6 +243,10 @@ class MacroAndMicro(Together):
         return [on.get(label, self._off) for label in self._labels]
 
     def smoothed(self) -> Thresholds:
+        if self.goal.with_margin:
+            # Thresholds that each move alone would spend the margin on their own labels' noise.
+            at_one_level = along_hulls(self.search, self.goal)
+            return [at_one_level.get(label, self._off) for label in self._labels]
         thresholds = self._best_of(self.search, None).thresholds
         if self.goal.constraints or self.search.goal.constraints:
             return thresholds
@@ -276,7 +280,7 @@ class MacroAndMicro(Together):
         curve = search.expect(tally)
         both = replace(self.goal, constraints=(*self.goal.constraints, *search.goal.constraints))
         cuts = spread_cuts(tally) if curve else useful_cuts(tally, both)
-        is_allowed = search.goal.feasible(tally.counts.at(cuts))
+        is_allowed = within_margin(tally.counts.at(cuts), search.goal)
         # A label that cannot meet its constraints is switched off.
         cuts = cuts[is_allowed] if is_allowed.any() else cuts[:1]
         return CandidateCuts.of(tally, cuts, curve.counts if curve else None)
