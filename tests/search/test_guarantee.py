@@ -44,6 +44,12 @@ def test_a_floor_on_a_micro_average_has_a_margin(options):
     assert found.pvalue <= 0.18
 
 
+def test_a_floor_on_accuracy_has_a_margin():
+    counts = cutline.tune(TRUTH, SCORES, "recall", subject_to="accuracy>=0.75").counts
+    found = binomtest(counts.tp + counts.tn, 3000, 0.75, alternative="greater")
+    assert 0.1 < found.pvalue <= 0.18
+
+
 def test_the_scale_of_the_weights_does_not_change_a_margin():
     wanted = {"subject_to": "precision>=0.85", **SMOOTH}
     weighted = cutline.tune(TRUTH, SCORES, "recall", sample_weight=np.full(3000, 1e3), **wanted)

@@ -177,6 +177,15 @@ def test_a_sum_takes_constraints_on_each_label_and_on_all():
     assert cutline.evaluate(TAGS, TAG_SCORES, rule, subject_to=rule.tuning.constraints).passed
 
 
+def test_a_score_for_one_category_may_rank_the_others_last():
+    rng = np.random.default_rng(0)
+    category = rng.choice(3, 2000, p=[0.75, 0.22, 0.03])
+    common, rare = (rng.normal(4 * (category == own) - 3 * (category == 3 - own)) for own in (1, 2))
+    scores = {"common": common, "rare": rare}
+    rule = cutline.tune(category > 0, scores, combine="any")
+    assert rule.predict(scores)[category == 2].mean() > 0.8
+
+
 def test_a_sum_serves_two_classes_and_several():
     for truth, scores in (gaussian(300), three_classes(300)):
         rule = cutline.tune(truth, scores, "micro F1 + macro F1")

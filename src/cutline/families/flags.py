@@ -46,8 +46,12 @@ from cutline.search.joint import SeveralScores
 from cutline.search.levels import least_saving, parted
 from cutline.search.together import Found
 from cutline.tally.sources import Rows
+from cutline.tally.tally import Tally
 
 BinaryT = TypeVar("BinaryT", bound=BinaryData)
+
+# The share of the rows by which the top of a score is judged.
+TOP_SHARE = 0.02
 
 
 class CompoundFamily(TwoClassFamily[BinaryT, RuleT]):
@@ -167,11 +171,11 @@ class AnyOrAll(FlagFamily[CombinedData, CombinedRule]):
         if all(roc_auc(tally) < 0.5 for tally in tallies):
             return [Ranking(tallies)]
         remedy = "All scores must run the same way, so negate it, or leave it out"
-        pairs = zip(names, tallies, strict=True)
         # A weak score among several does no harm, since it just plays no part.
         return [
             Ranking([tally], f"Column {quoted(name)}", remedy, clear_auc=0.3)
-            for name, tally in pairs
+            for name, tally in zip(names, tallies, strict=True)
+            if not (self.goal.combine == "any" and _is_right_at_the_top(tally))
         ]
 
     def _reversed(self, data: CombinedData) -> Iterator[Finding]:
@@ -295,3 +299,10 @@ class ByCost(FlagFamily[PricedData, CostRule | Rule]):
         if rule._needs.prices is None:
             return reaches(data.scores, rule.threshold, rule.direction)
         return cast(CostRule, rule)._savings(data.scores, data.fp, data.fn) >= rule.threshold
+
+
+def _is_right_at_the_top(tally: Tally) -> bool:
+    """The score for one category may rank the others' positives last, and still find its own."""
+    counts = tally.counts
+    top = counts.at(counts.flagged.searchsorted(TOP_SHARE * counts.total[0]))
+    return bool(top.tp * top.negatives > top.fp * top.positives)

@@ -24,7 +24,8 @@ def over_two_classes(measure: Measure, zero_division: ZeroDivision) -> Measure:
             f'row. Use "{measure.base_name}".'
         )
     formula = _TwoClasses(measure, zero_division)
-    return replace(measure, formula=formula, monotone=False, average=None, as_costs=None)
+    plain = replace(measure, formula=formula, monotone=False, average=None)
+    return replace(plain, as_costs=None, margin_on=None)
 
 
 @dataclass(frozen=True)

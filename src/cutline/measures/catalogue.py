@@ -42,7 +42,7 @@ _flag_rate = Proportion("flagged", "total")
 
 
 def _accuracy(c: Counts) -> Cell:
-    return (c.tp + c.tn) / c.total
+    return c.correct / c.total
 
 
 def _balanced_accuracy(c: Counts) -> Cell:
@@ -167,6 +167,7 @@ _ENTRIES = (
         multiclass_formula=_share_right,
         class_term=_share_found,
         as_costs=(1, 1),
+        margin_on=Proportion("correct", "total"),
     ),
     built_in(
         "balanced_accuracy",

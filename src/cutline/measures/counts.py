@@ -64,6 +64,11 @@ class Counts:
         return self.tn + self.fn
 
     @property
+    def correct(self) -> Cell:
+        """``tp + tn``."""
+        return self.tp + self.tn
+
+    @property
     def total(self) -> Cell:
         """All four cells."""
         return self.positives + self.negatives

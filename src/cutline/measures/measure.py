@@ -107,6 +107,9 @@ class Measure:
         The costs of a false alarm and of a miss that lead to the same decisions.
     by_support : bool
         In its macro average, each label counts by its number of positives.
+    margin_on : Proportion or None
+        The share that it is, if that rises and falls with the threshold. It then takes a margin,
+        but no guarantee.
     said_as : str or None
         The synonym by which the user asked for it.
 
@@ -132,6 +135,7 @@ class Measure:
     as_costs: tuple[float, float] | None = None
     class_term: Formula | None = field(default=None, compare=False, kw_only=True)
     by_support: bool = field(default=False, kw_only=True)
+    margin_on: Proportion | None = field(default=None, compare=False, kw_only=True)
     said_as: str | None = field(default=None, compare=False, kw_only=True)
 
     @property
@@ -164,13 +168,13 @@ class Measure:
     @property
     def proportion(self) -> Proportion | None:
         """What it counts, if it is a plain share of the decisions. Those take a margin."""
-        is_summed = self.average in (None, "micro")
-        return self.formula if is_summed and isinstance(self.formula, Proportion) else None
+        share = self.formula if isinstance(self.formula, Proportion) else self.margin_on
+        return share if self.average in (None, "micro") else None
 
     @property
     def exact_test(self) -> Proportion | None:
         """What a guarantee counts. A micro average has none: a row's labels are not independent."""
-        return None if self.average else self.proportion
+        return self.formula if isinstance(self.formula, Proportion) and not self.average else None
 
     @property
     def depends_on_prevalence(self) -> bool:

@@ -112,7 +112,7 @@ class UnitSearch:
                 )
             allowed &= each.admits(values)
         tested = [
-            each for each in goal.constraints if each.measure.exact_test or each.measure.average
+            each for each in goal.constraints if each.measure.proportion or each.measure.average
         ]
         if not tested or (goal.method != "smooth" and goal.guarantee is None):
             return allowed
