@@ -1,6 +1,7 @@
 """The cells that test monitor and budget. The truth is that of the monitored rows."""
 
 import numpy as np
+from scipy.special import expit, logit
 
 import cutline
 from benchmarks.honesty.populations import FORMULAS
@@ -14,8 +15,8 @@ REVIEWS = {
 }
 
 
-# For rules by group: how far apart the groups' scores lie, in deviations.
-GROUPINGS = {"20 groups": 0, "20 groups, apart": 1}
+# For rules by group: the greatest offset of a group's scores, in log-odds.
+GROUPINGS = {"20 groups": 0, "20 groups, apart": 4}
 
 
 def in_groups(setting, scores, rng):
@@ -23,8 +24,8 @@ def in_groups(setting, scores, rng):
     if setting not in GROUPINGS:
         return scores, {}
     by = rng.integers(20, size=len(scores))
-    offsets = GROUPINGS[setting] * scores.std() * np.linspace(-1.5, 1.5, 20)
-    return scores + offsets[by], {"by": by}
+    offsets = GROUPINGS[setting] * np.linspace(-1, 1, 20)
+    return expit(logit(scores) + offsets[by]), {"by": by}
 
 
 def tuned(setting, pool, rows, rng):

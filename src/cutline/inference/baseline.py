@@ -57,18 +57,19 @@ class Profile:
     sampling: Sampling
     # With a plan, the counts come from a curve, and are not as sure as so many rows would be.
     is_estimated: bool = False
-    # Thresholds with few digits, at whose cuts the counts are exact too.
-    round_thresholds: tuple[float, ...] = ()
+    # Thresholds with few digits, at whose cuts the counts are exact too. None if every cut is kept.
+    round_thresholds: tuple[float, ...] | None = None
 
     @classmethod
     def of(
         cls, tally: Tally, threshold: float, scale: ScoreScale, goal: Goal, sampling: Sampling
     ) -> "Profile":
         cut = int(tally.cut_at(threshold))
+        if len(tally) <= PROFILE_CUTS:
+            return cls(tally, tally.centres, cut, threshold, scale, goal, sampling)
         kept = kept_cuts(tally, cut, PROFILE_CUTS)
         rounded, is_exact = _rounded(tally, kept, scale)
-        if len(tally) > PROFILE_CUTS:
-            kept = kept[~is_exact[: len(kept)]]
+        kept = kept[~is_exact[: len(kept)]]
         starts = np.unique(np.r_[0, cut, kept, tally.cut_at(rounded[is_exact])])
         starts = starts[starts < len(tally)]
         thinned = tally.merged(starts)
@@ -95,7 +96,10 @@ class Profile:
     @cached_property
     def stops(self) -> dict[float, int]:
         """The thresholds of a slider, from the lowest, each with its cut."""
-        stops = {own: int(self.tally.cut_at(own)) for own in self.round_thresholds}
+        if (thresholds := self.round_thresholds) is None:
+            rounded, is_exact = _rounded(self.tally, np.arange(len(self.tally)), self.scale)
+            thresholds = rounded[is_exact].tolist()
+        stops = {own: int(self.tally.cut_at(own)) for own in thresholds}
         reached = set(stops.values()) - {self.cut}
         stops |= {own: cut for cut, own in enumerate(self.thresholds) if cut not in reached}
         return dict(sorted(stops.items()))

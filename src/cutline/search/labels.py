@@ -4,6 +4,7 @@ Lowering it changes one label's or one row's counts at a time, so any average is
 such changes, taken in order of score.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -36,11 +37,13 @@ from cutline.search.together import (
     thresholds_at,
     useful_cuts,
 )
+from cutline.tally.sources import FITTED_IN_FULL
 from cutline.tally.tally import ScoreScale, Tally, pooled
 
 CHANNELS = 7
 
 BLOCK_ENTRIES = 1 << 16
+MAX_ENTRIES = 1_000_000
 
 
 def running(counts: Counts, goal: Goal) -> Floats:
@@ -120,8 +123,9 @@ def _best_over_rows(search: KeySearch, overall: Goal, sources: LabelSources) -> 
     hits = sources.hits[order]
     found = np.cumsum(hits)
     # Only a true label can raise the measure, so the scores between two of them can share a bin.
-    only_hits_rise = overall.is_monotone and overall.method == "exact"
-    edges = np.unique(free.values[sources.hits] if only_hits_rise else free.values)
+    # A curve is fitted better to each score alone, unless they are very many.
+    shares_bins = overall.is_monotone and (overall.method == "exact" or len(hits) > MAX_ENTRIES)
+    edges = np.unique(free.values[sources.hits] if shares_bins else free.values)
     steps = _Steps(edges, free.values.dtype)
     for first in track(range(0, len(order), BLOCK_ENTRIES), "Ranking each row's labels"):
         # Each entry's change is from the one before it, so a block looks one entry back.
@@ -212,7 +216,11 @@ def _smoothed(steps: Tally, merit: Floats, scale: ScoreScale) -> tuple[int, floa
     if not weights.any(axis=1).all():
         return None
     tally = replace(steps, sums=np.array([weights > 0, weights, weights**2]))
-    return smooth_cut(tally, expect(tally, scale, calibrated=False), Goal(CATALOGUE["accuracy"]))
+    starts = np.arange(0, len(tally), math.ceil(len(tally) / FITTED_IN_FULL))
+    tally = tally.merged(starts)
+    expected = expect(tally, scale, calibrated=False)
+    cut, aim = smooth_cut(tally, expected, Goal(CATALOGUE["accuracy"]))
+    return int(np.r_[starts, len(steps)][cut]), aim
 
 
 @dataclass(frozen=True)
