@@ -31,11 +31,15 @@ def order_by_code(codes: Indices, count: int) -> Indices:
     return np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")
 
 
-def map_blocks(work: Callable[[slice], T], rows: int, width: int = 1) -> Iterator[T]:
+def map_blocks(
+    work: Callable[[slice], T], rows: int, width: int = 1, *, is_light: bool = False
+) -> Iterator[T]:
     """``work`` of each block in order, so that no result depends on the thread count."""
     step = BLOCK_ROWS if width <= 1 else max(BLOCK_ROWS // width, 256)
     blocks = [slice(start, start + step) for start in range(0, rows, step)]
-    threads = _thread_count() if len(blocks) >= 4 else 1
+    # Light work, such as a check of each value, needs more blocks to repay starting the threads.
+    enough = 8 if is_light else 4
+    threads = _thread_count() if len(blocks) >= enough else 1
     return map(work, blocks) if threads == 1 else _in_threads(work, blocks, threads)
 
 

@@ -128,7 +128,7 @@ def zeros_and_ones(values: Array) -> Bools | None:
             return bool(np.bitwise_or.reduce(part, axis=None) >> 1 == 0)
         return bool(np.count_nonzero(ones) + np.count_nonzero(part == 0) == ones.size)
 
-    return truth if all(list(map_blocks(fill, len(values)))) else None
+    return truth if all(list(map_blocks(fill, len(values), is_light=True))) else None
 
 
 def positives_among(

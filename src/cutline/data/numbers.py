@@ -49,7 +49,11 @@ def finite_range(column: Column, remedy: str = DROP_REMEDY) -> tuple[float, floa
     values = column.values.ravel(order="K") if column.values.ndim != 1 else column.values
     if not values.size:
         return 0.0, 0.0
-    ends = list(map_blocks(lambda b: (values[b].min().item(), values[b].max().item()), len(values)))
+
+    def ends_of(block: slice) -> tuple[float, float]:
+        return values[block].min().item(), values[block].max().item()
+
+    ends = list(map_blocks(ends_of, len(values), is_light=True))
     if not all(math.isfinite(end) for pair in ends for end in pair):
         refuse_non_finite(column, remedy)
     return min(low for low, _ in ends), max(high for _, high in ends)
