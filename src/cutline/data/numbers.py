@@ -89,7 +89,11 @@ def _all_whole(values: Array) -> bool:
     # The first row settles it for nearly all fractional scores.
     if values.size and not float(values.flat[0]).is_integer():
         return False
-    return all(map_blocks(lambda b: bool((values[b] == np.rint(values[b])).all()), len(values)))
+
+    def is_whole(block: slice) -> bool:
+        return bool((values[block] == np.rint(values[block])).all())
+
+    return all(map_blocks(is_whole, len(values), is_light=True))
 
 
 def non_negative(column: Column) -> Floats:
