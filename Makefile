@@ -56,5 +56,5 @@ $(VENV)/.installed: pyproject.toml
 
 # One stamp for each extra in pyproject.toml, such as $(VENV)/.bench.
 $(VENV)/.%: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --constraint .ci/pins.txt --editable ".[$*]"
 	touch $@

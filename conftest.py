@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 
 import pytest
 
@@ -6,6 +7,9 @@ import pytest
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 os.environ.setdefault("MPLBACKEND", "agg")
+
+# Looking for doctests imports each module, and this one needs the onnx extra.
+collect_ignore = [] if find_spec("skl2onnx") else ["src/cutline/estimator/onnx.py"]
 
 
 @pytest.fixture(autouse=True)
