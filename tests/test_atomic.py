@@ -1,6 +1,7 @@
 """No output replaces an input, and a command's outputs are all written or none."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ import polars as pl
 import pytest
 
 import cutline
+import cutline.cli.apply
+import cutline.cli.sample
 from tests.samples import gaussian
 
 TRUTH, SCORES = gaussian(400, 0.2)
@@ -125,3 +128,70 @@ def test_an_output_cannot_become_a_part_of_the_input(run, folder):
 def test_a_loop_of_links_is_bad_input(run, folder):
     Path("loop.json").symlink_to("loop.json")
     assert run("tune", "d.csv", "-o", "loop.json").status == 2
+
+
+@pytest.mark.parametrize("output", ["t.csv", "other.csv"])
+@pytest.mark.parametrize("moment", ["_decide", "commit"])
+def test_an_input_that_changes_during_apply_is_not_replaced(
+    run, folder, monkeypatch, output, moment
+):
+    cutline.Rule(0.5).save("r.json")
+    Path("t.csv").write_text("score\n0.1\n0.9\n")
+    step = getattr(cutline.cli.apply, moment)
+
+    def with_another_writer(*arguments):
+        Path("t.csv").write_text("score,b\n0.1,x\n0.9,y\n0.2,z\n")
+        return step(*arguments)
+
+    monkeypatch.setattr(cutline.cli.apply, moment, with_another_writer)
+    ran = run("apply", "r.json", "t.csv", "-o", output)
+    assert (ran.status, "t.csv changed while" in ran.err) == (2, True)
+    assert Path("t.csv").read_text().startswith("score,b\n")
+    assert not [*folder.glob(".*"), *folder.glob("other.csv")]
+
+
+def test_a_plan_that_another_command_wrote_meanwhile_is_not_replaced(run, folder, monkeypatch):
+    Path("t.csv").write_text("score\n" + "".join(f"{row / 200}\n" for row in range(200)))
+    begun = cutline.cli.sample._begun
+
+    def with_another_writer(*arguments):
+        Path("plan.json").write_text("theirs")
+        return begun(*arguments)
+
+    monkeypatch.setattr(cutline.cli.sample, "_begun", with_another_writer)
+    assert run("sample", "t.csv", "--plan", "plan.json", "-n", 30, "-o", "sheet.csv").status == 2
+    assert Path("plan.json").read_text() == "theirs"
+    assert not Path("sheet.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGQUIT", "SIGINT"])
+def test_a_signal_to_end_leaves_no_draft(run, folder, monkeypatch, name):
+    cutline.Rule(0.5).save("r.json")
+    Path("t.csv").write_text("score\n0.1\n0.9\n")
+    number = signal.Signals[name]
+    drafts = []
+
+    def interrupted():
+        drafts.extend(folder.glob(".*.part"))
+        signal.raise_signal(number)
+
+    monkeypatch.setattr(cutline.cli.apply, "commit", interrupted)
+    # The tests may themselves run in the background, where some signals are ignored.
+    previous = signal.signal(number, signal.default_int_handler)
+    try:
+        assert run("apply", "r.json", "t.csv", "-o", "t.csv").status == 128 + number
+    finally:
+        signal.signal(number, previous)
+    assert len(drafts) == 1
+    assert not [*folder.glob(".*"), *folder.glob("other.csv")]
+
+
+def test_under_nohup_a_hangup_is_still_ignored(run, folder, monkeypatch):
+    cutline.Rule(0.5).save("r.json")
+    Path("t.csv").write_text("score\n0.1\n0.9\n")
+    monkeypatch.setattr(cutline.cli.apply, "say", lambda _: signal.raise_signal(signal.SIGHUP))
+    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        assert run("apply", "r.json", "t.csv", "-o", "t.csv").status == 0
+    finally:
+        signal.signal(signal.SIGHUP, previous)

@@ -14,6 +14,7 @@ from sklearn.base import clone
 import cutline
 from cutline.rules.base import KINDS, VERSION
 from tests import calls
+from tests.samples import codes
 
 FILES = sorted((Path(__file__).parent / "saved").glob("v*/*.json"))
 PLANS = [path for path in FILES if path.stem == "plan"]
@@ -45,7 +46,7 @@ ESTIMATORS = [path for path in PICKLES if path.stem.startswith("estimator-")]
 PICKLED_RULES = [path for path in PICKLES if path.stem in DECISIONS]
 MIGRATED = {"measure_saved": True, "labelled": None, "joint": False, "best_possible": None}
 MIGRATED |= {"summary": None, "changed": None, "score_pair": None, "background": None}
-MIGRATED |= {"pos_index": None, "category_ids": []}
+MIGRATED |= {"pos_index": None, "category_ids": [], "nested": []}
 
 
 def use(kind, rule):
@@ -53,6 +54,8 @@ def use(kind, rule):
         return rule.predict(SCORES, by=["en", "fr", "en", "new"]).tolist()
     if kind == "costs":
         return rule.predict(SCORES, data={"amount": [900, 1, 50, 0]}).tolist()
+    if rule.tuning and rule.tuning.score_pair:
+        return rule.predict(np.c_[np.zeros(4), SCORES]).tolist()
     inputs = dict.fromkeys(("grades", "threshold", "bands", "cascade"), SCORES) | {"model": TABLE}
     return rule.predict(inputs.get(kind, MATRIX)).tolist()
 
@@ -61,12 +64,18 @@ def without_additions(sample):
     """Drops the fields that the sample's format lacked, if they have their migrated values."""
     text = sample.read_text()
     added = [item for item in MIGRATED.items() if f'"{item[0]}":' not in text]
-    without_checksum = '"checksum":' not in text
     return lambda content: {
         key: value
         for key, value in content.items()
-        if (key, value) not in added and not (key == "checksum" and without_checksum)
+        if (key, value) not in added and key != "checksum"
     }
+
+
+def content_of(sample):
+    """As today's format would hold it, but for the checksum, which covers more now."""
+    content = json.loads(sample.read_text())
+    content.pop("checksum", None)
+    return content | {"version": VERSION}
 
 
 def test_every_kind_has_a_sample():
@@ -77,7 +86,8 @@ def test_every_kind_has_a_sample():
 def test_a_saved_file_opens_whole_and_decides_as_it_did(sample):
     rule = cutline.load(sample)
     now = json.loads(rule.to_json(), object_hook=without_additions(sample))
-    assert now == json.loads(sample.read_text()) | {"version": VERSION}
+    assert now == content_of(sample)
+    assert "edited" not in codes(rule)
     expected = LATER.get((sample.parent.name, sample.stem), DECISIONS[sample.stem])
     assert use(sample.stem, rule) == expected
 
@@ -92,7 +102,7 @@ def test_a_saved_rule_keeps_what_monitoring_needs(sample):
     scores = np.arange(400) / 400
     for rule in (cutline.load(sample), pickle.loads(sample.with_suffix(".pickle").read_bytes())):
         now = json.loads(rule.to_json(), object_hook=without_additions(sample))
-        assert now == json.loads(sample.read_text()) | {"version": VERSION}
+        assert now == content_of(sample)
         by = {"by": np.arange(400) % 2} if rule.kind == "groups" else {}
         assert not cutline.monitor(rule, scores, **by).alarm
         with pytest.warns(cutline.CutlineWarning):

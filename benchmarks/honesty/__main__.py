@@ -28,7 +28,7 @@ def run_grid(names, runs, seed):
 def read_results(path):
     saved = json.loads(path.read_text())
     return {
-        name: {key: (Rate if len(row) == 2 else Intervals)(*row) for key, row in rows.items()}
+        name: {key: (Rate if len(row) <= 3 else Intervals)(*row) for key, row in rows.items()}
         for name, rows in saved.items()
     }
 

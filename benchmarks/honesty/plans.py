@@ -46,5 +46,5 @@ def guaranteed(name, floor, pool, rows, rng, hidden=0.0, rounds=3):
     try:
         rule = cutline.tune(truth, scores, other, plan=plan, **wanted)
     except cutline.InfeasibleError:
-        return {"broken": False}
+        return {"broken": None}
     return {"broken": FORMULAS[name](*drawn.cells(rule.threshold)) < floor - 1e-9}

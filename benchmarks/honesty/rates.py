@@ -1,4 +1,7 @@
-"""The cells that test how often something is claimed. A run says whether each thing was."""
+"""The cells that test how often something is claimed. A run says whether each thing was.
+
+It says None if it got no rule, which counts as a run in which nothing was claimed.
+"""
 
 import numpy as np
 from scipy.special import expit, logit, ndtr
@@ -55,7 +58,7 @@ def guaranteed(name, floor, pool, rows, rng, frequency=False, **options):
             truth, scores, other, subject_to=f"{name}>={floor}", guarantee=0.9, **options
         )
     except cutline.InfeasibleError:
-        return {"broken": False}
+        return {"broken": None}
     return {"broken": FORMULAS[name](*pool.cells(rule.threshold)) < floor}
 
 

@@ -23,8 +23,11 @@ class Intervals(NamedTuple):
 
 
 class Rate(NamedTuple):
+    """``refused`` is how many of the runs gave no rule."""
+
     runs: int
     rate: float
+    refused: int = 0
 
 
 def run_cell(name, runs, seed=0):
@@ -42,8 +45,13 @@ def run_cell(name, runs, seed=0):
             for quantity, record in (found if cell.limit else interval_records(*found)).items():
                 records[quantity].append(record)
     if cell.limit:
-        return {quantity: Rate(len(each), np.mean(each)) for quantity, each in records.items()}
+        return {quantity: rate_of(each) for quantity, each in records.items()}
     return {q: Intervals(len(each), *np.nanmean(each, axis=0)) for q, each in records.items()}
+
+
+def rate_of(claims):
+    refused = sum(claim is None for claim in claims)
+    return Rate(len(claims), np.mean([claim or 0 for claim in claims]), refused)
 
 
 def interval_records(result, found):

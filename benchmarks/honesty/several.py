@@ -168,6 +168,6 @@ def guaranteed(kind, measure, wanted, rows, rng, method=None):
     try:
         rule = cutline.tune(kind.truth, f"a {kind.score}", measure, **options)
     except cutline.InfeasibleError:
-        return {"broken": False}
+        return {"broken": None}
     true = kind.true_values(rule)
     return {"broken": any(np.sign(bound) * true[name] < bound for name, bound in wanted.items())}

@@ -23,7 +23,7 @@ from cutline.rules.record import Finding, Tuning
 from cutline.rules.summary import ScoreSummary
 from cutline.rules.threshold import MaskRule, Rule
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Accumulator",
     "Action",

@@ -19,10 +19,14 @@ _STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 @dataclass
 class _Transaction:
-    """The outputs that were announced, and the finished draft of each that was written."""
+    """The outputs that were announced, and the finished draft of each that was written.
+
+    ``versions`` has the inputs that must not change meanwhile, as they were before they were read.
+    """
 
     outputs: list[Path] = field(default_factory=list)
     drafts: dict[Path, Path] = field(default_factory=dict)
+    versions: dict[Path, tuple[int, ...] | None] = field(default_factory=dict)
     scratch: ExitStack = field(default_factory=ExitStack)
 
 
@@ -62,6 +66,31 @@ def will_read(path: Path) -> None:
             )
 
 
+def will_build_on(path: Path) -> None:
+    """Announce an input whose content goes into an output. Call this before reading it."""
+    if current := _CURRENT.get():
+        current.versions[path] = _version(path)
+
+
+def require_unchanged() -> None:
+    """What was made from a file's older content would lose, or mismatch, whatever is new in it."""
+    current = _CURRENT.get()
+    for path, version in current.versions.items() if current else ():
+        if _version(path) != version:
+            raise InputError(
+                f"{path} changed while this command ran, so no file was written. Run it again once "
+                "nothing else is writing there."
+            )
+
+
+def _version(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft that takes the place of ``path``: at the block's end, or else at `commit`."""
@@ -97,6 +126,7 @@ def commit() -> None:
         for path in waiting:
             draft = current.drafts.pop(path)
             if (descriptor := _descriptor(path)) is not None:
+                require_unchanged()
                 _copy_to_stream(draft, descriptor)
                 continue
             target = path.resolve()
@@ -105,7 +135,10 @@ def commit() -> None:
                 shutil.copymode(target, draft)
                 if current.drafts:
                     backup = Path(shutil.copy2(target, _new_draft(path, current.scratch)))
+            require_unchanged()
             draft.replace(target)
+            # From here on, a change to an input may be this command's own.
+            current.versions.clear()
             if backup:
                 undo.callback(backup.replace, target)
             elif current.drafts:
@@ -133,9 +166,10 @@ def _new_draft(path: Path, scratch: ExitStack) -> Path:
     _require_writable(path)
     target = path.resolve()
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    # First, so that no signal can fall between making the draft and planning its removal.
+    scratch.callback(draft.unlink, missing_ok=True)
     # What replaces a private file is private from its first byte.
     draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
-    scratch.callback(draft.unlink, missing_ok=True)
     return draft
 
 

@@ -76,23 +76,27 @@ def hard_pool(shape):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("shape", "measure", "wanted", "rounds"),
+    ("shape", "measure", "wanted", "rounds", "fewest_rules"),
     [
-        ("just short", "recall", "precision>=0.8", 3),
-        ("just short", "recall", "precision>=0.8", 1),
-        ("tied", "recall", "precision>=0.8", 2),
-        ("hidden", "precision", "recall>=0.8", 2),
+        ("just short", "recall", "precision>=0.8", 3, 1),
+        ("just short", "recall", "precision>=0.8", 1, 1),
+        ("tied", "recall", "precision>=0.8", 2, 25),
+        ("hidden", "precision", "recall>=0.8", 2, 70),
     ],
 )
-def test_it_is_broken_in_no_more_than_its_share_of_runs(shape, measure, wanted, rounds):
+def test_it_is_broken_in_no_more_than_its_share_of_runs(
+    shape, measure, wanted, rounds, fewest_rules
+):
     truth, scores = hard_pool(shape)
     options = {"subject_to": wanted, "guarantee": 0.8}
-    broken = 0
+    rules = broken = 0
     for seed in range(80):
         plan, labels = finished(truth, scores, 150, measure, rounds=rounds, rng=seed, **options)
         with suppress(cutline.InfeasibleError):
             rule = cutline.tune(labels, scores, measure, plan=plan, **options)
+            rules += 1
             broken += not cutline.evaluate(truth, scores, rule, subject_to=wanted).passed
+    assert rules >= fewest_rules
     assert broken <= binom.ppf(0.99, 80, 0.2)
 
 
@@ -114,9 +118,8 @@ def test_a_goal_other_than_the_plans_is_pointed_out():
         cutline.evaluate(labels, SCORES, free, plan=plan, **FLOOR)
 
 
-def test_checks_with_no_exploring_label_give_an_answer():
+def test_two_checks_with_no_exploring_label_are_refused_and_no_crash():
     plan = cutline.sample(SCORES, 2, "recall", rounds=1, **FLOOR)
     plan = plan.after(dict(zip(plan.rows.tolist(), (0, 1), strict=True)))
-    with suppress(cutline.InfeasibleError):
-        rule = cutline.tune({}, SCORES, "recall", plan=plan, **FLOOR)
-        assert rule.predict(SCORES).sum() <= 1
+    with pytest.raises(cutline.InfeasibleError, match="best attainable precision"):
+        cutline.tune({}, SCORES, "recall", plan=plan, **FLOOR)

@@ -24,6 +24,8 @@ for path in sys.argv[1:]:
         rule.predict({"small": 0.2})
     elif rule._needs.has_images:
         rule.predict([[0.1, 0.9]])
+    elif rule._score_pair:
+        rule.predict([0.1, 0.9])
     elif not rule._needs.has_one_score:
         rule.predict([[0.9, 0.05, 0.05]])
     else:

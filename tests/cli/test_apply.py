@@ -33,7 +33,8 @@ def apply(run, tmp_path):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gets_a_decision_for_each_row(apply, tmp_path, form):
-    assert apply(FORMS[form], "out.parquet").status == 0
+    named = ("--encoding", "cp1252") if form == "Windows-1252" else ()
+    assert apply(FORMS[form], "out.parquet", *named).status == 0
     assert pl.read_parquet(tmp_path / "out.parquet")["decision"].to_list() == DECISIONS
 
 

@@ -114,7 +114,7 @@ def test_labels_that_happen_to_fit_their_own_pattern():
     table = pl.DataFrame(np.c_[truth, scores], schema=["is_pop", "is_punk", "ppop", "ppunk"])
     rule = cutline.tune("is_*", "p*", "f1_macro", data=table)
     assert rule.predict({"pop": [0.99], "punk": [0.01]})["pop"].tolist() == [True]
-    assert rule.to_sql()["pop"].startswith("ppop >= ")
+    assert rule.to_sql(dialect="tsql")["pop"].startswith("[ppop] >= ")
 
 
 @pytest.mark.parametrize("flags", [("--measure", ""), ("--confidence-level", 3)])

@@ -180,11 +180,35 @@ def test_pandas_rows_and_columns_in_another_order_are_refused():
             cutline.Accumulator(labels=2).update(y, other)
 
 
-def test_scores_that_share_a_bin_are_a_grave_finding():
-    y, z = logits(20_000)
+@pytest.mark.parametrize("labels", [None, 2])
+@pytest.mark.parametrize("offset", [0.5, 1, 10, 100, 1000, -1000, 1e6])
+@pytest.mark.parametrize("spread", [0.002, 0.02, 0.05, 1, 20])
+def test_scores_far_from_zero_give_the_right_f1_or_a_refusal(offset, spread, labels):
+    rng = np.random.default_rng(0)
+    truth = rng.random((20_000, 2) if labels else 20_000) < 0.1
+    scores = offset + spread * rng.normal(3 * truth)
+    measure = "f1_macro" if labels else "f1"
+
+    def counted(values):
+        seen = cutline.Accumulator(labels)
+        seen.update(truth, values)
+        return cutline.tune(seen, measure, method="exact").value
+
+    try:
+        value = counted(scores)
+    except cutline.InputError as error:
+        assert "subtract a typical score" in str(error)
+        assert spread < abs(offset) / 40
+        value = counted(scores - offset)
+    assert value == pytest.approx(
+        cutline.tune(truth, scores, measure, method="exact").value, abs=0.004
+    )
+
+
+def test_scores_that_are_truly_tied_are_not_refused():
+    rng = np.random.default_rng(0)
+    truth = rng.random(5000) < 0.2
+    grades = np.clip(np.rint(rng.normal(2 + 1.5 * truth)), 1, 5)
     seen = cutline.Accumulator()
-    seen.update(y, 1e5 + 50 * z)
-    assert [each.code for each in cutline.tune(seen).findings if each.grave] == ["binned_scores"]
-    grades = cutline.Accumulator()
-    grades.update(y, z.round())
-    assert not any(each.grave for each in cutline.tune(grades).findings)
+    seen.update(truth, grades)
+    assert cutline.tune(seen).counts == cutline.tune(truth, grades).counts

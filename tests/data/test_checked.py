@@ -28,7 +28,11 @@ def test_containers(wrap):
 def test_columns_by_name(frame):
     data = frame({"y": ["no", "yes", "no", "yes"], "s": SCORES, "w": [1, 2, 3, 4]})
     rule = cutline.tune("y", "s", data=data, sample_weight="w")
-    assert (rule.to_sql(), rule.counts.tp, rule.pos_label) == ("s >= 0.5", 6, "yes")
+    assert (rule.to_sql(), rule.counts.tp, rule.pos_label) == (
+        cutline.Rule(0.5).to_sql("s"),
+        6,
+        "yes",
+    )
     with pytest.raises(cutline.InputError, match=r'no column "Y". Did you mean "y"'):
         cutline.tune("Y", "s", data=data)
 

@@ -87,7 +87,7 @@ def test_of_scores_that_fix_each_other_the_threshold_is_on_the_positive_one(pair
 def test_the_first_column_can_be_the_positive_one():
     rule = cutline.tune(WORDS, LOGITS[:, ::-1], pos_label="fraud", method="exact")
     assert rule.predict(LOGITS[:, ::-1]).tolist() == FLAGS
-    assert rule.predict(LOGITS[:, 1] - LOGITS[:, 0]).tolist() == FLAGS
+    assert cutline.Rule(rule.threshold).predict(LOGITS[:, 1] - LOGITS[:, 0]).tolist() == FLAGS
 
 
 def test_only_the_likelier_class_is_enough():

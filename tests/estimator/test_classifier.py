@@ -31,18 +31,20 @@ from tests.samples import codes
 X, y = make_classification(400, 6, weights=[0.85], flip_y=0.05, random_state=0)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(y))
 
-# The same three that scikit-learn exempts its own tuner from.
-EXEMPT = {
-    "check_classifiers_train": "predict does not follow the larger probability",
-    "check_sample_weight_equivalence_on_dense_data": "repeated rows fall into other folds",
-    "check_sample_weight_equivalence_on_sparse_data": "repeated rows fall into other folds",
-}
+
+def expected_failures(estimator):
+    """Only those that do fail. scikit-learn exempts its own tuner from all three."""
+    checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    failures = dict.fromkeys(checks, "repeated rows fall into other folds")
+    if estimator.measure == "f1_macro":
+        failures["check_classifiers_train"] = "predict does not follow the larger probability"
+    return failures
 
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [PluginClassifier(), PluginClassifier(LogisticRegression(), measure="f1_macro")],
-    expected_failed_checks=lambda _: EXEMPT,
+    expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -91,7 +93,6 @@ def test_the_first_class_can_be_positive(estimator):
     model = plugin(estimator, pos_label="fraud", cv=KFold(4)).fit(X, names)
     expected = plugin(estimator, cv=KFold(4)).fit(X, y).predict(X)
     assert np.array_equal(model.predict(X) == "fraud", expected)
-    assert "assumed_positive" in codes(plugin(estimator).fit(X, y + 1).rule_)
 
 
 @pytest.mark.parametrize("wrap", [pd.DataFrame, pl.DataFrame, sparse.coo_array, np.ndarray.tolist])

@@ -38,11 +38,9 @@ def test_a_model_whose_scores_are_not_by_class_is_refused(model, truth, remedy):
         cutline.PluginClassifier(model, measure="f1_macro").fit(FEATURES, truth)
 
 
-def test_one_vs_rest_goes_inside_and_not_outside():
+def test_one_vs_rest_can_go_inside():
     truth = np.c_[TRUTH, HALF]
     plugin = cutline.PluginClassifier(GaussianNB())
-    with pytest.raises(cutline.InputError, match="Put it inside"):
-        OneVsRestClassifier(plugin).fit(FEATURES, truth)
     inside = cutline.PluginClassifier(OneVsRestClassifier(GaussianNB()), measure="f1_macro")
     assert f1_score(truth, inside.fit(FEATURES, truth).predict(FEATURES), average="macro") > 0.6
     assert (

@@ -23,7 +23,7 @@ def test_words_need_their_positive_class():
         cutline.scorer(pos_label="fraud")(model, X, WORDS)
         == cutline.tune(TRUTH, SCORES, method="exact").value
     )
-    with pytest.warns(cutline.CutlineWarning, match='Took "ok"'):
+    with pytest.warns(cutline.CutlineWarning, match='Took "fraud"'):
         cutline.PluginClassifier(model).fit(X, WORDS)
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import cutline
-from tests.samples import codes
+from tests.samples import codes, gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 
@@ -208,3 +208,28 @@ def test_tiny_groups_do_not_make_the_rule_flag_everybody():
     rule = cutline.tune(y, scores, by=group, subject_to="fpr_gap<=0.05")
     assert rule.counts.fp < 0.75 * rule.counts.negatives
     assert "thin_margin" in codes(rule)
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+@pytest.mark.parametrize(
+    ("wanted", "lacks"),
+    [
+        ("predictive_parity<=0.2", "flags"),
+        ("precision_ratio>=0.5", "flags"),
+        ("precision_gap<=1", "flags"),
+        ("equalized_odds<=0.2", "positives"),
+        ("equal_opportunity<=0.2", "positives"),
+        ("fpr_gap<=0.2", "negatives"),
+    ],
+)
+def test_a_gate_never_passes_on_a_rate_that_a_group_lacks(wanted, lacks):
+    truth, scores = gaussian(6000, 0.3)
+    site = np.tile(list("abc"), 2000)
+    options = {"subject_to": wanted}
+    assert cutline.evaluate(truth, scores, 0.5, by=site, **options).verdict == "met"
+    left_out = {"flags": scores >= 0.5, "positives": truth, "negatives": ~truth}[lacks]
+    kept = ~(left_out & (site == "c"))
+    result = cutline.evaluate(truth[kept], scores[kept], 0.5, by=site[kept], **options)
+    assert (result.passed, result.verdict, result.requirements[0].met) == (False, "unsure", False)
+    assert result.requirements[0].estimate.undefined == ("c",)
+    assert any(each.grave and '"c"' in each.message for each in result.findings)

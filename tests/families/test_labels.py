@@ -128,7 +128,9 @@ def test_frames_are_matched_by_name(frame):
     rule = cutline.tune(frame(truth), frame(scores), "f1_macro")
     predicted = rule.predict(frame(dict(reversed(scores.items()))))
     assert {name: list(predicted[name]) for name in truth} == truth
-    assert rule.to_sql("p_*") == {"abuse": "p_abuse >= 0.4e0", "spam": "p_spam >= 0.4e0"}
+    assert rule.to_sql("p_*") == {
+        name: cutline.Rule(0.4).to_sql(f"p_{name}") for name in ("abuse", "spam")
+    }
     with pytest.raises(cutline.InputError, match='"spam" has no score'):
         cutline.tune(
             frame(truth), frame({"abuse": scores["abuse"], "ham": scores["spam"]}), "f1_macro"

@@ -54,12 +54,14 @@ def test_stated_probabilities_hold(name):
     for quantity, found in run_cell(name, RUNS).items():
         failures = found.runs * (found.rate if limit else 1 - found.covers)
         assert found.runs > RUNS / 2
+        assert not limit or found.refused < 0.6 * found.runs
         assert failures <= most_failures(found.runs, limit or 0.06), quantity
 
 
 def test_a_floor_on_recall_is_covered_where_groups_have_few_positives():
     """About half of these samples give no rule. In the others, recall is close to 1."""
     found = run_cell(f"validate, by, recall floor: {SMALL}", 200)["recall"]
+    assert found.runs >= 80
     assert found.runs * (1 - found.covers) <= most_failures(found.runs, 0.05)
 
 
@@ -82,6 +84,23 @@ def population(shape):
     return scores, np.full(len(scores), 0.699) if shape == "just short" else positive
 
 
+# Where the usual bound is far out of reach, no rule would come and so none could be broken.
+WITHIN_REACH = {
+    ("just short", "npv>=0.9"): "npv>=0.302",
+    ("dip", "precision>=0.7"): "precision>=0.5",
+    ("dip", "precision>=0.6; recall>=0.6"): "precision>=0.5; recall>=0.6",
+}
+# Elsewhere nearly every run gives a rule. Just short of a floor, only those that are fooled do.
+FEWEST_RULES = {
+    ("just short", "precision>=0.7"): 25,
+    ("just short", "npv>=0.302"): 25,
+    ("dip", "precision>=0.5"): 480,
+    ("dip", "precision>=0.5; recall>=0.6"): 250,
+    ("smooth", "precision>=0.6; recall>=0.6"): 300,
+    ("tied", "precision>=0.6; recall>=0.6"): 450,
+}
+
+
 @pytest.mark.parametrize("shape", ["smooth", "tied", "dip", "just short"])
 @pytest.mark.parametrize(
     ("measure", "wanted"),
@@ -96,12 +115,15 @@ def population(shape):
     ],
 )
 def test_guarantees_are_broken_in_no_more_than_their_share_of_runs(shape, measure, wanted):
-    (scores, positive), rng, broken, runs = population(shape), np.random.default_rng(0), 0, 600
+    (scores, positive), rng, runs = population(shape), np.random.default_rng(0), 600
+    wanted = WITHIN_REACH.get((shape, wanted), wanted)
+    rules = broken = 0
     for _ in range(runs):
         rows = rng.integers(len(scores), size=800)
         truth = rng.random(800) < positive[rows]
         with suppress(cutline.InfeasibleError):
             rule = cutline.tune(truth, scores[rows], measure, subject_to=wanted, guarantee=0.9)
+            rules += 1
             flagged = scores >= rule.threshold
             cells = [
                 (chance * part).sum()
@@ -115,5 +137,6 @@ def test_guarantees_are_broken_in_no_more_than_their_share_of_runs(shape, measur
                 ) < 0:
                     broken += 1
                     break
+    assert rules >= FEWEST_RULES.get((shape, wanted), 0.95 * runs)
     # The tests spend nearly all of the 10%, so the count is allowed its own sampling error.
     assert broken <= binom.ppf(0.99, runs, 0.1)

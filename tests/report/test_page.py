@@ -120,7 +120,7 @@ def test_the_slider_moves_the_figures_and_the_plots_and_tells_of_a_broken_requir
     before = page.evaluate(markers)
     assert "keeps to precision of at least 80%" in page.inner_text("[role=status]")
     assert page.locator("path.broken").count() == 2
-    page.locator("[type=range]").fill("100")
+    page.locator("[type=range]").fill("50")
     tp, fp, fn, tn = oracle.counts_of(truth, scores >= float(page.inner_text("output").split()[-1]))
     assert page.locator("dd").all_inner_texts()[:5] == [
         *map(str, (tp, fn, fp, tn)),

@@ -1,12 +1,19 @@
 """A service decides on one row at a time."""
 
 import json
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import cutline
+from tests.samples import gaussian, tagged, three_classes
 
 SAVED = Path(__file__).parents[1] / "saved"
 ROWS = {
@@ -79,3 +86,101 @@ def test_a_records_other_fields_are_never_its_score():
     assert plain.predict({"s": 0.9, "user": {"id": 0}, "tags": np.arange(2)}) is True
     with pytest.raises(cutline.InputError, match='no "p"'):
         of_lists.predict({"id": 3})
+
+
+@dataclass
+class Request:
+    id: int
+    s: float
+
+
+def sqlite_row(row):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.row_factory = sqlite3.Row
+        return connection.execute("SELECT :id AS id, :s AS s", row).fetchone()
+
+
+RECORDS = {
+    "pandas": lambda row: pd.DataFrame([row]).iloc[0],
+    "named tuple": lambda row: next(pd.DataFrame([row]).itertuples()),
+    "NumPy": lambda row: pd.DataFrame([row]).to_records()[0],
+    "Arrow": lambda row: pa.array([row])[0],
+    "dataclass": lambda row: Request(**row),
+    "sqlite3": sqlite_row,
+}
+
+
+@pytest.mark.parametrize("form", RECORDS)
+def test_a_record_of_any_library_is_one_row(form):
+    truth, scores = gaussian(500, 0.3)
+    rule = cutline.tune("y", "s", data={"y": truth, "s": scores})
+    for score, expected in (0.01, False), (0.99, True):
+        row = RECORDS[form]({"id": 17, "s": score})
+        assert rule.predict(row) is expected
+        assert rule.predict("s", data=row) is expected
+
+
+def test_a_series_that_is_indexed_by_ids_is_a_batch():
+    rule = cutline.tune("y", "s", data=dict(zip("ys", gaussian(500, 0.3), strict=True)))
+    assert rule.predict(pd.Series({"ann": 0.01, "bo": 0.99})).tolist() == [False, True]
+
+
+def test_a_row_of_a_frame_is_decided_as_in_the_frame():
+    truth, scores = three_classes(600)
+    frame = pd.DataFrame(scores, columns=["p_0", "p_1", "p_2"]).assign(
+        y=truth, rare=truth == 2, site=np.tile(["a", "b"], 300)
+    )
+    for rule, columns in (
+        (cutline.tune("y", "p_*", "f1_macro", data=frame), "p_*"),
+        (cutline.tune("rare", ["p_1", "p_2"], combine="any", data=frame), ["p_1", "p_2"]),
+        (cutline.tune("rare", "p_2", by="site", data=frame), "p_2"),
+    ):
+        expected = rule.predict(columns, data=frame).tolist()
+        assert [rule.predict(row) for _, row in frame.iterrows()] == expected
+
+
+@pytest.mark.parametrize("form", [np.asarray, list, tuple])
+def test_one_rows_several_scores_are_one_row(form):
+    truth, scores = three_classes(600)
+    rare, pair = truth == 2, np.c_[1 - scores[:, 2], scores[:, 2]]
+    for rule, matrix in (
+        (cutline.tune(truth, scores, "f1_macro"), scores),
+        (cutline.tune(rare, scores[:, 1:], combine="all"), scores[:, 1:]),
+        (cutline.tune(*tagged(300, 3), "f1_macro"), scores),
+        (cutline.tune(rare, pair), pair),
+        (cutline.tune(rare, np.log(pair)), np.log(pair)),
+        (cutline.tune(rare, np.log(pair) + 3), np.log(pair) + 3),
+    ):
+        assert [rule.predict(form(row)) for row in matrix[:80]] == rule.predict(
+            matrix[:80]
+        ).tolist()
+
+
+def test_two_rows_of_the_positive_class_stay_two_rows():
+    truth, scores = gaussian(500, 0.3)
+    rule = cutline.tune(truth, np.c_[1 - scores, scores])
+    assert rule.predict([0.02, 0.9]).tolist() == [False, True]
+
+
+def test_half_of_a_pair_of_logits_is_refused_everywhere():
+    truth, scores = gaussian(500, 0.3)
+    logits = np.c_[-scores, scores + 3]
+    half, margin = logits[:, 1], logits[:, 1] - logits[:, 0]
+    rule = cutline.tune(truth, logits)
+    frame = pl.DataFrame({"logit_1": half, "margin": margin})
+    for call in (
+        lambda: rule.predict(half),
+        lambda: rule.predict(3.5),
+        lambda: rule.predict(half[:, None]),
+        lambda: rule.predict("logit_1", data=frame),
+        lambda: rule.predict("logit_1", data=frame.lazy()),
+        lambda: rule.to_sql("logit_1"),
+        lambda: cutline.evaluate(truth, half, rule),
+        lambda: cutline.monitor(rule, half),
+        lambda: cutline.carry_over(rule, half, scores),
+    ):
+        with pytest.raises(cutline.InputError, match="difference of two logits"):
+            call()
+    expected = rule.predict(logits).tolist()
+    assert cutline.Rule(rule.threshold).predict(margin).tolist() == expected
+    assert rule.predict("margin", data=frame).tolist() == expected

@@ -6,7 +6,9 @@ import subprocess
 import sys
 from typing import get_args
 
+import duckdb
 import numpy as np
+import polars as pl
 import pytest
 import sqlglot
 from sqlglot import exp
@@ -14,6 +16,7 @@ from sqlglot import exp
 import cutline
 from cutline.rules.sql import Dialect
 from tests.engines import Spark, connected, stored
+from tests.samples import gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 ENGINES = [
@@ -229,13 +232,69 @@ def test_sqlite_reads_scores_that_it_holds_as_text():
     [("score", "score"), ("order", '"ORDER"'), ("My score", '"My score"'), ('"score"', '"score"')],
 )
 def test_snowflake_finds_a_column_that_was_made_without_quotes(column, written):
-    assert cutline.Rule(0.5).to_sql(column, dialect="snowflake") == f"{written} >= 0.5"
+    assert cutline.Rule(0.5).to_sql(column, dialect="snowflake").endswith(f" {written} END >= 0.5")
 
 
 def test_the_command_writes_utf8_whatever_the_systems_encoding(tmp_path):
     cutline.Rule(0.5).save(rule := tmp_path / "rule.json")
-    command = [sys.executable, "-m", "cutline", "sql", rule, "--score", "Łódź"]
+    command = [sys.executable, "-m", "cutline", "sql", rule, "--score", "Łódź", "--dialect", "tsql"]
     done = subprocess.run(
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
     )
-    assert done.stdout.decode() == '"Łódź" >= 0.5\n'
+    assert done.stdout.decode() == "[Łódź] >= 0.5\n"
+
+
+@pytest.mark.parametrize("direction", ["higher", "lower"])
+def test_a_score_that_predict_refuses_has_no_decision(engine, direction):
+    odd = [] if engine.dialect == "mysql" else [math.nan, math.inf, -math.inf]
+    engine.load({"p_a": ("double", [*odd, 0.9]), "p_b": ("double", [0.5] * (len(odd) + 1))})
+    on_one = {"direction": direction, "thresholds": (0.3, 0.3)}
+    for rule, column in (
+        (cutline.Rule(0.3, direction=direction), "p_a"),
+        (cutline.Rule(math.inf, direction=direction), "p_a"),
+        (cutline.GradeRule(classes=(1, 2, 3), **on_one), "p_a"),
+        (cutline.CombinedRule(combine="any", columns=("p_a", "p_b"), **on_one), "p_*"),
+        (cutline.ClassRule(classes=("a", "b"), offsets=(0, 0), direction=direction), "p_*"),
+        (cutline.CostRule(knots=(0, 1), probabilities=(0, 1), fp=1, fn="p_a"), "p_b"),
+    ):
+        last = rule.predict(column, data={"p_a": [0.9], "p_b": [0.5]}).tolist()
+        for dialect in dialects_of(engine):
+            decided = engine.select(rule.to_sql(column, dialect=dialect))
+            assert decided == [None] * len(odd) + last, (rule, dialect)
+
+
+def test_scores_that_are_text_are_read_as_numbers_or_the_engine_objects(engine):
+    engine.load({"s": ("text", ["0.1", "1e-05", "0.9", "10", "-0.5", "", "NA", "0,9"])})
+    for dialect in dialects_of(engine):
+        written = cutline.Rule(0.297).to_sql("s", dialect=dialect)
+        if engine.dialect in ("sqlite", "mysql"):
+            assert engine.select(written) == [False, False, True, True, False, None, None, None]
+        else:
+            with pytest.raises(Exception, match=r"(?i)varchar|character varying|CAST_INVALID"):
+                engine.select(written)
+
+
+def test_a_quoted_column_that_does_not_exist_decides_nothing_on_sqlite():
+    by_site = cutline.GroupRule(groups=(("a", cutline.Rule(0.95)),), fallback=cutline.Rule(0.5))
+    with connected("sqlite") as server:
+        server.load({"s": ("double", [0.9]), "My site": ("text", ["a"])})
+        assert server.select(cutline.Rule(0.5).to_sql("Risk score")) == [None]
+        assert server.select(by_site.to_sql("s", by="My site")) == [False]
+        assert server.select(by_site.to_sql("s", by="Your site")) == [None]
+
+
+@pytest.mark.parametrize("command", ["tune", "budget"])
+def test_a_field_of_an_object_is_told_from_a_name_with_a_dot(run, folder, command):
+    truth, scores = gaussian(500, 0.3)
+    fields = {"score": scores, "site": np.tile(["a", "b"], 250)}
+    pl.DataFrame(
+        {"label": truth, "p.hot": scores, "result": pl.DataFrame(fields).to_struct()}
+    ).write_parquet("t.parquet")
+    limit = ("--subject-to", "flag_rate<=0.2")
+    for score in "result.score", "p.hot":
+        run(command, "t.parquet", "--score", score, "--by", "result.site", *limit, "-o", "r.json")
+        expected = cutline.load("r.json").predict(scores, by=fields["site"]).sum()
+        for dialect in "duckdb", "ansi":
+            written = run("sql", "r.json", "--dialect", dialect, "--table", "t").out
+            query = f"SELECT count(*) FROM 't.parquet' AS t WHERE {written}"
+            assert duckdb.connect().execute(query).fetchall() == [(expected,)]

@@ -40,6 +40,7 @@ def holds(text, counts):
 @pytest.mark.parametrize("kind", SCORE_KINDS)
 def test_constrained_search_equals_brute_force(kind, search_path):
     rng = np.random.default_rng(0)
+    smooth_rules = 0
     for seed in range(40):
         truth, scores, weights, direction = awkward(kind, seed)
         name = rng.choice(["recall", "precision", "f1", "fpr", "flagged", "youden"])
@@ -61,6 +62,8 @@ def test_constrained_search_equals_brute_force(kind, search_path):
             assert "too few to show" in str(error)
         else:
             assert cells(smooth.counts) in cuts
+            smooth_rules += 1
+    assert smooth_rules >= 10
 
 
 def test_an_unreachable_floor_gives_the_best_attainable(run):

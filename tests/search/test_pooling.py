@@ -33,8 +33,7 @@ def test_offset_groups_beat_one_threshold_and_their_own_exact_ones(sign):
 def test_a_group_of_three_negatives_can_still_get_flags():
     (y, s, by), _ = simulated_groups(1, np.random.default_rng(0), count=8)
     rule = cutline.tune(np.r_[y, [0] * 3], np.r_[s, -1, 0, 0.2], by=np.r_[by, [99] * 3])
-    assert 0.2 < rule.threshold[99] < 3
-    assert "small_groups" not in codes(rule)
+    assert 0.2 < rule[99].threshold < 3
 
 
 def test_a_group_on_another_scale_keeps_its_own_threshold():

@@ -286,7 +286,7 @@ def test_small_groups_count_towards_the_budget(method):
     site = np.where(np.arange(4800) < 60, np.arange(4800).astype(str), SITE)
     options = {"by": site, "joint": True, "subject_to": "flagged<=100", "method": method}
     rule = cutline.tune(*BY_SITE, "recall", **options)
-    assert len(rule.threshold) == (4 if method == "exact" else 64)
+    assert len(rule.threshold) == 4
     assert 90 < rule.predict(BY_SITE[1], by=site).sum() == rule.counts.flagged <= 100
 
 
@@ -311,7 +311,7 @@ def test_a_large_group_with_no_positives_gets_none_of_the_budget():
 def test_sql_names_the_columns_that_the_rule_reads():
     rule = cutline.CombinedRule(combine="all", columns=("p_a", "p_b"), thresholds=(1, 2))
     assert rule.to_sql("p_*") == rule.to_sql()
-    assert "(p_a >= 1 AND p_b >= 2)" in rule.to_sql()
+    assert "([p_a] >= 1 AND [p_b] >= 2)" in rule.to_sql(dialect="tsql")
     with pytest.raises(cutline.InputError, match="name no other"):
         rule.to_sql("q_*")
 

@@ -21,7 +21,7 @@ from cutline.families.findings import (
     check_margin,
     check_weighted_count,
 )
-from cutline.families.groups import filled_segments
+from cutline.families.groups import filled_segments, is_tiny
 from cutline.families.threshold import Threshold
 from cutline.measures import CATALOGUE, Counts, Direction, Goal
 from cutline.measures.goal import Constraint, Method, Requirements, parse_constraints
@@ -32,7 +32,7 @@ from cutline.report.pictures import flag_rate_chart
 from cutline.report.summary import Picture, Summary
 from cutline.report.words import conditions, headline, parts_of
 from cutline.rules import Finding, Rule, warn_of
-from cutline.rules.groups import GroupRule
+from cutline.rules.groups import GroupRule, kept_apart
 from cutline.search.by_key import pooled_budgets
 from cutline.search.choice import Choice, loosest_within
 
@@ -217,13 +217,22 @@ def _each_within_budget(data: OneScoreData, goal: Goal) -> GroupRule:
     sizes = [part.source.overview().weight.sum() for part in parts.values()]
     fallback = _within_budget(data, goal.for_batch(sum(sizes) / max(sizes)))
     borrowed = _borrowed(data, fallback, goal) if goal.with_margin == goal.constraints else {}
+    # A rate can be kept for a few rows by the fallback, and their own threshold would be a score.
+    unnamed = [name for name in parts if is_tiny(parts[name]) and name in borrowed]
     own = {}
     for name, part in parts.items():
+        if name in unnamed:
+            continue
         try:
             own[name] = borrowed.get(name) or _within_budget(part, goal)
         except InfeasibleError as error:
             raise InfeasibleError(f"In group {quoted(name)}: ", error.message) from None
-    total = reduce(Counts.plus, [rule.counts for rule in own.values()])
+    of_unnamed = (Threshold(goal).choice_at(parts[name], fallback.threshold) for name in unnamed)
+    by_group = [rule.counts for rule in own.values()] + [choice.counts for choice in of_unnamed]
+    total = reduce(Counts.plus, by_group)
+    own = {
+        name: rule._without_tuning() if is_tiny(parts[name]) else rule for name, rule in own.items()
+    }
     findings = [
         f.about(f"Group {quoted(name)}") for name, rule in own.items() for f in rule.findings
     ]
@@ -232,7 +241,7 @@ def _each_within_budget(data: OneScoreData, goal: Goal) -> GroupRule:
         findings += check_alike([rule.threshold for rule in own.values()], "groups")
     findings += check_guarantee(goal, "group")
     return GroupRule(
-        groups=tuple(own.items()),
+        groups=kept_apart(own, parts, fallback),
         fallback=fallback,
         column=data.origin.by_column,
         tuning=record(data, goal, total, float(goal.value(total)), 0, findings),

@@ -40,6 +40,7 @@ from cutline.rules.applying import MISSING_REMEDY, one_score, reaches
 from cutline.rules.record import ScoreSource
 from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, nearest_count
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 from cutline.tally.sources import Rows, resolve_at
 
 RuleT = TypeVar("RuleT", bound=BaseRule)
@@ -214,6 +215,10 @@ class ScorePairs:
             tuning = replace(
                 self.record(tuning, int(changed)),
                 summary=summarise(choice.tally, choice.cut, choice.threshold),
+            )
+        if tuning and self.whole and len(self.new) < MIN_GROUP_ROWS:
+            tuning = replace(
+                tuning, summary=None, score_range=self.whole.record(tuning, 0).score_range
             )
         return Rule(choice.threshold, direction=rule.direction, tuning=tuning)
 

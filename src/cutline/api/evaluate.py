@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -14,12 +14,15 @@ from cutline.active.family import check_tuned_on_checks
 from cutline.api.dispatch import after_the_data, prepare
 from cutline.api.evaluation import Evaluation, asked_for
 from cutline.data.checked import CheckedData
+from cutline.data.columns import in_memory
 from cutline.data.containers import as_scores
+from cutline.data.timestamps import take_times
 from cutline.data.values import Label
 from cutline.errors import InputError, OneClusterError, one_of
 from cutline.families.base import AnyFamily
 from cutline.families.columns import MAX_NAMED
 from cutline.families.inputs import as_tuned
+from cutline.inference.differences import Gap
 from cutline.inference.estimate import Sampling, make_sampling
 from cutline.inference.findings import (
     Requirement,
@@ -36,7 +39,7 @@ from cutline.inference.findings import (
     has_other_prevalence,
     joint_verdict,
 )
-from cutline.inference.outcomes import Outcomes
+from cutline.inference.outcomes import BinaryOutcomes, Outcomes
 from cutline.measures import Direction, Measure, ZeroDivision
 from cutline.measures.goal import Combine, Constraint, Requirements, parse_constraints
 from cutline.measures.lookup import find_measure, operating_point_terms, threshold_free_name
@@ -45,7 +48,7 @@ from cutline.options import Options
 from cutline.progress import track
 from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Rule, Tuning, warn_of
-from cutline.rules.applying import SOME_LABELS, Needs
+from cutline.rules.applying import SOME_LABELS, Cap, Needs
 
 FEW_TO_JUDGE = 20
 
@@ -194,6 +197,9 @@ def evaluate(
             " in all." if per is None else f" for each {per if isinstance(per, str) else 'batch'}."
         )
         result = replace(_shown_as(result, capped), _display=Display([limit + where]))
+        # A cap is on rows, so it does not bound their weight.
+        if sample_weight is None and prevalence is None:
+            result = _bounded(result, (max_flagged or 0) * _batch_count(per, data))
     result = replace(result, show=shown, _given=given)
     for name in set(shown) - {"all"}:
         result[name]  # An unknown name is an error now, and not when the result is printed.
@@ -216,6 +222,7 @@ def evaluate(
         *result.findings,
         *check_saved_requirements(own),
         *_check_small_groups(result),
+        *_check_undefined_gaps(result),
         *check_origin(result._origin),
     )
     warn_of(findings)
@@ -242,6 +249,22 @@ def _under_a_cap(
     if isinstance(flags, np.ndarray):
         return flags, options
     return "decision", replace(options, data=flags)
+
+
+def _batch_count(per: Any, data: Any) -> int:
+    if per is None:
+        return 1
+    table = in_memory(data, [per])
+    first = per[0] if Cap.names_columns(per, table) else per
+    rows = len(take_times(first, "per", table))
+    return len(np.unique(Cap(0, per, table).batches((rows,))))
+
+
+def _bounded(result: Evaluation, most_flagged: int) -> Evaluation:
+    """No interval of the number of flags reaches beyond what the cap allows."""
+    outcomes = replace(cast(BinaryOutcomes, result._outcomes), most_flagged=most_flagged)
+    by = {name: _bounded(own, most_flagged) for name, own in result.by.items()}
+    return replace(result, _outcomes=outcomes, by=by)
 
 
 def _shown_as(result: Evaluation, rule: BaseRule) -> Evaluation:
@@ -345,8 +368,21 @@ def _check_small_groups(result: Evaluation) -> Iterator[Finding]:
         yield Finding(
             "small_groups",
             f"In {listed(small)}, a rate rests on under {FEW_TO_JUDGE} rows, too few to judge. "
-            "They count in the gaps all the same, unless it is 0/0.",
+            "They count in the gaps all the same.",
         )
+
+
+def _check_undefined_gaps(result: Evaluation) -> Iterator[Finding]:
+    for constraint in result._goal.gaps:
+        if groups := cast(Gap, result[constraint.measure]).undefined:
+            rates = " or ".join(rate.words for rate in constraint.gap.rates)
+            yield Finding(
+                "undefined_measure",
+                f"The {rates} of {listed(groups)} is 0/0, so {constraint.words} cannot be met. "
+                "Label more rows there, or limit the gap in a rate that every group has, such as "
+                "the flag rate.",
+                grave=True,
+            )
 
 
 def _groups_with_undefined(result: Evaluation) -> list[Label]:
@@ -390,7 +426,7 @@ def _checked(
     """A constraint on each segment or label that it applies to, or else on all rows together."""
     if constraint.measure.is_across_groups:
         if result.by:
-            yield None, check_gap(constraint, result[constraint.measure])
+            yield None, check_gap(constraint, cast(Gap, result[constraint.measure]))
         return
     parts: dict[Label | None, Outcomes] = {None: result._outcomes}
     is_for_each = constraint.is_for_each_key or not result._goal.unit

@@ -88,7 +88,7 @@ def read_saved(path: str | os.PathLike[str], kinds: Mapping[str, Callable[[Any],
         version = _version(content)
         if version <= VERSION:
             kind = one_of("kind", content.pop("kind", None), list(kinds))
-            return kinds[kind](without_checksum(content))
+            return kinds[kind](without_checksum(content, version))
     except (DamageError, ValueError) as error:
         raise InputError(
             f"{path} is damaged, or is no Cutline rule or plan: {str(error).rstrip('.')}. "

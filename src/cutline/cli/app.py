@@ -7,7 +7,8 @@ import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Annotated, Any, NoReturn
@@ -46,6 +47,8 @@ class _Command(TyperCommand):
             sys.exit(PIPE_CLOSED)
 
 
+# By name, since no system has them all.
+ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU", "SIGBREAK")
 # The module of each command, in the order of the help.
 COMMANDS = {
     "tune": "tuning",
@@ -102,10 +105,8 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
-    # As an exception, termination removes drafts and scratch files on its way out.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with warnings.catch_warnings(), progress.showing(), transaction():
+        with _exiting_on_signals(), warnings.catch_warnings(), progress.showing(), transaction():
             warnings.simplefilter("always", cutline.CutlineWarning)
             warnings.showwarning = _saying_each_once()
             app = make_app(ARGUMENTS.get()[:1])
@@ -126,8 +127,18 @@ def main(arguments: list[str] | None = None) -> None:
         for line in traceback.format_exc().splitlines():
             say(line)
         _fail("Cutline crashed. That is its own fault: please report the lines above.", CRASHED)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """As an exception, a signal to end removes drafts and scratch files on its way out."""
+    with ExitStack() as restore:
+        for number in signal.Signals:
+            # A signal that is ignored, as SIGHUP is under nohup, stays so.
+            if number.name in ENDING_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:
+                previous = signal.signal(number, lambda received, _: sys.exit(128 + received))
+                restore.callback(signal.signal, number, previous)
+        yield
 
 
 def _saying_each_once() -> Callable[..., None]:

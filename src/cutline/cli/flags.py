@@ -135,7 +135,7 @@ class Format:
 
     separator: Annotated[str | None, text_flag("CHAR", "Between fields, if not detected.")] = None
     decimal: Annotated[str | None, text_flag("point|comma", "The decimal mark, if unclear.")] = None
-    encoding: Annotated[str | None, text_flag("NAME", "The text encoding, if not detected.")] = None
+    encoding: Annotated[str | None, text_flag("NAME", "The encoding, if not Unicode.")] = None
     sheet: Annotated[str | None, text_flag("NAME", "Which sheet of a workbook.")] = None
     quotes: Annotated[str | None, text_flag("double|none", "Whether quotes enclose values.")] = None
     no_header: Annotated[bool, typer.Option("--no-header", help=_NO_HEADER_HELP)] = False

@@ -165,6 +165,7 @@ def sheet_of(table: Table, plan: Plan, label: str, hidden: Collection[str]) -> p
     if own:
         say(f"The sheet has its own {listed(own.values())}, in place of that of {table.name}.")
     shown = [column(name) for name in table.own_columns if name not in (*hidden, *own.values())]
+    table.require_decodable()
     rows = plan.rows.tolist()
     ids = pl.Series(ID, [row_id(plan, row) for row in rows])
     empty = pl.Series(label, [None] * len(rows), dtype=pl.String)

@@ -104,6 +104,11 @@ class Arguments:
     def has_many_classes(self) -> bool:
         return False
 
+    @property
+    def nested(self) -> Mapping[str, tuple[str, ...]]:
+        """The path of each column that is a field of an object."""
+        return {}
+
     def batches(self, names: Sequence[str]) -> list[str]:
         """The columns that a cap applies within."""
         return list(names)
@@ -128,6 +133,10 @@ class Labelled(Arguments):
     label: str
     from_sheets: dict[int, Label] | None = None
 
+    @property
+    def nested(self) -> Mapping[str, tuple[str, ...]]:
+        return self.columns.table.nested
+
     def batches(self, names: Sequence[str]) -> list[str]:
         return [self.columns.segments(name, None) for name in names]
 
@@ -144,7 +153,13 @@ class Labelled(Arguments):
         is_one_column = any(isinstance(own, str) and own in parsed for own in self.scores)
         if is_one_column or "combine" in self.options:
             return False
-        return len(known_classes(self.columns, self.label)) > 2
+        classes = known_classes(self.columns, self.label)
+        # A class may have a column, and no row.
+        widths = (
+            len(own if isinstance(own, list) else matching_columns(list(parsed), own, self.label))
+            for own in self.scores
+        )
+        return len(classes) > 2 or (bool(classes) and max(widths, default=0) > 2)
 
     def call(self, function: Callable[..., T], *arguments: object, **more: object) -> T:
         """Call the library with the label and the options, on the file as it streams if large."""

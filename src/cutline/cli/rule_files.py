@@ -126,7 +126,7 @@ def carry_over(
         by = by and columns.segments(by, needs.segments)
         moved = cutline.carry_over(rule, old_scores, new_scores, data=columns.collected(), by=by)
     if output:
-        moved.save(output)
+        moved._with_paths(table.nested).save(output)
     assert moved.tuning is not None
     content = {
         "threshold": moved.threshold,

@@ -9,7 +9,7 @@ import typer
 import cutline
 from cutline.active.plan import Plan
 from cutline.active.pool import Scores
-from cutline.atomic import replacing
+from cutline.atomic import replacing, will_build_on
 from cutline.cli.flags import (
     Given,
     JsonFlag,
@@ -53,6 +53,7 @@ class _Flags(MeasureFlags, LabelFileFlags):
 
 def sample(flags: _Flags, *, options: Annotated[Given, options_of(cutline.sample)]) -> None:
     """Write the rows that are most worth labelling. Give them back, filled in, for more."""
+    will_build_on(flags.plan)
     saved = cutline.load(flags.plan, Plan) if flags.plan.exists() else None
     named = flags.score or (saved.score_column if saved else None)
     with opened(flags.file, flags, [named]) as table:

@@ -56,7 +56,8 @@ def opened(
     """A table whose errors name lines. ``names`` help to find its header."""
     if Path(file).is_dir():
         will_read(Path(file))
-    with open_table(file, format, [name for name in names if name]) as table:
+    expected = [name for name in names if name]
+    with open_table(file, format, expected, is_copied=may_be_replaced) as table:
         if not may_be_replaced:
             for path in [Path("/dev/stdin")] if file == "-" else table.paths:
                 will_read(path)
@@ -74,6 +75,7 @@ def named_or_guessed(table: Table, option: str, name: str | None, *taken: str | 
     parts = (part for own in named for part in intersected(own, table.columns) or [own])
     others = list(map(table.find, parts))
     guess, reason = guess_column(table, option, others)
+    table.require_whole([guess])
     say(f"Using column {quoted(guess)} as --{option}: {reason}.")
     return guess
 
@@ -267,7 +269,13 @@ def _guess_class_columns(columns: Selection, label: str, pos_label: Label | None
         return None
     known = known_classes(columns, label)
     found = class_columns(table.columns, list(map(str, known))) if len(known) > 1 else None
-    if found and len(known) == 2:
+    if (
+        found
+        and pos_label is None
+        and (every := _with_absent_classes(table, found, label, len(known)))
+    ):
+        found = every
+    elif found and len(known) == 2:
         positive = str(positive_class(known, pos_label, f"Column {quoted(label)}"))
         found = positive if isinstance(found, list) else found.replace("*", positive)
     elif pos_label is not None:
@@ -276,6 +284,28 @@ def _guess_class_columns(columns: Selection, label: str, pos_label: Label | None
         shown = listed(found) if isinstance(found, list) else quoted(found)
         say(f"Using {shown} as --score: each class has a column.")
     return found
+
+
+def _with_absent_classes(table: Table, found: Scores, label: str, present: int) -> Scores | None:
+    """All the columns, if other classes than these rows' have one: with them, rows sum to 1."""
+    if isinstance(found, str):
+        names = matching(table, found, label)
+    else:
+        names = [name for name in table.own_columns if name != label]
+    names = [name for name in names if mostly_numbers(table, name)]
+    if len(names) <= present:
+        return None
+    head = table.frame.head(HEAD_ROWS).select(numbers(table, name).alias(name) for name in names)
+    values = head.collect()
+    shares = [each.name for each in values if each.is_between(0, 1).all()]
+    own = found if isinstance(found, list) else names
+    if not set(own) <= set(shares) or len(shares) <= present:
+        return None
+    # Each probability may be rounded to two decimals.
+    misses = (values.select(shares).sum_horizontal() - 1).abs()
+    if not (misses <= 0.005 * len(shares)).all():
+        return None
+    return found if isinstance(found, str) else shares
 
 
 def feature_kinds(

@@ -82,7 +82,7 @@ def tune(
             rows, flags, todays_rule(baseline)
         )
     if output:
-        rule.save(output)
+        rule._with_paths(rows.nested).save(output)
     show(summary, content, as_json=flags.as_json)
 
 
@@ -102,7 +102,7 @@ def _validated(
 ) -> tuple[BaseRule, Summary, dict[str, Any]]:
     check = rows.call(cutline.validate, *rows.scores, rows.measure, baseline=baseline)
     summary = check.summary()
-    write_extras(check, summary, flags)
+    write_extras(replace(check, rule=check.rule._with_paths(rows.nested)), summary, flags)
     return check.rule, summary, check.to_dict()
 
 
@@ -161,7 +161,7 @@ def budget(
         )
         rule = cutline.budget(score, subject_to, data=columns.held_or_lazy(), **given)
     if output:
-        rule.save(output)
+        rule._with_paths(table.nested).save(output)
     spent = Spending(rule)
     if report:
         write_page(spent, spent.summary(), report, flags.file)

@@ -88,12 +88,30 @@ def _by_stage(given: object, role: str, table: Any) -> dict[str, Any]:
     return {str(name): own for name, own in given.items()}
 
 
+def _spelt_alike(
+    given: Mapping[str, Mapping[str, Any]], arguments: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """A name that a pattern took from a header has any letter case. One that was typed prevails."""
+    roles = sorted(given, key=lambda role: isinstance(arguments[role], str))
+    spelling: dict[str, str] = {}
+    for name in (name for role in roles for name in given[role]):
+        spelling.setdefault(name.casefold(), name)
+
+    def respelt(by_stage: Mapping[str, Any]) -> dict[str, Any]:
+        renamed = {spelling[name.casefold()]: source for name, source in by_stage.items()}
+        # Two stages may differ in letter case alone.
+        return renamed if len(renamed) == len(by_stage) else dict(by_stage)
+
+    return {role: respelt(by_stage) for role, by_stage in given.items()}
+
+
 def read_stages(stages: Stages, options: Options) -> StageData:
     table = options.data if stages.data is None else stages.data
     given = {
         role: _by_stage(vars(stages)[role], role, table)
         for role in ("correct", "confidence", "cost")
     }
+    given = _spelt_alike(given, vars(stages))
     names = list(given["correct"])
     # A table's columns may be in any order, but the user's own dict is in that of asking.
     is_pattern = isinstance(stages.correct, str)

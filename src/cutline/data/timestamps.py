@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from cutline.arrays import Array
 from cutline.data.checked import complete_codes
 from cutline.data.columns import Column, lookup, take_vector
 from cutline.data.labels import Coded, encode
-from cutline.data.values import Label, read_local, read_timestamp
+from cutline.data.values import Label, plain_label, read_local, read_timestamp
 from cutline.errors import InputError
 from cutline.messages import Option, quoted
 
@@ -30,6 +31,7 @@ _FILL_IN = "Fill it in, or leave the row out."
 _DATE = r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{1,4}"
 _LIKE_A_DATE = re.compile(rf"\s*{_DATE}(?![\d.])")
 _LIKE_A_TIME = re.compile(rf"(?=.*\d:\d\d).*({_DATE}|\b(19|20)\d\d)")
+_COMPACT_DATE = re.compile(r"(19|20)\d{6}")
 # The years 2001 to 2096, in seconds since 1970, and the units that such counts come in.
 _RECENT_SECONDS = 1e9, 4e9
 _SECONDS_A_DAY = 86_400
@@ -47,6 +49,10 @@ def take_times(source: Any, argument: str, data: Any) -> Column:
     import narwhals as nw
 
     native = lookup(data, source) if isinstance(source, str) else source
+    if hasattr(native, "buffers"):  # Narwhals knows Arrow's columns only in chunks.
+        import pyarrow
+
+        native = pyarrow.chunked_array([native])
     series = nw.from_native(native, series_only=True, pass_through=True)
     if isinstance(series, nw.Series) and getattr(series.dtype, "time_zone", None):
         return replace(column, values=series.dt.replace_time_zone(None).to_numpy())
@@ -68,6 +74,21 @@ def as_timestamps(column: Column) -> Array | None:
             return None
         timestamps.append(timestamp.replace(tzinfo=None))
     return np.asarray(np.array(timestamps, "M8[us]")[coded.codes])
+
+
+def _as_calendar_times(column: Column) -> Array | None:
+    """As `as_timestamps`, for a column that is said to hold times: there 20240131 is a date."""
+    timestamps = as_timestamps(column)
+    if timestamps is not None or not len(column) or _compact_date(column.values[0]) is None:
+        return timestamps
+    coded = complete_codes(column, encode(column), remedy=_FILL_IN)
+    days = list(map(_compact_date, coded.classes))
+    return None if None in days else np.asarray(np.array(days, "M8[us]")[coded.codes])
+
+
+def _compact_date(value: object) -> datetime | None:
+    text = str(plain_label(value))
+    return read_local(text) if _COMPACT_DATE.fullmatch(text) else None
 
 
 def by_day(column: Column) -> Coded:
@@ -143,7 +164,7 @@ class Calendar:
         names: dict[Label, None] = {}
         for block in filter(len, blocks):
             rows += len(block)
-            timestamps = as_timestamps(block)
+            timestamps = _as_calendar_times(block)
             if timestamps is None and block.values.dtype.kind not in "iuf":
                 own_names = dict.fromkeys(block.values.tolist())
                 _refuse_unread_times(block.title, own_names, _LIKE_A_DATE)
@@ -184,7 +205,7 @@ class Calendar:
 
     def periods(self, column: Column) -> Coded:
         """Each row's period, named by its start. Those of times sort in their order."""
-        timestamps = as_timestamps(column) if self.unit else None
+        timestamps = _as_calendar_times(column) if self.unit else None
         if self.unit and timestamps is not None:
             starts, codes = np.unique(_starts(timestamps, self.unit), return_inverse=True)
             return Coded(codes, [str(start) for start in starts])

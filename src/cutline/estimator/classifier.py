@@ -1,11 +1,8 @@
 """`PluginClassifier`: learn scores, then tune their threshold on held-out rows."""
 
-import sys
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
-from types import FrameType
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -68,7 +65,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     per_label, per_row, min_labels, max_labels
         As in `tune`. An estimator that cannot learn several labels is fitted once for each.
     pos_label : label, optional
-        The class to flag. If it cannot be inferred, ``classes_[1]`` is taken, with a finding.
+        The class to flag. If it cannot be inferred, the rarer one is taken, with a warning.
     cv : int, splitter or list
         A number of stratified, shuffled folds, a splitter, or a list of (train, test) indices.
     refit : bool
@@ -152,7 +149,6 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         goal = make_goal(self.measure, options)
         goal.require_worth_tuning()
         require_classes_alone(goal)
-        require_own_predict()
         if goal.guarantee is not None:
             self._require_one_model()
         if not goal.constraints:
@@ -194,11 +190,15 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         check_is_fitted(self, "rule_")
         return self.estimator_.predict_proba(X)
 
-    @available_if(_model_has("decision_function"))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Any:
-        """The model's decision function, unchanged."""
+    def decision_function(self, X: Any) -> Array:
+        """Each score less its threshold, so that the sign is that of `predict`.
+
+        As in scikit-learn, it is above 0 for ``classes_[1]``, or for a label that is given. Of
+        several classes it is each one's score plus its offset, and the greatest is predicted.
+        """
         check_is_fitted(self, "rule_")
-        return self.estimator_.decision_function(X)
+        scores = self._target.scores(raw_scores(self.estimator_, X))
+        return self._target.margins(self.rule_._without_tuning(), scores)
 
     @property
     def threshold_(self) -> Any:
@@ -306,25 +306,6 @@ def require_classes_alone(goal: Goal) -> None:
             f"PluginClassifier cannot tune this rule for {measure.name}. Get one score a row from "
             "scikit-learn's cross_val_predict, and give that to cutline.tune."
         )
-
-
-def require_own_predict() -> None:
-    """One-vs-rest cuts its members' scores itself, so a threshold inside it would be ignored."""
-    if any(_is_one_vs_rest_fitting(frame) for frame, _ in traceback.walk_stack(sys._getframe())):
-        raise InputError(
-            "OneVsRestClassifier would ignore the tuned thresholds. Put it inside instead: "
-            'PluginClassifier(OneVsRestClassifier(model), measure="f1_macro").'
-        )
-
-
-def _is_one_vs_rest_fitting(frame: FrameType) -> bool:
-    # The same helper serves one-vs-one, which does go by each member's predict.
-    is_helper = (
-        frame.f_globals.get("__name__") == "sklearn.multiclass"
-        and frame.f_code.co_name == "_fit_binary"
-    )
-    caller = frame.f_back.f_code.co_name if frame.f_back else None
-    return is_helper and caller != "_fit_ovo_binary"
 
 
 @dataclass(frozen=True)

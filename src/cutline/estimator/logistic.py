@@ -18,6 +18,7 @@ from cutline.data.checked import Split, folds
 from cutline.data.labels import Coded
 from cutline.errors import InputError
 from cutline.rules.model import CategoryTerm, Feature, NumberTerm, Scorer, Term, read_features
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 
 INVERSE_PENALTIES = 10.0 ** np.arange(-3, 5)
 FOLDS = 3
@@ -132,7 +133,9 @@ class TableLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         blocks = [_Block.of(name, values) for name, values in features.items()]
         design = _joined([block.design for block in blocks])
         if not design.shape[1]:
-            raise InputError("No column has a value that repeats or varies. Add one that does.")
+            raise InputError(
+                f"No column has numbers, or a value in {MIN_GROUP_ROWS} rows. Add one that does."
+            )
         fitted = StandardisedLogistic().fit(design, y, sample_weight)
         weights = fitted.model_.coef_[0] / fitted.scaler_.scale_
         ends = np.cumsum([block.design.shape[1] for block in blocks])[:-1]
@@ -173,12 +176,14 @@ class _Block:
         if isinstance(values, Coded):
             sizes = np.bincount(values.codes, minlength=len(values.classes))
             commonest = np.argsort(-sizes, kind="stable")[:MAX_LEVELS]
-            common = commonest[sizes[commonest] > 1]
+            common = commonest[sizes[commonest] >= MIN_GROUP_ROWS]
             indicators = sparse.eye_array(len(sizes), format="csr")[:, common][values.codes]
             return cls(name, indicators, [values.classes[code] for code in common])
         gaps = np.isnan(values)
+        # The effect of a few gaps, like that of a rare level, would be those rows' own labels.
+        has_gaps = gaps.sum() >= MIN_GROUP_ROWS
         centre = 0.0 if gaps.all() else float(values[~gaps].mean())
-        columns = [np.where(gaps, 0, values - centre), *([gaps] if gaps.any() else [])]
+        columns = [np.where(gaps, 0, values - centre), *([gaps] if has_gaps else [])]
         return cls(name, np.column_stack(columns), None, centre)
 
     def term(self, weights: Floats, means: Floats) -> tuple[Term, float]:

@@ -1,19 +1,26 @@
 """What skl2onnx needs to convert a `PluginClassifier`: its model's graph, and then the rule's."""
 
+import math
 from typing import Any
 
 import numpy as np
 from skl2onnx import update_registered_converter
 from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier
 from skl2onnx.algebra import onnx_ops
+from skl2onnx.common.data_types import DoubleTensorType
 from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from cutline.errors import InputError
 from cutline.estimator.logistic import StandardisedLogistic
+from cutline.rules import Rule
 
 DOUBLE, INT64 = 11, 7
+# A graph's probabilities are off by a few steps of its floats, so a threshold needs many more.
+MIN_STEPS_OF_ROOM = 100
+# Votes, as a forest's, can equal the threshold exactly, and must still reach it once rounded.
+ROUNDING_ALLOWANCE = 1e-6
 
 
 def register(classifier: type) -> None:
@@ -42,9 +49,43 @@ def _parse(scope: Any, tuned: Any, inputs: Any, custom_parsers: Any = None) -> A
             "Only a model with predict_proba and one class a row converts whole. Convert "
             "estimator_, and apply rule_ to its scores."
         )
+    if _gives_raw_scores(scope, model):
+        raise InputError(
+            "The rule is for probabilities, so leave out skl2onnx's option raw_scores."
+        )
     scope.add_options(id(model[-1] if isinstance(model, Pipeline) else model), {"zipmap": False})
     _, probabilities = _parse_sklearn(scope, model, inputs, custom_parsers)
     return _parse_sklearn_classifier(scope, tuned, [probabilities])
+
+
+def _gives_raw_scores(scope: Any, model: Any) -> bool:
+    steps = [model]
+    while isinstance(steps[-1], Pipeline) or hasattr(steps[-1], "best_estimator_"):
+        outer = steps[-1]
+        steps.append(outer[-1] if isinstance(outer, Pipeline) else outer.best_estimator_)
+    return any(scope.get_options(step, fail=False).get("raw_scores") for step in steps)
+
+
+def _threshold_in_graph(rule: Rule, probabilities: Any) -> float:
+    threshold = rule.threshold
+    if math.isinf(threshold):
+        return threshold
+    is_double = isinstance(probabilities.type, DoubleTensorType)
+    step = float(np.finfo(np.float64 if is_double else np.float32).eps)
+    # Probabilities pile up at 0 and 1, or wherever calibration has moved those. The edges of the
+    # rule's histogram show that, since each has at least a few rows between it and the threshold.
+    summary = rule.tuning.summary if rule.tuning else None
+    landmarks = {0, 1, *(summary.edges if summary else ())} - {threshold}
+    room = min(threshold, 1 - threshold, *(abs(threshold - each) for each in landmarks))
+    if room < MIN_STEPS_OF_ROOM * step:
+        raise InputError(
+            f"The probabilities around the threshold, {threshold!r}, differ by less than the "
+            "graph's floats can tell, so it would decide otherwise. Serve this model in Python, or "
+            "fit one that is less sure of itself, such as logistic regression."
+        )
+    return (
+        threshold if is_double else threshold - ROUNDING_ALLOWANCE * min(threshold, 1 - threshold)
+    )
 
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
@@ -60,7 +101,8 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if rule._needs.has_one_score:
         positive = tuned._target.positive
         score = node("Gather", scores, np.array([positive]), axis=1)
-        is_flagged = node("GreaterOrEqual", score, np.array([rule.threshold], dtype=float))
+        threshold = _threshold_in_graph(rule, operator.inputs[0])
+        is_flagged = node("GreaterOrEqual", score, np.array([threshold], dtype=float))
         chosen = node("Cast", is_flagged, to=INT64)
         classes = classes[[1 - positive, positive]]
     else:

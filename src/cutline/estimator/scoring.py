@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from sklearn import get_config
@@ -12,11 +12,13 @@ from cutline.api.dispatch import prepare
 from cutline.data.columns import width
 from cutline.data.labels import positive_class
 from cutline.data.values import plain_label
-from cutline.errors import InfeasibleError, InputError
+from cutline.errors import InfeasibleError, InputError, OneClassError
 from cutline.estimator.training import raw_scores
 from cutline.measures import Measure, ZeroDivision
 from cutline.measures.goal import Method, Requirements
 from cutline.options import Options, make_goal
+from cutline.rules import BaseRule
+from cutline.rules.codec import name_for_loggers
 
 
 def scorer(
@@ -45,7 +47,8 @@ def scorer(
     measure : str or Measure
         As in `tune`. As scikit-learn expects, one that is minimised is negated.
     subject_to, guarantee, method, prevalence, zero_division, per_label, min_labels, max_labels
-        As in `tune`. A model that cannot meet the constraints gets the measure's worst value.
+        As in `tune`. A model that cannot meet the constraints gets the measure's worst value, and
+        so does any model on rows of one class.
     pos_label : label, optional
         As in `tune`: it must be given unless the classes are a usual pair, such as 0 and 1.
     drop_missing, ignore_labels, background
@@ -115,6 +118,15 @@ class Scorer:
         """scikit-learn asks each scorer of a multi-metric search, by this name."""
         return True
 
+    def __getattr__(self, name: str) -> NoReturn:
+        if name == "_score_func":
+            raise _NoMetricOfDecisionsError(
+                "A Cutline scorer chooses the threshold itself, so it cannot judge those of "
+                "TunedThresholdClassifierCV. Use cutline.PluginClassifier(model, measure=...) in "
+                "the place of both."
+            )
+        raise AttributeError(f"'Scorer' object has no attribute {name!r}")
+
     def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
         scores: Any = raw_scores(estimator, X)
         classes = getattr(estimator, "classes_", None)
@@ -133,18 +145,49 @@ class Scorer:
                 # A decision function is for the second class alone.
                 both = scores if scores.shape[1:] == (2,) else np.column_stack([-scores, scores])
                 scores = dict(zip(labels, both.T, strict=True))
-        return self._best(y_true, scores, own)
+        return self._value(y_true, scores, own)
 
-    def of_scores(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> float:
-        """The same value from scores, as in an Optuna objective or LightGBM's ``feval``."""
-        return self._best(y_true, y_score, {"sample_weight": sample_weight})
+    def of_scores(self, y_true: Any, y_score: Any = None, sample_weight: Any = None) -> float:
+        """The same value from labels and scores, or from an `Accumulator` alone."""
+        return self._value(y_true, y_score, {"sample_weight": sample_weight})
 
-    def _best(self, y_true: Any, y_score: Any, own: dict[str, Any]) -> float:
-        options = Options(**(self.options | own), checks_fit=False)
+    # XGBoost minimises a metric unless its name starts as one of its own does, such as "pre".
+    # A pickle finds a method by its name, so the name is an attribute too.
+    of_scores.__name__ = "prefer_higher"
+    prefer_higher = of_scores
+
+    def metrics(
+        self, y_true: Any, y_score: Any = None, sample_weight: Any = None, *, prefix: str = ""
+    ) -> dict[str, float]:
+        """The best threshold with its value and counts, as `BaseRule.metrics` gives them.
+
+        The value is not negated. Where there is no threshold to choose, it is the worst there is,
+        and stands alone.
+        """
+        measure, rule = self._tuned(y_true, y_score, {"sample_weight": sample_weight})
+        if rule is None:
+            return {name_for_loggers(measure.name, prefix): _worst(measure)}
+        return rule.metrics(prefix)
+
+    def _value(self, y_true: Any, y_score: Any, of_rows: dict[str, Any]) -> float:
+        measure, rule = self._tuned(y_true, y_score, of_rows)
+        return measure.sign * (_worst(measure) if rule is None else float(rule.value))
+
+    def _tuned(
+        self, y_true: Any, y_score: Any, of_rows: dict[str, Any]
+    ) -> tuple[Measure, BaseRule | None]:
+        """A metric must never stop training, so rows that allow no rule are no error."""
+        options = Options(**(self.options | of_rows), checks_fit=False)
         family, rows = prepare(y_true, y_score, self.measure, options)
-        goal = family.goal
-        sign = goal.measure.sign
         try:
-            return sign * float(family.fit(rows).rule.value)
-        except InfeasibleError:
-            return float(min(sign * bound for bound in goal.measure.bounds))
+            return family.goal.measure, family.fit(rows).rule
+        except (InfeasibleError, OneClassError):
+            return family.goal.measure, None
+
+
+class _NoMetricOfDecisionsError(InputError, AttributeError):
+    """To code that only asks whether the attribute is there, it is not."""
+
+
+def _worst(measure: Measure) -> float:
+    return float(min(measure.bounds, key=lambda bound: measure.sign * bound))

@@ -1,14 +1,15 @@
 """What is being predicted: its classes, and how a model's output lines up with them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from cutline.arrays import Array, Indices
+from cutline.arrays import Array, Bools, Floats, Indices
 from cutline.data.checked import complete_codes
 from cutline.data.columns import Column, to_array
 from cutline.data.entries import names_of, read_entries
@@ -20,8 +21,9 @@ from cutline.estimator.one_vs_rest import for_many_labels
 from cutline.measures import Measure
 from cutline.measures.averages import for_labels
 from cutline.messages import listed, quoted
-from cutline.rules import Finding
+from cutline.rules import BaseRule, Finding
 from cutline.rules.applying import SOME_LABELS, Needs
+from cutline.rules.classes import ClassRule
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ class Classes:
         """The rule's decisions as the user's labels."""
         return decisions.astype(self.classes.dtype)
 
+    def margins(self, rule: BaseRule, scores: Any) -> Floats:
+        """What scikit-learn calls the decision function."""
+        classes = cast(ClassRule, rule)
+        return np.asarray(classes._merits(scores) + classes.offsets)
+
     def is_learnable(self, y: Any, rows: Indices) -> bool:
         """Whether these rows hold every class."""
         return bool(np.isin(self.classes, y[rows]).all())
@@ -83,6 +90,10 @@ class TwoClasses(Classes):
     def labels(self, decisions: Any) -> Any:
         return self.classes[np.where(decisions, self.positive, 1 - self.positive)]
 
+    def margins(self, rule: BaseRule, scores: Any) -> Floats:
+        margins = _signed_margins(scores, rule.threshold, rule.predict(scores))
+        return margins if self.positive == 1 else -margins
+
 
 @dataclass(frozen=True)
 class Labels(Classes):
@@ -106,11 +117,28 @@ class Labels(Classes):
         matrix = to_array(decisions, "The decisions").astype(self.dtype)
         return sparse.csr_array(matrix) if self.is_sparse else matrix
 
+    def margins(self, rule: BaseRule, scores: Any) -> Floats:
+        flags = to_array(rule.predict(scores), "The decisions")
+        # A rule for each row's best expected labels has no threshold, only a sign.
+        thresholds = getattr(rule, "thresholds", 0.5)
+        return _signed_margins(to_array(scores, "The scores"), thresholds, flags)
+
     def is_learnable(self, y: Any, rows: Indices) -> bool:
         return bool(y[rows].sum())
 
     def check_known_to(self, model: Any) -> None:
         """A model of many labels knows them by position only."""
+
+
+def _signed_margins(scores: Array, thresholds: ArrayLike, flags: Bools) -> Floats:
+    """Finite numbers that rise with the score, above 0 where flagged and below it elsewhere."""
+    scores = scores.astype(np.float64)
+    # Less an infinite threshold, all scores would tie. An arctangent keeps their order, within 2.
+    beyond_reach = np.arctan(scores) - 2 * np.sign(thresholds)
+    margins = np.where(np.isinf(thresholds), beyond_reach, scores - np.asarray(thresholds))
+    # A score that equals its threshold is flagged, and bounds on a row's labels overrule it.
+    least = np.finfo(np.float64).tiny
+    return np.asarray(np.where(flags, np.maximum(margins, least), np.minimum(margins, -least)))
 
 
 def read_target(y: Any, pos_label: Any, measure: Measure) -> tuple[Any, Classes]:
@@ -126,10 +154,11 @@ def read_target(y: Any, pos_label: Any, measure: Measure) -> tuple[Any, Classes]
     column = Column(column_or_1d(y, warn=True), "y")
     complete_codes(column, encode(column), remedy="Fill it in, or leave such rows out.")
     check_classification_targets(column.values)
-    return column.values, _classes(np.unique(column.values), pos_label, measure)
+    return column.values, _classes(column.values, pos_label, measure)
 
 
-def _classes(classes: Array, pos_label: Any, measure: Measure) -> Classes:
+def _classes(truth: Array, pos_label: Any, measure: Measure) -> Classes:
+    classes, sizes = np.unique(truth, return_counts=True)
     labels = [plain_label(label) for label in classes]
     if len(labels) < 2:
         raise InputError(f"y holds one class or none: {listed(labels)}. Add rows of both classes.")
@@ -142,7 +171,11 @@ def _classes(classes: Array, pos_label: Any, measure: Measure) -> Classes:
         return Classes(classes)
     if pos_label is None and infer_positive(labels) is None:
         # scikit-learn's own checks of a classifier require any two classes to fit.
-        message = f"Took {quoted(labels[1])} as the positive class. Set pos_label to be sure."
-        is_a_word = isinstance(labels[1], str)
-        return TwoClasses(classes, (Finding("assumed_positive", message, grave=is_a_word),))
+        rarer = int(sizes[1] <= sizes[0])
+        message = (
+            f"Took {quoted(labels[rarer])} as the positive class, since it has {sizes[rarer]:,} "
+            f"rows and {quoted(labels[1 - rarer])} has {sizes[1 - rarer]:,}. Set pos_label to be "
+            "sure."
+        )
+        return TwoClasses(classes, (Finding("assumed_positive", message, grave=True),), rarer)
     return TwoClasses(classes, positive=labels.index(positive_class(labels, pos_label, "y")))

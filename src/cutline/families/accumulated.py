@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from cutline.arrays import Bools
 from cutline.data.accumulator import (
     AccumulatedData,
     AccumulatedLabelData,
@@ -30,14 +31,19 @@ from cutline.rules.labels import LabelRule, ManyLabels
 from cutline.tally.tally import ScoreScale, Tally
 
 OPTIONS = COMMON_OPTIONS - {"data", "drop_missing"} | {"guarantee", "pos_label"}
-# With this share of each class in one bin, finer bins could well give a better rule.
+# A bin is crowded if its rows of either class come to this share of the rarer class. With less,
+# normal scores lose about 0.001 in F1 to the bins.
 CROWDED = 0.05
-VERY_CROWDED = 0.15
+# Chance alone can put so many rows of a small sample into one bin.
 FEW_ROWS = 10
+# A bin with this share of all rows leaves nothing to choose, whether or not its scores are equal.
+NEARLY_ALL = 0.9
+
+_SUBTRACT = "subtract a typical score from all before counting them, or give labels and scores."
 CROWDED_BIN = Caution(
     "binned_scores",
     "Many rows of both classes fell in one bin, which no threshold can part. If their scores "
-    "differ, subtract a typical score from all before counting them.",
+    f"differ, {_SUBTRACT}",
 )
 AS_IF_INDEPENDENT = Caution(
     "binned_scores",
@@ -59,7 +65,34 @@ def _read(inputs: Inputs, goal: Goal) -> tuple[list[Tally], ScoreScale, Origin]:
     high = 1.0 if 1 < points.max() < 1.001 and not goal.descending else points.max()
     scale = ScoreScale(float(points.min()), float(high), points.dtype, whole=False, is_binned=True)
     rows = int(max(tally.rows.sum() for tally in tallies))
-    return tallies, scale, Origin(rows, weighted=len(tallies[0].sums) > 1)
+    crowded = [tally for tally in tallies if _crowded_bins(tally).any()]
+    if inputs.options.checks_fit and (coarse := next(filter(_hides_differences, crowded), None)):
+        typical = coarse.low[coarse.rows.sum(axis=0).argmax()]
+        raise InputError(
+            f"The scores lie too close together, around {typical:.6g}, for an accumulator's bins "
+            f"to tell the classes apart. If they are not all equal, {_SUBTRACT}"
+        )
+    cautions = (CROWDED_BIN,) if crowded else ()
+    return tallies, scale, Origin(rows, weighted=len(tallies[0].sums) > 1, cautions=cautions)
+
+
+def _crowded_bins(tally: Tally) -> Bools:
+    rarer_class = tally.rows.sum(axis=1).min()
+    return np.asarray(tally.rows.min(axis=0) - FEW_ROWS > CROWDED * rarer_class)
+
+
+def _hides_differences(tally: Tally) -> bool:
+    """Scores that are truly tied, such as grades, leave the bins beside them empty."""
+    bins = bins_of(tally.low)
+    crowded = bins[_crowded_bins(tally)]
+    below = np.nextafter(edges(crowded, upper=False), -np.inf)
+    above = np.nextafter(edges(crowded, upper=True), np.inf)
+    if np.isin(bins_of(np.r_[below, above]), bins).any():
+        return True
+    sizes = tally.rows.sum(axis=0)
+    fullest = int(sizes.argmax())
+    # Up to 1, bins are so narrow that scores which share one are as good as equal.
+    return bool(sizes[fullest] >= NEARLY_ALL * sizes.sum() and abs(tally.low[fullest]) > 1)
 
 
 def _on_edge(threshold: float, rule: BaseRule, *, outwards: bool) -> float:
@@ -83,14 +116,7 @@ class Accumulated(Threshold):
 
     def read(self, inputs: Inputs) -> AccumulatedData:
         (tally,), scale, origin = _read(inputs, self.goal)
-        shares = (tally.rows - FEW_ROWS) / np.maximum(tally.rows.sum(axis=1, keepdims=True), 1)
-        crowding = shares.min(axis=0).max()
-        # Scores that are truly tied, such as grades, leave the bins beside them empty.
-        bins = bins_of(tally.low)
-        is_spread = (np.abs(bins - bins[shares.min(axis=0).argmax()]) == 1).any()
-        caution = CROWDED_BIN._replace(grave=bool(crowding > VERY_CROWDED and is_spread))
-        origin = replace(origin, pos_label=1, cautions=(caution,) if crowding > CROWDED else ())
-        return AccumulatedData(tally, scale=scale, origin=origin)
+        return AccumulatedData(tally, scale=scale, origin=replace(origin, pos_label=1))
 
     def accept(self, data: OneScoreData, given: Any) -> Rule:
         rule = super().accept(data, given)
@@ -108,7 +134,7 @@ class AccumulatedLabels(ByLabel):
             raise InputError("An accumulator keeps no rows to average over. Use _macro or _micro.")
         tallies, scale, origin = _read(inputs, self.goal)
         cautions = (AS_IF_INDEPENDENT,) if inputs.options.wants_intervals else ()
-        origin = replace(origin, cautions=cautions)
+        origin = replace(origin, cautions=(*origin.cautions, *cautions))
         names = tuple(range(len(tallies)))
         return AccumulatedLabelData(tallies, scale=scale, origin=origin, names=names)
 

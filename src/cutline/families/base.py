@@ -29,7 +29,7 @@ from cutline.messages import Message, Option
 from cutline.options import Options
 from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Rule, Tuning
-from cutline.rules.applying import NEEDS_BY
+from cutline.rules.applying import NEEDS_BY, refuse_one_logit
 from cutline.rules.combined import Contribution
 from cutline.search.choice import Choice
 from cutline.search.together import Found
@@ -228,6 +228,8 @@ class Family(ABC, Generic[DataT, RuleT]):
         if rule._needs.segments is not None and not data.has_segments:
             raise InputError(NEEDS_BY)
         pair, tuning = data.origin.score_pair, rule._scale_tuning
+        if tuning and not pair:
+            refuse_one_logit(data.origin.score_column, tuning)
         if pair and pair.is_difference and tuning and not tuning.score_pair:
             low, high = tuning.score_range
             if 0 <= low < high <= 1:

@@ -23,6 +23,7 @@ from cutline.families.findings import (
     roc_auc,
     weak_scores,
 )
+from cutline.families.groups import is_tiny
 from cutline.families.inputs import Inputs
 from cutline.families.threshold import (
     TWO_CLASS_OPTIONS,
@@ -74,9 +75,10 @@ class CompoundFamily(TwoClassFamily[BinaryT, RuleT]):
     def breakdown(self, data: BinaryT, rule: RuleT, sampling: Sampling) -> Breakdown | None:
         if not (names := tuple(segment.name for segment in self.segments(data, rule))):
             return self._parts_of(data, rule, sampling)
-        parts = (data.by_segment[name] for name in names)
+        parts = [data.by_segment[name] for name in names]
+        are_tiny = tuple(is_tiny(part.plain) for part in parts)
         counts = [self.outcomes(part, [(rule, ALL_ROWS)], sampling).total for part in parts]
-        return Breakdown("group", names, (None,) * len(names), stacked(counts))
+        return Breakdown("group", names, (None,) * len(names), stacked(counts), are_tiny=are_tiny)
 
     def _parts_of(self, data: BinaryT, rule: RuleT, sampling: Sampling) -> Breakdown | None:
         """The breakdown by the rule's own parts, such as its scores or its actions."""

@@ -1,7 +1,7 @@
 """Thresholds under limits on the gaps between groups: one for each group, or one for everyone."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from cutline.data.values import Label
 from cutline.errors import InfeasibleError
 from cutline.families.base import Tuned, record
 from cutline.families.findings import check_sample_size
-from cutline.families.groups import JointGroups, ThresholdRule, filled_segments
+from cutline.families.groups import JointGroups, ThresholdRule, filled_segments, is_tiny
 from cutline.inference.baseline import stacked
 from cutline.inference.estimate import Sampling
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
@@ -29,6 +29,7 @@ from cutline.search.exact import place_threshold
 from cutline.search.gaps import GapSearch, chance_of_holding, limits_of
 from cutline.search.guarantee import MARGIN_RISK
 from cutline.search.smooth import expect
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 from cutline.tally.tally import Tally
 
 # The cuts of all groups that windows are tried on: for the best on these rows, and for new ones.
@@ -132,6 +133,8 @@ class WithinGaps(JointGroups):
         data.require_both_classes()
         goal = self.plain_goal
         parts = filled_segments(data)
+        if goal.method == "smooth" and goal.per_group:
+            _require_enough_rows(parts, goal)
         found = self._solve(data, goal, EXACT_CUTS if goal.method == "exact" else FEWER_CUTS)
         total = found.groups.map(np.sum)
         value = float(goal.value(total))
@@ -216,6 +219,15 @@ class WithinGaps(JointGroups):
         across = Scale.holding(f"{measure.words} allowed", bounds)
         title = f"{sentence_case(goal.measure.words)} against the gap allowed"
         return Chart(title, "", across, Scale.holding(goal.measure.words, values, value), marks)
+
+
+def _require_enough_rows(parts: Mapping[Label, OneScoreData], goal: Goal) -> None:
+    """So few rows cannot show a rate, and their threshold would give their labels away."""
+    if tiny := [name for name, part in parts.items() if is_tiny(part)]:
+        raise InfeasibleError(
+            f"There are under {MIN_GROUP_ROWS} rows in {listed(tiny)}, too few to keep to "
+            f"{goal.requirements}. Merge such groups into larger ones, or leave their rows out."
+        )
 
 
 def _allowing(goal: Goal, bounds: Sequence[float | None]) -> Goal:

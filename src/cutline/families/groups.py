@@ -41,6 +41,7 @@ from cutline.rules.groups import GroupRule, kept_apart
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.choice import Choice
 from cutline.search.joint import MIN_OF_A_CLASS, SharedBudget, is_large
+from cutline.tally.disclosure import MIN_GROUP_ROWS, can_be_disclosed
 from cutline.tally.sources import counts_at
 from cutline.tally.tally import Tally
 
@@ -56,6 +57,11 @@ def filled_segments(data: OneScoreData) -> dict[Label, OneScoreData]:
     return {name: part for name, part in data.by_segment.items() if len(part.source.overview())}
 
 
+def is_tiny(segment: OneScoreData) -> bool:
+    """Whether anything that a rule kept of this segment could give away a single row."""
+    return not can_be_disclosed(segment.source.overview())
+
+
 class ByGroup(OneScoreFamily[ThresholdRule]):
     """Each segment has the goal to itself. It fits a `GroupRule`, and judges a plain `Rule` too."""
 
@@ -69,11 +75,13 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         parts = filled_segments(data)
         goal = self.plain_goal
         fallback, findings = self._fallback(data)
-        keys = [key for key, name in enumerate(data.by_segment) if name in parts]
+        named = {name for name, part in parts.items() if not is_tiny(part)}
+        keys = [key for key, name in enumerate(data.by_segment) if name in named]
         sources = data.segment_sources(descending=goal.descending)
         search = KeySearch(sources, data.scale, goal, keys, PULL)
         if search.meets_as_one:
-            choices = {name: self.choice_at(part, search.common[0]) for name, part in parts.items()}
+            shared, _ = search.common
+            choices = {name: self.choice_at(parts[name], shared) for name in parts if name in named}
         else:
             choices = dict(self._choices(data, search))
         is_pooled = self._pools or search.meets_as_one
@@ -94,8 +102,8 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         elif is_pooled:
             findings += check_flags(total, goal)
         findings += alike
-        findings += check_small(small, uncovered=bool(goal.guarantee))
-        findings += check_missed(small, goal)
+        findings += check_small(small, named, uncovered=bool(goal.guarantee))
+        findings += check_missed({name: small[name] for name in small if name in named}, goal)
         findings += check_undefined(goal, undefined)
         findings += check_guarantee(goal, "group")
         tuning = record(data, self.goal, total, float(goal.value(total)), undefined, findings)
@@ -196,7 +204,9 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
     def breakdown(self, data: OneScoreData, rule: ThresholdRule, sampling: Sampling) -> Breakdown:
         names = tuple(filled_segments(data))
         thresholds = tuple(own.threshold for own in rule._rules_for(list(names)))
-        return Breakdown("group", names, thresholds, stacked(self._by_segment(data, rule)))
+        counts = stacked(self._by_segment(data, rule))
+        are_tiny = tuple(map(is_tiny, filled_segments(data).values()))
+        return Breakdown("group", names, thresholds, counts, are_tiny=are_tiny)
 
     def outcomes(
         self, data: OneScoreData, tried: Trials[ThresholdRule], sampling: Sampling
@@ -282,8 +292,9 @@ class JointGroups(ByGroup):
         for (name, part), threshold, counts in zip(
             parts.items(), found.thresholds, by_segment, strict=False
         ):
-            if goal.method == "smooth" or is_large(part.source):
+            if not is_tiny(part) and (goal.method == "smooth" or is_large(part.source)):
                 own[name] = self._own_rule(part, threshold, counts)
+        named = {name for name, part in parts.items() if not is_tiny(part)}
         total = reduce(Counts.plus, by_segment)
         undefined = math.isnan(goal.measure(total))
         findings = [
@@ -292,7 +303,7 @@ class JointGroups(ByGroup):
             *check_undefined(goal, undefined),
             *check_margin(total, goal),
             *check_alike(found.thresholds[:-1] if goal.method == "smooth" else (), "groups"),
-            *check_small([name for name in parts if name not in own], uncovered=False),
+            *check_small([name for name in parts if name not in own], named, uncovered=False),
             *check_starved([name for name, rule in own.items() if not rule.counts.flagged]),
         ]
         tuning = record(
@@ -312,6 +323,8 @@ class JointGroups(ByGroup):
 
     def _own_rule(self, part: OneScoreData, threshold: float, counts: Counts) -> Rule:
         """The constraints are not for any one segment, so its rule does not remember them."""
+        if is_tiny(part):
+            return Rule(threshold, direction=self.goal.direction)
         goal = replace(self.plain_goal, constraints=(), gaps=(), guarantee=None)
         tuning = record(part, goal, counts, float(goal.value(counts)), 0, [])
         return self.summarised(self.choice_at(part, threshold), tuning)
@@ -326,16 +339,27 @@ def _is_large(tally: Tally) -> bool:
     return bool(tally.rows.sum(axis=1).min() >= MIN_OF_A_CLASS)
 
 
-def check_small(small: Collection[Label], *, uncovered: bool) -> Iterator[Finding]:
-    """``uncovered`` says that there is a guarantee, which is for each of the other groups."""
-    if small:
-        warning = " The guarantee does not cover them." if uncovered else ""
-        yield Finding(
-            "small_groups",
-            f"{counted(len(small), 'group')} ({listed(small)}) with under {MIN_OF_A_CLASS} rows "
-            f"of a class will use the threshold of all rows together.{warning}",
-            grave=uncovered,
+def check_small(
+    small: Collection[Label], named: Collection[Label], *, uncovered: bool
+) -> Iterator[Finding]:
+    """``uncovered`` says that there is a guarantee, which is for each of the other groups.
+
+    A finding is saved with its rule, so of the small groups it lists only the ``named``.
+    """
+    if not small:
+        return
+    few = [name for name in small if name in named]
+    kinds = []
+    if few:
+        kinds.append(
+            f"{counted(len(few), 'group')} ({listed(few)}) with under {MIN_OF_A_CLASS} rows of a "
+            "class"
         )
+    if tiny := len(small) - len(few):
+        kinds.append(f"{counted(tiny, 'group')} with under {MIN_GROUP_ROWS} rows")
+    warning = " The guarantee does not cover them." if uncovered else ""
+    message = f"{' and '.join(kinds)} will use the threshold of all rows together.{warning}"
+    yield Finding("small_groups", message, grave=uncovered)
 
 
 def check_missed(small: Mapping[Label, Counts], goal: Goal) -> Iterator[Finding]:

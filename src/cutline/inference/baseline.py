@@ -1,5 +1,6 @@
 """What a result is shown against: other cuts, the obvious alternative, and the rule's parts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -11,6 +12,7 @@ from cutline.data.values import Label
 from cutline.inference.estimate import Sampling, class_row_weight, random_posterior
 from cutline.measures import Counts, Goal
 from cutline.search.exact import place_threshold
+from cutline.tally.disclosure import spaced_starts
 from cutline.tally.tally import ScoreScale, Tally, kept_cuts
 
 BAND_DRAWS = 400
@@ -72,13 +74,30 @@ class Profile:
         kept = kept[~is_exact[: len(kept)]]
         starts = np.unique(np.r_[0, cut, kept, tally.cut_at(rounded[is_exact])])
         starts = starts[starts < len(tally)]
+        whole = cls(tally, tally.centres, cut, threshold, scale, goal, sampling)
+        return whole._merged(starts, rounded[is_exact].tolist())
+
+    def _merged(self, starts: Indices, round_thresholds: Iterable[float]) -> "Profile":
+        tally = self.tally
         thinned = tally.merged(starts)
         weight = tally.weight.sum(axis=0)
         shares = weight / np.repeat(thinned.weight.sum(axis=0), np.diff(starts, append=len(tally)))
-        means = np.add.reduceat(tally.centres * shares, starts)
-        cut = int(thinned.cut_at(threshold))
-        stops = tuple(rounded[is_exact].tolist())
-        return cls(thinned, means, cut, threshold, scale, goal, sampling, round_thresholds=stops)
+        return replace(
+            self,
+            tally=thinned,
+            mean_scores=np.add.reduceat(self.mean_scores * shares, starts),
+            cut=int(thinned.cut_at(self.threshold)),
+            round_thresholds=tuple(round_thresholds),
+        )
+
+    def for_page(self) -> "Profile":
+        """With stops so far apart that the step from one to the next shows no single row."""
+        # People type round thresholds, so those with the fewest digits are kept first.
+        by_roundness = sorted(self.stops, key=lambda stop: len(repr(stop).strip("-0.")))
+        starts = spaced_starts(self.tally, self.cut, map(self.stops.__getitem__, by_roundness))
+        roundest = {self.stops[stop]: stop for stop in reversed(by_roundness)}
+        ends = {*starts.tolist(), len(self.tally)} - {self.cut}
+        return self._merged(starts, (roundest[cut] for cut in ends))
 
     @property
     def counts(self) -> Counts:
@@ -193,6 +212,7 @@ class Breakdown:
 
     Classes have a ``matrix``, by true class and then chosen one. Bands have a ``profile``.
     With ``are_offsets``, the numbers are added to the classes' scores, and are no thresholds.
+    ``are_tiny`` marks the groups that have too few rows for a page to show.
     """
 
     kind: Literal["group", "category", "label", "class", "score", "action"]
@@ -202,6 +222,7 @@ class Breakdown:
     matrix: Floats | None = None
     profile: Profile | None = None
     are_offsets: bool = False
+    are_tiny: tuple[bool, ...] = ()
 
 
 def stacked(parts: list[Counts]) -> Counts:

@@ -252,6 +252,9 @@ class Gap(Estimate):
         that leaves out 0, or 1 for a ratio, nothing shows that the groups differ.
     highest, lowest : label or None
         The groups with the greatest rate and the least.
+    undefined : tuple
+        The groups in which the rate is 0/0. The value is for the others, and the interval reaches
+        to the widest gap there is, since theirs could be anything.
 
     Examples
     --------
@@ -262,6 +265,7 @@ class Gap(Estimate):
 
     highest: Label | None
     lowest: Label | None
+    undefined: tuple[Label, ...] = ()
 
 
 def gap_between(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> Gap:
@@ -270,15 +274,21 @@ def gap_between(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> Gap:
     defined = [each for each in found if not math.isnan(each.value)] or found
     worst = min if measure.is_ratio else max
     gap = worst(defined, key=float)
-    return replace(gap, low=worst(g.low for g in defined), high=worst(g.high for g in defined))
+    gap = replace(gap, low=worst(g.low for g in defined), high=worst(g.high for g in defined))
+    undefined = tuple(dict.fromkeys(name for each in found for name in each.undefined))
+    if undefined and not math.isnan(gap.value):
+        gap = replace(gap, low=0.0) if measure.is_ratio else replace(gap, high=1.0)
+    return replace(gap, undefined=undefined)
 
 
 def _of_one_rate(groups: Mapping[Label, Outcomes], rate: Measure, measure: GapMeasure) -> Gap:
     """Any pair may show a gap, so all are tested at Bonferroni's level. But the true gap is one
     pair's, so the usual level bounds it from above."""
-    names = [name for name, own in groups.items() if not math.isnan(own.value(rate, "skip"))]
+    is_defined = {name: not math.isnan(own.value(rate, "skip")) for name, own in groups.items()}
+    names = [name for name in groups if is_defined[name]]
+    undefined = tuple(name for name in groups if not is_defined[name])
     if len(names) < 2:
-        return Gap(math.nan, math.nan, math.nan, None, None)
+        return Gap(math.nan, math.nan, math.nan, None, None, undefined)
     level = groups[names[0]].sampling.confidence_level
     pairs = math.comb(len(names), 2) * len(measure.rates)
     usual, strict = (
@@ -294,7 +304,7 @@ def _of_one_rate(groups: Mapping[Label, Outcomes], rate: Measure, measure: GapMe
     if measure.is_ratio:
         ratio = float(values.min() / values.max()) if values.any() else math.nan
         found = Estimate.around(ratio, math.exp(-most), math.exp(-least))
-    return Gap(found.value, found.low, found.high, highest, lowest)
+    return Gap(found.value, found.low, found.high, highest, lowest, undefined)
 
 
 def _ends(outcomes: Outcomes, rate: Measure, level: float) -> tuple[float, float, float]:

@@ -9,6 +9,7 @@ import numpy as np
 from cutline.data.checked import CheckedData, Origin
 from cutline.errors import InputError
 from cutline.inference.constants import DRIFT_LEVEL
+from cutline.inference.differences import Gap
 from cutline.inference.estimate import Estimate
 from cutline.inference.outcomes import Outcomes
 from cutline.inference.validation import Forecast
@@ -78,9 +79,12 @@ def check_requirement(
     return Requirement(f"{constraint}{scope}", estimate, met, verdict, f"{constraint.words}{scope}")
 
 
-def check_gap(constraint: Constraint, gap: Estimate) -> Requirement:
+def check_gap(constraint: Constraint, gap: Gap) -> Requirement:
+    """The other groups can show that it is missed, but never that it is met."""
     verdict = _verdict(constraint, lambda claim: _holds_throughout(claim, gap))
-    met = bool(constraint.admits(gap.value))
+    if gap.undefined and verdict == "met":
+        verdict = "unsure"
+    met = bool(constraint.admits(gap.value)) and not gap.undefined
     return Requirement(str(constraint), gap, met, verdict, constraint.words)
 
 

@@ -1,5 +1,6 @@
 """What some flags or bands came to, kept in a form that can be resampled."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
@@ -121,6 +122,7 @@ class BinaryOutcomes(Outcomes):
     """Counts for each unit. ``row_weight`` is, for each cell, the weight of one effective row.
 
     ``added`` is what a correction for optimism put into each cell, which no unit really showed.
+    ``most_flagged`` is what a cap allows in a batch like this one.
     """
 
     units: Counts
@@ -129,6 +131,7 @@ class BinaryOutcomes(Outcomes):
     sampling: Sampling
     prevalence: float | None = None
     added: Counts | None = None
+    most_flagged: float = math.inf
 
     @classmethod
     def from_rows(
@@ -184,6 +187,29 @@ class BinaryOutcomes(Outcomes):
         return [bool(column.any()) for column in np.isnan(values).T]
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        found = self._without_cap(measure, zero_division)
+        if not self._is_capped(measure):
+            return found
+        return replace(found, high=max(min(found.high, self._at_the_cap(measure)), found.value))
+
+    def proves(self, constraint: Constraint, guarantee: float) -> bool:
+        measure = constraint.measure
+        is_a_ceiling = self._is_capped(measure) and not constraint.is_floor
+        if is_a_ceiling and constraint.admits(self._at_the_cap(measure)):
+            return True
+        return super().proves(constraint, guarantee)
+
+    def _is_capped(self, measure: Measure) -> bool:
+        return self.most_flagged < math.inf and measure in (
+            CATALOGUE["flagged"],
+            CATALOGUE["flag_rate"],
+        )
+
+    def _at_the_cap(self, measure: Measure) -> float:
+        unflagged = max(self.total.total - self.most_flagged, 0)
+        return float(measure(Counts(0, self.most_flagged, 0, unflagged)))
+
+    def _without_cap(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
         value = self.value(measure, zero_division)
         if self.sampling.classical and (
             textbook := textbook_ends(measure, self.total, self.sampling)

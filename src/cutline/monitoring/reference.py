@@ -262,8 +262,8 @@ class Counter:
             reference = self._pooled if place is None else self._own[place]
             if reference is None:
                 raise InputError(
-                    f"The rule was carried over on rows without the group {quoted(group)}. Carry "
-                    "it over on rows of every group, or leave these out."
+                    f"The rule was carried over on too few rows of the group {quoted(group)}. "
+                    "Carry it over on more rows of every group, or leave these out."
                 )
             self._references[group] = reference
         return self._references[group]

@@ -50,6 +50,9 @@ class Explorer:
     rule: BaseRule
     tuning: Tuning
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "profile", self.profile.for_page())
+
     @cached_property
     def goal(self) -> Goal:
         return replace(self.profile.goal.for_two_classes(), zero_division="skip")

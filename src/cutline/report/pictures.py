@@ -40,7 +40,10 @@ def gain_bars(measure: Measure, own: Estimate, baseline: Baseline | None) -> Ite
 
 
 def of_parts(table: PartsTable, score: str, positive: str) -> Iterator[Picture]:
+    table = table.for_page()
     parts = table.parts
+    if not parts.names:
+        return
     precision, recall = (table.values(CATALOGUE[name]) for name in ("precision", "recall"))
     if parts.kind == "action":
         yield from _of_actions(table, score, positive)
@@ -123,7 +126,7 @@ def _of_actions(table: PartsTable, score: str, positive: str) -> Iterator[Pictur
     yield _share_bars("Where all rows go", "", parts.names, rates)
     yield _share_bars(f"Where the rows that are {positive} go", "", parts.names, recall)
     if parts.profile:
-        chart = scores_chart(parts.profile, score, positive)
+        chart = scores_chart(parts.profile.for_page(), score, positive)
         cuts = [
             Mark("line", [cut, cut], [-math.inf, math.inf], tone, f"threshold for {name}")
             for name, cut, tone in zip(parts.names, parts.thresholds, TONES[1:], strict=False)
@@ -134,6 +137,7 @@ def _of_actions(table: PartsTable, score: str, positive: str) -> Iterator[Pictur
 
 def overlaid(profiles: Mapping[str, Profile]) -> Iterator[Chart]:
     """Several systems' curves, each with a dot at its threshold."""
+    profiles = {name: profile.for_page() for name, profile in profiles.items()}
     for title, names in (
         ("ROC curves", ("fpr", "recall")),
         ("Precision and recall", ("recall", "precision")),

@@ -53,7 +53,11 @@ def page(
         replace(each, message=_without_code(each.worded or each.message))
         for each in merged(summary.findings)
     ]
-    summary = replace(summary, sentences=list(map(_without_code, summary.sentences)))
+    summary = replace(
+        summary,
+        sentences=list(map(_without_code, summary.sentences)),
+        grids=[grid.on_page or grid for grid in summary.grids],
+    )
     cells = (
         cell for grid in summary.grids for row in (grid.header, *grid.rows[:20]) for cell in row
     )

@@ -173,6 +173,7 @@ class Grid:
     One that ``is_long`` is cut short in a terminal; a page shows it whole, and lets it be sorted.
     One that ``is_detail`` gives way there to others, so that a summary fits a screen.
     ``shades`` are from 0 to 1, for the cells after the first of each row. ``csv`` is its figures.
+    ``on_page`` takes its place in a file that may be passed on.
     """
 
     title: str
@@ -182,6 +183,7 @@ class Grid:
     shades: Sequence[Sequence[float]] | None = None
     csv: str | None = None
     is_detail: bool = False
+    on_page: "Grid | None" = None
 
 
 @dataclass(frozen=True)

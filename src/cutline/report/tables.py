@@ -6,7 +6,8 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,10 @@ from cutline.inference.baseline import Breakdown
 from cutline.inference.estimate import Estimate
 from cutline.measures import CATALOGUE, Goal, Measure
 from cutline.measures.lookup import by_name
-from cutline.messages import format_count, format_value, inert_cell
+from cutline.messages import counted, format_count, format_value, inert_cell
 from cutline.report.summary import Grid
 from cutline.rules.sql import shortest
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 from cutline.tally.tally import LARGEST_EXACT_INTEGER
 
 MAX_IN_A_MATRIX = 20
@@ -98,6 +100,25 @@ class PartsTable:
                 columns[f"{measure.name}_high"] = [each.high for each in found]
         return columns | {name: list(own) for name, own in self.remarks.items() if any(own)}
 
+    def for_page(self) -> "PartsTable":
+        """Without the groups whose counts would be single people's."""
+        parts = self.parts
+        if not any(parts.are_tiny):
+            return self
+        shown = np.logical_not(parts.are_tiny)
+        return replace(
+            self,
+            parts=replace(
+                parts,
+                names=tuple(compress(parts.names, shown)),
+                thresholds=tuple(compress(parts.thresholds, shown)),
+                counts=parts.counts.map(lambda cell: cell[shown]),
+                are_tiny=(),
+            ),
+            estimates={name: list(compress(each, shown)) for name, each in self.estimates.items()},
+            remarks={name: list(compress(each, shown)) for name, each in self.remarks.items()},
+        )
+
     def csv(self) -> str:
         columns = self.columns()
         return as_csv([list(columns), *zip(*columns.values(), strict=True)])
@@ -115,9 +136,12 @@ class PartsTable:
         rows = list(zip(*shown.values(), strict=True))
         rows = [rows[place] for place in self.order]
         order = ", each alone" if self.parts.kind == "score" else ", worst first" * self.is_ranked
-        return Grid(
-            f"By {self.parts.kind}{order}{scope}", list(shown), rows, is_long=True, csv=self.csv()
-        )
+        title = f"By {self.parts.kind}{order}{scope}"
+        on_page = None
+        if tiny := sum(self.parts.are_tiny):
+            left_out = f", without {counted(tiny, 'group')} of under {MIN_GROUP_ROWS} rows"
+            on_page = self.for_page().grid(scope + left_out)
+        return Grid(title, list(shown), rows, is_long=True, csv=self.csv(), on_page=on_page)
 
 
 def _whole_if_possible(counts: Array) -> list[object]:

@@ -162,6 +162,7 @@ def tags_a_row(rule: BaseRule, counts: Counts, labels: int) -> Iterator[str]:
 
 
 def worst_group(table: PartsTable | None) -> Iterator[str]:
+    table = table and table.for_page()
     if table and table.is_ranked and table.parts.kind in ("group", "category"):
         measure, place = table.measures[0], table.order[0]
         positives = counted(table.parts.counts.positives[place], "positive")

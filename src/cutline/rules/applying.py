@@ -1,10 +1,10 @@
 """Deciding on new scores: what a rule needs, the checks that all share, and caps on flags."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -121,69 +121,6 @@ class Needs:
 SOME_LABELS = Needs(has_one_score=False, label_count=1)
 
 
-class Batch(NamedTuple):
-    scores: Any
-    data: Any
-    by: Any
-
-
-def as_one_row(
-    y_score: Any, data: Any, by: Any, needs: Needs, tuning: Tuning | None
-) -> Batch | None:
-    """A batch of one, if that is what was given."""
-    reads_a_column = needs.has_one_score and not (needs.features or needs.columns)
-    is_record = isinstance(y_score, Mapping) and any(map(_is_single, y_score.values()))
-    column = _score_field(y_score, tuning) if reads_a_column and is_record else None
-    if column:
-        y_score, data = column, y_score
-    is_named = isinstance(y_score, str)
-    if not (column or (_is_row(data) if is_named else _is_single(y_score) or _is_row(y_score))):
-        return None
-    if column or _is_row(data):
-        data = {name: [_plain(value)] for name, value in data.items()}
-    if _is_row(by):
-        by = {name: [value] for name, value in by.items()}
-    elif by is not None and _is_single(by) and not (data and by in data):
-        by = [by]
-    if is_named:
-        return Batch(y_score, data, by)
-    if not isinstance(y_score, Mapping):
-        return Batch([_plain(y_score)], data, by)
-    row = {name: _plain(value) for name, value in y_score.items()}
-    if needs.has_labels or (needs.has_one_score and not needs.features):
-        return Batch([row], data, by)
-    return Batch({name: [value] for name, value in row.items()}, data, by)
-
-
-def _score_field(row: Mapping[Any, Any], tuning: Tuning | None) -> str | None:
-    """Where a record has the score. None if it is no record, as one of classes' scores is not."""
-    pair, column = (tuning.score_pair, tuning.score_column) if tuning else (None, None)
-    if not column and set(row) == {"label", "score"}:
-        return None
-    column = column or "score"
-    if column in row:
-        return column if _is_single(row[column]) == (pair is None) else None
-    is_of_classes = tuning and len(row) == 2 and find_each([tuning.pos_label], row) != [None]
-    if is_of_classes or (pair and pair.classes):
-        return None
-    raise InputError(
-        f"The row has {listed(row)}, but no {quoted(column)}. Give the score alone, or name its "
-        'field: predict("field", data=row).'
-    )
-
-
-def _is_single(value: Any) -> bool:
-    return isinstance(value, Number | str | None) or getattr(value, "ndim", None) == 0
-
-
-def _is_row(value: Any) -> bool:
-    return isinstance(value, Mapping) and bool(value) and all(map(_is_single, value.values()))
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if hasattr(value, "item") and _is_single(value) else value
-
-
 def one_score(y_score: Any, data: Any, tuning: Tuning | None) -> Column:
     """The scores that a threshold applies to. Of a score for each class, it makes one."""
     table = read_scores(y_score, data)
@@ -234,16 +171,28 @@ def _require_scores_of(pair: ScorePair, table: ScoreTable, tuning: Tuning) -> No
 
 
 def refuse_one_logit(column: str | None, tuning: Tuning) -> None:
-    """Refuse one of the two columns whose difference the threshold is on."""
+    """Where the threshold is on a difference, refuse one score that may be half of it.
+
+    Nothing in the numbers tells one logit from the difference, so the column's name must.
+    """
     pair = tuning.score_pair
-    if not (pair and pair.is_difference and pair.classes):
+    if not (pair and pair.is_difference):
         return
-    pattern = tuning.score_column or "*"
-    if column in [pattern.replace("*", str(name)) for name in pair.classes if "*" in pattern]:
+    cause = "The threshold is on the difference of two logits, and "
+    if column is None:
         raise InputError(
-            f"The threshold is on the difference of two logits, and {quoted(column)} is only one "
-            f"of them. Give both, as {quoted(pattern)}."
+            cause + "this is one score a row. Give both. If it is their difference, use "
+            "cutline.Rule(rule.threshold)."
         )
+    halves = (*(pair.classes or ()), tuning.pos_label, 0, 1, "pos", "neg", "positive", "negative")
+    words = re.findall(r"\d+|[^\W\d_]+", column.casefold())
+    pattern = tuning.score_column or "*"
+    is_its_own = column in [pattern.replace("*", str(name)) for name in pair.classes or ()]
+    named = {str(half).casefold() for half in halves} & set(words)
+    # A name such as "logit_1_minus_0" has both.
+    if (is_its_own and "*" in pattern) or (len(named) == 1 and column != pattern):
+        both = f", as {quoted(pattern)}" if tuning.score_column else ""
+        raise InputError(f"{cause}{quoted(column)} is only one of them. Give both{both}.")
 
 
 def check_new_scores(column: Column, tuning: Tuning | None, remedy: str = MISSING_REMEDY) -> Array:
@@ -365,10 +314,15 @@ class Cap:
     def for_entries(self, entries: Entries) -> "Cap":
         return replace(self, entries=entries)
 
+    @staticmethod
+    def names_columns(per: Any, data: Any) -> bool:
+        """Whether ``per`` is a list of names, and not of each row's value."""
+        known = column_names(data) or () if data is not None else ()
+        return isinstance(per, list) and all(str(each) in known for each in per)
+
     def batches(self, shape: tuple[int, ...]) -> Indices:
         """For each flag, the number of the day or group that it counts towards."""
-        known = column_names(self.data) or () if self.data is not None else ()
-        are_names = isinstance(self.per, list) and all(str(each) in known for each in self.per)
+        are_names = self.names_columns(self.per, self.data)
         rows = shape[0] if self.entries is None else len(self.entries)
         batches = np.zeros(rows, dtype=np.intp)
         for source in self.per if are_names else [self.per]:

@@ -201,7 +201,10 @@ class Bands(OneScoreRule):
         if column is not None:
             self._require_one_column()
         columns = [column or rule.score_column or self.score_column for _, rule in self.bands]
-        sql = self._sql(columns[0], dialect, table)
+        nested = [
+            path for rule in (self, *dict(self.bands).values()) for path in rule._record.nested
+        ]
+        sql = replace(self._sql(columns[0], dialect, table), nested=nested)
         cases = [
             (own, rule._condition(sql, own, by), action)
             for own, (action, rule) in zip(columns, self.bands, strict=True)
@@ -237,7 +240,7 @@ class Bands(OneScoreRule):
         steps = []
         for action, rule in self.bands:
             own = rule.score_column if len(self._columns) > 1 else None
-            steps.append(action + rule.describe(own or score).removeprefix("flag"))
+            steps.append(f"{action} {rule._which_rows(own or score)}")
         return ", else ".join([*steps, self.otherwise])
 
     def to_dict(self) -> dict[str, Any]:

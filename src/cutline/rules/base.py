@@ -31,14 +31,16 @@ from cutline.errors import InputError
 from cutline.measures import Counts, Direction, Measure
 from cutline.measures.goal import Operator
 from cutline.messages import Option, quoted
-from cutline.rules.applying import Cap, Needs, as_one_row, refuse_one_logit
+from cutline.rules.applying import Cap, Needs, refuse_one_logit
 from cutline.rules.codec import decode_fields, for_loggers, to_plain_object
+from cutline.rules.one_row import as_one_row
 from cutline.rules.record import (
     Finding,
     ScoreSource,
     Tuning,
     blank_record,
     checksum_of,
+    has_record,
     merged,
     without_checksum,
 )
@@ -53,7 +55,7 @@ if TYPE_CHECKING:
 
 _FLOATS = float, np.floating
 FORMAT = "cutline"
-VERSION = 3
+VERSION = 4
 _IN_FACTS = ("comparison", "labels", "classes", "offsets", "combine", "added")
 
 OPERATORS: dict[Direction, Operator] = {"higher": ">=", "lower": "<="}
@@ -183,7 +185,8 @@ class BaseRule(ABC):
         y_score : array-like or str
             Finite scores, in any form that `tune` takes. Named columns are matched by name, and
             others by position. For a `TableModel`, the frame of raw columns. One row is a number,
-            or a dict of numbers, and gives a plain Python value.
+            a record such as a dict, or a flat list of its several scores, and gives a plain Python
+            value.
         data : data frame, optional
             Where named columns are, among them the costs that a `CostRule` reads.
         by : array-like or str, optional
@@ -226,9 +229,12 @@ class BaseRule(ABC):
             return decision
         needs = self._needs
         if row := as_one_row(y_score, data, by, needs, self._scale_tuning):
-            (decision,) = self.predict(
+            decisions = self.predict(
                 row.scores, data=row.data, by=row.by, max_flagged=max_flagged, per=per
             )
+            if isinstance(decisions, dict):
+                return [label for label, (is_flagged,) in decisions.items() if is_flagged]
+            (decision,) = decisions
             return decision.tolist() if isinstance(decision, np.generic | np.ndarray) else decision
         if by is not None and needs.segments is None:
             raise InputError("This rule was not tuned by group, so leave out ", Option("by"))
@@ -272,7 +278,7 @@ class BaseRule(ABC):
 
     def _sql(self, column: str | None, dialect: Dialect, table: str | None) -> Sql:
         """A writer that reads this column as the rule reads its scores."""
-        sql = Sql(dialect, table)
+        sql = Sql(dialect, table, nested=self._record.nested)
         if column is None or (pair := self._score_pair) is None:
             return sql
         assert self._scale_tuning is not None
@@ -296,6 +302,11 @@ class BaseRule(ABC):
     @abstractmethod
     def describe(self, score: str = "score") -> str:
         """The rule in words, in which the score has this name."""
+
+    @property
+    def _verb(self) -> str:
+        """What it does with the rows that it picks."""
+        return "answer" if self.tuning and self.tuning.is_about_answers else "flag"
 
     def to_sql(
         self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
@@ -360,6 +371,15 @@ class BaseRule(ABC):
         return self._with_tuning(
             tuning and replace(tuning, score_column=source.column, score_pair=source.pair)
         )
+
+    def _with_paths(self, nested: Mapping[str, tuple[str, ...]]) -> Self:
+        """Knowing which of its columns are fields of objects. ``nested`` has a table's, by name."""
+        needs = self._needs
+        names = {self.score_column, needs.by, *needs.number_columns}
+        paths = tuple(path for name, path in nested.items() if name in names)
+        if self.tuning is None or paths == self.tuning.nested:
+            return self
+        return self._with_tuning(replace(self.tuning, nested=paths))
 
     def _monitored(self) -> tuple[str | None, "Rule | GroupRule"]:
         """The thresholds that `monitor` follows, and their action if they are one band's."""
@@ -465,7 +485,7 @@ class BaseRule(ABC):
 
     def _file(self) -> dict[str, object]:
         own = self.to_dict()
-        checksum = {"checksum": checksum_of(own)} if self.tuning or self._scale_tuning else {}
+        checksum = {"checksum": checksum_of(own)} if has_record(own) else {}
         return {"format": FORMAT, "version": VERSION, "kind": self.kind} | own | checksum
 
     def to_json(self) -> str:
@@ -510,10 +530,10 @@ class BaseRule(ABC):
 def from_json(text: str) -> BaseRule:
     """The inverse of `BaseRule.to_json`. Pickles name this function, so it must never move."""
     content = json.loads(text)
-    if content.pop("version") > VERSION:
+    if (version := content.pop("version")) > VERSION:
         raise InputError("This rule was pickled by a newer Cutline. Upgrade Cutline.")
     del content["format"]
-    return KINDS[content.pop("kind")]._from_dict(without_checksum(content))
+    return KINDS[content.pop("kind")]._from_dict(without_checksum(content, version))
 
 
 def as_html(

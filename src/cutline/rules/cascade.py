@@ -29,7 +29,7 @@ from cutline.rules.applying import (
 )
 from cutline.rules.base import OPERATORS, BaseRule
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, Sql, column_for, shortest
+from cutline.rules.sql import Dialect, column_for, shortest
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -165,7 +165,7 @@ class CascadeRule(BaseRule):
             raise InputError(
                 'Give the confidences\' columns as one pattern, such as "confidence_*".'
             )
-        sql = Sql(dialect, table)
+        sql = self._sql(None, dialect, table)
         cases = []
         for place, own in self._gates.items():
             if column is not None:

@@ -16,7 +16,7 @@ from cutline.messages import Row
 from cutline.rules.applying import MISSING_REMEDY, Cap, Needs, check_new_scores
 from cutline.rules.base import BaseRule
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, Sql, column_for
+from cutline.rules.sql import Dialect, column_for
 
 # Stands in for a probability of zero, so that its logarithm is finite.
 TINY = 1e-300
@@ -103,7 +103,7 @@ class ClassRule(BaseRule):
         self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
     ) -> str:
         """An expression for the class. In ``column``, ``*`` stands for the class's name."""
-        sql = Sql(dialect, table)
+        sql = self._sql(None, dialect, table)
         columns = [column_for(label, column or self.score_column) for label in self.classes]
         merits = []
         for name, label, offset in zip(columns, self.classes, self.offsets, strict=True):

@@ -123,9 +123,14 @@ def _decode_union(value: Any, kinds: tuple[Any, ...], where: str) -> Any:
 
 
 def for_loggers(numbers: Mapping[str, object], prefix: str) -> dict[str, float]:
-    """The finite ones, under names that MLflow accepts too."""
+    """The finite ones."""
     return {
-        prefix + re.sub(r"[^\w./-]+", "_", name.replace("@", "_at_")).strip("_"): float(value)
+        name_for_loggers(name, prefix): float(value)
         for name, value in numbers.items()
         if isinstance(value, int | float) and math.isfinite(value)
     }
+
+
+def name_for_loggers(name: str, prefix: str) -> str:
+    """In the characters that MLflow accepts too."""
+    return prefix + re.sub(r"[^\w./-]+", "_", name.replace("@", "_at_")).strip("_")

@@ -17,7 +17,7 @@ from cutline.messages import counted, format_count, listed
 from cutline.rules.applying import Cap, Needs, check_new_scores, off_threshold, reaches
 from cutline.rules.base import OPERATORS, BaseRule, TwoModels
 from cutline.rules.record import ScoreSource, Tuning
-from cutline.rules.sql import Dialect, Sql, column_for
+from cutline.rules.sql import Dialect, column_for
 from cutline.rules.threshold import Rule, checked_threshold
 
 MAX_SPELT_OUT = 3
@@ -149,7 +149,7 @@ class CombinedRule(BaseRule):
                 f"The rule reads the columns {listed(self.columns)}, so name no other."
             )
         pattern = None if self.columns else column
-        sql = Sql(dialect, table)
+        sql = self._sql(None, dialect, table)
         thresholds = {
             column_for(name, pattern): own for name, own in (self._active or self.threshold).items()
         }
@@ -177,7 +177,9 @@ class CombinedRule(BaseRule):
         active = self._active
         if not 0 < len(active) <= MAX_SPELT_OUT or not all(map(math.isfinite, active.values())):
             scores = counted(len(self.thresholds), "score")
-            return f"flag when {self.combine} of {scores} reach their thresholds"
+            return f"{self._verb} when {self.combine} of {scores} reach their thresholds"
         prefix = "score " if self.columns is None else ""
         conditions = (f"{prefix}{name} {self._in_words(own)}" for name, own in active.items())
-        return f"flag when {(' or ' if self.combine == 'any' else ' and ').join(conditions)}"
+        return (
+            f"{self._verb} when {(' or ' if self.combine == 'any' else ' and ').join(conditions)}"
+        )

@@ -149,7 +149,11 @@ class GroupRule(OneScoreRule):
 
     def _parts(self) -> tuple[str, str, dict[Any, str]]:
         rules = {"(any other)": self.fallback} | dict(self.groups)
-        return "group", "rule", {group: rule.describe() for group, rule in rules.items()}
+        return (
+            "group",
+            "rule",
+            {group: f"{self._verb} {rule._which_rows('score')}" for group, rule in rules.items()},
+        )
 
     def _carried(self, scores: TwoModels) -> Self:
         matches = match_groups(scores.keys, self.threshold)
@@ -176,11 +180,14 @@ class GroupRule(OneScoreRule):
         return None, self
 
     def describe(self, score: str = "score") -> str:
+        return f"{self._verb} {self._which_rows(score)}"
+
+    def _which_rows(self, score: str) -> str:
         own = counted(len(self.groups), "threshold")
         group = self.column or "group"
         if all(rule.threshold == self.fallback.threshold for _, rule in self.groups):
-            return f"{self.fallback.describe(score)}, in every {group}"
-        return f"flag when {score} {self.fallback.comparison} its {group}'s threshold ({own})"
+            return f"{self.fallback._which_rows(score)}, in every {group}"
+        return f"when {score} {self.fallback.comparison} its {group}'s threshold ({own})"
 
 
 def kept_apart(

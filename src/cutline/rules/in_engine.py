@@ -14,7 +14,13 @@ from cutline.data.values import Label
 from cutline.errors import InputError, whole_number
 from cutline.measures import Direction
 from cutline.messages import counted, quoted
-from cutline.rules.applying import NEEDS_BY, familiar_range, warn_of_scale, warn_of_ties
+from cutline.rules.applying import (
+    NEEDS_BY,
+    familiar_range,
+    refuse_one_logit,
+    warn_of_scale,
+    warn_of_ties,
+)
 from cutline.rules.record import Tuning
 from cutline.tally.lazy import Frame, fetch, looked_up
 from cutline.tally.tally import LARGEST_EXACT_INTEGER
@@ -32,6 +38,8 @@ class LazyScores:
     def __init__(self, frame: Frame, score: Any, key: Any, tuning: Tuning | None) -> None:
         self.frame = frame
         self.score = number(frame, score)
+        if tuning:
+            refuse_one_logit(score, tuning)
         self.key = None if key is None else plain_column(key, frame)
         schema = frame.collect_schema()
         # Spark and DuckDB would write over a column whose name differs only in case.

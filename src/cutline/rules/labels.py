@@ -29,7 +29,7 @@ from cutline.rules import applying
 from cutline.rules.applying import Cap, Needs, capped
 from cutline.rules.base import OPERATORS, BaseRule, TwoModels
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, Sql, column_for, shortest
+from cutline.rules.sql import Dialect, column_for, shortest
 
 # The double-exponential rule with this step is accurate to about fourteen digits.
 STEP = 0.2
@@ -285,7 +285,7 @@ class LabelRule(ManyLabels):
         """A condition for each label. In ``column``, ``*`` stands for the label's name."""
         if self.min_labels or self.max_labels is not None:
             raise InputError("SQL cannot count a row's labels. Use this rule as it is.")
-        sql = Sql(dialect, table)
+        sql = self._sql(None, dialect, table)
         pattern = column or self.score_column
         return {
             name: sql.condition(column_for(name, pattern), OPERATORS[self.direction], threshold)

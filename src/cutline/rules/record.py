@@ -2,8 +2,9 @@
 
 import json
 import math
+import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from cutline.data.containers import ScorePair, ScoreTable
 from cutline.data.values import Label
-from cutline.errors import InputError, warn
+from cutline.errors import InputError, share, warn
 from cutline.measures import Counts, Measure, ZeroDivision, find_measure
+from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.goal import Method
 from cutline.messages import Message
 from cutline.rules.codec import ADDED_LATER
@@ -28,22 +30,40 @@ EDITED = {
 }
 
 
-def checksum_of(content: dict[str, Any]) -> int:
+# The fields of a record that say how a rule reads its scores, and so what it decides.
+DECIDING = ("score_column", "score_pair", "pos_label", "pos_index", "category_ids", "nested")
+# Older files have a checksum that leaves out the whole record, or none.
+FIRST_TO_COVER_INPUTS = 4
+
+
+def checksum_of(content: dict[str, Any], deciding: Collection[str] = DECIDING) -> int:
     """Of what decides. Another program may reorder the keys, or write 1.0 as 1."""
-    decision = json.loads(json.dumps(content), object_hook=_without_record, parse_int=float)
+
+    def without_figures(fields: dict[str, Any]) -> dict[str, Any]:
+        record = fields.pop("tuning", None)
+        if deciding and isinstance(record, dict):
+            fields["tuning"] = {name: record.get(name) for name in deciding}
+        return fields
+
+    decision = json.loads(json.dumps(content), object_hook=without_figures, parse_int=float)
     return zlib.crc32(json.dumps(decision, sort_keys=True).encode())
 
 
-def _without_record(content: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in content.items() if key != "tuning"}
+def has_record(content: object) -> bool:
+    """Whether a file's content, or any rule inside it, has figures that an edit would falsify."""
+    if isinstance(content, dict):
+        return bool(content.get("tuning")) or any(map(has_record, content.values()))
+    return isinstance(content, list) and any(map(has_record, content))
 
 
-def without_checksum(content: dict[str, Any]) -> dict[str, Any]:
+def without_checksum(content: dict[str, Any], version: int) -> dict[str, Any]:
     """A file's content without its checksum. If that does not fit, each record says so."""
     rest = {key: value for key, value in content.items() if key != "checksum"}
-    if content.get("checksum") in (None, checksum_of(rest)):
-        return rest
-    return dict(json.loads(json.dumps(rest), object_hook=_marked))
+    if version >= FIRST_TO_COVER_INPUTS:
+        is_intact = content.get("checksum") == checksum_of(rest)
+    else:
+        is_intact = content.get("checksum") in (None, checksum_of(rest, deciding=()))
+    return rest if is_intact else dict(json.loads(json.dumps(rest), object_hook=_marked))
 
 
 def _marked(content: dict[str, Any]) -> dict[str, Any]:
@@ -168,6 +188,8 @@ class Tuning:
         If high scores stand for one of two classes: its position among them, once sorted.
     category_ids : tuple of (str, label)
         For detections in COCO's files: the name of each category's id.
+    nested : tuple of tuple of str
+        The path of each column that is a field of an object, as ``result.score`` is.
 
     Examples
     --------
@@ -210,6 +232,18 @@ class Tuning:
         default=(), repr=False, metadata=ADDED_LATER
     )
 
+    nested: tuple[tuple[str, ...], ...] = field(default=(), repr=False, metadata=ADDED_LATER)
+
+    def __post_init__(self) -> None:
+        sizes = (*self.counts.cells, self.rows, self.dropped, self.undefined)
+        if not all(0 <= size < math.inf for size in sizes):
+            raise InputError("A rule's record has a count that is negative, or no number.")
+        if not self.score_range[0] <= self.score_range[1]:
+            raise InputError("A rule's score_range must run from the least score to the greatest.")
+        for name in ("guarantee", "prevalence"):
+            if getattr(self, name) is not None:
+                share(name, getattr(self, name))
+
     def pair_for(self, table: ScoreTable) -> ScorePair | None:
         """How to read a score for each of two classes, if it is plain which was tuned on."""
         if self.pos_index is None and self.score_pair is None:
@@ -222,6 +256,12 @@ class Tuning:
         return self.changed is not None or any(
             finding.code == EDITED["code"] for finding in self.findings
         )
+
+    @property
+    def is_about_answers(self) -> bool:
+        """Whether a flag means that the model answers, as under ``coverage`` or ``risk``."""
+        names = (self.measure, *(re.split("[<>]", text)[0] for text in self.constraints))
+        return COVERAGE.name in names or RISK.name in names
 
     def saved_measure(self) -> Measure | None:
         """The measure that was tuned for, or None if only its name is known."""

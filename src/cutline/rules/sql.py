@@ -1,4 +1,4 @@
-"""SQL that decides as `predict` does. SQLGlot writes each dialect's names, text and functions."""
+"""SQL that decides as `predict` does. SQLGlot writes each dialect's text, types and functions."""
 
 import math
 import re
@@ -56,6 +56,8 @@ _FIRST_ITEM = {
     "snowflake": 0,
 }
 
+_NAME_QUOTES = {"mysql": "``", "sqlite": "``", "spark": "``", "bigquery": "``", "tsql": "[]"}
+_MYSQL_NUMBER = "'^[-+]?[.0-9]+([eE][-+]?[0-9]+)?$'"
 _DIGITS = "'0123456789'"
 # Engines write smaller numbers with an exponent, which only a named dialect can read back.
 _LEAST_WITHOUT_EXPONENT = 1e-4
@@ -65,12 +67,14 @@ _LEAST_WITHOUT_EXPONENT = 1e-4
 class Sql:
     """Writes one dialect. ``table`` is the name or alias that columns are taken from.
 
-    ``derived`` has the expression for a score that is no column as it stands.
+    ``derived`` has the expression for a score that is no column as it stands, and ``nested`` the
+    path of each column that is a field of a struct.
     """
 
     dialect: Dialect
     table: str | None = None
     derived: Mapping[str, str] = field(default_factory=dict)
+    nested: Collection[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         one_of("dialect", self.dialect, get_args(Dialect))
@@ -84,7 +88,12 @@ class Sql:
         qualifiers = self.table.split(".") if self.table else []
         # An alias that its query left bare has the engine's own letter case.
         parts = (part if _is_bare(part) else self.identifier(part) for part in qualifiers)
-        return ".".join([*parts, self._column(column)])
+        paths = {".".join(path): path for path in self.nested}
+        outer, *fields = paths.get(column, (column,))
+        name = ".".join([*parts, self._column(outer)])
+        # Without brackets, PostgreSQL would take the struct for a table.
+        name = f"({name})" if fields and self.dialect == "postgres" else name
+        return ".".join([name, *map(self._column, fields)])
 
     def _column(self, name: str) -> str:
         """Snowflake keeps a name that was made without quotes in capitals."""
@@ -96,11 +105,27 @@ class Sql:
         return self.identifier(in_quotes[1] if in_quotes else name)
 
     def number(self, column: str | None) -> str:
-        """A column of scores or costs."""
+        """A column of scores or costs, which is NULL wherever it holds no finite number."""
         if column and column in self.derived:
             return self.derived[column]
-        name = self.name(column)
-        return self.number_in(name) if self.dialect == "sqlite" else name
+        return self._if_finite(self.name(column))
+
+    def _if_finite(self, value: str) -> str:
+        """NULL for whatever `predict` refuses. Most engines rank NaN above every number, and
+        SQLite and MySQL compare any text without complaint."""
+        if self.dialect == "tsql":
+            return value
+        if self.dialect == "ansi":
+            # Beside a cast, SQLite reads text as the number that it spells, and ranks any other
+            # text above all numbers. FLOAT is the one type that every engine casts to.
+            is_number = f"({value} < CAST(1.0e38 AS FLOAT) OR {value} * 1 > 1.0e37)"
+            return f"CASE WHEN {value} * 0 = 0 AND {is_number} THEN {value} * 1 END"
+        if self.dialect == "sqlite":
+            is_finite = f"CAST({value} AS NUMERIC) = {value} AND {value} * 0 = 0"
+            return f"CASE WHEN {is_finite} THEN {value} * 1 END"
+        if self.dialect == "mysql":
+            return f"CASE WHEN TRIM({value}) REGEXP {_MYSQL_NUMBER} THEN {value} END"
+        return f"CASE WHEN {value} * 0e0 = 0 THEN {value} END"
 
     def number_in(self, text: str) -> str:
         """In SQLite, where any column may hold text, the number that a value spells; else NULL."""
@@ -110,7 +135,7 @@ class Sql:
         """The same writer, to which a column or a pattern stands for a pair's one score."""
         if pair.container == "list" and self.dialect in _FIRST_ITEM:
             first = _FIRST_ITEM[self.dialect]
-            both = [f"{self.name(column)}[{first + place}]" for place in range(2)]
+            both = [self._if_finite(f"{self.name(column)}[{first + place}]") for place in range(2)]
         elif pair.container != "columns":
             raise InputError(
                 f"The rule was tuned on both classes' scores inside {quoted(column)}, which SQL "
@@ -134,8 +159,11 @@ class Sql:
         """SQLite, MySQL and BigQuery may read "score" as text, and then decide all rows alike."""
         if self.dialect == "ansi" and _is_bare(name):
             return name
-        quoting = "mysql" if self.dialect == "sqlite" else self.dialect
-        return written(_exp().to_identifier(name, quoted=True), quoting)
+        start, end = _NAME_QUOTES.get(self.dialect, '""')
+        if self.dialect in ("bigquery", "clickhouse"):
+            name = name.replace("\\", "\\\\").replace("\n", "\\n")
+        escaped = f"\\{end}" if self.dialect == "bigquery" else end * 2
+        return start + name.replace(end, escaped) + end
 
     def literal(self, value: Label) -> str:
         if isinstance(value, bool):
@@ -317,6 +345,13 @@ def by_group(sql: Sql, column: str, conditions: Mapping[Label, str], otherwise: 
         (_as_number(sql, folded), {sql.double(each): group for each, group in numbers.items()}),
     ]
     chosen = sql.as_value(otherwise)
+    if (
+        sql.dialect == "ansi"
+        and sql.name(column).startswith('"')
+        and group_key(column) not in by_key
+    ):
+        # SQLite and MySQL take a quoted name for text if there is no such column.
+        chosen = f"CASE WHEN {text} <> {sql.literal(column)} OR {text} IS NULL THEN {chosen} END"
     for subject, groups in reversed(stages):
         if groups and sql.dialect == "spark":
             # Spark compiles the subject of a CASE again for each branch.

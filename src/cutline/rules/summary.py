@@ -1,21 +1,26 @@
 """The few kilobytes that a rule keeps of its tuning scores, for `monitor`."""
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise, starmap
+from operator import ge, gt, le
 
 import numpy as np
 
 from cutline.arrays import Floats, Indices
 from cutline.errors import InputError
+from cutline.tally.disclosure import MIN_BIN_ROWS, spaced_starts
 from cutline.tally.tally import SQUARE, Tally
 
 # Evenly spaced in log-odds, so that the few rows at either end get bins of their own.
 SHARES = 1 / (1 + np.exp(-np.arange(-8.4, 6, 0.3)))
-MIN_AT_AN_END = 4
 
 
 @dataclass(frozen=True)
 class ScoreSummary:
-    """Each class's scores in up to 50 bins, from the first to be flagged. It holds no rows.
+    """Each class's scores in up to 50 bins, from the first to be flagged.
+
+    A bin has five rows or more, unless the rule itself flags or passes fewer.
 
     Attributes
     ----------
@@ -51,6 +56,14 @@ class ScoreSummary:
         is_even = all(len(column) == bins for column in columns if column is not None)
         if not (is_even and 0 <= self.cut <= bins and min(self.weights) > 0):
             raise InputError("A summary needs a weight above 0 for each of its bins.")
+        if not all(0 <= size < math.inf for column in columns for size in column or ()):
+            raise InputError("A summary has a count that is negative, or no number.")
+        if any(map(gt, self.positives or (), self.weights)) or 0 in (self.sizes or ()):
+            raise InputError("A summary has a bin with more positives than rows, or with no rows.")
+        steps = list(pairwise(map(float, self.edges)))
+        is_ordered = all(starmap(ge, steps)) or all(starmap(le, steps))
+        if not is_ordered or any(map(math.isnan, self.edges)):
+            raise InputError("The edges of a summary must be numbers, in order.")
 
     def share_above(self, score: float) -> float:
         """Of the weight, in bins that lie wholly above a score."""
@@ -70,9 +83,9 @@ def summarise(
     """The summary of a tally that a threshold cuts here. ``labelled`` is for each of its bins."""
     flagged = tally.counts.flagged
     ranks = SHARES * flagged[-1]
-    least = MIN_AT_AN_END * flagged[-1] / tally.effective_rows.sum()
+    least = MIN_BIN_ROWS * flagged[-1] / tally.effective_rows.sum()
     ranks = ranks[(ranks >= least) & (ranks <= flagged[-1] - least)]
-    starts = np.array(sorted({0, cut, *flagged.searchsorted(ranks).tolist()} - {len(tally)}))
+    starts = spaced_starts(tally, cut, flagged.searchsorted(ranks).tolist())
     place = int(starts.searchsorted(cut))
     edges = _between(tally, starts[1:]).tolist()
     if 0 < place < len(starts):

@@ -86,8 +86,8 @@ class Rule(OneScoreRule):
     >>> rule = cutline.Rule(0.37)
     >>> rule.predict([0.1, 0.37, 0.9])
     array([False,  True,  True])
-    >>> rule.to_sql("score", dialect="postgres")
-    '"score" >= 0.37e0'
+    >>> rule.to_sql("score", dialect="tsql")
+    '[score] >= 0.37e0'
     """
 
     kind: ClassVar[str] = "threshold"
@@ -140,7 +140,8 @@ class Rule(OneScoreRule):
         return reaches(scores, self.threshold, self.direction)
 
     def _of_number(self, score: float) -> bool | None:
-        if not math.isfinite(score):
+        pair = self.tuning and self.tuning.score_pair
+        if not math.isfinite(score) or (pair and pair.is_difference):
             return None
         return score >= self.threshold if self.direction == "higher" else score <= self.threshold
 
@@ -150,7 +151,7 @@ class Rule(OneScoreRule):
     def to_sql(
         self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
     ) -> str:
-        """A condition that is true where flagged, and NULL where the score is NULL.
+        """A condition that is true where flagged, and NULL where the score is no finite number.
 
         Parameters
         ----------
@@ -184,10 +185,13 @@ class Rule(OneScoreRule):
         return None, self
 
     def describe(self, score: str = "score") -> str:
+        return f"{self._verb} {self._which_rows(score)}"
+
+    def _which_rows(self, score: str) -> str:
         if math.isfinite(self.threshold):
-            return f"flag when {score} {self.comparison} {shortest(self.threshold)}"
+            return f"when {score} {self.comparison} {shortest(self.threshold)}"
         everything = (self.threshold < 0) == (self.direction == "higher")
-        return "flag everything" if everything else "flag nothing"
+        return "everything" if everything else "nothing"
 
 
 def checked_threshold(threshold: Any) -> float:

@@ -6,6 +6,7 @@ that floor need splitting.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -185,7 +186,17 @@ def place_threshold(tally: Tally, cut: int, scale: ScoreScale, aim: float | None
         return flagged if isinstance(flagged, int) else float(flagged)
     sign = 1 if tally.descending else -1
     target = None if aim is None else sign * aim
-    return sign * short_decimal(sign * unflagged, sign * flagged, scale.dtype.type, target) + 0.0
+    own_type: Callable[[float], float] = scale.dtype.type
+    # NumPy has no bfloat16, so such scores arrive as float32, and only their values tell.
+    if scale.dtype == np.float32 and all(_as_bfloat16(end) == end for end in (flagged, unflagged)):
+        own_type = _as_bfloat16
+    return sign * short_decimal(sign * unflagged, sign * flagged, own_type, target) + 0.0
+
+
+def _as_bfloat16(value: float) -> float:
+    """The nearest number with eight significant bits; of two, the even one."""
+    fraction, exponent = math.frexp(float(np.float32(value)))
+    return math.ldexp(round(fraction * 256), exponent - 8)
 
 
 def just_beyond(tally: Tally, scale: ScoreScale) -> float:
@@ -231,4 +242,6 @@ def _at_adjacent(below: float, above: float, own_type: Any) -> float:
 def decides_alike(tally: Tally, threshold: float, scale: ScoreScale) -> bool:
     """Whether rounding the threshold to the scores' dtype leaves every decision as it is."""
     rounded = float(scale.dtype.type(threshold)) if scale.dtype.kind == "f" else threshold
+    if scale.dtype == np.float32 and all(_as_bfloat16(low) == low for low in tally.low.tolist()):
+        rounded = _as_bfloat16(threshold)
     return bool(tally.cut_at(rounded) == tally.cut_at(threshold))

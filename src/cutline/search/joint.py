@@ -37,6 +37,7 @@ from cutline.search.together import (
     thresholds_at,
     useful_cuts,
 )
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 from cutline.tally.sources import Rows, SegmentSources, concatenated
 from cutline.tally.tally import AMOUNT, WEIGHT
 
@@ -289,8 +290,10 @@ class SharedBudget(Together):
             whole.scale,
         )
         curves = (
-            LevelCurve.of(rows, self.goal, common) if len(rows.truth) else for_the_rest
-            for rows in track(learnt_from, "Fitting each")
+            LevelCurve.of(rows, self.goal, common)
+            if len(rows.truth) and len(part.truth) >= MIN_GROUP_ROWS
+            else for_the_rest
+            for rows, part in zip(track(learnt_from, "Fitting each"), self.parts, strict=True)
         )
         return [*curves, for_the_rest]
 

@@ -9,6 +9,7 @@ import openpyxl
 import polars as pl
 import pytest
 
+import cutline
 from cutline.cli.files import json_rows
 from cutline.cli.files import text as text_file
 from cutline.cli.files import workbook as sheet_cells
@@ -224,15 +225,34 @@ def by_city(*encodings):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_accents_are_read_right_even_far_down_a_file(tune, encoding):
     header, rows = by_city(encoding).split(b"\n", 1)
-    result = tune(header + b"\n" + b"0,0.1,Oslo\n" * 100_000 + rows, "--by", "city")
-    assert list(result.json["threshold"]) == ["Kraków", "Oslo"]
-    assert ("Windows-1252" in result.err) == (encoding == "cp1252")
+    content = header + b"\n" + b"0,0.1,Oslo\n" * 100_000 + rows
+    named = () if encoding == "utf-8" else ("--encoding", encoding)
+    assert list(tune(content, "--by", "city", *named).json["threshold"]) == ["Kraków", "Oslo"]
 
 
 def test_one_line_in_another_encoding_is_never_silent(tune):
     mixed = by_city("utf-8") + "0,0.1,Málaga\n".encode("cp1252")
-    assert "as Windows-1252, since it is not all UTF-8" in tune(mixed, "--by", "city").err
+    assert "is not UTF-8 text" in tune(mixed, "--by", "city").err
     assert tune(mixed, "--encoding", "utf-8").status == 2
+
+
+@pytest.mark.parametrize(
+    ("encoding", "city"),
+    [("cp1252", "Zürich"), ("cp1250", "Győr"), ("cp1251", "Москва"), ("cp932", "東京")],
+)
+def test_a_code_page_is_never_guessed(tune, run, folder, encoding, city):
+    content = by_city("utf-8").decode().replace("Kraków", city).encode(encoding)
+    assert tune(content).json["rows"] == 2 * len(ROWS)
+    assert "--encoding" in tune(content, "--by", "city").err
+    assert list(tune(content, "--by", "city", "--encoding", encoding).json["threshold"]) == [city]
+    cutline.Rule(0.5).save("r.json")
+    assert "--encoding" in run("apply", "r.json", "f", "-o", "out.parquet").err
+    assert "--encoding" in run("apply", "r.json", "f", "--column", "é").err
+    assert "--encoding" in run("sample", "f", "--plan", "p.json", "-n", 6, "-o", "s.csv").err
+    assert run("apply", "r.json", "f", "-o", "out.csv").status == 0
+    assert city in (folder / "out.csv").read_text(encoding)
+    in_header = content.replace(b"score", city.encode(encoding))
+    assert "--encoding" in tune(in_header, columns=("--score", city)).err
 
 
 def test_a_named_encoding_is_taken_unless_the_file_has_a_mark(tune):

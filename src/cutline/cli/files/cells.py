@@ -205,7 +205,7 @@ def matching(table: Table, pattern: str, besides: str | None) -> list[str]:
     if len(found) < 2:
         fault = f"{quoted(pattern)} must match two or more columns of {table.name}."
         raise InputError(f"{fault} {suggestion(pattern, table.columns)}")
-    table.require_computed(found)
+    table.require_whole(found)
     return found
 
 

@@ -127,9 +127,18 @@ class Delimited:
             # A line with nothing in its fields is no row.
             line.str.contains(rf'[^"{mark}\s[:cntrl:]]'),
         )
-        others = pl.scan_lines(self.file.path, glob=False).filter(~is_whole_row)
+        # No text file holds a NUL, so with that as the separator each line is one cell.
+        lines = pl.scan_csv(
+            self.file.path,
+            separator="\0",
+            quote_char=None,
+            has_header=False,
+            schema={"line": pl.String},
+            glob=False,
+        )
+        others = lines.filter(~is_whole_row.fill_null(False))
         # Bytes that are not UTF-8 go the slow way, whose error names the remedy.
-        with suppress(pl.exceptions.ComputeError):
+        with suppress(pl.exceptions.ComputeError, pl.exceptions.SchemaError):
             return others.head(1).collect(engine="streaming").is_empty()
         return False
 

@@ -16,10 +16,11 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from cutline.atomic import require_unchanged, will_build_on
 from cutline.cli.files.delimited import Delimited, sniff
 from cutline.cli.files.header import HEAD_ROWS, as_headed, find_column, is_number, no_header_error
 from cutline.cli.files.json_rows import JsonRows, as_json, with_nested_fields
-from cutline.cli.files.text import open_text, signature_of
+from cutline.cli.files.text import UNDECODED, TextFile, open_text, signature_of
 from cutline.cli.files.workbook import Sheet, find_sheet
 from cutline.cli.flags import Format
 from cutline.errors import InputError
@@ -217,17 +218,44 @@ class Table:
         except InputError:
             self.require_header()
             raise
-        self.require_computed([found])
+        self.require_whole([found])
         return found
 
     def require_header(self) -> None:
-        """Refuse a first line that has a number wherever the rows below it have."""
+        """Refuse a first line that is garbled, or has a number wherever the rows below it have."""
+        if UNDECODED in "".join(self.columns):
+            self.require_decodable()
         if not any(isinstance(layout, Delimited | Sheet) for layout in self.text_layouts):
             return
         head = self.frame.head(HEAD_ROWS).select(pl.selectors.string()).collect()
         numeric = [each.name for each in head if any(map(is_number, each.drop_nulls()))]
         if numeric and all(is_number(as_headed(name)) for name in numeric):
             raise no_header_error(self.name)
+
+    def require_whole(self, names: Sequence[str]) -> None:
+        """Refuse columns of which something was lost: a formula's value, or a letter."""
+        self.require_computed(names)
+        if not self._files_read_leniently:
+            return
+        texts = [column(name) for name in names if self.schema[name] == pl.String]
+        is_garbled = pl.any_horizontal(False, *(each.str.contains(UNDECODED) for each in texts))
+        garbled_rows = self.frame.filter(is_garbled).head(1).collect(engine="streaming")
+        if UNDECODED in "".join(names) or garbled_rows.height:
+            self.require_decodable()
+
+    def require_decodable(self) -> None:
+        for file in self._files_read_leniently:
+            file.require_decodable()
+
+    @property
+    def _files_read_leniently(self) -> list[TextFile]:
+        """Polars checks a plain file as it reads it, and a workbook is always Unicode."""
+        return [
+            layout.file
+            for layout in self.text_layouts
+            if isinstance(layout, JsonRows)
+            or (isinstance(layout, Delimited) and not layout.is_plain)
+        ]
 
     def require_computed(self, names: Sequence[str]) -> None:
         """Refuse columns of formulas that were saved without their values."""
@@ -248,23 +276,37 @@ def column(name: str) -> pl.Expr:
 
 
 @contextmanager
-def open_table(source: str, format: Format, expected: Sequence[str] = ()) -> Iterator[Table]:
-    """A file, a folder or glob of parts, or "-" for standard input."""
+def open_table(
+    source: str, format: Format, expected: Sequence[str] = (), *, is_copied: bool = False
+) -> Iterator[Table]:
+    """A file, a folder or glob of parts, or "-" for standard input.
+
+    If its rows are copied to an output, in a second pass, it must not change meanwhile.
+    """
     name = "standard input" if source == "-" else source
     with tempfile.TemporaryDirectory(prefix="cutline-") as folder:
         scratch = Path(folder)
         try:
             paths = tuple(locate(source, scratch))
+            for path in paths if is_copied else ():
+                if scratch not in path.parents:
+                    will_build_on(path)
             are_parts = paths[0] not in (Path(source), scratch / "input")
             layout = _layout(paths, name, are_parts, format, expected)
             frame, nested = with_nested_fields(layout.scan(scratch), expected)
             table = Table(name, frame, paths, format, layout, nested)
             yield _with_virtual_columns(table, expected, scratch)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, RecursionError) as error:
+            require_unchanged()
             cause = str(error).partition("\n")[0][:300]
             raise InputError(
                 f"Cannot read {name}: {cause}. If it is cut short or damaged, export it again."
             ) from None
+        except Exception:
+            # A file that changes between two passes can fail in any way, and that is the cause.
+            require_unchanged()
+            raise
+        require_unchanged()
 
 
 def _layout(

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,10 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Literal, TypeAlias
 
-import chardet
 import polars as pl
 
-from cutline.cli.printing import say
 from cutline.errors import InputError
 from cutline.messages import quoted
 
@@ -49,11 +48,10 @@ _NOT_READ = {
     b"BZh91AY": ("compressed with bzip2", "Unpack it with bunzip2."),
 }
 
-# Accents may first appear far down a file, so much of it is looked at.
-DETECTION_BYTES = 64 * 2**20
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
 
+# What stands for a byte that could not be decoded.
+UNDECODED = "\ufffd"
 BATCH_CELLS = 500_000
 
 
@@ -69,12 +67,13 @@ def signature_of(path: Path, name: str) -> Signature | None:
 
 @dataclass(frozen=True)
 class TextFile:
-    """A file and how to decode it."""
+    """A file and how to decode it. ``errors`` is Python's handler for bytes that do not decode."""
 
     path: Path
     name: str
     compression: Signature | None
-    encoding: str = "utf-8"
+    encoding: str
+    errors: str = "strict"
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
@@ -98,24 +97,38 @@ class TextFile:
         with self._decoded() as text:
             for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
                 if len(line) > LONGEST_LINE or "\0" in line:
+                    self.require_decodable()
                     raise InputError(
                         f"Line {number:,} of {self.name} holds a NUL byte, or is over "
                         f"{LONGEST_LINE >> 20} MB, the limit for a line. Export the table again."
                     )
                 yield line
 
+    def keeping_bytes(self) -> "TextFile":
+        """For copying: a byte that does not decode is written back as it was."""
+        return self if self.errors == "strict" else replace(self, errors="surrogateescape")
+
+    def require_decodable(self) -> None:
+        """Refuse a file in which any text would be lost."""
+        if self.errors != "strict":
+            with replace(self, errors="strict")._decoded() as text:
+                while text.read(LONGEST_LINE):
+                    pass
+
     @contextmanager
     def _decoded(self) -> Iterator[IO[str]]:
         try:
             with (
                 self.binary() as stream,
-                io.TextIOWrapper(stream, self.encoding, newline="") as text,
+                io.TextIOWrapper(stream, self.encoding, self.errors, newline="") as text,
             ):
                 yield text
         except UnicodeError:
             raise InputError(
-                f"{self.name} is a binary file that Cutline does not read, or is text that is cut "
-                "short or in another encoding. Export it as CSV in UTF-8, or name its --encoding."
+                f"{self.name} is not {self.encoding.removesuffix('-sig').upper()} text: it is in "
+                "another encoding, is cut short, or is a binary file. Save it as UTF-8 (in Excel, "
+                '"CSV UTF-8"). Or for the main file, name its --encoding: Windows writes cp1252 '
+                "for Western European languages, cp1250 for Central European, cp1251 for Cyrillic."
             ) from None
 
     def _unpacked(self) -> IO[bytes]:
@@ -127,22 +140,19 @@ class TextFile:
 
 
 def open_text(path: Path, name: str, named_encoding: str | None) -> TextFile:
-    """A file, in the encoding that the user named or else in the one that chardet finds."""
-    file = TextFile(path, name, signature_of(path, name))
+    """A file, in the encoding that the user named or else in the form of Unicode that it shows.
+
+    Older code pages are never guessed: a table has too few words to tell one from another. Such a
+    file is read as far as it is ASCII, and whoever needs its other text calls `require_decodable`.
+    """
+    file = TextFile(path, name, signature_of(path, name), "utf-8")
     with file.binary() as stream:
-        head = stream.read(DETECTION_BYTES)
-    encoding = chardet.detect(
-        head, max_bytes=DETECTION_BYTES, include_encodings=ENCODINGS, compat_names=False
-    )["encoding"]
+        encoding = json.detect_encoding(stream.read(4))
     # A byte-order mark is the file's own word, and outranks the user's.
     if named_encoding is not None and encoding not in MARKED_ENCODINGS:
         return replace(file, encoding=_known_encoding(named_encoding))
-    if encoding == "cp1252":
-        say(
-            f"Reading {name} as Windows-1252, since it is not all UTF-8. If its accents come out "
-            "wrong, save all of it as UTF-8, or name its --encoding."
-        )
-    return file if encoding in (None, "ascii") else replace(file, encoding=str(encoding))
+    errors = "replace" if encoding.startswith("utf-8") else "strict"
+    return replace(file, encoding=encoding, errors=errors)
 
 
 def _known_encoding(encoding: str) -> str:

@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import lru_cache, reduce
@@ -84,11 +85,15 @@ def write_table(
     if kind in ("csv", "tsv"):
         added = pl.DataFrame(map(_inert, added))
     stays_tsv = kind == "tsv" and table.separator == "\t"
+    keeps_its_bytes = isinstance(layout, Delimited) and (kind == "csv" or stays_tsv)
+    if not (keeps_its_bytes and _is_ascii(added)):
+        table.require_decodable()
     with _opened(output, kind) as stream:
-        if isinstance(layout, Delimited) and (kind == "csv" or stays_tsv):
+        if isinstance(layout, Delimited) and keeps_its_bytes:
             if layout.is_plain:
                 stream.writelines(_extended_blocks(layout, added))
             else:
+                layout = replace(layout, file=layout.file.keeping_bytes())
                 _write_lines(_extended_records(layout, added), layout.file, stream)
         elif isinstance(layout, JsonRows) and kind == "jsonl" and not layout.is_list:
             _write_lines(_extended_lines(layout, added), layout.file, stream)
@@ -101,6 +106,14 @@ def write_table(
         else:
             with _own_errors(stream) as watched:
                 _convert(table, added, kind, number_columns, watched)
+
+
+def _is_ascii(added: pl.DataFrame) -> bool:
+    """Such text is written alike in UTF-8 and in any code page."""
+    texts = (
+        each.unique().cast(pl.String).drop_nulls() for each in added if each.dtype != pl.Boolean
+    )
+    return all(text.isascii() for text in chain(added.columns, *texts))
 
 
 def _kind(output: Path | None, table: Table) -> str:
@@ -176,7 +189,7 @@ def _write_lines(lines: Iterator[str], like: TextFile, stream: IO[bytes]) -> Non
         lines = chain(["\ufeff"], lines)
     blocks = iter(lambda: "".join(islice(lines, 1000)), "")
     try:
-        stream.writelines(codecs.iterencode(blocks, encoding))
+        stream.writelines(codecs.iterencode(blocks, encoding, like.errors))
     except UnicodeEncodeError as error:
         raise InputError(
             f"{like.name} is in {like.encoding}, which cannot hold "
