@@ -3,7 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests in which the versions of other libraries matter most.
 AT_THE_EDGES := tests/data tests/tally tests/estimator/test_classifier.py \
-	tests/cli/files/test_opening.py tests/cli/files/test_formats.py tests/rules/test_sql.py
+	tests/cli/files/test_opening.py tests/cli/files/test_formats.py tests/rules/test_sql.py \
+	tests/cli/test_printing.py tests/report/test_tables.py tests/report/test_result.py \
+	tests/report/test_page.py::test_plots_overlay_with_a_legend_and_take_styles tests/test_install.py
 # Each of two workers has a core, so threads of their own would only wait on each other.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
@@ -31,6 +33,7 @@ test-oldest: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-oldest
 	$(BIN)/uv pip install --quiet --python $(VENV)-oldest --resolution lowest-direct --editable ".[test]"
+	$(BIN)/uv pip check --python $(VENV)-oldest
 	$(ONE_THREAD) $(VENV)-oldest/bin/python -m pytest -n 2 $(AT_THE_EDGES)
 
 test-install: $(VENV)/.installed

@@ -337,6 +337,7 @@ def _draw_mark(ax: Axes, mark: Mark, up: Scale, label: str | None, style: dict[s
     if mark.kind == "area":
         low, high = (np.clip(np.asarray(end), up.low, up.high) for end in (mark.floor, mark.ys))
         own = {"alpha": 0.55 if fill else 0.18, "linewidth": 0} | own
+        own.pop("linestyle", None)  # An area has no outline to dash.
         ax.fill_between(xs, low, high, **own)
     else:
         ax.plot(xs, mark.ys, **_LOOKS.get(mark.kind, {}) | own)

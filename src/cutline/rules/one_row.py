@@ -67,7 +67,7 @@ def _fits_several(pattern: str, row: Mapping[Any, Any]) -> bool:
 
 def _as_mapping(row: Any, needs: Needs, tuning: Tuning | None) -> Any:
     """A record of any library as a dict. Anything else is returned."""
-    if row is None or isinstance(row, Mapping | np.ndarray | list | str | Number):
+    if row is None or isinstance(row, dict | np.ndarray | list | str | Number):
         return row
     if hasattr(row, "iloc"):
         return (
@@ -82,7 +82,7 @@ def _as_mapping(row: Any, needs: Needs, tuning: Tuning | None) -> Any:
         if hasattr(type(row), method):
             return getattr(row, method)()
     # The rows of sqlite3.
-    return dict(row) if hasattr(type(row), "keys") else row
+    return dict(row) if hasattr(type(row), "keys") and not isinstance(row, Mapping) else row
 
 
 def _names_fields(index: Any, needs: Needs, tuning: Tuning | None) -> bool:

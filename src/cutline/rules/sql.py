@@ -159,7 +159,7 @@ class Sql:
         """SQLite, MySQL and BigQuery may read "score" as text, and then decide all rows alike."""
         if self.dialect == "ansi" and _is_bare(name):
             return name
-        start, end = _NAME_QUOTES.get(self.dialect, '""')
+        start, end = tuple(_NAME_QUOTES.get(self.dialect, '""'))
         if self.dialect in ("bigquery", "clickhouse"):
             name = name.replace("\\", "\\\\").replace("\n", "\\n")
         escaped = f"\\{end}" if self.dialect == "bigquery" else end * 2

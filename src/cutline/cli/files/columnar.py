@@ -217,7 +217,7 @@ def _column_of(rows: pa.Table, field: pa.Field) -> pa.ChunkedArray:
 def _readable(kind: pa.DataType) -> pa.DataType:
     """The same type, with text in place of whatever Polars has no type for."""
     if isinstance(kind, pa.BaseExtensionType):
-        return kind if kind == pa.uuid() else _readable(kind.storage_type)
+        return _readable(kind.storage_type)
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_readable(field.type)) for field in kind])
     if pa.types.is_map(kind):

@@ -138,7 +138,7 @@ class Delimited:
         )
         others = lines.filter(~is_whole_row.fill_null(False))
         # Bytes that are not UTF-8 go the slow way, whose error names the remedy.
-        with suppress(pl.exceptions.ComputeError, pl.exceptions.SchemaError):
+        with suppress(pl.exceptions.PolarsError):
             return others.head(1).collect(engine="streaming").is_empty()
         return False
 
