@@ -18,10 +18,11 @@ from cutline.rules.combined import CombinedRule, Contribution
 from cutline.rules.grades import GradeRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.labels import LabelRule, RowRule
+from cutline.rules.masks import MaskRule
 from cutline.rules.model import TableModel
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.summary import ScoreSummary
-from cutline.rules.threshold import MaskRule, Rule
+from cutline.rules.threshold import Rule
 
 __version__ = "0.3.0"
 __all__ = [

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import cutline
-from cutline.data.values import value_key
+from cutline.data.names import name_key
 from tests.samples import gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
@@ -31,6 +31,7 @@ MIDNIGHT = datetime(2024, 3, 1)
     "forms",
     [
         [7, 7.0, "7", "7.0", np.uint8(7), Decimal("7.00"), np.float32(7)],
+        ["fr", "FR", " Fr\xa0"],
         [True, 1, "true", "TRUE", np.True_, 1.0],
         [2**62 + 1, str(2**62 + 1), Decimal(2**62 + 1)],
         [
@@ -49,7 +50,7 @@ MIDNIGHT = datetime(2024, 3, 1)
     ],
 )
 def test_one_value_has_one_key(forms):
-    assert len(set(map(value_key, forms))) == 1
+    assert len(set(map(name_key, forms))) == 1
 
 
 def test_different_values_have_different_keys():
@@ -57,7 +58,7 @@ def test_different_values_have_different_keys():
         7,
         "007",
         "a",
-        "A",
+        "b",
         2**62,
         2**62 + 1,
         0.5,
@@ -65,7 +66,7 @@ def test_different_values_have_different_keys():
         "2024-03-01 00:00:01",
         "2024-13-01",
     ]
-    assert len(set(map(value_key, values))) == len(values)
+    assert len(set(map(name_key, values))) == len(values)
 
 
 MOMENTS = pl.Series([MIDNIGHT, datetime(2024, 3, 1, 9, 30)]).gather(HALF)

@@ -14,7 +14,8 @@ from cutline.active.guarantee import Check, HypergeometricTest
 from cutline.active.pool import Pool, Scores, Survey
 from cutline.arrays import Floats, Indices
 from cutline.data.columns import column_names, is_missing, lazy_frame, missing_mask
-from cutline.data.labels import class_key, label_order, positive_class
+from cutline.data.labels import label_order, positive_class
+from cutline.data.names import near_key
 from cutline.data.stream import Stream, row_blocks
 from cutline.data.values import Label, plain_label
 from cutline.errors import InputError
@@ -75,8 +76,8 @@ class LabelLog:
     def with_labels(self, given: Mapping[int, Label], *, revise: bool = False) -> Self:
         """A label that is known already must be the same, unless it is being revised."""
         known = dict(self.labels)
-        spelt = {class_key(label): label for label in (*given.values(), *known.values())}
-        given = {row: spelt[class_key(label)] for row, label in given.items()}
+        spelt = {near_key(label): label for label in (*given.values(), *known.values())}
+        given = {row: spelt[near_key(label)] for row, label in given.items()}
         changed = [row for row, label in given.items() if known.get(row, label) != label]
         if changed and not revise:
             row = changed[0]

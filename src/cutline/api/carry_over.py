@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from cutline import progress
-from cutline.arrays import Array
+from cutline.arrays import Array, Indices
 from cutline.data.binary import several_scores
 from cutline.data.cautions import require_same_order
 from cutline.data.checked import read_keys
@@ -30,14 +30,18 @@ from cutline.data.containers import (
     with_both_classes,
 )
 from cutline.data.entries import Entries, read_entries
+from cutline.data.labels import Coded
+from cutline.data.names import match_names
 from cutline.data.numbers import as_numbers, finite_range, score_scale
-from cutline.data.values import Label, find_each
+from cutline.data.values import Label
 from cutline.errors import InputError
 from cutline.measures import Counts, Direction
 from cutline.messages import counted, listed
-from cutline.rules import BaseRule, Finding, Rule, Tuning, warn_of
-from cutline.rules.applying import MISSING_REMEDY, one_score, reaches
+from cutline.rules import BaseRule, Finding, Tuning, warn_of
+from cutline.rules.in_numpy import reaches
+from cutline.rules.reading import one_score, under_their_keys
 from cutline.rules.record import ScoreSource
+from cutline.rules.scale import MISSING_REMEDY
 from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, nearest_count
 from cutline.tally.disclosure import MIN_GROUP_ROWS
@@ -185,6 +189,7 @@ def _tags(decisions: Any, names: Names) -> tuple[int, set[tuple[int, str]]]:
 class ScorePairs:
     """``by_key`` has each key's old and new scores. A part knows the ``whole`` that it is of.
 
+    ``segments`` has each row's group, for all the keys alike.
     ``barely_placed`` gathers the old thresholds that were matched on too few rows, parts' too.
     """
 
@@ -193,6 +198,7 @@ class ScorePairs:
     by_key: Mapping[Label, tuple[Array, Array]] = field(default_factory=dict)
     whole: "ScorePairs | None" = None
     barely_placed: list[float] = field(default_factory=list)
+    segments: Coded | None = None
 
     @cached_property
     def keys(self) -> list[Label]:
@@ -203,38 +209,56 @@ class ScorePairs:
         old, new = (np.concatenate(part) for part in zip(*pairs, strict=True))
         return ScorePairs(old, new, whole=self, barely_placed=self.barely_placed)
 
-    def matched(self, rule: Rule) -> Rule:
-        if not len(self.new) and self.whole:
-            # A group with no rows here cuts at the same rank among all the rows.
-            return self.whole.matched(rule)._without_tuning()
-        choice = self._choice(rule.threshold, rule.direction)
-        tuning = rule.tuning
-        if tuning is not None:
-            flags = reaches(self.new, choice.threshold, rule.direction)
-            changed = np.count_nonzero(flags != reaches(self.old, rule.threshold, rule.direction))
-            tuning = replace(
-                self.record(tuning, int(changed)),
-                summary=summarise(choice.tally, choice.cut, choice.threshold),
-            )
-        if tuning and self.whole and len(self.new) < MIN_GROUP_ROWS:
-            tuning = replace(
-                tuning, summary=None, score_range=self.whole.record(tuning, 0).score_range
-            )
-        return Rule(choice.threshold, direction=rule.direction, tuning=tuning)
+    @property
+    def groups(self) -> list[Label]:
+        return self.segments.classes if self.segments else []
+
+    @cached_property
+    def _members(self) -> list[Indices]:
+        return self.segments.members() if self.segments else []
+
+    def in_groups(self, groups: list[int]) -> "ScorePairs":
+        rows = np.concatenate([np.zeros(0, np.intp), *(self._members[group] for group in groups)])
+        by_key = {key: (old[rows], new[rows]) for key, (old, new) in self.by_key.items()}
+        pairs = list(by_key.values()) or [(self.old[rows], self.new[rows])]
+        old, new = (np.concatenate(part) for part in zip(*pairs, strict=True))
+        return ScorePairs(old, new, by_key, whole=self, barely_placed=self.barely_placed)
+
+    def matched(
+        self, threshold: float, direction: Direction, old: Tuning
+    ) -> tuple[float, Tuning | None]:
+        if not len(self.new):
+            return self.moved(threshold, direction), None
+        choice = self._choice(threshold, direction)
+        flags = reaches(self.new, choice.threshold, direction)
+        changed = np.count_nonzero(flags != reaches(self.old, threshold, direction))
+        tuning = self.record(old, int(changed))
+        if self.whole and len(self.new) < MIN_GROUP_ROWS:
+            score_range = self.whole.record(old, 0).score_range
+            return choice.threshold, replace(tuning, score_range=score_range)
+        summary = summarise(choice.tally, choice.cut, choice.threshold)
+        return choice.threshold, replace(tuning, summary=summary)
 
     def moved(self, threshold: float, direction: Direction) -> float:
-        return self.matched(Rule(threshold, direction=direction)).threshold
+        if not len(self.new) and self.whole:
+            # A group with no rows here cuts at the same rank among all the rows.
+            return self.whole.moved(threshold, direction)
+        return self._choice(threshold, direction).threshold
 
     def each_moved(
         self, thresholds: Mapping[Any, float], direction: Direction
     ) -> tuple[float, ...]:
-        places = find_each(thresholds, self.keys)
+        if not len(self.new) and self.whole:
+            return self.whole.each_moved(thresholds, direction)
+        places = match_names(thresholds, self.keys)
         parts = (self.only([] if place is None else [place]) for place in places)
         pairs = zip(parts, thresholds.values(), strict=True)
         return tuple(part.moved(threshold, direction) for part, threshold in pairs)
 
     def record(self, old: Tuning, changed: int) -> Tuning:
         """Copy the settings, and clear the results, which were for the old scores."""
+        if not len(self.new) and self.whole:
+            return self.whole.record(old, changed)
         scale = self._source.scale
         return replace(
             old,
@@ -277,7 +301,9 @@ def read_pairs(
     name = new_scores if isinstance(new_scores, str) else getattr(new_scores, "name", None)
     name = name if isinstance(name, str) and name else None
     if needs.joins_scores:
-        return _of_several_scores(needs.columns, old_scores, new_scores, data)
+        pairs, source = _of_several_scores(needs.columns, old_scores, new_scores, data)
+        column = None if by is None else take_vector(by, "by", data)
+        return replace(pairs, segments=read_keys(column, None)), source
     if not (needs.has_one_score or (needs.long is not None and isinstance(old_scores, str))):
         return _of_columns(rule, old_scores, new_scores, data), ScoreSource(name)
     table = with_both_classes(read_scores(new_scores, data))
@@ -289,10 +315,12 @@ def read_pairs(
     require_same_length(old, new, column)
     by_key = {}
     if coded := read_keys(column, None):
-        pairs = ((old.values[rows], new.values[rows]) for rows in coded.members())
-        by_key = dict(zip(coded.classes, pairs, strict=True))
+        of_each = ((old.values[rows], new.values[rows]) for rows in coded.members())
+        by_key = dict(zip(coded.classes, of_each, strict=True))
     _require_same_direction(by_key.values() or [(old.values, new.values)])
-    return ScorePairs(old.values, new.values, by_key), ScoreSource(name, pair)
+    if needs.long:
+        return ScorePairs(old.values, new.values, by_key), ScoreSource(name, pair)
+    return ScorePairs(old.values, new.values, segments=coded), ScoreSource(name, pair)
 
 
 def _pair_like(table: ScoreTable, rule: BaseRule) -> ScorePair | None:
@@ -389,8 +417,8 @@ def _checked(column: Column) -> Column:
 def _of_columns(rule: BaseRule, old_scores: Any, new_scores: Any, data: Any) -> ScorePairs:
     """Sparse scores may be stored for other rows in each model, so they are not paired by row."""
     names = rule._needs.key_names
-    old = read_entries(rule._named_by_label(old_scores, data, names or ()), "old_scores")
-    new = read_entries(rule._named_by_label(new_scores, data, names or ()), "new_scores")
+    old = read_entries(under_their_keys(old_scores, data, names or (), rule.tuning), "old_scores")
+    new = read_entries(under_their_keys(new_scores, data, names or (), rule.tuning), "new_scores")
     if len(old) != len(new):
         fault = f"There are {len(old):,} rows of old scores, and {len(new):,} of new ones."
         raise InputError(f"{fault} Give both models' scores for the same rows.")

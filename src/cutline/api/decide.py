@@ -27,7 +27,7 @@ from cutline.measures import Goal, Measure, ZeroDivision
 from cutline.measures.costs import Cost, CostMatrix, cost
 from cutline.messages import Message, Option
 from cutline.options import Options, make_goal
-from cutline.rules.labels import best_in_each_row, require_beta
+from cutline.probability.expected_f import best_in_each_row, require_beta
 
 _BOUNDS = Message(Option("min_labels"), " and ", Option("max_labels"))
 

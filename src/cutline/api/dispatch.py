@@ -30,7 +30,7 @@ from cutline.measures.costs import CostMatrix
 from cutline.messages import Message, Option, Part, Wording
 from cutline.options import Options, make_goal
 from cutline.rules import BaseRule
-from cutline.rules.applying import Needs
+from cutline.rules.needs import Needs
 
 MAX_REPEATED = 20_000_000
 OF_OBJECTS: tuple[type[AnyFamily], ...] = Detection, Segmentation, Cascade, Accumulated

@@ -48,7 +48,8 @@ from cutline.options import Options
 from cutline.progress import track
 from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Rule, Tuning, warn_of
-from cutline.rules.applying import SOME_LABELS, Cap, Needs
+from cutline.rules.caps import Cap
+from cutline.rules.needs import SOME_LABELS, Needs
 
 FEW_TO_JUDGE = 20
 

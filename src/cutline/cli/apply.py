@@ -31,11 +31,11 @@ from cutline.cli.flags import (
 from cutline.cli.printing import say
 from cutline.cli.selection import Selection, named_or_guessed, opened, score_for, select_features
 from cutline.data.columns import resolved
-from cutline.data.values import match_groups
+from cutline.data.names import match_names
 from cutline.errors import InputError, ScaleWarning, WrongScaleWarning
 from cutline.messages import Row, counted, listed, quoted
 from cutline.rules import BaseRule
-from cutline.rules.applying import Needs
+from cutline.rules.needs import Needs
 
 _OUTPUT_HELP = "Where to write; standard output by default."
 _MISSING_HELP = "Leave the decision empty where the score is missing."
@@ -109,7 +109,7 @@ def _refusing_another_scale(rule: BaseRule) -> Iterator[None]:
 def _point_out_other_segments(columns: Selection, by: str, known: Collection[str]) -> None:
     segments = columns.table.frame.select(columns.parsed[by].unique().sort().drop_nulls())
     found = segments.collect(engine="streaming").to_series()
-    places = zip(found, match_groups(found, known), strict=True)
+    places = zip(found, match_names(found, known), strict=True)
     if others := [segment for segment, place in places if place is None]:
         say(f"Used the threshold for any other group on {listed(others)}.")
 

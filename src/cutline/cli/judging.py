@@ -36,7 +36,7 @@ from cutline.data.cautions import refuse_sheet
 from cutline.errors import InputError
 from cutline.messages import listed, quoted
 from cutline.monitoring.reference import watched
-from cutline.rules.applying import Needs
+from cutline.rules.needs import Needs
 
 _THRESHOLD_HELP = (
     "Instead of --rule; one for each score or cut point. Give neither for predictions."

@@ -19,7 +19,7 @@ from cutline.cli.printing import say
 from cutline.cli.selection import named_or_guessed, opened
 from cutline.data.cautions import SHEET_ID as ID
 from cutline.data.cautions import refuse_sheet
-from cutline.data.labels import class_key
+from cutline.data.names import near_key
 from cutline.data.values import WHOLE, Label
 from cutline.errors import InputError
 from cutline.messages import FORMULA, Row, counted, inert_cell, listed, quoted
@@ -59,7 +59,7 @@ def read_labels(
     """Several files may label one key, if they agree."""
     parts = [_read_one(file, key, label, has_plan) for file in files]
     rows = pl.concat(part.rows for part in parts)
-    meaning = {text: class_key(text) for text in rows["label"].unique()}
+    meaning = {text: near_key(text) for text in rows["label"].unique()}
     rows = rows.with_columns(meaning=pl.col("label").replace(meaning))
     conflicts = rows.filter(pl.col("meaning").n_unique().over("key") > 1)
     if conflicts.height:

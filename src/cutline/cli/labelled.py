@@ -28,14 +28,14 @@ from cutline.cli.selection import (
 )
 from cutline.data.cautions import refuse_sheet
 from cutline.data.columns import matching_columns
-from cutline.data.labels import label_key
+from cutline.data.names import near_key
 from cutline.data.values import Label
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.measures import Measure
 from cutline.measures.costs import CostMatrix, cost, cost_matrix
 from cutline.messages import listed, quoted
 from cutline.rules import BaseRule
-from cutline.rules.applying import Needs
+from cutline.rules.needs import Needs
 
 T = TypeVar("T")
 
@@ -346,12 +346,12 @@ def read_cost_matrix(file: str) -> CostMatrix:
     with opened(file, Format(), []) as table:
         first, *chosen = table.columns
         truths = table.frame.select(key_text(table, first)).collect().to_series().to_list()
-        spelt = {label_key(true): true for true in truths}
-        if len(spelt) < len(truths) or sorted(spelt) != sorted(map(label_key, chosen)):
+        spelt = {near_key(true): true for true in truths}
+        if len(spelt) < len(truths) or sorted(spelt) != sorted(map(near_key, chosen)):
             raise InputError(
                 f"{file} has lines for {listed(truths)}, and columns for {listed(chosen)}. Name "
                 "the true classes in its first column, and give each one further column."
             )
-        columns = (numbers(table, name).alias(spelt[label_key(name)]) for name in chosen)
+        columns = (numbers(table, name).alias(spelt[near_key(name)]) for name in chosen)
         lines = table.frame.select(columns).collect().to_dicts()
     return cost_matrix(dict(zip(truths, lines, strict=True)), rows="true")

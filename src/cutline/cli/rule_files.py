@@ -75,10 +75,7 @@ def sql(
     """Print a rule as a SQL expression; for several labels, as a list of them."""
     writer = Sql(cast(Dialect, dialect))
     rule = load_rule(rule_file)
-    if by and rule._needs.segments is None:
-        raise InputError("This rule was not tuned by group, so leave out --by.")
-    groups = {"by": by} if by else {}
-    written = rule.to_sql(score, dialect=writer.dialect, table=table, **groups)
+    written = rule.to_sql(score, dialect=writer.dialect, table=table, by=by)
     if isinstance(written, str):
         lines = [written]
     else:

@@ -24,7 +24,7 @@ from cutline.cli.label_files import USUAL_LABEL, filled_in, require_new_sheet, s
 from cutline.cli.labelled import wanted_measure, with_python_values
 from cutline.cli.printing import shell_words, show, write_page
 from cutline.cli.selection import Selection, named_or_guessed, opened
-from cutline.data.labels import class_key
+from cutline.data.names import near_key
 from cutline.data.stream import Stream
 from cutline.errors import InputError
 from cutline.measures.catalogue import DEFAULT_MEASURE
@@ -108,7 +108,7 @@ def _continued(plan: Plan, columns: Selection, score: str, flags: _Flags, option
     labels = filled_in(columns.table, plan, flags, flags.label, revise=flags.revise)
     # The same sheets again change nothing, so a command can safely be repeated.
     known = plan.labels
-    is_new = any(class_key(known.get(row, "")) != class_key(own) for row, own in labels.items())
+    is_new = any(near_key(known.get(row, "")) != near_key(own) for row, own in labels.items())
     if is_new or (flags.label_file and not labels):
         plan = plan.after(labels, revise=flags.revise)
     return plan if flags.count is None else plan.extended(flags.count)

@@ -29,7 +29,8 @@ from cutline.cli.flags import Format
 from cutline.cli.printing import say
 from cutline.data.cautions import HEAD_ROWS, prediction_columns
 from cutline.data.columns import BETWEEN, intersected
-from cutline.data.labels import label_key, positive_class
+from cutline.data.labels import positive_class
+from cutline.data.names import near_key
 from cutline.data.values import Label
 from cutline.errors import InputError
 from cutline.messages import Offer, listed, quoted
@@ -255,7 +256,7 @@ def known_classes(columns: Selection, label: str) -> list[Label]:
 
 
 def _require_classes(names: list[str], known: list[Label]) -> None:
-    if not {label_key(name) for name in names} & {label_key(each) for each in known}:
+    if not {near_key(name) for name in names} & {near_key(each) for each in known}:
         raise InputError(
             "--score takes one value, unless the columns are named as the classes. Give it once, "
             'or a pattern such as "p_*", or add --combine any.'
@@ -411,7 +412,7 @@ def _called(columns: Sequence[str], names: Collection[str]) -> list[str]:
 
 
 def _keys(column: pl.Series) -> set[str]:
-    return set(map(label_key, column.drop_nulls().unique().head(MAX_SPELLINGS))) - {""}
+    return set(map(near_key, column.drop_nulls().unique().head(MAX_SPELLINGS))) - {""}
 
 
 def _with_classes(columns: list[pl.Series], number: int) -> list[str]:

@@ -11,11 +11,12 @@ from cutline.cli.printing import say
 from cutline.data.columns import DataObject
 from cutline.data.detections import Detections, read_results
 from cutline.data.masks import Masks, read_image
-from cutline.data.values import value_key
+from cutline.data.names import name_key
 from cutline.errors import InputError
 from cutline.messages import counted, listed, quoted
 from cutline.progress import track
 from cutline.rules import BaseRule
+from cutline.rules.masks import for_maps
 
 
 def images_in(folder: Path) -> dict[str, Path]:
@@ -54,7 +55,7 @@ def filter_detections(rule: BaseRule, file: Path, output: Path | None) -> None:
         raise InputError(f"Detections are written as COCO's JSON, so end {output} in .json.")
     results = read_results(file)
     names = dict(rule._record.category_ids)
-    ids = [value_key(each["category_id"]) for each in results]
+    ids = [name_key(each["category_id"]) for each in results]
     if unknown := sorted(set(ids) - set(names)):
         raise InputError(
             f"The rule was tuned on no category_id {listed(unknown, most=3)}. Number the "
@@ -80,7 +81,7 @@ def write_masks(rule: BaseRule, folder: Path, output: Path | None) -> None:
         )
     if not (maps := images_in(folder)):
         raise InputError(f"The rule is for maps, and {folder} is no folder of PNG or NPY files.")
-    rule = rule._for_maps()
+    rule = for_maps(rule)
     blank = 0
     with tempfile.TemporaryDirectory(dir=output.resolve().parent, prefix=".") as scratch:
         (draft := Path(scratch, "masks")).mkdir()

@@ -43,7 +43,15 @@ from cutline.data.columns import (
 )
 from cutline.data.containers import ScorePair, ScoreTable, read_scores, unpacked, with_both_classes
 from cutline.data.entries import names_of
-from cutline.data.labels import Coded, encode, positives_among, sorted_index, zeros_and_ones
+from cutline.data.labels import (
+    Coded,
+    encode,
+    positives_among,
+    sorted_index,
+    with_usual_spellings,
+    zeros_and_ones,
+)
+from cutline.data.names import near_key
 from cutline.data.numbers import as_numbers, non_negative, score_scale
 from cutline.data.values import Label
 from cutline.errors import InputError, OneClassError
@@ -227,7 +235,7 @@ def read_truth(
         kept = kept_rows(None, others, options)
         pair: list[Label] = [False, True] if labels.values.dtype.kind == "b" else [0, 1]
         return (truth if kept is None else truth[kept]), pair, pair[1], kept
-    coded = encode(labels)
+    coded = with_usual_spellings(encode(labels), ignored_labels(options), near_key)
     kept = kept_rows(coded, others, options)
     coded = complete_codes(labels, coded, kept)
     positive, is_positive = positives_among(
@@ -267,7 +275,7 @@ def _unscored(
 ) -> Floats:
     """How many negatives, and how many positives, have no score."""
     gaps = missing_mask(scores.values)
-    unscored = encode(keep(labels, gaps))
+    unscored = with_usual_spellings(encode(keep(labels, gaps)), ignored_labels(options), near_key)
     sizes = np.bincount(unscored.codes + 1, repeats[gaps], len(unscored.classes) + 1)[1:]
     lost = np.zeros(2)
     for label, size in zip(unscored.classes, sizes, strict=True):
@@ -330,7 +338,7 @@ def several_scores(
 
     Named columns are narrowed to the ``wanted`` ones, in their order.
     """
-    names, table = _named(source, data, besides)
+    names, table = named_scores(source, data, besides)
     if names is None:
         matrix = to_array(unpacked(resolved(source, None)), "y_score")
         if matrix.ndim not in (1, 2) or matrix.shape[1:] == (0,):
@@ -349,7 +357,9 @@ def several_scores(
     return tuple(wanted or by_text), columns
 
 
-def _named(source: Any, data: Any, besides: object) -> tuple[Sequence[Any] | None, Any]:
+def named_scores(
+    source: Any, data: Any, besides: object = None
+) -> tuple[Sequence[Any] | None, Any]:
     """The scores' names, and the table that has them."""
     is_names = isinstance(source, list | tuple) and source and isinstance(source[0], str)
     if not (is_names or isinstance(source, str)):

@@ -30,16 +30,10 @@ from cutline.data.columns import (
 )
 from cutline.data.containers import ROUNDING, ScoreTable, read_scores
 from cutline.data.entries import names_of
-from cutline.data.labels import (
-    as_label_array,
-    encode,
-    infer_positive,
-    label_key,
-    positions,
-    zeros_and_ones,
-)
+from cutline.data.labels import as_label_array, encode, infer_positive, positions, zeros_and_ones
+from cutline.data.names import match_names, near_key
 from cutline.data.numbers import as_numbers, score_scale
-from cutline.data.values import Label, find_each, plain_label
+from cutline.data.values import Label, plain_label
 from cutline.errors import InputError, OneClassError, must_be
 from cutline.messages import Option, Wording, listed, quoted
 from cutline.options import Options
@@ -77,7 +71,7 @@ def read_multiclass(y_true: Any, table: ScoreTable, options: Options) -> Multicl
     kept = kept_rows(coded, [scores, *side.values()], options)
     # A class that is ignored may still have its column, but a mark such as -100 has none.
     named = table.classes or options.classes
-    if len(coded.classes) == 2 and named and set(find_each(named, coded.classes)) == {None}:
+    if len(coded.classes) == 2 and named and set(match_names(named, coded.classes)) == {None}:
         fault = (
             f"There are two classes, and the scores {listed(named)}. Give one, or join them with "
         )
@@ -116,7 +110,7 @@ def _require_kept_classes(
         return
     left_out = table.values[~kept] * (1 if options.direction == "higher" else -1)
     chosen = np.bincount(left_out.argmax(axis=1), minlength=len(names))
-    for place in find_each(ignored_labels(options), names):
+    for place in match_names(ignored_labels(options), names):
         if place is not None and chosen[place] > len(left_out) / len(names):
             raise InputError(
                 f"The model predicts the class {quoted(names[place])}, so without its rows no "
@@ -156,7 +150,7 @@ def _column_classes(
     if named is not None and len(named) == columns:
         are_numbers = all(type(label) is int for label in seen)
         own = (int(name) if are_numbers and str(name).isdecimal() else name for name in named)
-        pairs = zip(find_each(named, seen), own, strict=True)
+        pairs = zip(match_names(named, seen), own, strict=True)
         return tuple(name if index is None else seen[index] for index, name in pairs)
     if len(seen) == columns:
         return tuple(seen)
@@ -180,8 +174,8 @@ def read_ordered(y_true: Any, y_score: Any, options: Options) -> MulticlassData:
     if (order := options.order) is None:
         order = declared_order(resolved(y_true, options.data))
     names = _in_order(coded.classes, order, labels.title)
-    position = {label_key(name): index for index, name in enumerate(names)}
-    if others := [label for label in coded.classes if label_key(label) not in position]:
+    position = {near_key(name): index for index, name in enumerate(names)}
+    if others := [label for label in coded.classes if near_key(label) not in position]:
         raise InputError(
             f"{labels.title} holds {listed(others)}, which is not among {listed(names)}. Correct "
             "it, tune with every class in ",
@@ -189,7 +183,7 @@ def read_ordered(y_true: Any, y_score: Any, options: Options) -> MulticlassData:
             ", or leave it out with ",
             Option("ignore_labels", ...),
         )
-    truth = np.array([position[label_key(label)] for label in coded.classes])[coded.codes]
+    truth = np.array([position[near_key(label)] for label in coded.classes])[coded.codes]
     scores = keep(scores, kept)
     origin = Origin(len(truth))
     scale = score_scale(scores)
@@ -210,9 +204,9 @@ def _in_order(seen: list[Label], order: Any, title: str) -> tuple[Label, ...]:
     elif isinstance(order, str | set | frozenset) or not isinstance(order, Iterable):
         raise must_be("order", "a list of the classes, from the lowest", order)
     else:
-        as_seen = {label_key(label): label for label in seen}
-        names = [as_seen.get(label_key(name), plain_label(name)) for name in order]
-        if len(set(map(label_key, names))) < len(names):
+        as_seen = {near_key(label): label for label in seen}
+        names = [as_seen.get(near_key(name), plain_label(name)) for name in order]
+        if len(set(map(near_key, names))) < len(names):
             raise must_be("order", "a list that names each class once", names)
     if len(names) > MAX_CLASSES:
         raise InputError(

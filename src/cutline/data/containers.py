@@ -24,9 +24,10 @@ from cutline.data.columns import (
     width,
 )
 from cutline.data.entries import names_of, read_entries
-from cutline.data.labels import class_key, encode, label_order
+from cutline.data.labels import encode, label_order
+from cutline.data.names import match_names, near_key
 from cutline.data.numbers import as_numbers
-from cutline.data.values import Label, find_each
+from cutline.data.values import Label
 from cutline.errors import InputError
 from cutline.messages import Row, listed, quoted
 
@@ -231,9 +232,9 @@ class ScorePair:
 def _find_classes(wanted: list[Label], table: ScoreTable) -> list[int | None]:
     """Hugging Face's models call the classes 0 and 1 LABEL_0 and LABEL_1, by default."""
     names = table.classes or ()
-    found = find_each(wanted, names)
+    found = match_names(wanted, names)
     if set(found) == {None}:
-        return find_each(wanted, (str(name).removeprefix("LABEL_") for name in names))
+        return match_names(wanted, (str(name).removeprefix("LABEL_") for name in names))
     return found
 
 
@@ -275,13 +276,13 @@ def as_scores(y_true: Any, y_score: Any, data: Any) -> Any:
         return y_score
     predicted = encode(take_vector(y_score, "y_score", data))
     classes = encode(take_vector(y_true, "y_true", data)).classes
-    place = {class_key(label): index for index, label in enumerate(classes)}
-    if others := [label for label in predicted.classes if class_key(label) not in place]:
+    place = {near_key(label): index for index, label in enumerate(classes)}
+    if others := [label for label in predicted.classes if near_key(label) not in place]:
         raise InputError(
             f"The predictions hold {listed(others)}, but the labels only {listed(classes)}. "
             "Correct them, or leave such rows out."
         )
-    chosen = np.array([*(place[class_key(label)] for label in predicted.classes), np.nan])
+    chosen = np.array([*(place[near_key(label)] for label in predicted.classes), np.nan])
     rows = chosen[predicted.codes]
     return {
         str(label): np.where(np.isnan(rows), rows, rows == index)

@@ -19,9 +19,10 @@ from cutline.data.cautions import require_same_order
 from cutline.data.checked import Origin, keep, read_keys, require_rows
 from cutline.data.columns import DataObject, in_memory, take_vector
 from cutline.data.labels import Coded
+from cutline.data.names import name_key
 from cutline.data.numbers import as_numbers, score_scale
 from cutline.data.units import UnitData, UnitEntries
-from cutline.data.values import Label, value_key
+from cutline.data.values import Label
 from cutline.errors import InputError, must_be
 from cutline.messages import Option, listed, quoted
 from cutline.options import Options
@@ -227,7 +228,7 @@ def matched(
 
 def _category_names(categories: list[Json]) -> dict[str, Label]:
     names: dict[str, Any] = {
-        value_key(each["id"]): each.get("name") or each["id"] for each in categories
+        name_key(each["id"]): each.get("name") or each["id"] for each in categories
     }
     times = Counter(names.values())
     return {key: name if times[name] == 1 else f"{name} ({key})" for key, name in names.items()}
@@ -238,10 +239,10 @@ def _images_of(truth: Json, results: list[Json]) -> list[list[int]]:
     images = truth["images"]
     stems = (PureWindowsPath(image.get("file_name", "")).stem for image in images)
     spellings = [
-        [value_key(image["id"]) for image in images],
+        [name_key(image["id"]) for image in images],
         [str(int(stem)) if stem.isdecimal() else stem for stem in stems],
     ]
-    given = [value_key(result["image_id"]) for result in results]
+    given = [name_key(result["image_id"]) for result in results]
     keys = {own: str(int(own)) if own.isdecimal() else own for own in set(given)}
     readings = []
     for spelling in spellings:
@@ -281,7 +282,7 @@ def _matches(
         ) from None
     shape = "bbox" if "bbox" in results[0] else "segm"
     categories = {key: place for place, key in enumerate(names)}
-    places = {value_key(image["id"]): place for place, image in enumerate(truth["images"])}
+    places = {name_key(image["id"]): place for place, image in enumerate(truth["images"])}
 
     def indexed(annotations: list[Json], of_images: list[int]) -> COCO:
         """Numbered anew, since pycocotools takes an id of 0 for no match."""
@@ -292,7 +293,7 @@ def _matches(
             "annotations": [],
         }
         for number, (own, image) in enumerate(zip(annotations, of_images, strict=True), start=1):
-            if (category := categories.get(value_key(own["category_id"]))) is None:
+            if (category := categories.get(name_key(own["category_id"]))) is None:
                 raise InputError(
                     f"The category_id {quoted(own['category_id'])} is none of the truth's, which "
                     f"are {listed(names, most=5)}. Renumber them: one file may count from 0, and "
@@ -306,7 +307,7 @@ def _matches(
 
     with redirect_stdout(io.StringIO()):
         objects = truth["annotations"]
-        of_objects = [places[value_key(own["image_id"])] for own in objects]
+        of_objects = [places[name_key(own["image_id"])] for own in objects]
         matching = COCOeval(indexed(objects, of_objects), indexed(results, images), shape)
         matching.params.iouThrs = [iou]
         matching.params.maxDets = [len(results)]

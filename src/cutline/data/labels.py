@@ -3,8 +3,7 @@
 import math
 import operator
 import re
-import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import combinations
@@ -15,14 +14,8 @@ import numpy as np
 
 from cutline.arrays import Array, Bools, Indices, Selector, map_blocks, order_by_code
 from cutline.data.columns import Column, is_missing, missing_mask
-from cutline.data.values import (
-    Label,
-    find_each,
-    in_microseconds,
-    plain_label,
-    value_key,
-    whole_text,
-)
+from cutline.data.names import match_names, name_key, near_key, usual_spellings
+from cutline.data.values import Label, in_microseconds, plain_label
 from cutline.errors import InputError, ManyClassesError
 from cutline.messages import Offer, Option, listed, quoted
 
@@ -59,6 +52,23 @@ def encode(column: Column) -> Coded:
     return Coded(codes, [plain_label(label) for label in distinct.tolist()])
 
 
+def with_usual_spellings(
+    coded: Coded, known: Iterable[Any] = (), key: Callable[[Any], str] = name_key
+) -> Coded:
+    """With all spellings of a name as one class. Ids, in which letter case counts, skip this."""
+    if not any(isinstance(name, str) for name in coded.classes):
+        return coded
+    sizes = np.bincount(coded.codes + 1, minlength=len(coded.classes) + 1)[1:]
+    usual = usual_spellings(coded.classes, sizes.tolist(), known, key)
+    if usual == coded.classes:
+        return coded
+    classes = sorted(set(usual), key=label_order)
+    place = {name: code for code, name in enumerate(classes)}
+    # The last entry keeps a missing value's code.
+    recoded = np.array([*(place[name] for name in usual), -1])
+    return Coded(recoded[coded.codes], classes)
+
+
 def _encode_objects(values: Array, title: str) -> Coded:
     try:
         distinct = set(values)
@@ -77,35 +87,15 @@ def label_order(label: Any) -> tuple[int, Any]:
     return (1, label) if isinstance(label, date) else (2, str(label))
 
 
-def label_key(label: Any) -> str:
-    """What all spellings of one label have in common: `Yes` and `yes `, or `1` and `1.0`."""
-    text = unicodedata.normalize("NFC", str(plain_label(label)))
-    text = " ".join(text.replace("\u2212", "-").casefold().split())
-    return whole_text(text) or text
-
-
-def class_key(label: Any) -> str:
-    """As `label_key`, across files: a spreadsheet may give TRUE where another had 1."""
-    return label_key(value_key(str(plain_label(label)).strip()))
-
-
 def positions(wanted: Sequence[Label], known: Sequence[Label], lacking: str) -> Indices:
     """Where each label stands among the known ones. Column names are text, so 3 and "3" match."""
-    found = find_each(wanted, known)
+    found = match_names(wanted, known)
     if absent := [name for name, index in zip(wanted, found, strict=True) if index is None]:
         raise InputError(
             f"Names are matched, and {listed(absent)} {lacking}: there are {listed(known)}. "
             "Name them alike."
         )
     return np.array(found, dtype=np.intp)
-
-
-def look_alikes(names: Iterable[Any], known: Collection[str]) -> dict[str, str]:
-    """For each name that is not known, the known one that it is probably a spelling of."""
-
-    unknown = [name for name in map(str, names) if name not in known]
-    spelt = {label_key(name): name for name in known} if unknown else {}
-    return {name: spelt[label_key(name)] for name in unknown if label_key(name) in spelt}
 
 
 def as_label_array(labels: Sequence[Label]) -> Array:
@@ -137,13 +127,13 @@ def positives_among(
     """What a rule is to remember as its ``pos_label``, and whether each class is positive."""
     condition = _CONDITION.fullmatch(pos_label) if isinstance(pos_label, str) else None
     # A class may itself be called ">50K".
-    is_a_name = class_key(pos_label) in map(class_key, classes)
+    is_a_name = near_key(pos_label) in map(near_key, classes)
     if condition is None or is_a_name or not (condition[1] == "==" or _is_number(condition[2])):
         positive = positive_class(classes, pos_label, title)
         return positive, [label == positive for label in classes]
     sign, bound = condition.groups()
     if sign == "==":
-        return pos_label, [class_key(label) == class_key(bound) for label in classes]
+        return pos_label, [near_key(label) == near_key(bound) for label in classes]
     if words := [label for label in classes if not _is_number(label)]:
         fault = f" compares numbers, but the labels hold {listed(words)}. Leave those out with "
         raise InputError(Option("pos_label", pos_label), fault, Option("ignore_labels", ...))
@@ -164,7 +154,7 @@ def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Labe
     if pos_label is not None:
         positive = plain_label(pos_label)
         # A rule tuned on a file knows its class as text: "true", where a frame has True.
-        alike = [label for label in classes if class_key(label) == class_key(positive)]
+        alike = [label for label in classes if near_key(label) == near_key(positive)]
         positive = alike[0] if len(alike) == 1 else positive
         if len(classes) == 2 and positive not in classes:
             raise InputError(

@@ -14,7 +14,8 @@ from cutline.data.checked import CheckedData, Origin, complete_codes, side_colum
 from cutline.data.columns import Column, missing_mask, require_same_length, resolved, take_vector
 from cutline.data.containers import unpacked
 from cutline.data.entries import Entries, forced_by_rank, from_lists, numbered, read_entries
-from cutline.data.labels import Coded, encode, look_alikes, positions, zeros_and_ones
+from cutline.data.labels import Coded, encode, positions, zeros_and_ones
+from cutline.data.names import Names
 from cutline.data.numbers import DROP_REMEDY, as_numbers, finite_range, score_scale
 from cutline.data.values import Label, plain_label
 from cutline.errors import InputError
@@ -216,7 +217,7 @@ def _aligned(scores: Entries, positives: Entries, *, open_ended: bool) -> tuple[
     own = scores.names or tuple(range(scores.label_count))
     scored = set(map(str, own))
     unscored = [name for name in positives.names or () if str(name) not in scored]
-    if alike := look_alikes(unscored, scored):
+    if alike := Names(scored).look_alikes(unscored):
         raise InputError(
             f"The truth has {listed(alike)} where the scores have {listed(alike.values())}. "
             "Spell each label one way."

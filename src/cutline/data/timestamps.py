@@ -53,6 +53,8 @@ def take_times(source: Any, argument: str, data: Any) -> Column:
         import pyarrow
 
         native = pyarrow.chunked_array([native])
+    if hasattr(getattr(native, "type", None), "index_type"):
+        native = native.cast(native.type.value_type)  # Arrow's dictionary of times.
     series = nw.from_native(native, series_only=True, pass_through=True)
     if isinstance(series, nw.Series) and getattr(series.dtype, "time_zone", None):
         return replace(column, values=series.dt.replace_time_zone(None).to_numpy())

@@ -1,10 +1,8 @@
-"""When two values are one: whatever their dtype, their engine or their file."""
+"""Single values as plain ones, whatever their dtype, their engine or their file."""
 
 import re
-import unicodedata
-from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -17,11 +15,6 @@ _AS_NUMPY_WRITES = re.compile(r"-?\d\.\d{6,}e\+0\d")
 _STARTS_WITH_A_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?(?!\d)")
 TIME_OF_DAY = re.compile(r"([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?")
 NUMBER = r"[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9][0-9]?)?"
-# A tab and a no-break space.
-OTHER_SPACES = "\t\xa0"
-# Longer ids would merge as floats, so they are matched as text.
-_LARGEST_BY_VALUE = 2**53
-_AS_NUMBERS = {"true": "1", "false": "0"}
 
 
 def plain_label(label: Any) -> Label:
@@ -72,73 +65,3 @@ def whole_text(text: str) -> str | None:
     if _AS_NUMPY_WRITES.fullmatch(text):
         text = str(float(text))
     return str(int(whole[1])) if (whole := WHOLE.fullmatch(text)) else None
-
-
-def value_key(value: Any) -> str:
-    """7, 7.0 and "7" have one key, as do True, "true" and 1, and all forms of one timestamp.
-
-    Other text is its own key, so letter case counts and "007" is not 7.
-    """
-    text = str(plain_label(value))
-    if whole := whole_text(text):
-        return whole
-    if _STARTS_WITH_A_DATE.match(text) and (timestamp := read_timestamp(text)):
-        return str(timestamp.date() if timestamp.time() == time() else timestamp)
-    return _AS_NUMBERS.get(text.lower(), text)
-
-
-def find_each(wanted: Iterable[Any], known: Iterable[Any]) -> list[int | None]:
-    """Where each value stands among the known ones: as it is spelt, or else by its key."""
-    names = list(known)
-    by_text = {str(plain_label(name)): index for index, name in enumerate(names)}
-    texts = [str(plain_label(value)) for value in wanted]
-    by_key: dict[str, int] = {}
-    if not by_text.keys() >= set(texts):
-        by_key = {value_key(name): index for index, name in enumerate(names)}
-    return [by_text[text] if text in by_text else by_key.get(value_key(text)) for text in texts]
-
-
-def folded_text(text: str) -> str:
-    """Without letter case, or spaces at its ends, in the steps that SQL can take too."""
-    for space in OTHER_SPACES:
-        text = text.replace(space, " ")
-    # Letter by letter, since engines differ on a final sigma and on the dot of a Turkish İ.
-    return "".join(letter.lower()[0] for letter in text.strip(" "))
-
-
-def group_key(value: Any) -> str | float:
-    """What the spellings of one group share: a number's value, a timestamp, or folded text."""
-    spelt = str(plain_label(value))
-    if is_timestamp(spelt):
-        return value_key(spelt.strip())
-    if clock := TIME_OF_DAY.fullmatch(spelt):
-        return str(time.fromisoformat(clock[0]))
-    text = unicodedata.normalize("NFC", folded_text(spelt))
-    text = _AS_NUMBERS.get(text, text)
-    if not re.fullmatch(NUMBER, text) or abs(number := float(text)) >= _LARGEST_BY_VALUE:
-        return text
-    # The 0.1 of a float32 column arrives as 0.10000000149011612.
-    narrow = np.float32(number)
-    return float(str(narrow)) if float(narrow) == number and not number.is_integer() else number
-
-
-def groups_by_key(groups: Iterable[Label]) -> dict[str | float, Label]:
-    """Of several with one key, the plainest spelling stands for it."""
-
-    def plainness(group: Label) -> tuple[bool, int, str]:
-        return str(group) != folded_text(str(group)), len(str(group)), str(group)
-
-    return {group_key(group): group for group in sorted(groups, key=plainness, reverse=True)}
-
-
-def match_groups(wanted: Iterable[Any], known: Iterable[Label]) -> list[int | None]:
-    """Where each value stands among a rule's groups: as it is spelt, or else by its key.
-
-    This is the one rule for ``predict``, the commands and SQL.
-    """
-    place = {str(group): index for index, group in enumerate(known)}
-    texts = [str(plain_label(value)) for value in wanted]
-    if place.keys() >= set(texts):
-        return [place[text] for text in texts]
-    by_key = {key: place[str(group)] for key, group in groups_by_key(place).items()}
-    return [place[text] if text in place else by_key.get(group_key(text)) for text in texts]

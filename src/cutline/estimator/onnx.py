@@ -2,6 +2,7 @@
 
 import math
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from skl2onnx import update_registered_converter
@@ -21,6 +22,8 @@ DOUBLE, INT64 = 11, 7
 MIN_STEPS_OF_ROOM = 100
 # Votes, as a forest's, can equal the threshold exactly, and must still reach it once rounded.
 ROUNDING_ALLOWANCE = 1e-6
+# The variables that `_parse` made. The converters of ensembles pass over it, and give features.
+_PROBABILITIES: WeakSet[Any] = WeakSet()
 
 
 def register(classifier: type) -> None:
@@ -49,21 +52,14 @@ def _parse(scope: Any, tuned: Any, inputs: Any, custom_parsers: Any = None) -> A
             "Only a model with predict_proba and one class a row converts whole. Convert "
             "estimator_, and apply rule_ to its scores."
         )
-    if _gives_raw_scores(scope, model):
+    if any(options.get("raw_scores") for options in (scope.options or {}).values()):
         raise InputError(
             "The rule is for probabilities, so leave out skl2onnx's option raw_scores."
         )
     scope.add_options(id(model[-1] if isinstance(model, Pipeline) else model), {"zipmap": False})
     _, probabilities = _parse_sklearn(scope, model, inputs, custom_parsers)
+    _PROBABILITIES.add(probabilities)
     return _parse_sklearn_classifier(scope, tuned, [probabilities])
-
-
-def _gives_raw_scores(scope: Any, model: Any) -> bool:
-    steps = [model]
-    while isinstance(steps[-1], Pipeline) or hasattr(steps[-1], "best_estimator_"):
-        outer = steps[-1]
-        steps.append(outer[-1] if isinstance(outer, Pipeline) else outer.best_estimator_)
-    return any(scope.get_options(step, fail=False).get("raw_scores") for step in steps)
 
 
 def _threshold_in_graph(rule: Rule, probabilities: Any) -> float:
@@ -89,6 +85,11 @@ def _threshold_in_graph(rule: Rule, probabilities: Any) -> float:
 
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
+    if operator.inputs[0] not in _PROBABILITIES:
+        raise InputError(
+            "skl2onnx cannot convert a PluginClassifier inside this estimator. Put it outermost, "
+            "or last in a pipeline."
+        )
     tuned = operator.raw_operator
     rule = tuned.rule_
 

@@ -14,7 +14,7 @@ from cutline.data.labels import positive_class
 from cutline.data.values import plain_label
 from cutline.errors import InfeasibleError, InputError, OneClassError
 from cutline.estimator.training import raw_scores
-from cutline.measures import Measure, ZeroDivision
+from cutline.measures import Measure, ZeroDivision, find_measure
 from cutline.measures.goal import Method, Requirements
 from cutline.options import Options, make_goal
 from cutline.rules import BaseRule
@@ -178,11 +178,11 @@ class Scorer:
     ) -> tuple[Measure, BaseRule | None]:
         """A metric must never stop training, so rows that allow no rule are no error."""
         options = Options(**(self.options | of_rows), checks_fit=False)
-        family, rows = prepare(y_true, y_score, self.measure, options)
         try:
+            family, rows = prepare(y_true, y_score, self.measure, options)
             return family.goal.measure, family.fit(rows).rule
         except (InfeasibleError, OneClassError):
-            return family.goal.measure, None
+            return find_measure(self.measure), None
 
 
 class _NoMetricOfDecisionsError(InputError, AttributeError):

@@ -22,8 +22,8 @@ from cutline.measures import Measure
 from cutline.measures.averages import for_labels
 from cutline.messages import listed, quoted
 from cutline.rules import BaseRule, Finding
-from cutline.rules.applying import SOME_LABELS, Needs
 from cutline.rules.classes import ClassRule
+from cutline.rules.needs import SOME_LABELS, Needs
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,7 @@ class Classes:
 
     def margins(self, rule: BaseRule, scores: Any) -> Floats:
         """What scikit-learn calls the decision function."""
-        classes = cast(ClassRule, rule)
-        return np.asarray(classes._merits(scores) + classes.offsets)
+        return cast(ClassRule, rule)._merits(scores)
 
     def is_learnable(self, y: Any, rows: Indices) -> bool:
         """Whether these rows hold every class."""

@@ -17,8 +17,8 @@ from cutline.data.accumulator import (
 from cutline.data.binary import OneScoreData
 from cutline.data.cautions import Caution
 from cutline.data.checked import Origin
-from cutline.data.values import value_key
-from cutline.errors import InputError
+from cutline.data.names import name_key
+from cutline.errors import InputError, OneClassError
 from cutline.families.base import COMMON_OPTIONS, Trials
 from cutline.families.inputs import Inputs
 from cutline.families.labels import ByLabel, LabelData, Sources
@@ -36,6 +36,8 @@ OPTIONS = COMMON_OPTIONS - {"data", "drop_missing"} | {"guarantee", "pos_label"}
 CROWDED = 0.05
 # Chance alone can put so many rows of a small sample into one bin.
 FEW_ROWS = 10
+# Bins with this share of all rows are wider than half a deviation of normal scores.
+LARGE = 0.2
 # A bin with this share of all rows leaves nothing to choose, whether or not its scores are equal.
 NEARLY_ALL = 0.9
 
@@ -55,11 +57,11 @@ AS_IF_INDEPENDENT = Caution(
 def _read(inputs: Inputs, goal: Goal) -> tuple[list[Tally], ScoreScale, Origin]:
     if inputs.options.alongside:
         raise InputError("Accumulators cannot be paired row by row. Compare on labels and scores.")
-    if value_key(inputs.options.pos_label) in ("0", "-1"):
+    if name_key(inputs.options.pos_label) in ("0", "-1"):
         raise InputError("An accumulator's positive class is 1. Count y_true == 0 instead.")
     tallies = inputs.y_true._tallies(descending=goal.descending)
     if not any(map(len, tallies)):
-        raise InputError("The accumulator is empty. Give it a batch with update.")
+        raise OneClassError("The accumulator is empty. Give it a batch with update.")
     points = np.concatenate([tally.low for tally in tallies])
     # The greatest number in the bin of 1 is a little more.
     high = 1.0 if 1 < points.max() < 1.001 and not goal.descending else points.max()
@@ -78,7 +80,10 @@ def _read(inputs: Inputs, goal: Goal) -> tuple[list[Tally], ScoreScale, Origin]:
 
 def _crowded_bins(tally: Tally) -> Bools:
     rarer_class = tally.rows.sum(axis=1).min()
-    return np.asarray(tally.rows.min(axis=0) - FEW_ROWS > CROWDED * rarer_class)
+    mixed = tally.rows.min(axis=0)
+    # With a handful of positives, it is the bin's size that shows it.
+    is_large = tally.rows.sum(axis=0) - FEW_ROWS > LARGE * tally.rows.sum()
+    return np.asarray((mixed - FEW_ROWS > CROWDED * rarer_class) | (is_large & (mixed > 0)))
 
 
 def _hides_differences(tally: Tally) -> bool:

@@ -90,7 +90,7 @@ class Triage(CompoundFamily[BinaryData, Bands]):
             raise InputError(
                 f"The bands read {listed(bands._needs.columns)}. Judge each band alone."
             )
-        return bands._chosen(data.scores, data.segments)
+        return bands._on_checked(data.scores, data.segments)
 
     def outcomes(self, data: BinaryData, tried: Trials[Bands], sampling: Sampling) -> BandOutcomes:
         chosen = [(self._chosen(data.take(rows), bands), rows) for bands, rows in tried]

@@ -29,8 +29,9 @@ from cutline.messages import Message, Option
 from cutline.options import Options
 from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Rule, Tuning
-from cutline.rules.applying import NEEDS_BY, refuse_one_logit
 from cutline.rules.combined import Contribution
+from cutline.rules.reading import NEEDS_BY
+from cutline.rules.scale import refuse_one_logit
 from cutline.search.choice import Choice
 from cutline.search.together import Found
 

@@ -13,8 +13,9 @@ from cutline.arrays import Array, Floats, Indices
 from cutline.data.binary import BinaryData
 from cutline.data.cautions import flip_direction
 from cutline.data.classes import MulticlassData, read_multiclass, read_ordered
-from cutline.data.labels import label_key, positions
+from cutline.data.labels import positions
 from cutline.data.multilabel import Marks
+from cutline.data.names import near_key
 from cutline.errors import InputError, OneClassError
 from cutline.families.base import ROW_OPTIONS, RuleT, Trials, Tuned, record
 from cutline.families.columns import ColumnFamily, about_labels
@@ -185,7 +186,7 @@ class ClassOffsets(ClassFamily[ClassRule]):
 
     def _marks(self, data: MulticlassData, rule: ClassRule) -> Marks:
         in_data = positions(rule.classes, data.names, "has no score column")
-        chosen = in_data[rule._chosen(data.scores, data.names)]
+        chosen = in_data[rule._on_checked(data.scores[:, in_data])]
         return Marks.from_classes(data.truth, chosen, len(data.names))
 
     def _score_of_truth(self, data: MulticlassData) -> Array:
@@ -302,10 +303,10 @@ class CutPoints(ClassFamily[GradeRule]):
         return GradeRule(classes=names, thresholds=thresholds, direction=self.goal.direction)
 
     def _marks(self, data: MulticlassData, rule: GradeRule) -> Marks:
-        if list(map(label_key, rule.classes)) != list(map(label_key, data.names)):
+        if list(map(near_key, rule.classes)) != list(map(near_key, data.names)):
             fault = f"The rule is for {listed(rule.classes)}, in that order. Leave out "
             raise InputError(fault, Option("order"))
-        return Marks.from_classes(data.truth, rule._chosen(data.scores), len(data.names))
+        return Marks.from_classes(data.truth, rule._on_checked(data.scores), len(data.names))
 
     def _score_of_truth(self, data: MulticlassData) -> Array:
         return data.scores

@@ -39,9 +39,9 @@ from cutline.inference.validation import Forecast, forecast_flags, variance_infl
 from cutline.messages import Option, quoted
 from cutline.probability.calibration import plain_curve
 from cutline.rules import BaseRule, Finding, Rule
-from cutline.rules.applying import reaches
 from cutline.rules.by_cost import CostRule
 from cutline.rules.combined import CombinedRule, Contribution
+from cutline.rules.in_numpy import reaches
 from cutline.search.curves import fit_calibration
 from cutline.search.joint import SeveralScores
 from cutline.search.levels import least_saving, parted

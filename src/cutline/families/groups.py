@@ -11,7 +11,8 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS
 from cutline.data.binary import BinaryData, OneScoreData
-from cutline.data.values import Label, match_groups
+from cutline.data.names import match_names
+from cutline.data.values import Label
 from cutline.errors import InfeasibleError, InputError, OneClassError
 from cutline.families.base import Assessment, Segment, Trials, Tuned, record
 from cutline.families.findings import (
@@ -36,8 +37,8 @@ from cutline.measures.goal import PRIOR
 from cutline.messages import Message, Option, counted, listed, quoted
 from cutline.progress import track
 from cutline.rules import Finding, Rule
-from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule, kept_apart
+from cutline.rules.threshold import off_threshold
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.choice import Choice
 from cutline.search.joint import MIN_OF_A_CLASS, SharedBudget, is_large
@@ -172,7 +173,7 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
             names = list(data.by_segment)
             rule._rules_for(names)  # It has better advice, where the names are nearly its own.
             if not any(
-                at is not None for at in match_groups(names, cast(GroupRule, rule).threshold)
+                at is not None for at in match_names(names, cast(GroupRule, rule).threshold)
             ):
                 raise InputError(
                     f"The rule has no threshold for {listed(names, most=3)}. To audit it by other "

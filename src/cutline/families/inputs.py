@@ -29,7 +29,7 @@ from cutline.measures import Goal
 from cutline.messages import Option
 from cutline.options import Options
 from cutline.rules import BaseRule
-from cutline.rules.applying import Needs
+from cutline.rules.needs import Needs
 
 
 @dataclass(frozen=True)

@@ -39,11 +39,11 @@ from cutline.measures.goal import PRIOR
 from cutline.measures.measure import Average
 from cutline.messages import Message, Option
 from cutline.probability.calibration import Calibration
+from cutline.probability.expected_f import require_beta
 from cutline.progress import track
 from cutline.rules import BaseRule, Rule
-from cutline.rules.applying import off_threshold
-from cutline.rules.labels import LabelRule, ManyLabels, RowRule, require_beta
-from cutline.rules.threshold import checked_threshold
+from cutline.rules.labels import LabelRule, ManyLabels, RowRule
+from cutline.rules.threshold import checked_threshold, off_threshold
 from cutline.search.by_key import KeySearch, along_hulls, each_alone
 from cutline.search.choice import Choice
 from cutline.search.curves import fit_calibration

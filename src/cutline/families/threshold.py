@@ -53,9 +53,9 @@ from cutline.measures.lookup import by_name
 from cutline.messages import Option
 from cutline.options import Options, make_goal
 from cutline.rules import Finding, Rule, Tuning
-from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule
 from cutline.rules.summary import summarise
+from cutline.rules.threshold import off_threshold
 from cutline.search.choice import Choice, choose
 from cutline.search.exact import place_threshold
 from cutline.search.guarantee import ClusteredTally
@@ -219,7 +219,7 @@ class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
         decided = []
         for rule, rows in tried:
             part = data.take(rows)
-            decided.append((rule._flags(part.scores, part.segments), rows))
+            decided.append((rule._on_checked(part.scores, part.segments), rows))
         threshold = min((rule._typical_threshold for rule, _ in tried), key=abs)
         return self.outcomes_of(data, decided, threshold, sampling)
 
@@ -242,7 +242,7 @@ class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
 
     def mistakes(self, data: OneScoreData, rule: Any, labels: Sequence[str]) -> Indices:
         assert isinstance(data, BinaryData)
-        return np.flatnonzero(rule._flags(data.scores, data.segments) != data.truth)
+        return np.flatnonzero(rule._on_checked(data.scores, data.segments) != data.truth)
 
 
 class Threshold(OneScoreFamily[Rule]):

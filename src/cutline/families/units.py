@@ -38,10 +38,10 @@ from cutline.measures.lookup import by_name
 from cutline.measures.measure import in_words
 from cutline.messages import Message, Option, counted, format_share, format_value, listed
 from cutline.rules import Finding, Rule
-from cutline.rules.applying import off_threshold
 from cutline.rules.groups import GroupRule
+from cutline.rules.masks import MaskRule
 from cutline.rules.sql import shortest
-from cutline.rules.threshold import MaskRule
+from cutline.rules.threshold import off_threshold
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.exact import place_threshold
 from cutline.search.units import LEAST_GAIN, UnitSearch

@@ -35,7 +35,7 @@ from cutline.monitoring.reference import TINY, Cell, Counter, watched
 from cutline.monitoring.watch import Watch
 from cutline.options import Options
 from cutline.rules import BaseRule, warn_of
-from cutline.rules.applying import NEEDS_BY, one_score
+from cutline.rules.reading import NEEDS_BY, one_score
 
 # The chance of a false alarm, shared among all rows, the periods, the groups and the labels.
 LEVEL = 0.045

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from cutline.arrays import ALL_ROWS, Array, Floats, Indices, map_blocks
 from cutline.data.checked import MAX_UNITS, ignored_labels, keep, read_keys, require_clusters
 from cutline.data.columns import Column, missing_mask
 from cutline.data.labels import Coded, encode, positives_among
+from cutline.data.names import match_names
 from cutline.data.numbers import as_numbers, finite_range
 from cutline.data.timestamps import Calendar
-from cutline.data.values import Label, match_groups, plain_label
+from cutline.data.values import Label, plain_label
 from cutline.errors import InputError, ManyClassesError
 from cutline.messages import Option, Wording, listed, quoted
 from cutline.options import Options
@@ -55,7 +56,8 @@ class Watched:
 def watched(rule: BaseRule) -> Watched:
     if not isinstance(rule, BaseRule):
         raise InputError("monitor takes a rule first, such as tune, budget or load gives.")
-    band, rule = rule._on_scores()._monitored()
+    band, monitored = rule._on_scores()._monitored()
+    rule = cast(Rule | GroupRule, monitored)
     pooled = _summary(rule.fallback) or _summary(rule)
     groups = getattr(rule, "groups", ())
     own = {name: summary for name, each in groups if (summary := _summary(each))}
@@ -258,7 +260,7 @@ class Counter:
         """The group's own, or else that of all the tuning rows."""
         if group not in self._references:
             self.watched.rule._rules_for([group])  # Refuses a group that is spelt nearly alike.
-            (place,) = match_groups([group], self.watched.by_group)
+            (place,) = match_names([group], self.watched.by_group)
             reference = self._pooled if place is None else self._own[place]
             if reference is None:
                 raise InputError(

@@ -2,34 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Indices
-from cutline.data.columns import column_names, lookup, resolved, take_vector, width
-from cutline.data.labels import Coded
-from cutline.data.numbers import as_numbers
 from cutline.data.values import Label
 from cutline.errors import InputError, one_of
 from cutline.measures import Direction, Measure
 from cutline.measures.catalogue import REVIEW_RATE
-from cutline.messages import Wording, format_count, listed, quoted
-from cutline.rules.applying import Cap, Needs, where_reached
+from cutline.messages import format_count, listed, quoted
 from cutline.rules.base import BaseRule, TwoModels
 from cutline.rules.codec import decode_fields, to_plain_object
+from cutline.rules.expressed import ExpressedRule
+from cutline.rules.expression import (
+    FirstOf,
+    Score,
+)
 from cutline.rules.groups import GroupRule
+from cutline.rules.needs import Needs
 from cutline.rules.record import Finding, ScoreSource, Tuning
-from cutline.rules.sql import Dialect
-from cutline.rules.threshold import OneScoreRule, Rule
-
-if TYPE_CHECKING:
-    from cutline.rules.in_engine import Decision, LazyScores
+from cutline.rules.threshold import Rule
 
 
 @dataclass(frozen=True, repr=False, init=False)
-class Bands(OneScoreRule):
+class Bands(ExpressedRule):
     """Give each row the action of the first rule that flags it. ``bands["block"]`` is one rule.
 
     Parameters
@@ -54,7 +52,6 @@ class Bands(OneScoreRule):
     """
 
     kind: ClassVar[str] = "bands"
-    _takes_a_cap = False
 
     bands: tuple[tuple[str, Rule | GroupRule], ...]
     otherwise: str
@@ -93,18 +90,15 @@ class Bands(OneScoreRule):
         """The column of groups, if a band has a threshold for each."""
         return self._needs.by
 
-    @property
-    def _known_groups(self) -> frozenset[str]:
-        """The groups that have their own threshold in some band, as text."""
-        return self._needs.segments or frozenset()
-
-    @property
+    @cached_property
     def _needs(self) -> Needs:
         grouped = [rule for _, rule in self.bands if isinstance(rule, GroupRule)]
-        segments = frozenset().union(*(rule._known_groups for rule in grouped))
+        segments = frozenset().union(*(rule._needs.segments or () for rule in grouped))
         needs = Needs(segments=segments, by=grouped[0].column) if grouped else Needs()
         columns = self._columns if len(self._columns) > 1 else None
-        return replace(needs, actions=tuple(self.actions), columns=columns)
+        return replace(
+            needs, actions=tuple(self.actions), columns=columns, width=len(columns or [None])
+        )
 
     @property
     def _columns(self) -> tuple[str, ...]:
@@ -152,64 +146,14 @@ class Bands(OneScoreRule):
     def band(self, action: str) -> Rule | GroupRule:
         return self[one_of("band", action, list(self.threshold))]
 
-    def _chosen(self, scores: Array, segments: Coded | None) -> Indices:
-        """Each row's action, as a position in ``actions``."""
-        flagged = [rule._flags(scores, segments) for _, rule in self.bands]
-        return np.select(flagged, range(len(flagged)), len(flagged))
-
-    def _flags(self, scores: Array, segments: Coded | None) -> Array:
-        return np.asarray(np.array(self.actions)[self._chosen(scores, segments)])
-
-    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
-        scores = resolved(y_score, data)
-        if len(self._columns) < 2 or width(scores) < 2 or column_names(scores) is None:
-            self._require_one_column()
-            return super()._decide(y_score, data, by, cap)
-        frame = scores if data is None else data
-        steps: list[Bools] = []
-        for _, rule in self.bands:
-            own = lookup(scores, rule.score_column)
-            if steps and not rule._score_pair:
-                column = as_numbers(take_vector(own, f"Column {quoted(rule.score_column)}"))
-                own = where_reached(column, ~np.any(steps, axis=0))
-            groups = None if rule._needs.segments is None else by
-            steps.append(rule.predict(own, data=frame, by=groups))
-        return np.asarray(np.select(steps, self.actions[:-1], self.otherwise))
-
-    def _require_one_column(self) -> None:
-        if len(self._columns) > 1:
-            remedy = Wording("pass the frame that has them, in memory", "leave out --score")
-            fault = (
-                f"The bands were tuned on {listed(self._columns)}, but all would get one score. "
-            )
-            raise InputError(fault, "For each to read its own column, ", remedy, ".")
-
-    def _expression(self, scores: "LazyScores") -> "Decision":
-        self._require_one_column()
-        actions = [(action, rule._expression(scores)) for action, rule in self.bands]
-        return scores.first_of(actions, self.otherwise)
-
-    def to_sql(
-        self,
-        column: str | None = None,
-        *,
-        by: str | None = None,
-        dialect: Dialect = "ansi",
-        table: str | None = None,
-    ) -> str:
-        """An expression for the action, which is NULL where a score that it needs is."""
-        if column is not None:
-            self._require_one_column()
-        columns = [column or rule.score_column or self.score_column for _, rule in self.bands]
-        nested = [
-            path for rule in (self, *dict(self.bands).values()) for path in rule._record.nested
-        ]
-        sql = replace(self._sql(columns[0], dialect, table), nested=nested)
-        cases = [
-            (own, rule._condition(sql, own, by), action)
-            for own, (action, rule) in zip(columns, self.bands, strict=True)
-        ]
-        return sql.first_of(cases, self.otherwise)
+    def _express(self) -> FirstOf:
+        cases = []
+        for place, (_, rule) in enumerate(self.bands):
+            score = Score()
+            if len(self._columns) > 1 and (column := rule.score_column):
+                score = Score(column, column, self._columns.index(column), rule._scale_tuning)
+            cases.append((rule._condition(score), place))
+        return FirstOf(tuple(self.actions), tuple(cases), otherwise=len(self.bands))
 
     def _parts(self) -> tuple[str, str, dict[Any, str]] | None:
         if self.tuning is None or self.tuning.is_stale:
@@ -257,7 +201,9 @@ class Bands(OneScoreRule):
 
 
 def _as_band(given: Any) -> Rule | GroupRule:
-    if isinstance(given, Rule | GroupRule):
+    if isinstance(given, Rule) or (
+        isinstance(given, GroupRule) and isinstance(given.fallback, Rule)
+    ):
         return given
     if isinstance(given, BaseRule):
         raise InputError("A band takes a threshold on one score, not a model or a rule for many.")

@@ -16,24 +16,22 @@ from cutline.atomic import write_text
 from cutline.data.cautions import require_same_order
 from cutline.data.columns import (
     LazyFrameT,
-    MatrixT,
     column_names,
     in_memory,
     intersected,
     lazy_frame,
-    lookup,
-    matching_columns,
-    resolved,
 )
-from cutline.data.containers import ScorePair, unpacked
+from cutline.data.containers import ScorePair
 from cutline.data.values import Label
-from cutline.errors import InputError
+from cutline.errors import InputError, NeedsMemoryError
 from cutline.measures import Counts, Direction, Measure
 from cutline.measures.goal import Operator
 from cutline.messages import Option, quoted
-from cutline.rules.applying import Cap, Needs, refuse_one_logit
-from cutline.rules.codec import decode_fields, for_loggers, to_plain_object
-from cutline.rules.one_row import as_one_row
+from cutline.rules.caps import Cap
+from cutline.rules.codec import DamageError, decode_fields, for_loggers, to_plain_object
+from cutline.rules.locating import Named
+from cutline.rules.needs import Needs
+from cutline.rules.one_row import as_one_row, of_one_row
 from cutline.rules.record import (
     Finding,
     ScoreSource,
@@ -44,14 +42,8 @@ from cutline.rules.record import (
     merged,
     without_checksum,
 )
-from cutline.rules.sql import Dialect, Sql
+from cutline.rules.sql import Dialect
 from cutline.tally.tally import ScoreScale
-
-if TYPE_CHECKING:
-    from cutline.rules.groups import GroupRule
-    from cutline.rules.in_engine import Decision, LazyScores
-    from cutline.rules.labels import ManyLabels
-    from cutline.rules.threshold import Rule
 
 _FLOATS = float, np.floating
 FORMAT = "cutline"
@@ -69,19 +61,27 @@ MAX_PARTS = 200
 
 
 class TwoModels(Protocol):
-    """An old and a new model's scores for the same rows. A key is a group, a label or a score."""
+    """An old and a new model's scores for the same rows. A key names one of a row's scores."""
 
     @property
     def keys(self) -> list[Label]: ...
 
-    def only(self, keys: list[int]) -> Self:
-        """The rows of the keys at these positions."""
+    @property
+    def groups(self) -> list[Label]: ...
 
-    def matched(self, rule: "Rule") -> "Rule":
-        """The rule that flags as many new scores as this one does old ones."""
+    def only(self, keys: list[int]) -> Self:
+        """The scores of the keys at these positions."""
+
+    def in_groups(self, groups: list[int]) -> Self:
+        """The rows of the groups at these positions."""
+
+    def matched(
+        self, threshold: float, direction: Direction, old: Tuning
+    ) -> tuple[float, Tuning | None]:
+        """The threshold that flags as many new scores as this one does old ones, and its record."""
 
     def moved(self, threshold: float, direction: Direction) -> float:
-        """The same for a bare threshold."""
+        """The threshold alone."""
 
     def each_moved(
         self, thresholds: Mapping[Any, float], direction: Direction
@@ -113,10 +113,6 @@ class BaseRule(ABC):
 
     kind: ClassVar[str]
 
-    # Whether it can decide inside a lazy engine, and whether it has one kind of flag to cap.
-    _decides_lazily: ClassVar[bool] = True
-    _takes_a_cap: ClassVar[bool] = True
-
     # Each kind has these as a field or a property, and gives its threshold an exact type.
     if TYPE_CHECKING:
 
@@ -147,7 +143,7 @@ class BaseRule(ABC):
     @overload
     def predict(
         self,
-        y_score: str,
+        y_score: str | list[str] | None = None,
         *,
         data: LazyFrameT,
         by: Any = None,
@@ -155,13 +151,9 @@ class BaseRule(ABC):
         per: Any = None,
     ) -> LazyFrameT: ...
     @overload
-    def predict(  # type: ignore[misc]  # Only rules for labels answer in kind.
-        self: "ManyLabels", y_score: MatrixT, *, max_flagged: int | None = None, per: Any = None
-    ) -> MatrixT: ...
-    @overload
     def predict(
         self,
-        y_score: Any,
+        y_score: Any = None,
         *,
         data: Any = None,
         by: Any = None,
@@ -171,7 +163,7 @@ class BaseRule(ABC):
 
     def predict(
         self,
-        y_score: Any,
+        y_score: Any = None,
         *,
         data: Any = None,
         by: Any = None,
@@ -182,11 +174,11 @@ class BaseRule(ABC):
 
         Parameters
         ----------
-        y_score : array-like or str
+        y_score : array-like or str, optional
             Finite scores, in any form that `tune` takes. Named columns are matched by name, and
             others by position. For a `TableModel`, the frame of raw columns. One row is a number,
             a record such as a dict, or a flat list of its several scores, and gives a plain Python
-            value.
+            value. With ``data``, it defaults to the columns that the rule was tuned on.
         data : data frame, optional
             Where named columns are, among them the costs that a `CostRule` reads.
         by : array-like or str, optional
@@ -204,8 +196,8 @@ class BaseRule(ABC):
         ndarray or data frame
             True where flagged, in the shape of the scores; or an action or a class for each row.
             Several labels come in the form of their scores, and mappings give lists of labels.
-            A lazy ``data`` is returned, still lazy, with a ``decision`` column. Rules for classes,
-            several scores or costs collect their columns in one query, and give an array.
+            A lazy ``data`` is returned, still lazy, with a ``decision`` column, or for several
+            labels a ``decision_*`` for each. Only a rule that has no SQL form collects its columns.
 
         Raises
         ------
@@ -228,63 +220,70 @@ class BaseRule(ABC):
         if is_number and (decision := self._of_number(float(y_score))) is not None:
             return decision
         needs = self._needs
-        if row := as_one_row(y_score, data, by, needs, self._scale_tuning):
+        if y_score is None and data is not None and lazy_frame(data) is None:
+            y_score, data = self._as_tuned(data)
+        is_given = y_score is not None or data is None
+        if is_given and (row := as_one_row(y_score, data, by, needs, self._scale_tuning)):
             decisions = self.predict(
                 row.scores, data=row.data, by=row.by, max_flagged=max_flagged, per=per
             )
-            if isinstance(decisions, dict):
-                return [label for label, (is_flagged,) in decisions.items() if is_flagged]
-            (decision,) = decisions
-            return decision.tolist() if isinstance(decision, np.generic | np.ndarray) else decision
-        if by is not None and needs.segments is None:
-            raise InputError("This rule was not tuned by group, so leave out ", Option("by"))
+            return of_one_row(decisions)
+        self._refuse_unwanted_groups(by)
         if per is not None and max_flagged is None:
             raise InputError(
                 Option("per"), " says where a cap applies. Add ", Option("max_flagged")
             )
         if max_flagged is not None and not self._takes_a_cap:
             raise InputError("This rule has no flags to cap, so leave out ", Option("max_flagged"))
+        if not (hasattr(y_score, "dtype") or needs.features) and lazy_frame(y_score) is not None:
+            if data is not None and data is not y_score:
+                raise InputError(
+                    "Give a lazy frame once, as data=, and its columns by their names."
+                )
+            y_score, data = None, y_score
         if by is None and data is not None:
             by = needs.by
         require_same_order({"y_score": y_score, "by": by, "per": per, "data": data})
-        frame = lazy_frame(data) if self._decides_lazily else None
-        if frame is None or intersected(by, column_names(data)):
-            y_score, data = self._collected(y_score, data, by, per)
-            return self._decide(y_score, data, by, Cap.of(max_flagged, per, data))
-        from cutline.rules.in_engine import LazyScores
+        frame = lazy_frame(data)
+        if frame is not None and not intersected(by, column_names(data)):
+            return self._decide_lazily(
+                frame, _as_names(y_score), by, Cap.of(max_flagged, per, data)
+            )
+        if y_score is None and frame is not None:
+            y_score = self._as_tuned(data)[0]
+        data = in_memory(data, [y_score, by, per, needs.number_columns])
+        return self._decide(y_score, data, by, Cap.of(max_flagged, per, data))
 
-        scores = LazyScores(frame, y_score, needs.long[1] if needs.long else by, self._scale_tuning)
-        return scores.decided(self._expression(scores), self.direction, max_flagged, per)
+    def _as_tuned(self, table: Any) -> tuple[Any, Any]:
+        """The scores and the data, for a table that has the columns of tuning."""
+        if self._needs.features:
+            return table, None
+        keys = self._needs.key_names or (self._needs.has_class_scores and self._needs.classes)
+        if names := self._needs.columns or (not self.score_column and keys):
+            return list(map(str, names)), table
+        if self.score_column is None:
+            raise InputError(
+                'The rule does not know its column. Name it: predict("score", data=...).'
+            )
+        return self.score_column, table
+
+    def _refuse_unwanted_groups(self, by: Any) -> None:
+        if by is not None and self._needs.segments is None:
+            raise InputError("This rule was not tuned by group, so leave out ", Option("by"))
+
+    @property
+    def _takes_a_cap(self) -> bool:
+        """Whether it has one kind of flag, in some order."""
+        return False
 
     def _of_number(self, score: float) -> bool | None:
         """A short way for a service, if the rule has one."""
         return None
 
-    def _collected(self, y_score: Any, data: Any, *others: Any) -> tuple[Any, Any]:
-        """The scores and the table, with whatever it needs of a lazy frame from one query."""
-        frame = None if hasattr(y_score, "dtype") or self._needs.features else lazy_frame(y_score)
-        if frame is None:
-            return y_score, in_memory(data, [y_score, *others, self._needs.number_columns])
-        if data is not None and data is not y_score:
-            raise InputError("Give a lazy frame once, as data=, and its columns by their names.")
-        wanted = self._needs.number_columns or column_names(y_score)
-        table = in_memory(y_score, [wanted, *others])
-        return table, None if data is None else table
-
     @property
     def _score_pair(self) -> ScorePair | None:
         """If it was tuned on a score for each of two classes, how it makes one of them."""
         return self._scale_tuning.score_pair if self._scale_tuning else None
-
-    def _sql(self, column: str | None, dialect: Dialect, table: str | None) -> Sql:
-        """A writer that reads this column as the rule reads its scores."""
-        sql = Sql(dialect, table, nested=self._record.nested)
-        if column is None or (pair := self._score_pair) is None:
-            return sql
-        assert self._scale_tuning is not None
-        refuse_one_logit(column, self._scale_tuning)
-        is_own = column == self.score_column or "*" in column or column in (pair.classes or ())
-        return sql.reading_pair(column, pair) if is_own else sql
 
     @property
     def _scale_tuning(self) -> Tuning | None:
@@ -295,9 +294,9 @@ class BaseRule(ABC):
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Any:
         """`predict`, in memory."""
 
-    def _expression(self, scores: "LazyScores") -> "Decision":
-        """The decision, for a lazy engine."""
-        raise InputError("This rule needs the rows in memory. Collect the frame first.")
+    def _decide_lazily(self, frame: Any, named: Named, by: Any, cap: Cap | None) -> Any:
+        """`predict`, on a Narwhals lazy frame."""
+        raise NeedsMemoryError("This rule needs the rows in memory. Collect the frame first.")
 
     @abstractmethod
     def describe(self, score: str = "score") -> str:
@@ -309,7 +308,12 @@ class BaseRule(ABC):
         return "answer" if self.tuning and self.tuning.is_about_answers else "flag"
 
     def to_sql(
-        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
+        self,
+        column: str | None = None,
+        *,
+        by: str | None = None,
+        dialect: Dialect = "ansi",
+        table: str | None = None,
     ) -> str | dict[Label, str]:
         """The rule as SQL. One that is more than thresholds and offsets raises `InputError`."""
         raise InputError(f"This rule ({self.describe()}) has no SQL form. Use it as it is.")
@@ -320,10 +324,6 @@ class BaseRule(ABC):
 
     def _on_scores(self) -> "BaseRule":
         """The rule that can be judged on scores: one that makes a single decision from them."""
-        return self
-
-    def _for_maps(self) -> "BaseRule":
-        """The same decisions, by a rule that checks the scale of a map."""
         return self
 
     def _deciding_by(self, rule: "BaseRule") -> "BaseRule":
@@ -381,7 +381,7 @@ class BaseRule(ABC):
             return self
         return self._with_tuning(replace(self.tuning, nested=paths))
 
-    def _monitored(self) -> tuple[str | None, "Rule | GroupRule"]:
+    def _monitored(self) -> tuple[str | None, "BaseRule"]:
         """The thresholds that `monitor` follows, and their action if they are one band's."""
         raise InputError(
             f"Only thresholds on one score can be monitored; this rule is to {self.describe()}. "
@@ -390,7 +390,7 @@ class BaseRule(ABC):
 
     @property
     def switched_off(self) -> frozenset[Label]:
-        """The labels that no score gets flagged."""
+        """The labels or groups in which no score is flagged."""
         return frozenset()
 
     @property
@@ -481,6 +481,9 @@ class BaseRule(ABC):
         values = decode_fields(content, kinds, where)
         if "comparison" in values:
             values["direction"] = DIRECTIONS[values.pop("comparison")]
+        summary = values.get("tuning") and values["tuning"].summary
+        if summary and "direction" in values and not summary.runs(values["direction"]):
+            raise DamageError("the edges of its summary run the wrong way")
         return cls(**values)
 
     def _file(self) -> dict[str, object]:
@@ -517,14 +520,13 @@ class BaseRule(ABC):
         words = self.describe(self.score_column or "score")
         return as_html(words, self._parts(), self.findings)
 
-    def _named_by_label(self, y_score: Any, data: Any, labels: Iterable[Label]) -> Any:
-        """Columns that all fit the pattern it was tuned on, such as p_*, under their labels."""
-        scores = unpacked(resolved(y_score, data))
-        names = column_names(scores) or []
-        found = matching_columns(names, self.score_column or "")
-        are_labels = set(map(str, names)) == set(map(str, labels))
-        fits = found and len(found) == len(names) and not are_labels and self.score_column != "*"
-        return {label: lookup(scores, name) for label, name in found.items()} if fits else scores
+
+def _as_names(y_score: Any) -> Named:
+    are_names = isinstance(y_score, list) and all(isinstance(name, str) for name in y_score)
+    if not (are_names or isinstance(y_score, str | None)):
+        raise InputError("With a lazy frame as data, give every column by its name.")
+    named: Named = y_score
+    return named
 
 
 def from_json(text: str) -> BaseRule:

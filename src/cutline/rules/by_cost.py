@@ -3,26 +3,30 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numpy as np
-
-from cutline.arrays import Array, Bools, Floats
-from cutline.data.binary import amounts_of, price_columns
-from cutline.data.columns import require_same_length, take_vector
-from cutline.data.numbers import finite_range
+from cutline.arrays import Array, Floats
 from cutline.errors import InputError
 from cutline.measures import Direction, Measure
 from cutline.measures.costs import cost
-from cutline.rules.applying import Cap, Needs, capped, check_new_scores, one_score
-from cutline.rules.base import BaseRule
+from cutline.rules.expressed import ExpressedRule
+from cutline.rules.expression import (
+    Arithmetic,
+    Compare,
+    Field,
+    Interpolated,
+    Number,
+    Score,
+)
+from cutline.rules.in_numpy import Batch, number
+from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, shortest
+from cutline.rules.sql import shortest
 from cutline.rules.threshold import Rule, checked_threshold
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class CostRule(BaseRule):
+class CostRule(ExpressedRule):
     """Flag a row if that is expected to save enough: ``p * (fn + fp) - fp >= threshold``.
 
     ``p`` is the probability that the row's score stands for.
@@ -45,7 +49,6 @@ class CostRule(BaseRule):
     """
 
     kind: ClassVar[str] = "costs"
-    _decides_lazily = False
 
     knots: tuple[float, ...]
     probabilities: tuple[float, ...]
@@ -86,52 +89,19 @@ class CostRule(BaseRule):
     def _saved_measure(self) -> Measure:
         return cost(fp=self.fp, fn=self.fn)
 
-    @property
-    def _slopes(self) -> list[float]:
-        """From each knot to the next."""
-        points = pairwise(zip(self.knots, self.probabilities, strict=True))
-        return [(last - first) / (end - start) for (start, first), (end, last) in points]
+    def _express(self) -> Compare:
+        fp, fn = (Field(price) if isinstance(price, str) else price for price in (self.fp, self.fn))
+        return Compare(self._saving(fp, fn), "higher", self.threshold)
+
+    def _saving(self, fp: Number, fn: Number) -> Arithmetic:
+        """What flagging a row is expected to save."""
+        probability = Interpolated(Score(), self.knots, self.probabilities)
+        return Arithmetic(Arithmetic(probability, "*", Arithmetic(fn, "+", fp)), "-", fp)
 
     def _savings(self, scores: Array, fp: Floats, fn: Floats) -> Floats:
-        """What flagging each row is expected to save. The steps are those of the SQL."""
-        knots = np.array(self.knots, dtype=float)
-        scores = np.clip(scores.astype(float), knots[0], knots[-1])
-        start = knots.searchsorted(scores, side="right") - 1
-        rise = np.array([*self._slopes, 0.0])[start] * (scores - knots[start])
-        return np.asarray((np.array(self.probabilities)[start] + rise) * (fn + fp) - fp)
-
-    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Bools:
-        column = take_vector(one_score(y_score, data, self.tuning), "y_score")
-        scores = check_new_scores(column, self.tuning)
-        columns = price_columns(self._prices, data)
-        require_same_length(column, *columns.values())
-        for each in columns.values():
-            finite_range(each, "A missing cost has no decision: fill it in, or leave the row out.")
-        savings = self._savings(scores, **amounts_of(self._prices, columns, len(scores)))
-        return capped(savings >= self.threshold, savings, "higher", cap)
-
-    def to_sql(
-        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
-    ) -> str:
-        """A condition that is true where flagged, and NULL where the score or a cost is."""
-        column = column or self.score_column
-        sql = self._sql(column, dialect, table)
-        if math.isinf(self.threshold):
-            return sql.condition(column, ">=", self.threshold)
-        score = sql.as_double(column)
-        knots, chances, slopes = (
-            [sql.double(value) for value in values]
-            for values in (self.knots, self.probabilities, self._slopes)
-        )
-        cases = [f"WHEN {score} < {knots[0]} THEN {chances[0]}"]
-        for (start, end), chance, slope in zip(pairwise(knots), chances, slopes, strict=False):
-            cases.append(f"WHEN {score} < {end} THEN {chance} + {slope} * ({score} - {start})")
-        cases.append(f"WHEN {score} >= {knots[-1]} THEN {chances[-1]}")
-        fp, fn = (
-            sql.as_double(p) if isinstance(p, str) else sql.double(p) for p in (self.fp, self.fn)
-        )
-        saving = f"CASE {' '.join(cases)} END * ({fn} + {fp}) - {fp}"
-        return f"{saving} >= {sql.double(self.threshold)}"
+        """The same for rows whose costs are already read."""
+        batch = Batch(len(scores), {Score(): scores, Field("fp"): fp, Field("fn"): fn})
+        return number(self._saving(Field("fp"), Field("fn")), batch)
 
     def describe(self, score: str = "score") -> str:
         if math.isinf(self.threshold):

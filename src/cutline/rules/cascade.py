@@ -2,38 +2,29 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import ClassVar
 
 from cutline.arrays import Array, Floats, Indices
-from cutline.data.columns import (
-    Column,
-    column_names,
-    lookup,
-    resolved,
-    take_vector,
-)
-from cutline.data.numbers import as_numbers
 from cutline.errors import InputError, one_of
 from cutline.measures import Direction
-from cutline.messages import listed, quoted
-from cutline.rules.applying import (
-    NEEDED_HERE,
-    Cap,
-    Needs,
-    check_new_scores,
-    off_threshold,
-    reaches,
-    where_reached,
+from cutline.messages import quoted
+from cutline.rules.base import OPERATORS
+from cutline.rules.expressed import ExpressedRule
+from cutline.rules.expression import (
+    Compare,
+    FirstOf,
+    Input,
+    Score,
 )
-from cutline.rules.base import OPERATORS, BaseRule
+from cutline.rules.in_numpy import Batch, evaluate
+from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, column_for, shortest
+from cutline.rules.sql import shortest
+from cutline.rules.threshold import off_threshold
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class CascadeRule(BaseRule):
+class CascadeRule(ExpressedRule):
     """Ask the stages in turn, until one's confidence reaches its threshold.
 
     ``predict`` takes the confidences by stage, and gives the name of the stage that answers. One
@@ -56,8 +47,6 @@ class CascadeRule(BaseRule):
     """
 
     kind: ClassVar[str] = "cascade"
-    _decides_lazily: ClassVar[bool] = False
-    _takes_a_cap: ClassVar[bool] = False
 
     stages: tuple[str, ...]
     thresholds: tuple[float, ...]
@@ -90,7 +79,9 @@ class CascadeRule(BaseRule):
     @property
     def _last(self) -> int:
         """The stage that answers whatever reaches it."""
-        return [*self.thresholds, always := -off_threshold(self.direction)].index(always)
+        always = -off_threshold(self.direction)
+        places = (place for place, threshold in enumerate(self.thresholds) if threshold == always)
+        return next(places, len(self.thresholds))
 
     @property
     def _gates(self) -> dict[int, str]:
@@ -100,7 +91,10 @@ class CascadeRule(BaseRule):
 
     @property
     def _needs(self) -> Needs:
-        return Needs(has_one_score=False, stages=self.stages, columns=tuple(self._gates.values()))
+        columns = tuple(self._gates.values())
+        return Needs(
+            has_one_score=False, stages=self.stages, columns=columns, width=len(self.thresholds)
+        )
 
     def accepts(self, stage: str, confidence: float | None = None) -> bool:
         """Whether this stage's answer stands, so that no later stage need be asked."""
@@ -116,64 +110,19 @@ class CascadeRule(BaseRule):
             else float(confidence) <= threshold
         )
 
+    def _express(self) -> FirstOf:
+        cases = []
+        for place, column in self._gates.items():
+            confidence = Score(self.stages[place], column, place)
+            cases.append((Compare(confidence, self.direction, self.thresholds[place]), place))
+        return FirstOf(self.stages, tuple(cases), self._last)
+
     def _answering(self, confidences: Floats) -> Indices:
         """For checked confidences with a column for each stage, the stage of each row."""
-        gates = [
-            reaches(confidences[:, at], self.thresholds[at], self.direction) for at in self._gates
-        ]
-        otherwise = np.full(len(confidences), self._last)
-        return np.select(gates, list(self._gates), otherwise) if gates else otherwise
-
-    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Array:
-        columns = self._confidences(resolved(y_score, data))
-        rows = {len(column) for column in columns.values()}
-        if len(rows) != 1:
-            raise InputError("Give the confidences by stage, each with a value for every row.")
-        chosen = np.full(rows.pop(), self._last)
-        for place in self._gates:
-            column = where_reached(as_numbers(columns[place]), chosen == self._last)
-            check_new_scores(column, self.tuning, NEEDED_HERE)
-            accepted = reaches(column.values, self.thresholds[place], self.direction)
-            chosen[(chosen == self._last) & accepted] = place
-        return np.asarray(np.array(self.stages)[chosen])
-
-    def _confidences(self, given: Any) -> dict[int, Column]:
-        """By each stage's name, or else by its column's. A lone gate's may come bare."""
-        names = column_names(given)
-        if names is None and len(self._gates) <= 1:
-            return {next(iter(self._gates), 0): take_vector(given, "y_score")}
-        if not self._gates:
-            return {0: take_vector(lookup(given, names[0]), "y_score")} if names else {}
-        columns = {}
-        for place, column in self._gates.items():
-            stage = self.stages[place]
-            name = next((own for own in (column, stage) if own in (names or ())), None)
-            if name is None:
-                wanted = listed(self._gates.values())
-                raise InputError(f"The rule reads the confidences {wanted}. Give them by name.")
-            columns[place] = take_vector(lookup(given, name), f"The confidence of {quoted(stage)}")
-        return columns
-
-    def to_sql(
-        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
-    ) -> str:
-        """An expression for the stage that answers, which is NULL where a confidence is lacking.
-
-        ``column`` may be a pattern such as ``"confidence_*"``.
-        """
-        if not isinstance(column, str | None):
-            raise InputError(
-                'Give the confidences\' columns as one pattern, such as "confidence_*".'
-            )
-        sql = self._sql(None, dialect, table)
-        cases = []
-        for place, own in self._gates.items():
-            if column is not None:
-                is_lone = "*" not in column and len(self._gates) == 1
-                own = column if is_lone else column_for(self.stages[place], column)
-            condition = sql.condition(own, OPERATORS[self.direction], self.thresholds[place])
-            cases.append((own, condition, self.stages[place]))
-        return sql.first_of(cases, self.stages[self._last])
+        columns: dict[Input, Array] = {
+            Score(self.stages[place]): confidences[:, place] for place in self._gates
+        }
+        return evaluate(self._decision, Batch(len(confidences), columns))
 
     def describe(self, score: str = "score") -> str:
         comparison = OPERATORS[self.direction]

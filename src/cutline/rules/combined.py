@@ -8,17 +8,21 @@ from typing import Any, ClassVar, Self, get_args
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.data.binary import several_scores
-from cutline.data.columns import matching_columns
 from cutline.errors import InputError, one_of
 from cutline.measures import Direction
 from cutline.measures.goal import Combine
-from cutline.messages import counted, format_count, listed
-from cutline.rules.applying import Cap, Needs, check_new_scores, off_threshold, reaches
-from cutline.rules.base import OPERATORS, BaseRule, TwoModels
+from cutline.messages import counted, format_count
+from cutline.rules.base import TwoModels
+from cutline.rules.expressed import ExpressedRule
+from cutline.rules.expression import (
+    Compare,
+    Joined,
+    Score,
+)
+from cutline.rules.in_numpy import reaches
+from cutline.rules.needs import Needs
 from cutline.rules.record import ScoreSource, Tuning
-from cutline.rules.sql import Dialect, column_for
-from cutline.rules.threshold import Rule, checked_threshold
+from cutline.rules.threshold import Rule, checked_threshold, off_threshold
 
 MAX_SPELT_OUT = 3
 
@@ -52,7 +56,7 @@ class Contribution:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class CombinedRule(BaseRule):
+class CombinedRule(ExpressedRule):
     """Flag a row if any of its scores reaches its own threshold, or if all do.
 
     Attributes
@@ -76,8 +80,6 @@ class CombinedRule(BaseRule):
     """
 
     kind: ClassVar[str] = "combined"
-    _decides_lazily = False
-    _takes_a_cap = False
 
     combine: Combine
     columns: tuple[str, ...] | None = None
@@ -104,14 +106,24 @@ class CombinedRule(BaseRule):
 
     @property
     def _needs(self) -> Needs:
-        return Needs(has_one_score=False, columns=self.columns)
+        return Needs(has_one_score=False, columns=self.columns, width=len(self.thresholds))
 
     def _reading_options(self) -> dict[str, object]:
         return super()._reading_options() | {"combine": self.combine}
 
-    def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Bools:
-        _, columns = several_scores(y_score, data, self.columns)
-        return self._joined(self._votes([check_new_scores(each, self.tuning) for each in columns]))
+    def _express(self) -> Joined:
+        # If no score plays a part, each is still read, so that a row with none is refused.
+        thresholds = self._active or self.threshold
+        conditions = (
+            Compare(
+                Score(name, str(name) if self.columns else None, place),
+                self.direction,
+                thresholds[name],
+            )
+            for place, name in enumerate(self._names)
+            if name in thresholds
+        )
+        return Joined(self.combine, tuple(conditions))
 
     def _votes(self, scores: Sequence[Array]) -> Bools:
         """Whether each score reaches its threshold, with shape (scores, rows)."""
@@ -130,32 +142,6 @@ class CombinedRule(BaseRule):
     def _active(self) -> dict[str | int, float]:
         idle = off_threshold(self.direction) * (1 if self.combine == "any" else -1)
         return {name: own for name, own in self.threshold.items() if own != idle}
-
-    def to_sql(
-        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
-    ) -> str:
-        """A condition that is true where flagged, and NULL where a score that it uses is.
-
-        Unnamed scores need a pattern for ``column``.
-        """
-        if self.columns is None and column is None:
-            raise InputError('SQL needs the scores\' columns. Give a pattern, such as "score_*".')
-        if (
-            self.columns
-            and column
-            and len(matching_columns([*self.columns], column)) < len(self.columns)
-        ):
-            raise InputError(
-                f"The rule reads the columns {listed(self.columns)}, so name no other."
-            )
-        pattern = None if self.columns else column
-        sql = self._sql(None, dialect, table)
-        thresholds = {
-            column_for(name, pattern): own for name, own in (self._active or self.threshold).items()
-        }
-        comparison = OPERATORS[self.direction]
-        conditions = [sql.condition(name, comparison, own) for name, own in thresholds.items()]
-        return sql.joined(list(thresholds), conditions, "OR" if self.combine == "any" else "AND")
 
     def _in_words(self, threshold: float) -> str:
         return Rule(threshold, direction=self.direction).describe("").removeprefix("flag when  ")

@@ -1,28 +1,27 @@
 """Ordered classes from one score."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Self, get_args
 
-import numpy as np
-
-from cutline.arrays import Array, Indices
-from cutline.data.labels import Coded, as_label_array
 from cutline.data.values import Label
 from cutline.errors import InputError, one_of
 from cutline.measures import Direction
 from cutline.messages import listed, quoted
-from cutline.rules.applying import Needs, reaches
 from cutline.rules.base import OPERATORS, TwoModels
+from cutline.rules.expressed import ExpressedRule
+from cutline.rules.expression import (
+    Compare,
+    FirstOf,
+    Score,
+)
+from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, shortest
-from cutline.rules.threshold import OneScoreRule, checked_threshold
-
-if TYPE_CHECKING:
-    from cutline.rules.in_engine import Decision, LazyScores
+from cutline.rules.sql import shortest
+from cutline.rules.threshold import checked_threshold
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class GradeRule(OneScoreRule):
+class GradeRule(ExpressedRule):
     """Give each row the highest class whose cut point its score reaches.
 
     Attributes
@@ -43,7 +42,6 @@ class GradeRule(OneScoreRule):
     """
 
     kind: ClassVar[str] = "grades"
-    _takes_a_cap = False
 
     classes: tuple[Label, ...]
     thresholds: tuple[int | float, ...]
@@ -74,30 +72,12 @@ class GradeRule(OneScoreRule):
     def _reading_options(self) -> dict[str, object]:
         return {"order": self.classes}
 
-    def _chosen(self, scores: Array) -> Indices:
-        """Each row's class, as a position in ``classes``."""
-        reached = [reaches(scores, own, self.direction) for own in self.thresholds]
-        return np.asarray(np.sum(reached, axis=0))
-
-    def _flags(self, scores: Array, segments: Coded | None) -> Array:
-        return np.asarray(as_label_array(self.classes)[self._chosen(scores)])
-
-    def _expression(self, scores: "LazyScores") -> "Decision":
-        steps = reversed(self.threshold.items())
-        reached = [(name, scores.reaches(own, self.direction)) for name, own in steps]
-        return scores.first_of(reached, self.classes[0])
-
-    def to_sql(
-        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
-    ) -> str:
-        """An expression for the class, which is NULL where the score is."""
-        column = column or self.score_column
-        sql = self._sql(column, dialect, table)
+    def _express(self) -> FirstOf:
         cases = [
-            (column, sql.condition(column, OPERATORS[self.direction], own), name)
-            for name, own in reversed(self.threshold.items())
+            (Compare(Score(), self.direction, threshold), place)
+            for place, threshold in enumerate(self.thresholds, start=1)
         ]
-        return sql.first_of(cases, self.classes[0])
+        return FirstOf(self.classes, tuple(reversed(cases)), otherwise=0)
 
     def _parts(self) -> tuple[str, str, dict[Any, str]]:
         comparison = OPERATORS[self.direction]

@@ -1,38 +1,44 @@
-"""A threshold for each group of rows."""
+"""A rule for each group of rows."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, cast
 
-import numpy as np
-
-from cutline.arrays import Array, Bools
-from cutline.data.columns import BETWEEN
-from cutline.data.labels import Coded, look_alikes
-from cutline.data.values import Label, match_groups, plain_label
-from cutline.errors import InputError
-from cutline.measures import Direction
-from cutline.messages import Option, Wording, counted, quoted
-from cutline.rules.applying import Needs, reaches, refuse_other_spellings
-from cutline.rules.base import TwoModels
+from cutline.data.names import Names, match_names
+from cutline.data.values import Label
+from cutline.errors import InputError, one_of
+from cutline.measures import Direction, Measure
+from cutline.messages import counted
+from cutline.rules.base import KINDS, BaseRule, TwoModels
+from cutline.rules.codec import decode_fields
+from cutline.rules.expressed import ExpressedRule
+from cutline.rules.expression import Lookup, Score, flags_nothing, outcomes_of
+from cutline.rules.needs import Needs
 from cutline.rules.record import ScoreSource, Tuning
-from cutline.rules.sql import Dialect, Sql, by_group
-from cutline.rules.threshold import OneScoreRule, Rule
+from cutline.rules.threshold import Rule
 
 if TYPE_CHECKING:
-    from cutline.rules.in_engine import Decision, LazyScores
+    from typing_extensions import TypeVar
+
+    PartT = TypeVar("PartT", bound=ExpressedRule, default=Rule)
+else:
+    from typing import TypeVar
+
+    PartT = TypeVar("PartT", bound=ExpressedRule)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class GroupRule(OneScoreRule):
-    """A threshold for each group of ``by``. ``rule["fr"]`` is one group's `Rule`.
+class GroupRule(ExpressedRule, Generic[PartT]):
+    """A rule for each group of ``by``, all of one kind. ``rule["fr"]`` is one group's.
 
     Attributes
     ----------
-    groups : tuple of (label, Rule)
-        The groups that have their own threshold.
-    fallback : Rule
+    groups : tuple of (label, rule)
+        The groups that have their own rule: a `Rule`, unless another kind was tuned.
+    fallback : BaseRule
         For groups that were small or unseen.
     column : str or None
         Where the groups came from, if they came from a named column.
@@ -48,127 +54,124 @@ class GroupRule(OneScoreRule):
 
     kind: ClassVar[str] = "groups"
 
-    groups: tuple[tuple[Label, Rule], ...]
-    fallback: Rule
+    groups: tuple[tuple[Label, PartT], ...]
+    fallback: PartT
     column: str | None = None
     tuning: Tuning | None = None
 
     def __post_init__(self) -> None:
-        if any(rule.direction != self.direction for _, rule in self.groups):
-            raise InputError("All groups must flag scores in the same direction.")
+        fallback = self.fallback
+        if not isinstance(fallback, ExpressedRule) or fallback._needs.segments is not None:
+            raise InputError("Each group takes one rule that has SQL, and no groups of its own.")
+        outcomes = outcomes_of(fallback._decision)
+        for _, rule in self.groups:
+            if type(rule) is not type(fallback) or (
+                outcomes and outcomes_of(rule._decision) != outcomes
+            ):
+                raise InputError("All groups must have one kind of rule, with the same outcomes.")
+            # A rule for costs follows its curve, which may run either way in a few rows.
+            if rule.direction != self.direction and not fallback._needs.prices:
+                raise InputError("All groups must flag scores in the same direction.")
 
     @property
     def direction(self) -> Direction:
         return self.fallback.direction
 
     @property
-    def threshold(self) -> dict[Label, float]:
-        """The threshold of each group that has its own."""
+    def threshold(self) -> dict[Label, Any]:
+        """The ``threshold`` of each group that has its own rule."""
         return {group: rule.threshold for group, rule in self.groups}
 
     @property
-    def _known_groups(self) -> frozenset[str]:
-        """The groups that have their own threshold, as text."""
-        return frozenset(str(group) for group, _ in self.groups)
+    def switched_off(self) -> frozenset[Label]:
+        return frozenset(group for group, rule in self.groups if flags_nothing(rule._decision))
+
+    @cached_property
+    def _needs(self) -> Needs:
+        needs = self.fallback._needs
+        # A cascade may ask other stages in each group.
+        columns = [name for rule in self._rules for name in rule._needs.columns or ()]
+        return replace(
+            needs,
+            segments=frozenset(str(group) for group, _ in self.groups),
+            by=self.column,
+            columns=needs.columns if needs.columns is None else tuple(dict.fromkeys(columns)),
+        )
 
     @property
-    def _needs(self) -> Needs:
-        return Needs(segments=self._known_groups, by=self.column)
+    def _rules(self) -> list[PartT]:
+        return [self.fallback, *(rule for _, rule in self.groups)]
+
+    def _express(self) -> Lookup:
+        decisions = tuple(rule._decision for _, rule in self.groups)
+        return Lookup(tuple(self.threshold), decisions, self.fallback._decision)
+
+    def _condition(self: "GroupRule[Rule]", score: Score) -> Lookup:
+        """The same decision on another score, as one band of several reads its own."""
+        decisions = tuple(rule._condition(score) for _, rule in self.groups)
+        return Lookup(tuple(self.threshold), decisions, self.fallback._condition(score))
 
     @property
     def _typical_threshold(self) -> float:
-        thresholds = [*self.threshold.values(), self.fallback.threshold]
-        finite = sorted(filter(math.isfinite, thresholds))
-        # With none, any finite number says that groups may differ, unless they all agree.
-        otherwise = thresholds[0] if len(set(thresholds)) == 1 else 0
-        return finite[len(finite) // 2] if finite else otherwise
+        """For thresholds on one score, the median of the finite ones."""
+        thresholds: list[float] = [rule.threshold for rule in self._rules]
+        if finite := sorted(filter(math.isfinite, thresholds)):
+            return finite[len(finite) // 2]
+        # If no threshold is finite, return the common one, or else 0.
+        return thresholds[0] if len(set(thresholds)) == 1 else 0
 
-    @property
+    @cached_property
     def _scale_tuning(self) -> Tuning | None:
         """With the summary of all the tuning rows, which the fallback may hold."""
         pooled = self.fallback.tuning and self.fallback.tuning.summary
         return replace(self.tuning, summary=pooled) if self.tuning and pooled else self.tuning
 
     def _reading_options(self) -> dict[str, object]:
-        is_joint = self.tuning and self.tuning.joint
-        return super()._reading_options() | ({"joint": True} if is_joint else {})
+        shares_one_goal = self.tuning and self.tuning.joint
+        options = self.fallback._reading_options() | super()._reading_options()
+        return options | ({"joint": True} if shares_one_goal else {})
 
-    def __getitem__(self, group: Any) -> Rule:
+    def _saved_measure(self) -> Measure | None:
+        is_threshold = isinstance(self.fallback, Rule)
+        return super()._saved_measure() if is_threshold else self.fallback._saved_measure()
+
+    def __getitem__(self, group: Any) -> PartT:
         return self._rules_for([group])[0]
 
-    def _rules_for(self, groups: Sequence[Any]) -> list[Rule]:
-        """Each group's rule, whatever its type, its letter case and the spaces around it."""
-        found = match_groups(groups, self.threshold)
-        unseen = [group for group, at in zip(groups, found, strict=True) if at is None]
-        if len(unseen) == len(groups) and BETWEEN in (self.column or ""):
-            known = {frozenset(name.split(BETWEEN)) for name in self._known_groups}
-            if any(frozenset(str(group).split(BETWEEN)) in known for group in unseen):
-                fault = f"The rule's groups are of {self.column}. Keep that order in "
-                raise InputError(fault, Option("by"))
-        refuse_other_spellings(map(plain_label, unseen), self._known_groups, "group")
-        return [self.fallback if at is None else self.groups[at][1] for at in found]
+    def _rules_for(self, groups: Sequence[Any]) -> list[PartT]:
+        places = cast(Lookup, self._decision).places(groups)
+        return [self.fallback if place is None else self.groups[place][1] for place in places]
 
-    def _flags(self, scores: Array, segments: Coded | None) -> Bools:
-        assert segments is not None
-        flagged = np.empty(len(scores), dtype=bool)
-        for rule, rows in zip(self._rules_for(segments.classes), segments.members(), strict=True):
-            flagged[rows] = reaches(scores[rows], rule.threshold, self.direction)
-        return flagged
+    def band(self, action: str) -> BaseRule:
+        return self._with_each(lambda rule: rule.band(action))
 
-    def _expression(self, scores: "LazyScores") -> "Decision":
-        groups = scores.keys()
-        thresholds = (rule.threshold for rule in self._rules_for(groups))
-        return scores.reaches(dict(zip(groups, thresholds, strict=True)), self.direction)
-
-    def to_sql(
-        self,
-        column: str | None = None,
-        *,
-        by: str | None = None,
-        dialect: Dialect = "ansi",
-        table: str | None = None,
-    ) -> str:
-        """A condition that is true where flagged. ``by`` names the column of groups."""
-        column = column or self.score_column
-        return self._condition(self._sql(column, dialect, table), column, by)
-
-    def _condition(self, sql: Sql, column: str | None, by: str | None = None) -> str:
-        """`to_sql`, with a writer that other rules share."""
-        if (by := by or self.column) is None:
-            how = Wording('to_sql("score", by="site")', "--by site")
-            raise InputError("SQL needs the column of groups, as in ", how, ".")
-        if by == self.column and BETWEEN in by and all(BETWEEN in str(g) for g in self.threshold):
-            raise InputError(
-                f"Engines spell the values of {by} in different ways. Join them in a column of "
-                f"another name, as in {quoted(next(iter(self.threshold)))}, and name that with ",
-                Option("by"),
-            )
-        conditions = {group: rule._condition(sql, column) for group, rule in self.groups}
-        otherwise = self.fallback._condition(sql, column)
-        return by_group(sql, by, conditions, otherwise) if conditions else otherwise
+    def _with_each(self, change: Callable[[PartT], BaseRule]) -> "GroupRule[Any]":
+        """The same groups, each with a rule that is made from its own."""
+        groups = tuple((name, change(rule)) for name, rule in self.groups)
+        rules: dict[str, Any] = {"groups": groups, "fallback": change(self.fallback)}
+        return GroupRule(**rules, column=self.column, tuning=self.tuning)
 
     def _parts(self) -> tuple[str, str, dict[Any, str]]:
         rules = {"(any other)": self.fallback} | dict(self.groups)
+        words = {group: rule.describe() for group, rule in rules.items()}
         return (
             "group",
             "rule",
-            {group: f"{self._verb} {rule._which_rows('score')}" for group, rule in rules.items()},
+            {group: re.sub("^flag", self._verb, text) for group, text in words.items()},
         )
 
     def _carried(self, scores: TwoModels) -> Self:
-        matches = match_groups(scores.keys, self.threshold)
+        places = match_names(scores.groups, self.threshold)
 
         def rows_of(group: int | None) -> TwoModels:
-            return scores.only([key for key, match in enumerate(matches) if match == group])
+            return scores.in_groups([key for key, place in enumerate(places) if place == group])
 
         groups = tuple(
             (name, rule._carried(rows_of(place))) for place, (name, rule) in enumerate(self.groups)
         )
-        fallback = self.fallback._carried(rows_of(None))
-        parts = (fallback, *(rule for _, rule in groups))
-        changed = sum(rule.tuning.changed or 0 for rule in parts if rule.tuning)
-        tuning = scores.record(self._record, changed)
-        return replace(self, groups=groups, fallback=fallback, tuning=tuning)
+        moved = replace(self, groups=groups, fallback=self.fallback._carried(rows_of(None)))
+        changed = sum(rule.tuning.changed or 0 for rule in moved._rules if rule.tuning)
+        return moved._with_tuning(scores.record(self._record, changed))
 
     def _reading(self, source: ScoreSource) -> Self:
         groups = tuple((name, rule._reading(source)) for name, rule in self.groups)
@@ -176,27 +179,61 @@ class GroupRule(OneScoreRule):
             super()._reading(source), groups=groups, fallback=self.fallback._reading(source)
         )
 
-    def _monitored(self) -> tuple[None, Self]:
-        return None, self
+    def _monitored(self) -> tuple[str | None, BaseRule]:
+        action, _ = self.fallback._monitored()
+        if action is None:
+            return None, self
+        return action, self.band(action)._with_tuning(self.fallback.band(action).tuning)
 
     def describe(self, score: str = "score") -> str:
-        return f"{self._verb} {self._which_rows(score)}"
+        if isinstance(self.fallback, Rule):
+            return f"{self._verb} {self._which_rows(score)}"
+        group = self.column or "group"
+        if all(rule._decision == self.fallback._decision for _, rule in self.groups):
+            return f"{self.fallback.describe(score)}, in every {group}"
+        return f"decide by the rule of each {group} ({counted(len(self.groups), 'rule')})"
 
     def _which_rows(self, score: str) -> str:
-        own = counted(len(self.groups), "threshold")
+        """For thresholds on one score."""
+        fallback = cast(Rule, self.fallback)
         group = self.column or "group"
-        if all(rule.threshold == self.fallback.threshold for _, rule in self.groups):
-            return f"{self.fallback._which_rows(score)}, in every {group}"
-        return f"when {score} {self.fallback.comparison} its {group}'s threshold ({own})"
+        if all(rule.threshold == fallback.threshold for _, rule in self.groups):
+            return f"{fallback._which_rows(score)}, in every {group}"
+        thresholds = counted(len(self.groups), "threshold")
+        return f"when {score} {fallback.comparison} its {group}'s threshold ({thresholds})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """A file says what kind of rule the groups have, unless that is a threshold."""
+        of_kind = {} if isinstance(self.fallback, Rule) else {"each": self.fallback.kind}
+        return of_kind | super().to_dict()
+
+    @classmethod
+    def _from_dict(cls, content: Any, where: str = "") -> Self:
+        kind = content.get("each", Rule.kind) if isinstance(content, dict) else Rule.kind
+        part: Any = KINDS[one_of("each", kind, list(KINDS))]
+        kinds = {
+            "each": str,
+            "groups": tuple[tuple[Label, part], ...],
+            "fallback": part,
+            "column": str | None,
+            "tuning": Tuning | None,
+        }
+        fields = decode_fields(content, kinds, where, optional=["each"])
+        fields.pop("each", None)
+        return cls(**fields)
 
 
 def kept_apart(
-    own: Mapping[Label, Rule], seen: Iterable[Label], fallback: Rule
-) -> tuple[tuple[Label, Rule], ...]:
+    with_own_rule: Mapping[Label, PartT], seen: Iterable[Label], fallback: PartT
+) -> tuple[tuple[Label, PartT], ...]:
     """The groups of a rule. One that was tuned as a small group is listed too, with the fallback,
     if it would otherwise be taken for another spelling of a large one."""
-    small = [name for name in seen if name not in own]
-    alike = look_alikes(small, set(map(str, own)))
-    matches = zip(small, match_groups(small, own), strict=True)
-    listed_too = [(name, fallback) for name, at in matches if at is not None or str(name) in alike]
-    return (*own.items(), *listed_too)
+    small = [name for name in seen if name not in with_own_rule]
+    names = Names(with_own_rule)
+    alike = names.look_alikes(small)
+    confusable = [
+        name
+        for name, place in zip(small, names.find(small), strict=True)
+        if place is not None or str(name) in alike
+    ]
+    return (*with_own_rule.items(), *((name, fallback) for name in confusable))

@@ -1,183 +1,283 @@
-"""Deciding inside a lazy engine: the result is the same lazy frame with one more column."""
+"""Working out a rule's expression in a lazy engine: the same lazy frame, with one more column."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, cast
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Any
 
 import narwhals as nw
-import numpy as np
 
-from cutline.data.columns import Column
 from cutline.data.lazy import absent, distinct, number, plain_column, values_of
-from cutline.data.timestamps import by_day, refuse_timestamps
-from cutline.data.values import Label
-from cutline.errors import InputError, whole_number
-from cutline.measures import Direction
-from cutline.messages import counted, quoted
-from cutline.rules.applying import (
-    NEEDS_BY,
-    familiar_range,
-    refuse_one_logit,
-    warn_of_scale,
-    warn_of_ties,
+from cutline.errors import InputError, NeedsMemoryError
+from cutline.messages import Option, counted, quoted
+from cutline.rules.caps import Cap
+from cutline.rules.engine_caps import DECISION, RankedFrame
+from cutline.rules.expression import (
+    LEAST_PROBABILITY,
+    Arithmetic,
+    Compare,
+    Decision,
+    Field,
+    FirstOf,
+    Greatest,
+    Input,
+    Interpolated,
+    Joined,
+    Lookup,
+    Number,
+    Score,
+    inputs_of,
+    inputs_of_every_row,
+    ranking_of,
+    takes_logarithms,
 )
+from cutline.rules.in_numpy import OPERATIONS
+from cutline.rules.locating import Named, locate
+from cutline.rules.needs import Needs
+from cutline.rules.reading import NEEDS_BY
 from cutline.rules.record import Tuning
+from cutline.rules.scale import familiar_range, warn_of_scale
 from cutline.tally.lazy import Frame, fetch, looked_up
 from cutline.tally.tally import LARGEST_EXACT_INTEGER
 
-DECISION = "decision"
-Decision: TypeAlias = nw.Expr
+__all__ = ["DECISION", "decided_lazily"]
 
 
-class LazyScores:
-    """A checked column of scores, from which rules build their decisions.
+def decided_lazily(
+    frame: Frame,
+    decisions: Mapping[str, Decision],
+    named: Named,
+    by: Any,
+    cap: Cap | None,
+    needs: Needs,
+    tuning: Tuning | None,
+) -> Any:
+    """The user's frame, with a column for each of the decisions."""
+    columns = frame.collect_schema().names()
+    # Spark and DuckDB would write over a column whose name differs only in case.
+    taken = set(map(str.casefold, columns))
+    if clash := next((name for name in decisions if name.casefold() in taken), None):
+        raise InputError(f"The frame already has a column {quoted(clash)}. Rename or drop it.")
+    inputs = dict.fromkeys(each for decision in decisions.values() for each in inputs_of(decision))
+    scores = [each for each in inputs if isinstance(each, Score)]
+    sources = locate(scores, named, needs, tuning, columns)
+    writer = LazyWriter(frame, sources, None if by is None else plain_column(by, frame))
+    writer.check(list(inputs), list(decisions.values()), tuning)
+    values = {name: writer.value(decision) for name, decision in decisions.items()}
+    if cap is None:
+        return writer.prepared().with_columns(**values).drop(*writer.scratch).to_native()
+    if list(decisions) != [DECISION] or (direction := ranking_of(decisions[DECISION])) is None:
+        raise NeedsMemoryError(
+            Option("max_flagged"), " over several labels needs them in memory. Collect the frame."
+        )
+    ranked = RankedFrame(frame, writer.ranked_by(decisions[DECISION]))
+    return ranked.capped(values[DECISION], direction, cap).to_native()
 
-    Checking takes one pass at once: left for later, a NaN would be flagged on most engines.
+
+@dataclass(frozen=True)
+class LazyWriter:
+    """``sources`` has each score in terms of the frame's fields, and ``by`` the groups' column.
+
+    ``scratch`` gathers columns that an expression reads many times, and that are dropped again.
     """
 
-    def __init__(self, frame: Frame, score: Any, key: Any, tuning: Tuning | None) -> None:
-        self.frame = frame
-        self.score = number(frame, score)
-        if tuning:
-            refuse_one_logit(score, tuning)
-        self.key = None if key is None else plain_column(key, frame)
-        schema = frame.collect_schema()
-        # Spark and DuckDB would write over a column whose name differs only in case.
-        if DECISION in map(str.casefold, schema):
-            raise InputError(f'The frame already has a column "{DECISION}". Rename or drop it.')
-        is_integer = schema[score].is_integer()
-        faults = {
-            "score": ~self.score.is_finite().fill_null(False),
-            "key": self.score.is_null() if key is None else absent(nw.col(key), schema[key]),
-            "huge": self.score.abs() >= (LARGEST_EXACT_INTEGER if is_integer else math.inf),
-            "unfamiliar": ~self.score.is_between(*familiar_range(tuning)),
-        }
-        sums = {name: fault.cast(nw.Int64).sum() for name, fault in faults.items()}
-        extent = {"low": self.score.min(), "high": self.score.max()}
-        found = fetch(frame.select(rows=nw.len(), **sums, **extent)).row(0, named=True)
-        for role, name in (("score", score), ("key", key)):
-            if found[role]:
-                raise InputError(
-                    f"Column {quoted(name)} has {counted(found[role], 'missing or infinite value')}"
-                    " (null, NaN or inf). Those rows have no decision: mend or filter them first."
-                )
-        if found["huge"]:
-            raise InputError(
-                f"Column {quoted(score)} has integers beyond 2**53. Collect the frame."
-            )
-        if found["rows"]:
-            warn_of_scale(found["unfamiliar"], found["rows"], (found["low"], found["high"]), tuning)
+    frame: Frame
+    sources: Mapping[Score, Number]
+    by: str | None
+    scratch: dict[str, nw.Expr] = field(default_factory=dict)
 
-    def keys(self) -> list[Any]:
-        """The distinct segments, or a long table's labels."""
-        if self.key is None:
+    def prepared(self) -> Frame:
+        return self.frame.with_columns(**self.scratch) if self.scratch else self.frame
+
+    def value(self, decision: Decision) -> nw.Expr:
+        match decision:
+            case Compare():
+                return self._compare(decision, nw.lit(decision.threshold, nw.Float64))
+            case Joined():
+                join = nw.Expr.__or__ if decision.combine == "any" else nw.Expr.__and__
+                return reduce(join, map(self.value, decision.conditions))
+            case FirstOf():
+                outcomes = list(map(nw.lit, decision.outcomes))
+                cases = [(self.value(test), outcomes[place]) for test, place in decision.cases]
+                return _first(cases, outcomes[decision.otherwise])
+            case Greatest():
+                return self._greatest(decision)
+            case Lookup(comparisons=[first, *_] as alike):
+                thresholds = [float(each.threshold) for each in alike]
+                return self._compare(first, self._by_group(decision, thresholds))
+            case Lookup():
+                return self._in_each_branch(decision, list(map(self.value, decision.branches)))
+
+    def ranked_by(self, decision: Decision) -> nw.Expr:
+        if isinstance(decision, Compare):
+            return self._number(decision.value)
+        assert isinstance(decision, Lookup)
+        if decision.comparisons:
+            return self.ranked_by(decision.otherwise)
+        return self._in_each_branch(decision, list(map(self.ranked_by, decision.branches)))
+
+    def _compare(self, compare: Compare, threshold: nw.Expr) -> nw.Expr:
+        value = self._number(compare.value)
+        return value >= threshold if compare.direction == "higher" else value <= threshold
+
+    def _number(self, value: Number) -> nw.Expr:
+        match value:
+            case Score():
+                return self._number(self.sources[value])
+            case Field():
+                return number(self.frame, value.column)
+            case Arithmetic():
+                operation = OPERATIONS[value.operator]
+                result: nw.Expr = operation(self._number(value.left), self._number(value.right))
+                return result
+            case Interpolated():
+                return _interpolated(value, self._number(value.value))
+        return _double(value)
+
+    def _greatest(self, decision: Greatest) -> nw.Expr:
+        merits = []
+        for score, offset in zip(decision.scores, decision.offsets, strict=True):
+            value = self._number(score) * (1 if decision.direction == "higher" else -1)
+            if decision.log_scale:
+                value = value.clip(lower_bound=LEAST_PROBABILITY).log()
+            merits.append(value + _double(offset))
+        name = f"{DECISION} greatest {len(self.scratch)}"
+        self.scratch[name] = nw.max_horizontal(*merits)
+        outcomes = list(map(nw.lit, decision.outcomes))
+        are_greatest = (merit >= nw.col(name) for merit in merits[:-1])
+        return _first(list(zip(are_greatest, outcomes, strict=False)), outcomes[-1])
+
+    @cached_property
+    def _groups(self) -> list[Any]:
+        if self.by is None:
             raise InputError(NEEDS_BY)
-        return distinct(self.frame.select(key=values_of(self.frame, self.key)), "key", self.key)
+        return distinct(self.frame.select(key=values_of(self.frame, self.by)), "key", self.by)
 
-    def reaches(self, threshold: float | Mapping[Any, float], direction: Direction) -> nw.Expr:
-        """``threshold`` is a number, or one for each of `keys`."""
-        if isinstance(threshold, Mapping):
-            bound = looked_up(
-                values_of(self.frame, str(self.key)), {k: float(t) for k, t in threshold.items()}
+    def _by_group(self, lookup: Lookup, numbers: Sequence[float]) -> nw.Expr:
+        """Each row's branch's number."""
+        places = lookup.places(self._groups)
+        by_value = {
+            group: numbers[-1 if place is None else place]
+            for group, place in zip(self._groups, places, strict=True)
+        }
+        return looked_up(values_of(self.frame, str(self.by)), by_value)
+
+    def _in_each_branch(self, lookup: Lookup, values: Sequence[nw.Expr]) -> nw.Expr:
+        branch = self._by_group(lookup, list(map(float, range(len(values)))))
+        return _first(
+            [(branch == place, value) for place, value in enumerate(values[:-1])], values[-1]
+        )
+
+    def check(
+        self, inputs: Sequence[Input], decisions: Sequence[Decision], tuning: Tuning | None
+    ) -> None:
+        """This takes one pass at once: left for later, a NaN would be flagged on most engines."""
+        facts = {"rows": nw.len()}
+        for place, needed in enumerate(inputs):
+            own_tuning = needed.tuning if isinstance(needed, Score) and needed.tuning else tuning
+            asked = self._questions(needed, own_tuning)
+            facts |= {f"{name} {place}": question for name, question in asked.items()}
+        if self.by is not None:
+            facts["no group"] = _count(
+                absent(nw.col(self.by), self.frame.collect_schema()[self.by])
             )
-        else:
-            bound = nw.lit(threshold, nw.Float64)
-        return self.score >= bound if direction == "higher" else self.score <= bound
+        answers = fetch(self.frame.select(**facts)).row(0, named=True)
+        if answers.get("no group"):
+            raise _lacking(str(self.by), answers["no group"])
+        always = {each for decision in decisions for each in inputs_of_every_row(decision)}
+        for place, needed in enumerate(inputs):
+            lacking, huge, far, low, high = (answers[f"{name} {place}"] for name in _QUESTIONS)
+            column = self._columns(needed)[0]
+            if lacking and needed not in always:
+                lacking = self._count_needing(needed, decisions)
+            if lacking:
+                raise _lacking(column, lacking)
+            if huge:
+                raise InputError(
+                    f"Column {quoted(column)} has integers beyond 2**53. Collect the frame."
+                )
+            if low is None:
+                continue
+            if low < 0 and (isinstance(needed, Field) or any(map(takes_logarithms, decisions))):
+                raise InputError(
+                    f"Column {quoted(column)} has the negative value {low:g}, where the rule reads "
+                    "a cost or a probability. Mend or filter such rows first."
+                )
+            if isinstance(needed, Score):
+                warn_of_scale(far, answers["rows"], (low, high), needed.tuning or tuning)
 
-    def _capped_at_once(self, flagged: nw.Expr, direction: Direction, cap: int) -> nw.Expr | None:
-        """A plain comparison, which needs no sort. None if the cap parts tied scores."""
-        higher = direction == "higher"
-        candidates = self.frame.filter(flagged).select(score=self.score)
-        best = fetch(candidates.top_k(cap + 1, by="score", reverse=not higher))["score"].sort(
-            descending=higher
+    def _columns(self, needed: Input) -> list[str]:
+        source = self.sources[needed] if isinstance(needed, Score) else needed
+        return [each.column for each in inputs_of(source) if isinstance(each, Field)]
+
+    def _questions(self, needed: Input, tuning: Tuning | None) -> dict[str, nw.Expr]:
+        value = self._number(needed)
+        is_finite = value.is_finite().fill_null(False)
+        schema = self.frame.collect_schema()
+        is_integer = all(schema[column].is_integer() for column in self._columns(needed))
+        finite = nw.when(is_finite).then(value)
+        answers = (
+            _count(~is_finite),
+            _count(finite.abs() >= (LARGEST_EXACT_INTEGER if is_integer else math.inf)),
+            _count(~finite.is_between(*familiar_range(tuning))),
+            finite.min(),
+            finite.max(),
         )
-        if len(best) <= cap:
-            return flagged
-        if cap and best[cap - 1] == best[cap]:
-            return None
-        bound = nw.lit(best[cap])
-        return flagged & (self.score > bound if higher else self.score < bound)
+        return dict(zip(_QUESTIONS, answers, strict=True))
 
-    def first_of(self, actions: Sequence[tuple[Label, nw.Expr]], otherwise: Label) -> nw.Expr:
-        chosen = nw.lit(otherwise)
-        for action, flagged in reversed(actions):
-            chosen = nw.when(flagged).then(nw.lit(action)).otherwise(chosen)
-        return chosen
+    def _count_needing(self, needed: Input, decisions: Sequence[Decision]) -> int:
+        """How many rows lack an input that their decision reads."""
+        is_read = reduce(nw.Expr.__or__, (self._reads(decision, needed) for decision in decisions))
+        lacks = ~self._number(needed).is_finite().fill_null(False)
+        return int(fetch(self.frame.select(rows=_count(lacks & is_read))).item() or 0)
 
-    def _capped_by_rank(self, flagged: nw.Expr, direction: Direction, cap: int, per: Any) -> Frame:
-        names = [] if per is None else per if isinstance(per, list) else [per]
-        keys = {
-            f"{DECISION} per {place}": self._day_or_value(plain_column(name, self.frame))
-            for place, name in enumerate(names)
-        }
-        row, merit = f"{DECISION} row", f"{DECISION} merit"
-        own = {
-            DECISION: flagged.cast(nw.Int64),
-            merit: self.score * (-1 if direction == "higher" else 1),
-        }
-        ranked = _with_row_numbers(self.frame, row).with_columns(**own, **keys)
-        flags_so_far = nw.col(DECISION).cum_sum().over(*keys, order_by=[merit, row])
-        is_flagged = nw.col(DECISION) == 1
-        candidates = ranked.filter(is_flagged).with_columns(
-            (flags_so_far <= cap).cast(nw.Int64).alias(DECISION)
+    def _reads(self, decision: Decision, needed: Input) -> nw.Expr:
+        if needed in inputs_of_every_row(decision) or needed not in inputs_of(decision):
+            return nw.lit(needed in inputs_of(decision))
+        if isinstance(decision, Lookup):
+            return self._in_each_branch(
+                decision, [self._reads(each, needed) for each in decision.branches]
+            )
+        assert isinstance(decision, FirstOf)
+        is_read, is_open = nw.lit(False), nw.lit(True)
+        for condition, _ in decision.cases:
+            is_read = is_read | (is_open & self._reads(condition, needed))
+            is_open = is_open & ~self.value(condition).fill_null(False)
+        return is_read
+
+
+_QUESTIONS = "lacking", "huge", "far", "low", "high"
+
+
+def _count(condition: nw.Expr) -> nw.Expr:
+    return condition.cast(nw.Int64).sum()
+
+
+def _double(value: float) -> nw.Expr:
+    return nw.lit(float(value), nw.Float64)
+
+
+def _first(cases: Sequence[tuple[nw.Expr, nw.Expr]], otherwise: nw.Expr) -> nw.Expr:
+    """The value of the first case that holds. Nested, hundreds of cases would be too deep."""
+    values = [nw.when(condition).then(value) for condition, value in cases]
+    return nw.coalesce(*values, otherwise) if values else otherwise
+
+
+def _interpolated(curve: Interpolated, value: nw.Expr) -> nw.Expr:
+    cases = [(value < _double(curve.knots[0]), _double(curve.heights[0]))]
+    for (start, end), height, slope in zip(
+        pairwise(curve.knots), curve.heights, curve.slopes, strict=False
+    ):
+        cases.append(
+            (value < _double(end), (value - _double(start)) * _double(slope) + _double(height))
         )
-        ties = candidates.group_by(*keys, merit).agg(tied=nw.len(), kept=nw.col(DECISION).sum())
-        parted = ties.filter(nw.col("kept") > 0, nw.col("kept") < nw.col("tied"))
-        tied, kept = fetch(parted.select(nw.col("tied", "kept").sum())).row(0)
-        warn_of_ties(int(tied or 0), int(kept or 0))
-        decided = ranked.with_columns((is_flagged & (flags_so_far <= cap)).alias(DECISION))
-        # Other engines than Polars give a window's rows in its own order.
-        decided = decided if decided.implementation.is_polars() else decided.sort(row)
-        return decided.drop(row, merit, *keys)
-
-    def _day_or_value(self, name: str) -> nw.Expr:
-        dtype = self.frame.collect_schema()[name]
-        title = f"Column {quoted(name)}"
-        wanted = {"gaps": absent(nw.col(name), dtype).cast(nw.Int64).sum()}
-        if dtype.is_numeric():
-            value = number(self.frame, name)
-            wanted |= {
-                "least": value.min(),
-                "most": value.max(),
-                "distinct": value.n_unique(),
-                "fraction": (value % 1).max(),
-            }
-        # Of no rows, every aggregate may be null.
-        gaps, *extent = (fact or 0 for fact in fetch(self.frame.select(**wanted)).row(0))
-        if gaps:
-            raise InputError(f"{title} has {counted(gaps, 'missing value')}. Fill it in.")
-        if extent:
-            least, most, count, fraction = extent
-            refuse_timestamps(title, least, most, count, has_fractions=fraction > 0)
-        if isinstance(dtype, nw.Datetime):
-            return nw.col(name).dt.date()
-        if dtype not in (nw.String, nw.Categorical, nw.Enum):
-            return values_of(self.frame, name)
-        # Times that are text count by their day here too.
-        values = distinct(self.frame, name, name)
-        days = by_day(Column(np.array(values, dtype=object), title)).codes.tolist()
-        return looked_up(nw.col(name), dict(zip(values, days, strict=True)), nw.Int32)
-
-    def decided(
-        self, decision: nw.Expr, direction: Direction, max_flagged: int | None, per: Any
-    ) -> Any:
-        """The user's frame, with the decision."""
-        if max_flagged is not None:
-            cap = whole_number("max_flagged", max_flagged)
-            capped = self._capped_at_once(decision, direction, cap) if per is None else None
-            if capped is None:
-                return self._capped_by_rank(decision, direction, cap, per).to_native()
-            decision = capped
-        return self.frame.with_columns(decision.alias(DECISION)).to_native()
+    return _first(cases, _double(curve.heights[-1]))
 
 
-def _with_row_numbers(frame: Frame, name: str) -> Frame:
-    """In the order in which the engine gives the rows. Narwhals would need a column to sort by."""
-    native = frame.to_native()
-    if frame.implementation.is_polars():
-        numbered = native.with_row_index(name)
-    elif frame.implementation.is_duckdb():
-        numbered = native.project(f'*, row_number() OVER () AS "{name}"')
-    else:
-        numbered = native.selectExpr("*", f"monotonically_increasing_id() AS `{name}`")
-    return cast(Frame, nw.from_native(numbered))
+def _lacking(column: str, rows: int) -> InputError:
+    return InputError(
+        f"Column {quoted(column)} has {counted(rows, 'missing or infinite value')} (null, NaN or "
+        "inf). Those rows have no decision: mend or filter them first."
+    )

@@ -1,108 +1,44 @@
-"""Rules for rows that can have several labels.
-
-With independent labels, the best set is always the top k by probability (Lewis, 1995; Ye et al.,
-2012). Writing 1 / (k + b S) as the integral of exp(-u (k + b S)) over u makes the expectation over
-the number of positives S a product over rows, so all k cost one pass for each quadrature node.
-"""
+"""Rules for rows that can have several labels."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self, overload
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Floats, Indices
-from cutline.data.columns import take_vector
+from cutline.arrays import Array, Bools
+from cutline.data.columns import LazyFrameT, MatrixT, take_vector
 from cutline.data.entries import Entries, forced_by_rank, in_form_of, read_entries
 from cutline.data.multilabel import long_lines
+from cutline.data.names import Names, match_names
 from cutline.data.numbers import as_numbers
-from cutline.data.values import Label, find_each, plain_label
+from cutline.data.values import Label
 from cutline.errors import InputError, NeedsMemoryError, whole_number
-from cutline.measures import Direction, Measure, ZeroDivision
-from cutline.measures.catalogue import FScore
-from cutline.measures.measure import TOLERANCE
+from cutline.measures import Direction, ZeroDivision
 from cutline.messages import Option, counted, listed
 from cutline.probability.calibration import Calibration, expit
-from cutline.rules import applying
-from cutline.rules.applying import Cap, Needs, capped
+from cutline.probability.expected_f import best_in_each_row
 from cutline.rules.base import OPERATORS, BaseRule, TwoModels
+from cutline.rules.caps import Cap, capped
+from cutline.rules.expressed import sql_writer
+from cutline.rules.expression import (
+    Compare,
+    Decision,
+    Joined,
+    Lookup,
+    Score,
+)
+from cutline.rules.in_numpy import reaches
+from cutline.rules.locating import Named
+from cutline.rules.needs import Needs
+from cutline.rules.reading import under_their_keys
 from cutline.rules.record import Tuning
-from cutline.rules.sql import Dialect, column_for, shortest
-
-# The double-exponential rule with this step is accurate to about fourteen digits.
-STEP = 0.2
-LARGEST_EXACT_BATCH = 200_000
-CHUNK_ENTRIES = 1 << 16
-if TYPE_CHECKING:
-    from cutline.rules.in_engine import Decision, LazyScores
-
-
-def expected_f(falling: Floats, beta: float, zero_division: ZeroDivision) -> Floats:
-    """For each batch (a row of probabilities, highest first), the value of flagging 0, 1, 2..."""
-    size = falling.shape[1]
-    weight = beta**2
-    flagged = np.arange(1, size + 1)
-    values = np.zeros((len(falling), size + 1))
-    values[:, 0] = np.prod(1 - falling, axis=1) if zero_division == 1 else 0
-    if size > LARGEST_EXACT_BATCH:
-        # The ratio of expectations; see `decide` for how close that is.
-        expected_hits = np.cumsum(falling, axis=1)
-        values[:, 1:] = (1 + weight) * expected_hits / (flagged + weight * expected_hits[:, -1:])
-        return values
-    for u, width in zip(*_nodes(size, weight), strict=True):
-        factors = (1 - falling) + falling * np.exp(-weight * u)
-        product = np.prod(factors, axis=1, keepdims=True)
-        hits = np.cumsum(falling / factors, axis=1)
-        values[:, 1:] += hits * product * ((1 + weight) * width * np.exp(-u * (flagged + weight)))
-    return values
-
-
-def _nodes(size: int, weight: float) -> tuple[Floats, Floats]:
-    v = np.arange(-3.6, np.log(40 * max(size, 1)) + STEP, STEP)
-    u = np.exp(v - np.exp(-v)) / (max(size, 1) * (1 + weight))
-    return u, STEP * u * (1 + np.exp(-v))
-
-
-def best_in_each_row(
-    probabilities: Entries,
-    beta: float,
-    zero_division: ZeroDivision,
-    least: int | None,
-    most: int | None,
-) -> Bools:
-    """The entries to flag, each row being one batch. Of equal values, the fewest flags win."""
-    order, ranks = probabilities.by_row(descending=True)
-    falling = probabilities.values[order].astype(np.float64)
-    lengths = np.bincount(probabilities.rows, minlength=probabilities.row_count)
-    firsts = np.cumsum(lengths) - lengths
-    sizes = np.zeros_like(lengths)
-    for length in np.unique(lengths[lengths > 0]):
-        rows = np.flatnonzero(lengths == length)
-        for chunk in np.array_split(rows, min(len(rows), len(rows) * length // CHUNK_ENTRIES + 1)):
-            batches = falling[firsts[chunk, None] + np.arange(length)]
-            values = expected_f(batches, beta, zero_division)
-            sizes[chunk] = _best_size(values, min(least or 0, length), most)
-    flags = np.empty(len(order), dtype=bool)
-    flags[order] = ranks < np.repeat(sizes, lengths)
-    return flags
-
-
-def _best_size(values: Floats, least: int, most: int | None) -> Indices:
-    allowed = values[:, least : None if most is None else most + 1]
-    tied = allowed >= allowed.max(axis=1, keepdims=True) * (1 - TOLERANCE)
-    return np.asarray(least + tied.argmax(axis=1))
-
-
-def require_beta(measure: Measure) -> float:
-    """Expected values are worked out for F-measures only."""
-    if not isinstance(measure.formula, FScore):
-        raise InputError(
-            f"The best expected value is worked out for F-measures and costs, not for "
-            f"{measure.name}. Tune a threshold on labelled rows instead."
-        )
-    return measure.formula.beta
+from cutline.rules.scale import check_new_scores
+from cutline.rules.sql import Dialect, shortest
+from cutline.rules.threshold import off_threshold
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -125,6 +61,31 @@ class ManyLabels(BaseRule):
         if self.max_labels is not None:
             whole_number("max_labels", self.max_labels, least or 1)
 
+    if TYPE_CHECKING:
+        # Rules for labels answer in the kind of their scores.
+        @overload  # type: ignore[override, no-overload-impl]
+        def predict(
+            self,
+            y_score: str | list[str] | None = None,
+            *,
+            data: LazyFrameT,
+            max_flagged: int | None = None,
+            per: Any = None,
+        ) -> LazyFrameT: ...
+        @overload
+        def predict(
+            self, y_score: MatrixT, *, max_flagged: int | None = None, per: Any = None
+        ) -> MatrixT: ...
+        @overload
+        def predict(
+            self,
+            y_score: Any = None,
+            *,
+            data: Any = None,
+            max_flagged: int | None = None,
+            per: Any = None,
+        ) -> Any: ...
+
     @abstractmethod
     def _flags(self, scores: Entries) -> Bools:
         """The decision on each stored score."""
@@ -132,7 +93,11 @@ class ManyLabels(BaseRule):
     @property
     def _needs(self) -> Needs:
         return Needs(
-            has_one_score=False, long=self.long, label_count=self._label_count, labels=self.labels
+            has_one_score=False,
+            long=self.long,
+            label_count=self._label_count,
+            labels=self.labels,
+            width=self._label_count,
         )
 
     @property
@@ -153,24 +118,25 @@ class ManyLabels(BaseRule):
             raise InputError(Option("max_flagged"), reason)
         if self.long and isinstance(y_score, str) and data is not None:
             column = as_numbers(take_vector(y_score, "y_score", data))
-            values = applying.check_new_scores(column, self.tuning)
+            values = check_new_scores(column, self.tuning)
             _, lines = long_lines(*self.long, data, column)
             flags = np.empty(len(values), dtype=bool)
             flags[lines.values] = self._flags(lines.holding(values))
             return capped(flags, values, self.direction, cap)
-        source = self._named_by_label(y_score, data, self.labels or ())
+        source = under_their_keys(y_score, data, self.labels or (), self.tuning)
         scores = read_entries(source, "y_score")
-        applying.check_new_scores(scores.column("y_score"), self.tuning)
+        check_new_scores(scores.column("y_score"), self.tuning)
         cap = cap and cap.for_entries(scores)
         flags = capped(self._flags(scores), scores.values, self.direction, cap)
         return in_form_of(source, scores, flags)
 
-    def _expression(self, scores: "LazyScores") -> "Decision":
-        if not self.long:
-            raise InputError("This rule was not tuned on a long table, so collect the frame first.")
-        names = scores.keys()
-        thresholds = dict(zip(names, self._thresholds_for(names), strict=True))
-        return scores.reaches(thresholds, self.direction)
+    @property
+    def _takes_a_cap(self) -> bool:
+        return True
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.labels or range(self._label_count))
 
     def _positions(self, scores: Entries) -> list[int | None]:
         """For each label of the scores, its place in the rule; None for one it has never seen."""
@@ -181,17 +147,16 @@ class ManyLabels(BaseRule):
                     f"{scores.label_count:,}. Give a column for each, in the same order."
                 )
             return list(range(count))
-        position = {str(name): index for index, name in enumerate(self.labels)}
-        if scores.stored_rows is None and (odd := set(position) ^ set(map(str, scores.names))):
+        places = self._names.find_or_refuse(scores.names, "label")
+        unknown = [name for name, place in zip(scores.names, places, strict=True) if place is None]
+        unscored = [self.labels[place] for place in set(range(len(self.labels))).difference(places)]
+        if scores.stored_rows is None and (unknown or unscored):
             raise InputError(
                 f"Labels are matched by name, and only one of the rule and the scores has "
-                f"{listed(sorted(odd))}. Give a column for each of the rule's labels."
+                f"{listed(sorted(map(str, unknown + unscored)))}. Give a column for each of the "
+                "rule's labels."
             )
-        self._refuse_other_spellings(scores.names)
-        return [position.get(str(name)) for name in scores.names]
-
-    def _refuse_other_spellings(self, names: Iterable[Label]) -> None:
-        applying.refuse_other_spellings(names, set(map(str, self.labels or ())), "label")
+        return places
 
     def _bounds_in_words(self) -> str:
         least = f", at least {self.min_labels}" if self.min_labels else ""
@@ -246,7 +211,7 @@ class LabelRule(ManyLabels):
 
     @property
     def switched_off(self) -> frozenset[Label]:
-        off = applying.off_threshold(self.direction)
+        off = off_threshold(self.direction)
         return frozenset(name for name, threshold in self._by_name.items() if threshold == off)
 
     @property
@@ -255,17 +220,16 @@ class LabelRule(ManyLabels):
 
     @property
     def _for_unseen(self) -> float:
-        return applying.off_threshold(self.direction) if self.shared is None else self.shared
+        return off_threshold(self.direction) if self.shared is None else self.shared
 
     def _thresholds_for(self, names: Sequence[Label]) -> list[float]:
         if self.min_labels or self.max_labels is not None:
             return super()._thresholds_for(names)
-        own = {str(name): threshold for name, threshold in self._by_name.items()}
-        self._refuse_other_spellings(map(plain_label, names))
-        return [own.get(str(plain_label(name)), self._for_unseen) for name in names]
+        places = self._names.find_or_refuse(names, "label")
+        return [self._for_unseen if place is None else self.thresholds[place] for place in places]
 
     def _thresholds_in_order(self, names: Sequence[Label]) -> tuple[float | None, ...]:
-        places = find_each(names, self._by_name)
+        places = match_names(names, self._by_name)
         if len(names) == len(self.thresholds) and None in places:
             return self.thresholds
         return tuple(self._for_unseen if at is None else self.thresholds[at] for at in places)
@@ -275,34 +239,61 @@ class LabelRule(ManyLabels):
         for label, own in enumerate(self._positions(scores)):
             threshold = self._for_unseen if own is None else self.thresholds[own]
             span = scores.span(label)
-            flags[span] = applying.reaches(scores.values[span], threshold, self.direction)
+            flags[span] = reaches(scores.values[span], threshold, self.direction)
         always, never = forced_by_rank(scores, self.min_labels, self.max_labels, self.direction)
         return flags if always is None or never is None else (flags | always) & ~never
 
+    def _conditions(self) -> dict[Label, Compare]:
+        if self.min_labels or self.max_labels is not None:
+            raise NeedsMemoryError(
+                "This rule counts each row's labels, which SQL and lazy engines cannot. Use "
+                "predict on rows in memory."
+            )
+        return {
+            name: Compare(Score(name, position=place), self.direction, threshold)
+            for place, (name, threshold) in enumerate(self._by_name.items())
+        }
+
+    def _decide_lazily(self, frame: Any, named: Named, by: Any, cap: Cap | None) -> Any:
+        from cutline.rules.in_engine import DECISION, decided_lazily
+
+        conditions = self._conditions()
+        decisions: dict[str, Decision] = {
+            f"{DECISION}_{name}": condition for name, condition in conditions.items()
+        }
+        if self.long:
+            by_label = tuple(replace(condition, value=Score()) for condition in conditions.values())
+            unseen = Compare(Score(), self.direction, self._for_unseen)
+            decisions = {DECISION: Lookup(tuple(conditions), by_label, unseen)}
+            by = self.long[1]
+        return decided_lazily(frame, decisions, named, by, cap, self._needs, self.tuning)
+
     def to_sql(
-        self, column: str | None = None, *, dialect: Dialect = "ansi", table: str | None = None
+        self,
+        column: str | None = None,
+        *,
+        by: str | None = None,
+        dialect: Dialect = "ansi",
+        table: str | None = None,
     ) -> dict[Label, str]:
         """A condition for each label. In ``column``, ``*`` stands for the label's name."""
-        if self.min_labels or self.max_labels is not None:
-            raise InputError("SQL cannot count a row's labels. Use this rule as it is.")
-        sql = self._sql(None, dialect, table)
-        pattern = column or self.score_column
-        return {
-            name: sql.condition(column_for(name, pattern), OPERATORS[self.direction], threshold)
-            for name, threshold in self._by_name.items()
-        }
+        self._refuse_unwanted_groups(by)
+        conditions = self._conditions()
+        every = Joined("any", tuple(conditions.values()))
+        writer = sql_writer(self, every, column or self.score_column, by, dialect, table)
+        return {name: writer.whole(condition) for name, condition in conditions.items()}
 
     def _parts(self) -> tuple[str, str, dict[Any, str]] | None:
         if set(self.thresholds) == {self.shared}:
             return None
-        off = applying.off_threshold(self.direction)
+        off = off_threshold(self.direction)
         pairs = self._by_name.items()
         return "label", "threshold", {name: "off" if t == off else shortest(t) for name, t in pairs}
 
     def _moved(self, scores: TwoModels) -> Self:
         if self.shared is None:
             return replace(self, thresholds=scores.each_moved(self._by_name, self.direction))
-        off = find_each(self.switched_off, scores.keys)
+        off = match_names(self.switched_off, scores.keys)
         on = scores.only([place for place in range(len(scores.keys)) if place not in off])
         shared = on.moved(self.shared, self.direction)
         thresholds = tuple(shared if own == self.shared else own for own in self.thresholds)

@@ -9,16 +9,18 @@ import numpy as np
 
 from cutline.arrays import Array, Floats
 from cutline.data.columns import Column, column_names, lazy_frame, named_columns, take_vector
-from cutline.data.labels import Coded, class_key, encode
+from cutline.data.labels import Coded, encode
+from cutline.data.names import match_names, near_key
 from cutline.data.numbers import as_numbers, finite_range
-from cutline.data.values import Label, find_each
+from cutline.data.values import Label
 from cutline.errors import InputError, warn
 from cutline.measures import Direction
 from cutline.messages import listed, quoted
 from cutline.probability.calibration import expit
-from cutline.rules.applying import Cap, Needs
 from cutline.rules.base import BaseRule
+from cutline.rules.caps import Cap
 from cutline.rules.groups import GroupRule
+from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.threshold import Rule
 from cutline.tally.tally import ScoreScale
@@ -44,7 +46,7 @@ def _numbers(column: Column) -> Floats:
 def _levels(column: Column) -> Coded:
     """Spellings of one level are joined, and a gap is the level ""."""
     coded = encode(column)
-    levels, codes = np.unique([*map(class_key, coded.classes), ""], return_inverse=True)
+    levels, codes = np.unique([*map(near_key, coded.classes), ""], return_inverse=True)
     return Coded(codes[coded.codes], levels.tolist())
 
 
@@ -79,7 +81,7 @@ class CategoryTerm:
 
     def log_odds(self, values: Any) -> Floats:
         assert isinstance(values, Coded)
-        found = find_each(values.classes, (level for level, _ in self.effects))
+        found = match_names(values.classes, (level for level, _ in self.effects))
         effects = np.array([np.nan if at is None else self.effects[at][1] for at in found])
         by_row = effects[values.codes]
         # In a column of very many levels, most rows may well have a new one.
@@ -145,7 +147,6 @@ class TableModel(BaseRule):
     """
 
     kind: ClassVar[str] = "model"
-    _decides_lazily = False
 
     scorer: Scorer
     rule: Rule | GroupRule
@@ -166,6 +167,10 @@ class TableModel(BaseRule):
     @property
     def _needs(self) -> Needs:
         return replace(self.rule._needs, features=self.scorer.is_category)
+
+    @property
+    def _takes_a_cap(self) -> bool:
+        return True
 
     def scores(self, table: Any) -> Floats:
         """The positive class's probability for each row of a frame. Columns are found by name."""

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from datetime import date, time
 from numbers import Number
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
-from cutline.data.columns import matching_columns, to_array
-from cutline.data.values import find_each
+from cutline.arrays import Array
+from cutline.data.columns import Column, column_names, matching_columns, to_array
+from cutline.data.names import match_names
+from cutline.data.numbers import as_numbers
 from cutline.errors import InputError
 from cutline.messages import listed, quoted
-from cutline.rules.applying import Needs
+from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 
 # One row's two probabilities miss a sum of 1 by at most this, or by a step of a 16-bit float. Two
@@ -19,7 +23,7 @@ from cutline.rules.record import Tuning
 LEAST_SUM_ERROR = 1e-6
 
 
-class Batch(NamedTuple):
+class OneRow(NamedTuple):
     scores: Any
     data: Any
     by: Any
@@ -27,12 +31,14 @@ class Batch(NamedTuple):
 
 def as_one_row(
     y_score: Any, data: Any, by: Any, needs: Needs, tuning: Tuning | None
-) -> Batch | None:
+) -> OneRow | None:
     """A batch of one, if that is what was given."""
+    if isinstance(y_score, str) and hasattr(data, "iloc") and data.ndim == 1:
+        data = dict(data.items())
     y_score, data, by = (_as_mapping(each, needs, tuning) for each in (y_score, data, by))
     if _is_row_of_scores(y_score, needs, tuning):
         by = [by] if by is not None and _is_single(by) and data is None else by
-        return Batch(to_array(y_score, "y_score")[None], data, by)
+        return OneRow(_as_numbers(y_score)[None], data, by)
     pattern = tuning.score_column if tuning else None
     if pattern and data is None and _is_row(y_score) and _fits_several(pattern, y_score):
         y_score, data = pattern, y_score
@@ -51,13 +57,13 @@ def as_one_row(
     elif by is not None and _is_single(by) and not (data and by in data):
         by = [by]
     if is_named:
-        return Batch(y_score, data, by)
+        return OneRow(y_score, data, by)
     if not isinstance(y_score, Mapping):
-        return Batch([_plain(y_score)], data, by)
+        return OneRow([_plain(y_score)], data, by)
     row = {name: _plain(value) for name, value in y_score.items()}
     if needs.has_labels or (needs.has_one_score and not needs.features):
-        return Batch([row], data, by)
-    return Batch({name: [value] for name, value in row.items()}, data, by)
+        return OneRow([row], data, by)
+    return OneRow({name: [value] for name, value in row.items()}, data, by)
 
 
 def _fits_several(pattern: str, row: Mapping[Any, Any]) -> bool:
@@ -87,7 +93,7 @@ def _as_mapping(row: Any, needs: Needs, tuning: Tuning | None) -> Any:
 
 def _names_fields(index: Any, needs: Needs, tuning: Tuning | None) -> bool:
     """A pandas series is a row if its index has names that the rule reads. Else it is a column."""
-    if index.dtype.kind != "O":
+    if index.inferred_type not in ("string", "mixed", "mixed-integer"):
         return False
     pair = tuning.score_pair if tuning else None
     pattern = (tuning.score_column if tuning else None) or "score"
@@ -104,12 +110,12 @@ def _is_row_of_scores(scores: Any, needs: Needs, tuning: Tuning | None) -> bool:
     has_several = not (needs.has_one_score or needs.stages or needs.long)
     if not (pair or has_several) or needs.features or isinstance(scores, Mapping | str):
         return False
-    is_flat = isinstance(scores, list | tuple) or len(getattr(scores, "shape", ())) == 1
+    is_flat = hasattr(scores, "__len__") and getattr(scores, "ndim", 1) == 1
     if not (is_flat and len(scores) > 1 and (has_several or len(scores) == 2)):
         return False
-    values = to_array(scores, "y_score") if _is_single(next(iter(scores))) else None
-    if values is None or values.dtype.kind not in "biuf":
+    if column_names(scores) is not None or not _is_single(_plain(next(iter(scores)))):
         return False
+    values = _as_numbers(scores)
     if pair is None or pair.is_difference:
         return True
     dtype = str(getattr(scores, "dtype", ""))
@@ -117,6 +123,10 @@ def _is_row_of_scores(scores: Any, needs: Needs, tuning: Tuning | None) -> bool:
     first, second = values.astype(float).tolist()
     misses = first + second - 1, np.logaddexp(first, second)
     return bool(np.abs(misses).min() <= max(step, LEAST_SUM_ERROR))
+
+
+def _as_numbers(scores: Any) -> Array:
+    return as_numbers(Column(to_array(scores, "y_score"), "y_score")).values
 
 
 def _score_field(row: Mapping[Any, Any], tuning: Tuning | None) -> str | None:
@@ -127,7 +137,7 @@ def _score_field(row: Mapping[Any, Any], tuning: Tuning | None) -> str | None:
     column = column or "score"
     if column in row:
         return column if _is_single(row[column]) == (pair is None) else None
-    is_of_classes = tuning and len(row) == 2 and find_each([tuning.pos_label], row) != [None]
+    is_of_classes = tuning and len(row) == 2 and match_names([tuning.pos_label], row) != [None]
     if is_of_classes or (pair and pair.classes):
         return None
     raise InputError(
@@ -137,7 +147,10 @@ def _score_field(row: Mapping[Any, Any], tuning: Tuning | None) -> str | None:
 
 
 def _is_single(value: Any) -> bool:
-    return isinstance(value, Number | str | None) or getattr(value, "ndim", None) == 0
+    return (
+        isinstance(value, Number | str | bytes | date | time | UUID | None)
+        or getattr(value, "ndim", None) == 0
+    )
 
 
 def _is_row(value: Any) -> bool:
@@ -145,4 +158,14 @@ def _is_row(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
+    if hasattr(value, "as_py"):
+        return value.as_py()
     return value.item() if hasattr(value, "item") and _is_single(value) else value
+
+
+def of_one_row(decisions: Any) -> Any:
+    """The decision on a batch of one, as a plain Python value."""
+    if isinstance(decisions, dict):
+        return [label for label, (is_flagged,) in decisions.items() if is_flagged]
+    (decision,) = decisions
+    return decision.tolist() if isinstance(decision, np.generic | np.ndarray) else decision

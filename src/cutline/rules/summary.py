@@ -9,6 +9,7 @@ import numpy as np
 
 from cutline.arrays import Floats, Indices
 from cutline.errors import InputError
+from cutline.measures import Direction
 from cutline.tally.disclosure import MIN_BIN_ROWS, spaced_starts
 from cutline.tally.tally import SQUARE, Tally
 
@@ -64,6 +65,11 @@ class ScoreSummary:
         is_ordered = all(starmap(ge, steps)) or all(starmap(le, steps))
         if not is_ordered or any(map(math.isnan, self.edges)):
             raise InputError("The edges of a summary must be numbers, in order.")
+
+    def runs(self, direction: Direction) -> bool:
+        """Whether the bins are in the order of flagging."""
+        first, last = map(float, (self.edges[:1] + self.edges[-1:]) or (0, 0))
+        return first >= last if direction == "higher" else first <= last
 
     def share_above(self, score: float) -> float:
         """Of the weight, in bins that lie wholly above a score."""

@@ -23,8 +23,8 @@ from cutline.measures import Counts, Goal
 from cutline.measures.catalogue import ACCURACY_LOSS, STAGE_COST
 from cutline.measures.goal import Constraint
 from cutline.probability.calibration import expit, logit
-from cutline.rules.applying import off_threshold
 from cutline.rules.cascade import CascadeRule
+from cutline.rules.threshold import off_threshold
 from cutline.search.curves import fit_logistic
 from cutline.search.exact import merits, place_threshold, too_few_to_show
 from cutline.search.guarantee import mean_pvalues, safe_enough

@@ -15,7 +15,8 @@ from cutline.data.numbers import score_scale
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
 from cutline.progress import track
-from cutline.rules.applying import off_threshold, reaches
+from cutline.rules.in_numpy import reaches
+from cutline.rules.threshold import off_threshold
 from cutline.search.by_key import KeySearch, along_hulls, fit_pooled, strays
 from cutline.search.choice import choose
 from cutline.search.exact import merits

@@ -1,6 +1,5 @@
 """Cells as people write them: numbers, labels, groups, lists and objects."""
 
-import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +9,13 @@ import polars as pl
 from cutline.cli.files.json_rows import parse
 from cutline.cli.files.opening import Table, column
 from cutline.data.columns import matching_columns
-from cutline.data.labels import label_key
-from cutline.data.values import (
-    OTHER_SPACES,
-    WHOLE,
-    Label,
-    folded_text,
-    match_groups,
-    plain_label,
-    whole_text,
+from cutline.data.names import (
+    TRUTH_AS_NUMBERS,
+    match_names,
+    near_key,
+    usual_spellings,
 )
+from cutline.data.values import WHOLE, Label, plain_label
 from cutline.errors import InputError, one_of
 from cutline.messages import Row, quoted, suggestion
 
@@ -132,52 +128,46 @@ class Classes:
 
     def spelt(self, label: Any) -> Any:
         """A label from an option or a rule, as the column spells it."""
-        if label is None:
-            return None
-        key = label_key(label)
-        same = {"1": "true", "true": "1", "0": "false", "false": "0"}.get(key, key)
-        return self.by_key.get(key, self.by_key.get(same, label))
+        return None if label is None else self.by_key.get(near_key(label), label)
 
 
 def classes(table: Table, name: str) -> Classes:
-    """Read a label column. Of several spellings, the most frequent stands for the class."""
-    spellings = _spellings(table, name)
+    """Read a label column, with one spelling for each class."""
+    spellings, sizes = _spellings(table, name)
     if spellings.dtype.is_numeric() or spellings.dtype == pl.Boolean:
-        return Classes(column(name), {label_key(s): plain_label(s) for s in spellings})
+        return Classes(column(name), {near_key(each): plain_label(each) for each in spellings})
     texts = spellings.cast(pl.String).to_list()
-    by_key: dict[str, Label] = {label_key(text): text.strip() for text in reversed(texts)}
+    usual = usual_spellings(texts, sizes, key=near_key)
+    by_key = {near_key(label): label for label in usual}
     by_key.pop("", None)
-    whole = all(WHOLE.fullmatch(key) for key in by_key)
-    if whole:
+    are_words = any(str(label).lower() in TRUTH_AS_NUMBERS for label in by_key.values())
+    are_whole = all(map(WHOLE.fullmatch, by_key)) and not are_words
+    if are_whole:
         by_key = {key: int(key) for key in by_key}
-    dtype = pl.Int64 if whole else pl.String
-    chosen = pl.Series([by_key.get(label_key(text)) for text in texts], dtype=dtype)
+    dtype = pl.Int64 if are_whole else pl.String
+    chosen = pl.Series([by_key.get(near_key(text)) for text in texts], dtype=dtype)
     as_text = column(name).cast(pl.String)
     return Classes(as_text.replace_strict(texts, chosen, default=None), by_key)
 
 
 def group_names(table: Table, name: str, known: Collection[str]) -> pl.Expr:
-    """A column of groups with one spelling for each: a rule's, or else the most frequent."""
+    """A column of groups with one spelling for each: a rule's, or else the commonest."""
     if table.schema[name] != pl.String:
         return column(name)
-    texts = _spellings(table, name).to_list()
+    spellings, sizes = _spellings(table, name)
+    texts = spellings.to_list()
     groups = list(known)
-
-    def spelling(text: str) -> str:
-        # Not by `group_key`, which would merge versions 1.1 and 1.10 before they could be tuned.
-        folded = unicodedata.normalize("NFC", folded_text(text))
-        return whole_text(folded) or folded
-
-    usual = {spelling(text): text.strip(f" {OTHER_SPACES}") for text in reversed(texts)}
     chosen = [
-        (usual[spelling(text)] or None) if place is None else groups[place]
-        for text, place in zip(texts, match_groups(texts, groups), strict=True)
+        (str(usual).strip() or None) if place is None else groups[place]
+        for usual, place in zip(
+            usual_spellings(texts, sizes), match_names(texts, groups), strict=True
+        )
     ]
     return column(name).replace_strict(texts, pl.Series(chosen, dtype=pl.String), default=None)
 
 
-def _spellings(table: Table, name: str) -> pl.Series:
-    """A column's distinct values, the most frequent first."""
+def _spellings(table: Table, name: str) -> tuple[pl.Series, list[int]]:
+    """A column's distinct values, and how many rows have each."""
     if table.schema[name].is_nested():
         raise InputError(f"Column {quoted(name)} holds {table.schema[name]}, not one label a row.")
     seen = table.only(name).group_by(label=column(name)).len().head(MAX_CLASSES + 1)
@@ -187,7 +177,8 @@ def _spellings(table: Table, name: str) -> pl.Series:
             f"Column {quoted(name)} has over {MAX_CLASSES:,} different values, the limit for "
             "labels and groups. Name another column."
         )
-    return found["label"].drop_nulls()
+    found = found.drop_nulls("label")
+    return found["label"], found["len"].to_list()
 
 
 def keys(table: Table, name: str) -> pl.Expr:

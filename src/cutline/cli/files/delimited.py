@@ -64,6 +64,8 @@ class Delimited:
         width = len(self.header.cells)
         for record in filter(self.is_row, self.records()):
             if len(record.cells) != width:
+                # In Japanese code pages, half of a letter can look like a separator.
+                self.file.require_decodable()
                 raise InputError(
                     f"Line {record.line:,} of {self.file.name} has "
                     f"{counted(len(record.cells), 'field')}, but the header has {width:,}. The "
