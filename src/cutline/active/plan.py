@@ -18,7 +18,7 @@ from cutline.active.pool import Pool, Scores, Survey
 from cutline.active.rounds import Outlook, outlook_of, round_sizes, with_round
 from cutline.arrays import Indices
 from cutline.atomic import write_text
-from cutline.data.checked import generator
+from cutline.data.folds import generator
 from cutline.data.stream import Stream
 from cutline.data.values import Label
 from cutline.errors import InputError, whole_number

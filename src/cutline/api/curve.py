@@ -9,7 +9,6 @@ import numpy as np
 from cutline import progress
 from cutline.arrays import Array, Floats
 from cutline.data.binary import read_two_classes
-from cutline.families.findings import roc_auc
 from cutline.measures import Counts, Direction, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import over_two_classes
 from cutline.measures.catalogue import DEFAULT_MEASURE
@@ -19,6 +18,7 @@ from cutline.probability.calibration import Calibration, PairCalibration
 from cutline.report.result import frame_of
 from cutline.rules.threshold import off_threshold
 from cutline.search.curves import fit_calibration
+from cutline.tally.auc import roc_auc
 from cutline.tally.sources import evenly_fine
 
 

@@ -15,8 +15,9 @@ import numpy as np
 from cutline.arrays import Array, Floats, Indices, Selector
 from cutline.data.binary import OneScoreData
 from cutline.data.cautions import require_same_order
-from cutline.data.checked import DEFAULT_FOLDS, CheckedData
+from cutline.data.checked import CheckedData
 from cutline.data.columns import Column, DataObject, column_names, to_array
+from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.labels import zeros_and_ones
 from cutline.data.numbers import as_numbers, finite_range, non_negative
 from cutline.data.values import Label

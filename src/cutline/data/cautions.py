@@ -13,6 +13,8 @@ from cutline.data.numbers import as_numbers
 from cutline.data.values import Label
 from cutline.errors import InputError, ReversedScoresError
 from cutline.messages import Message, Offer, Option, Wording, listed, quoted
+from cutline.tally.auc import roc_auc
+from cutline.tally.sources import Rows
 from cutline.tally.tally import ScoreScale
 
 SHEET_ID = "cutline_id"
@@ -173,6 +175,5 @@ def _is_confidence(truth: Bools, predicted: Bools, scores: Floats) -> bool:
 
 
 def _roc_auc(truth: Bools, scores: Floats) -> float:
-    negatives = np.sort(scores[~truth])
-    below = negatives.searchsorted(scores[truth]) + negatives.searchsorted(scores[truth], "right")
-    return float(below.mean() / (2 * len(negatives)))
+    scale = ScoreScale(scores.min(), scores.max(), scores.dtype, whole=False)
+    return roc_auc(Rows(truth, scores, scale).by_score().facing(descending=True))

@@ -16,7 +16,6 @@ from narwhals.dtypes import DType
 from cutline.arrays import Floats, Indices, Selector
 from cutline.data.binary import BinaryData, OneScoreData
 from cutline.data.checked import (
-    DEFAULT_FOLDS,
     MAX_UNITS,
     NOT_WHOLE,
     CheckedData,
@@ -27,6 +26,7 @@ from cutline.data.checked import (
     require_missing_by_chance,
 )
 from cutline.data.columns import Column, is_missing, require_column
+from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.labels import label_order, positives_among, sorted_index
 from cutline.data.numbers import DROP_REMEDY, score_scale
 from cutline.data.values import Label, plain_label

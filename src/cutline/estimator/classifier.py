@@ -18,15 +18,9 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from cutline.api.dispatch import prepare
 from cutline.arrays import Array, Indices
-from cutline.data.checked import (
-    DEFAULT_FOLDS,
-    Split,
-    make_splits,
-    read_keys,
-    read_weights,
-    side_columns,
-)
+from cutline.data.checked import read_keys, read_weights, side_columns
 from cutline.data.columns import Column, require_same_length, take_vector
+from cutline.data.folds import DEFAULT_FOLDS, Split, make_splits
 from cutline.errors import InputError
 from cutline.estimator.holdout import Holdout
 from cutline.estimator.logistic import StandardisedLogistic

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cutline.arrays import Indices
-from cutline.data.checked import stratified_order
+from cutline.data.folds import stratified_order
 from cutline.errors import InputError, share
 
 

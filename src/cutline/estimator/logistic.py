@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cutline.arrays import Floats
-from cutline.data.checked import Split, folds
+from cutline.data.folds import Split, folds
 from cutline.data.labels import Coded
 from cutline.errors import InputError
 from cutline.rules.model import CategoryTerm, Feature, NumberTerm, Scorer, Term, read_features

@@ -14,8 +14,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from cutline.api.validate import Validation, validation_of
 from cutline.arrays import Array, Floats, Indices
 from cutline.data.binary import BinaryData, read_binary
-from cutline.data.checked import Split
 from cutline.data.columns import Column
+from cutline.data.folds import Split
 from cutline.data.numbers import score_scale
 from cutline.errors import InputError, OneClassError
 from cutline.estimator.holdout import Holdout

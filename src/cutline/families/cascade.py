@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Floats, Indices
-from cutline.data.checked import DEFAULT_FOLDS, Units, cluster_numbers
+from cutline.data.checked import Units, cluster_numbers
+from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.stages import StageData, Stages, read_stages
 from cutline.errors import InputError
 from cutline.families.base import COMMON_OPTIONS, Assessment, Family, Trials, Tuned, record

@@ -15,6 +15,7 @@ from cutline.rules import Finding
 from cutline.search.choice import Choice
 from cutline.search.exact import place_threshold
 from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
+from cutline.tally.auc import auc_z, roc_auc
 from cutline.tally.tally import SQUARE, ScoreScale, Tally
 
 # "Near the cut" is within this factor of its odds.
@@ -27,25 +28,6 @@ TIED_SHARE = 0.05
 FEW_FALSE_ALARMS = 5
 # Scores that say nothing fall this far below chance in 3 of 100,000 samples.
 CLEARLY_REVERSED_Z = -4.0
-
-
-def roc_auc(tally: Tally) -> float:
-    """The chance that a positive outranks a negative; rows in one bin count as tied."""
-    counts = tally.counts
-    positives = counts.fn[0]
-    negatives = counts.tn[0]
-    if not (positives and negatives):
-        return math.nan
-    weight = tally.weight[1] / positives
-    outranked = (weight * (counts.tn[1:] + counts.tn[:-1])).sum()
-    unscored = counts.fn[-1] / positives * counts.tn[-1]
-    return float((outranked + unscored) / (2 * negatives))
-
-
-def auc_z(auc: float, tally: Tally) -> float:
-    """Standard errors above chance, by the Mann-Whitney variance."""
-    negatives, positives = tally.effective_rows.tolist()
-    return (auc - 0.5) * math.sqrt(12 * positives * negatives / (positives + negatives + 1))
 
 
 @dataclass(frozen=True)

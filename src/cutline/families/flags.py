@@ -20,7 +20,6 @@ from cutline.families.findings import (
     check_margin,
     check_sample_size,
     check_undefined,
-    roc_auc,
     weak_scores,
 )
 from cutline.families.groups import is_tiny
@@ -46,6 +45,7 @@ from cutline.search.curves import fit_calibration
 from cutline.search.joint import SeveralScores
 from cutline.search.levels import least_saving, parted
 from cutline.search.together import Found
+from cutline.tally.auc import roc_auc
 from cutline.tally.sources import Rows
 from cutline.tally.tally import Tally
 

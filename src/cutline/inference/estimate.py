@@ -18,7 +18,8 @@ import numpy as np
 
 from cutline.arrays import Floats, Indices
 from cutline.data.binary import BinaryData
-from cutline.data.checked import MAX_UNITS, generator
+from cutline.data.checked import MAX_UNITS
+from cutline.data.folds import generator
 from cutline.errors import share, whole_number
 from cutline.measures import CATALOGUE, Counts, Measure
 from cutline.measures.counts import Cell

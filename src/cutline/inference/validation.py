@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Bools, Floats, Indices, Selector
-from cutline.data.checked import (
+from cutline.data.checked import CheckedData, cluster_numbers
+from cutline.data.folds import (
     DEFAULT_FOLDS,
-    CheckedData,
     Split,
-    cluster_numbers,
     first_and_last,
     folds,
     make_splits,

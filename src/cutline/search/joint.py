@@ -9,8 +9,8 @@ from functools import cached_property, reduce
 import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
-from cutline.data.checked import DEFAULT_FOLDS
 from cutline.data.columns import Column
+from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.numbers import score_scale
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
