@@ -87,6 +87,10 @@ class OneScoreData(CheckedData, ABC):
     def sums_by_unit(self, tally: Tally, rng: np.random.Generator) -> Floats:
         """A thinned tally's sums for each of the `Units`, with shape (channels, 2, units, bins)."""
 
+    def sums_for_tuning(self, tally: Tally) -> Floats:
+        """`sums_by_unit`, for units that do not depend on the order of the rows."""
+        return self.sums_by_unit(tally, np.random.default_rng(0))
+
     @property
     def plain(self) -> "OneScoreData":
         """The same rows, with one number that stands for all of a row's scores."""
@@ -147,6 +151,11 @@ class BinaryData(OneScoreData):
         return self.rows.take(self.weights > 0)
 
     @cached_property
+    def counted(self) -> Self:
+        """The rows of `source`, with all their columns."""
+        return self if self.weights is None or self.weights.all() else self.take(self.weights > 0)
+
+    @cached_property
     def by_segment(self) -> dict[Label, Self]:
         assert self.segments is not None
         parts = map(self.take, self.segments.members())
@@ -157,7 +166,12 @@ class BinaryData(OneScoreData):
         return SegmentSources(self.source, parts, descending)
 
     def sums_by_unit(self, tally: Tally, rng: np.random.Generator) -> Floats:
-        units = Units.of(self, rng)
+        return self._sums_in(Units.of(self, rng), tally)
+
+    def sums_for_tuning(self, tally: Tally) -> Floats:
+        return self._sums_in(Units.for_tuning(self), tally)
+
+    def _sums_in(self, units: Units, tally: Tally) -> Floats:
         cells = units.of_row * len(tally) + tally.bin_of(self.scores)
         sums = self.rows.sums_in(cells, units.count * len(tally))
         if self.weights is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ from cutline.data.numbers import (
     non_negative,
     score_scale,
 )
+from cutline.data.shuffle import Fingerprints, Shuffle, fingerprint
 from cutline.data.values import Label, plain_label
 from cutline.errors import InputError, OneClusterError
 from cutline.measures import Measure
@@ -215,6 +217,17 @@ class CheckedData:
         """What paired systems must agree on. Rows share one truth, so their number will do."""
         return self.origin.rows
 
+    def fingerprints(self) -> Fingerprints:
+        """A hash of all that each row holds."""
+        arrays = (getattr(self, field.name) for field in fields(self) if field.name != "kept")
+        return fingerprint(*(array for array in arrays if isinstance(array, np.ndarray)))
+
+    @cached_property
+    def shuffle(self) -> Shuffle:
+        """The random order by which tuning splits rows in memory."""
+        clusters = None if self.clusters is None else self.clusters.codes
+        return Shuffle.of(self.fingerprints(), clusters)
+
     def folds(self, rng: np.random.Generator) -> Iterator[tuple[Self, Selector]]:
         """For each fold, the other folds' rows, and what selects its own."""
         splits = folds(self.strata, self.origin.rows, DEFAULT_FOLDS, self.clusters, rng)
@@ -322,6 +335,15 @@ class Units:
             require_clusters(distinct)
         count = min(distinct, most)
         return cls((rng.permutation(distinct) % count)[members], count)
+
+    @classmethod
+    def for_tuning(cls, data: CheckedData, most: int = MAX_UNITS) -> "Units":
+        """The same units for these rows in any order, and whatever their clusters are called."""
+        of_row = data.shuffle.dealt(most)
+        count = int(of_row.max()) + 1
+        if data.clusters is not None:
+            require_clusters(count)
+        return cls(of_row, count)
 
 
 def cluster_numbers(data: CheckedData) -> Indices:

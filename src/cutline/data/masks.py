@@ -23,6 +23,8 @@ from cutline.tally.tally import ScoreScale, run_starts
 MAX_ENTRIES = 2_000_000
 MIN_BINS = 256
 SAMPLED_IMAGES = 16
+# Odd, so that it does not keep to the same columns of an image whose width is a power of two.
+SAMPLED_PIXEL_STEP = 7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,8 +143,8 @@ class _Reader:
         else:
             return None
         bins = max(MAX_ENTRIES // count, MIN_BINS)
-        sample = list(self.images(np.unique(np.linspace(0, count - 1, SAMPLED_IMAGES).astype(int))))
-        every = np.sort(np.concatenate([image.every[::-7] for image in sample]))
+        sample = list(self.images(self._sampled(count)))
+        every = np.sort(np.concatenate([image.every[::-SAMPLED_PIXEL_STEP] for image in sample]))
         positives = np.sort(np.concatenate([every[-1:], *(image.positives for image in sample)]))
         # Evenly in the scores, evenly through the positives, and ever closer towards either end.
         tail = np.geomspace(1, len(every), bins // 8).astype(int) - 1
@@ -153,6 +155,20 @@ class _Reader:
             float(f"{own:.7g}") for own in (*every[tail], *every[-1 - tail], *positives[through])
         )
         return np.unique([0, 0.5, *np.round(even.astype(float), digits), *seen])
+
+    def _sampled(self, count: int) -> Indices:
+        """A few images, from the dimmest map to the brightest, whatever the order of the rest."""
+
+        def total_score(number: int) -> float:
+            scores = read_image(self.masks.y_score[number], f"Image {number}")
+            # A map that holds no numbers is refused when it is read in full.
+            is_numeric = scores.dtype.kind in "biuf"
+            return float(scores.ravel()[::SAMPLED_PIXEL_STEP].sum(dtype=float)) if is_numeric else 0
+
+        if count <= SAMPLED_IMAGES:
+            return np.arange(count)
+        order = np.argsort(list(map(total_score, range(count))), kind="stable")
+        return order[np.linspace(0, count - 1, SAMPLED_IMAGES).astype(int)]
 
     def read(self, numbers: Indices, edges: Floats | None) -> "MaskData":
         descending = self.options.direction == "higher"

@@ -10,6 +10,7 @@ import numpy as np
 from cutline.arrays import ALL_ROWS, Array, Floats, Indices, Selector
 from cutline.data.checked import CheckedData
 from cutline.data.labels import Coded
+from cutline.data.shuffle import Fingerprints, fingerprint, of_sets, with_keys
 from cutline.data.values import Label
 from cutline.measures import Counts
 from cutline.tally.tally import Tally, run_starts
@@ -66,6 +67,14 @@ class UnitData(CheckedData):
     def truth_by_unit(self) -> tuple[float, ...]:
         positives = np.bincount(self.entries.unit, self.entries.positives, self.origin.rows)
         return tuple(positives.tolist())
+
+    def fingerprints(self) -> Fingerprints:
+        entries = self.entries
+        scores = np.append(self.low, np.inf)[entries.bin]
+        hashes = fingerprint(scores, entries.negatives, entries.positives)
+        if self.names:
+            hashes = with_keys(hashes, entries.category)
+        return of_sets(hashes, entries.unit, self.origin.rows)
 
     def take(self, rows: Selector) -> Self:
         if rows is ALL_ROWS:

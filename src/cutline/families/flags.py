@@ -43,7 +43,7 @@ from cutline.rules.combined import CombinedRule, Contribution
 from cutline.rules.in_numpy import reaches
 from cutline.search.curves import fit_calibration
 from cutline.search.joint import SeveralScores
-from cutline.search.levels import least_saving, parted
+from cutline.search.levels import RowSplit, least_saving
 from cutline.search.together import Found
 from cutline.tally.auc import roc_auc
 from cutline.tally.sources import Rows
@@ -104,6 +104,10 @@ class FlagFamily(CompoundFamily[BinaryT, RuleT]):
     def flags(self, data: BinaryT, rule: RuleT) -> Bools:
         """The rule's decision on each row."""
 
+    def split(self, data: BinaryT) -> RowSplit:
+        """Of the rows that have weight: which to learn from, and which to test on."""
+        return RowSplit.of(data.source.truth, self.plain_goal, lambda: data.shuffle)
+
     def recorded(
         self,
         data: BinaryT,
@@ -162,7 +166,7 @@ class AnyOrAll(FlagFamily[CombinedData, CombinedRule]):
 
     def fit(self, data: CombinedData) -> Tuned[CombinedRule]:
         data.plain.require_both_classes()
-        found = SeveralScores(data.sources, self.plain_goal).best()
+        found = SeveralScores(data.sources, self.plain_goal, self.split(data)).best()
         rule = self._rule_from(data, found.thresholds)
         rule = replace(rule, added=self._added(data, rule))
         return Tuned(self.recorded(data, rule, self._reversed(data), found))
@@ -261,14 +265,11 @@ class ByCost(FlagFamily[PricedData, CostRule | Rule]):
 
     def fit(self, data: PricedData) -> Tuned[CostRule | Rule]:
         data.plain.require_both_classes()
-        weights = data.weights
-        counted = data if weights is None else data.take(weights > 0)
-        rows = data.source
-        learning, cutting = parted(rows.truth, self.goal)
-        typical = rows if self.goal.guarantee is None else rows.take(~cutting)
-        rule = self._calibrated(rows.take(learning), typical)
+        counted, rows, split = data.counted, data.source, self.split(data)
+        typical = rows if self.goal.guarantee is None else rows.take(~split.testing)
+        rule = self._calibrated(rows.take(split.learning), typical)
         savings = rule._savings(counted.scores, counted.fp, counted.fn)
-        rule = replace(rule, threshold=least_saving(rows, savings, cutting, self.plain_goal))
+        rule = replace(rule, threshold=least_saving(rows, savings, split, self.plain_goal))
         tally = self.overview(data.plain)
         weak = weak_scores(tally, data.rows.counts_of(self.flags(data, rule)), "The data")
         return Tuned(self.recorded(data, rule, filter(None, [weak])))

@@ -285,7 +285,7 @@ class JointGroups(ByGroup):
         data.require_both_classes()
         goal = self.plain_goal
         parts = cast(dict[Label, BinaryData], filled_segments(data))
-        clusters = [part.clusters.codes for part in parts.values() if part.clusters is not None]
+        clusters = [part.counted.clusters.codes for part in parts.values() if part.counted.clusters]
         search = SharedBudget([part.source for part in parts.values()], goal, clusters)
         found = search.best()
         by_segment = search.counts(found.thresholds)

@@ -96,7 +96,7 @@ class TwoClassFamily(Family[DataT, RuleT]):
     def row_weight(self, data: DataT) -> tuple[float, float]:
         rows = cast(OneScoreData, data).plain
         tally = self.overview(rows)
-        by_cluster = _cluster_weight(rows, tally, np.random.default_rng(0))
+        by_cluster = _cluster_weight(rows, tally, rows.sums_for_tuning)
         negative, positive = np.maximum(tally.row_weight, by_cluster).tolist()
         return negative, positive
 
@@ -109,7 +109,7 @@ class TwoClassFamily(Family[DataT, RuleT]):
         fine = data.source.finest().facing(descending=self.goal.descending)
         starts = np.union1d(*(kept_cuts(fine, end, BINS) for end in (0, len(fine))))
         thinned = fine.merged(starts)
-        by_cluster = cut_counts(data.sums_by_unit(thinned, np.random.default_rng(0)))
+        by_cluster = cut_counts(data.sums_for_tuning(thinned))
         points = ClusteredTally(**vars(thinned.as_points()), by_cluster=by_cluster)
         found = (np.r_[starts, len(fine)][own.cut] for own in search(Resolved(points), points))
         return [Choice(fine, int(cut), place_threshold(fine, cut, data.scale)) for cut in found]
@@ -134,7 +134,9 @@ class TwoClassFamily(Family[DataT, RuleT]):
         """What intervals must know of these rows, for a rule that cuts near this threshold."""
         cut = int(tally.cut_at(threshold))
         clustered = data.origin.clustered
-        least = _cluster_weight(data, tally, sampling.generator("units"))
+        least = _cluster_weight(
+            data, tally, lambda thinned: data.sums_by_unit(thinned, sampling.generator("units"))
+        )
         pseudo_count = weight_in_cells(tally, cut, least)
         if math.isinf(threshold):
             # A rule that flags everything or nothing can never fill two of the cells.
@@ -177,12 +179,14 @@ class TwoClassFamily(Family[DataT, RuleT]):
         return bootstrap(tally, cut, by_unit, data.scale, self.plain_goal, sampling)
 
 
-def _cluster_weight(data: OneScoreData, tally: Tally, rng: np.random.Generator) -> Floats:
+def _cluster_weight(
+    data: OneScoreData, tally: Tally, sums_by_unit: Callable[[Tally], Floats]
+) -> Floats:
     """For each class, or 0 if the rows are independent."""
     if data.origin.clustered:
         with suppress(OneClusterError):
             thinned = tally.merged(kept_cuts(tally, 0, RANK_BINS))
-            return cluster_weight(data.sums_by_unit(thinned, rng))
+            return cluster_weight(sums_by_unit(thinned))
     return np.zeros(2)
 
 

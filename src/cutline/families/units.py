@@ -12,6 +12,7 @@ import numpy as np
 from cutline.arrays import ALL_ROWS, Bools, Indices
 from cutline.data.checked import Units, cluster_numbers, most_units
 from cutline.data.detections import Detections, read_detections
+from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.masks import MaskData, Masks, read_masks
 from cutline.data.units import UnitData
 from cutline.data.values import Label
@@ -44,7 +45,7 @@ from cutline.rules.sql import shortest
 from cutline.rules.threshold import off_threshold
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.exact import place_threshold
-from cutline.search.units import LEAST_GAIN, UnitSearch
+from cutline.search.units import BAGS, LEAST_GAIN, UnitSearch
 from cutline.tally.sources import TalliedKeys
 from cutline.tally.tally import kept_cuts
 
@@ -130,8 +131,13 @@ class UnitFamily(Family[UnitData, UnitRule]):
         return np.asarray(flags & is_kept[entries.unit])
 
     def outcomes(self, data: UnitData, tried: Trials[UnitRule], sampling: Sampling) -> UnitOutcomes:
+        pools = Units.of(data, sampling.generator("units"), most_units(len(data.names) or 1))
+        return self._outcomes_in(pools, data, tried, sampling)
+
+    def _outcomes_in(
+        self, pools: Units, data: UnitData, tried: Trials[UnitRule], sampling: Sampling
+    ) -> UnitOutcomes:
         categories = len(data.names) or 1
-        pools = Units.of(data, sampling.generator("units"), most_units(categories))
         units, of_unit, by_pool = [], [], []
         for rule, rows in tried:
             part = data.exact_at(*_thresholds_of(rule)).take(rows)
@@ -421,16 +427,19 @@ class Detection(UnitFamily):
         tried: list[tuple[GroupRule, Any]] = [(own, ALL_ROWS)]
         if len(data.entries.bin) <= PLENTY:
             tried = []
-            for train, test in data.folds(np.random.default_rng(0)):
+            fold = data.shuffle.dealt(DEFAULT_FOLDS)
+            for held_out in (fold == number for number in np.unique(fold)):
                 with suppress(InfeasibleError, OneClassError):
-                    tried.append((self._own_thresholds(train)[0], test))
+                    tried.append((self._own_thresholds(data.take(~held_out))[0], held_out))
         if not tried:
             return 0.0, False
-        each = self.outcomes(data, tried, _SAMPLING)
-        shared = self.outcomes(data, [(rule.fallback, rows) for rule, rows in tried], _SAMPLING)
-        weights = np.vstack([np.ones(each.unit_count), each.weights[:200]])
+        pools = Units.for_tuning(data, most_units(len(data.names)))
+        fallbacks = [(rule.fallback, rows) for rule, rows in tried]
+        apart = self._outcomes_in(pools, data, tried, _SAMPLING)
+        shared = self._outcomes_in(pools, data, fallbacks, _SAMPLING)
+        weights = np.vstack([np.ones(apart.unit_count), apart.weights[:BAGS]])
         arguments = self.goal.measure, weights, self.goal.zero_division
-        gains = self.goal.measure.sign * (each.values(*arguments) - shared.values(*arguments))
+        gains = self.goal.measure.sign * (apart.values(*arguments) - shared.values(*arguments))
         return float(gains[0]), bool(gains[0] > max(gains[1:].std(), LEAST_GAIN))
 
     def check_scores(self, data: UnitData) -> Iterator[Finding]:

@@ -15,8 +15,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from cutline.arrays import Bools, Floats, Indices
+from cutline.arrays import ALL_ROWS, Bools, Floats, Indices
 from cutline.data.checked import cluster_numbers
+from cutline.data.shuffle import Shuffle
 from cutline.data.stages import StageData
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
@@ -216,7 +217,8 @@ class CascadeSearch:
         ]
         lines = logit(np.array(ranks) / data.origin.rows) / 2
         design = np.column_stack([np.full(data.origin.rows, 3), *lines, *(np.tanh(lines) / 2)])
-        some = slice(None, None, data.origin.rows // CURVE_ROWS + 1)
+        step = data.origin.rows // CURVE_ROWS + 1
+        some = ALL_ROWS if step == 1 else Shuffle.of(data.fingerprints()).first(1 / step)
         designs = np.repeat(design[None, some], len(data.names), axis=0)
         fits = fit_logistic(designs, np.zeros(1), data.correct[some].T, np.ones(1))
         trust = data.origin.rows / (data.origin.rows + ROWS_LIKE_A_CURVE)
@@ -227,9 +229,7 @@ class CascadeSearch:
         data, goal = self.data, self.goal
         laying, testing = data, data
         if goal.guarantee is not None:
-            clusters = cluster_numbers(data)
-            places = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters]
-            lays = places <= LAYING_SHARE * clusters.max()
+            lays = data.shuffle.first(LAYING_SHARE)
             laying, testing = data.take(lays), data.take(~lays)
         layout = CascadeSearch(laying, goal)
         path = layout.path(layout._expected_quality())

@@ -12,6 +12,7 @@ from cutline.arrays import Bools, Floats, Indices
 from cutline.data.columns import Column
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.numbers import score_scale
+from cutline.data.shuffle import Shuffle, fingerprint, with_keys
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
 from cutline.progress import track
@@ -21,7 +22,7 @@ from cutline.search.by_key import KeySearch, along_hulls, fit_pooled, strays
 from cutline.search.choice import choose
 from cutline.search.exact import merits
 from cutline.search.guarantee import within_margin
-from cutline.search.levels import LevelCurve, LevelCut, by_worth, cut_apart, cut_levels, parted
+from cutline.search.levels import LevelCurve, LevelCut, RowSplit, by_worth, cut_apart, cut_levels
 from cutline.search.smooth import expect
 from cutline.search.together import (
     Block,
@@ -122,6 +123,7 @@ class SeveralScores(Together):
 
     columns: Sequence[Rows]
     goal: Goal
+    split: RowSplit
 
     @property
     def _is_any(self) -> bool:
@@ -165,17 +167,16 @@ class SeveralScores(Together):
                 yield thresholds
 
     def smoothed(self) -> Thresholds:
-        learning, cutting = parted(self.columns[0].truth, self.goal)
-        learner = SeveralScores(
-            [rows.take(learning) for rows in self.columns], replace(self.goal, guarantee=None)
-        )
-        return self._at_one_level(learner._curves(), cutting)
+        columns = [rows.take(self.split.learning) for rows in self.columns]
+        whole = RowSplit.whole(len(columns[0].truth))
+        learner = SeveralScores(columns, replace(self.goal, guarantee=None), whole)
+        return self._at_one_level(learner._curves())
 
-    def _at_one_level(self, curves: Sequence[LevelCurve], cutting: Bools) -> Thresholds:
+    def _at_one_level(self, curves: Sequence[LevelCurve]) -> Thresholds:
         pairs = zip(curves, self.columns, strict=True)
         levels = (curve.levels_of(rows.scores) for curve, rows in pairs)
         joined = reduce(np.maximum if self._is_any else np.minimum, levels)
-        cut = cut_apart(self.columns[0], joined, cutting, self.goal)
+        cut = cut_apart(self.columns[0], joined, self.split, self.goal)
         return [curve.threshold(cut) for curve in curves]
 
     def _curves(self) -> list[LevelCurve]:
@@ -187,8 +188,7 @@ class SeveralScores(Together):
         curves = self._given(thresholds)
         for _ in range(ROUNDS - 1):
             with suppress(InfeasibleError):
-                everything = np.ones(len(self.columns[0].truth), dtype=bool)
-                curves = self._given(self._at_one_level(curves, everything))
+                curves = self._given(self._at_one_level(curves))
         return curves
 
     def _given(self, thresholds: Thresholds) -> list[LevelCurve]:
@@ -233,6 +233,13 @@ class SharedBudget(Together):
     def _whole(self) -> Rows:
         return concatenated(self.parts)
 
+    def _shuffle(self) -> Shuffle:
+        whole = self._whole
+        segments = np.repeat(np.arange(len(self.parts)), [len(rows.truth) for rows in self.parts])
+        hashes = fingerprint(whole.truth, whole.scores, whole.weights, whole.amounts)
+        clusters = np.concatenate(self.clusters) if self.clusters else None
+        return Shuffle.of(with_keys(hashes, segments), clusters)
+
     def counts(self, thresholds: Thresholds) -> list[Counts]:
         pairs = zip(self.parts, thresholds[: len(self.parts)], strict=True)
         direction = self.goal.direction
@@ -250,18 +257,17 @@ class SharedBudget(Together):
         whole = self._whole
         if self.goal.guarantee is None and self._have_one_curve():
             return self.shared()
-        learning, cutting = parted(whole.truth, self.goal)
-        curves = self._curves(learning)
+        split = RowSplit.of(whole.truth, self.goal, self._shuffle)
+        curves = self._curves(split.learning)
         levels = self._levels(curves)
         cut = self._cut_out_of_fold(levels) if self.goal.with_margin else None
-        cut = cut or cut_apart(whole, levels, cutting, self.goal)
+        cut = cut or cut_apart(whole, levels, split, self.goal)
         return [curve.threshold(cut) for curve in curves]
 
     def _cut_out_of_fold(self, levels: Floats) -> LevelCut | None:
         """A margin needs rows that did not shape their own group's curve. It must hold too on
         the ``levels`` from all the rows, which the rule will use."""
-        unit = np.concatenate(self.clusters or [np.arange(len(levels))])
-        fold = np.random.default_rng(0).permutation(unit.max() + 1)[unit] % DEFAULT_FOLDS
+        fold = self._shuffle().dealt(DEFAULT_FOLDS)
         unseen = levels.copy()
         for held_out in (fold == number for number in range(DEFAULT_FOLDS)):
             unseen[held_out] = self._levels(self._curves(~held_out))[held_out]

@@ -8,12 +8,14 @@ to learn from, and the others are tested.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from cutline.arrays import Array, Bools, Floats
+from cutline.data.shuffle import Shuffle
 from cutline.errors import InfeasibleError
 from cutline.measures import Goal
 from cutline.messages import counted
@@ -103,33 +105,39 @@ def cut_levels(rows: Rows, levels: Floats, goal: Goal) -> LevelCut:
     return LevelCut(edges[choice.cut + 1], choice.threshold, edges[choice.cut])
 
 
-class Parted(NamedTuple):
-    """Which rows to learn from, and which to cut."""
+@dataclass(frozen=True)
+class RowSplit:
+    """Which rows a rule learns from, and which test it. Without a guarantee, all rows do both."""
 
     learning: Bools
-    cutting: Bools
+    testing: Bools
+
+    @classmethod
+    def whole(cls, n_rows: int) -> Self:
+        everything = np.ones(n_rows, dtype=bool)
+        return cls(everything, everything)
+
+    @classmethod
+    def of(cls, truth: Bools, goal: Goal, shuffle: Callable[[], Shuffle]) -> Self:
+        """``shuffle`` takes a sort, so it is called only for a guarantee."""
+        if goal.guarantee is None:
+            return cls.whole(len(truth))
+        is_apart = shuffle().first(LEARNING_SHARE)
+        if is_apart.all():
+            raise InfeasibleError(
+                f"{counted(len(truth), 'row')} cannot give a guarantee. Label more."
+            )
+        # A class that no test counts can all be learnt from.
+        wholes = {share.whole for c in goal.constraints if (share := c.measure.proportion)}
+        if wholes in ({"negatives"}, {"positives"}):
+            return cls(is_apart | (truth == (wholes == {"negatives"})), ~is_apart)
+        return cls(is_apart, ~is_apart)
 
 
-def parted(truth: Bools, goal: Goal) -> Parted:
-    """Without a guarantee, all rows do both. With one, so does a class that no test counts."""
-    if goal.guarantee is None:
-        everything = np.ones(len(truth), dtype=bool)
-        return Parted(everything, everything)
-    is_apart = np.random.default_rng(list(b"apart")).random(len(truth)) < LEARNING_SHARE
-    if is_apart.all() or not is_apart.any():
-        raise InfeasibleError(f"{counted(len(truth), 'row')} cannot give a guarantee. Label more.")
-    wholes = {test.whole for each in goal.constraints if (test := each.measure.exact_test)}
-    if wholes == {"negatives"}:
-        return Parted(is_apart | truth, ~is_apart)
-    if wholes == {"positives"}:
-        return Parted(is_apart | ~truth, ~is_apart)
-    return Parted(is_apart, ~is_apart)
-
-
-def cut_apart(rows: Rows, levels: Floats, cutting: Bools, goal: Goal) -> LevelCut:
-    """`cut_levels`, on the rows that are kept for it."""
+def cut_apart(rows: Rows, levels: Floats, split: RowSplit, goal: Goal) -> LevelCut:
+    """`cut_levels`, on the rows that are kept for testing."""
     try:
-        return cut_levels(rows.take(cutting), levels[cutting], goal)
+        return cut_levels(rows.take(split.testing), levels[split.testing], goal)
     except InfeasibleError as error:
         if goal.guarantee is None:
             raise
@@ -137,14 +145,14 @@ def cut_apart(rows: Rows, levels: Floats, cutting: Bools, goal: Goal) -> LevelCu
         raise InfeasibleError(opening, error.message) from None
 
 
-def least_saving(rows: Rows, savings: Floats, cutting: Bools, goal: Goal) -> float:
+def least_saving(rows: Rows, savings: Floats, split: RowSplit, goal: Goal) -> float:
     """`exact` is the best on these rows. `smooth` trusts the savings, so is as near to 0 as the
     constraints allow."""
     # For the smooth method too, since it says why if no cut will do.
-    best = cut_apart(rows, savings, cutting, replace(goal, method="exact"))
+    best = cut_apart(rows, savings, split, replace(goal, method="exact"))
     if goal.method == "exact":
         return best.level
-    rows = replace(rows, scores=savings, scale=scale_of_levels(savings)).take(cutting)
+    rows = replace(rows, scores=savings, scale=scale_of_levels(savings)).take(split.testing)
     tally = rows.by_score().facing(descending=True)
     allowed = np.flatnonzero(admissible(tally.counts, goal))
     if not allowed.size:

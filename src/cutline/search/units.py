@@ -48,7 +48,7 @@ class UnitSearch:
 
     @cached_property
     def _pools(self) -> Indices:
-        return Units.of(self.data, np.random.default_rng(0)).of_row
+        return Units.for_tuning(self.data).of_row
 
     def _totals(
         self, measure: Measure, zero_division: ZeroDivision, cuts: Indices, pool: Indices
@@ -67,7 +67,9 @@ class UnitSearch:
         if measure.average != "samples":
             return measure(self.data.tally.counts, zero_division)
         cuts = np.arange(len(self.data.tally) + 1)
-        sums, units = self._totals(measure, zero_division, cuts, 0 * self._pools)
+        sums, units = self._totals(
+            measure, zero_division, cuts, np.zeros(self.data.origin.rows, np.intp)
+        )
         return np.asarray(sums[0] / np.where(units[0] > 0, units[0], np.nan))
 
     def of_counts(self, measure: Measure, values: Floats) -> Measure:
