@@ -162,7 +162,7 @@ def _needing_rows(goal: Goal, options: Options, *, tunes: bool) -> Iterator[Part
         yield Message(Option("by"), " together with ", Option("groups"))
     if options.row_id is None:
         return
-    for name in ("sample_weight", "frequency", "groups"):
+    for name in ("sample_weight", "frequency", "groups", "ignore_labels"):
         if getattr(options, name) is not None:
             yield Message("A long table with ", Option(name))
     if options.drop_missing:
