@@ -146,7 +146,7 @@ def _require_testable(goal: Goal, options: Options, tests_means: bool) -> None:
             raise InputError(guarantee, reason, Option(name), ". Leave one of them out.")
     for constraint in (*goal.constraints, *goal.gaps):
         if not (tests_means or constraint.measure.is_testable) or not constraint.asks_for_better:
-            testable = ", ".join(name for name, each in CATALOGUE.items() if each.exact_test)
+            testable = ", ".join(name for name, each in CATALOGUE.items() if each.is_testable)
             raise InputError(
                 f"There is no exact test for {constraint}. ",
                 guarantee,

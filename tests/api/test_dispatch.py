@@ -23,7 +23,7 @@ REFUSED = """
 prior subject_to|guarantee|bands: fixes the cut in advance
 guarantee sample_weight: not with `sample_weight`
 guarantee prevalence: not with `prevalence`
-labels|joint|several|priced guarantee groups: each tuned alone, on two classes
+labels guarantee groups: cannot be tuned for on
 guarantee time: not with `time`
 binary|multiclass per_label|shared: `per_label` does not apply
 binary|multiclass per_row: `per_row` does not apply

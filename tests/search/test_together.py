@@ -292,7 +292,7 @@ def test_small_groups_count_towards_the_budget(method):
 
 def test_what_cannot_be_met_together_says_so():
     wanted = {"subject_to": "precision>=0.99; recall>=0.99"}
-    with pytest.raises(cutline.InfeasibleError, match="No thresholds meet"):
+    with pytest.raises(cutline.InfeasibleError, match="No set of thresholds meets"):
         cutline.tune(*BY_SITE, by=SITE, joint=True, **wanted)
     with pytest.raises(cutline.InfeasibleError, match="found no thresholds"):
         cutline.tune(UNSAFE, CHECKS, combine="any", **wanted)

@@ -7,11 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from cutline.active.guarantee import testing_runs
+from cutline.active.evidence import PoolEvidence
 from cutline.active.log import LabelLog, PlanState, read_answers
 from cutline.active.pool import Posterior, Scores
 from cutline.active.rounds import PoolOutcomes, ranking_estimates
-from cutline.arrays import Bools, Floats
 from cutline.data.checked import CheckedData, Origin
 from cutline.data.stream import Stream
 from cutline.errors import InfeasibleError, InputError, OneClassError, must_be
@@ -36,8 +35,9 @@ from cutline.messages import Message, Option, counted, quoted
 from cutline.rules import Finding, Rule, Tuning
 from cutline.rules.summary import summarise
 from cutline.search.choice import Choice, choose
-from cutline.search.exact import place_threshold, preferred, tied_best, unlikely_to_hold
-from cutline.search.guarantee import safe_enough
+from cutline.search.exact import place_threshold
+from cutline.search.refusal import refusal, unproven
+from cutline.search.requirements import admit
 from cutline.tally.sources import Resolved
 from cutline.tally.tally import Tally
 
@@ -161,8 +161,9 @@ class Planned(Family[PlannedData, Rule]):
         goal = self.plain_goal
         self._require_both_classes(data)
         expected = self._expected(data.posterior)
-        risks = self._risks(data) if goal.with_margin else None
-        cut = self._best_cut(data, risks)
+        evidence = PoolEvidence(data.log, data.posterior, goal)
+        cut = self._best_cut(data, evidence)
+        risks = evidence.risk(goal)
         choice = Choice(expected, cut, place_threshold(expected, cut, data.scale))
         undefined = math.isnan(goal.measure(choice.counts))
         findings = [
@@ -203,35 +204,15 @@ class Planned(Family[PlannedData, Rule]):
     def _expected(self, posterior: Posterior) -> Tally:
         return posterior.pool.tally(posterior.positives, descending=self.goal.descending)
 
-    def _best_cut(self, data: PlannedData, risks: Floats | None) -> int:
+    def _best_cut(self, data: PlannedData, evidence: PoolEvidence) -> int:
         goal = self.plain_goal
-        pool = data.posterior.pool
-        chance = data.posterior.chance if goal.method == "smooth" else pool.nearest_labels
-        tally = pool.tally(pool.filled_in(chance), descending=goal.descending)
-        allowed = None if risks is None else goal.feasible(tally.counts) & safe_enough(risks)
-        if goal.guarantee is not None:
-            allowed = _proven(data.log, goal, goal.guarantee)
-        if allowed is not None:
-            tied = tied_best(np.where(allowed, goal.merit(tally.counts), -np.inf), goal)
-            if tied.any():
-                return int(preferred(tied, tally.counts))
-        # If no cut even seems to meet the constraints, this says so.
-        points = tally.as_points()
+        points = evidence.tally.as_points()
         plain = replace(goal, method="exact", guarantee=None)
-        choice = choose(Resolved(points), points, data.scale, plain)
-        if allowed is None:
-            return choice.cut
-        raise unlikely_to_hold(goal) if goal.guarantee is None else _unproven(data.log, goal)
-
-    def _risks(self, data: PlannedData) -> Floats:
-        """For each cut, the share of plausible pools in which it breaks a constraint.
-
-        Of the curves' pools and those that go by the labels alone, the more doubtful count.
-        """
-        cells, drawn = data.posterior.pools()
-        met = (self.plain_goal.feasible(cells.counts(each)).mean(axis=0) for each in drawn[:2])
-        at_edges = 1 - np.minimum.reduce(list(met))
-        return np.asarray(np.interp(data.posterior.pool.flagged, cells.flagged, at_edges))
+        if (allowed := admit(evidence, goal)).any():
+            return choose(Resolved(points), points, data.scale, plain, allowed).cut
+        # If no cut even seems to meet the constraints, this says so.
+        choose(Resolved(points), points, data.scale, plain)
+        raise unproven(goal) if goal.guarantee is None else _unproven(data.log, goal)
 
     def _findings(self, data: PlannedData) -> list[Finding]:
         plan = data.plan
@@ -290,12 +271,6 @@ class Planned(Family[PlannedData, Rule]):
         )
 
 
-def _proven(log: LabelLog, goal: Goal, guarantee: float) -> Bools:
-    test = log.test(log.survey.pool, guarantee)
-    before = Posterior(log.before_checks, log.seed)
-    return test.proven(goal, testing_runs(before, goal, test.checks) if test.checks else [])
-
-
 def _unproven(log: LabelLog, goal: Goal) -> InfeasibleError:
     remedy: str = "Make a new plan, with more labels or a looser requirement."
     if not any(batch.check for batch in log.batches):
@@ -303,8 +278,8 @@ def _unproven(log: LabelLog, goal: Goal) -> InfeasibleError:
         remedy = Message(
             "Only a plan made with ", options, " draws the checks for it, in its last round."
         )
-    return InfeasibleError(
+    return refusal(
         f"The {counted(len(log.labels), 'label')} cannot guarantee {goal.requirements} with "
-        f"probability {goal.guarantee}. ",
+        f"probability {goal.guarantee}.",
         remedy,
     )

@@ -200,8 +200,10 @@ def blind_checks(
 ) -> list[Check]:
     """With no label to go by: ever wider checks of the top, and one of all rows for the bottom."""
     shares_of = {test.whole for each in goal.constraints if (test := each.measure.exact_test)}
-    needs_top = bool(shares_of - {"unflagged"})
-    needs_bottom = bool(shares_of - {"flagged", "total"})
+    # Accuracy counts the right decisions on both sides of the cut.
+    needs_both = any(constraint.measure.has_a_peak for constraint in goal.constraints)
+    needs_top = needs_both or bool(shares_of - {"unflagged"})
+    needs_bottom = needs_both or bool(shares_of - {"flagged", "total"})
     bottom_size = size // (1 + needs_top) if needs_bottom else 0
     sizes = np.diff(np.linspace(0, size - bottom_size, BLIND_CHECKS + 1).astype(int))
     edges = np.r_[strata, len(pool)]

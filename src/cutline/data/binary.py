@@ -151,11 +151,6 @@ class BinaryData(OneScoreData):
         return self.rows.take(self.weights > 0)
 
     @cached_property
-    def counted(self) -> Self:
-        """The rows of `source`, with all their columns."""
-        return self if self.weights is None or self.weights.all() else self.take(self.weights > 0)
-
-    @cached_property
     def by_segment(self) -> dict[Label, Self]:
         assert self.segments is not None
         parts = map(self.take, self.segments.members())
@@ -166,17 +161,10 @@ class BinaryData(OneScoreData):
         return SegmentSources(self.source, parts, descending)
 
     def sums_by_unit(self, tally: Tally, rng: np.random.Generator) -> Floats:
-        return self._sums_in(Units.of(self, rng), tally)
+        return self.rows.sums_by_unit(Units.of(self, rng).of_row, tally)
 
     def sums_for_tuning(self, tally: Tally) -> Floats:
-        return self._sums_in(Units.for_tuning(self), tally)
-
-    def _sums_in(self, units: Units, tally: Tally) -> Floats:
-        cells = units.of_row * len(tally) + tally.bin_of(self.scores)
-        sums = self.rows.sums_in(cells, units.count * len(tally))
-        if self.weights is not None:
-            sums[0] *= sums[1] > 0
-        return sums.reshape(len(sums), 2, units.count, len(tally))
+        return self.rows.sums_by_unit(Units.for_tuning(self).of_row, tally)
 
     def with_scores(self, scores: Array) -> "BinaryData":
         """The same rows with another score."""

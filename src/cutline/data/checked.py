@@ -217,6 +217,11 @@ class CheckedData:
         """What paired systems must agree on. Rows share one truth, so their number will do."""
         return self.origin.rows
 
+    @property
+    def counted(self) -> Self:
+        """The rows in memory that have any weight."""
+        return self if self.weights is None or self.weights.all() else self.take(self.weights > 0)
+
     def fingerprints(self) -> Fingerprints:
         """A hash of all that each row holds."""
         arrays = (getattr(self, field.name) for field in fields(self) if field.name != "kept")

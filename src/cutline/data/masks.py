@@ -168,7 +168,7 @@ class _Reader:
         if count <= SAMPLED_IMAGES:
             return np.arange(count)
         order = np.argsort(list(map(total_score, range(count))), kind="stable")
-        return order[np.linspace(0, count - 1, SAMPLED_IMAGES).astype(int)]
+        return order.take(np.linspace(0, count - 1, SAMPLED_IMAGES).astype(int))
 
     def read(self, numbers: Indices, edges: Floats | None) -> "MaskData":
         descending = self.options.direction == "higher"

@@ -10,14 +10,14 @@ import numpy as np
 from cutline.arrays import Array, Bools, Floats, Indices
 from cutline.data.binary import read_truth
 from cutline.data.cautions import Caution
-from cutline.data.checked import CheckedData, Origin, complete_codes, side_columns
+from cutline.data.checked import CheckedData, Origin, complete_codes, ignored_labels, side_columns
 from cutline.data.columns import Column, missing_mask, require_same_length, resolved, take_vector
 from cutline.data.containers import unpacked
 from cutline.data.entries import Entries, forced_by_rank, from_lists, numbered, read_entries
 from cutline.data.labels import Coded, encode, positions, zeros_and_ones
 from cutline.data.names import Names
 from cutline.data.numbers import DROP_REMEDY, as_numbers, finite_range, score_scale
-from cutline.data.values import Label, plain_label
+from cutline.data.values import Label, plain_label, value_key
 from cutline.errors import InputError
 from cutline.measures import Counts, Goal
 from cutline.messages import Message, Option, Row, counted, listed, quoted
@@ -89,25 +89,57 @@ def read_multilabel(
 ) -> MultilabelData:
     """From a truth and scores with one row for each example."""
     scores = read_entries(y_score, "y_score")
-    truth = _from_label_sets(y_true) if label_sets else read_entries(y_true, "y_true")
+    ignored = ignored_labels(options)
+    if label_sets:
+        truth, kept = _from_label_sets(y_true, ignored)
+    else:
+        truth = read_entries(y_true, "y_true")
+        kept = np.ones(len(truth), dtype=bool)
     side = side_columns(options)
     truth_rows = Column(np.empty((len(truth), 0)), "y_true")
     require_same_length(truth_rows, Column(np.empty((len(scores), 0)), "y_score"), *side.values())
-    kept = None
+    marks = [] if label_sets else _marks_of_unknown(ignored)
+    marks += [np.nan] if options.drop_missing else []
+    if marks:
+        n_unknown = np.bincount(truth.places(_is_marked(truth, marks))[0], minlength=len(truth))
+        kept &= n_unknown < max(truth.label_count, 1)
     if options.drop_missing:
         others = (unpacked(resolved(other, options.data)) for other in options.alongside)
         matrices = [scores, *(read_entries(other, "y_score") for other in others)]
-        kept = _complete_rows(truth, matrices, side.values())
-    if kept is not None:
+        kept &= _complete_rows(matrices, side.values())
+    if not kept.all():
         truth = truth[kept]
         scores = scores[kept]
-    gaps = missing_mask(truth.values) if options.drop_missing else None
+    gaps = _is_marked(truth, marks) if marks else None
     known = truth if gaps is None else replace(truth, values=np.where(gaps, 0, truth.values))
     data = _checked(*_aligned(scores, true_labels(known), open_ended=label_sets))
     if gaps is not None:
         unknown = true_labels(replace(truth, values=gaps))
         data = data.with_unknown(_aligned(scores, unknown, open_ended=label_sets)[1])
-    return data.with_side_columns(side, kept)
+    return data.with_side_columns(side, None if kept.all() else kept)
+
+
+def _marks_of_unknown(ignored: list[Label | None]) -> list[float]:
+    """The values that ``ignore_labels`` names in a matrix of zeros and ones, such as -1."""
+    marks = []
+    for label in ignored:
+        try:
+            mark = np.nan if label is None else float(value_key(label))
+        except ValueError:
+            mark = None
+        if mark is None or mark in (0, 1):
+            raise InputError(
+                Option("ignore_labels"),
+                " names the value of cells whose truth is unknown, such as -1; got "
+                f"{quoted(label)}. To leave out a label, leave out its columns.",
+            )
+        marks.append(mark)
+    return marks
+
+
+def _is_marked(truth: Entries, marks: list[float]) -> Bools:
+    is_marked = np.isin(truth.values, marks)
+    return is_marked | missing_mask(truth.values) if np.isnan(marks).any() else is_marked
 
 
 def read_long(y_true: Any, y_score: Any, options: Options) -> MultilabelData:
@@ -168,24 +200,28 @@ def _checked(scores: Entries, positives: Entries) -> MultilabelData:
     return MultilabelData(scores, positives, names=names, scale=scale, origin=Origin(len(scores)))
 
 
-def _from_label_sets(truth: Any) -> Entries:
+def _from_label_sets(truth: Any, ignored: list[Label | None]) -> tuple[Entries, Bools]:
+    """The true labels, and which rows hold none of the ``ignored`` ones."""
     for row, labels in enumerate(truth):
         if not isinstance(labels, list | tuple | set | frozenset | np.ndarray):
             fault = f"y_true must list each row's labels, but has {quoted(labels)} "
             raise InputError(fault, Row(row), ". Use an empty list for a row with none.")
-    entries = from_lists([set(map(plain_label, labels)) for labels in truth])
-    return entries.holding(np.ones(len(entries.values), dtype=bool))
+    sets = [set(map(plain_label, labels)) for labels in truth]
+    kept = np.array([labels.isdisjoint(ignored) for labels in sets], dtype=bool)
+    entries = from_lists(
+        [labels if is_kept else set() for labels, is_kept in zip(sets, kept, strict=True)]
+    )
+    return entries.holding(np.ones(len(entries.values), dtype=bool)), kept
 
 
-def _complete_rows(truth: Entries, matrices: list[Entries], side: Iterable[Column]) -> Bools | None:
-    """Those with every score, and with the truth of some label."""
-    gaps = np.bincount(truth.places(missing_mask(truth.values))[0], minlength=len(truth))
-    kept = gaps < max(truth.label_count, 1)
+def _complete_rows(matrices: list[Entries], side: Iterable[Column]) -> Bools:
+    """Those with every score, and with a value in every other column."""
+    kept = np.ones(len(matrices[0]), dtype=bool)
     for entries in matrices:
         kept[entries.places(missing_mask(entries.values))[0]] = False
     for column in side:
         kept &= ~missing_mask(column.values)
-    return None if kept.all() else kept
+    return kept
 
 
 def true_labels(truth: Entries) -> Entries:

@@ -20,6 +20,7 @@ from cutline.data.columns import (
 )
 from cutline.data.numbers import DROP_REMEDY, as_numbers, non_negative, score_scale
 from cutline.errors import InputError, must_be
+from cutline.measures.counts import CascadeCounts
 from cutline.messages import Option, listed, quoted
 from cutline.options import Options
 from cutline.tally.tally import ScoreScale
@@ -77,6 +78,13 @@ class StageData(CheckedData):
     scales: tuple[ScoreScale, ...]
     columns: tuple[str, ...]
 
+    def mean(self, values: Floats) -> Floats:
+        """The weighted mean over the rows, which are the first axis."""
+        return np.asarray(np.average(values, axis=0, weights=self.weights))
+
+    def weighed(self, by_row: CascadeCounts) -> CascadeCounts:
+        return by_row if self.weights is None else by_row.times(self.weights)
+
 
 def _by_stage(given: object, role: str, table: Any) -> dict[str, Any]:
     if isinstance(given, str):
@@ -127,8 +135,9 @@ def read_stages(stages: Stages, options: Options) -> StageData:
             raise InputError(Option(role), fault, f"Mend that for {quoted(odd[0])}.")
         sources |= {f"The {role} of {quoted(name)}": own[name] for name in needed}
     by_row = {title: own for title, own in sources.items() if not isinstance(own, Real)}
-    require_same_order(by_row | {"data": table})
-    options = replace(options, data=in_memory(table, [*by_row.values(), options.groups]))
+    require_same_order(by_row | {"sample_weight": options.sample_weight, "data": table})
+    beside = options.groups, options.sample_weight, options.frequency
+    options = replace(options, data=in_memory(table, [*by_row.values(), *beside]))
     columns = {
         title: as_numbers(take_vector(own, title, options.data)) for title, own in by_row.items()
     }

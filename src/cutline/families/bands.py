@@ -36,7 +36,6 @@ class Triage(CompoundFamily[BinaryData, Bands]):
     subject = "bands"
     rule_types = (Bands,)
     special_measures = frozenset({"bands"})
-    tests_clusters = True
 
     def conflicts(self) -> Iterator[Message]:
         """With no constraint on one end, triage would put every row there."""

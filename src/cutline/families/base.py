@@ -33,6 +33,7 @@ from cutline.rules.combined import Contribution
 from cutline.rules.reading import NEEDS_BY
 from cutline.rules.scale import refuse_one_logit
 from cutline.search.choice import Choice
+from cutline.search.refusal import in_context
 from cutline.search.together import Found
 
 DataT = TypeVar("DataT", bound=CheckedData)
@@ -157,8 +158,8 @@ class Family(ABC, Generic[DataT, RuleT]):
                 Option("guarantee"),
                 " with ",
                 Option("groups"),
-                " is for thresholds that are each tuned alone, on two classes. Keep one random row "
-                "of each group, or tune without the guarantee and give it to evaluate on new rows.",
+                f" cannot be tuned for on {self.subject}. Keep one random row of each group, or "
+                "tune without the guarantee and give it to evaluate on new rows.",
             )
         for measure in (self.goal.measure, *(each.measure for each in self.goal.constraints)):
             for speciality, advice in measure.specialities.items():
@@ -204,7 +205,7 @@ class Family(ABC, Generic[DataT, RuleT]):
             tuned = self.fit(data)
         except InfeasibleError as error:
             doubts = [each.require_forward() for each in self.rankings(data)]
-            raise InfeasibleError(*doubts, error.message) from None
+            raise in_context(error, *doubts) from None
         # Reversed scores always lead to a grave finding, so healthy rows are spared the look.
         if any(finding.grave for finding in tuned.rule.findings):
             for ranking in self.rankings(data):

@@ -11,13 +11,12 @@ from cutline.arrays import ALL_ROWS, Floats, Indices
 from cutline.data.checked import Units, cluster_numbers
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.stages import StageData, Stages, read_stages
-from cutline.errors import InputError
+from cutline.errors import InputError, OneClassError
 from cutline.families.base import COMMON_OPTIONS, Assessment, Family, Trials, Tuned, record
 from cutline.families.findings import Ranking
 from cutline.families.inputs import Inputs
-from cutline.inference.baseline import stacked
 from cutline.inference.by_unit import UnitOutcomes
-from cutline.inference.estimate import Estimate, Sampling
+from cutline.inference.estimate import Estimate, Sampling, effective_units
 from cutline.inference.validation import (
     Forecast,
     fit_on_each,
@@ -25,8 +24,9 @@ from cutline.inference.validation import (
     gap_to_optimism,
     retuned_on_halves,
 )
-from cutline.measures import CATALOGUE, Counts, Goal, Measure
+from cutline.measures import CATALOGUE, Counts, Goal, Measure, ZeroDivision
 from cutline.measures.catalogue import ACCURACY_LOSS, STAGE_COST
+from cutline.measures.counts import CascadeCounts
 from cutline.measures.goal import Constraint
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, Option, format_share, format_value, listed, quoted
@@ -34,7 +34,7 @@ from cutline.report.summary import Chart, Display, Grid, Mark, Scale
 from cutline.rules import Finding
 from cutline.rules.cascade import CascadeRule
 from cutline.rules.sql import shortest
-from cutline.search.cascade import CascadeSearch, as_counts, row_counts, row_pvalue
+from cutline.search.cascade import CascadeSearch, row_counts, row_pvalue
 from cutline.tally.sources import Rows
 
 ACCURACY = CATALOGUE["accuracy"]
@@ -59,21 +59,30 @@ class RowMeans(UnitOutcomes):
         units = Units.of(data, sampling.generator("units"))
         pool, clusters = units.of_row[rows], cluster_numbers(data)[rows]
         pools = counts.map(lambda cell: np.bincount(pool, cell, units.count)[:, None])
-        return cls(counts, pool, pools, len(np.unique(clusters)), sampling, clusters)
+        n_independent = len(np.unique(clusters))
+        if data.weights is not None:
+            sizes = np.bincount(clusters, data.weights[rows]).astype(float)
+            n_independent = max(round(float(effective_units(sizes))), 1)
+        return cls(counts, pool, pools, n_independent, sampling, clusters)
 
     def is_mean(self, measure: Measure) -> bool:
         _require_of_stages(measure)
         return True
 
+    def _totals(self, measure: Measure, zero_division: ZeroDivision) -> tuple[Floats, Floats]:
+        """Each row counts by its weight, which is the total of its counts."""
+        pools = self.by_cluster
+        return measure(pools, 0) * pools.total, pools.total
+
     def proves(self, constraint: Constraint, guarantee: float) -> bool:
         values = constraint.measure(self.units)
-        return bool(row_pvalue(constraint, values, self.clusters) <= 1 - guarantee)
+        return row_pvalue(constraint, values, self.units.total, self.clusters) <= 1 - guarantee
 
 
 class Cascade(Family[StageData, CascadeRule]):
     subject = "a cascade"
     rule_types = (CascadeRule,)
-    options = COMMON_OPTIONS | {"groups", "cv", "guarantee"}
+    options = COMMON_OPTIONS | {"groups", "cv", "guarantee", "sample_weight", "frequency"}
     special_measures = frozenset({"stages"})
     tests_clusters = True
     data_type = Stages
@@ -108,8 +117,10 @@ class Cascade(Family[StageData, CascadeRule]):
         return self
 
     def rankings(self, data: StageData) -> Iterator[Ranking]:
+        data = data.counted
         for stage, scale in enumerate(data.scales):
-            tally = Rows(data.correct[:, stage] >= 0.5, data.scores[:, stage], scale).overview()
+            is_right = data.correct[:, stage] >= 0.5
+            tally = Rows(is_right, data.scores[:, stage], scale, data.weights).overview()
             subject = f"The confidence of {quoted(data.names[stage])}"
             remedy = "All stages' must run the same way, so negate it"
             yield Ranking([tally.facing(descending=self.goal.descending)], subject, remedy)
@@ -122,7 +133,9 @@ class Cascade(Family[StageData, CascadeRule]):
 
     def fit(self, data: StageData) -> Tuned[CascadeRule]:
         goal = self.goal
-        search = CascadeSearch(data, goal)
+        if data.weights is not None and not data.weights.any():
+            raise OneClassError(Option("sample_weight"), " is zero in all of these rows.")
+        search = CascadeSearch(data.counted, goal)
         rule = search.exact() if goal.method == "exact" and not goal.guarantee else search.tested()
         findings = []
         if unused := [*rule.skipped, *rule.stages[rule._last + 1 :]]:
@@ -150,11 +163,8 @@ class Cascade(Family[StageData, CascadeRule]):
 
     def outcomes(self, data: StageData, tried: Trials[CascadeRule], sampling: Sampling) -> RowMeans:
         parts = [row_counts(data.take(rows), rule) for rule, rows in tried]
-        columns = zip(
-            *((own.tp, own.amounts.tp, own.amounts.fp) for own in parts if own.amounts), strict=True
-        )
         rows = np.concatenate([np.arange(data.origin.rows)[rows] for _, rows in tried])
-        return RowMeans.of(data, as_counts(*map(np.concatenate, columns)), rows, sampling)
+        return RowMeans.of(data, CascadeCounts.joined(parts, np.concatenate), rows, sampling)
 
     def assess(self, data: StageData, rule: CascadeRule, sampling: Sampling) -> Assessment:
         outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
@@ -166,7 +176,7 @@ class Cascade(Family[StageData, CascadeRule]):
         tried = fit_on_each(self, data, data.folds(sampling.generator("folds")))
         if len(tried) < DEFAULT_FOLDS:
             return forecast_on_folds(self, data, tuned.rule, sampling)
-        seen = reduce(Counts.plus, (row_counts(data, rule) for rule, _ in tried))
+        seen = reduce(CascadeCounts.plus, (row_counts(data, rule) for rule, _ in tried))
         order = np.argsort(np.concatenate([rows for _, rows in tried]))
         unseen = self.outcomes(data, tried, sampling).units.at(order)
         # Row by row, so that the interval has the correction's noise too. One stage alone has no
@@ -179,16 +189,16 @@ class Cascade(Family[StageData, CascadeRule]):
         return Forecast(returned, retuned, "splits", len(tried))
 
     def mistakes(self, data: StageData, rule: CascadeRule, labels: Sequence[str]) -> Indices:
-        return np.flatnonzero(row_counts(data, rule).tp < 0.5)
+        return np.flatnonzero(ACCURACY(row_counts(data, rule)) < 0.5)
 
     def display(self, data: StageData, rule: CascadeRule, sampling: Sampling) -> Display:
         def mean(shares: Floats) -> Estimate:
-            counts = as_counts(shares, shares, 0)
+            counts = data.weighed(CascadeCounts.of(shares, 0 * shares, 0))
             return RowMeans.of(data, counts, np.arange(len(shares)), sampling).estimate(ACCURACY, 0)
 
         outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
         accuracy, cost = (outcomes.estimate(each, 0) for each in (ACCURACY, STAGE_COST))
-        costs, chosen = data.costs.mean(axis=0), rule._answering(data.scores)
+        costs, chosen = data.mean(data.costs), rule._answering(data.scores)
         gates = {place: shortest(rule.thresholds[place]) for place in rule._gates}
         rows = [
             [
@@ -209,16 +219,18 @@ class Cascade(Family[StageData, CascadeRule]):
         sentence = (
             f"Against asking {quoted(rule.stages[-1])} alone, it saves {saved} of the cost on "
             f"these rows ({least} to {most}), at an accuracy of {format_value(accuracy.value)} "
-            f"against {format_value(data.correct[:, -1].mean())}."
+            f"against {format_value(data.mean(data.correct)[-1])}."
         )
-        path = CascadeSearch(data, self.goal).path(data.correct)
-        points = stacked([row_counts(data, each).map(np.sum) for each in path])
+        counted = data.counted
+        path = CascadeSearch(counted, self.goal).path(counted.correct)
+        totals = [row_counts(data, point).map(np.sum) for point in path]
+        points = CascadeCounts.joined(totals, np.array)
         chart = _chart(data, (STAGE_COST(points), ACCURACY(points)), (cost.value, accuracy.value))
         return Display([sentence], [Grid(title, header, rows)], [chart])
 
 
 def _chart(data: StageData, path: tuple[Floats, Floats], own: tuple[float, float]) -> Chart:
-    costs, accuracies = data.costs.mean(axis=0), data.correct.mean(axis=0)
+    costs, accuracies = data.mean(data.costs), data.mean(data.correct)
     # Sending each row to one of two models at random reaches the line between them.
     across = np.unique(costs)
     order = np.argsort(costs)

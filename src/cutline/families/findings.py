@@ -13,8 +13,9 @@ from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.messages import Message, Option, Wording, counted, listed
 from cutline.rules import Finding
 from cutline.search.choice import Choice
+from cutline.search.evidence import risk_of_breaking
 from cutline.search.exact import place_threshold
-from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
+from cutline.search.requirements import MARGIN_RISK
 from cutline.tally.auc import auc_z, roc_auc
 from cutline.tally.tally import SQUARE, ScoreScale, Tally
 

@@ -2,14 +2,14 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Bools, Indices
+from cutline.arrays import ALL_ROWS, Bools, Floats, Indices
 from cutline.data.binary import BinaryData, CombinedData, PricedData, read_combined, read_priced
 from cutline.data.labels import positions
 from cutline.errors import InfeasibleError, InputError, OneClassError
@@ -42,12 +42,17 @@ from cutline.rules.by_cost import CostRule
 from cutline.rules.combined import CombinedRule, Contribution
 from cutline.rules.in_numpy import reaches
 from cutline.search.curves import fit_calibration
+from cutline.search.evidence import CountEvidence
+from cutline.search.exact import merits, preferred, tied_best
 from cutline.search.joint import SeveralScores
-from cutline.search.levels import RowSplit, least_saving
+from cutline.search.levels import LevelCut, RowSplit, cut_levels, explaining_the_split, least_saving
+from cutline.search.pvalues import ClusteredCounts
+from cutline.search.refusal import undefined_everywhere, unmet, unproven
+from cutline.search.requirements import admit
 from cutline.search.together import Found
 from cutline.tally.auc import roc_auc
 from cutline.tally.sources import Rows
-from cutline.tally.tally import Tally
+from cutline.tally.tally import Tally, cut_counts
 
 BinaryT = TypeVar("BinaryT", bound=BinaryData)
 
@@ -92,13 +97,11 @@ class CompoundFamily(TwoClassFamily[BinaryT, RuleT]):
         return signals_of_score(data.plain)
 
 
-class FlagFamily(CompoundFamily[BinaryT, RuleT]):
-    """Its rules give one flag a row. A subclass writes `read`, `fit` and `flags`, and no more.
+class FlagSearchFamily(CompoundFamily[BinaryT, RuleT]):
+    """Its rules give one flag a row, and it has a search of its own, in `fit`.
 
-    One whose `fit` runs the tests of a guarantee takes that out of its ``judging_options``.
+    That search must learn from, and test on, the rows that `split` gives it.
     """
-
-    judging_options = frozenset({"by", "guarantee"})
 
     @abstractmethod
     def flags(self, data: BinaryT, rule: RuleT) -> Bools:
@@ -119,7 +122,7 @@ class FlagFamily(CompoundFamily[BinaryT, RuleT]):
         goal = self.plain_goal
         counts = data.rows.counts_of(self.flags(data, rule))
         if goal.guarantee is None and not goal.feasible(counts):
-            raise InfeasibleError(f"No rule was found that meets {goal.requirements}. Relax it.")
+            raise unmet(goal, "rule", is_certain=False)
         undefined = math.isnan(goal.measure(counts))
         findings = [
             *findings,
@@ -154,11 +157,64 @@ class FlagFamily(CompoundFamily[BinaryT, RuleT]):
         return np.flatnonzero(self.flags(data, rule) != data.truth)
 
 
-class AnyOrAll(FlagFamily[CombinedData, CombinedRule]):
+@dataclass(frozen=True)
+class Levels(Generic[BinaryT, RuleT]):
+    """Rules that each flag the rows whose level reaches some cut."""
+
+    of_rows: Callable[[BinaryT], Floats]
+    rule_at: Callable[[LevelCut], RuleT]
+
+
+class FlagFamily(FlagSearchFamily[BinaryT, RuleT]):
+    """Its rules give one flag a row. A subclass writes `read`, `flags` and `candidates`.
+
+    It then has constraints, margins and guarantees, with ``groups`` too.
+    """
+
+    @abstractmethod
+    def candidates(self, data: BinaryT) -> Levels[BinaryT, RuleT] | Sequence[RuleT]:
+        """The rules to choose from. It may learn from these rows, and from no others.
+
+        Under a guarantee, listed rules share its risk, so `Levels` prove more where they apply.
+        """
+
+    def fit(self, data: BinaryT) -> Tuned[RuleT]:
+        data.plain.require_both_classes()
+        counted, split = data.counted, self.split(data)
+        candidates = self.candidates(counted.take(split.learning))
+        if isinstance(candidates, Levels):
+            levels = candidates.of_rows(counted)
+            rule = candidates.rule_at(cut_levels(data.source, levels, split, self.plain_goal))
+        else:
+            with explaining_the_split(self.goal):
+                rule = self._best_of(candidates, counted.take(split.testing), split.pools)
+        return Tuned(self.recorded(data, rule))
+
+    def _best_of(self, rules: Sequence[RuleT], data: BinaryT, pools: Indices | None) -> RuleT:
+        goal = self.plain_goal
+        units = np.zeros(data.origin.rows, np.intp) if pools is None else pools
+        n_units = int(units.max()) + 1
+        # Each rule has a bin for the rows that it flags, and one for the rest.
+        sums = [
+            data.rows.sums_in(2 * units + ~self.flags(data, rule), 2 * n_units) for rule in rules
+        ]
+        by_unit = cut_counts(np.stack(sums, axis=2).reshape(-1, 2, len(rules), n_units, 2)).at(1)
+        counts = by_unit.map(lambda cell: cell.sum(axis=1))
+        if pools is not None:
+            counts = ClusteredCounts(**vars(counts), by_cluster=by_unit.map(np.transpose))
+        if not goal.feasible(counts).any():
+            raise unmet(goal, "rule")
+        if not (allowed := admit(CountEvidence(counts), goal)).any():
+            raise unproven(goal, "These rows" if pools is None else "These groups")
+        if not (tied := tied_best(merits(counts, goal, allowed), goal)).any():
+            raise undefined_everywhere(goal)
+        return rules[int(preferred(tied, counts))]
+
+
+class AnyOrAll(FlagSearchFamily[CombinedData, CombinedRule]):
     subject = "several scores with one decision"
     rule_types = (CombinedRule,)
     options = TWO_CLASS_OPTIONS | {"combine"}
-    judging_options = frozenset({"by"})
 
     def read(self, inputs: Inputs) -> CombinedData:
         arguments = inputs.y_true, inputs.y_score, inputs.options
@@ -247,13 +303,12 @@ class AnyOrAll(FlagFamily[CombinedData, CombinedRule]):
         return replace(super().assess(data, rule, sampling), added=self._added(data, rule))
 
 
-class ByCost(FlagFamily[PricedData, CostRule | Rule]):
+class ByCost(FlagSearchFamily[PricedData, CostRule | Rule]):
     """It fits a `CostRule`. A system that is compared may bring a plain `Rule`."""
 
     subject = "a rule that reads each row's costs"
     rule_types = (CostRule, Rule)
     options = TWO_CLASS_OPTIONS | {"per_row"}
-    judging_options = frozenset({"by"})
 
     def read(self, inputs: Inputs) -> PricedData:
         measure = self.goal.measure

@@ -27,7 +27,8 @@ from cutline.rules.groups import GroupRule
 from cutline.search.by_key import KeySearch
 from cutline.search.exact import place_threshold
 from cutline.search.gaps import GapSearch, chance_of_holding, limits_of
-from cutline.search.guarantee import MARGIN_RISK
+from cutline.search.refusal import refusal, unmet
+from cutline.search.requirements import MARGIN_RISK
 from cutline.search.smooth import expect
 from cutline.tally.disclosure import MIN_GROUP_ROWS
 from cutline.tally.tally import Tally
@@ -78,8 +79,8 @@ class WithinGaps(JointGroups):
         for margin in MARGINS if goal.method == "smooth" else [0.0]:
             if found := solve(data, tallies, goal, margin, most):
                 return found
-        rules = "thresholds" if goal.per_group else "single threshold"
-        raise InfeasibleError(f"The search found no {rules} to meet {goal.requirements}. Relax it.")
+        rule = "set of thresholds" if goal.per_group else "single threshold"
+        raise unmet(goal, rule, is_certain=False, remedy="Relax it.")
 
     def _each_its_own(
         self, data: OneScoreData, tallies: Sequence[Tally], goal: Goal, margin: float, most: int
@@ -224,9 +225,10 @@ class WithinGaps(JointGroups):
 def _require_enough_rows(parts: Mapping[Label, OneScoreData], goal: Goal) -> None:
     """So few rows cannot show a rate, and their threshold would give their labels away."""
     if tiny := [name for name, part in parts.items() if is_tiny(part)]:
-        raise InfeasibleError(
+        raise refusal(
             f"There are under {MIN_GROUP_ROWS} rows in {listed(tiny)}, too few to keep to "
-            f"{goal.requirements}. Merge such groups into larger ones, or leave their rows out."
+            f"{goal.requirements}.",
+            "Merge such groups into larger ones, or leave their rows out.",
         )
 
 
@@ -243,7 +245,7 @@ def _levelled_down(
     names: Sequence[Label], rate: Measure, own: Counts, free: Counts
 ) -> Iterator[str]:
     """Being flagged may be good or bad, so for a flag rate this is about the lowest."""
-    sign = 1 if rate.formula == CATALOGUE["flag_rate"].formula else rate.sign
+    sign = 1 if rate.is_flag_rate else rate.sign
     now, before = sign * rate(own), sign * rate(free)
     fell = [name for name, change in zip(names, now - before, strict=True) if change < -0.005]
     if fell and np.nanmin(now) <= np.nanmin(before) + 0.005:

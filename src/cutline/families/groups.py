@@ -42,6 +42,7 @@ from cutline.rules.threshold import off_threshold
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.choice import Choice
 from cutline.search.joint import MIN_OF_A_CLASS, SharedBudget, is_large
+from cutline.search.refusal import in_context
 from cutline.tally.disclosure import MIN_GROUP_ROWS, can_be_disclosed
 from cutline.tally.sources import counts_at
 from cutline.tally.tally import Tally
@@ -153,7 +154,7 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
         found = ((key, self._tested_by_cluster(parts[names[key]])) for key in search.keys)
         for key, choice in found if is_by_cluster else each_alone(search):
             if isinstance(choice, InfeasibleError):
-                raise InfeasibleError(f"In group {quoted(names[key])}: ", choice.message)
+                raise in_context(choice, f"In group {quoted(names[key])}: ")
             yield names[key], choice
 
     def _tested_by_cluster(self, part: OneScoreData) -> Choice | InfeasibleError:
@@ -274,8 +275,6 @@ class ByGroup(OneScoreFamily[ThresholdRule]):
 
 class JointGroups(ByGroup):
     """All segments share one goal, and so one budget."""
-
-    tests_clusters = False
 
     def conflicts(self) -> Iterator[Message]:
         if self.goal.method == "prior":

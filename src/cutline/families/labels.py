@@ -47,8 +47,9 @@ from cutline.rules.threshold import checked_threshold, off_threshold
 from cutline.search.by_key import KeySearch, along_hulls, each_alone
 from cutline.search.choice import Choice
 from cutline.search.curves import fit_calibration
-from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
+from cutline.search.evidence import risk_of_breaking
 from cutline.search.labels import MacroAndMicro, best_shared, meeting
+from cutline.search.requirements import MARGIN_RISK
 from cutline.search.together import Found
 
 if TYPE_CHECKING:
@@ -66,7 +67,14 @@ Sources: TypeAlias = "LabelSources | LazyLabelSources | TalliedLabels"
 class ByLabel(ColumnFamily[LabelData, ManyLabels]):
     subject = "several labels a row"
     rule_types = (LabelRule, RowRule)
-    options = ROW_OPTIONS | {"guarantee", "per_label", "per_row", "min_labels", "max_labels"}
+    options = ROW_OPTIONS | {
+        "guarantee",
+        "ignore_labels",
+        "per_label",
+        "per_row",
+        "min_labels",
+        "max_labels",
+    }
     takes_prior = True
     usual_measures = tuple(
         f"{name}_{average}"

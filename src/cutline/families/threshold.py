@@ -57,8 +57,8 @@ from cutline.rules.groups import GroupRule
 from cutline.rules.summary import summarise
 from cutline.rules.threshold import off_threshold
 from cutline.search.choice import Choice, choose
+from cutline.search.evidence import thinned_by_cluster
 from cutline.search.exact import place_threshold
-from cutline.search.guarantee import ClusteredTally
 from cutline.tally.sources import Resolved, Source, counts_at, every_score, resolve_at
 from cutline.tally.tally import SQUARE, Tally, cut_counts, kept_cuts
 
@@ -81,6 +81,7 @@ class TwoClassFamily(Family[DataT, RuleT]):
 
     options = TWO_CLASS_OPTIONS
     special_measures = frozenset({"costs by row"})
+    tests_clusters = True
 
     @cached_property
     def plain_goal(self) -> Goal:
@@ -107,12 +108,9 @@ class TwoClassFamily(Family[DataT, RuleT]):
         if self.goal.guarantee is None or not data.origin.clustered:
             return search(data.source, self.overview(data))
         fine = data.source.finest().facing(descending=self.goal.descending)
-        starts = np.union1d(*(kept_cuts(fine, end, BINS) for end in (0, len(fine))))
-        thinned = fine.merged(starts)
-        by_cluster = cut_counts(data.sums_for_tuning(thinned))
-        points = ClusteredTally(**vars(thinned.as_points()), by_cluster=by_cluster)
-        found = (np.r_[starts, len(fine)][own.cut] for own in search(Resolved(points), points))
-        return [Choice(fine, int(cut), place_threshold(fine, cut, data.scale)) for cut in found]
+        points, cuts = thinned_by_cluster(fine, data.sums_for_tuning)
+        chosen = (int(cuts[choice.cut]) for choice in search(Resolved(points), points))
+        return [Choice(fine, cut, place_threshold(fine, cut, data.scale)) for cut in chosen]
 
     def usual_measures(self) -> tuple[Measure, ...]:
         of_answers = [COVERAGE, RISK] if self.goal.is_about_answers else []
@@ -203,7 +201,6 @@ class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
     options = TWO_CLASS_OPTIONS | {"joint"}
     takes_prior = True
     takes_lazy = True
-    tests_clusters = True
 
     def read(self, inputs: Inputs) -> OneScoreData:
         if inputs.lazy_frame is None:

@@ -29,7 +29,7 @@ from cutline.families.base import (
 )
 from cutline.families.findings import Ranking, check_guarantee
 from cutline.families.inputs import Inputs
-from cutline.inference.baseline import Breakdown, Profile
+from cutline.inference.baseline import Breakdown, Profile, ValuesAtCuts
 from cutline.inference.by_unit import UnitOutcomes
 from cutline.inference.estimate import Estimate, Sampling
 from cutline.inference.validation import Forecast, forecast_on_folds
@@ -45,7 +45,8 @@ from cutline.rules.sql import shortest
 from cutline.rules.threshold import off_threshold
 from cutline.search.by_key import KeySearch, each_alone
 from cutline.search.exact import place_threshold
-from cutline.search.units import BAGS, LEAST_GAIN, UnitSearch
+from cutline.search.refusal import refusal
+from cutline.search.units import BAGS, LEAST_GAIN, UnitSearch, values_at_cuts
 from cutline.tally.sources import TalliedKeys
 from cutline.tally.tally import kept_cuts
 
@@ -165,12 +166,13 @@ class UnitFamily(Family[UnitData, UnitRule]):
         measures = goal.measure, *(each.measure for each in goal.constraints)
         if others or has_gate or any(each.average == "macro" for each in measures):
             return None
-        search = UnitSearch(data, goal)
 
         def plain(measure: Measure) -> Measure:
             if measure.average != "samples":
                 return replace(measure, average=None)
-            return search.of_counts(measure, search.values(measure, goal.zero_division))
+            means = values_at_cuts(data, measure, goal.zero_division)
+            curve = ValuesAtCuts(data.tally.counts.flagged, means)
+            return replace(measure, formula=curve, average=None, monotone=False)
 
         constraints = tuple(replace(each, measure=plain(each.measure)) for each in goal.constraints)
         goal = replace(goal, measure=plain(goal.measure), constraints=constraints)
@@ -413,9 +415,7 @@ class Detection(UnitFamily):
             if math.isinf(own)
         ]
         if len(off) == len(parts):
-            raise InfeasibleError(
-                f"No category can meet {goal.requirements}. Relax it, or label more."
-            )
+            raise refusal(f"No category can meet {goal.requirements}.", "Relax it, or label more.")
         rules = (Rule(own, direction=goal.direction) for own in thresholds.values())
         groups = tuple(zip(data.names, rules, strict=True))
         return GroupRule(

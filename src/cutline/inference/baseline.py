@@ -181,6 +181,22 @@ class Profile:
         return np.array([means, *zip(*((e.value, e.low, e.high) for e in found), strict=True)])
 
 
+@dataclass(frozen=True, eq=False)
+class ValuesAtCuts:
+    """A formula for charts to draw what counts cannot give, such as a mean over images.
+
+    It looks a cut up by its number of flags, which stays the same when a `Profile` merges bins.
+    """
+
+    flagged: Floats
+    values: Floats
+
+    def __call__(self, counts: Counts) -> Floats:
+        # Flags are whole numbers, so a quarter allows for any rounding.
+        cuts = self.flagged.searchsorted(counts.flagged - 0.25)
+        return np.asarray(self.values.take(cuts, mode="clip"))
+
+
 @dataclass(frozen=True)
 class Baseline:
     """What the obvious alternative to a rule comes to on the same rows.

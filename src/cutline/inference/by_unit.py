@@ -21,7 +21,7 @@ from cutline.measures import Counts, Measure, ZeroDivision
 from cutline.measures.averages import over_labels
 from cutline.measures.goal import Constraint
 from cutline.messages import counted
-from cutline.search.guarantee import mean_pvalues
+from cutline.search.pvalues import mean_pvalues
 
 
 @dataclass(frozen=True)

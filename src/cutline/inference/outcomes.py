@@ -33,7 +33,7 @@ from cutline.measures.averages import mean_of, over_two_classes
 from cutline.measures.catalogue import end_of
 from cutline.measures.goal import Constraint
 from cutline.messages import Message, Option, counted
-from cutline.search.guarantee import ClusteredCounts, is_proven
+from cutline.search.pvalues import ClusteredCounts, share_pvalues
 
 UNIT_DRAWS = 1024
 
@@ -78,7 +78,7 @@ class Outcomes(ABC):
         counts = self.total
         if (clusters := self.by_cluster) is not None:
             counts = ClusteredCounts(**vars(counts), by_cluster=clusters)
-        return is_proven(constraint, counts, guarantee)
+        return bool(share_pvalues(constraint, counts) <= 1 - guarantee)
 
     @property
     def by_cluster(self) -> Counts | None:

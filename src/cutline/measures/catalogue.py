@@ -11,7 +11,7 @@ import numpy as np
 from cutline.arrays import Floats
 from cutline.errors import InputError
 from cutline.measures.averages import mean_of
-from cutline.measures.counts import Cell, Counts
+from cutline.measures.counts import CascadeCounts, Cell, Counts
 from cutline.measures.measure import Measure, Proportion
 
 End: TypeAlias = Literal["flag", "clear"]
@@ -274,16 +274,18 @@ FALSE_ALARMS = Special(
 
 
 def _stage_cost(c: Counts) -> Cell:
-    return c.amounts.tp / c.total if c.amounts else np.nan * c.total
+    return c.cost / c.total if isinstance(c, CascadeCounts) else np.nan * c.total
 
 
 def _accuracy_loss(c: Counts) -> Cell:
-    return (c.amounts.fp - c.tp) / c.total if c.amounts else np.nan * c.total
+    return (c.last_tp - c.tp) / c.total if isinstance(c, CascadeCounts) else np.nan * c.total
 
 
 _of_stages = partial(Special, greater_is_better=False, synonyms="", data="stages")
-STAGE_COST = _of_stages("cost", _stage_cost, bounds=_UNBOUNDED)
-ACCURACY_LOSS = _of_stages("accuracy_loss", _accuracy_loss, unit=1.0, bounds=(-1, 1))
+STAGE_COST = _of_stages("cost", _stage_cost, bounds=_UNBOUNDED, is_price=True)
+ACCURACY_LOSS = _of_stages(
+    "accuracy_loss", _accuracy_loss, is_against_last=True, unit=1.0, bounds=(-1, 1)
+)
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -132,3 +132,41 @@ class Counts:
 def _plain_number(cell: Cell) -> float:
     is_whole = float(cell).is_integer() and abs(cell) <= 2**53
     return int(cell) if is_whole else float(cell)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CascadeCounts(Counts):
+    """A cascade answers every row: ``tp`` is the sum of its answers' quality, and ``fp`` the rest.
+
+    ``cost`` is what it paid, and ``last_tp`` is the ``tp`` of its last stage alone.
+    """
+
+    cost: Cell
+    last_tp: Cell
+
+    @classmethod
+    def of(cls, quality: Cell, cost: Cell, last_quality: Cell) -> CascadeCounts:
+        """Of one row, or the mean of many."""
+        none = 0 * quality
+        return cls(quality, 1 - quality, none, none, cost=cost, last_tp=last_quality + none)
+
+    @classmethod
+    def joined(
+        cls, parts: Sequence[CascadeCounts], join: Callable[[list[Cell]], Cell]
+    ) -> CascadeCounts:
+        """Each cell from a list of the parts' own, as by a sum or a concatenation."""
+        names = *CELLS, "cost", "last_tp"
+        return cls(**{name: join([getattr(part, name) for part in parts]) for name in names})
+
+    def map(self, change: Callable[[Cell], Cell]) -> CascadeCounts:
+        return self.joined([self], lambda cells: change(cells[0]))
+
+    def times(self, factor: Cell) -> CascadeCounts:
+        return self.map(lambda cell: cell * factor)
+
+    def plus(self, other: Counts) -> CascadeCounts:
+        assert isinstance(other, CascadeCounts)
+        return self.joined([self, other], sum)
+
+    def plain(self) -> Counts:
+        return Counts(*self.cells).plain()

@@ -11,7 +11,6 @@ import numpy as np
 from cutline.arrays import Bools, Floats
 from cutline.errors import InputError, must_be
 from cutline.measures.averages import GapMeasure, over_two_classes
-from cutline.measures.catalogue import CATALOGUE
 from cutline.measures.counts import Counts
 from cutline.measures.lookup import find_measure
 from cutline.measures.measure import Measure, ZeroDivision
@@ -246,9 +245,7 @@ class Goal:
 
     def require_worth_tuning(self) -> None:
         """Fewest flags, under requirements that few flags meet, would flag next to nothing."""
-        counts_flags = (
-            self.measure.counts_rows or self.measure.formula == CATALOGUE["flag_rate"].formula
-        )
+        counts_flags = self.measure.counts_rows or self.measure.is_flag_rate
         shares = [constraint.measure.exact_test for constraint in self.constraints]
         need_no_flags = all(share and share.whole in ("flagged", "negatives") for share in shares)
         if (
@@ -270,6 +267,13 @@ class Goal:
     def keeping(self, wanted: Callable[[Constraint], bool]) -> "Goal":
         """The same goal with only some of its constraints."""
         return replace(self, constraints=tuple(filter(wanted, self.constraints)))
+
+    def only(self, *constraints: Constraint) -> "Goal":
+        """With some of its constraints, each still at its own share of a guarantee's risk."""
+        if self.guarantee is None or not constraints:
+            return replace(self, constraints=constraints)
+        share = len(constraints) / len(self.constraints)
+        return replace(self, constraints=constraints, guarantee=1 - (1 - self.guarantee) * share)
 
     def for_batch(self, factor: float) -> "Goal":
         """The goal for a batch of this many times the rows: counts of rows scale, shares do not."""

@@ -109,7 +109,11 @@ class Measure:
         In its macro average, each label counts by its number of positives.
     margin_on : Proportion or None
         The share that it is, if that rises and falls with the threshold. It then takes a margin,
-        but no guarantee.
+        and a guarantee tests it on a grid of cuts.
+    is_price : bool
+        It is what a cascade pays, and not how well it answers.
+    is_against_last : bool
+        It is a cascade's difference from its last stage, and so 0 for that stage alone.
     said_as : str or None
         The synonym by which the user asked for it.
 
@@ -136,6 +140,8 @@ class Measure:
     class_term: Formula | None = field(default=None, compare=False, kw_only=True)
     by_support: bool = field(default=False, kw_only=True)
     margin_on: Proportion | None = field(default=None, compare=False, kw_only=True)
+    is_price: bool = field(default=False, compare=False, kw_only=True)
+    is_against_last: bool = field(default=False, compare=False, kw_only=True)
     said_as: str | None = field(default=None, compare=False, kw_only=True)
 
     @property
@@ -184,7 +190,17 @@ class Measure:
     @property
     def is_testable(self) -> bool:
         """Whether a guarantee can be given for it."""
-        return self.exact_test is not None
+        return self.proportion is not None and not self.average
+
+    @property
+    def has_a_peak(self) -> bool:
+        """Whether it is a share that rises and then falls as more rows are flagged."""
+        return self.margin_on is not None
+
+    @property
+    def is_flag_rate(self) -> bool:
+        """Whether it is the share of rows that are flagged, under any name."""
+        return isinstance(self.formula, Proportion) and self.formula.part == "flagged"
 
     @property
     def _denominator(self) -> str:

@@ -29,7 +29,7 @@ from cutline.search.exact import (
     refuse_infeasible,
     tied_best,
 )
-from cutline.search.guarantee import MARGIN_RISK, is_refuted, within_margin
+from cutline.search.requirements import MARGIN_RISK, admit, is_refuted, passes
 from cutline.search.smooth import Expected, expect, is_separated, smooth_cut
 from cutline.tally.sources import KeyedSources, Resolved, Source, evenly_fine, in_full_if_few
 from cutline.tally.tally import ScoreScale, Tally, pooled
@@ -296,7 +296,7 @@ def pooled_budgets(
             threshold = place_threshold(every, cut, scale) if cut else just_beyond(every, scale)
         if is_refuted(_counts_at(tally, threshold), goal):
             threshold = just_beyond(tally, scale)
-        suffices = within_margin(tally.counts.at([0]), goal, or_likeliest=False).all()
+        suffices = passes(tally.counts.at(0), goal)
         thresholds.append(None if suffices else threshold)
     return thresholds
 
@@ -323,7 +323,7 @@ def along_hulls(search: KeySearch, overall: Goal) -> dict[int, float]:
         # What the curves expect of the unflagged rows differs from what was seen.
         unreached = max(observed.fn[-1], 0)
         expected = replace(expected, fn=expected.tp[-1] - expected.tp + unreached)
-    allowed = within_margin(observed, overall)
+    allowed = admit(observed, overall)
     if not allowed.any():
         whole = Tally(levels.low, levels.high, levels.sums[:1], True, _as_fixed(start, observed))
         refuse_infeasible(Resolved(whole), whole, overall)
@@ -358,7 +358,7 @@ def _hull(search: KeySearch, tally: Tally) -> tuple[Tally, Indices]:
     counts = tally.counts
     curve = search.expect(tally)
     expected = curve.counts if curve else counts
-    cuts = np.flatnonzero(within_margin(counts, search.goal) | (np.arange(len(tally) + 1) == 0))
+    cuts = np.flatnonzero(admit(counts, search.goal) | (np.arange(len(tally) + 1) == 0))
     sums = np.array([[np.diff(c.fp[cuts]), np.diff(c.tp[cuts])] for c in (counts, expected)])
     if len(cuts) == 1:
         return Tally(np.empty(0), np.empty(0), sums), cuts[1:]

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, pairwise
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,16 +20,18 @@ from cutline.arrays import ALL_ROWS, Bools, Floats, Indices
 from cutline.data.checked import cluster_numbers
 from cutline.data.shuffle import Shuffle
 from cutline.data.stages import StageData
-from cutline.errors import InfeasibleError
-from cutline.measures import Counts, Goal
-from cutline.measures.catalogue import ACCURACY_LOSS, STAGE_COST
+from cutline.measures import Goal
+from cutline.measures.counts import CascadeCounts
 from cutline.measures.goal import Constraint
 from cutline.probability.calibration import expit, logit
 from cutline.rules.cascade import CascadeRule
 from cutline.rules.threshold import off_threshold
 from cutline.search.curves import fit_logistic
-from cutline.search.exact import merits, place_threshold, too_few_to_show
-from cutline.search.guarantee import mean_pvalues, safe_enough
+from cutline.search.evidence import TestedEvidence
+from cutline.search.exact import merits, place_threshold
+from cutline.search.pvalues import mean_pvalues
+from cutline.search.refusal import unmet, unproven
+from cutline.search.requirements import admit
 from cutline.tally.tally import Tally
 
 # For each stage that is asked, in order, how many of its distinct confidences it answers at.
@@ -45,28 +48,64 @@ ROWS_LIKE_A_CURVE = 10_000
 CURVE_ROWS = 20_000
 
 
-def row_counts(data: StageData, rule: CascadeRule) -> Counts:
-    """For each row: its quality as ``tp``; in ``amounts``, its cost and the last's quality."""
+def row_counts(data: StageData, rule: CascadeRule) -> CascadeCounts:
+    """What a rule comes to in each row, times the row's weight."""
     chosen = rule._answering(data.scores)
     is_asked = [name not in rule.skipped for name in data.names]
     paid = np.cumsum(data.costs * is_asked, axis=1)
     rows = np.arange(len(chosen))
-    return as_counts(data.correct[rows, chosen], paid[rows, chosen], data.correct[:, -1])
+    return data.weighed(
+        CascadeCounts.of(data.correct[rows, chosen], paid[rows, chosen], data.correct[:, -1])
+    )
 
 
-def row_pvalue(constraint: Constraint, values: Floats, clusters: Indices) -> float:
-    """For the mean of a value of each row."""
-    if constraint.measure.formula == STAGE_COST.formula and not np.ptp(values):
+def row_pvalue(constraint: Constraint, values: Floats, weights: Floats, clusters: Indices) -> float:
+    """For the weighted mean of a value of each row."""
+    if constraint.measure.is_price and np.ptp(values) <= constraint.measure.slack(values[0]):
         # One stage at a fixed price costs the same on any rows.
         return float(not constraint.admits(values[0]))
-    sums, sizes = (np.bincount(clusters, own).astype(np.float64) for own in (values, None))
-    return float(mean_pvalues(constraint, sums, sizes))
+    # The test's allowance for an unseen cluster takes a typical row to weigh 1.
+    weights = weights / weights.mean()
+    sums, sizes = (np.bincount(clusters, terms) for terms in (values * weights, weights))
+    return float(mean_pvalues(constraint, sums.astype(float), sizes.astype(float)))
 
 
-def as_counts(quality: Floats, cost: Floats, last: Floats | float) -> Counts:
-    """Of one row, or the mean of many."""
-    none = 0 * quality
-    return Counts(quality, 1 - quality, none, none, Counts(cost, last + none, none, none))
+class PathEvidence(TestedEvidence):
+    """Each constraint's mean over the rows, along a path of rules from cheap to accurate."""
+
+    def __init__(self, path: Sequence[CascadeRule], data: StageData, goal: Goal) -> None:
+        self._n_thresholds = np.array([max(np.isfinite(rule.thresholds).sum(), 1) for rule in path])
+        self._pvalues = {constraint: np.ones(len(path)) for constraint in goal.constraints}
+        self._is_met = {constraint: np.zeros(len(path), bool) for constraint in goal.constraints}
+        clusters = cluster_numbers(data)
+        weights = np.ones(data.origin.rows) if data.weights is None else data.weights
+        for place, rule in enumerate(path if goal.constraints else ()):
+            counts = row_counts(data, rule)
+            for constraint in goal.constraints:
+                values = constraint.measure(counts)
+                if constraint.admits(data.mean(values)):
+                    self._is_met[constraint][place] = True
+                    pvalue = row_pvalue(constraint, values, weights, clusters)
+                    self._pvalues[constraint][place] = pvalue
+
+    def feasible(self, goal: Goal) -> Bools:
+        everywhere = np.ones(len(self._n_thresholds), dtype=bool)
+        return np.asarray(np.all([everywhere, *(self._is_met[c] for c in goal.constraints)], 0))
+
+    def risk(self, goal: Goal) -> Floats | None:
+        """The path was laid out on these rows, and each threshold beyond one flatters it more."""
+        if not goal.constraints:
+            return None
+        pvalues = np.max(list(map(self.pvalues, goal.constraints)), axis=0)
+        return np.asarray(1 - (1 - pvalues) ** self._n_thresholds)
+
+    def pvalues(self, constraint: Constraint) -> Floats:
+        return self._pvalues[constraint]
+
+    def passing(self, constraint: Constraint, risk: float) -> Bools:
+        """In a fixed sequence from the constraint's safe end of the path, until it first fails."""
+        way = 1 if constraint.measure.is_price else -1
+        return np.logical_and.accumulate(self.pvalues(constraint)[::way] <= risk)[::way]
 
 
 class Table(NamedTuple):
@@ -79,11 +118,11 @@ class Table(NamedTuple):
 
     def at(self, place: int) -> Cuts:
         indices = np.unravel_index(place, self.cost.shape)
-        own = {
+        by_stage = {
             stage: int(cuts[at])
             for stage, cuts, at in zip(self.stages, self.cuts, indices, strict=False)
         }
-        return own | {self.stages[-1]: -1}
+        return by_stage | {self.stages[-1]: -1}
 
 
 @dataclass(frozen=True)
@@ -92,11 +131,18 @@ class CascadeSearch:
     goal: Goal
 
     @cached_property
+    def _weights(self) -> Floats | None:
+        """With a mean of 1, so that they add up to the number of rows."""
+        weights = self.data.weights
+        return None if weights is None else weights / weights.mean()
+
+    @cached_property
     def _ranked(self) -> list[tuple[Tally, Indices]]:
         """For each stage: its distinct confidences, from the surest, and each row's among them."""
         ranked = []
         for scores in self.data.scores.T:
-            levels, bins, rows = np.unique(scores, return_inverse=True, return_counts=True)
+            levels, bins = np.unique(scores, return_inverse=True)
+            rows = np.bincount(bins, self._weights)
             tally = Tally(levels, levels, np.array([[0.0 * rows, 1.0 * rows]]))
             descending = self.goal.descending
             ranked.append(
@@ -138,20 +184,25 @@ class CascadeSearch:
         if len(tally) <= most:
             return np.arange(1, len(tally))
         answered = tally.counts.flagged
-        cuts = np.unique(answered.searchsorted(np.linspace(1, answered[-1], most)))
+        cuts = np.unique(
+            answered.searchsorted(np.linspace(min(1, answered[1]), answered[-1], most))
+        )
         return np.asarray(cuts[cuts < len(tally)])
 
     def _table(self, stages: tuple[int, ...], cuts: Sequence[Indices], quality: Floats) -> Table:
         costs, rows = self.data.costs, self.data.origin.rows
         shape = tuple(map(len, cuts))
-        totals = [np.full(shape, values[:, stages[0]].mean()) for values in (quality, costs)]
+        totals = [
+            np.full(shape, self.data.mean(values[:, stages[0]])) for values in (quality, costs)
+        ]
         cells = np.zeros(rows, dtype=np.intp)
         for depth, (stage, following) in enumerate(pairwise(stages)):
             sides = [side + 1 for side in shape[: depth + 1]]
             cells = cells * sides[-1] + cuts[depth].searchsorted(self._ranked[stage][1], "right")
             changes = quality[:, following] - quality[:, stage], costs[:, following]
             for total, change in zip(totals, changes, strict=True):
-                passed = np.bincount(cells, change / rows, np.prod(sides)).reshape(sides)
+                weighted = change if self._weights is None else change * self._weights
+                passed = np.bincount(cells, weighted / rows, np.prod(sides)).reshape(sides)
                 for axis in range(depth + 1):
                     passed = np.flip(np.flip(passed, axis).cumsum(axis), axis)
                 passed = passed[(slice(1, None),) * (depth + 1)]
@@ -161,13 +212,15 @@ class CascadeSearch:
     def exact(self) -> CascadeRule:
         """The very best, if a table can hold every cut. Else tables close in on the best."""
         correct = self.data.correct
-        found = [(*self._best_in(table), table) for table in self._tables(correct, EXACT_CELLS)]
-        key, place, table = max(found, key=lambda each: each[0])
+        bests = [(*self._best_in(table), table) for table in self._tables(correct, EXACT_CELLS)]
+        key, place, table = max(bests, key=itemgetter(0))
         if key[0] == -np.inf:
-            raise InfeasibleError(
-                f"No cascade of these stages meets {self.goal.requirements}. Alone, the best has "
-                f"an accuracy of {correct.mean(axis=0).max():.4g}, and the cheapest a cost of "
-                f"{self.data.costs.mean(axis=0).min():.4g}. Relax the requirement."
+            alone = (
+                f"Alone, the best has an accuracy of {self.data.mean(correct).max():.4g}, and the "
+                f"cheapest a cost of {self.data.mean(self.data.costs).min():.4g}."
+            )
+            raise unmet(
+                self.goal, "cascade of these stages", remedy=f"{alone} Relax the requirement."
             )
         while any(np.diff(cuts).max(initial=0) > 1 for cuts in table.cuts):
             nearer = []
@@ -184,25 +237,25 @@ class CascadeSearch:
     def _best_in(self, table: Table) -> tuple[tuple[float, ...], int]:
         """Of equal optima, the more accurate and then the cheaper. Sums are rounded, to tie."""
         quality, cost = table.quality.ravel(), table.cost.ravel()
-        counts = as_counts(quality, cost, self.data.correct[:, -1].mean())
+        counts = CascadeCounts.of(quality, cost, self.data.mean(self.data.correct[:, -1]))
         merit = merits(counts, replace(self.goal, method="exact", guarantee=None))
         unit = self.data.costs.mean() or 1.0
-        scale = unit if self.goal.measure.formula == STAGE_COST.formula else 1.0
+        scale = unit if self.goal.measure.is_price else 1.0
         places = np.flatnonzero(merit >= merit.max() - 1e-11 * scale)
-        keys = [own[places].round(10) for own in (-cost / unit, quality, merit / scale)]
+        keys = [values[places].round(10) for values in (-cost / unit, quality, merit / scale)]
         best = np.lexsort(keys)[-1]
-        return tuple(float(own[best]) for own in keys[::-1]), int(places[best])
+        return tuple(float(key[best]) for key in keys[::-1]), int(places[best])
 
     def path(self, quality: Floats) -> list[CascadeRule]:
         """From the cheapest to the most accurate: rules that no other beats on both counts."""
         tables = list(self._tables(quality, PATH_CELLS))
-        qualities = np.concatenate([own.quality for own in tables], axis=None)
-        costs = np.concatenate([own.cost for own in tables], axis=None)
+        qualities = np.concatenate([table.quality for table in tables], axis=None)
+        costs = np.concatenate([table.cost for table in tables], axis=None)
         order = np.lexsort((-qualities, costs))
         best = np.maximum.accumulate(qualities[order])
         front = order[np.r_[True, np.diff(best) > 1e-12]]
         # Evenly along its length, so that neither the steep part nor the flat one is passed over.
-        steps = np.sum([own[front] / (np.ptp(own[front]) or 1) for own in (qualities, costs)], 0)
+        steps = np.sum([axis[front] / (np.ptp(axis[front]) or 1) for axis in (qualities, costs)], 0)
         shown = np.unique(steps.searchsorted(np.linspace(steps[0], steps[-1], PATH_POINTS)))
         starts = np.cumsum([0, *(table.cost.size for table in tables)])
         owners = starts.searchsorted(front[shown], "right") - 1
@@ -220,8 +273,12 @@ class CascadeSearch:
         step = data.origin.rows // CURVE_ROWS + 1
         some = ALL_ROWS if step == 1 else Shuffle.of(data.fingerprints()).first(1 / step)
         designs = np.repeat(design[None, some], len(data.names), axis=0)
-        fits = fit_logistic(designs, np.zeros(1), data.correct[some].T, np.ones(1))
-        trust = data.origin.rows / (data.origin.rows + ROWS_LIKE_A_CURVE)
+        weights = np.ones(data.origin.rows) if self._weights is None else self._weights
+        # Scaled to add up to the effective number of rows (Kish's).
+        weights = weights / np.mean(weights**2)
+        positives = data.correct[some].T * weights[some]
+        fits = fit_logistic(designs, np.zeros(1), positives, weights[some])
+        trust = weights.sum() / (weights.sum() + ROWS_LIKE_A_CURVE)
         return np.asarray((1 - trust) * expit(design @ fits.coefficients.T) + trust * data.correct)
 
     def tested(self) -> CascadeRule:
@@ -233,40 +290,16 @@ class CascadeSearch:
             laying, testing = data.take(lays), data.take(~lays)
         layout = CascadeSearch(laying, goal)
         path = layout.path(layout._expected_quality())
-        allowed = self._passing(path, testing) if testing.origin.rows else np.zeros(len(path), bool)
+        allowed = np.zeros(len(path), dtype=bool)
+        if testing.origin.rows:
+            allowed = admit(PathEvidence(path, testing, goal), goal)
         # The path rises in both cost and accuracy.
-        places = np.flatnonzero(allowed)[:: 1 if goal.measure.formula == STAGE_COST.formula else -1]
+        places = np.flatnonzero(allowed)[:: 1 if goal.measure.is_price else -1]
         candidates: list[CascadeRule] = [path[place] for place in places[:1]]
-        if all(_is_met_by_the_last(each) for each in goal.constraints):
+        if all(c.measure.is_against_last and c.admits(0.0) for c in goal.constraints):
             candidates.append(self.rule_at({len(data.names) - 1: -1}))
         if not candidates:
             self.exact()  # It says why, if these rows cannot meet the constraints at all.
-            raise too_few_to_show(goal, "rows")
+            raise unproven(goal)
         merit = [goal.merit(row_counts(data, rule).map(np.sum)) for rule in candidates]
         return candidates[int(np.argmax(merit))]
-
-    def _passing(self, path: Sequence[CascadeRule], data: StageData) -> Bools:
-        goal = self.goal
-        if not goal.constraints:
-            return np.ones(len(path), dtype=bool)
-        clusters = cluster_numbers(data)
-        pvalues = np.ones((len(goal.constraints), len(path)))
-        for place, rule in enumerate(path):
-            counts = row_counts(data, rule)
-            for own, constraint in zip(pvalues, goal.constraints, strict=True):
-                if constraint.admits((values := constraint.measure(counts)).mean()):
-                    own[place] = row_pvalue(constraint, values, clusters)
-        if goal.guarantee is None:
-            # The path was laid out on these rows, and each threshold beyond one flatters it more.
-            fitted = [max(np.isfinite(rule.thresholds).sum(), 1) for rule in path]
-            return safe_enough(1 - (1 - pvalues.max(axis=0)) ** np.array(fitted))
-        # Each constraint is tested from its safe end of the path, until it first fails.
-        passed = pvalues <= (1 - goal.guarantee) / len(goal.constraints)
-        for own, constraint in zip(passed, goal.constraints, strict=True):
-            way = 1 if constraint.measure.formula == STAGE_COST.formula else -1
-            own[::way] = np.logical_and.accumulate(own[::way])
-        return np.asarray(passed.all(axis=0))
-
-
-def _is_met_by_the_last(constraint: Constraint) -> bool:
-    return constraint.measure.formula == ACCURACY_LOSS.formula and bool(constraint.admits(0.0))

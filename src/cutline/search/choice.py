@@ -15,9 +15,9 @@ from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.catalogue import End, end_of
 from cutline.measures.goal import EXACT, PRIOR
 from cutline.measures.measure import TOLERANCE
-from cutline.messages import Message, Offer, counted
+from cutline.messages import Message, counted
+from cutline.search.evidence import ClusteredTally
 from cutline.search.exact import (
-    admissible,
     decides_alike,
     just_beyond,
     optima,
@@ -25,7 +25,9 @@ from cutline.search.exact import (
     refuse_infeasible,
     resolve_optima,
 )
-from cutline.search.guarantee import ClusteredTally
+from cutline.search.guarantee import risk_of_each
+from cutline.search.refusal import ON_THESE_ROWS, RELAX, refusal, undefined_everywhere, unmet
+from cutline.search.requirements import admit
 from cutline.search.smooth import expect, smooth_cut
 from cutline.tally.sources import Source, in_full_if_few, refine, resolve_at
 from cutline.tally.tally import ScoreScale, Tally
@@ -45,9 +47,22 @@ class Choice:
         return self.tally.counts.at(self.cut)
 
 
-def choose(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choice:
-    """Choose from a tally of ``source`` that faces the goal's direction."""
-    return _METHODS[goal.method](source, tally, scale, goal)
+def choose(
+    source: Source, tally: Tally, scale: ScoreScale, goal: Goal, allowed: Bools | None = None
+) -> Choice:
+    """Choose from a tally of ``source`` that faces the goal's direction.
+
+    ``allowed`` is what `admit` made of other evidence than the tally's counts. It must allow some
+    cut, and the tally must have no coarse bin.
+    """
+    if allowed is None:
+        return _METHODS[goal.method](source, tally, scale, goal)
+    if not (cuts := optima(tally.counts, goal, allowed).tolist()):
+        raise undefined_everywhere(goal)
+    cut, aim = cuts[0], None
+    if goal.method == "smooth":
+        cut, aim = smooth_cut(tally, expect(tally, scale), goal, allowed)
+    return Choice(tally, cut, place_threshold(tally, cut, scale, aim))
 
 
 def _exact(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choice:
@@ -92,7 +107,7 @@ def loosest_within(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) 
     """The cut that flags most. Every constraint is a ceiling, so all cuts before it pass too."""
 
     def last_allowed(current: Tally) -> int:
-        allowed = admissible(current.counts, goal)
+        allowed = admit(current.counts, goal)
         if not allowed.any():
             raise _too_few(current, goal)
         return int(np.flatnonzero(allowed)[-1])
@@ -129,36 +144,29 @@ def _choice(
 
 
 def _too_few(tally: Tally, goal: Goal) -> InfeasibleError:
+    """Why not even the cut that flags nothing keeps to a budget."""
     bound = min(constraint.bound for constraint in goal.constraints)
+    rows = counted(tally.rows.sum(), "row")
     if goal.with_margin:
-        return InfeasibleError(
-            f"{counted(tally.rows.sum(), 'row')} cannot show a threshold that is likely to keep to "
-            f"{goal.requirements} on new ones. Give more rows, or for these alone use ",
-            EXACT,
-            Offer("method", "exact"),
-        )
+        likely = f"a threshold that is likely to keep to {goal.requirements} on new ones"
+        return refusal(f"{rows} cannot show {likely}.", Message("Give more rows. ", ON_THESE_ROWS))
     if goal.guarantee is None or not 0 < bound < 1:
-        return InfeasibleError(f"No threshold can keep to {goal.requirements}. Allow more.")
+        return unmet(goal, "threshold", remedy="Allow more.")
     if isinstance(tally, ClusteredTally):
-        return InfeasibleError(f"These groups are too few to guarantee {goal.requirements}.")
-    risk = (1 - goal.guarantee) / len(goal.constraints)
-    needed = math.ceil(math.log(risk) / math.log1p(-bound))
-    return InfeasibleError(
-        f"{tally.rows.sum():,.0f} rows cannot guarantee {goal.requirements} with probability "
-        f"{goal.guarantee}. That takes at least {needed:,}."
-    )
+        return refusal(f"These groups are too few to guarantee {goal.requirements}.", "Give more.")
+    # With no flag among n rows, the binomial test passes once (1 - bound) ** n <= risk.
+    needed = math.ceil(math.log(risk_of_each(goal)) / math.log1p(-bound))
+    cause = f"{rows} cannot guarantee {goal.requirements} with probability {goal.guarantee}."
+    return refusal(cause, f"That takes at least {needed:,}.")
 
 
 def goal_for_end(goal: Goal, end: End) -> Goal:
     """One end alone decides as many rows as its constraints allow, on their share of the risk."""
-    own = goal.keeping(lambda constraint: end_of(constraint.measure) == end)
-    if goal.guarantee is not None:
-        share = len(own.constraints) / len(goal.constraints)
-        own = replace(own, guarantee=1 - (1 - goal.guarantee) * share)
+    end_goal = goal.only(*(c for c in goal.constraints if end_of(c.measure) == end))
     flag_rate = CATALOGUE["flag_rate"]
     if end == "flag":
         flag_rate = replace(flag_rate, greater_is_better=True, monotone=False)
-    return replace(own, measure=flag_rate)
+    return replace(end_goal, measure=flag_rate)
 
 
 def best_ends(tally: Tally, scale: ScoreScale, goal: Goal) -> tuple[Choice, Choice]:
@@ -186,7 +194,7 @@ def best_ends(tally: Tally, scale: ScoreScale, goal: Goal) -> tuple[Choice, Choi
 
 
 def _allowed(tally: Tally, expected: Counts | None, goal: Goal, empty: int) -> Indices:
-    allowed = admissible(tally.counts, goal)
+    allowed = admit(tally.counts, goal)
     if expected and (safe := allowed & goal.feasible(expected)).any():
         allowed = safe
     # An end with no rows makes no mistake, in these rows or in any others.
@@ -195,12 +203,12 @@ def _allowed(tally: Tally, expected: Counts | None, goal: Goal, empty: int) -> I
 
 
 def _refuse(tally: Tally, goal: Goal) -> NoReturn:
-    reason: str = "Relax a requirement, or improve the scores."
+    reason: str = RELAX
     if goal.with_margin:
-        reason = Message(f"{reason} To meet them on these rows alone, use ", EXACT)
+        reason = Message(RELAX, " ", ON_THESE_ROWS)
     if goal.guarantee is not None:
         reason = f"That is with probability {goal.guarantee}. Label more rows, or ask for less."
     rows = counted(tally.rows.sum(), "row")
-    raise InfeasibleError(
-        f"On {rows}, {goal.requirements} let none be flagged and none be cleared. ", reason
+    raise refusal(
+        f"On {rows}, {goal.requirements} let none be flagged and none be cleared.", reason
     )

@@ -13,17 +13,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
-from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
-from cutline.measures.goal import EXACT
-from cutline.messages import Offer, Option, counted
-from cutline.search.guarantee import (
-    ClusteredTally,
-    guaranteed,
-    rows_needed,
-    undecided,
-    within_margin,
-)
+from cutline.messages import counted
+from cutline.search.evidence import ClusteredTally, CutEvidence
+from cutline.search.guarantee import risk_of_each, rows_needed, undecided
+from cutline.search.refusal import out_of_reach, undefined_everywhere, unproven
+from cutline.search.requirements import admit
 from cutline.tally.sources import Source, every_score, refine
 from cutline.tally.tally import ScoreScale, Tally
 
@@ -33,23 +28,21 @@ SLIGHTLY = 0.01
 
 def resolve_optima(source: Source, tally: Tally, goal: Goal) -> Tally:
     """Refine until every optimal cut is an edge between two exact scores."""
-    if all(m.monotone for m in (goal.measure, *(c.measure for c in goal.constraints))):
+    required = [constraint.measure for constraint in goal.constraints]
+    needs_a_grid = goal.guarantee is not None and any(measure.has_a_peak for measure in required)
+    if all(measure.monotone for measure in (goal.measure, *required)) and not needs_a_grid:
         # The floor only rises, so a bin that was dropped stays so; a guarantee's tests may not.
         settles = goal.guarantee is None
         return refine(source, tally, lambda current: promising(current, goal), settles=settles)
     return every_score(source, tally)
 
 
-def merits(counts: Counts, goal: Goal) -> Floats:
-    """The merit of each cut; minus infinity where a constraint fails."""
+def merits(counts: Counts, goal: Goal, allowed: Bools | None = None) -> Floats:
+    """The merit of each cut; minus infinity unless it is ``allowed``, by default by `admit`."""
+    if allowed is None and goal.constraints:
+        allowed = admit(counts, goal)
     merit = goal.merit(counts)
-    return np.where(admissible(counts, goal), merit, -np.inf) if goal.constraints else merit
-
-
-def admissible(counts: Counts, goal: Goal) -> Bools:
-    """Which of a tally's cuts meet the constraints, with their margin or their guarantee."""
-    feasible = within_margin(counts, goal)
-    return feasible if goal.guarantee is None else feasible & guaranteed(counts, goal)
+    return merit if allowed is None else np.where(allowed, merit, -np.inf)
 
 
 def tied_best(merit: Floats, goal: Goal) -> Bools:
@@ -64,9 +57,9 @@ def preferred(tied: Bools, counts: Counts) -> Any:
     return np.where(tied & (counts.fp == fewest_fp), counts.tp, -1).argmax(axis=-1)
 
 
-def optima(counts: Counts, goal: Goal) -> Indices:
+def optima(counts: Counts, goal: Goal, allowed: Bools | None = None) -> Indices:
     """Every undominated optimal cut, the preferred one first. Empty if none is feasible."""
-    cuts = tied_best(merits(counts, goal), goal).nonzero()[0]
+    cuts = tied_best(merits(counts, goal, allowed), goal).nonzero()[0]
     if len(cuts) < 2:
         return cuts
     tp = counts.tp[cuts]
@@ -89,55 +82,20 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
         cuts = optima(counts, attempt)
         best = float(attempt.value(counts.at(cuts[0]))) if cuts.size else np.nan
         if not constraint.admits(best):
-            given = f" together with {' and '.join(map(str, earlier))}" if earlier else ""
-            reach = f"{best:.6g}" if cuts.size else "undefined"
-            raise InfeasibleError(
-                f"No threshold meets {constraint}{given}: the best attainable {measure.name} is "
-                f"{reach}. Relax the requirement, or improve the scores."
-            )
+            raise out_of_reach(constraint, best, earlier)
     if goal.with_margin:
-        raise unlikely_to_hold(goal)
-    if goal.guarantee is not None:
-        if isinstance(tally, ClusteredTally):
-            raise too_few_to_show(goal, "groups")
-        plain = replace(goal, method="exact", guarantee=None)
-        _refuse_guarantee(resolve_optima(source, tally, plain).counts, goal)
-    raise InfeasibleError(
-        f"{goal.measure.name} is undefined at every threshold allowed. Check its definition, "
-        "or give undefined values a number with ",
-        Option("zero_division", 0),
-    )
-
-
-def too_few_to_show(goal: Goal, units: str) -> InfeasibleError:
+        raise unproven(goal)
     if goal.guarantee is None:
-        return unlikely_to_hold(goal)
-    return InfeasibleError(
-        f"These {units} can meet {goal.requirements}, but are too few or too unlike to guarantee "
-        f"it with probability {goal.guarantee}. Label more {units}, or relax it."
-    )
-
-
-def unlikely_to_hold(goal: Goal) -> InfeasibleError:
-    return InfeasibleError(
-        f"These rows are too few to show that a rule is likely to meet {goal.requirements} on new "
-        "ones. Label more, or relax the requirement. For the best rule on these rows alone, use ",
-        EXACT,
-        Offer("method", "exact"),
-    )
-
-
-def _refuse_guarantee(counts: Counts, goal: Goal) -> NoReturn:
+        raise undefined_everywhere(goal)
+    if isinstance(tally, ClusteredTally):
+        raise unproven(goal, "These groups")
+    counts = resolve_optima(source, tally, replace(goal, method="exact", guarantee=None)).counts
     needed = rows_needed(counts, goal)
     enough = "No number of rows like these would do."
     if needed < np.inf:
-        # The best value on a few rows is optimistic, so this is an upper estimate.
+        # The best value on a few rows is optimistic, so the estimate is a low one.
         enough = f"It would take at least {needed:,.0f} rows, and likely several times as many."
-    rows = counted(counts.total[0], "row")
-    raise InfeasibleError(
-        f"{rows} can meet {goal.requirements}, but are too few to guarantee it with probability "
-        f"{goal.guarantee}. {enough} Or relax the requirement."
-    )
+    raise unproven(goal, counted(counts.total[0], "row"), f"{enough} Or relax the requirement.")
 
 
 def promising(tally: Tally, goal: Goal) -> Bools:
@@ -147,7 +105,7 @@ def promising(tally: Tally, goal: Goal) -> Bools:
     merit = merits(counts, goal)
     if goal.with_margin:
         # The likeliest edge is no floor, since a cut inside a bin may be safe.
-        merit = np.where(within_margin(counts, goal, or_likeliest=False), merit, -np.inf)
+        merit = np.where(admit(counts, goal, or_likeliest=False), merit, -np.inf)
     floor = merit.max()
     corners = _corners(counts.at_prevalence(goal.prevalence), coarse)
     values = goal.measure(corners) * goal.measure.sign
@@ -163,7 +121,8 @@ def promising(tally: Tally, goal: Goal) -> Bools:
         has_positives = tally.rows[1] > 0
         keep[1:] &= has_positives[1:] | has_positives[:-1]
     if goal.guarantee is not None:
-        passed = guaranteed(counts, goal)
+        evidence, risk = CutEvidence(counts), risk_of_each(goal)
+        passed = np.all([evidence.passing(c, risk) for c in goal.constraints], axis=0)
         corners = _corners(counts, np.arange(len(tally)))
         keep = keep & (passed[:-1] | passed[1:]) | undecided(counts, corners, goal)
     return np.asarray(keep)

@@ -7,7 +7,7 @@ taking its slopes again and again (Dinkelbach), which is exact for a ratio such 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
 from typing import NamedTuple
@@ -16,7 +16,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
 from cutline.measures import Counts, Goal, Measure
-from cutline.search.guarantee import MARGIN_RISK, risk_of_breaking
+from cutline.search.requirements import MARGIN_RISK, admit
 
 # Under several limits: the cuts that windows are laid around, and the windows of one rate at each.
 ANCHORS = 150
@@ -122,8 +122,8 @@ class GapSearch:
 
     def _meets(self, counts: Counts) -> Bools:
         """The constraints other than the gaps."""
-        is_safe = risk_of_breaking(counts, self.goal) <= MARGIN_RISK if self.margin else True
-        return np.asarray(self.goal.feasible(counts) & is_safe)
+        goal = self.goal if self.margin else replace(self.goal, method="exact")
+        return admit(counts, goal, or_likeliest=False)
 
     @cached_property
     def _allowed(self) -> list[Bools]:

@@ -21,8 +21,8 @@ from cutline.rules.threshold import off_threshold
 from cutline.search.by_key import KeySearch, along_hulls, fit_pooled, strays
 from cutline.search.choice import choose
 from cutline.search.exact import merits
-from cutline.search.guarantee import within_margin
-from cutline.search.levels import LevelCurve, LevelCut, RowSplit, by_worth, cut_apart, cut_levels
+from cutline.search.levels import LevelCurve, LevelCut, RowSplit, by_worth, cut_levels
+from cutline.search.requirements import passes
 from cutline.search.smooth import expect
 from cutline.search.together import (
     Block,
@@ -176,7 +176,7 @@ class SeveralScores(Together):
         pairs = zip(curves, self.columns, strict=True)
         levels = (curve.levels_of(rows.scores) for curve, rows in pairs)
         joined = reduce(np.maximum if self._is_any else np.minimum, levels)
-        cut = cut_apart(self.columns[0], joined, self.split, self.goal)
+        cut = cut_levels(self.columns[0], joined, self.split, self.goal)
         return [curve.threshold(cut) for curve in curves]
 
     def _curves(self) -> list[LevelCurve]:
@@ -261,7 +261,7 @@ class SharedBudget(Together):
         curves = self._curves(split.learning)
         levels = self._levels(curves)
         cut = self._cut_out_of_fold(levels) if self.goal.with_margin else None
-        cut = cut or cut_apart(whole, levels, split, self.goal)
+        cut = cut or cut_levels(whole, levels, split, self.goal)
         return [curve.threshold(cut) for curve in curves]
 
     def _cut_out_of_fold(self, levels: Floats) -> LevelCut | None:
@@ -271,9 +271,9 @@ class SharedBudget(Together):
         unseen = levels.copy()
         for held_out in (fold == number for number in range(DEFAULT_FOLDS)):
             unseen[held_out] = self._levels(self._curves(~held_out))[held_out]
-        cut = cut_levels(self._whole, unseen, self.goal)
+        cut = cut_levels(self._whole, unseen, RowSplit.whole(len(unseen)), self.goal)
         counts = self._whole.counts_of(levels >= cut.level)
-        return cut if within_margin(counts, self.goal, or_likeliest=False) else None
+        return cut if passes(counts, self.goal) else None
 
     def _have_one_curve(self) -> bool:
         """If so, a score is worth the same in every segment, and one threshold is best."""

@@ -25,7 +25,7 @@ from cutline.search.exact import (
     refuse_infeasible,
     tied_best,
 )
-from cutline.search.guarantee import within_margin
+from cutline.search.requirements import admit
 from cutline.search.smooth import expect, smooth_cut
 from cutline.search.together import (
     CandidateCuts,
@@ -106,7 +106,7 @@ def _best_over_labels(search: KeySearch, overall: Goal) -> float:
     start = np.zeros(CHANNELS)
     for label in range(len(search.sources)):
         tally = search.sources.by_score(label)
-        on = within_margin(tally.counts, search.goal)
+        on = admit(tally.counts, search.goal)
         counts = tally.counts.at(np.where(on, np.arange(len(tally) + 1), 0))
         sums = running(counts, overall)
         steps.append(Tally(tally.low, tally.high, np.diff(sums)[None]))
@@ -194,7 +194,7 @@ def _best(steps: Tally, start: Floats, search: KeySearch, goal: Goal) -> float:
         channel[:] = np.cumsum(channel, dtype=np.longdouble)
     counts = counts_in(sums)
     merit = merit_of(sums, goal)
-    allowed = within_margin(counts, goal)
+    allowed = admit(counts, goal)
     if not allowed.any():
         whole = search.sources.overview(None)
         refuse_infeasible(search.sources.source(None), whole, goal)
@@ -288,7 +288,7 @@ class MacroAndMicro(Together):
         curve = search.expect(tally)
         both = replace(self.goal, constraints=(*self.goal.constraints, *search.goal.constraints))
         cuts = spread_cuts(tally) if curve else useful_cuts(tally, both)
-        is_allowed = within_margin(tally.counts.at(cuts), search.goal)
+        is_allowed = admit(tally.counts.at(cuts), search.goal)
         # A label that cannot meet its constraints is switched off.
         cuts = cuts[is_allowed] if is_allowed.any() else cuts[:1]
         return CandidateCuts.of(tally, cuts, curve.counts if curve else None)

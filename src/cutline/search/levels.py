@@ -8,20 +8,26 @@ to learn from, and the others are tested.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Floats
+from cutline.arrays import Array, Bools, Floats, Indices
+from cutline.data.checked import MAX_UNITS
 from cutline.data.shuffle import Shuffle
 from cutline.errors import InfeasibleError
 from cutline.measures import Goal
-from cutline.messages import counted
 from cutline.search.choice import choose
 from cutline.search.curves import Pooled, fit_calibration
-from cutline.search.exact import admissible, place_threshold, short_decimal, unlikely_to_hold
+from cutline.search.evidence import thinned_by_cluster
+from cutline.search.exact import place_threshold, refuse_infeasible, short_decimal
+from cutline.search.pvalues import proportion_of
+from cutline.search.refusal import in_context, refusal
+from cutline.search.requirements import admit
 from cutline.tally.sources import Resolved, Rows
 from cutline.tally.tally import ScoreScale, Tally
 
@@ -95,22 +101,16 @@ def scale_of_levels(levels: Floats) -> ScoreScale:
     return ScoreScale(min(levels.min(), -1.0), levels.max(), levels.dtype, whole=False)
 
 
-def cut_levels(rows: Rows, levels: Floats, goal: Goal) -> LevelCut:
-    """The best cut of some rows' levels, or of any other number that was learnt from scores."""
-    scale = scale_of_levels(levels)
-    tally = Rows(rows.truth, levels, scale, rows.weights, rows.amounts).by_score()
-    tally = tally.facing(descending=True)
-    choice = choose(Resolved(tally), tally, scale, replace(goal, direction="higher"))
-    edges = np.r_[np.inf, tally.low, -np.inf]
-    return LevelCut(edges[choice.cut + 1], choice.threshold, edges[choice.cut])
-
-
 @dataclass(frozen=True)
 class RowSplit:
-    """Which rows a rule learns from, and which test it. Without a guarantee, all rows do both."""
+    """Which rows a rule learns from, and which test it. Without a guarantee, all rows do both.
+
+    If a guarantee is tested by cluster, ``pools`` has the independent unit of each testing row.
+    """
 
     learning: Bools
     testing: Bools
+    pools: Indices | None = None
 
     @classmethod
     def whole(cls, n_rows: int) -> Self:
@@ -118,46 +118,79 @@ class RowSplit:
         return cls(everything, everything)
 
     @classmethod
-    def of(cls, truth: Bools, goal: Goal, shuffle: Callable[[], Shuffle]) -> Self:
-        """``shuffle`` takes a sort, so it is called only for a guarantee."""
+    def of(cls, truth: Bools, goal: Goal, shuffled: Callable[[], Shuffle]) -> Self:
+        """``shuffled`` takes a sort, so it is called only for a guarantee."""
         if goal.guarantee is None:
             return cls.whole(len(truth))
-        is_apart = shuffle().first(LEARNING_SHARE)
+        shuffle = shuffled()
+        is_apart = shuffle.first(LEARNING_SHARE)
         if is_apart.all():
-            raise InfeasibleError(
-                f"{counted(len(truth), 'row')} cannot give a guarantee. Label more."
-            )
-        # A class that no test counts can all be learnt from.
-        wholes = {share.whole for c in goal.constraints if (share := c.measure.proportion)}
-        if wholes in ({"negatives"}, {"positives"}):
-            return cls(is_apart | (truth == (wholes == {"negatives"})), ~is_apart)
+            unit = "group" if shuffle.is_clustered else "row"
+            raise refusal(f"One {unit} cannot give a guarantee.", f"Label more {unit}s.")
+        if shuffle.is_clustered:
+            return cls(is_apart, ~is_apart, shuffle.take(~is_apart).dealt(MAX_UNITS))
+        # Among independent rows, a class that no test counts says nothing of the tested rows.
+        wholes = {proportion_of(constraint).whole for constraint in goal.constraints}
+        if wholes == {"negatives"}:
+            return cls(is_apart | truth, ~is_apart)
+        if wholes == {"positives"}:
+            return cls(is_apart | ~truth, ~is_apart)
         return cls(is_apart, ~is_apart)
 
 
-def cut_apart(rows: Rows, levels: Floats, split: RowSplit, goal: Goal) -> LevelCut:
-    """`cut_levels`, on the rows that are kept for testing."""
+@contextmanager
+def explaining_the_split(goal: Goal) -> Iterator[None]:
+    """A refusal counts only the testing rows, so it must say where the others went."""
     try:
-        return cut_levels(rows.take(split.testing), levels[split.testing], goal)
+        yield
     except InfeasibleError as error:
         if goal.guarantee is None:
             raise
         opening = "A third of the rows shape this rule, and the rest must guarantee it. "
-        raise InfeasibleError(opening, error.message) from None
+        raise in_context(error, opening) from None
+
+
+def cut_levels(rows: Rows, levels: Floats, split: RowSplit, goal: Goal) -> LevelCut:
+    """The best cut of the testing rows' levels, or of any other number that was learnt for each."""
+    goal = replace(goal, direction="higher")
+    rows, tally = _tallied(rows, levels, split)
+    with explaining_the_split(goal):
+        allowed = None if split.pools is None else _allowed(rows, tally, split, goal)
+        choice = choose(Resolved(tally), tally, rows.scale, goal, allowed)
+    edges = np.r_[np.inf, tally.low, -np.inf]
+    return LevelCut(edges[choice.cut + 1], choice.threshold, edges[choice.cut])
 
 
 def least_saving(rows: Rows, savings: Floats, split: RowSplit, goal: Goal) -> float:
     """`exact` is the best on these rows. `smooth` trusts the savings, so is as near to 0 as the
     constraints allow."""
-    # For the smooth method too, since it says why if no cut will do.
-    best = cut_apart(rows, savings, split, replace(goal, method="exact"))
     if goal.method == "exact":
-        return best.level
-    rows = replace(rows, scores=savings, scale=scale_of_levels(savings)).take(split.testing)
-    tally = rows.by_score().facing(descending=True)
-    allowed = np.flatnonzero(admissible(tally.counts, goal))
-    if not allowed.size:
-        raise unlikely_to_hold(goal)
-    saved = np.r_[0, np.cumsum(tally.low * tally.weight.sum(axis=0))]
-    if tally.cut_at(0.0) in allowed:
+        return cut_levels(rows, savings, split, goal).level
+    rows, tally = _tallied(rows, savings, split)
+    with explaining_the_split(goal):
+        allowed = _allowed(rows, tally, split, replace(goal, direction="higher"))
+    if allowed[tally.cut_at(0.0)]:
         return 0.0
-    return place_threshold(tally, int(allowed[saved[allowed].argmax()]), rows.scale)
+    saved = np.r_[0, np.cumsum(tally.low * tally.weight.sum(axis=0))]
+    return place_threshold(tally, int(np.where(allowed, saved, -np.inf).argmax()), rows.scale)
+
+
+def _tallied(rows: Rows, levels: Floats, split: RowSplit) -> tuple[Rows, Tally]:
+    """The testing rows, with their levels for scores."""
+    tested = levels[split.testing]
+    rows = replace(rows.take(split.testing), scores=tested, scale=scale_of_levels(tested))
+    return rows, rows.by_score().facing(descending=True)
+
+
+def _allowed(rows: Rows, tally: Tally, split: RowSplit, goal: Goal) -> Bools:
+    """At each cut of the testing rows' tally. If none is allowed, it says why."""
+    tested, cuts = tally, np.arange(len(tally) + 1)
+    if (pools := split.pools) is not None:
+        # Savings are best cut at 0, so that cut is never thinned away.
+        at_zero = int(tally.cut_at(0.0))
+        tested, cuts = thinned_by_cluster(tally, partial(rows.sums_by_unit, pools), at_zero)
+    allowed = np.zeros(len(tally) + 1, dtype=bool)
+    allowed[cuts] = admit(tested.counts, goal)
+    if not allowed.any():
+        refuse_infeasible(Resolved(tested), tested, goal)
+    return allowed

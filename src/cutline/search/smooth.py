@@ -82,22 +82,33 @@ def expected_weight(log_odds: Floats, sample: CurveSample) -> Floats:
     return np.asarray(expit([-log_odds, log_odds]) * sample.rows * sample.row_weight[:, None])
 
 
-def smooth_cut(tally: Tally, expected: Expected, goal: Goal) -> tuple[int, float | None]:
+def smooth_cut(
+    tally: Tally, expected: Expected, goal: Goal, allowed: Bools | None = None
+) -> tuple[int, float | None]:
     """The cut, and the score in its gap at which flagging stops paying. One must be feasible."""
-    cut = int(_best_cuts(tally, tally.counts, expected.counts, goal, borrows=expected.borrows))
+    cut = int(
+        _best_cuts(tally, tally.counts, expected.counts, goal, allowed, borrows=expected.borrows)
+    )
     if goal.constraints or (len(tally) <= FEW_SCORES and not expected.borrows):
         return cut, None
     return cut, _break_even(tally, expected, goal.merit(expected.counts), cut)
 
 
 def _best_cuts(
-    tally: Tally, counts: Counts, expected: Counts, goal: Goal, *, borrows: bool
+    tally: Tally,
+    counts: Counts,
+    expected: Counts,
+    goal: Goal,
+    admitted: Bools | None = None,
+    *,
+    borrows: bool,
 ) -> Indices:
     """Along the last axis of a tally's counts, or of its resamples'. -1 if none is feasible."""
-    observed = merits(counts, goal)
+    observed = merits(counts, goal, admitted)
     allowed = observed > -np.inf
     is_feasible = allowed.any(axis=-1)
-    if goal.constraints:
+    # Constraints that were judged on other evidence may be no function of these counts.
+    if goal.constraints and admitted is None:
         safe = allowed & goal.feasible(expected)
         allowed = np.where(safe.any(axis=-1, keepdims=True), safe, allowed)
     cuts = preferred(tied_best(np.where(allowed, observed, -np.inf), goal), counts)
@@ -108,18 +119,22 @@ def _best_cuts(
         tied = tied_best(np.where(allowed, goal.merit(expected), -np.inf), goal)
         by_curve = np.where(tied.any(axis=-1), preferred(tied, expected), cuts)
         if goal.constraints and not borrows:
-            by_curve = np.where(_stands(counts, expected, cuts, by_curve, goal), cuts, by_curve)
+            by_curve = np.where(
+                _keeps_empirical_cut(counts, expected, cuts, by_curve, goal), cuts, by_curve
+            )
         cuts = by_curve
     return np.where(is_feasible, cuts, -1)
 
 
-def _stands(counts: Counts, expected: Counts, own: Indices, other: Indices, goal: Goal) -> Bools:
-    """Whether the rows' own cut is kept. A curve's far tail would spend all of a constraint's slack
-    on a gain that no row shows, where recall or precision is already 1."""
-    mistakes = _at(counts.fp + counts.fn, own)
+def _keeps_empirical_cut(
+    counts: Counts, expected: Counts, empirical: Indices, smoothed: Indices, goal: Goal
+) -> Bools:
+    """Keep the empirical optimum if it makes no errors, or if the smoothed cut ties with it and is
+    expected to gain little. Such a gain would spend all of a constraint's slack."""
+    mistakes = _at(counts.fp + counts.fn, empirical)
     seen, hoped = goal.merit(counts), goal.merit(expected)
-    is_slight = _at(hoped, other) < _at(hoped, own) + SLIGHT_GAIN * goal.measure.unit
-    is_tied = _at(seen, other) == _at(seen, own)
+    is_slight = _at(hoped, smoothed) < _at(hoped, empirical) + SLIGHT_GAIN * goal.measure.unit
+    is_tied = _at(seen, smoothed) == _at(seen, empirical)
     return np.asarray((mistakes == 0) | (is_tied & is_slight))[..., 0]
 
 

@@ -19,7 +19,8 @@ from cutline.arrays import Floats, Indices
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
 from cutline.progress import track
-from cutline.search.exact import merits, place_threshold, preferred, tied_best, unlikely_to_hold
+from cutline.search.exact import merits, place_threshold, preferred, tied_best
+from cutline.search.refusal import unmet, unproven
 from cutline.tally.tally import ScoreScale, Tally
 
 MAX_AT_ONCE = 1 << 18
@@ -282,7 +283,7 @@ class Together(ABC):
         # This raises first if no thresholds meet the constraints even without a margin.
         found = self.exact(shared)
         if self.goal.with_margin:
-            raise unlikely_to_hold(self.goal)
+            raise unproven(self.goal)
         return found
 
     def _ascended(
@@ -305,11 +306,7 @@ class Together(ABC):
         return self.goal.measure.sign * self.merit(thresholds)
 
     def _infeasible(self, *, is_certain: bool) -> InfeasibleError:
-        none = "No thresholds" if is_certain else "The search found no thresholds that"
-        return InfeasibleError(
-            f"{none} meet {self.goal.requirements} together. Relax the requirement, or improve "
-            "the scores."
-        )
+        return unmet(self.goal, "set of thresholds", is_certain=is_certain)
 
 
 def _if_feasible(search: Callable[[], Thresholds]) -> Thresholds | None:

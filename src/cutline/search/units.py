@@ -1,8 +1,8 @@
 """The best cut where scores come by unit, and measures may be means over the units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,16 @@ import numpy as np
 from cutline.arrays import Bools, Floats, Indices
 from cutline.data.checked import Units
 from cutline.data.units import UnitData
-from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal, Measure, ZeroDivision
 from cutline.measures.counts import CELLS
 from cutline.measures.goal import Constraint
 from cutline.search.choice import choose
-from cutline.search.exact import preferred, tied_best, too_few_to_show
-from cutline.search.guarantee import ClusteredCounts, mean_pvalues, passing, share_pvalues
+from cutline.search.evidence import TestedEvidence
+from cutline.search.exact import preferred, tied_best
+from cutline.search.guarantee import passing_cuts
+from cutline.search.pvalues import ClusteredCounts, mean_pvalues, share_pvalues
+from cutline.search.refusal import out_of_reach, unproven
+from cutline.search.requirements import admit
 from cutline.tally.sources import Resolved
 from cutline.tally.tally import kept_cuts
 
@@ -36,6 +39,71 @@ class Gate(NamedTuple):
     peak_cut: int | None = None
 
 
+def values_at_cuts(data: UnitData, measure: Measure, zero_division: ZeroDivision) -> Floats:
+    """At every cut: the measure of all units' counts together, or its mean over the units."""
+    if measure.average != "samples":
+        return measure(data.tally.counts, zero_division)
+    cuts, one_pool = np.arange(len(data.tally) + 1), np.zeros(data.origin.rows, np.intp)
+    sums, units = _totals(data, measure, zero_division, cuts, one_pool)
+    return np.asarray(sums[0] / np.where(units[0] > 0, units[0], np.nan))
+
+
+def _totals(
+    data: UnitData, measure: Measure, zero_division: ZeroDivision, cuts: Indices, pool: Indices
+) -> tuple[Floats, Floats]:
+    """By pool and cut: the sum of the units' values, and how many units have one."""
+    summed = partial(data.summed, cuts=cuts, pool=pool)
+    sums = summed(lambda counts: measure(counts, 0 if zero_division == "skip" else zero_division))
+    if zero_division == "skip":
+        return sums, summed(lambda counts: 1.0 - np.isnan(measure(counts)))
+    return sums, np.bincount(pool)[:, None] + 0 * sums
+
+
+def _convention(constraint: Constraint, goal: Goal) -> ZeroDivision:
+    """An undefined value never meets a constraint, but a unit's may count in a mean."""
+    return goal.zero_division if constraint.measure.average == "samples" else "skip"
+
+
+def _tested(goal: Goal) -> list[Constraint]:
+    """The constraints that must hold on new units: those on shares and on means."""
+    if goal.method != "smooth" and goal.guarantee is None:
+        return []
+    return [c for c in goal.constraints if c.measure.proportion or c.measure.average]
+
+
+@dataclass(frozen=True)
+class UnitEvidence(TestedEvidence):
+    """Shares and means at some ``cuts``, tested with each unit, or group of them, as a cluster."""
+
+    data: UnitData
+    goal: Goal
+    cuts: Indices
+    is_feasible: Bools
+
+    def feasible(self, goal: Goal) -> Bools:
+        return self.is_feasible
+
+    def risk(self, goal: Goal) -> Floats:
+        return np.asarray(np.max(list(map(self.pvalues, _tested(goal))), axis=0))
+
+    def pvalues(self, constraint: Constraint) -> Floats:
+        data = self.data
+        if constraint.measure.average == "samples":
+            convention, pools = _convention(constraint, self.goal), Units.for_tuning(data).of_row
+            totals = _totals(data, constraint.measure, convention, self.cuts, pools)
+            return mean_pvalues(constraint, *totals)
+        counts = data.tally.counts.at(self.cuts)
+        if data.origin.clustered:
+            summed = partial(data.summed, cuts=self.cuts, pool=Units.for_tuning(data).of_row)
+            tp, fp, fn, tn = (summed(attrgetter(cell)) for cell in CELLS)
+            counts = ClusteredCounts(**vars(counts), by_cluster=Counts(tp, fp, fn, tn))
+        return share_pvalues(constraint, counts)
+
+    def passing(self, constraint: Constraint, risk: float) -> Bools:
+        counts = self.data.tally.counts.at(self.cuts)
+        return passing_cuts(constraint, self.pvalues(constraint), counts, risk)
+
+
 @dataclass(frozen=True)
 class UnitSearch:
     data: UnitData
@@ -50,97 +118,40 @@ class UnitSearch:
     def _pools(self) -> Indices:
         return Units.for_tuning(self.data).of_row
 
-    def _totals(
-        self, measure: Measure, zero_division: ZeroDivision, cuts: Indices, pool: Indices
-    ) -> tuple[Floats, Floats]:
-        """By pool and cut: the sum of the units' values, and how many units have one."""
-        summed = partial(self.data.summed, cuts=cuts, pool=pool)
-        sums = summed(
-            lambda counts: measure(counts, 0 if zero_division == "skip" else zero_division)
-        )
-        if zero_division == "skip":
-            return sums, summed(lambda counts: 1.0 - np.isnan(measure(counts)))
-        return sums, np.bincount(pool)[:, None] + 0 * sums
-
-    def values(self, measure: Measure, zero_division: ZeroDivision) -> Floats:
-        """At every cut: of all units' counts together, or the mean over the units."""
-        if measure.average != "samples":
-            return measure(self.data.tally.counts, zero_division)
-        cuts = np.arange(len(self.data.tally) + 1)
-        sums, units = self._totals(
-            measure, zero_division, cuts, np.zeros(self.data.origin.rows, np.intp)
-        )
-        return np.asarray(sums[0] / np.where(units[0] > 0, units[0], np.nan))
-
-    def of_counts(self, measure: Measure, values: Floats) -> Measure:
-        """Any values at the cuts as a measure, since the number of flags tells the cut."""
-        flagged = self.data.tally.counts.flagged
-
-        def formula(counts: Counts) -> Floats:
-            return np.asarray(
-                values[np.minimum(flagged.searchsorted(counts.flagged - 0.25), len(values) - 1)]
-            )
-
-        return replace(measure, formula=formula, average=None, monotone=False)
-
     def best(self) -> int:
         goal, tally = self.goal, self.data.tally
         allowed = self._allowed()
         if goal.measure.average != "samples":
-            is_allowed = self.of_counts(goal.measure, allowed.astype(float))
-            constraints = (Constraint(is_allowed, ">=", 0.5),) if goal.constraints else ()
-            plain = replace(goal, constraints=constraints, guarantee=None)
             points = tally.as_points()
-            return choose(Resolved(points), points, self.data.scale, plain).cut
+            return choose(Resolved(points), points, self.data.scale, goal, allowed).cut
         if goal.method == "smooth" and allowed[self._cuts].any():
-            sums, units = self._totals(goal.measure, goal.zero_division, self._cuts, self._pools)
+            sums, units = _totals(
+                self.data, goal.measure, goal.zero_division, self._cuts, self._pools
+            )
             weights = _bag_weights(len(sums))
             merit = goal.measure.sign * (weights @ sums) / np.maximum(weights @ units, 1e-300)
             return int(self._cuts[_median(np.where(allowed[self._cuts], merit, -np.inf).argmax(1))])
-        merit = goal.measure.sign * self.values(goal.measure, goal.zero_division)
+        merit = goal.measure.sign * values_at_cuts(self.data, goal.measure, goal.zero_division)
         merit = np.where(allowed & ~np.isnan(merit), merit, -np.inf)
         return int(preferred(tied_best(merit, goal), tally.counts))
 
     def _allowed(self) -> Bools:
-        goal = self.goal
-        allowed = np.ones(len(self.data.tally) + 1, dtype=bool)
-        for each in goal.constraints:
-            values = self.values(each.measure, self._convention(each))
-            if not (allowed & each.admits(values)).any():
-                nearest = (np.fmax if each.is_floor else np.fmin).reduce(values[allowed])
-                raise InfeasibleError(
-                    f"No threshold meets {each}: the best attainable {each.measure.name} is "
-                    f"{nearest:.6g}. Relax the requirement, or improve the scores."
-                )
-            allowed &= each.admits(values)
-        tested = [
-            each for each in goal.constraints if each.measure.proportion or each.measure.average
-        ]
-        if not tested or (goal.method != "smooth" and goal.guarantee is None):
-            return allowed
-        tests = {each: self._test(each) for each in tested}
-        passed = np.zeros_like(allowed)
-        passed[self._cuts] = passing(tests, allowed[self._cuts], goal)
-        if not passed.any():
-            raise too_few_to_show(goal, f"{self.data.origin.unit}s")
-        return passed
-
-    def _convention(self, constraint: Constraint) -> ZeroDivision:
-        """An undefined value never meets a constraint, but a unit's may count in a mean."""
-        return self.goal.zero_division if constraint.measure.average == "samples" else "skip"
-
-    def _test(self, constraint: Constraint) -> tuple[Floats, Floats]:
-        """At each of a few cuts: the p-value, and how many trials it rests on."""
-        if constraint.measure.average == "samples":
-            arguments = constraint.measure, self._convention(constraint), self._cuts, self._pools
-            sums, units = self._totals(*arguments)
-            return mean_pvalues(constraint, sums, units), units.sum(axis=0)
-        counts = self.data.tally.counts.at(self._cuts)
-        if self.data.origin.clustered:
-            summed = partial(self.data.summed, cuts=self._cuts, pool=self._pools)
-            tp, fp, fn, tn = (summed(attrgetter(cell)) for cell in CELLS)
-            counts = ClusteredCounts(**vars(counts), by_cluster=Counts(tp, fp, fn, tn))
-        return share_pvalues(constraint, counts)
+        data, goal = self.data, self.goal
+        feasible = np.ones(len(data.tally) + 1, dtype=bool)
+        for position, constraint in enumerate(goal.constraints):
+            values = values_at_cuts(data, constraint.measure, _convention(constraint, goal))
+            if not (feasible & constraint.admits(values)).any():
+                nearest = (np.fmax if constraint.is_floor else np.fmin).reduce(values[feasible])
+                raise out_of_reach(constraint, nearest, goal.constraints[:position])
+            feasible &= constraint.admits(values)
+        if not _tested(goal):
+            return feasible
+        allowed = np.zeros_like(feasible)
+        evidence = UnitEvidence(data, goal, self._cuts, feasible[self._cuts])
+        allowed[self._cuts] = admit(evidence, goal)
+        if not allowed.any():
+            raise unproven(goal, f"These {data.origin.unit}s")
+        return allowed
 
     def best_gate(self) -> Gate:
         """Blanking an image gives up a true mask now and then, to be rid of many false ones.
@@ -149,13 +160,15 @@ class UnitSearch:
         """
         data, goal = self.data, self.goal
         cuts = self._cuts[:: len(self._cuts) // GATE_CUTS + 1]
-        each = np.arange(data.origin.rows)
-        sums, _ = self._totals(goal.measure, goal.zero_division, cuts, each)
+        images = np.arange(data.origin.rows)
+        sums, _ = _totals(data, goal.measure, goal.zero_division, cuts, images)
         # Cut 0 flags nothing, as a blank image does.
         gains = goal.measure.sign * (sums - sums[:, :1])
         entries = data.entries
-        sizes = data.cumulated(entries.negatives + entries.positives + entries.ignored, cuts, each)
-        peaks = np.full(len(each), len(data.low))
+        sizes = data.cumulated(
+            entries.negatives + entries.positives + entries.ignored, cuts, images
+        )
+        peaks = np.full(len(images), len(data.low))
         np.minimum.at(peaks, entries.unit, entries.bin)
         steps = np.linspace(0, 0.8, GATE_CUTS // 2)
         least_sizes = np.unique(
@@ -169,19 +182,19 @@ class UnitSearch:
         ]
         pools = self._pools.max() + 1
         weights = np.random.default_rng(0).poisson(1, (BAGS, pools))[:, self._pools]
-        found = []
+        best_of_kinds = []
         for kind in kinds:
             # By image, gate and cut.
             table = np.stack([gains * is_kept for is_kept in kind.values()], axis=1)
-            chosen = (weights @ table.reshape(len(each), -1)).argmax(axis=1)
+            chosen = (weights @ table.reshape(len(images), -1)).argmax(axis=1)
             gates, places = np.unravel_index(chosen, table.shape[1:])
             unseen = (table[:, gates, places].T * (weights == 0)).sum() / max(
                 (weights == 0).sum(), 1
             )
             gate = list(kind)[_median(gates)]._replace(cut=int(cuts[_median(places)]))
-            found.append((unseen, gate))
-        plain, *gated = found
-        unseen, gate = max(gated, key=lambda own: own[0])
+            best_of_kinds.append((unseen, gate))
+        plain, *gated = best_of_kinds
+        unseen, gate = max(gated, key=itemgetter(0))
         return gate if unseen > plain[0] + LEAST_GAIN else Gate(self.best())
 
 

@@ -351,6 +351,15 @@ class Rows:
         sums = [np.bincount(bins, values, 2 * size) for values in self._channels()]
         return np.array(sums, dtype=np.float64).reshape(len(sums), size, 2).transpose(0, 2, 1)
 
+    def sums_by_unit(self, units: Array, tally: Tally) -> Floats:
+        """A tally's sums for each of the rows' units, with shape (channels, 2, units, bins)."""
+        n_units = int(units.max()) + 1
+        sums = self.sums_in(units * len(tally) + tally.bin_of(self.scores), n_units * len(tally))
+        if self.weights is not None:
+            # A row of weight 0 is no row.
+            sums[0] *= sums[1] > 0
+        return sums.reshape(len(sums), 2, n_units, len(tally))
+
     def counts_of(self, flags: Bools) -> Counts:
         """The confusion matrix of any decisions on these rows."""
         return cut_counts(self.sums_in((~flags).astype(np.intp), 2)).at(1)

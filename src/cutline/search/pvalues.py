@@ -1,0 +1,95 @@
+"""The p-value of a constraint for one fixed rule: on a share of rows, or on a mean.
+
+The test of a share is the exact binomial one for independent rows. Those of clusters and of means
+are asymptotic.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.measures import Counts
+from cutline.measures.goal import Constraint
+from cutline.measures.measure import Proportion
+
+# A test by cluster allows for one that was not seen, this many times as bad as the worst that was.
+# In simulation, at 1.5 a 90% guarantee broke in 12% of runs where clusters were very uneven.
+UNSEEN_CLUSTER = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusteredCounts(Counts):
+    """With each cluster's own counts, along a first axis."""
+
+    by_cluster: Counts
+
+
+def proportion_of(constraint: Constraint) -> Proportion:
+    assert constraint.measure.proportion is not None
+    return constraint.measure.proportion
+
+
+def null_chance(constraint: Constraint) -> float:
+    """The chance of a row going the wanted way, if the constraint is only just met."""
+    return constraint.bound if constraint.is_floor else 1 - constraint.bound
+
+
+def share_pvalues(constraint: Constraint, counts: Counts) -> Floats:
+    """The chance of so good a count, were the constraint only just met."""
+    from scipy.special import betainc
+
+    good, trials = successes(constraint, counts)
+    tail = betainc(np.maximum(good, 1e-9), trials - good + 1, null_chance(constraint))
+    if isinstance(counts, ClusteredCounts):
+        tail = np.maximum(tail, _test_by_cluster(constraint, counts.by_cluster))
+    return np.where(good > 0, tail, 1.0)
+
+
+def successes(constraint: Constraint, counts: Counts) -> tuple[Floats, Floats]:
+    """The rows that went the wanted way, and all the rows that the rate is out of."""
+    proportion = proportion_of(constraint)
+    trials = getattr(counts, proportion.whole)
+    part = getattr(counts, proportion.part)
+    return part if constraint.is_floor else trials - part, trials
+
+
+def _test_by_cluster(constraint: Constraint, clusters: Counts) -> Floats:
+    good, trials = successes(constraint, clusters)
+    chance = null_chance(constraint)
+    return _gaffke(good - chance * trials, chance * _total(trials**2) / _total(trials))
+
+
+def mean_pvalues(constraint: Constraint, sums: Floats, sizes: Floats) -> Floats:
+    """For a mean, from its sum and its number of terms in each cluster, along the first axis."""
+    sign = 1 if constraint.is_floor else -1
+    excess = sign * (sums - constraint.bound * sizes)
+    worst = constraint.measure.bounds[0 if constraint.is_floor else 1]
+    reach = abs(worst - constraint.bound)
+    if math.isinf(worst):
+        # A term with no bound may fall short by more than any that was seen.
+        least = max(constraint.measure.unit, abs(constraint.bound))
+        reach = np.maximum(-UNSEEN_CLUSTER * excess.min(axis=0), least)
+    return _gaffke(excess, reach * _total(sizes**2) / _total(sizes))
+
+
+def _total(values: Floats) -> Floats:
+    return np.asarray(values.sum(axis=0) + 1e-100)
+
+
+def _gaffke(excess: Floats, all_wrong: Floats) -> Floats:
+    """Gaffke's test of whether the clusters' surpluses outweigh their deficits. It is asymptotic.
+
+    Each cluster gets an exponential weight, which allows for skew, and each side's weighted sum is
+    taken as a gamma variable. For clusters of one row, that is the exact binomial test.
+    """
+    from scipy.special import betainc
+
+    surplus, deficit = np.maximum(excess, 0), np.maximum(-excess, 0)
+    worst = deficit.max(axis=0)
+    unseen = np.minimum(np.where(worst > 0, UNSEEN_CLUSTER * worst, np.inf), all_wrong)
+    sums = np.array([_total(surplus), _total(deficit) + unseen])
+    scales = np.array([_total(surplus**2), _total(deficit**2) + unseen**2]) / sums
+    tail = betainc(*sums / scales, scales[1] / scales.sum(axis=0))
+    return np.where(surplus.any(axis=0), tail, 1.0)

@@ -1,0 +1,65 @@
+"""Why no rule can be given. Every `InfeasibleError` is made here, with its cause and its remedy."""
+
+import math
+from collections.abc import Sequence
+
+from cutline.errors import InfeasibleError
+from cutline.measures import Goal
+from cutline.measures.goal import EXACT, Constraint
+from cutline.messages import Message, Offer, Option, Part
+
+RELAX = "Relax the requirement, or improve the scores."
+ON_THESE_ROWS = Message(
+    "For the best rule on these rows alone, use ", EXACT, Offer("method", "exact")
+)
+
+
+def refusal(cause: Part, remedy: Part = RELAX) -> InfeasibleError:
+    return InfeasibleError(cause, " ", remedy)
+
+
+def in_context(error: InfeasibleError, *context: Part) -> InfeasibleError:
+    """The same refusal, after words that say where or why it arose."""
+    return InfeasibleError(*context, error.message)
+
+
+def out_of_reach(
+    constraint: Constraint, best: float, earlier: Sequence[Constraint] = ()
+) -> InfeasibleError:
+    """No threshold that meets the ``earlier`` constraints gets nearer to this one than ``best``."""
+    together = f" together with {' and '.join(map(str, earlier))}" if earlier else ""
+    reach = "undefined" if math.isnan(best) else f"{best:.6g}"
+    name = constraint.measure.name
+    return refusal(
+        f"No threshold meets {constraint}{together}: the best attainable {name} is {reach}."
+    )
+
+
+def unmet(
+    goal: Goal, rule: str, *, is_certain: bool = True, remedy: Part = RELAX
+) -> InfeasibleError:
+    """No ``rule``, such as a "cascade", meets the requirements even on the tuning rows."""
+    none = f"No {rule}" if is_certain else f"The search found no {rule} that"
+    return refusal(f"{none} meets {goal.requirements}.", remedy)
+
+
+def unproven(goal: Goal, units: str = "These rows", remedy: Part | None = None) -> InfeasibleError:
+    """Some rule meets the requirements, but none has the margin or the guarantee."""
+    remedy = remedy or "Label more, or relax the requirement."
+    if goal.guarantee is None:
+        likely = f"a rule is likely to meet {goal.requirements} on new ones"
+        cause = f"{units} are too few to show that {likely}."
+        return refusal(cause, Message(remedy, " ", ON_THESE_ROWS))
+    return refusal(
+        f"{units} can meet {goal.requirements}, but are too few to guarantee it with probability "
+        f"{goal.guarantee}.",
+        remedy,
+    )
+
+
+def undefined_everywhere(goal: Goal) -> InfeasibleError:
+    remedy = "Check its definition, or give undefined values a number with "
+    return refusal(
+        f"{goal.measure.name} is undefined at every threshold allowed.",
+        Message(remedy, Option("zero_division", 0)),
+    )

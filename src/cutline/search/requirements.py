@@ -1,0 +1,49 @@
+"""Which candidate rules the requirements allow: as they are, with a margin, or with a guarantee."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cutline.arrays import Bools
+from cutline.measures import Counts, Goal
+from cutline.search.evidence import CountEvidence, CutEvidence, Evidence, risk_of_breaking
+
+# A margin is a test at this level. Choosing the loosest cut that passes adds a little to its risk,
+# which is to stay under one in five.
+MARGIN_RISK = 0.18
+EVEN_ODDS = 0.5
+REFUTING_LEVEL = 0.01
+
+
+def admit(evidence: Evidence | Counts, goal: Goal, *, or_likeliest: bool = True) -> Bools:
+    """Which candidates may be chosen. Bare counts are those at the cuts of a tally.
+
+    If none has the whole margin, ``or_likeliest`` admits the safest, at even odds or better. To ask
+    about some of the constraints, pass ``goal.only(...)``.
+    """
+    if isinstance(evidence, Counts):
+        evidence = CutEvidence(evidence)
+    if goal.guarantee is not None and goal.constraints:
+        return evidence.proven(goal)
+    feasible = evidence.feasible(goal)
+    if goal.method != "smooth" or (risk := evidence.risk(goal)) is None:
+        return feasible
+    risk = np.where(feasible, risk, 1.0)
+    if not or_likeliest:
+        return np.asarray(risk <= MARGIN_RISK)
+    least = risk.min(axis=-1, keepdims=True) if risk.ndim else risk
+    return np.asarray(risk <= np.clip(least, MARGIN_RISK, EVEN_ODDS))
+
+
+def passes(counts: Counts, goal: Goal) -> bool:
+    """Whether one rule has the whole margin, or the guarantee, on the rows that gave these counts.
+
+    For a guarantee, the rule must have been fixed without those rows.
+    """
+    return bool(admit(CountEvidence(counts), goal, or_likeliest=False))
+
+
+def is_refuted(counts: Counts, goal: Goal) -> bool:
+    """Whether the rows clearly show a rule that was chosen without them to break a constraint."""
+    opposites = (replace(goal, constraints=(c.opposite,)) for c in goal.constraints)
+    return any(risk_of_breaking(counts, opposite) < REFUTING_LEVEL for opposite in opposites)
