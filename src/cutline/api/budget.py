@@ -35,6 +35,7 @@ from cutline.rules import Finding, Rule, warn_of
 from cutline.rules.groups import GroupRule, kept_apart
 from cutline.search.by_key import pooled_budgets
 from cutline.search.choice import Choice, loosest_within
+from cutline.search.refusal import in_context
 
 # What each budget takes the rows for.
 _ALL_GOOD = "It assumes that all these rows are good, and that new good rows score alike."
@@ -226,7 +227,7 @@ def _each_within_budget(data: OneScoreData, goal: Goal) -> GroupRule:
         try:
             own[name] = borrowed.get(name) or _within_budget(part, goal)
         except InfeasibleError as error:
-            raise InfeasibleError(f"In group {quoted(name)}: ", error.message) from None
+            raise in_context(error, f"In group {quoted(name)}: ") from None
     of_unnamed = (Threshold(goal).choice_at(parts[name], fallback.threshold) for name in unnamed)
     by_group = [rule.counts for rule in own.values()] + [choice.counts for choice in of_unnamed]
     total = reduce(Counts.plus, by_group)

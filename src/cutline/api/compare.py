@@ -31,6 +31,7 @@ from cutline.measures.lookup import operating_point_terms, threshold_free_name
 from cutline.messages import Offer, Option, listed, quoted
 from cutline.options import Options
 from cutline.rules import BaseRule, Finding, warn_of
+from cutline.search.refusal import in_context
 
 
 @progress.showing()
@@ -195,7 +196,7 @@ def _tuned(prepared: Mapping[str, tuple[AnyFamily, CheckedData]]) -> dict[str, T
             with suppress(ReversedScoresError):
                 tuned[name] = family.checked_fit(data)
         except InfeasibleError as error:
-            raise InfeasibleError(f"For system {quoted(name)}: ", error.message) from None
+            raise in_context(error, f"For system {quoted(name)}: ") from None
     if backwards := [name for name in prepared if name not in tuned]:
         lower = [
             name
