@@ -206,3 +206,56 @@ def test_one_stage_alone_costs_what_it_costs():
     stages = cutline.Stages(correct, {"s": ease}, {"s": 1, "l": 40})
     check = cutline.validate(stages, subject_to="accuracy_loss<=0.01")
     assert (check.estimate.value, check["accuracy_loss"].value) == (40, 0)
+
+
+@pytest.mark.parametrize(
+    ("option", "method"), [("frequency", "smooth"), ("sample_weight", "exact")]
+)
+def test_whole_weights_are_repeated_rows(option, method):
+    correct, confidence, cost = models(300, digits=2)
+    times = np.random.default_rng(0).integers(4, size=300)
+    repeated = (
+        {name: x.repeat(times) for name, x in part.items()} for part in (correct, confidence)
+    )
+    stages, many = cutline.Stages(correct, confidence, cost), cutline.Stages(*repeated, cost)
+    wanted = {"subject_to": "accuracy_loss<=0.03", "method": method}
+    rule, expected = cutline.tune(stages, **wanted, **{option: times}), cutline.tune(many, **wanted)
+    assert (rule.thresholds, rule.value) == (expected.thresholds, pytest.approx(expected.value))
+    result, plain = cutline.evaluate(stages, rule, **{option: times}), cutline.evaluate(many, rule)
+    for name in ("cost", "accuracy", "accuracy_loss"):
+        assert result[name].value == pytest.approx(plain[name].value)
+    assert cutline.validate(stages, **wanted, **{option: times}).rule.thresholds == rule.thresholds
+
+
+def test_a_margin_goes_by_the_spread_of_the_weights_and_not_their_scale():
+    stages, wanted = cutline.Stages(*models(2000)), {"subject_to": "accuracy_loss<=0.03"}
+    plain = cutline.tune(stages, **wanted)
+    scaled = cutline.tune(stages, sample_weight=np.full(2000, 1024), **wanted)
+    assert scaled.thresholds == plain.thresholds
+    weights = np.random.default_rng(1).lognormal(0, 1.5, 2000)
+    even, uneven = (cutline.evaluate(stages, plain, sample_weight=w) for w in (None, weights))
+    widths = [result["accuracy"].high - result["accuracy"].low for result in (even, uneven)]
+    assert widths[1] > 1.5 * widths[0]
+
+
+@pytest.mark.slow
+def test_weights_undo_a_sample_that_favours_easy_rows():
+    population, rng = models(100_000, (1, 10), seed=999), np.random.default_rng(0)
+    correct, confidence, cost = population
+    chance = np.where(confidence["a"] > 0, 4.0, 1.0)
+    broken = covered = 0
+    fixed = outcome(*population, [0.0])[0]
+    for _ in range(200):
+        rows = rng.choice(100_000, 1500, p=chance / chance.sum())
+        sample = ({name: x[rows] for name, x in part.items()} for part in (correct, confidence))
+        wanted = {"subject_to": "accuracy_loss<=0.03", "sample_weight": 1 / chance[rows]}
+        stages = cutline.Stages(*sample, cost)
+        rule = cutline.tune(stages, **wanted)
+        estimate = cutline.evaluate(stages, 0.0, sample_weight=1 / chance[rows])["accuracy"]
+        covered += estimate.low <= fixed <= estimate.high
+        accuracy, paid = outcome(*population, rule.thresholds)
+        assert paid < 10
+        broken += correct["b"].mean() - accuracy > 0.03
+    print(broken, "broken,", covered, "covered")
+    assert covered >= 0.91 * 200
+    assert broken <= 0.2 * 200

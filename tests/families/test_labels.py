@@ -265,3 +265,31 @@ def test_files(file, columns, run, tmp_path):
 def test_bad_input(truth, scores, message):
     with pytest.raises(cutline.InputError, match=message):
         cutline.tune(truth, scores, "f1_macro")
+
+
+@pytest.mark.parametrize("form", ["matrix", "long"])
+def test_an_ignored_value_marks_a_cell_as_unknown(form):
+    rng = np.random.default_rng(0)
+    truth = rng.choice([-1, 0, 1], (300, 3), p=[0.3, 0.5, 0.2])
+    scores = rng.normal(2 * (truth == 1) + 3 * (truth == -1))
+    given, options = (truth, scores), {"method": "exact", "ignore_labels": [-1]}
+    if form == "long":
+        given = truth.ravel(), scores.ravel()
+        options |= {"row_id": np.arange(300).repeat(3), "label_name": [0, 1, 2] * 300}
+    rule = cutline.tune(*given, "f1_macro", **options)
+    known = (truth != -1).T
+    alone = [
+        cutline.tune(y[rows], s[rows], method="exact")
+        for y, s, rows in zip(truth.T, scores.T, known, strict=True)
+    ]
+    assert list(rule.thresholds) == [one.threshold for one in alone]
+    assert rule.value == pytest.approx(np.mean([one.value for one in alone]))
+
+
+def test_an_ignored_label_drops_the_rows_that_list_it():
+    scores = {"a": [0.9, 0.2, 0.95, 0.1], "b": [0.1, 0.8, 0.9, 0.3]}
+    truth = [["a"], ["b"], ["unsure"], []]
+    rule = cutline.tune(truth, pl.DataFrame(scores), "f1_macro", ignore_labels="unsure")
+    assert (rule.value, rule.tuning.dropped) == (1, 1)
+    with pytest.raises(cutline.InputError, match="leave out its columns"):
+        cutline.tune(np.eye(4, 2), pl.DataFrame(scores), "f1_macro", ignore_labels="a")

@@ -59,15 +59,19 @@ def row_counts(data: StageData, rule: CascadeRule) -> CascadeCounts:
     )
 
 
-def row_pvalue(constraint: Constraint, values: Floats, weights: Floats, clusters: Indices) -> float:
+def row_pvalue(
+    constraint: Constraint, values: Floats, weights: Floats | None, clusters: Indices
+) -> float:
     """For the weighted mean of a value of each row."""
     if constraint.measure.is_price and np.ptp(values) <= constraint.measure.slack(values[0]):
         # One stage at a fixed price costs the same on any rows.
         return float(not constraint.admits(values[0]))
-    # The test's allowance for an unseen cluster takes a typical row to weigh 1.
-    weights = weights / weights.mean()
-    sums, sizes = (np.bincount(clusters, terms) for terms in (values * weights, weights))
-    return float(mean_pvalues(constraint, sums.astype(float), sizes.astype(float)))
+    if weights is not None:
+        # The test's allowance for an unseen cluster takes a typical row to weigh 1.
+        weights = weights / weights.mean()
+        values = values * weights
+    sums, sizes = np.bincount(clusters, values), np.bincount(clusters, weights)
+    return float(mean_pvalues(constraint, np.asarray(sums, float), np.asarray(sizes, float)))
 
 
 class PathEvidence(TestedEvidence):
@@ -78,14 +82,13 @@ class PathEvidence(TestedEvidence):
         self._pvalues = {constraint: np.ones(len(path)) for constraint in goal.constraints}
         self._is_met = {constraint: np.zeros(len(path), bool) for constraint in goal.constraints}
         clusters = cluster_numbers(data)
-        weights = np.ones(data.origin.rows) if data.weights is None else data.weights
         for place, rule in enumerate(path if goal.constraints else ()):
             counts = row_counts(data, rule)
             for constraint in goal.constraints:
                 values = constraint.measure(counts)
                 if constraint.admits(data.mean(values)):
                     self._is_met[constraint][place] = True
-                    pvalue = row_pvalue(constraint, values, weights, clusters)
+                    pvalue = row_pvalue(constraint, values, data.weights, clusters)
                     self._pvalues[constraint][place] = pvalue
 
     def feasible(self, goal: Goal) -> Bools:
