@@ -15,9 +15,9 @@ from cutline.data.columns import Column, missing_mask, require_same_length, reso
 from cutline.data.containers import unpacked
 from cutline.data.entries import Entries, forced_by_rank, from_lists, numbered, read_entries
 from cutline.data.labels import Coded, encode, positions, zeros_and_ones
-from cutline.data.names import Names
+from cutline.data.names import Names, name_key
 from cutline.data.numbers import DROP_REMEDY, as_numbers, finite_range, score_scale
-from cutline.data.values import Label, plain_label, value_key
+from cutline.data.values import Label, plain_label
 from cutline.errors import InputError
 from cutline.measures import Counts, Goal
 from cutline.messages import Message, Option, Row, counted, listed, quoted
@@ -124,7 +124,7 @@ def _marks_of_unknown(ignored: list[Label | None]) -> list[float]:
     marks = []
     for label in ignored:
         try:
-            mark = np.nan if label is None else float(value_key(label))
+            mark = np.nan if label is None else float(name_key(label))
         except ValueError:
             mark = None
         if mark is None or mark in (0, 1):
