@@ -123,9 +123,10 @@ if TYPE_CHECKING:
     from cutline.estimator.holdout import Holdout
     from cutline.estimator.scoring import Scorer, scorer
     from cutline.inference.baseline import Baseline
-    from cutline.inference.differences import Difference, Gap
+    from cutline.inference.differences import Difference
     from cutline.inference.estimate import Estimate
     from cutline.inference.findings import Requirement
+    from cutline.inference.gaps import Gap
     from cutline.inference.outcomes import Action
     from cutline.inference.validation import Period
     from cutline.monitoring.alarms import Incident
@@ -156,7 +157,8 @@ else:
         "estimator.holdout": "Holdout",
         "estimator.scoring": "Scorer scorer",
         "inference.baseline": "Baseline",
-        "inference.differences": "Difference Gap",
+        "inference.differences": "Difference",
+        "inference.gaps": "Gap",
         "inference.estimate": "Estimate",
         "inference.findings": "Requirement",
         "inference.outcomes": "Action",

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import cutline
-from cutline.rules import labels
+from cutline.probability import expected_f
 
 
 def expected_value(flagged, p, beta, convention):
@@ -25,14 +25,14 @@ def test_decisions_equal_brute_force_over_all_subsets(seed):
     best = max(expected_value(subset, p, beta, convention) for subset in subsets)
     decided = cutline.decide(p, f"f{beta}", zero_division=convention)
     assert expected_value(decided, p, beta, convention) == pytest.approx(best, abs=1e-12)
-    values = labels.expected_f(np.sort(p)[None, ::-1], beta, convention)
+    values = expected_f.expected_f(np.sort(p)[None, ::-1], beta, convention)
     assert values.max() == pytest.approx(best, abs=1e-12)
 
 
 def test_the_approximation_for_large_batches_is_close(monkeypatch):
     p = np.random.default_rng(0).random(20_000) ** 8
     exact = cutline.decide(p)
-    monkeypatch.setattr(labels, "LARGEST_EXACT_BATCH", 10)
+    monkeypatch.setattr(expected_f, "LARGEST_EXACT_BATCH", 10)
     assert (cutline.decide(p) != exact).sum() <= 2
 
 

@@ -44,19 +44,13 @@ def test_both_columns_of_predict_proba(run):
 
 def test_a_label_spelt_another_way(run):
     scores = [{"sport": score, "art": 1 - score} for score in S]
-    with pytest.raises(cutline.InputError, match='"Sport" where the scores have "sport"'):
-        cutline.tune([["Sport" if y else "art"] for y in Y], scores, "f1_macro")
-    cutline.tune([["sport" if y else "art"] for y in Y], scores, "f1_macro").save("r.json")
-    pl.DataFrame({"s": [{"Sport": 0.9}]}).write_ndjson("f.jsonl")
-    assert 'Error: The rule knows "sport"' in run("apply", "r.json", "f.jsonl", "--score", "s").err
-
-
-@pytest.mark.filterwarnings("ignore:The intervals cannot be trusted")
-def test_groups_meant_as_by():
-    with pytest.warns(cutline.CutlineWarning, match="only 2 groups.*`by`"):
-        cutline.evaluate(Y, S, 0.5, groups=TABLE["g"])
-    with pytest.warns(cutline.CutlineWarning, match="only 2 groups.*`by`"):
-        cutline.validate(Y, S, groups=TABLE["g"], n_resamples=20)
+    rule = cutline.tune([["sport" if y else "art"] for y in Y], scores, "f1_macro")
+    assert cutline.tune([["Sport" if y else "art"] for y in Y], scores, "f1_macro") == rule
+    rule.save("r.json")
+    pl.DataFrame({"s": [{"Sport": 1.0}]}).write_ndjson("f.jsonl")
+    assert '"decision":["Sport"]' in run("apply", "r.json", "f.jsonl", "--score", "s").out.replace(
+        " ", ""
+    )
 
 
 def test_a_repeated_option(run):

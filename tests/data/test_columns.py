@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import cutline
-from tests.samples import gaussian
+from tests.samples import decisions_in, gaussian
 
 TRUTH, SCORES = gaussian(2000, 0.3)
 TABLE = pl.DataFrame(
@@ -44,7 +44,9 @@ def test_labels_meet_their_own_scores():
     ],
 )
 def test_a_row_is_decided_on_its_own_columns(decide, scores):
-    assert sorted(decide(scores, data=SHUFFLING)) == sorted(decide(scores, data=TABLE))
+    assert sorted(decisions_in(decide(scores, data=SHUFFLING))) == sorted(
+        decide(scores, data=TABLE)
+    )
 
 
 def test_a_lazy_frame_of_scores_is_one_query_too():

@@ -177,7 +177,7 @@ def test_groups_that_are_not_the_rules_own_are_refused():
     y, scores, race = people(3000)
     table = pl.DataFrame({"y": y, "s": scores, "race": race, "sex": np.resize(["f", "m"], 3000)})
     rule = cutline.tune("y", "s", by=["race", "sex"], data=table)
-    with pytest.raises(cutline.InputError, match="race & sex"):
+    with pytest.raises(cutline.InputError, match="Keep that order"):
         rule.predict("s", by=["sex", "race"], data=table)
     with pytest.raises(cutline.InputError, match="evaluate its decisions"):
         cutline.evaluate("y", "s", rule, by="sex", data=table)

@@ -165,7 +165,7 @@ def test_true_and_false_are_found_in_any_column(engine, groups):
         rule = cutline.GroupRule(groups=cuts, fallback=cutline.Rule(fallback))
         for kind in forms:
             written = rule.to_sql("s", by=f"g_{kind}", dialect=engine.dialect)
-            if groups == (1, 0) and (engine.dialect, kind) in OBJECTING:
+            if type(groups[0]) is int and (engine.dialect, kind) in OBJECTING:
                 with pytest.raises(Exception, match=r"(?i)convert|operator|CAST_INVALID"):
                     engine.select(written)
             else:

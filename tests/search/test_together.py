@@ -247,7 +247,7 @@ def test_scores_come_in_any_form_and_are_matched_by_name():
     for same in (rule.predict(frame[names[::-1]]), rule.predict(frame.to_pandas())):
         assert np.array_equal(same, flags)
     assert cutline.evaluate("y", names[::-1], rule, data=frame).counts == rule.counts
-    with pytest.raises(cutline.InputError, match='no column "p_a"'):
+    with pytest.raises(cutline.InputError, match='reads the scores "p_a"'):
         rule.predict(frame.drop("p_a"))
     with pytest.raises(cutline.InputError, match="for 4 scores, but each row has 2"):
         rule.predict(np.zeros((3, 2)))
@@ -294,7 +294,7 @@ def test_what_cannot_be_met_together_says_so():
     wanted = {"subject_to": "precision>=0.99; recall>=0.99"}
     with pytest.raises(cutline.InfeasibleError, match="No set of thresholds meets"):
         cutline.tune(*BY_SITE, by=SITE, joint=True, **wanted)
-    with pytest.raises(cutline.InfeasibleError, match="found no thresholds"):
+    with pytest.raises(cutline.InfeasibleError, match="found no set of thresholds"):
         cutline.tune(UNSAFE, CHECKS, combine="any", **wanted)
     with pytest.raises(cutline.InfeasibleError, match="A third of the rows"):
         cutline.tune(UNSAFE, CHECKS, combine="any", subject_to="recall>=0.999", guarantee=0.99)

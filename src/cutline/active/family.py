@@ -14,7 +14,7 @@ from cutline.active.rounds import PoolOutcomes, ranking_estimates
 from cutline.data.checked import CheckedData, Origin
 from cutline.data.stream import Stream
 from cutline.errors import InfeasibleError, InputError, OneClassError, must_be
-from cutline.families.base import COMMON_OPTIONS, Assessment, Family, Trials, Tuned, record
+from cutline.families.base import Assessment, Family, Trials, Tuned, record
 from cutline.families.findings import (
     FEW_ROWS,
     Ranking,
@@ -25,6 +25,7 @@ from cutline.families.findings import (
     weak_scores,
 )
 from cutline.families.inputs import Inputs
+from cutline.families.support import COMMON_OPTIONS, ROW_OPTIONS
 from cutline.inference.baseline import Profile
 from cutline.inference.differences import NOT_TUNED
 from cutline.inference.estimate import Sampling
@@ -121,7 +122,11 @@ class Planned(Family[PlannedData, Rule]):
 
     subject = "rows chosen by a plan"
     rule_types = (Rule,)
-    options = COMMON_OPTIONS | {"plan", "pos_label", "guarantee"}
+    options = COMMON_OPTIONS - {"by", "joint"} | {"plan", "pos_label", "guarantee"}
+    reasons = dict.fromkeys(
+        (ROW_OPTIONS - options) | {"prevalence", "ignore_labels"},
+        "the plan drew its rows from the whole pool, each row alone, and estimates that pool",
+    )
 
     @cached_property
     def plain_goal(self) -> Goal:

@@ -1,41 +1,27 @@
 """`budget`: a rule from scores alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, ClassVar, cast, overload
-
-import numpy as np
+from dataclasses import dataclass
+from typing import Any, ClassVar, overload
 
 from cutline import progress
-from cutline.api.dispatch import prepare
-from cutline.data.binary import OneScoreData
+from cutline.api.dispatch import read_for
 from cutline.data.checked import with_intersections
-from cutline.data.columns import lazy_frame, take_vector
-from cutline.data.values import Label
-from cutline.errors import InfeasibleError, InputError
-from cutline.families.base import record
-from cutline.families.findings import (
-    check_alike,
-    check_guarantee,
-    check_margin,
-    check_weighted_count,
-)
-from cutline.families.groups import filled_segments, is_tiny
-from cutline.families.threshold import Threshold
-from cutline.measures import CATALOGUE, Counts, Direction, Goal
+from cutline.errors import InputError
+from cutline.families.base import AnyFamily
+from cutline.families.budget import Budget, BudgetByGroup
+from cutline.families.inputs import Inputs
+from cutline.measures import CATALOGUE, Direction
 from cutline.measures.goal import Constraint, Method, Requirements, parse_constraints
-from cutline.messages import counted, format_count, format_share, quoted
+from cutline.messages import counted, format_count, format_share
 from cutline.options import Options, make_goal
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import flag_rate_chart
 from cutline.report.summary import Picture, Summary
 from cutline.report.words import conditions, headline, parts_of
 from cutline.rules import Finding, Rule, warn_of
-from cutline.rules.groups import GroupRule, kept_apart
-from cutline.search.by_key import pooled_budgets
-from cutline.search.choice import Choice, loosest_within
-from cutline.search.refusal import in_context
+from cutline.rules.groups import GroupRule
+from cutline.rules.needs import Needs
 
 # What each budget takes the rows for.
 _ALL_GOOD = "It assumes that all these rows are good, and that new good rows score alike."
@@ -45,10 +31,6 @@ ASSUMPTIONS = {
     CATALOGUE["fpr"]: _ALL_GOOD,
     CATALOGUE["specificity"]: _ALL_GOOD,
 }
-
-_NO_LABEL = "cutline_no_label"
-# A budget of which ties leave more than this share unspent is worth a word.
-MAX_UNSPENT = 0.25
 
 
 @overload
@@ -130,7 +112,8 @@ def budget(
     InputError
         If the limit needs labels, or the data cannot be used.
     InfeasibleError
-        If the rows are too few for the margin, or for the guarantee.
+        If the rows are too few for the margin, or for the guarantee. A group that has too few is
+        switched off, unless all are.
 
     References
     ----------
@@ -154,9 +137,9 @@ def budget(
         )
     options = with_intersections(Options.of(locals() | {"subject_to": limit}))
     goal = make_goal(constraints[0].measure, options)
-    rows = _read_unlabelled(y_score, goal, options)
-    goal = Threshold(goal).for_rows(rows).goal
-    rule = _within_budget(rows, goal) if by is None else _each_within_budget(rows, goal)
+    family: AnyFamily = Budget(goal) if by is None else BudgetByGroup(goal, Budget(goal))
+    family, rows = read_for(family, Inputs.of(None, y_score, goal, options, Needs()), tunes=True)
+    rule: Rule | GroupRule = family.fit(rows).rule
     rule = rule._noting([Finding("no_labels", ASSUMPTIONS[goal.measure])])
     warn_of(rule.findings)
     return rule
@@ -194,97 +177,3 @@ class Spending:
         shared = self.rule.fallback
         if (summary := shared._tuned("summary").summary) and summary.edges:
             yield flag_rate_chart("Flags at each threshold", {"": summary}, shared.threshold)
-
-
-def _read_unlabelled(y_score: Any, goal: Goal, options: Options) -> OneScoreData:
-    """Scores as rows of one class, so that every engine serves them too."""
-    if (frame := lazy_frame(options.data)) is not None:
-        import narwhals as nw
-
-        with_labels = frame.with_columns(nw.lit(0).alias(_NO_LABEL)).to_native()
-        _, data = prepare(_NO_LABEL, y_score, goal.measure, replace(options, data=with_labels))
-    else:
-        rows = len(take_vector(y_score, "y_score", options.data))
-        if not rows:
-            raise InputError("There are no scores. Give at least one row.")
-        _, data = prepare(np.zeros(rows, dtype=bool), y_score, goal.measure, options)
-    origin = replace(data.origin, label_column=None, pos_label=None, pos_index=None)
-    return cast(OneScoreData, replace(data, origin=origin))
-
-
-def _each_within_budget(data: OneScoreData, goal: Goal) -> GroupRule:
-    parts = filled_segments(data)
-    # A count of flags is for one group. As a rate of the largest, it fits any other.
-    sizes = [part.source.overview().weight.sum() for part in parts.values()]
-    fallback = _within_budget(data, goal.for_batch(sum(sizes) / max(sizes)))
-    borrowed = _borrowed(data, fallback, goal) if goal.with_margin == goal.constraints else {}
-    # A rate can be kept for a few rows by the fallback, and their own threshold would be a score.
-    unnamed = [name for name in parts if is_tiny(parts[name]) and name in borrowed]
-    own = {}
-    for name, part in parts.items():
-        if name in unnamed:
-            continue
-        try:
-            own[name] = borrowed.get(name) or _within_budget(part, goal)
-        except InfeasibleError as error:
-            raise in_context(error, f"In group {quoted(name)}: ") from None
-    of_unnamed = (Threshold(goal).choice_at(parts[name], fallback.threshold) for name in unnamed)
-    by_group = [rule.counts for rule in own.values()] + [choice.counts for choice in of_unnamed]
-    total = reduce(Counts.plus, by_group)
-    own = {
-        name: rule._without_tuning() if is_tiny(parts[name]) else rule for name, rule in own.items()
-    }
-    findings = [
-        f.about(f"Group {quoted(name)}") for name, rule in own.items() for f in rule.findings
-    ]
-    if borrowed:
-        findings += [finding.about("All rows together") for finding in fallback.findings]
-        findings += check_alike([rule.threshold for rule in own.values()], "groups")
-    findings += check_guarantee(goal, "group")
-    return GroupRule(
-        groups=kept_apart(own, parts, fallback),
-        fallback=fallback,
-        column=data.origin.by_column,
-        tuning=record(data, goal, total, float(goal.value(total)), 0, findings),
-    )
-
-
-def _borrowed(data: OneScoreData, shared: Rule, goal: Goal) -> dict[Label, Rule]:
-    """The rules of the groups that go by all the rows, and not by their own alone."""
-    family = Threshold(goal)
-    parts = filled_segments(data)
-    sources = [part.source for part in parts.values()]
-    thresholds = pooled_budgets(data.source, sources, shared.threshold, data.scale, goal)
-    rules = {}
-    for (name, part), threshold in zip(parts.items(), thresholds, strict=True):
-        if threshold is not None:
-            choice = family.choice_at(part, threshold)
-            value = float(goal.value(choice.counts))
-            rules[name] = family.summarised(choice, record(part, goal, choice.counts, value, 0, []))
-    return rules
-
-
-def _within_budget(data: OneScoreData, goal: Goal) -> Rule:
-    family = Threshold(goal)
-    (choice,) = family.cuts(
-        data, lambda source, tally: [loosest_within(source, tally, data.scale, goal)]
-    )
-    value = float(goal.value(choice.counts))
-    findings = [
-        *_check_spent(choice),
-        *check_weighted_count(choice, data.origin, goal),
-        *check_margin(choice.counts, goal),
-    ]
-    return family.summarised(choice, record(data, goal, choice.counts, value, 0, findings))
-
-
-def _check_spent(choice: Choice) -> list[Finding]:
-    flagged = choice.counts.flagged
-    tied = choice.tally.rows[:, choice.cut].sum() if choice.cut < len(choice.tally) else 0
-    if tied <= max(1, MAX_UNSPENT * choice.tally.rows[:, : choice.cut].sum()):
-        return []
-    message = (
-        f"It flags {format_count(flagged)} of these rows. The next {format_count(tied)} have one "
-        "score, and would overrun the budget together. Scores with more digits would part them."
-    )
-    return [Finding("budget_unspent", message, grave=not flagged)]

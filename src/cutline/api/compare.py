@@ -16,6 +16,7 @@ from cutline.data.checked import CheckedData
 from cutline.data.columns import column_names
 from cutline.errors import InfeasibleError, InputError, ReversedScoresError
 from cutline.families.base import AnyFamily, Tuned
+from cutline.families.holdout import splits_of
 from cutline.inference.differences import (
     NOT_TUNED,
     NoisyValue,
@@ -24,7 +25,6 @@ from cutline.inference.differences import (
     point_differences,
 )
 from cutline.inference.estimate import Sampling, make_sampling
-from cutline.inference.validation import splits_of
 from cutline.measures import Direction, Measure, ZeroDivision
 from cutline.measures.goal import Combine, Method, Requirements
 from cutline.measures.lookup import operating_point_terms, threshold_free_name

@@ -16,7 +16,7 @@ from cutline.measures.counts import CELLS
 from cutline.options import Options, make_goal
 from cutline.probability.calibration import Calibration, PairCalibration
 from cutline.report.result import frame_of
-from cutline.rules.threshold import off_threshold
+from cutline.rules.expression import off_threshold
 from cutline.search.curves import fit_calibration
 from cutline.tally.auc import roc_auc
 from cutline.tally.sources import evenly_fine

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from cutline.active.family import Planned
+from cutline.active.plan import Plan
 from cutline.data.accumulator import Accumulator
 from cutline.data.binary import BinaryData
 from cutline.data.cautions import refuse_confidence
@@ -22,10 +23,11 @@ from cutline.families.flags import AnyOrAll, ByCost
 from cutline.families.gaps import WithinGaps
 from cutline.families.groups import ByGroup, JointGroups
 from cutline.families.inputs import Inputs
+from cutline.families.keys import PerKey
 from cutline.families.labels import ByLabel, LongTable
 from cutline.families.threshold import Threshold
 from cutline.families.units import Detection, Segmentation
-from cutline.measures import Goal, Measure
+from cutline.measures import Goal, Measure, find_measure
 from cutline.measures.costs import CostMatrix
 from cutline.messages import Message, Option, Part, Wording
 from cutline.options import Options, make_goal
@@ -50,6 +52,8 @@ def prepare(
     ``wanted`` is the rule to be judged, or what one must read. With ``tunes``, one is fitted.
     """
     options = with_intersections(options)
+    if tunes and measure is None and isinstance(options.plan, Plan):
+        measure, options = _as_planned(options.plan, options)
     if own := family_of(y_true):
         if options.zero_division is None:
             options = replace(options, zero_division=own.default_zero_division)
@@ -58,13 +62,49 @@ def prepare(
         raise InputError("Give labels and scores, or one object such as Detections or Masks.")
     goal = make_goal(measure, options, tests_means=own is Cascade)
     inputs = Inputs.of(y_true, y_score, goal, options, wanted or Needs())
-    family = (own or pick_family(inputs, goal, tunes=tunes)).of(goal, inputs)
-    if not own and inputs.lazy_frame is not None and options.plan is None:
+    kind = own or pick_family(inputs, goal)
+    if tunes and measure is None:
+        goal = replace(goal, measure=find_measure(kind.default_measure))
+    family = kind.of(goal, inputs)
+    return read_for(with_groups(family, options, tunes=tunes), inputs, tunes=tunes)
+
+
+def _as_planned(plan: Plan, options: Options) -> tuple[str | Measure, Options]:
+    """A plan's measure, and whichever of its requirements the call leaves out."""
+    if not (plan.measure_saved or plan._own_measure):
+        fault = f"The plan is for your own {plan.measure}, which a file holds only by name. Give "
+        raise InputError(fault, Option("measure"), " again.")
+    subject_to = plan.constraints if options.subject_to is None else options.subject_to
+    guarantee = plan.guarantee if options.guarantee is None else options.guarantee
+    planned = replace(options, subject_to=subject_to or None, guarantee=guarantee)
+    return plan._own_measure or plan.measure, planned
+
+
+def with_groups(family: AnyFamily, options: Options, *, tunes: bool) -> AnyFamily:
+    """With ``by``, the layer that gives each group its own result, or its own rule."""
+    goal = family.goal
+    if options.by is None:
+        if goal.joint:
+            reason = " shares one goal among groups. Give those with "
+            raise InputError(Option("joint"), reason, Option("by"))
+        return family
+    if not family.takes_gaps:
+        return PerKey(goal, family)
+    if tunes and (goal.gaps or not goal.per_group):
+        return WithinGaps(goal, family)
+    return (JointGroups if goal.joint else ByGroup)(goal, family)
+
+
+def read_for(family: AnyFamily, inputs: Inputs, *, tunes: bool) -> tuple[AnyFamily, CheckedData]:
+    """The rows as a family reads them, and the family with whatever it must know of them."""
+    options = inputs.options
+    is_object = isinstance(inputs.y_true, DataObject)
+    if not is_object and inputs.lazy_frame is not None and options.plan is None:
         _require_streamable(family, inputs, tunes=tunes)
     family.require_supported(options, tunes=tunes)
     data = _with_frequency(family, family.read(inputs), options, tunes=tunes)
-    if not own and (inputs.cautions or options.data is not None):
-        data = replace(data, origin=_with_names(data, inputs, y_true, y_score))
+    if not is_object and (inputs.cautions or options.data is not None):
+        data = replace(data, origin=_with_names(data, inputs))
     return family.for_rows(data) if tunes else family, data
 
 
@@ -86,7 +126,7 @@ def after_the_data(y_true: Any, second: Any, third: Any) -> tuple[Any, Any]:
     return None, second
 
 
-def pick_family(inputs: Inputs, goal: Goal, *, tunes: bool) -> type[AnyFamily]:
+def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:
     """By the options, the measure or the rule to be judged, and else by the data's shape."""
     options = inputs.options
     measure = goal.measure
@@ -100,9 +140,6 @@ def pick_family(inputs: Inputs, goal: Goal, *, tunes: bool) -> type[AnyFamily]:
         return Triage
     if inputs.needs.prices is not None or (goal.per_row and measure.costs_by_row):
         return ByCost
-    if goal.joint and options.by is None:
-        reason = " shares one goal among groups. Give those with "
-        raise InputError(Option("joint"), reason, Option("by"))
     if inputs.is_long:
         return LongTable
     if inputs.lazy_frame is None:
@@ -116,11 +153,7 @@ def pick_family(inputs: Inputs, goal: Goal, *, tunes: bool) -> type[AnyFamily]:
         reason = " does not apply to one score and two classes, unless a cost differs by row. "
         remedy = Wording('Tune for cutline.cost(fp=5, fn="amount").', "Give --cost-fn a column.")
         raise InputError(Option("per_row"), reason, remedy)
-    if options.by is None:
-        return Threshold
-    if tunes and (goal.gaps or not goal.per_group):
-        return WithinGaps
-    return JointGroups if goal.joint else ByGroup
+    return Threshold
 
 
 def _are_declared_grades(inputs: Inputs, goal: Goal) -> bool:
@@ -138,7 +171,7 @@ def _are_declared_grades(inputs: Inputs, goal: Goal) -> bool:
 def _require_streamable(family: AnyFamily, inputs: Inputs, *, tunes: bool) -> None:
     """Refuse, for a lazy frame, what cannot be answered from tallies alone."""
     names = column_names(inputs.options.data) or []
-    given = inputs.y_true, inputs.y_score
+    given = [name for name in (inputs.y_true, inputs.y_score) if name is not None]
     reason: Part | None = next(_needing_rows(family.goal, inputs.options, tunes=tunes), None)
     if not family.takes_lazy:
         reason = "This kind of rule"
@@ -162,7 +195,7 @@ def _needing_rows(goal: Goal, options: Options, *, tunes: bool) -> Iterator[Part
         yield Message(Option("by"), " together with ", Option("groups"))
     if options.row_id is None:
         return
-    for name in ("sample_weight", "frequency", "groups", "ignore_labels"):
+    for name in ("sample_weight", "frequency", "by", "groups", "ignore_labels"):
         if getattr(options, name) is not None:
             yield Message("A long table with ", Option(name))
     if options.drop_missing:
@@ -202,11 +235,11 @@ def _with_frequency(
     )
 
 
-def _with_names(data: CheckedData, inputs: Inputs, y_true: Any, y_score: Any) -> Origin:
+def _with_names(data: CheckedData, inputs: Inputs) -> Origin:
     """With the names of the columns, for a rule to find them by."""
     origin = data.origin
-    label = y_true if isinstance(y_true, str) else None
-    score = y_score if isinstance(y_score, str) and not inputs.options.combine else None
+    label, score = inputs.column_names
+    score = None if inputs.options.combine else score
     if label and score and origin.pos_label is not None and not origin.score_pair:
         refuse_confidence(inputs.options.data, label, score, data.scale, origin.pos_label)
     if score and (pair := origin.score_pair) and pair.classes and not pair.is_difference:

@@ -22,7 +22,6 @@ from cutline.errors import InputError, OneClusterError, one_of
 from cutline.families.base import AnyFamily
 from cutline.families.columns import MAX_NAMED
 from cutline.families.inputs import as_tuned
-from cutline.inference.differences import Gap
 from cutline.inference.estimate import Sampling, make_sampling
 from cutline.inference.findings import (
     Requirement,
@@ -39,6 +38,7 @@ from cutline.inference.findings import (
     has_other_prevalence,
     joint_verdict,
 )
+from cutline.inference.gaps import Gap
 from cutline.inference.outcomes import BinaryOutcomes, Outcomes
 from cutline.measures import Direction, Measure, ZeroDivision
 from cutline.measures.goal import Combine, Constraint, Requirements, parse_constraints
@@ -294,14 +294,21 @@ def _evaluation(
     family: AnyFamily, data: CheckedData, rule: BaseRule, sampling: Sampling
 ) -> Evaluation:
     by = {}
-    for name, own_family, part, own_rule in track(family.segments(data, rule), "Evaluating groups"):
+    segments = family.segments(data, rule)
+    for name, own_family, part, own_rule in track(segments, "Evaluating groups"):
         try:
             own = own_family.assess(part, own_rule, sampling)
         except OneClusterError as error:
             raise InputError(f"Within {quoted(name)}: ", error.message) from None
         by[name] = Evaluation(**vars(own), _clusters=_cluster_count(part))
     whole = family.assess(data, rule, sampling)
-    return Evaluation(**vars(whole), by=by, _clusters=_cluster_count(data))
+    return Evaluation(
+        **vars(whole),
+        by=by,
+        _clusters=_cluster_count(data),
+        _has_groups=data.has_segments,
+        _has_own_keys=any(segment.rule is not rule for segment in segments),
+    )
 
 
 def _cluster_count(data: CheckedData) -> int | None:
@@ -349,14 +356,14 @@ def _check_intervals(result: Evaluation) -> Iterator[Finding]:
     if result._outcomes.sampling.classical and "roc_auc" in result.of_scores:
         doubts += check_delong(result["roc_auc"].value, result.counts)
     # Among many categories some are always rare, and their own intervals show that.
-    for name, own in {} if result._goal.unit else result.by.items():
+    for name, own in result.by.items() if result._has_groups else ():
         doubts += [doubt.about(f"Group {quoted(name)}") for doubt in _check_intervals(own)]
     return iter(doubts[:1])
 
 
 def _check_small_groups(result: Evaluation) -> Iterator[Finding]:
     rates = [rate for gap in result._gaps_shown for rate in gap.rates]
-    wholes = {rate._denominator for rate in rates}
+    wholes = {rate._denominator if result._is_plain else "total" for rate in rates}
     small = [
         name
         for name, own in result.by.items()
@@ -422,26 +429,37 @@ def with_requirements(result: "Evaluation") -> "Evaluation":
 
 
 def _checked(
-    constraint: Constraint, result: "Evaluation", guarantee: float | None = None
+    constraint: Constraint,
+    result: "Evaluation",
+    guarantee: float | None = None,
+    group: Label | None = None,
 ) -> Iterator[tuple[Label | None, Requirement]]:
-    """A constraint on each segment or label that it applies to, or else on all rows together."""
+    """A constraint on each segment or label that it applies to, or else on all rows together.
+
+    Each requirement comes with its label, if it has one. ``group`` is whose result this is.
+    """
     if constraint.measure.is_across_groups:
         if result.by:
             yield None, check_gap(constraint, cast(Gap, result[constraint.measure]))
         return
     parts: dict[Label | None, Outcomes] = {None: result._outcomes}
-    is_for_each = constraint.is_for_each_key or not result._goal.unit
+    is_for_each = constraint.is_for_each_key or result._has_groups
     if result.by and is_for_each and not result._goal.joint:
-        parts = {name: own._outcomes for name, own in result.by.items()}
-    elif result.labels and constraint.is_for_each_key:
+        for name, own in result.by.items():
+            if name in result.rule.switched_off and own._outcomes.undefined(constraint.measure):
+                continue
+            yield from _checked(constraint, own, guarantee, group=name)
+        return
+    if result.labels and constraint.is_for_each_key:
         parts = dict(result._each_label().items())
-        # A label that is switched off has no precision to check, but it does have a recall.
+        # A key that is switched off has no precision to check, but it does have a recall.
         for name in result.rule.switched_off & parts.keys():
             if parts[name].undefined(constraint.measure):
                 del parts[name]
-    for key, outcomes in parts.items():
-        scope = "" if key is None else f" for {quoted(key)}"
-        yield key, check_requirement(constraint, outcomes, guarantee, scope)
+    for label, outcomes in parts.items():
+        keys = [quoted(key) for key in (label, group) if key is not None]
+        scope = f" for {' in '.join(keys)}" if keys else ""
+        yield label, check_requirement(constraint, outcomes, guarantee, scope)
 
 
 def saved_requirements(result: "Evaluation", tuning: Tuning | None) -> tuple[Requirement, ...]:
@@ -450,7 +468,7 @@ def saved_requirements(result: "Evaluation", tuning: Tuning | None) -> tuple[Req
         return ()
     constraints = parse_constraints(tuning.constraints)
     has_gaps = any(each.measure.is_across_groups for each in constraints)
-    if result.rule._needs.segments is None and not has_gaps:
+    if not (result._has_own_keys or has_gaps):
         result = replace(result, by={})  # It was tuned for all rows together.
     if has_other_prevalence(tuning, result._goal, result.counts):
         constraints = tuple(each for each in constraints if not each.measure.depends_on_prevalence)

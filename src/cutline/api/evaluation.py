@@ -10,11 +10,11 @@ from cutline.data.checked import CheckedData
 from cutline.errors import InputError
 from cutline.families.base import Assessment, record
 from cutline.inference.baseline import Baseline, Breakdown
-from cutline.inference.differences import Gap, gap_between
 from cutline.inference.estimate import METHODS, UNKNOWN, Estimate
 from cutline.inference.findings import Requirement, Verdict, joint_verdict
+from cutline.inference.gaps import Gap, gap_between
 from cutline.measures import Counts, Measure, ZeroDivision, find_measure
-from cutline.measures.averages import GapMeasure
+from cutline.measures.averages import GapMeasure, gap_of
 from cutline.measures.lookup import by_name, threshold_free_name
 from cutline.measures.measure import ZERO_DIVISIONS, in_words
 from cutline.messages import Option, counted, format_beside, format_count, format_value
@@ -78,7 +78,7 @@ class Evaluation(Assessment, Result):
     baseline : Baseline or None
         What today's rule, or the obvious untuned one, comes to on the same rows.
     by : dict of Evaluation
-        With ``by``, a result for each group.
+        With ``by``, a result for each group. Else for detections, one for each category.
     labels : tuple of dict
         For many labels or classes, a record for each: every platypus first, then the worst.
     added : tuple of Contribution
@@ -103,6 +103,9 @@ class Evaluation(Assessment, Result):
     _given: BaseRule | None = None
     _clusters: int | None = None
     _display: Display = field(default_factory=Display)
+    # Whether ``by`` has the user's groups, and not categories; and whether each has its own rule.
+    _has_groups: bool = False
+    _has_own_keys: bool = False
 
     @property
     def counts(self) -> Counts:
@@ -234,17 +237,21 @@ class Evaluation(Assessment, Result):
         own = by_name(
             self._measures[0], *(each for each in required if each.name in every.values())
         )
-        is_plain = self.rule._needs.has_one_matrix and not (self.labels or self._goal.unit)
         plain = (
             ["coverage", "risk", "roc_auc"]
             if self._goal.is_about_answers
             else USUALLY_SHOWN.split()
         )
-        usual = [name for name in (plain if is_plain else self) if name in every.values()]
+        usual = [name for name in (plain if self._is_plain else self) if name in every.values()]
         names = list(dict.fromkeys([*own, *usual]))[:MAX_SHOWN]
         return {
             own[name].words if name in own else self._words_for(name): self[name] for name in names
         }
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether it is about one flag a row."""
+        return self.rule._needs.has_one_matrix and not (self.labels or self._goal.unit)
 
     @cached_property
     def _gaps_shown(self) -> list[GapMeasure]:
@@ -254,11 +261,17 @@ class Evaluation(Assessment, Result):
             *(each.measure for each in self._goal.gaps),
             *(find_measure(name, self._measures) for name in named),
         ]
-        is_plain = self.rule._needs.has_one_matrix and not (self._goal.unit or self.show)
-        is_plain = is_plain and self._goal.prevalence is None
-        usual = USUAL_GAPS if is_plain and 1 < len(self.by) <= MAX_SHOWN else ()
-        gaps = [each for each in asked if each.is_across_groups] or list(map(find_measure, usual))
+        gaps = [each for each in asked if each.is_across_groups] or self._usual_gaps()
         return cast(list[GapMeasure], list(by_name(*gaps).values()) if self.by else [])
+
+    def _usual_gaps(self) -> list[Measure]:
+        are_few = self._has_groups and 1 < len(self.by) <= MAX_SHOWN
+        if self.show or self._goal.prevalence is not None or not are_few:
+            return []
+        if self._is_plain:
+            return list(map(find_measure, USUAL_GAPS))
+        rates = [measure for measure in self._measures if measure.bounds == (0, 1)]
+        return [gap_of(rate.name, rate, is_ratio=False) for rate in rates[:1]]
 
     def _gaps_grid(self) -> Iterator[Grid]:
         rows = []

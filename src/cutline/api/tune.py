@@ -153,7 +153,8 @@ def tune(
         `Detections`, `Masks` or `Stages` take the place of both.
     measure : str or Measure, optional
         A name such as ``"f1"``, ``"gmean"``, ``"f1_macro+f1_micro"`` or ``"quadratic_kappa"``, a
-        `cost`, or your own `measure`. By default F1; for masks, the mean Dice.
+        `cost`, or your own `measure`. By default F1; for several classes, macro F1; for masks,
+        the mean Dice; and with a ``plan``, its own measure and requirements.
     method : {"smooth", "exact", "prior"}
         ``"smooth"`` aims to be best on new rows. It pools groups, labels and classes, and meets a
         constraint on a rate with a margin, so that it holds about four times in five.
@@ -170,8 +171,9 @@ def tune(
     prevalence : float, optional
         Production's share of positives, if these rows were rebalanced.
     by : array-like, str or list of str, optional
-        A group for each row; each group gets its own threshold. Several columns give their
-        intersections. Constraints such as ``"fpr_gap<=0.05"`` are across these groups.
+        A group for each row; each group gets its own rule. One that cannot keep to the constraints
+        is switched off, and named in a finding. Several columns give their intersections.
+        Constraints such as ``"fpr_gap<=0.05"`` are across these groups.
     per_group : bool
         If false, one threshold for everyone, and the rule never reads the group.
     joint : bool
@@ -228,7 +230,7 @@ def tune(
     InputError
         If the data or an option cannot be used.
     InfeasibleError
-        If no threshold meets the constraints.
+        If no rule meets the constraints; of groups or labels, in any of them.
 
     Warns
     -----
@@ -278,7 +280,7 @@ def tune_and_summarise(
     return rule, family.display(rows, rule, sampling).added_to(summary)
 
 
-@progress.showing()
+@overload
 def triage(
     y_true: Any,
     y_score: Any,
@@ -296,7 +298,49 @@ def triage(
     pos_label: Any = None,
     drop_missing: bool = False,
     ignore_labels: Iterable[Any] | None = None,
-) -> Bands:
+) -> Bands: ...
+@overload
+def triage(
+    y_true: Any,
+    y_score: Any,
+    *,
+    flag: Requirements,
+    clear: Requirements,
+    by: Any,
+    method: Method = "smooth",
+    guarantee: float | None = None,
+    groups: Any = None,
+    prevalence: float | None = None,
+    direction: Direction = "higher",
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+) -> GroupRule[Bands]: ...
+
+
+@progress.showing()
+def triage(
+    y_true: Any,
+    y_score: Any,
+    *,
+    flag: Requirements,
+    clear: Requirements,
+    by: Any = None,
+    method: Method = "smooth",
+    guarantee: float | None = None,
+    groups: Any = None,
+    prevalence: float | None = None,
+    direction: Direction = "higher",
+    data: Any = None,
+    sample_weight: Any = None,
+    frequency: Any = None,
+    pos_label: Any = None,
+    drop_missing: bool = False,
+    ignore_labels: Iterable[Any] | None = None,
+) -> Bands | GroupRule[Bands]:
     """Flag the surest rows and clear the safest, leaving as few as possible for review.
 
     It is `tune` for ``"review_rate"`` subject to both requirements, and `validate` and `compare`
@@ -310,6 +354,9 @@ def triage(
         Constraints on the flagged rows: on precision, fpr, specificity, flag_rate or flagged.
     clear : str or list of str
         Constraints on the cleared rows: on npv, recall or fnr. A reviewed positive is not missed.
+    by : array-like or str, optional
+        A group for each row; each group gets its own bands. In one that cannot keep to the
+        constraints, every row is left for review.
     guarantee : float, optional
         The probability that all constraints, at both ends, hold on new rows too.
     method : {"smooth", "exact"}
@@ -321,7 +368,7 @@ def triage(
 
     Returns
     -------
-    Bands
+    Bands or GroupRule
         With the actions ``"flag"``, ``"review"`` and ``"clear"``. Its ``value`` is the share of the
         tuning rows in review. An end that no rows can have is left empty, with a grave finding.
 
@@ -346,7 +393,7 @@ def triage(
     """
     options = Options.of(locals() | {"subject_to": at_their_ends(flag, clear)})
     family, rows = prepare(y_true, y_score, REVIEW_RATE, options)
-    bands: Bands = family.checked_fit(rows).rule
+    bands: Bands | GroupRule[Bands] = family.checked_fit(rows).rule
     warn_of(bands.findings)
     return bands
 

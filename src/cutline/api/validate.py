@@ -8,15 +8,18 @@ from typing import Any, ClassVar
 from cutline import progress
 from cutline.api.dispatch import after_the_data, prepare
 from cutline.data.checked import CheckedData
+from cutline.errors import InputError
 from cutline.families.base import AnyFamily, Tuned
 from cutline.families.findings import check_count_in_time
+from cutline.families.holdout import hold_out
 from cutline.inference.baseline import Baseline, Breakdown, Profile
 from cutline.inference.estimate import UNKNOWN, Estimate, Sampling, make_sampling
 from cutline.inference.findings import check_drift, check_failures, check_intervals
-from cutline.inference.validation import Forecast, Period, hold_out
+from cutline.inference.validation import Forecast, Period
 from cutline.measures import Counts, Direction, Goal, Measure, ZeroDivision, find_measure
+from cutline.measures.averages import GapMeasure
 from cutline.measures.goal import Combine, Method, Requirements
-from cutline.messages import format_value
+from cutline.messages import Option, format_value
 from cutline.options import Options
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import estimate_bars, gain_bars, of_parts
@@ -177,6 +180,8 @@ def validation_of(
 class Validation(Result):
     """How tuning does on rows it has not seen. ``check["recall"]`` is any other measure there.
 
+    With ``by``, that may be a gap between the groups: ``check["fpr_gap"]``.
+
     Attributes
     ----------
     rule : BaseRule
@@ -234,12 +239,25 @@ class Validation(Result):
 
     def __getitem__(self, measure: str | Measure) -> Estimate:
         wanted = find_measure(measure, own=[self._goal.measure])
+        if isinstance(wanted, GapMeasure):
+            if not self._forecast.by_group:
+                raise InputError(
+                    f"{wanted.name} is between groups. Give each row's with ",
+                    Option("by"),
+                    ". If rows also come in clusters, each group needs at least two.",
+                )
+            goal = self._goal
+            wanted.require_same_at(goal.prevalence)
+            is_limited = bool(goal.gaps) or any(c.measure in wanted.rates for c in goal.constraints)
+            is_by_group = self.rule._needs.segments is not None
+            return self._forecast.gap(wanted, is_tuned_away=is_limited and is_by_group)
         return self._forecast.estimate(wanted, self._goal.zero_division)
 
     def _content(self) -> dict[str, object]:
         return self.rule.facts() | {
             "estimate": self.estimate,
             "optimism": self.optimism,
+            "gaps": self._gaps,
             "threshold_interval": self.threshold and [self.threshold.low, self.threshold.high],
             "confidence_level": self._forecast.outcomes.sampling.confidence_level,
             "scheme": self._forecast.scheme,
@@ -255,6 +273,7 @@ class Validation(Result):
             name: self.estimate,
             f"{name}_in_sample": self.rule.value,
             "optimism": self.optimism,
+            **self._gaps,
         }
 
     def _records(self) -> list[dict[str, object]]:
@@ -337,6 +356,14 @@ class Validation(Result):
                 expected = self._forecast.estimate(constraint.measure, "skip")
                 if not math.isnan(expected.value):
                     yield f"Expect {constraint.measure.words} of {expected}."
+        for name, gap in self._gaps.items():
+            if not math.isnan(gap.value):
+                yield f"Expect {find_measure(name).words} of {gap}."
+
+    @property
+    def _gaps(self) -> dict[str, Estimate]:
+        """Those that the rule was to keep within limits."""
+        return {each.measure.name: self[each.measure] for each in self._goal.gaps}
 
     def _threshold_range(self) -> Iterator[str]:
         if (cut := self.threshold) and not math.isnan(cut.low):

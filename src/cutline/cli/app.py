@@ -158,10 +158,3 @@ def _saying_each_once() -> Callable[..., None]:
 def _fail(message: str, status: int) -> NoReturn:
     say("Error: ", message)
     sys.exit(status)
-
-
-def __getattr__(name: str) -> typer.Typer:
-    """``app`` has every command, for programs that embed or inspect them."""
-    if name != "app":
-        raise AttributeError(name)
-    return make_app()

@@ -20,7 +20,6 @@ from cutline.cli.selection import (
     Scores,
     Selection,
     feature_frame,
-    known_classes,
     named_or_guessed,
     opened,
     select_predictions,
@@ -101,10 +100,6 @@ class Arguments:
     options: dict[str, Any]
 
     @property
-    def has_many_classes(self) -> bool:
-        return False
-
-    @property
     def nested(self) -> Mapping[str, tuple[str, ...]]:
         """The path of each column that is a field of an object."""
         return {}
@@ -146,21 +141,6 @@ class Labelled(Arguments):
         table = self.columns.table
         return feature_frame(table, needs.features) if needs.features else self.scores[0]
 
-    @property
-    def has_many_classes(self) -> bool:
-        """Whether each row has one true class, and a column of scores for each of three or more."""
-        parsed = self.columns.parsed
-        is_one_column = any(isinstance(own, str) and own in parsed for own in self.scores)
-        if is_one_column or "combine" in self.options:
-            return False
-        classes = known_classes(self.columns, self.label)
-        # A class may have a column, and no row.
-        widths = (
-            len(own if isinstance(own, list) else matching_columns(list(parsed), own, self.label))
-            for own in self.scores
-        )
-        return len(classes) > 2 or (bool(classes) and max(widths, default=0) > 2)
-
     def call(self, function: Callable[..., T], *arguments: object, **more: object) -> T:
         """Call the library with the label and the options, on the file as it streams if large."""
         truth = self.label if self.from_sheets is None else self.from_sheets
@@ -187,10 +167,12 @@ def read_arguments(
     if objects.truth:
         from cutline.cli.vision import with_truth
 
-        if flags.label or flags.label_file or objects.unit or objects.category or "groups" in given:
+        if flags.label or flags.label_file or objects.unit or objects.category:
             raise InputError("--truth has the labels, so name no columns or label files.")
         if flags.cost_fp or flags.cost_fn or flags.cost_matrix:
             raise InputError("Costs need true negatives or a table. Give --measure, such as f2.")
+        if objects.truth.is_dir() and given.keys() & {"by", "groups"}:
+            raise InputError("Folders of masks name no groups. Give each group's folder in turn.")
         options = with_python_values(given)
         with suppress(ValueError):
             options["ignore_labels"] = list(map(int, given.get("ignore_labels", ()))) or None

@@ -74,27 +74,12 @@ def tune(
     if not validate and options.keys() & {"time", "cv"}:
         raise InputError("--time and --cv shape the validation. Drop --no-validate.")
     with read_arguments(flags, objects, [one_or_several(score)], options) as rows:
-        _take_the_plans_goal(rows)
-        if rows.measure is None and rows.has_many_classes:
-            rows.measure = "f1_macro"
-            say("Using f1_macro as --measure: there are several classes.")
         rule, summary, content = (_validated if validate else _in_sample)(
             rows, flags, todays_rule(baseline)
         )
     if output:
         rule._with_paths(rows.nested).save(output)
     show(summary, content, as_json=flags.as_json)
-
-
-def _take_the_plans_goal(rows: Arguments) -> None:
-    """Whatever the command leaves out of it, unless it has a measure of its own."""
-    plan = rows.options.get("plan")
-    if plan is None or rows.measure is not None:
-        return
-    if not plan.measure_saved:
-        raise InputError(f"The plan is for your own {plan.measure}. Give --measure, or use Python.")
-    rows.measure = plan.measure
-    rows.options = {"subject_to": plan.constraints, "guarantee": plan.guarantee} | rows.options
 
 
 def _validated(

@@ -4,7 +4,7 @@ A score's bin is a sum of terms that never fall as the score rises, each from th
 float32. So a bin is a range of scores, and its edges can be found exactly, by bisection.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +20,6 @@ from cutline.data.columns import Column, DataObject, column_names, to_array
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.labels import zeros_and_ones
 from cutline.data.numbers import as_numbers, finite_range, non_negative
-from cutline.data.values import Label
 from cutline.errors import InputError, must_be, whole_number
 from cutline.measures import Counts, Goal
 from cutline.tally.sources import KeyedSources, Resolved, TalliedKeys
@@ -273,10 +272,6 @@ class AccumulatedData(OneScoreData):
     @property
     def source(self) -> Resolved:
         return Resolved(self.tally)
-
-    @property
-    def by_segment(self) -> Mapping[Label, OneScoreData]:
-        return {}
 
     def segment_sources(self, *, descending: bool) -> KeyedSources:
         return TalliedKeys(self.overview(descending=descending), [])

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,11 +19,10 @@ from cutline.data.checked import (
     CheckedData,
     Origin,
     Units,
+    are_ignored,
     complete_codes,
-    ignored_labels,
     keep,
     kept_rows,
-    read_keys,
     require_missing_by_chance,
     require_rows,
     side_columns,
@@ -74,11 +73,6 @@ class OneScoreData(CheckedData, ABC):
     @abstractmethod
     def source(self) -> Source: ...
 
-    @property
-    @abstractmethod
-    def by_segment(self) -> Mapping[Label, "OneScoreData"]:
-        """The rows of each segment of ``by``."""
-
     @abstractmethod
     def segment_sources(self, *, descending: bool) -> KeyedSources:
         """The sources of `by_segment`, in the same order."""
@@ -120,20 +114,15 @@ class OneScoreData(CheckedData, ABC):
 
 @dataclass(frozen=True)
 class BinaryData(OneScoreData):
-    """``amounts`` is what getting each row wrong would cost. ``segments`` are the user's ``by``."""
+    """``amounts`` is what getting each row wrong would cost."""
 
     truth: Bools
     scores: Array
     amounts: Floats | None = None
-    segments: Coded | None = None
 
     @property
     def strata(self) -> Array:
         return self.truth
-
-    @property
-    def has_segments(self) -> bool:
-        return self.segments is not None
 
     @property
     def plain(self) -> "BinaryData":
@@ -149,12 +138,6 @@ class BinaryData(OneScoreData):
         if self.weights is None or self.weights.all():
             return self.rows
         return self.rows.take(self.weights > 0)
-
-    @cached_property
-    def by_segment(self) -> dict[Label, Self]:
-        assert self.segments is not None
-        parts = map(self.take, self.segments.members())
-        return dict(zip(self.segments.classes, parts, strict=True))
 
     def segment_sources(self, *, descending: bool) -> KeyedSources:
         parts = [part.source for part in self.by_segment.values()]
@@ -198,19 +181,30 @@ def read_binary(
         scored = np.bincount(truth, repeats[kept], minlength=2).astype(float)
         require_missing_by_chance(_unscored(labels, scores, repeats, positive, options), scored)
     scores = keep(scores, kept)
-    by = side.get("by")
     origin = Origin(
         len(truth),
         pos_label=positive,
-        by_column=by.name if by else None,
         cautions=(LOGIT_DIFFERENCE,) if pair and pair.is_difference else (),
         score_pair=pair,
         pos_index=sorted_index(positive, classes),
     )
     scale = score_scale(scores)
     amounts = _amounts(measure, truth, side, kept)
-    segments = read_keys(by, kept)
-    data = BinaryData(truth, scores.values, amounts, segments, scale=scale, origin=origin)
+    data = BinaryData(truth, scores.values, amounts, scale=scale, origin=origin)
+    return data.with_side_columns(side, kept)
+
+
+def read_unlabelled(y_score: Any, options: Options) -> BinaryData:
+    """Scores with no labels. A tally has two classes, and keeps all of these in the first."""
+    scores = as_numbers(take_vector(y_score, "y_score", options.data))
+    side = side_columns(options)
+    require_same_length(scores, *side.values())
+    if not len(scores):
+        raise InputError("There are no scores. Give at least one row.")
+    kept = kept_rows(None, [scores, *side.values()], options)
+    scores = keep(scores, kept)
+    none = np.zeros(len(scores), dtype=bool)
+    data = BinaryData(none, scores.values, scale=score_scale(scores), origin=Origin(len(scores)))
     return data.with_side_columns(side, kept)
 
 
@@ -237,7 +231,7 @@ def read_truth(
         kept = kept_rows(None, others, options)
         pair: list[Label] = [False, True] if labels.values.dtype.kind == "b" else [0, 1]
         return (truth if kept is None else truth[kept]), pair, pair[1], kept
-    coded = with_usual_spellings(encode(labels), ignored_labels(options), near_key)
+    coded = with_usual_spellings(encode(labels), key=near_key)
     kept = kept_rows(coded, others, options)
     coded = complete_codes(labels, coded, kept)
     positive, is_positive = positives_among(
@@ -277,11 +271,12 @@ def _unscored(
 ) -> Floats:
     """How many negatives, and how many positives, have no score."""
     gaps = missing_mask(scores.values)
-    unscored = with_usual_spellings(encode(keep(labels, gaps)), ignored_labels(options), near_key)
+    unscored = encode(keep(labels, gaps))
     sizes = np.bincount(unscored.codes + 1, repeats[gaps], len(unscored.classes) + 1)[1:]
     lost = np.zeros(2)
-    for label, size in zip(unscored.classes, sizes, strict=True):
-        if label not in ignored_labels(options):
+    ignored = are_ignored(unscored.classes, options)
+    for label, size, is_ignored in zip(unscored.classes, sizes, ignored, strict=True):
+        if not is_ignored:
             _, (is_positive,) = positives_among([label], positive, labels.title)
             lost[int(is_positive)] += size
     return lost

@@ -1,6 +1,6 @@
 """Checked rows, where they came from, and their independent units."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -23,7 +23,8 @@ from cutline.data.columns import (
 from cutline.data.containers import ScorePair, read_scores, with_both_classes
 from cutline.data.entries import Entries
 from cutline.data.folds import DEFAULT_FOLDS, folds
-from cutline.data.labels import Coded, encode
+from cutline.data.labels import Coded, encode, with_usual_spellings
+from cutline.data.names import near_key
 from cutline.data.numbers import (
     AS_DETECTIONS,
     DROP_REMEDY,
@@ -38,6 +39,7 @@ from cutline.errors import InputError, OneClusterError
 from cutline.measures import Measure
 from cutline.messages import Message, Option, Row, beside
 from cutline.options import Options
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 from cutline.tally.tally import LARGEST_EXACT_INTEGER, ScoreScale
 
 # Missing scores are refused if their share among positives exceeds that among negatives by this
@@ -74,13 +76,18 @@ def ignored_labels(options: Options) -> list[Label | None]:
     return [None if is_missing(label) else plain_label(label) for label in labels]
 
 
+def are_ignored(classes: Iterable[Any], options: Options) -> list[bool]:
+    """For each class, whether it is some spelling of a label that is to be left out."""
+    ignored = {near_key(label) for label in ignored_labels(options) if label is not None}
+    return [bool(ignored) and near_key(label) in ignored for label in classes]
+
+
 def kept_rows(labels: Coded | None, columns: list[Column], options: Options) -> Bools | None:
     """The rows left after ``drop_missing`` and ``ignore_labels``; None if that is all of them."""
     unwanted: list[Array] = []
     if labels is not None:
-        ignored = ignored_labels(options)
-        codes = [code for code, label in enumerate(labels.classes) if label in ignored]
-        if options.drop_missing or None in ignored:
+        codes = np.flatnonzero(are_ignored(labels.classes, options)).tolist()
+        if options.drop_missing or None in ignored_labels(options):
             codes.append(-1)
         unwanted.append(np.isin(labels.codes, codes))
     if options.drop_missing:
@@ -186,8 +193,9 @@ class Origin:
 class CheckedData:
     """Complete rows with finite scores.
 
-    ``clusters`` are the user's ``groups``: rows that belong together. ``kept`` marks, among the
-    rows as they were given, those that were not dropped. The names are those of labels or classes.
+    ``segments`` are the user's ``by``. ``clusters`` are the user's ``groups``: rows that belong
+    together. ``kept`` marks, among the rows as they were given, those that were not dropped. The
+    names are those of labels or classes.
     ``frequency`` is how many observations each row stands for, until they are `repeated`.
     """
 
@@ -198,6 +206,7 @@ class CheckedData:
     origin: Origin
     names: tuple[Label, ...] = ()
     weights: Floats | None = None
+    segments: Coded | None = None
     clusters: Coded | None = None
     time: Coded | None = None
     kept: Bools | None = None
@@ -210,7 +219,46 @@ class CheckedData:
 
     @property
     def has_segments(self) -> bool:
-        return False
+        return self.segments is not None
+
+    @cached_property
+    def by_segment(self) -> Mapping[Label, Self]:
+        """The rows of each segment."""
+        if self.segments is None:
+            return {}
+        parts = map(self.take, self.segments.members())
+        return dict(zip(self.segments.classes, parts, strict=True))
+
+    @cached_property
+    def filled_segments(self) -> dict[Label, Self]:
+        """Those that have any rows with weight."""
+        return {name: part for name, part in self.by_segment.items() if part.n_counted}
+
+    def with_usual_segments(self, known: Iterable[str]) -> Self:
+        """With all spellings of a segment's name as one. A rule's ``known`` names stay apart."""
+        if self.segments is None:
+            return self
+        return replace(self, segments=with_usual_spellings(self.segments, known))
+
+    @property
+    def n_counted(self) -> int:
+        """How many rows have any weight."""
+        return self.origin.rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.origin.rows if self.weights is None else self.weights.sum())
+
+    def as_independent(self) -> Self:
+        """For counts alone, which are the same whether or not rows come in clusters."""
+        if not self.origin.clustered:
+            return self
+        return replace(self, clusters=None, origin=replace(self.origin, clustered=False))
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether anything that a rule or a page kept of these rows could give one away."""
+        return self.n_counted < MIN_GROUP_ROWS
 
     @property
     def truth_by_unit(self) -> Hashable:
@@ -233,6 +281,14 @@ class CheckedData:
         clusters = None if self.clusters is None else self.clusters.codes
         return Shuffle.of(self.fingerprints(), clusters)
 
+    def in_order_of_content(self) -> Self:
+        """Sorted by `shuffle`, so that even what goes by position is the same for any order."""
+        positions = self.shuffle.positions
+        data = self
+        if self.clusters is not None:
+            data = replace(self, clusters=Coded(positions, list(range(positions.max() + 1))))
+        return data.take(np.argsort(positions, kind="stable"))
+
     def folds(self, rng: np.random.Generator) -> Iterator[tuple[Self, Selector]]:
         """For each fold, the other folds' rows, and what selects its own."""
         splits = folds(self.strata, self.origin.rows, DEFAULT_FOLDS, self.clusters, rng)
@@ -248,6 +304,9 @@ class CheckedData:
         origin = replace(self.origin, dropped=dropped)
         origin = replace(origin, weighted=weights is not None, clustered=clusters is not None)
         data = replace(self, weights=weights, clusters=clusters, time=time, kept=kept)
+        if (by := side.get("by")) is not None:
+            origin = replace(origin, by_column=by.name)
+            data = replace(data, segments=read_keys(by, kept))
         if (column := side.get("frequency")) is None:
             return replace(data, origin=origin)
         if kept is not None:

@@ -30,7 +30,14 @@ from cutline.data.columns import (
 )
 from cutline.data.containers import ROUNDING, ScoreTable, read_scores
 from cutline.data.entries import names_of
-from cutline.data.labels import as_label_array, encode, infer_positive, positions, zeros_and_ones
+from cutline.data.labels import (
+    as_label_array,
+    encode,
+    infer_positive,
+    positions,
+    with_usual_spellings,
+    zeros_and_ones,
+)
 from cutline.data.names import match_names, near_key
 from cutline.data.numbers import as_numbers, score_scale
 from cutline.data.values import Label, plain_label
@@ -67,10 +74,13 @@ def read_multiclass(y_true: Any, table: ScoreTable, options: Options) -> Multicl
     scores: Column = table
     side = side_columns(options)
     require_rows(labels, scores, *side.values())
+    named = table.classes or options.classes
+    # Classes such as the letters "A" and "a" stay apart, if each has a column of scores.
     coded = encode(labels)
+    if named or len(coded.classes) > table.width:
+        coded = with_usual_spellings(coded, named or (), near_key)
     kept = kept_rows(coded, [scores, *side.values()], options)
     # A class that is ignored may still have its column, but a mark such as -100 has none.
-    named = table.classes or options.classes
     if len(coded.classes) == 2 and named and set(match_names(named, coded.classes)) == {None}:
         fault = (
             f"There are two classes, and the scores {listed(named)}. Give one, or join them with "
@@ -79,7 +89,8 @@ def read_multiclass(y_true: Any, table: ScoreTable, options: Options) -> Multicl
     all_seen = coded.classes
     coded = complete_codes(labels, coded, kept)
     width = scores.values.shape[1]
-    names = _column_classes(named, all_seen if len(all_seen) == width else coded.classes, width)
+    seen = all_seen if len(all_seen) == width else coded.classes
+    names = _column_classes(named, seen, width, may_lack_zero=not options.checks_fit)
     scores = keep(scores, kept)
     truth = positions(coded.classes, names, "has no score column")[coded.codes]
     scale = score_scale(scores)
@@ -145,8 +156,9 @@ def one_hot_classes(truth: Any, scores: Any) -> tuple[Array, ScoreTable] | None:
 
 
 def _column_classes(
-    named: Sequence[Label] | None, seen: list[Label], columns: int
+    named: Sequence[Label] | None, seen: list[Label], columns: int, *, may_lack_zero: bool
 ) -> tuple[Label, ...]:
+    """Without a class 0, numbers may count from 1. But a training batch can lack any class."""
     if named is not None and len(named) == columns:
         are_numbers = all(type(label) is int for label in seen)
         own = (int(name) if are_numbers and str(name).isdecimal() else name for name in named)
@@ -154,7 +166,8 @@ def _column_classes(
         return tuple(name if index is None else seen[index] for index, name in pairs)
     if len(seen) == columns:
         return tuple(seen)
-    if all(type(label) is int for label in seen) and {0} <= set(seen) <= set(range(columns)):
+    are_positions = all(type(label) is int and 0 <= label < columns for label in seen)
+    if are_positions and (may_lack_zero or 0 in seen):
         return tuple(range(columns))
     raise InputError(
         f"y_score has {columns:,} columns, but y_true holds {listed(seen)}, so which column is "
@@ -168,7 +181,7 @@ def read_ordered(y_true: Any, y_score: Any, options: Options) -> MulticlassData:
     scores = as_numbers(take_vector(y_score, "y_score", options.data))
     side = side_columns(options)
     require_rows(labels, scores, *side.values())
-    coded = encode(labels)
+    coded = with_usual_spellings(encode(labels), key=near_key)
     kept = kept_rows(coded, [scores, *side.values()], options)
     coded = complete_codes(labels, coded, kept)
     if (order := options.order) is None:

@@ -5,12 +5,12 @@ import json
 import math
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from pathlib import Path, PureWindowsPath
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from cutline.data.binary import read_truth
 from cutline.data.cautions import require_same_order
 from cutline.data.checked import Origin, keep, read_keys, require_rows
 from cutline.data.columns import DataObject, in_memory, take_vector
-from cutline.data.labels import Coded
+from cutline.data.labels import Coded, with_usual_spellings
 from cutline.data.names import name_key
 from cutline.data.numbers import as_numbers, score_scale
 from cutline.data.units import UnitData, UnitEntries
@@ -69,8 +69,9 @@ class Detections(DataObject):
     category: Any = None
     data: Any = None
 
-    # From COCO's files: the name of each category's id.
+    # From COCO's files: the name of each category's id, and the record of each image.
     _category_ids = None
+    _images = None
 
     @classmethod
     def from_coco(
@@ -92,18 +93,22 @@ class Detections(DataObject):
         -------
         Detections
             With images as units, and categories by name. Detections in crowd regions are left out.
+            For it, ``by`` and ``groups`` name a field of the truth's images, or have a value for
+            each image in their order.
         """
+        truth = read_json(truth)
         columns, category_ids = matched(truth, detections, iou)
         found = cls(**columns)
         object.__setattr__(found, "_category_ids", category_ids)
+        object.__setattr__(found, "_images", cast(Json, truth)["images"])
         return found
 
 
-def read_detections(found: Detections, options: Options) -> UnitData:
+def read_detections(found: Detections, options: Options, known: Iterable[str] = ()) -> UnitData:
+    """``known`` are the categories of a rule that is to be judged."""
     given = {name: vars(found)[name] for name in ("y_true", "y_score", "unit", "category")}
-    given = {
-        name: own for name, own in (given | {"groups": options.groups}).items() if own is not None
-    }
+    given |= {name: _of_each_line(found, name, options) for name in ("by", "groups")}
+    given = {name: own for name, own in given.items() if own is not None}
     table = options.data if found.data is None else found.data
     require_same_order(given | {"data": table})
     table = in_memory(table, given.values())
@@ -131,6 +136,9 @@ def read_detections(found: Detections, options: Options) -> UnitData:
     if "category" in columns:
         categories = read_keys(keep(columns["category"], kept), counts)
         assert categories is not None
+        # Categories that have ids of their own are apart, however they are spelt.
+        by_id: Iterable[Label] = dict(found._category_ids or ()).values()
+        categories = with_usual_spellings(categories, [*known, *by_id])
         category[counts], names = categories.codes, categories.classes
     order = np.flatnonzero(counts)[np.argsort((unit * (len(levels) + 1) + bins)[counts])]
     right = truth.astype(np.float64)
@@ -155,15 +163,38 @@ def read_detections(found: Detections, options: Options) -> UnitData:
         high=levels,
         descending=descending,
     )
-    groups = read_keys(columns.get("groups"), kept)
-    if groups is None:
-        return data
-    counted = counts if units is None else slice(None)
-    of_unit = np.zeros(origin.rows, dtype=np.intp)
-    of_unit[unit[counted]] = groups.codes[counted]
-    if (of_unit[unit[counted]] != groups.codes[counted]).any():
-        raise InputError(Option("groups"), " parts some unit. Give all of a unit's rows one group.")
-    return replace(data, clusters=Coded(of_unit, groups.classes))
+
+    def of_each_unit(name: str) -> Coded | None:
+        if (keys := read_keys(columns.get(name), kept)) is None:
+            return None
+        lines = counts if units is None else slice(None)
+        of_unit = np.zeros(origin.rows, dtype=np.intp)
+        of_unit[unit[lines]] = keys.codes[lines]
+        if (of_unit[unit[lines]] != keys.codes[lines]).any():
+            remedy = " parts some unit. Give all of a unit's rows one group."
+            raise InputError(Option(name), remedy)
+        return Coded(of_unit, keys.classes)
+
+    return replace(data, segments=of_each_unit("by"), clusters=of_each_unit("groups"))
+
+
+def _of_each_line(found: Detections, option: str, options: Options) -> Any:
+    """The lines that COCO's files make are not the user's, so there a group is given by image."""
+    given, images = getattr(options, option), found._images
+    if given is None or images is None:
+        return given
+    if isinstance(given, str):
+        if lacking := [image["id"] for image in images if image.get(given) is None]:
+            fields = listed(images[0])
+            fault = f" names a field of the truth's images, such as {fields}. "
+            raise InputError(Option(option), fault, f"{listed(lacking)} have no {quoted(given)}.")
+        given = [image[given] for image in images]
+    values = take_vector(given, option).values
+    if len(values) == len(images):
+        return values[found.unit]
+    if len(values) != len(found.unit):
+        raise InputError(Option(option), f" needs a value for each of the {len(images):,} images.")
+    return values
 
 
 def read_json(given: Any) -> Any:

@@ -75,7 +75,7 @@ def make_splits(
     **params: Any,
 ) -> list[Split]:
     """The splits of a number of folds, of a scikit-learn splitter, or of a list of index pairs."""
-    rows = y.shape[0]
+    rows = (X if y is None else y).shape[0]
     if isinstance(cv, Integral) and int(cv) >= 2:
         return folds(y, rows, int(cv), clusters, rng)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -20,6 +20,7 @@ from cutline.data.checked import (
     NOT_WHOLE,
     CheckedData,
     Origin,
+    are_ignored,
     ignored_labels,
     most_units,
     require_clusters,
@@ -28,6 +29,7 @@ from cutline.data.checked import (
 from cutline.data.columns import Column, is_missing, require_column
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.labels import label_order, positives_among, sorted_index
+from cutline.data.names import near_key, usual_spellings
 from cutline.data.numbers import DROP_REMEDY, score_scale
 from cutline.data.values import Label, plain_label
 from cutline.errors import InputError, NeedsMemoryError
@@ -86,6 +88,14 @@ class LazyData(OneScoreData):
             origin = replace(self.origin, rows=int(own.overview().rows.sum()), dropped=0)
             parts[name] = LazyData(own.frame, own, scale=self.scale, origin=origin)
         return parts
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.source.overview().weight.sum())
+
+    def with_usual_segments(self, known: Iterable[str]) -> Self:
+        frame, names = _with_usual_keys(self.frame, self.names, known)
+        return replace(self, frame=frame, names=names)
 
     def segment_sources(self, *, descending: bool) -> LazySources:
         parts = [part.source for part in self.by_segment.values()]
@@ -194,8 +204,17 @@ def absent(value: nw.Expr, dtype: object) -> nw.Expr:
     return (~value.is_finite() & (value.abs() != math.inf)).fill_null(True)
 
 
-def read_lazy(label: str, score: str, frame: Frame, options: Options) -> LazyData:
-    """Check a table of two classes, or a long table of labels, in one pass or a few."""
+def read_lazy(
+    label: str | None,
+    score: str,
+    frame: Frame,
+    options: Options,
+    known_labels: Iterable[Label] = (),
+) -> LazyData:
+    """Check a table of two classes, or a long table of labels, in one pass or a few.
+
+    With no ``label``, all rows are tallied as one class.
+    """
     long = None if options.row_id is None else (options.row_id, options.label_name)
     unit, key = long or (options.groups, options.by)
     weight = options.sample_weight
@@ -211,31 +230,54 @@ def read_lazy(label: str, score: str, frame: Frame, options: Options) -> LazyDat
     facts = fetch(frame.select(**_aggregates(frame))).row(0, named=True)
     if not facts["rows"]:
         raise InputError("There are no rows. Give at least one labelled row of each class.")
-    truth, positive, classes = _truth(frame, facts, label, options.pos_label)
-    if options.drop_missing:
-        _require_unscored_by_chance(whole, truth, options)
+    truth, positive, pos_index = nw.lit(0), None, None
+    if label is not None:
+        truth, positive, pos_index = _truth(frame, facts, label, options.pos_label)
+        if options.drop_missing:
+            _require_unscored_by_chance(whole, truth, options)
     frame = frame.with_columns(truth=truth.cast(nw.Int8))
     _refuse_bad_values(frame, facts, names, is_long=bool(long))
     keys = [] if key is None else distinct(frame, "key", key)
     if keys:
         position = {value: index for index, value in enumerate(keys)}
         frame = frame.with_columns(key=looked_up(nw.col("key"), position, nw.Int32))
+    key_names = tuple(map(plain_label, keys))
+    if long:
+        frame, key_names = _with_usual_keys(frame, key_names, known_labels)
     may_drop = options.drop_missing or ignored_labels(options)
     origin = Origin(
         rows=_count_ids(frame) if long else int(facts["rows"]),
         dropped=count_rows(whole) - int(facts["rows"]) if may_drop else 0,
         pos_label=None if long else positive,
-        pos_index=None if long else sorted_index(positive, classes),
+        pos_index=None if long else pos_index,
         by_column=options.by,
         weighted="weight" in names,
         clustered=options.groups is not None,
     )
     scale = _scale(frame, facts, score_type, score)
-    return LazyData(frame, names=tuple(map(plain_label, keys)), scale=scale, origin=origin)
+    return LazyData(frame, names=key_names, scale=scale, origin=origin)
 
 
-def read_lazy_labels(label: str, score: str, frame: Frame, options: Options) -> LazyLabelData:
-    lines = read_lazy(label, score, frame, options)
+def _with_usual_keys(
+    frame: Frame, names: tuple[Label, ...], known: Iterable[Any]
+) -> tuple[Frame, tuple[Label, ...]]:
+    """With all spellings of a segment or a label under one ``key``."""
+    known = list(known)
+    if usual_spellings(names, [1] * len(names), known) == list(names):
+        return frame, names
+    keys, found = fetch(frame.group_by("key").agg(observations(frame).alias("rows")))
+    sizes = np.bincount(keys.to_numpy(), found.to_numpy().astype(float), len(names))
+    usual = usual_spellings(names, sizes.tolist(), known)
+    merged = tuple(sorted(set(usual), key=label_order))
+    place = {name: key for key, name in enumerate(merged)}
+    recoded = looked_up(KEY, {key: place[name] for key, name in enumerate(usual)}, nw.Int32)
+    return frame.with_columns(key=recoded), merged
+
+
+def read_lazy_labels(
+    label: str, score: str, frame: Frame, options: Options, known: Iterable[Label]
+) -> LazyLabelData:
+    lines = read_lazy(label, score, frame, options, known)
     long = options.row_id, options.label_name
     return LazyLabelData(
         lines.frame, long, names=lines.names, scale=lines.scale, origin=lines.origin
@@ -286,8 +328,9 @@ def _without_unwanted(frame: Frame, options: Options) -> Frame:
         if options.drop_missing or (role == "label" and None in ignored):
             frame = frame.filter(~absent(nw.col(role), dtype))
     if any(label is not None for label in ignored):
-        for label in distinct(frame, "label", "label"):
-            if plain_label(label) in ignored:
+        labels = distinct(frame, "label", "label")
+        for label, is_ignored in zip(labels, are_ignored(labels, options), strict=True):
+            if is_ignored:
                 frame = frame.filter(nw.col("label").is_null() | (nw.col("label") != nw.lit(label)))
     return frame
 
@@ -314,19 +357,30 @@ def _aggregates(frame: Frame) -> dict[str, nw.Expr]:
 
 def _truth(
     frame: Frame, facts: dict[str, Any], name: str, pos_label: Any
-) -> tuple[nw.Expr, Label, list[Label]]:
+) -> tuple[nw.Expr, Label, int | None]:
+    """Whether each row is positive; the positive class; and its place among the sorted two."""
     ends = {facts.get("label low"), facts.get("label high")}
     # The usual labels are known from their range, which saves a pass.
     values = [0, 1] if ends == {0, 1} else distinct(frame, "label", name)
-    classes = list(map(plain_label, values))
+    spellings = list(map(plain_label, values))
+    sizes = [1] * len(values)
+    if len(set(map(near_key, spellings))) < len(values):
+        sizes = [count_rows(frame.filter(nw.col("label") == nw.lit(value))) for value in values]
+    usual = usual_spellings(spellings, sizes, key=near_key)
+    classes = sorted(set(usual), key=label_order)
     title = f"Column {quoted(name)}"
     if facts["label gaps"]:
         gaps = counted(facts["label gaps"], "missing value")
         raise InputError(f"{title} has {gaps}{beside(classes)}. ", DROP_REMEDY)
     positive, is_positive = positives_among(classes, pos_label, title)
-    matches = (nw.col("label") == nw.lit(value) for value in compress(values, is_positive))
+    positives = set(compress(classes, is_positive))
+    matches = (
+        nw.col("label") == nw.lit(value)
+        for value, name in zip(values, usual, strict=True)
+        if name in positives
+    )
     truth = nw.any_horizontal(nw.col("label").is_null(), *matches, ignore_nulls=True)
-    return truth, positive, classes
+    return truth, positive, sorted_index(positive, classes)
 
 
 def _refuse_bad_values(

@@ -290,12 +290,16 @@ def read_masks(masks: Masks, options: Options, thresholds: Sequence[float] = ())
     reader = _Reader(masks, options)
     edges = reader.edges(count)
     data = reader.read(np.arange(count), None if edges is None else np.union1d(edges, thresholds))
-    if options.groups is not None:
-        groups = take_vector(options.groups, "groups", table)
-        if len(groups) != count:
-            fault = f" has {len(groups):,} values. Give one for each image."
-            raise InputError(Option("groups"), fault)
-        data = replace(data, clusters=read_keys(groups, None))
+    keys = {}
+    for name in ("by", "groups"):
+        if (given := getattr(options, name)) is not None:
+            keys[name] = take_vector(given, name, table)
+            if len(keys[name]) != count:
+                fault = f" has {len(keys[name]):,} values. Give one for each image."
+                raise InputError(Option(name), fault)
+    data = replace(
+        data, segments=read_keys(keys.get("by"), None), clusters=read_keys(keys.get("groups"), None)
+    )
     # An image that is wholly ignored would count as two empty masks.
     entries = data.entries
     counts = np.bincount(entries.unit, entries.positives + entries.negatives, count) > 0

@@ -1,8 +1,10 @@
 """Rows that can have several labels: reading them, and a source of tallies for each label."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,19 @@ import numpy as np
 from cutline.arrays import Array, Bools, Floats, Indices
 from cutline.data.binary import read_truth
 from cutline.data.cautions import Caution
-from cutline.data.checked import CheckedData, Origin, complete_codes, ignored_labels, side_columns
+from cutline.data.checked import (
+    CheckedData,
+    Origin,
+    are_ignored,
+    complete_codes,
+    ignored_labels,
+    side_columns,
+)
 from cutline.data.columns import Column, missing_mask, require_same_length, resolved, take_vector
 from cutline.data.containers import unpacked
 from cutline.data.entries import Entries, forced_by_rank, from_lists, numbered, read_entries
-from cutline.data.labels import Coded, encode, positions, zeros_and_ones
-from cutline.data.names import Names, name_key
+from cutline.data.labels import Coded, encode, positions, with_usual_spellings, zeros_and_ones
+from cutline.data.names import Names, name_key, usual_spellings
 from cutline.data.numbers import DROP_REMEDY, as_numbers, finite_range, score_scale
 from cutline.data.values import Label, plain_label
 from cutline.errors import InputError
@@ -91,7 +100,7 @@ def read_multilabel(
     scores = read_entries(y_score, "y_score")
     ignored = ignored_labels(options)
     if label_sets:
-        truth, kept = _from_label_sets(y_true, ignored)
+        truth, kept = _from_label_sets(y_true, scores.names or (), options)
     else:
         truth = read_entries(y_true, "y_true")
         kept = np.ones(len(truth), dtype=bool)
@@ -142,12 +151,14 @@ def _is_marked(truth: Entries, marks: list[float]) -> Bools:
     return is_marked | missing_mask(truth.values) if np.isnan(marks).any() else is_marked
 
 
-def read_long(y_true: Any, y_score: Any, options: Options) -> MultilabelData:
+def read_long(
+    y_true: Any, y_score: Any, options: Options, known_labels: Iterable[Label] = ()
+) -> MultilabelData:
     """From a table with a line for each row and label. A true label may have an empty score."""
     labels = take_vector(y_true, "y_true", options.data)
     scores = as_numbers(take_vector(y_score, "y_score", options.data))
     keys = options.row_id, options.label_name
-    ids, lines = long_lines(*keys, options.data, scores)
+    ids, lines = long_lines(*keys, options.data, scores, known_labels)
     require_same_length(labels, scores)
     known_truth, _, _, known = read_truth(labels, [], options)
     known = np.ones(len(labels), dtype=bool) if known is None else known
@@ -164,11 +175,14 @@ def read_long(y_true: Any, y_score: Any, options: Options) -> MultilabelData:
     return replace(data, long=keys if all(isinstance(key, str) for key in keys) else None)
 
 
-def long_lines(row_id: Any, label_name: Any, data: Any, scores: Column) -> tuple[Coded, Entries]:
+def long_lines(
+    row_id: Any, label_name: Any, data: Any, scores: Column, known_labels: Iterable[Label]
+) -> tuple[Coded, Entries]:
     """Each line's row, and a long table's lines as `numbered` entries."""
     columns = take_vector(row_id, "row_id", data), take_vector(label_name, "label_name", data)
     require_same_length(scores, *columns)
     ids, names = (complete_codes(c, encode(c), remedy="Fill it in.") for c in columns)
+    names = with_usual_spellings(names, known_labels)
     pairs = ids.codes * len(names.classes) + names.codes
     order = np.argsort(pairs, kind="stable")
     if (repeats := order[1:][np.diff(pairs[order]) == 0]).size:
@@ -200,14 +214,22 @@ def _checked(scores: Entries, positives: Entries) -> MultilabelData:
     return MultilabelData(scores, positives, names=names, scale=scale, origin=Origin(len(scores)))
 
 
-def _from_label_sets(truth: Any, ignored: list[Label | None]) -> tuple[Entries, Bools]:
-    """The true labels, and which rows hold none of the ``ignored`` ones."""
+def _from_label_sets(
+    truth: Any, scored: Sequence[Label], options: Options
+) -> tuple[Entries, Bools]:
+    """The true labels, spelt as the ``scored`` ones, and which rows hold none to be ignored."""
     for row, labels in enumerate(truth):
         if not isinstance(labels, list | tuple | set | frozenset | np.ndarray):
             fault = f"y_true must list each row's labels, but has {quoted(labels)} "
             raise InputError(fault, Row(row), ". Use an empty list for a row with none.")
     sets = [set(map(plain_label, labels)) for labels in truth]
+    sizes = Counter(chain.from_iterable(sets))
+    ignored = set(compress(sizes, are_ignored(sizes, options)))
     kept = np.array([labels.isdisjoint(ignored) for labels in sets], dtype=bool)
+    # The scores' names take part with no rows, so that they prevail even if no row has them so.
+    usual = usual_spellings([*sizes, *scored], [*sizes.values(), *[0] * len(scored)], scored)
+    if respelt := {name: own for name, own in zip(sizes, usual, strict=False) if own != name}:
+        sets = [{respelt.get(label, label) for label in labels} for labels in sets]
     entries = from_lists(
         [labels if is_kept else set() for labels, is_kept in zip(sets, kept, strict=True)]
     )
@@ -251,16 +273,18 @@ def _aligned(scores: Entries, positives: Entries, *, open_ended: bool) -> tuple[
         names = scores.names or positives.names
         return replace(scores, names=names), replace(positives, names=names)
     own = scores.names or tuple(range(scores.label_count))
-    scored = set(map(str, own))
-    unscored = [name for name in positives.names or () if str(name) not in scored]
-    if alike := Names(scored).look_alikes(unscored):
+    scored = Names(own)
+    places = scored.find(true_names := positives.names or ())
+    unscored = [name for name, place in zip(true_names, places, strict=True) if place is None]
+    if len(set(places) - {None}) + len(unscored) < len(places):
+        raise InputError(f"Two columns of the truth are for one label: {listed(true_names)}.")
+    if alike := scored.look_alikes(unscored):
         raise InputError(
             f"The truth has {listed(alike)} where the scores have {listed(alike.values())}. "
             "Spell each label one way."
         )
     if scores.stored_rows is None or scores.names is None:
-        true_names = set(map(str, positives.names or ()))
-        unlabelled = [] if open_ended else [name for name in own if str(name) not in true_names]
+        unlabelled = [] if open_ended else [own[key] for key in set(range(len(own))) - set(places)]
         if unscored or unlabelled:
             raise InputError(
                 f"Labels are matched by name, but {listed(unscored or unlabelled)} has no "

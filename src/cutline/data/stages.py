@@ -1,6 +1,6 @@
 """Models that are asked in turn, from the cheapest: how each did on the same rows."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any
@@ -78,6 +78,11 @@ class StageData(CheckedData):
     scales: tuple[ScoreScale, ...]
     columns: tuple[str, ...]
 
+    @property
+    def truth_by_unit(self) -> Hashable:
+        """Each system has results of its own, so all must have dropped the same rows."""
+        return self.origin.rows, None if self.kept is None else self.kept.tobytes()
+
     def mean(self, values: Floats) -> Floats:
         """The weighted mean over the rows, which are the first axis."""
         return np.asarray(np.average(values, axis=0, weights=self.weights))
@@ -136,7 +141,7 @@ def read_stages(stages: Stages, options: Options) -> StageData:
         sources |= {f"The {role} of {quoted(name)}": own[name] for name in needed}
     by_row = {title: own for title, own in sources.items() if not isinstance(own, Real)}
     require_same_order(by_row | {"sample_weight": options.sample_weight, "data": table})
-    beside = options.groups, options.sample_weight, options.frequency
+    beside = options.by, options.groups, options.sample_weight, options.frequency
     options = replace(options, data=in_memory(table, [*by_row.values(), *beside]))
     columns = {
         title: as_numbers(take_vector(own, title, options.data)) for title, own in by_row.items()
@@ -150,7 +155,7 @@ def read_stages(stages: Stages, options: Options) -> StageData:
         for title, own in sources.items()
     }
     require_rows(*columns.values(), *side.values())
-    kept = kept_rows(None, [*columns.values(), *side.values()], options)
+    kept = kept_rows(None, [*columns.values(), *side.values()], replace(options, alongside=()))
     read = [keep(column, kept) for column in columns.values()]
     correct, confidences, costs = (
         read[: len(names)],

@@ -50,10 +50,6 @@ class UnitData(CheckedData):
     high: Array
     descending: bool
 
-    @property
-    def has_segments(self) -> bool:
-        return bool(self.names)
-
     @cached_property
     def tally(self) -> Tally:
         entries, bins = self.entries, len(self.low)
@@ -84,8 +80,12 @@ class UnitData(CheckedData):
         number[kept] = np.arange(len(kept))
         entries = self.entries._replace(unit=number[self.entries.unit])
         part = self._with(entries.take(entries.unit >= 0))
-        clusters = None if self.clusters is None else self.clusters[kept]
-        return replace(part, origin=replace(self.origin, rows=len(kept)), clusters=clusters)
+        return replace(
+            part,
+            origin=replace(self.origin, rows=len(kept)),
+            segments=self.segments and self.segments[kept],
+            clusters=self.clusters and self.clusters[kept],
+        )
 
     def _with(self, entries: UnitEntries) -> Self:
         """Without the bins that these entries leave empty."""
@@ -111,7 +111,7 @@ class UnitData(CheckedData):
         entries = self.entries.take(np.lexsort((self.entries.bin, self.entries.category)))
         origin = replace(self.origin, rows=len(self.names))
         entries = entries._replace(unit=entries.category)
-        return replace(self, entries=entries, origin=origin, clusters=None, names=())
+        return replace(self, entries=entries, origin=origin, segments=None, clusters=None, names=())
 
     def exact_at(self, *thresholds: float) -> Self:
         """The same units, in bins that none of these thresholds falls inside."""

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
+from cutline.api.dispatch import with_groups
 from cutline.api.validate import Validation, validation_of
 from cutline.arrays import Array, Floats, Indices
 from cutline.data.binary import BinaryData, read_binary
@@ -20,11 +21,9 @@ from cutline.data.numbers import score_scale
 from cutline.errors import InputError, OneClassError
 from cutline.estimator.holdout import Holdout
 from cutline.estimator.logistic import TableLogistic
-from cutline.families.base import AnyFamily
-from cutline.families.groups import ByGroup
+from cutline.families.holdout import splits_of
 from cutline.families.threshold import Threshold
 from cutline.inference.estimate import make_sampling
-from cutline.inference.validation import splits_of
 from cutline.measures import Goal, Measure
 from cutline.messages import Option
 from cutline.options import Options, make_goal
@@ -153,8 +152,7 @@ def train(
         fitted, probabilities = training.fit_and_score(split, keep_model=keep)
         scores[split[1]] = probabilities[:, 1]
     scored = _held_out(rows, scores, splits, y_true)
-    family: AnyFamily = ByGroup(goal) if rows.has_segments else Threshold(goal)
-    family = family.for_rows(scored)
+    family = with_groups(Threshold(goal), options, tunes=True).for_rows(scored)
     tuned = family.fit(scored)
     check = None
     if validate:

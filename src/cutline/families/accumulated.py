@@ -19,9 +19,10 @@ from cutline.data.cautions import Caution
 from cutline.data.checked import Origin
 from cutline.data.names import name_key
 from cutline.errors import InputError, OneClassError
-from cutline.families.base import COMMON_OPTIONS, Trials
+from cutline.families.base import Trials
 from cutline.families.inputs import Inputs
 from cutline.families.labels import ByLabel, LabelData, Sources
+from cutline.families.support import COMMON_OPTIONS, ROW_OPTIONS
 from cutline.families.threshold import Threshold
 from cutline.inference.by_label import LabelOutcomes
 from cutline.inference.estimate import Sampling
@@ -30,7 +31,14 @@ from cutline.rules import BaseRule, Rule
 from cutline.rules.labels import LabelRule, ManyLabels
 from cutline.tally.tally import ScoreScale, Tally
 
-OPTIONS = COMMON_OPTIONS - {"data", "drop_missing"} | {"guarantee", "pos_label"}
+OPTIONS = COMMON_OPTIONS - {"data", "drop_missing", "by", "joint"} | {"guarantee", "pos_label"}
+REASONS = dict.fromkeys(
+    (ROW_OPTIONS - OPTIONS) | {"ignore_labels", "per_row", "min_labels", "max_labels"},
+    "it keeps sums over the rows, and not the rows",
+) | {
+    "pos_label": "its classes were settled as its batches came in",
+    "prior": "that cut would fall inside a bin, whose rows it cannot part",
+}
 # A bin is crowded if its rows of either class come to this share of the rarer class. With less,
 # normal scores lose about 0.001 in F1 to the bins.
 CROWDED = 0.05
@@ -116,6 +124,7 @@ class Accumulated(Threshold):
     subject = "an Accumulator"
     data_type = Accumulator
     options = OPTIONS | {"prevalence"}
+    reasons = REASONS
     judging_options = frozenset({"pos_label"})
     takes_prior = False
 
@@ -131,6 +140,7 @@ class Accumulated(Threshold):
 class AccumulatedLabels(ByLabel):
     subject = "an Accumulator of many labels"
     options = OPTIONS | {"per_label"}
+    reasons = REASONS
     judging_options = frozenset({"pos_label"})
     takes_prior = False
 

@@ -19,7 +19,7 @@ from cutline.inference.differences import Retuned
 from cutline.inference.estimate import Sampling
 from cutline.inference.outcomes import Action, BandOutcomes, BinaryOutcomes
 from cutline.inference.validation import Bootstrap, Forecast, variance_inflation
-from cutline.measures import CATALOGUE, Counts
+from cutline.measures import CATALOGUE, Counts, Measure
 from cutline.measures.catalogue import ENDS, REVIEW_RATE, End, end_of
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, listed
@@ -89,7 +89,7 @@ class Triage(CompoundFamily[BinaryData, Bands]):
             raise InputError(
                 f"The bands read {listed(bands._needs.columns)}. Judge each band alone."
             )
-        return bands._on_checked(data.scores, data.segments)
+        return bands._on_checked(data.scores)
 
     def outcomes(self, data: BinaryData, tried: Trials[Bands], sampling: Sampling) -> BandOutcomes:
         chosen = [(self._chosen(data.take(rows), bands), rows) for bands, rows in tried]
@@ -108,27 +108,37 @@ class Triage(CompoundFamily[BinaryData, Bands]):
         return BandOutcomes(of_actions(0, 1), of_actions(0, last), of_actions(1, last), sampling)
 
     def assess(self, data: BinaryData, rule: Bands, sampling: Sampling) -> Assessment:
-        chosen = self._chosen(data, rule)
-        near = min((band._typical_threshold for _, band in rule.bands), key=abs)
+        return self.assess_together(data, [(rule, ALL_ROWS)], sampling)
+
+    def assess_together(
+        self, data: BinaryData, tried: Trials[Bands], sampling: Sampling
+    ) -> Assessment:
+        rule = tried[0][0]
+        chosen = [(self._chosen(data.take(rows), bands), rows) for bands, rows in tried]
+        near = min(
+            (band._typical_threshold for bands, _ in tried for _, band in bands.bands), key=abs
+        )
         actions = {}
         for position, name in enumerate(rule.actions):
-            own = self.outcomes_of(data, [(chosen == position, ALL_ROWS)], near, sampling)
-            actions[name] = Action.of(own, clears=name == rule.otherwise)
+            decided = ((own == position, rows) for own, rows in chosen)
+            of_action = self.outcomes_of(data, decided, near, sampling)
+            actions[name] = Action.of(of_action, clears=name == rule.otherwise)
         shown = by_name(self.goal.measure, REVIEW_RATE, *(CATALOGUE[name] for name in SHOWN))
         findings = tuple(check_sample_size(self.overview(data)))
-        outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
+        outcomes = self.outcomes(data, tried, sampling)
         origin = data.origin
         measures = tuple(shown.values())
         return Assessment(rule, self.goal, origin, outcomes, measures, findings, actions=actions)
 
-    def _parts_of(self, data: BinaryData, rule: Bands, sampling: Sampling) -> Breakdown:
+    def group_measures(self, data: BinaryData) -> Sequence[Measure]:
+        required = [each.measure for each in self.goal.constraints]
+        return [REVIEW_RATE, *(required or (CATALOGUE["precision"], CATALOGUE["recall"]))]
+
+    def breakdown(self, data: BinaryData, rule: Bands, sampling: Sampling) -> Breakdown:
         chosen = self._chosen(data, rule)
         rows = data.rows
         counts = stacked([rows.counts_of(chosen == place) for place in range(len(rule.actions))])
-        thresholds = [
-            None if band._needs.segments is not None else band._typical_threshold
-            for _, band in rule.bands
-        ]
+        thresholds = [band._typical_threshold for _, band in rule.bands]
         tally = self.overview(data)
         profile = Profile.of(tally, math.inf, data.scale, self.goal, sampling)
         return Breakdown(

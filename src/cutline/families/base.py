@@ -15,6 +15,7 @@ from cutline.data.values import Label
 from cutline.errors import InfeasibleError, InputError
 from cutline.families.findings import Ranking
 from cutline.families.inputs import Inputs
+from cutline.families.support import GIVE_TO_EVALUATE, REASONS, ROW_OPTIONS, refusal_of
 from cutline.inference.baseline import Baseline, Breakdown, Profile
 from cutline.inference.by_label import LabelOutcomes
 from cutline.inference.drift import Signals
@@ -25,7 +26,7 @@ from cutline.inference.ranking import Point
 from cutline.inference.validation import Forecast
 from cutline.measures import Counts, Goal, Measure, ZeroDivision
 from cutline.measures.goal import PRIOR
-from cutline.messages import Message, Option
+from cutline.messages import Message, Option, Part
 from cutline.options import Options
 from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Rule, Tuning
@@ -44,20 +45,20 @@ Trials: TypeAlias = Sequence[tuple[RuleT, Selector]]
 # On so few rows a curve would be mostly its prior, and anyone can see the best cut.
 TINY = 20
 
-COMMON_OPTIONS = frozenset(
-    {"data", "direction", "zero_division", "method", "subject_to", "drop_missing"}
-    | {"confidence_level", "n_resamples", "rng", "alongside", "classes", "score_pair"}
-    | {"checks_fit", "wants_intervals"}
-)
-ROW_OPTIONS = COMMON_OPTIONS | {"sample_weight", "frequency", "groups", "time", "cv"}
+# For outcomes that are only counted, and never drawn from.
+COUNTING = Sampling(confidence_level=0.95, n_resamples=0, seed=0)
 
 
 @dataclass(frozen=True)
 class Tuned(Generic[RuleT]):
-    """A rule and the cuts behind it, by segment or under None, so that none is searched twice."""
+    """A rule and the cuts behind it, by segment or under None, so that none is searched twice.
+
+    With ``is_shared``, all segments were taken as one.
+    """
 
     rule: RuleT
     choices: Mapping[Label | None, Choice] = field(default_factory=dict)
+    is_shared: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,27 +98,38 @@ class Family(ABC, Generic[DataT, RuleT]):
         The rules that it judges.
     options, judging_options
         The options that it takes, and those among them that it takes only to judge a given rule.
+    reasons
+        Why it refuses an option, where `REASONS` has none that is true of it.
     special_measures
         Which of `Measure.specialities` it takes.
     data_type, default_measure, default_zero_division
         The kind of data object that asks for it, if any, and what is then meant by default.
-    takes_prior, takes_lazy, tests_clusters
-        Whether it takes ``method="prior"``, rows in a lazy frame, and a guarantee with ``groups``.
+    takes_prior, takes_gaps, tests_clusters
+        Whether it tunes with ``method="prior"``, under gaps, and for a guarantee with ``groups``.
+    hides_reversal
+        Whether scores that run the wrong way would give a rule with no grave finding.
     """
 
     subject: ClassVar[str]
     rule_types: ClassVar[tuple[type[BaseRule], ...]]
     options: ClassVar[frozenset[str]] = ROW_OPTIONS
-    judging_options: ClassVar[frozenset[str]] = frozenset()
+    judging_options: ClassVar[frozenset[str]] = frozenset({"joint"})
+    reasons: ClassVar[Mapping[str, str]] = {}
     special_measures: ClassVar[frozenset[str]] = frozenset()
     data_type: ClassVar[type[DataObject]]
     default_measure: ClassVar[str] = "f1"
     default_zero_division: ClassVar[ZeroDivision] = 0
     takes_prior: ClassVar[bool] = False
-    takes_lazy: ClassVar[bool] = False
+    takes_gaps: ClassVar[bool] = False
     tests_clusters: ClassVar[bool] = False
+    hides_reversal: ClassVar[bool] = False
 
     goal: Goal
+
+    @property
+    def takes_lazy(self) -> bool:
+        """Whether the rows may stay in a lazy frame."""
+        return False
 
     @classmethod
     def of(cls, goal: Goal, inputs: Inputs) -> Self:
@@ -147,20 +159,18 @@ class Family(ABC, Generic[DataT, RuleT]):
     def require_supported(self, options: Options, *, tunes: bool) -> None:
         """Refuse whatever the class's attributes do not allow."""
         given = options.given()
-        refused = [name for name in given if name not in self.options]
-        refused += [name for name in given if tunes and name in self.judging_options]
-        if refused:
-            raise InputError(self._refusal(Option(refused[0])))
+        if tunes and self.goal.gaps and "by" in self.options and not self.takes_gaps:
+            raise InputError(self._refusal("gaps", str(self.goal.gaps[0]), GIVE_TO_EVALUATE))
+        for name in given:
+            if name not in self.options:
+                raise InputError(self._refusal(name))
+            if tunes and name in self.judging_options:
+                raise InputError(self._refusal(name, remedy=GIVE_TO_EVALUATE))
         if tunes and self.goal.method == "prior" and not self.takes_prior:
-            raise InputError(self._refusal(PRIOR))
+            raise InputError(self._refusal("prior", PRIOR))
         if tunes and {"guarantee", "groups"} <= set(given) and not self.tests_clusters:
-            raise InputError(
-                Option("guarantee"),
-                " with ",
-                Option("groups"),
-                f" cannot be tuned for on {self.subject}. Keep one random row of each group, or "
-                "tune without the guarantee and give it to evaluate on new rows.",
-            )
+            both = Message(Option("guarantee"), " with ", Option("groups"))
+            raise InputError(self._refusal("clusters", both, GIVE_TO_EVALUATE))
         for measure in (self.goal.measure, *(each.measure for each in self.goal.constraints)):
             for speciality, advice in measure.specialities.items():
                 if speciality not in self.special_measures:
@@ -168,8 +178,12 @@ class Family(ABC, Generic[DataT, RuleT]):
         if tunes and (conflict := next(self.conflicts(), None)):
             raise InputError(conflict)
 
-    def _refusal(self, option: Option) -> Message:
-        return Message(option, f" does not apply to {self.subject}. Leave it out.")
+    def _refusal(
+        self, name: str, what: Part | None = None, remedy: Part = "Leave it out."
+    ) -> Message:
+        """``name`` is a key of the reasons, and by default the option that is refused."""
+        reason = self.reasons.get(name) or REASONS.get(name, "its data has no place for that")
+        return refusal_of(what or Option(name), self.subject, reason, remedy)
 
     def conflicts(self) -> Iterator[Message]:
         """Why the goal cannot be tuned for, although each of its options is allowed."""
@@ -206,11 +220,14 @@ class Family(ABC, Generic[DataT, RuleT]):
         except InfeasibleError as error:
             doubts = [each.require_forward() for each in self.rankings(data)]
             raise in_context(error, *doubts) from None
-        # Reversed scores always lead to a grave finding, so healthy rows are spared the look.
-        if any(finding.grave for finding in tuned.rule.findings):
+        # Healthy rows are spared the look.
+        if self._may_be_reversed(tuned.rule):
             for ranking in self.rankings(data):
                 ranking.require_forward()
         return tuned
+
+    def _may_be_reversed(self, rule: BaseRule) -> bool:
+        return self.hides_reversal or any(finding.grave for finding in rule.findings)
 
     def exact_optimum(self, data: DataT) -> RuleT | None:
         """The best rule on these rows alone, for a summary of a smooth one to name."""
@@ -227,7 +244,7 @@ class Family(ABC, Generic[DataT, RuleT]):
         if given._needs.features:
             raise InputError("A model makes its own scores. For other scores, give model.rule.")
         rule = given._on_scores()
-        if rule._needs.segments is not None and not data.has_segments:
+        if self.is_by_group(rule):
             raise InputError(NEEDS_BY)
         pair, tuning = data.origin.score_pair, rule._scale_tuning
         if tuning and not pair:
@@ -240,6 +257,10 @@ class Family(ABC, Generic[DataT, RuleT]):
                     "their softmax, or tune again."
                 )
         return cast(RuleT, rule) if isinstance(rule, self.rule_types) else self._adapted(data, rule)
+
+    def is_by_group(self, rule: BaseRule) -> bool:
+        """Whether the rule needs each row's segment of ``by``."""
+        return rule._needs.segments is not None
 
     def _rule_from(self, data: DataT, given: Any) -> RuleT:
         if given is not None:
@@ -261,6 +282,23 @@ class Family(ABC, Generic[DataT, RuleT]):
     def segments(self, data: DataT, rule: RuleT) -> Sequence["Segment"]:
         """Each segment's rows, and the rule that decides on them."""
         return []
+
+    def outcomes_by_group(
+        self, data: DataT, tried: Trials[RuleT], sampling: Sampling
+    ) -> dict[Label, Outcomes]:
+        """With ``by``, the `outcomes` in each segment."""
+        return {}
+
+    def assess_together(self, data: DataT, tried: Trials[RuleT], sampling: Sampling) -> Assessment:
+        """Judge several rules as one, each on its own rows."""
+        of_first = self.assess(data, tried[0][0], sampling)
+        outcomes = self.outcomes(data, tried, sampling)
+        # Of one rule on all the rows, only the measures of the scores themselves still hold.
+        return replace(of_first, _outcomes=outcomes, _profile=None, findings=(), added=())
+
+    def group_measures(self, data: DataT) -> Sequence[Measure]:
+        """What a table by group shows; none where a group's confusion matrix gives any measure."""
+        return [self.goal.measure, *(each.measure for each in self.goal.constraints)]
 
     def baseline(
         self, data: DataT, rule: RuleT, sampling: Sampling, today: Any = None
@@ -305,7 +343,7 @@ class Family(ABC, Generic[DataT, RuleT]):
 
     def drift_signals(self, data: DataT) -> Signals:
         """What would show a change over time."""
-        raise InputError(self._refusal(Option("time")))
+        raise InputError(self._refusal("time"))
 
 
 # A family is given only the data that it read, and the rules that it fitted or accepted.

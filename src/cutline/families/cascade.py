@@ -1,9 +1,9 @@
 """A cascade: a threshold on each stage's confidence, for the least cost or the most accuracy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,18 +12,19 @@ from cutline.data.checked import Units, cluster_numbers
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.stages import StageData, Stages, read_stages
 from cutline.errors import InputError, OneClassError
-from cutline.families.base import COMMON_OPTIONS, Assessment, Family, Trials, Tuned, record
+from cutline.families.base import Assessment, Family, Trials, Tuned, record
 from cutline.families.findings import Ranking
-from cutline.families.inputs import Inputs
-from cutline.inference.by_unit import UnitOutcomes
-from cutline.inference.estimate import Estimate, Sampling, effective_units
-from cutline.inference.validation import (
-    Forecast,
+from cutline.families.holdout import (
     fit_on_each,
     forecast_on_folds,
     gap_to_optimism,
     retuned_on_halves,
 )
+from cutline.families.inputs import Inputs
+from cutline.families.support import COMMON_OPTIONS
+from cutline.inference.by_unit import UnitOutcomes
+from cutline.inference.estimate import Estimate, Sampling, effective_units
+from cutline.inference.validation import Forecast
 from cutline.measures import CATALOGUE, Counts, Goal, Measure, ZeroDivision
 from cutline.measures.catalogue import ACCURACY_LOSS, STAGE_COST
 from cutline.measures.counts import CascadeCounts
@@ -84,7 +85,13 @@ class Cascade(Family[StageData, CascadeRule]):
     rule_types = (CascadeRule,)
     options = COMMON_OPTIONS | {"groups", "cv", "guarantee", "sample_weight", "frequency"}
     special_measures = frozenset({"stages"})
+    reasons: ClassVar[Mapping[str, str]] = {
+        "time": "drift is followed through labels and scores, and stages have neither",
+        "ignore_labels": "stages have no labels",
+    }
     tests_clusters = True
+    # A stage whose confidence runs backwards would only be skipped.
+    hides_reversal = True
     data_type = Stages
     default_measure = "cost"
 
@@ -125,12 +132,6 @@ class Cascade(Family[StageData, CascadeRule]):
             remedy = "All stages' must run the same way, so negate it"
             yield Ranking([tally.facing(descending=self.goal.descending)], subject, remedy)
 
-    def checked_fit(self, data: StageData) -> Tuned[CascadeRule]:
-        """A stage whose confidence runs backwards would only be skipped, with no grave finding."""
-        for ranking in self.rankings(data):
-            ranking.require_forward()
-        return self.fit(data)
-
     def fit(self, data: StageData) -> Tuned[CascadeRule]:
         goal = self.goal
         if data.weights is not None and not data.weights.any():
@@ -170,6 +171,9 @@ class Cascade(Family[StageData, CascadeRule]):
         outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
         measures = tuple(by_name(self.goal.measure, *MEASURES).values())
         return Assessment(rule, self.goal, data.origin, outcomes, measures)
+
+    def group_measures(self, data: StageData) -> Sequence[Measure]:
+        return [self.goal.measure, *MEASURES]
 
     def forecast(self, data: StageData, tuned: Tuned[CascadeRule], sampling: Sampling) -> Forecast:
         """Rules from fewer rows are more cautious, so folds give only the optimism."""

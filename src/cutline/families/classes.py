@@ -1,11 +1,11 @@
 """One true class a row: from a score for each class, or from cut points of one score."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from cutline.data.labels import positions
 from cutline.data.multilabel import Marks
 from cutline.data.names import near_key
 from cutline.errors import InputError, OneClassError
-from cutline.families.base import ROW_OPTIONS, RuleT, Trials, Tuned, record
+from cutline.families.base import RuleT, Trials, Tuned, record
 from cutline.families.columns import ColumnFamily, about_labels
 from cutline.families.findings import Ranking, check_alike, weak_scores
 from cutline.families.inputs import Inputs
+from cutline.families.support import ROW_OPTIONS
 from cutline.inference.baseline import Breakdown
 from cutline.inference.by_label import ClassOutcomes
 from cutline.inference.drift import Signals, ranks_within
@@ -30,7 +31,7 @@ from cutline.inference.outcomes import Outcomes
 from cutline.measures import Counts
 from cutline.measures.averages import over_classes
 from cutline.measures.costs import CostMatrix
-from cutline.messages import Message, Option, listed
+from cutline.messages import Message, Option, Part, listed
 from cutline.probability.calibration import expit
 from cutline.rules import Tuning
 from cutline.rules.classes import ClassRule
@@ -46,7 +47,11 @@ from cutline.tally.tally import Tally
 class ClassFamily(ColumnFamily[MulticlassData, RuleT]):
     """What families share whose rules choose one class for each row."""
 
-    judging_options = frozenset({"subject_to"})
+    judging_options = frozenset({"subject_to", "joint"})
+    reasons: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("subject_to", "guarantee"),
+        "every row gets some class, so holding one class to a floor moves its errors to the others",
+    )
 
     @abstractmethod
     def _marks(self, data: MulticlassData, rule: RuleT) -> Marks: ...
@@ -99,13 +104,18 @@ class ClassOffsets(ClassFamily[ClassRule]):
     rule_types = (ClassRule,)
     options = ROW_OPTIONS | {"ignore_labels", "background"}
     special_measures = frozenset({"cost matrix"})
+    default_measure = "f1_macro"
     usual_measures = ("f1_macro", "precision_macro", "accuracy", "balanced_accuracy", "gmean")
 
-    def _refusal(self, option: Option) -> Message:
-        if option.name != "subject_to":
-            return super()._refusal(option)
-        as_tags = " Or for a threshold for each class, give a 0/1 column of truth for each, and "
-        return Message(super()._refusal(option), as_tags, Option("per_label", True))
+    def _refusal(
+        self, name: str, what: Part | None = None, remedy: Part = "Leave it out."
+    ) -> Message:
+        if name == "subject_to":
+            as_tags = (
+                " Or for a threshold for each class, give a 0/1 column of truth for each, and "
+            )
+            remedy = Message(remedy, as_tags, Option("per_label", True))
+        return super()._refusal(name, what, remedy)
 
     def read(self, inputs: Inputs) -> MulticlassData:
         return read_multiclass(inputs.y_true, inputs.scores, inputs.options)

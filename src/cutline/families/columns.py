@@ -7,12 +7,13 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Bools
 from cutline.data.values import Label
-from cutline.families.base import Assessment, DataT, Family, RuleT, Tuned
+from cutline.families.base import Assessment, DataT, Family, RuleT, Trials, Tuned
 from cutline.families.findings import weak_scores
+from cutline.families.holdout import forecast_by_folds
 from cutline.inference.by_label import LabelOutcomes
 from cutline.inference.estimate import Sampling
-from cutline.inference.validation import Forecast, forecast_labels
-from cutline.measures import CATALOGUE, Counts, Goal, find_measure
+from cutline.inference.validation import Forecast
+from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, Option, counted, listed, quoted
@@ -117,11 +118,14 @@ class ColumnFamily(Family[DataT, RuleT]):
         return {}
 
     def forecast(self, data: DataT, tuned: Tuned[RuleT], sampling: Sampling) -> Forecast:
-        return forecast_labels(self, data, tuned.rule, sampling)
+        return forecast_by_folds(self, data, tuned.rule, sampling)
 
     def assess(self, data: DataT, rule: RuleT, sampling: Sampling) -> Assessment:
+        return self.assess_together(data, [(rule, ALL_ROWS)], sampling)
+
+    def assess_together(self, data: DataT, tried: Trials[RuleT], sampling: Sampling) -> Assessment:
         names = data.names
-        outcomes = cast(LabelOutcomes, self.outcomes(data, [(rule, ALL_ROWS)], sampling))
+        outcomes = cast(LabelOutcomes, self.outcomes(data, tried, sampling))
         counts = outcomes.by_label
         flooding = self.flooding(data, counts)
         findings = (
@@ -130,6 +134,18 @@ class ColumnFamily(Family[DataT, RuleT]):
                 "no_positives", names, counts.positives == 0, "never true in these rows."
             ),
         )
+        return Assessment(
+            tried[0][0],
+            self.goal,
+            data.origin,
+            outcomes,
+            self._measures(data),
+            findings,
+            labels=self._table(names, Counts(*counts.cells), list(flooding)),
+            names=names,
+        )
+
+    def _measures(self, data: DataT) -> tuple[Measure, ...]:
         # The default measure says nothing of which average is wanted.
         own = [] if self.goal.measure is DEFAULT_MEASURE else [self.goal.measure]
         # Lazy tables are counted by label, and not by row.
@@ -138,12 +154,10 @@ class ColumnFamily(Family[DataT, RuleT]):
             for each in map(find_measure, self.usual_measures)
             if not (data.is_lazy and each.average == "samples")
         )
-        measures = tuple(by_name(*own, *usual).values())
-        table = self._table(names, Counts(*counts.cells), list(flooding))
-        origin = data.origin
-        return Assessment(
-            rule, self.goal, origin, outcomes, measures, findings, labels=table, names=names
-        )
+        return tuple(by_name(*own, *usual).values())
+
+    def group_measures(self, data: DataT) -> Sequence[Measure]:
+        return self._measures(data)[:3]
 
     def _table(
         self, names: tuple[Label, ...], counts: Counts, flooding: list[int]

@@ -367,5 +367,9 @@ def check_calibration(
 def check_alike(numbers: Collection[float], keys: str) -> Iterator[Finding]:
     """Whether pooling gave every key the same threshold, or the same offset."""
     if len(numbers) > 1 and len(set(numbers)) == 1:
-        message = f"Nothing shows that the {keys} differ, so the rule treats them all alike."
-        yield Finding("all_alike", message)
+        yield all_alike(keys)
+
+
+def all_alike(keys: str) -> Finding:
+    message = f"Nothing shows that the {keys} differ, so the rule treats them all alike."
+    return Finding("all_alike", message)

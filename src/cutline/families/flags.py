@@ -13,7 +13,7 @@ from cutline.arrays import ALL_ROWS, Bools, Floats, Indices
 from cutline.data.binary import BinaryData, CombinedData, PricedData, read_combined, read_priced
 from cutline.data.labels import positions
 from cutline.errors import InfeasibleError, InputError, OneClassError
-from cutline.families.base import Assessment, RuleT, Segment, Trials, Tuned, record
+from cutline.families.base import Assessment, RuleT, Trials, Tuned, record
 from cutline.families.findings import (
     Ranking,
     check_flags,
@@ -22,7 +22,7 @@ from cutline.families.findings import (
     check_undefined,
     weak_scores,
 )
-from cutline.families.groups import is_tiny
+from cutline.families.holdout import forecast_by_folds
 from cutline.families.inputs import Inputs
 from cutline.families.threshold import (
     TWO_CLASS_OPTIONS,
@@ -34,7 +34,7 @@ from cutline.inference.baseline import Breakdown, stacked
 from cutline.inference.drift import Signals
 from cutline.inference.estimate import Sampling
 from cutline.inference.outcomes import BinaryOutcomes
-from cutline.inference.validation import Forecast, forecast_flags, variance_inflation
+from cutline.inference.validation import Forecast
 from cutline.messages import Option, quoted
 from cutline.probability.calibration import plain_curve
 from cutline.rules import BaseRule, Finding, Rule
@@ -61,9 +61,7 @@ TOP_SHARE = 0.02
 
 
 class CompoundFamily(TwoClassFamily[BinaryT, RuleT]):
-    """Its rows are in memory, and ``by`` only breaks an evaluation down."""
-
-    judging_options = frozenset({"by"})
+    """Its rows are in memory."""
 
     def rankings(self, data: BinaryT) -> list[Ranking]:
         return [Ranking([self.overview(data.plain)])]
@@ -71,23 +69,6 @@ class CompoundFamily(TwoClassFamily[BinaryT, RuleT]):
     def accept(self, data: BinaryT, given: Any) -> RuleT:
         self.require_reweighable(data.plain)
         return super().accept(data, given)
-
-    def segments(self, data: BinaryT, rule: RuleT) -> list[Segment]:
-        parts = data.by_segment if data.has_segments else {}
-        filled = (name for name, part in parts.items() if len(self.overview(part.plain)))
-        return [Segment(name, self, parts[name], rule) for name in filled]
-
-    def breakdown(self, data: BinaryT, rule: RuleT, sampling: Sampling) -> Breakdown | None:
-        if not (names := tuple(segment.name for segment in self.segments(data, rule))):
-            return self._parts_of(data, rule, sampling)
-        parts = [data.by_segment[name] for name in names]
-        are_tiny = tuple(is_tiny(part.plain) for part in parts)
-        counts = [self.outcomes(part, [(rule, ALL_ROWS)], sampling).total for part in parts]
-        return Breakdown("group", names, (None,) * len(names), stacked(counts), are_tiny=are_tiny)
-
-    def _parts_of(self, data: BinaryT, rule: RuleT, sampling: Sampling) -> Breakdown | None:
-        """The breakdown by the rule's own parts, such as its scores or its actions."""
-        return None
 
     def _alternative(self, data: BinaryT, rule: RuleT) -> tuple[str, Any] | None:
         """None by default, since a plain threshold is no rule of these families."""
@@ -150,8 +131,7 @@ class FlagSearchFamily(CompoundFamily[BinaryT, RuleT]):
         return Assessment(rule, self.goal, data.origin, outcomes, self.usual_measures(), findings)
 
     def forecast(self, data: BinaryT, tuned: Tuned[RuleT], sampling: Sampling) -> Forecast:
-        inflation = variance_inflation(self.overview(data.plain), self.goal)
-        return forecast_flags(self, data, tuned.rule, inflation, sampling)
+        return forecast_by_folds(self, data, tuned.rule, sampling)
 
     def mistakes(self, data: BinaryT, rule: RuleT, labels: Sequence[str]) -> Indices:
         return np.flatnonzero(self.flags(data, rule) != data.truth)
@@ -281,7 +261,7 @@ class AnyOrAll(FlagSearchFamily[CombinedData, CombinedRule]):
         are_probabilities = all(scale.is_probability for scale in data.scales)
         return ("a threshold of 0.5 on each score", 0.5) if are_probabilities else None
 
-    def _parts_of(self, data: CombinedData, rule: CombinedRule, sampling: Sampling) -> Breakdown:
+    def breakdown(self, data: CombinedData, rule: CombinedRule, sampling: Sampling) -> Breakdown:
         counts = stacked([data.rows.counts_of(votes) for votes in self._votes(data, rule)])
         return Breakdown("score", tuple(rule.threshold), rule.thresholds, counts)
 

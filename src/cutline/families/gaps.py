@@ -10,19 +10,21 @@ import numpy as np
 
 from cutline.arrays import Indices
 from cutline.data.binary import OneScoreData
+from cutline.data.checked import CheckedData
 from cutline.data.values import Label
 from cutline.errors import InfeasibleError
 from cutline.families.base import Tuned, record
 from cutline.families.findings import check_sample_size
-from cutline.families.groups import JointGroups, ThresholdRule, filled_segments, is_tiny
+from cutline.families.groups import JointGroups
+from cutline.families.support import GIVE_TO_EVALUATE, refusal_of
 from cutline.inference.baseline import stacked
 from cutline.inference.estimate import Sampling
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
 from cutline.measures.goal import PRIOR
-from cutline.messages import Message, format_value, listed, quoted
+from cutline.messages import Message, Option, format_value, listed, quoted
 from cutline.report.summary import Chart, Display, Grid, Mark, Scale
 from cutline.report.words import sentence_case
-from cutline.rules import Finding, Rule
+from cutline.rules import BaseRule, Finding, Rule
 from cutline.rules.groups import GroupRule
 from cutline.search.by_key import KeySearch
 from cutline.search.exact import place_threshold
@@ -61,19 +63,25 @@ def _even_cuts(tally: Tally, most: int) -> Indices:
 class WithinGaps(JointGroups):
     """The measure is of all rows. Other constraints are for each group, unless ``joint`` is set."""
 
-    subject = "thresholds under gaps between groups"
-    options = JointGroups.options - {"guarantee"} | {"per_group"}
-    takes_lazy = False
+    @property
+    def takes_lazy(self) -> bool:
+        return False
 
     def conflicts(self) -> Iterator[Message]:
         if self.goal.method == "prior":
             yield Message(PRIOR, " fixes the cut in advance, so it keeps to no gap. Leave it out.")
+        if self.goal.guarantee is not None:
+            reason = "no exact test covers thresholds that were set to make rates agree"
+            subject = "thresholds under gaps between groups"
+            yield refusal_of(Option("guarantee"), subject, reason, GIVE_TO_EVALUATE)
         for each in self.goal.gaps:
+            if any(rate.average or rate.needs_bands for rate in each.gap.rates):
+                yield Message(f"{each} cannot be tuned for. Limit the gap in a rate such as fpr.")
             if not each.asks_for_better:
                 yield Message(f"{each} asks for the groups to differ. Swap >= and <=.")
 
     def _solve(self, data: OneScoreData, goal: Goal, most: int) -> Solution:
-        parts = filled_segments(data).values()
+        parts = data.filled_segments.values()
         tallies = [part.source.finest().facing(descending=goal.descending) for part in parts]
         solve = self._each_its_own if goal.per_group else self._one_for_all
         for margin in MARGINS if goal.method == "smooth" else [0.0]:
@@ -130,24 +138,27 @@ class WithinGaps(JointGroups):
         groups = stacked([counts.at(best) for counts in seen])
         return Solution([threshold] * len(seen), groups, len(kept) > len(whole))
 
-    def fit(self, data: OneScoreData) -> Tuned[ThresholdRule]:
+    def fit(self, data: CheckedData) -> Tuned[BaseRule]:
+        assert isinstance(data, OneScoreData)
         data.require_both_classes()
-        goal = self.plain_goal
-        parts = filled_segments(data)
+        goal = self.family.plain_goal
+        parts = data.filled_segments
         if goal.method == "smooth" and goal.per_group:
             _require_enough_rows(parts, goal)
         found = self._solve(data, goal, EXACT_CUTS if goal.method == "exact" else FEWER_CUTS)
         total = found.groups.map(np.sum)
         value = float(goal.value(total))
         findings = [
-            *check_sample_size(self.overview(data)),
+            *check_sample_size(self.family.overview(data)),
             *_check(list(parts), found.groups, goal),
         ]
         undefined = math.isnan(goal.measure(total))
         tuning = record(data, self.goal, total, value, undefined, findings)
         tuning = replace(tuning, joint=goal.joint, best_possible=value if found.is_exact else None)
         if not goal.per_group:
-            return Tuned(self.summarised(self.choice_at(data, found.thresholds[0]), tuning))
+            return Tuned(
+                self.family.summarised(self.family.choice_at(data, found.thresholds[0]), tuning)
+            )
         own = [
             self._own_rule(part, threshold, found.groups.at(place))
             for place, (part, threshold) in enumerate(
@@ -159,21 +170,22 @@ class WithinGaps(JointGroups):
             found.thresholds, 0.5, weights=found.groups.total, method="inverted_cdf"
         )
         fallback = Rule(float(typical), direction=goal.direction)
-        pooled = self.summarised(self.choice_at(data, fallback.threshold), tuning)
+        pooled = self.family.summarised(self.family.choice_at(data, fallback.threshold), tuning)
         groups = tuple(zip(parts, own, strict=True))
         column = data.origin.by_column
         return Tuned(
             GroupRule(groups=groups, fallback=fallback, column=column, tuning=pooled.tuning)
         )
 
-    def _alternative(self, data: OneScoreData, rule: ThresholdRule) -> None:
+    def _alternative(self, data: CheckedData, rule: BaseRule) -> None:
         """The `display` sets it beside the rule with no limit on gaps."""
 
-    def display(self, data: OneScoreData, rule: ThresholdRule, sampling: Sampling) -> Display:
-        goal = self.plain_goal
+    def display(self, data: CheckedData, rule: BaseRule, sampling: Sampling) -> Display:
+        assert isinstance(data, OneScoreData)
+        goal = self.family.plain_goal
         if not goal.gaps:
             return Display()
-        names = list(filled_segments(data))
+        names = list(data.filled_segments)
         own = stacked(self._by_segment(data, rule))
         free = self._solve(data, _allowing(goal, [None] * len(goal.gaps)), FEWER_CUTS).groups
         values = [float(goal.value(each.map(np.sum))) for each in (own, free)]
@@ -196,7 +208,7 @@ class WithinGaps(JointGroups):
         return Display(sentences, [grid], [self._price_chart(data, free, values[0])])
 
     def _price_chart(self, data: OneScoreData, free: Counts, value: float) -> Chart:
-        goal = replace(self.plain_goal, method="exact")
+        goal = replace(self.family.plain_goal, method="exact")
         first, *others = goal.gaps
         measure = first.gap
         unlimited = float(np.nan_to_num(measure.across(free), nan=first.bound))
@@ -224,7 +236,7 @@ class WithinGaps(JointGroups):
 
 def _require_enough_rows(parts: Mapping[Label, OneScoreData], goal: Goal) -> None:
     """So few rows cannot show a rate, and their threshold would give their labels away."""
-    if tiny := [name for name, part in parts.items() if is_tiny(part)]:
+    if tiny := [name for name, part in parts.items() if part.is_tiny]:
         raise refusal(
             f"There are under {MIN_GROUP_ROWS} rows in {listed(tiny)}, too few to keep to "
             f"{goal.requirements}.",

@@ -34,13 +34,17 @@ from cutline.rules.needs import Needs
 
 @dataclass(frozen=True)
 class Inputs:
-    """``rule`` is the one to be judged, if there is any, and ``needs`` are its own."""
+    """``rule`` is the one to be judged, if there is any, and ``needs`` are its own.
+
+    ``column_names`` are those that the truth and the scores were given by, if any.
+    """
 
     y_true: Any
     y_score: Any
     options: Options
     needs: Needs
     rule: BaseRule | None = None
+    column_names: tuple[str | None, str | None] = (None, None)
     cautions: tuple[Caution, ...] = ()
 
     @classmethod
@@ -55,11 +59,12 @@ class Inputs:
         rule, needs = (wanted, wanted._needs) if isinstance(wanted, BaseRule) else (None, wanted)
         if options.data is not None:
             options = replace(options, data=fetching_once(options.data))
-        inputs = cls(y_true, y_score, options, needs, rule)
+        label, score = (given if isinstance(given, str) else None for given in (y_true, y_score))
+        inputs = cls(y_true, y_score, options, needs, rule, (label, score))
         if options.plan is not None or isinstance(y_true, DataObject):
             return inputs
         refuse_sheet(column_names(inputs.options.data) or (), "The table")
-        if goal.combine or inputs.lazy_frame is not None or inputs.is_long:
+        if y_true is None or goal.combine or inputs.lazy_frame is not None or inputs.is_long:
             return inputs
         if needs.has_one_score and len(getattr(y_true, "shape", ())) >= 3:
             return inputs._flattened(goal)
@@ -67,7 +72,7 @@ class Inputs:
         wants_labels = has_options or goal.measure.average == "samples" or needs.has_labels
         may_be_one_hot = inputs.has_labels and not (inputs.has_label_sets or wants_labels)
         if may_be_one_hot and (one_hot := one_hot_classes(inputs.truth, inputs.unread_scores)):
-            return cls(*one_hot, options, needs, rule, (ONE_HOT,))
+            return cls(*one_hot, options, needs, rule, (label, score), (ONE_HOT,))
         return inputs
 
     @cached_property

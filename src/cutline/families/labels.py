@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, get_args
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Bools, Indices
+from cutline.arrays import ALL_ROWS, Indices
 from cutline.data.labels import positions
 from cutline.data.multilabel import LabelSources, Marks, MultilabelData, read_long, read_multilabel
-from cutline.errors import OneClassError
-from cutline.families.base import ROW_OPTIONS, Assessment, Trials, Tuned, record
+from cutline.errors import InfeasibleError, OneClassError
+from cutline.families.base import Assessment, Trials, Tuned, record
 from cutline.families.columns import (
     ColumnFamily,
     Flood,
@@ -27,6 +27,8 @@ from cutline.families.findings import (
     check_prior,
 )
 from cutline.families.inputs import Inputs
+from cutline.families.keys import switch_off
+from cutline.families.support import ROW_OPTIONS
 from cutline.inference.baseline import Breakdown
 from cutline.inference.by_label import LabelOutcomes
 from cutline.inference.drift import Signals, ranks_within
@@ -41,14 +43,16 @@ from cutline.messages import Message, Option
 from cutline.probability.calibration import Calibration
 from cutline.probability.expected_f import require_beta
 from cutline.progress import track
-from cutline.rules import BaseRule, Rule
+from cutline.rules import BaseRule, Finding, Rule
+from cutline.rules.expression import off_threshold
 from cutline.rules.labels import LabelRule, ManyLabels, RowRule
-from cutline.rules.threshold import checked_threshold, off_threshold
-from cutline.search.by_key import KeySearch, along_hulls, each_alone
+from cutline.rules.threshold import checked_threshold
+from cutline.search.by_key import LABEL_PULL, KeySearch, along_hulls, each_alone
 from cutline.search.choice import Choice
 from cutline.search.curves import fit_calibration
 from cutline.search.evidence import risk_of_breaking
 from cutline.search.labels import MacroAndMicro, best_shared, meeting
+from cutline.search.refusal import unmet
 from cutline.search.requirements import MARGIN_RISK
 from cutline.search.together import Found
 
@@ -56,9 +60,6 @@ if TYPE_CHECKING:
     from cutline.data.accumulator import AccumulatedLabelData, TalliedLabels
     from cutline.data.lazy import LazyLabelData
     from cutline.tally.lazy import LazyLabelSources
-
-# Only the macro average was asked for, so labels move just enough to stop the floods.
-PULL = 1 / 8
 
 LabelData: TypeAlias = "MultilabelData | LazyLabelData | AccumulatedLabelData"
 Sources: TypeAlias = "LabelSources | LazyLabelSources | TalliedLabels"
@@ -75,6 +76,10 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         "min_labels",
         "max_labels",
     }
+    judging_options = frozenset({"by", "joint"})
+    reasons: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("by", "joint"), "labels are the keys already, and few have positives enough in each group"
+    ) | {"pos_label": "a label is either there or not"}
     takes_prior = True
     usual_measures = tuple(
         f"{name}_{average}"
@@ -144,7 +149,7 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         goal = self.goal
         each = goal.keeping(lambda constraint: constraint.is_for_each_key)
         live = np.flatnonzero((sources.positives > 0) & (sources.stored > 0)).tolist()
-        search = KeySearch(sources, data.scale, each, live, PULL)
+        search = KeySearch(sources, data.scale, each, live, LABEL_PULL)
         common: dict[str, Any] = {
             "labels": data.given_names,
             "long": data.long,
@@ -152,26 +157,30 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
             "min_labels": goal.min_labels,
             "max_labels": goal.max_labels,
         }
-        unmet = np.zeros(len(sources), dtype=bool)
         if goal.per_row:
             beta = require_beta(goal.measure)
             curves = _calibrations(search)
             common["zero_division"] = goal.zero_division
             by_row = RowRule(calibrations=curves, beta=beta, **common)
-            return self._recorded(data, sources, by_row, unmet)
+            return self._recorded(data, sources, by_row, [])
         off = off_threshold(goal.direction)
         together = None
+        refused: dict[int, InfeasibleError] = {}
         if goal.per_label and goal.measure.joins_labels and search.keys:
             together = MacroAndMicro(search, self._overall).best()
             found = meeting(search, dict(enumerate(together.thresholds)))
             shared = None
         else:
-            found, shared = self._thresholds(search)
+            found, shared = self._thresholds(search, refused)
         thresholds = tuple(found.get(key, off) for key in range(len(sources)))
-        if each.constraints:
-            unmet = ~np.isin(np.arange(len(sources)), list(found)) & (sources.positives > 0)
+        unserved = {
+            data.names[key]: refused.get(key) or unmet(each, "threshold", is_certain=False)
+            for key in np.flatnonzero(sources.positives > 0).tolist()
+            if each.constraints and key not in found
+        }
+        findings = list(switch_off(unserved, len(found), "label", each))
         by_label = LabelRule(thresholds=thresholds, shared=shared, **common)
-        rule = self._recorded(data, sources, by_label, unmet, together)
+        rule = self._recorded(data, sources, by_label, findings, together)
         is_pooled = goal.per_label and search.borrows and not goal.constraints
         return rule._noting(check_alike(list(found.values()), "labels") if is_pooled else ())
 
@@ -179,14 +188,24 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
     def _overall(self) -> Goal:
         return self.goal.keeping(lambda constraint: not constraint.is_for_each_key)
 
-    def _thresholds(self, search: KeySearch) -> tuple[dict[int, float], float | None]:
-        """The thresholds of the labels that are on, and the shared one if there is one."""
+    def _thresholds(
+        self, search: KeySearch, refused: dict[int, InfeasibleError]
+    ) -> tuple[dict[int, float], float | None]:
+        """The thresholds of the labels that are on, and the shared one if there is one.
+
+        Where each label is searched alone, ``refused`` is told why the others are off.
+        """
         overall = self._overall
         if not search.keys:
             return {}, None if overall.per_label else off_threshold(overall.direction)
         if overall.per_label and overall.measure.average == "macro":
-            choices = each_alone(search)
-            return {key: cut.threshold for key, cut in choices if isinstance(cut, Choice)}, None
+            thresholds = {}
+            for key, choice in each_alone(search):
+                if isinstance(choice, Choice):
+                    thresholds[key] = choice.threshold
+                else:
+                    refused[key] = choice
+            return thresholds, None
         if overall.per_label:
             return along_hulls(search, overall), None
         shared = best_shared(search, overall)
@@ -197,7 +216,7 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         data: LabelData,
         sources: Sources,
         rule: ManyLabels,
-        unmet: Bools,
+        of_unserved: Sequence[Finding],
         together: Found | None = None,
     ) -> ManyLabels:
         goal = self.goal
@@ -215,7 +234,6 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
             parts, noun = by_row, "row"
         undefined = int(np.isnan(goal.measure(parts)).sum())
         fate = "switched off" if goal.per_label or goal.per_row else "left to the shared threshold"
-        why_off = f"cannot keep to {goal.requirements_in_words}, so switched off. Relax that."
         each = goal.keeping(lambda constraint: constraint.is_for_each_key)
         is_thin = each.feasible(by_label) & (risk_of_breaking(by_label, each) > MARGIN_RISK)
         thin = f"little to spare, so {each.requirements_in_words} may fail on new rows. Label more."
@@ -224,7 +242,7 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
             *about_labels(
                 "no_positives", names, positives == 0, f"no positives to tune on, so {fate}."
             ),
-            *about_labels("labels_off", names, unmet, why_off, grave=True),
+            *of_unserved,
             *check_undefined_share(undefined, noun, goal),
             *check_prior(goal),
             *check_guarantee(goal, "label"),
@@ -325,11 +343,14 @@ class LongTable(ByLabel):
     takes_lazy = True
 
     def read(self, inputs: Inputs) -> LabelData:
+        known = inputs.needs.labels or ()
         if inputs.lazy_frame is None:
-            return read_long(inputs.y_true, inputs.y_score, inputs.options)
+            return read_long(inputs.y_true, inputs.y_score, inputs.options, known)
         from cutline.data.lazy import read_lazy_labels
 
-        return read_lazy_labels(inputs.y_true, inputs.y_score, inputs.lazy_frame, inputs.options)
+        return read_lazy_labels(
+            inputs.y_true, inputs.y_score, inputs.lazy_frame, inputs.options, known
+        )
 
 
 def _marks(data: LabelData, rule: ManyLabels) -> Marks:

@@ -12,16 +12,7 @@ import numpy as np
 from cutline.arrays import Bools, Floats, Indices, Selector
 from cutline.data.binary import BinaryData, OneScoreData, read_binary
 from cutline.errors import OneClassError, OneClusterError
-from cutline.families.base import (
-    ROW_OPTIONS,
-    Assessment,
-    DataT,
-    Family,
-    RuleT,
-    Trials,
-    Tuned,
-    record,
-)
+from cutline.families.base import Assessment, DataT, Family, RuleT, Trials, Tuned, record
 from cutline.families.findings import (
     Ranking,
     check_calibration,
@@ -33,6 +24,7 @@ from cutline.families.findings import (
     cost_ratio,
 )
 from cutline.families.inputs import Inputs
+from cutline.families.support import ROW_OPTIONS
 from cutline.inference.baseline import Profile
 from cutline.inference.differences import Retuned
 from cutline.inference.drift import Signals, ranks_within
@@ -53,9 +45,8 @@ from cutline.measures.lookup import by_name
 from cutline.messages import Option
 from cutline.options import Options, make_goal
 from cutline.rules import Finding, Rule, Tuning
-from cutline.rules.groups import GroupRule
+from cutline.rules.expression import off_threshold
 from cutline.rules.summary import summarise
-from cutline.rules.threshold import off_threshold
 from cutline.search.choice import Choice, choose
 from cutline.search.evidence import thinned_by_cluster
 from cutline.search.exact import place_threshold
@@ -73,7 +64,7 @@ BINNED = Finding(
 )
 
 
-TWO_CLASS_OPTIONS = ROW_OPTIONS | {"pos_label", "ignore_labels", "by", "prevalence", "guarantee"}
+TWO_CLASS_OPTIONS = ROW_OPTIONS | {"pos_label", "ignore_labels", "prevalence", "guarantee"}
 
 
 class TwoClassFamily(Family[DataT, RuleT]):
@@ -86,6 +77,9 @@ class TwoClassFamily(Family[DataT, RuleT]):
     @cached_property
     def plain_goal(self) -> Goal:
         return self.goal.for_two_classes()
+
+    def group_measures(self, data: DataT) -> Sequence[Measure]:
+        return ()
 
     def overview(self, data: OneScoreData) -> Tally:
         return data.overview(descending=self.goal.descending)
@@ -193,13 +187,15 @@ def signals_of_score(data: BinaryData) -> Signals:
     return Signals(data.truth.astype(float), ranks * data.truth, ranks)
 
 
-class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
-    """Its rules are thresholds on one score, so tallies are enough, and the rows may be lazy."""
+class Threshold(TwoClassFamily[OneScoreData, Rule]):
+    """One threshold on one score. Tallies are enough for it, so the rows may be lazy."""
 
     subject = "one score and two classes"
-    rule_types = (Rule, GroupRule)
-    options = TWO_CLASS_OPTIONS | {"joint"}
+    rule_types = (Rule,)
+    options = TWO_CLASS_OPTIONS | {"per_group"}
+    judging_options = frozenset()
     takes_prior = True
+    takes_gaps = True
     takes_lazy = True
 
     def read(self, inputs: Inputs) -> OneScoreData:
@@ -209,7 +205,7 @@ class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
 
         return read_lazy(inputs.y_true, inputs.y_score, inputs.lazy_frame, inputs.options)
 
-    def accept(self, data: OneScoreData, given: Any) -> RuleT:
+    def accept(self, data: OneScoreData, given: Any) -> Rule:
         self.require_reweighable(data)
         return super().accept(data, given)
 
@@ -245,8 +241,6 @@ class OneScoreFamily(TwoClassFamily[OneScoreData, RuleT]):
         assert isinstance(data, BinaryData)
         return np.flatnonzero(rule._on_checked(data.scores, data.segments) != data.truth)
 
-
-class Threshold(OneScoreFamily[Rule]):
     def fit(self, data: OneScoreData) -> Tuned[Rule]:
         data.require_both_classes()
         choice = self.choice(data)

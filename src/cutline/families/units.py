@@ -1,11 +1,10 @@
 """Detections and masks: one threshold, one for each category, or one with a gate on each image."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -15,49 +14,39 @@ from cutline.data.detections import Detections, read_detections
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.masks import MaskData, Masks, read_masks
 from cutline.data.units import UnitData
-from cutline.data.values import Label
 from cutline.errors import InfeasibleError, InputError, OneClassError
-from cutline.families.base import (
-    COMMON_OPTIONS,
-    TINY,
-    Assessment,
-    Family,
-    Segment,
-    Trials,
-    Tuned,
-    record,
-)
+from cutline.families.base import COUNTING, TINY, Assessment, Family, Segment, Trials, Tuned, record
 from cutline.families.findings import Ranking, check_guarantee
+from cutline.families.holdout import forecast_on_folds
 from cutline.families.inputs import Inputs
+from cutline.families.keys import switch_off
+from cutline.families.support import COMMON_OPTIONS
 from cutline.inference.baseline import Breakdown, Profile, ValuesAtCuts
 from cutline.inference.by_unit import UnitOutcomes
 from cutline.inference.estimate import Estimate, Sampling
-from cutline.inference.validation import Forecast, forecast_on_folds
+from cutline.inference.validation import Forecast
 from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
 from cutline.measures.catalogue import FALSE_ALARMS
 from cutline.measures.lookup import by_name
 from cutline.measures.measure import in_words
-from cutline.messages import Message, Option, counted, format_share, format_value, listed
-from cutline.rules import Finding, Rule
+from cutline.messages import Message, Option, counted, format_share, format_value
+from cutline.rules import BaseRule, Finding, Rule
+from cutline.rules.expression import off_threshold
 from cutline.rules.groups import GroupRule
 from cutline.rules.masks import MaskRule
 from cutline.rules.sql import shortest
-from cutline.rules.threshold import off_threshold
-from cutline.search.by_key import KeySearch, each_alone
+from cutline.search.by_key import LABEL_PULL, KeySearch, each_alone
 from cutline.search.exact import place_threshold
-from cutline.search.refusal import refusal
+from cutline.search.refusal import unmet
 from cutline.search.units import BAGS, LEAST_GAIN, UnitSearch, values_at_cuts
 from cutline.tally.sources import TalliedKeys
 from cutline.tally.tally import kept_cuts
 
 UnitRule: TypeAlias = Rule | GroupRule | MaskRule
 
-_SAMPLING = Sampling(0.95, 0, 0)
 _USUAL = [CATALOGUE[name] for name in ("f1", "precision", "recall")]
 # With more detections than this, thresholds for each category hardly fit their rows by chance.
 PLENTY = 100_000
-# How far each category's level moves towards the common one.
-PULL = 1 / 8
 BLANK = Finding("flags_nothing", "Nothing is flagged. Check the scale of the scores.", grave=True)
 OF_MASKS = {"f1": "Dice", "jaccard": "IoU"}
 
@@ -71,6 +60,13 @@ class UnitFamily(Family[UnitData, UnitRule]):
         "groups",
         "cv",
         "guarantee",
+    }
+    judging_options = frozenset({"by", "joint"})
+    reasons: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("by", "joint"), "its rule is applied to images, which carry no group"),
+        **dict.fromkeys(("sample_weight", "frequency"), "each unit is one independent draw"),
+        "drop_missing": "a missing score marks a thing that was missed, which must count",
+        "time": "drift is followed through rows that each have one label and one score",
     }
     special_measures = frozenset({"detections"})
     tests_clusters = True
@@ -101,7 +97,7 @@ class UnitFamily(Family[UnitData, UnitRule]):
         self, data: UnitData, rule: UnitRule, findings: Sequence[Finding]
     ) -> Tuned[UnitRule]:
         goal = self.goal
-        outcomes = self.outcomes(data, [(rule, ALL_ROWS)], _SAMPLING)
+        outcomes = self.outcomes(data, [(rule, ALL_ROWS)], COUNTING)
         value = outcomes.value(goal.measure, goal.zero_division)
         undefined = outcomes.undefined(goal.measure)
         if not outcomes.total.flagged:
@@ -203,6 +199,10 @@ class UnitFamily(Family[UnitData, UnitRule]):
     @abstractmethod
     def usual_measures(self, data: UnitData) -> list[Measure]: ...
 
+    def group_measures(self, data: UnitData) -> Sequence[Measure]:
+        required = (each.measure for each in self.goal.constraints)
+        return [self.goal.measure, *required, *_USUAL[1:]]
+
     def check_scores(self, data: UnitData) -> Iterator[Finding]:
         return iter(())
 
@@ -212,7 +212,7 @@ class UnitFamily(Family[UnitData, UnitRule]):
 
     def mistakes(self, data: UnitData, rule: UnitRule, labels: Sequence[str]) -> Indices:
         """Systems find different things, so it is whole units that they get right or wrong."""
-        units = self.outcomes(data, [(rule, ALL_ROWS)], _SAMPLING).units
+        units = self.outcomes(data, [(rule, ALL_ROWS)], COUNTING).units
         return np.flatnonzero(units.fp + units.fn)
 
 
@@ -318,12 +318,23 @@ class Detection(UnitFamily):
         )
 
     def read(self, inputs: Inputs) -> UnitData:
-        return read_detections(inputs.y_true, inputs.options)
+        return read_detections(inputs.y_true, inputs.options, inputs.needs.segments or ())
 
     def threshold_at(self, data: UnitData, cut: int) -> float:
         """Detections are exported above a floor, and nothing is known of those below it."""
         last = data.scale.low if data.descending else data.scale.high
         return float(last) if cut == len(data.low) else super().threshold_at(data, cut)
+
+    def is_by_group(self, rule: BaseRule) -> bool:
+        """The keys of its `GroupRule` are categories."""
+        return False
+
+    def accept(self, data: UnitData, given: Any) -> UnitRule:
+        rule = super().accept(data, given)
+        if rule._needs.segments is not None and not data.names:
+            fault = "This rule has a threshold for each category. Give each detection's with "
+            raise InputError(fault, Option("category"))
+        return rule
 
     @property
     def _is_by_category(self) -> bool:
@@ -369,13 +380,8 @@ class Detection(UnitFamily):
                 f"{overall[0]} is for all categories together, which must then share a cut. Add ",
                 Option("per_label", False),
             )
-        own, off = self._own_thresholds(data)
-        findings = [*check_guarantee(goal, "category")]
-        if off:
-            message = (
-                f"{listed(off)} cannot keep to {goal.requirements_in_words}, and so get no flags."
-            )
-            findings.append(Finding("labels_off", message, grave=True))
+        own, of_unserved = self._own_thresholds(data)
+        findings = [*check_guarantee(goal, "category"), *of_unserved]
         if goal.method == "exact" or goal.constraints:
             return own, findings
         gain, is_clear = self._gain_of_own(data, own)
@@ -386,8 +392,8 @@ class Detection(UnitFamily):
         alike = Finding("all_alike", f"{message}, as far as can be told. So they all share one.")
         return replace(own, groups=tuple((name, own.fallback) for name in data.names)), [alike]
 
-    def _own_thresholds(self, data: UnitData) -> tuple[GroupRule, list[Label]]:
-        """The rule, and the categories that cannot meet the constraints."""
+    def _own_thresholds(self, data: UnitData) -> tuple[GroupRule, list[Finding]]:
+        """The rule, and a finding if some categories cannot meet the constraints."""
         goal = replace(self.goal, measure=_unaveraged(self.goal.measure, "macro"))
         shared = Rule(off_threshold(goal.direction), direction=goal.direction)
         with suppress(InfeasibleError):
@@ -396,9 +402,10 @@ class Detection(UnitFamily):
         # A category with no right detection has nothing to tune on, and takes the shared threshold.
         keys = [key for key, part in enumerate(parts) if part.tally.weight[1].any()]
         thresholds = dict.fromkeys(range(len(parts)), shared.threshold)
+        refused = {}
         if goal.method == "smooth" and not goal.constraints:
             sources = TalliedKeys(data.tally, [part.tally for part in parts])
-            for key, choice in each_alone(KeySearch(sources, data.scale, goal, keys, PULL)):
+            for key, choice in each_alone(KeySearch(sources, data.scale, goal, keys, LABEL_PULL)):
                 if not isinstance(choice, InfeasibleError) and choice.cut:
                     thresholds[key] = float(
                         np.clip(choice.threshold, data.scale.low, data.scale.high)
@@ -407,20 +414,17 @@ class Detection(UnitFamily):
             for key in range(len(parts)) if goal.constraints else keys:
                 try:
                     thresholds[key] = self.one_threshold(parts[key], goal).threshold
-                except (InfeasibleError, OneClassError):
+                except (InfeasibleError, OneClassError) as error:
                     thresholds[key] = off_threshold(goal.direction)
-        off = [
-            name
-            for name, own in zip(data.names, thresholds.values(), strict=True)
-            if math.isinf(own)
-        ]
-        if len(off) == len(parts):
-            raise refusal(f"No category can meet {goal.requirements}.", "Relax it, or label more.")
+                    refused[data.names[key]] = (
+                        error if isinstance(error, InfeasibleError) else unmet(goal, "threshold")
+                    )
+        findings = list(switch_off(refused, len(parts) - len(refused), "category", goal))
         rules = (Rule(own, direction=goal.direction) for own in thresholds.values())
         groups = tuple(zip(data.names, rules, strict=True))
         return GroupRule(
             groups=groups, fallback=shared, column=data.origin.by_column or "category"
-        ), off
+        ), findings
 
     def _gain_of_own(self, data: UnitData, own: GroupRule) -> tuple[float, bool]:
         """Over one shared threshold, on units that were not tuned on; and whether it is clear."""
@@ -435,8 +439,8 @@ class Detection(UnitFamily):
             return 0.0, False
         pools = Units.for_tuning(data, most_units(len(data.names)))
         fallbacks = [(rule.fallback, rows) for rule, rows in tried]
-        apart = self._outcomes_in(pools, data, tried, _SAMPLING)
-        shared = self._outcomes_in(pools, data, fallbacks, _SAMPLING)
+        apart = self._outcomes_in(pools, data, tried, COUNTING)
+        shared = self._outcomes_in(pools, data, fallbacks, COUNTING)
         weights = np.vstack([np.ones(apart.unit_count), apart.weights[:BAGS]])
         arguments = self.goal.measure, weights, self.goal.zero_division
         gains = self.goal.measure.sign * (apart.values(*arguments) - shared.values(*arguments))

@@ -1,6 +1,6 @@
 """What a result is shown against: other cuts, the obvious alternative, and the rule's parts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -10,7 +10,7 @@ import numpy as np
 from cutline.arrays import Bools, Floats, Indices
 from cutline.data.values import Label
 from cutline.inference.estimate import Sampling, class_row_weight, random_posterior
-from cutline.measures import Counts, Goal
+from cutline.measures import Counts, Goal, Measure
 from cutline.search.exact import place_threshold
 from cutline.tally.disclosure import spaced_starts
 from cutline.tally.tally import ScoreScale, Tally, kept_cuts
@@ -228,7 +228,9 @@ class Breakdown:
 
     Classes have a ``matrix``, by true class and then chosen one. Bands have a ``profile``.
     With ``are_offsets``, the numbers are added to the classes' scores, and are no thresholds.
-    ``are_tiny`` marks the groups that have too few rows for a page to show.
+    ``are_tiny`` marks the groups that have too few rows for a page to show. Where one confusion
+    matrix does not sum up a group, it has its ``rows``, and the ``values`` of some measures. Where
+    one threshold does not, ``rules`` has its rule in words.
     """
 
     kind: Literal["group", "category", "label", "class", "score", "action"]
@@ -239,6 +241,9 @@ class Breakdown:
     profile: Profile | None = None
     are_offsets: bool = False
     are_tiny: tuple[bool, ...] = ()
+    rows: tuple[float, ...] = ()
+    values: Sequence[tuple[Measure, Sequence[float]]] = ()
+    rules: tuple[str, ...] = ()
 
 
 def stacked(parts: list[Counts]) -> Counts:

@@ -9,8 +9,8 @@ import numpy as np
 from cutline.data.checked import CheckedData, Origin
 from cutline.errors import InputError
 from cutline.inference.constants import DRIFT_LEVEL
-from cutline.inference.differences import Gap
 from cutline.inference.estimate import Estimate
+from cutline.inference.gaps import Gap
 from cutline.inference.outcomes import Outcomes
 from cutline.inference.validation import Forecast
 from cutline.measures import Counts, Goal, Measure

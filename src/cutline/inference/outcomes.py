@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -50,6 +50,12 @@ class Outcomes(ABC):
         object.__setattr__(scaled, "batch", other.total.total / (self.total.total or 1))
         return scaled
 
+    def at_level(self, confidence_level: float) -> Self:
+        """With intervals of another width."""
+        sampling = replace(self.sampling, confidence_level=confidence_level)
+        # Every subclass is a dataclass.
+        return cast(Self, replace(cast("BinaryOutcomes", self), sampling=sampling))
+
     @property
     @abstractmethod
     def unit_count(self) -> int: ...
@@ -58,6 +64,10 @@ class Outcomes(ABC):
     @abstractmethod
     def total(self) -> Counts:
         """One confusion matrix, over all units and all labels."""
+
+    def total_for(self, measure: Measure) -> Counts:
+        """The one on which this measure is taken."""
+        return self.total
 
     @abstractmethod
     def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
@@ -163,6 +173,14 @@ class BinaryOutcomes(Outcomes):
         heavier = np.maximum(np.subtract(weight.cells, self.row_weight.cells), 0)
         row_weight = Counts(*(self.row_weight.cells + share * heavier))
         return replace(self, units=units, row_weight=row_weight, added=added)
+
+    @property
+    def flag_sets(self) -> list["BinaryOutcomes"]:
+        """The outcomes of each set of rows that counts as flagged. Bands have several."""
+        return [self]
+
+    def with_flag_sets(self, sets: Sequence["BinaryOutcomes"]) -> "BinaryOutcomes":
+        return sets[0]
 
     @property
     def unit_count(self) -> int:
@@ -378,9 +396,22 @@ class BandOutcomes(Outcomes):
         return (self.first if end_of(measure) == "flag" else self.not_last), measure
 
     def as_large_as(self, other: Outcomes) -> Self:
-        parts = (each.as_large_as(other) for each in (self.first, self.not_last, self.between))
-        first, not_last, between = parts
+        return self.with_flag_sets([each.as_large_as(other) for each in self.flag_sets])
+
+    def at_level(self, confidence_level: float) -> Self:
+        sets = [each.at_level(confidence_level) for each in self.flag_sets]
+        return super().at_level(confidence_level).with_flag_sets(sets)
+
+    @property
+    def flag_sets(self) -> list[BinaryOutcomes]:
+        return [self.first, self.not_last, self.between]
+
+    def with_flag_sets(self, sets: Sequence[BinaryOutcomes]) -> Self:
+        first, not_last, between = sets
         return replace(self, first=first, not_last=not_last, between=between)
+
+    def total_for(self, measure: Measure) -> Counts:
+        return self._judged_by(measure)[0].total
 
     @property
     def unit_count(self) -> int:

@@ -1,43 +1,28 @@
-"""What a tuned rule will come to on new rows: by the bootstrap, by splits, and in time."""
+"""What a tuned rule will come to on new rows: its forecast, and the bootstrap of one cut."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import TYPE_CHECKING, Any, cast
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Bools, Floats, Indices, Selector
-from cutline.data.checked import CheckedData, cluster_numbers
-from cutline.data.folds import (
-    DEFAULT_FOLDS,
-    Split,
-    first_and_last,
-    folds,
-    make_splits,
-    splits_in_time,
-)
+from cutline.arrays import Bools, Floats, Indices
 from cutline.data.values import Label
-from cutline.errors import InfeasibleError, InputError, OneClassError
+from cutline.errors import InfeasibleError
 from cutline.inference.baseline import Profile
-from cutline.inference.by_label import LabelOutcomes
-from cutline.inference.constants import DRIFT_LEVEL, FLOOR_VARIANCE_INFLATION
-from cutline.inference.differences import NOT_TUNED, Retuned
+from cutline.inference.constants import FLOOR_VARIANCE_INFLATION
+from cutline.inference.differences import Retuned
 from cutline.inference.drift import (
-    Series,
-    clearest_change,
-    likely_shifts,
     next_period,
     next_share,
-    positives_trend,
 )
 from cutline.inference.estimate import Estimate, Sampling, class_row_weight
-from cutline.inference.outcomes import BinaryOutcomes, Outcomes
+from cutline.inference.gaps import Gap, gap_after_tuning, gap_between
+from cutline.inference.outcomes import Outcomes
 from cutline.measures import Counts, Goal, Measure, ZeroDivision
+from cutline.measures.averages import GapMeasure
 from cutline.progress import track
-from cutline.rules import BaseRule
 from cutline.search.choice import choose
 from cutline.search.exact import place_threshold
 from cutline.search.smooth import cuts_in_resamples
@@ -50,10 +35,6 @@ BINS = 600
 # noise^(2/3). A resample has twice the noise, of which only its own half counts as its optimism:
 # 2^(2/3) / 2 of a sample's. This factor makes up the rest.
 SAMPLE_OVER_RESAMPLE = 2 ** (1 / 3)
-if TYPE_CHECKING:
-    from cutline.families.base import AnyFamily, Trials, Tuned
-
-RETUNES = 16
 
 
 @dataclass(frozen=True)
@@ -203,6 +184,7 @@ class Forecast:
     were sought on resamples or splits. If the user asked for splits, ``on_splits`` is what their
     rules came to on unseen rows. A single threshold also has its resampled range and its profile.
     With ``too_rare``, a class has one row, so that no resample can show what another is like.
+    With ``by``, ``by_group`` has the returned rule's outcomes in each group.
     """
 
     returned: Outcomes
@@ -216,6 +198,8 @@ class Forecast:
     threshold: Estimate | None = None
     profile: Profile | None = None
     too_rare: bool = False
+    by_group: Mapping[Label, Outcomes] = field(default_factory=dict)
+    by_group_on_splits: Mapping[Label, Outcomes] = field(default_factory=dict)
 
     @property
     def outcomes(self) -> Outcomes:
@@ -232,189 +216,11 @@ class Forecast:
             return Estimate.around(on_splits.value, *self.drift.ends(own, measure, zero_division))
         return Estimate.around(on_splits.value, own.low, own.high, on_splits.low, on_splits.high)
 
-
-def hold_out(
-    family: "AnyFamily", data: CheckedData, tuned: "Tuned[Any]", cv: Any, sampling: Sampling
-) -> Forecast:
-    """The family's forecast, joined by the evidence of splits if ``cv`` or ``time`` asks."""
-    forecast = family.forecast(data, tuned, sampling)
-    if cv is None and data.time is None:
-        return forecast
-    splits = splits_of(data, cv, sampling.generator("folds"))
-    tried = fit_on_each(family, data, ((data.take(train), test) for train, test in splits))
-    if not tried:
-        raise InputError(
-            "No split gave a rule: its tuning rows lack a class, or cannot meet the "
-            "requirements. Use fewer or stratified splits, or more rows."
-        )
-    forecast = replace(
-        forecast,
-        scheme="splits",
-        tries=len(splits),
-        failures=len(splits) - len(tried),
-        on_splits=family.outcomes(data, tried, sampling).as_large_as(forecast.returned),
-        # The splits' rules are as noisy as the returned one, which doubles the variance.
-        retuned=forecast.retuned.times(np.sqrt(2)),
-    )
-    if data.time is None:
-        return forecast
-    periods = _periods(family, data, tried, sampling)
-    drift = _drift(family, data, tuned.rule, splits, sampling)
-    return replace(forecast, scheme="time", periods=periods, drift=drift)
-
-
-def splits_of(data: CheckedData, cv: Any, rng: Any) -> list[Split]:
-    """The rows that tune and the rows that judge, for each split of ``cv``."""
-    cv = DEFAULT_FOLDS if cv is None else cv
-    if data.time is not None:
-        return splits_in_time(data.time, data.clusters, cv)
-    no_features = np.zeros((data.origin.rows, 1))
-    return make_splits(cv, no_features, data.strata, data.clusters, rng, kept=data.kept)
-
-
-def fit_on_each(
-    family: "AnyFamily", data: CheckedData, splits: Iterable[tuple[CheckedData, Selector]]
-) -> "Trials[Any]":
-    """The rule of each split's tuning rows, if they have one, with the rows that it left out."""
-    tried = []
-    for train, test in track(splits, "Tuning on each split"):
-        goal = family.goal.for_batch(train.origin.rows / data.origin.rows)
-        with suppress(InfeasibleError, OneClassError):
-            tried.append((replace(family, goal=goal).fit(train).rule, test))
-    return tried
-
-
-def retuned_on_halves(
-    family: "AnyFamily", data: CheckedData, returned: BaseRule, sampling: Sampling
-) -> Retuned:
-    """Random halves of a sample vary about as much as new samples would."""
-    if not sampling.paired:
-        return NOT_TUNED
-    # A half's own margin would be wider than the sample's, and move it to where values vary less.
-    negative, positive = family.goal.row_weight
-    goal = replace(family.goal, row_weight=(negative / 2, positive / 2))
-    family = replace(family, goal=goal)
-    rng = sampling.generator("halves")
-    values = np.full((RETUNES, 2), np.nan)
-    for attempt in range(RETUNES):
-        half, _ = folds(data.strata, data.origin.rows, 2, data.clusters, rng)[0]
-        for rule, _ in fit_on_each(family, data, [(data.take(half), half)]):
-            both = (family.outcomes(data, [(own, half)], sampling) for own in (rule, returned))
-            values[attempt] = [each.value(goal.measure, goal.zero_division) for each in both]
-    return Retuned(*values.T)
-
-
-def gap_to_optimism(folds: int) -> float:
-    """From how much better the folds' rules do on all rows than on unseen ones, to the optimism.
-
-    Seen minus unseen is folds / (folds - 1) times all rows minus unseen. A fold's rule had fewer
-    rows than the returned one, and optimism falls as rows to the power of 2/3.
-    """
-    return float((folds / (folds - 1)) ** (1 - 2 / 3))
-
-
-def forecast_flags(
-    family: "AnyFamily", data: CheckedData, rule: BaseRule, inflation: Counts, sampling: Sampling
-) -> Forecast:
-    """For one flag a row, by folds. ``inflation`` is that of the variance of the optimism."""
-    returned = family.outcomes(data, [(rule, ALL_ROWS)], sampling)
-    assert isinstance(returned, BinaryOutcomes)
-    whole = returned.total
-    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
-    tries = min(DEFAULT_FOLDS, returned.unit_count)
-    held_out = family.outcomes(data, tried, sampling).total if tried else None
-    if held_out and held_out.positives and held_out.negatives:
-        on_all = (family.outcomes(data, [(own, ALL_ROWS)], sampling).total for own, _ in tried)
-        held_out = held_out.scaled(
-            whole.positives / held_out.positives, whole.negatives / held_out.negatives
-        )
-        gap = reduce(Counts.plus, on_all).times(1 / len(tried)).minus(held_out)
-        returned = returned.subtract_optimism(gap.times(gap_to_optimism(DEFAULT_FOLDS)), inflation)
-    retuned = retuned_on_halves(family, data, rule, sampling)
-    return Forecast(returned, retuned, "splits", tries, tries - len(tried))
-
-
-def forecast_on_folds(
-    family: "AnyFamily", data: CheckedData, rule: BaseRule, sampling: Sampling
-) -> Forecast:
-    """What each fold's rule comes to on the rows that it left out."""
-    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
-    tries = min(DEFAULT_FOLDS, int(cluster_numbers(data).max()) + 1)
-    outcomes = family.outcomes(data, tried or [(rule, ALL_ROWS)], sampling)
-    retuned = retuned_on_halves(family, data, rule, sampling)
-    return Forecast(outcomes, retuned, "splits", tries, tries - len(tried), too_rare=not tried)
-
-
-def forecast_labels(
-    family: "AnyFamily", data: CheckedData, rule: BaseRule, sampling: Sampling
-) -> Forecast:
-    """For several labels or classes, by folds."""
-    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
-    if not tried:
-        raise InputError("No fold gave a rule: a class is too rare, or a requirement too hard.")
-
-    def outcomes(trials: "Trials[Any]") -> LabelOutcomes:
-        return cast(LabelOutcomes, family.outcomes(data, trials, sampling))
-
-    held_out = outcomes(tried)
-    count = min(DEFAULT_FOLDS, held_out.unit_count)
-    retuned = retuned_on_halves(family, data, rule, sampling)
-    if len(tried) < count:
-        return Forecast(held_out, retuned, "splits", count, count - len(tried))
-    factor = gap_to_optimism(count)
-    returned = outcomes([(rule, ALL_ROWS)]).plus(held_out, factor)
-    for own, _ in tried:
-        returned = returned.plus(outcomes([(own, ALL_ROWS)]), -factor / count)
-    return Forecast(returned, retuned, "splits", count)
-
-
-def _periods(
-    family: "AnyFamily", data: CheckedData, tried: "Trials[BaseRule]", sampling: Sampling
-) -> tuple[Period, ...]:
-    """Each step's rule on the rows that follow it."""
-    assert data.time is not None
-    periods = []
-    for rule, rows in tried:
-        outcomes = family.outcomes(data, [(rule, rows)], sampling)
-        zero_division = family.goal.zero_division if outcomes.total.total else "skip"
-        estimate = outcomes.estimate(family.goal.measure, zero_division)
-        timestamps = data.time[rows]
-        periods.append(Period(*first_and_last(timestamps), len(timestamps.codes), estimate))
-    return tuple(periods)
-
-
-def _drift(
-    family: "AnyFamily", data: CheckedData, rule: BaseRule, splits: list[Split], sampling: Sampling
-) -> Drift:
-    """Splits keep a cluster whole, in the period of its first row. Drift goes by each row's own."""
-    assert data.time is not None
-    own_splits = splits if data.clusters is None else splits_in_time(data.time, None, len(splits))
-    period = _period_of_each(own_splits, data.origin.rows)
-    signals = family.drift_signals(data)
-    series = [Series.of(signal, period, cluster_numbers(data)) for signal in signals]
-    changing, pvalue = clearest_change(series)
-    now = family.outcomes(data, [(rule, ALL_ROWS)], sampling)
-    shifted = [
-        [
-            family.outcomes(_reweighted(data, factors), [(rule, ALL_ROWS)], sampling)
-            for factors in ends
-        ]
-        for ends in likely_shifts(signals, series, sampling.confidence_level)
-    ]
-    is_followed = pvalue < DRIFT_LEVEL or positives_trend(series)
-    drifting = range(period.max() + 1 if is_followed else 0)
-    by_period = (family.outcomes(data, [(rule, period == each)], sampling) for each in drifting)
-    as_large = tuple(each.as_large_as(now) for each in by_period if each.total.total)
-    misplaced = np.mean(period > _period_of_each(splits, data.origin.rows) + 1)
-    return Drift(changing, pvalue, now, shifted, as_large, float(misplaced))
-
-
-def _period_of_each(splits: list[Split], rows: int) -> Indices:
-    period = np.zeros(rows, dtype=np.intp)
-    for number, (_, later) in enumerate(splits, start=1):
-        period[later] = number
-    return period
-
-
-def _reweighted(data: CheckedData, factors: Floats) -> CheckedData:
-    return replace(data, weights=factors if data.weights is None else factors * data.weights)
+    def gap(self, measure: GapMeasure, *, is_tuned_away: bool) -> Gap:
+        """As `estimate`. With ``is_tuned_away``, each group's threshold was set to narrow gaps."""
+        own = (gap_after_tuning if is_tuned_away else gap_between)(self.by_group, measure)
+        if not self.by_group_on_splits:
+            return own
+        on_splits = gap_between(self.by_group_on_splits, measure)
+        both = Estimate.around(on_splits.value, own.low, own.high, on_splits.low, on_splits.high)
+        return replace(on_splits, low=both.low, high=both.high)

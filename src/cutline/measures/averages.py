@@ -158,7 +158,10 @@ class GapMeasure(Measure):
 
     def across(self, groups: Counts) -> Floats:
         """From counts whose last axis is the groups. One whose rate is 0/0 is left out."""
-        values = np.array([rate(groups) for rate in self.rates])
+        return self.between(np.array([rate(groups) for rate in self.rates]))
+
+    def between(self, values: Floats) -> Floats:
+        """From the rates' values, whose first axis is the rates, and whose last is the groups."""
         least, most = np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
         if not self.is_ratio:
             return np.asarray(np.fmax.reduce(most - least))

@@ -245,7 +245,9 @@ class Counter:
         self.unscored: dict[Label | None, int] = defaultdict(int)
         self._pooled = Reference(watched.pooled, seed) if watched.pooled else None
         siblings = len(watched.by_group)
-        are_alike = any(finding.code == "all_alike" for finding in watched.tuning.findings)
+        thresholds = {own.threshold for own in watched.rule._rules_for(list(watched.by_group))}
+        # The default method gives groups one threshold only where nothing shows them to differ.
+        are_alike = watched.tuning.method == "smooth" and siblings > 1 and len(thresholds) == 1
         common = self._pooled if are_alike else None
         is_pooled = watched.tuning.method == "smooth" and siblings > 1 and not are_alike
         self._own = [

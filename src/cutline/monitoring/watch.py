@@ -25,6 +25,7 @@ from cutline.report.result import Result
 from cutline.report.summary import Bar, Bars, Chart, Grid, Mark, Picture, Scale, Summary
 from cutline.report.tables import as_csv
 from cutline.rules import BaseRule, Finding
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 
 ASSUMED: dict[Assumption | None, str] = {
     "prevalence": "Estimates assume that each class scores as it did, and only their shares moved.",
@@ -121,7 +122,7 @@ class Watch(Result, Reading):
             latest = _moved_first(self.periods[::-1])
             grids.append(self._grid("period", ": any that moved, then the latest", latest))
         if self.groups:
-            grids.append(self._grid("group", "", _moved_first(self.groups)))
+            grids.append(self._groups_grid())
         gaps = [finding for finding in self.findings if finding.code == "periods_missing"]
         advice += [Message(finding.message) for finding in gaps]
         others = [finding for finding in self.findings if finding not in (first, *gaps)]
@@ -130,7 +131,19 @@ class Watch(Result, Reading):
     def _pictures(self) -> Iterator[Picture]:
         if len(self.periods) > 1:
             yield from _over_time(self._timeline, self.periods)
-        yield from _then_and_now(self, _moved_first(self.groups))
+        yield from _then_and_now(self, self._groups_for_page)
+
+    @property
+    def _groups_for_page(self) -> list[Reading]:
+        """Without those whose counts would be single people's."""
+        return [group for group in _moved_first(self.groups) if group.rows >= MIN_GROUP_ROWS]
+
+    def _groups_grid(self) -> Grid:
+        grid = self._grid("group", "", _moved_first(self.groups))
+        if not (n_tiny := len(self.groups) - len(self._groups_for_page)):
+            return grid
+        left_out = f", without {counted(n_tiny, 'group')} of under {MIN_GROUP_ROWS} rows"
+        return replace(grid, on_page=self._grid("group", left_out, self._groups_for_page))
 
     def _sentences(self) -> Iterator[str]:
         yield (
@@ -193,13 +206,13 @@ class Watch(Result, Reading):
             ]
             for own in readings
         ]
-        records = list(map(_flat, readings))
+        records = (_flat(reading).values() for reading in readings)
         return Grid(
             f"By {noun}{order}",
             [noun, "rows", "flagged", "expected", *names, "scores"],
             rows,
             is_long=True,
-            csv=as_csv([list(records[0]), *(list(each.values()) for each in records)]),
+            csv=as_csv([list(_flat(readings[0])), *map(list, records)] if readings else []),
         )
 
 

@@ -48,6 +48,8 @@ class PartsTable:
     @property
     def measures(self) -> list[Measure]:
         usual = CATALOGUE["precision"], CATALOGUE["recall"]
+        if self.parts.values:
+            return list(self.asked or (measure for measure, _ in self.parts.values))
         if self.parts.kind == "group":
             goal = self.goal.for_two_classes()
             own = [goal.measure, *(each.measure for each in goal.constraints)]
@@ -59,6 +61,9 @@ class PartsTable:
     def values(self, measure: Measure) -> list[float]:
         if found := self.estimates.get(measure.name):
             return [each.value for each in found]
+        for own, values in self.parts.values:
+            if own is measure:
+                return list(values)
         counts = self.parts.counts.at_prevalence(self.goal.prevalence)
         return list(measure(counts, self.goal.zero_division).tolist())
 
@@ -88,7 +93,9 @@ class PartsTable:
             title = "head_start" if parts.are_offsets else "threshold"
             columns[title] = [None if own is None else float(own) for own in parts.thresholds]
         sizes = {"rows": counts.total, "positives": counts.positives, "flagged": counts.flagged}
-        if parts.kind == "action":
+        if parts.rows:
+            sizes = {"rows": np.array(parts.rows)}
+        elif parts.kind == "action":
             sizes = {"rows": counts.flagged, "positives": counts.tp}
         elif parts.kind != "group":
             del sizes["rows"]
@@ -98,6 +105,7 @@ class PartsTable:
             if found := self.estimates.get(measure.name):
                 columns[f"{measure.name}_low"] = [each.low for each in found]
                 columns[f"{measure.name}_high"] = [each.high for each in found]
+        columns |= {"rule": list(parts.rules)} if parts.rules else {}
         return columns | {name: list(own) for name, own in self.remarks.items() if any(own)}
 
     def for_page(self) -> "PartsTable":
@@ -114,6 +122,9 @@ class PartsTable:
                 thresholds=tuple(compress(parts.thresholds, shown)),
                 counts=parts.counts.map(lambda cell: cell[shown]),
                 are_tiny=(),
+                rows=tuple(compress(parts.rows, shown)),
+                values=[(measure, list(compress(each, shown))) for measure, each in parts.values],
+                rules=tuple(compress(parts.rules, shown)),
             ),
             estimates={name: list(compress(each, shown)) for name, each in self.estimates.items()},
             remarks={name: list(compress(each, shown)) for name, each in self.remarks.items()},

@@ -166,6 +166,8 @@ def worst_group(table: PartsTable | None) -> Iterator[str]:
     if table and table.is_ranked and table.parts.kind in ("group", "category"):
         measure, place = table.measures[0], table.order[0]
         positives = counted(table.parts.counts.positives[place], "positive")
+        if table.parts.rows:
+            positives = counted(table.parts.rows[place], table.goal.unit or "row")
         name = quoted(table.parts.names[place])
         yield (
             f"The worst {table.parts.kind} here is {name}, with {measure.words} of "
@@ -201,10 +203,13 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
         where = " in each group" if by_segment and not (tuning.joint or goal.gaps) else ""
         if goal.gaps and goal.constraints and not tuning.joint:
             where = " (each group alone, but for gaps)"
-        if where and any(finding.code == "small_groups" for finding in tuning.findings):
+        codes = {finding.code for finding in tuning.findings}
+        if where and "small_groups" in codes:
             where += " with rows enough"
+        if where and "groups_off" in codes:
+            where += " that is not switched off"
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
-        is_thin = any(finding.code == "thin_margin" for finding in tuning.findings)
+        is_thin = "thin_margin" in codes
         is_tested = bool(goal.unit or goal.gaps) or any(
             each.measure.is_testable or each.measure.proportion for each in goal.constraints
         )

@@ -1,6 +1,6 @@
 """Several ordered actions from one score."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -19,6 +19,7 @@ from cutline.rules.expressed import ExpressedRule
 from cutline.rules.expression import (
     FirstOf,
     Score,
+    off_threshold,
 )
 from cutline.rules.groups import GroupRule
 from cutline.rules.needs import Needs
@@ -145,6 +146,29 @@ class Bands(ExpressedRule):
 
     def band(self, action: str) -> Rule | GroupRule:
         return self[one_of("band", action, list(self.threshold))]
+
+    def _rules_for(self, groups: Sequence[Any]) -> list[Self]:
+        if self._needs.segments is None:
+            return [self] * len(groups)
+        by_band = (rule._rules_for(groups) for _, rule in self.bands)
+        return [self._with_bands(rules) for rules in zip(*by_band, strict=True)]
+
+    @property
+    def _of_other_groups(self) -> Self:
+        return self._with_bands(rule.fallback for _, rule in self.bands)
+
+    def _switched_off(self) -> Self:
+        """No row gets the first action or the last, so all are left to those between."""
+        never = off_threshold(self.direction)
+        thresholds = never, *[-never] * (len(self.bands) - 1)
+        return self._with_bands(Rule(each, direction=self.direction) for each in thresholds)
+
+    def _with_bands(self, rules: Iterable[Rule]) -> Self:
+        """In some group, a later band may be the stricter. No row then gets it, which is valid."""
+        changed = object.__new__(type(self))
+        bands = tuple(zip(self.threshold, rules, strict=True))
+        vars(changed).update(bands=bands, otherwise=self.otherwise, tuning=None)
+        return changed
 
     def _express(self) -> FirstOf:
         cases = []

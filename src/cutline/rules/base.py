@@ -3,7 +3,7 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from html import escape
 from itertools import islice
@@ -112,6 +112,8 @@ class BaseRule(ABC):
     """
 
     kind: ClassVar[str]
+    # What a sentence calls it.
+    _noun: ClassVar[str] = "rule"
 
     # Each kind has these as a field or a property, and gives its threshold an exact type.
     if TYPE_CHECKING:
@@ -124,6 +126,7 @@ class BaseRule(ABC):
         def tuning(self) -> Tuning | None: ...
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "kind" in vars(cls):
             KINDS.setdefault(cls.kind, cls)
 
@@ -236,11 +239,7 @@ class BaseRule(ABC):
         if max_flagged is not None and not self._takes_a_cap:
             raise InputError("This rule has no flags to cap, so leave out ", Option("max_flagged"))
         if not (hasattr(y_score, "dtype") or needs.features) and lazy_frame(y_score) is not None:
-            if data is not None and data is not y_score:
-                raise InputError(
-                    "Give a lazy frame once, as data=, and its columns by their names."
-                )
-            y_score, data = None, y_score
+            y_score, data = self._collected(y_score, data, [by, per])
         if by is None and data is not None:
             by = needs.by
         require_same_order({"y_score": y_score, "by": by, "per": per, "data": data})
@@ -253,6 +252,15 @@ class BaseRule(ABC):
             y_score = self._as_tuned(data)[0]
         data = in_memory(data, [y_score, by, per, needs.number_columns])
         return self._decide(y_score, data, by, Cap.of(max_flagged, per, data))
+
+    def _collected(self, scores: Any, data: Any, beside: list[Any]) -> tuple[Any, Any]:
+        """A lazy frame that stands for the scores, and not as ``data``, from one query."""
+        if data is not None and data is not scores:
+            raise InputError("Give a lazy frame once, as data=, and its columns by their names.")
+        needs = self._needs
+        names = [needs.number_columns, *beside, needs.by] if needs.columns else ["*"]
+        table = in_memory(scores, names if data is not None else names[:1])
+        return table, None if data is None else table
 
     def _as_tuned(self, table: Any) -> tuple[Any, Any]:
         """The scores and the data, for a table that has the columns of tuning."""
@@ -317,6 +325,15 @@ class BaseRule(ABC):
     ) -> str | dict[Label, str]:
         """The rule as SQL. One that is more than thresholds and offsets raises `InputError`."""
         raise InputError(f"This rule ({self.describe()}) has no SQL form. Use it as it is.")
+
+    def _rules_for(self, groups: Sequence[Any]) -> Sequence["BaseRule"]:
+        """The rule that decides in each of these groups, and that has none of its own."""
+        return [self] * len(groups)
+
+    @property
+    def _of_other_groups(self) -> "BaseRule":
+        """The same for a group that it does not know."""
+        return self
 
     def band(self, action: str) -> "BaseRule":
         """The rule for one action of `Bands`."""

@@ -15,12 +15,12 @@ from cutline.rules.expression import (
     FirstOf,
     Input,
     Score,
+    off_threshold,
 )
 from cutline.rules.in_numpy import Batch, evaluate
 from cutline.rules.needs import Needs
 from cutline.rules.record import Tuning
 from cutline.rules.sql import shortest
-from cutline.rules.threshold import off_threshold
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -18,11 +18,12 @@ from cutline.rules.expression import (
     Compare,
     Joined,
     Score,
+    off_threshold,
 )
 from cutline.rules.in_numpy import reaches
 from cutline.rules.needs import Needs
 from cutline.rules.record import ScoreSource, Tuning
-from cutline.rules.threshold import Rule, checked_threshold, off_threshold
+from cutline.rules.threshold import Rule, checked_threshold
 
 MAX_SPELT_OUT = 3
 
@@ -124,6 +125,9 @@ class CombinedRule(ExpressedRule):
             if name in thresholds
         )
         return Joined(self.combine, tuple(conditions))
+
+    def _switched_off(self) -> Self:
+        return replace(super()._switched_off(), added=())
 
     def _votes(self, scores: Sequence[Array]) -> Bools:
         """Whether each score reaches its threshold, with shape (scores, rows)."""

@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from cutline.arrays import Array
 from cutline.data.labels import Coded
@@ -19,6 +20,7 @@ from cutline.rules.expression import (
     Lookup,
     Score,
     inputs_of,
+    off_threshold,
     ranking_of,
 )
 from cutline.rules.in_numpy import Batch, decide, evaluate, ranked_by
@@ -68,6 +70,19 @@ class ExpressedRule(BaseRule):
     @property
     def _takes_a_cap(self) -> bool:
         return ranking_of(self._decision) is not None
+
+    def _switched_off(self) -> Self:
+        """For a group that cannot be served: the same kind of rule, with thresholds out of reach.
+
+        This suits a rule that keeps them in a field ``threshold`` or ``thresholds``.
+        """
+        never = off_threshold(ranking_of(self._decision) or self.direction)
+        changes: dict[str, Any] = {"tuning": None}
+        if hasattr(self, "thresholds"):
+            changes["thresholds"] = (never,) * len(self.thresholds)
+        else:
+            changes["threshold"] = never
+        return replace(self, **changes)
 
     def _on_checked(self, scores: Array, segments: Coded | None = None) -> Array:
         """For one score that is already checked: each row's flag, or its outcome's position."""

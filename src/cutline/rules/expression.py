@@ -205,11 +205,16 @@ def outcomes_of(decision: Decision) -> tuple[Label, ...] | None:
     return decision.outcomes if isinstance(decision, FirstOf | Greatest) else None
 
 
+def off_threshold(direction: Direction) -> float:
+    """The threshold that flags nothing."""
+    return math.inf if direction == "higher" else -math.inf
+
+
 def flags_nothing(decision: Decision) -> bool:
     """Whether no score at all would be flagged, or get the first of several actions."""
     match decision:
         case Compare():
-            return decision.threshold == (math.inf if decision.direction == "higher" else -math.inf)
+            return decision.threshold == off_threshold(decision.direction)
         case Joined():
             never = map(flags_nothing, decision.conditions)
             return all(never) if decision.combine == "any" else any(never)

@@ -142,6 +142,10 @@ class GroupRule(ExpressedRule, Generic[PartT]):
         places = cast(Lookup, self._decision).places(groups)
         return [self.fallback if place is None else self.groups[place][1] for place in places]
 
+    @property
+    def _of_other_groups(self) -> PartT:
+        return self.fallback
+
     def band(self, action: str) -> BaseRule:
         return self._with_each(lambda rule: rule.band(action))
 

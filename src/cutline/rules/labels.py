@@ -30,6 +30,7 @@ from cutline.rules.expression import (
     Joined,
     Lookup,
     Score,
+    off_threshold,
 )
 from cutline.rules.in_numpy import reaches
 from cutline.rules.locating import Named
@@ -38,7 +39,6 @@ from cutline.rules.reading import under_their_keys
 from cutline.rules.record import Tuning
 from cutline.rules.scale import check_new_scores
 from cutline.rules.sql import Dialect, shortest
-from cutline.rules.threshold import off_threshold
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -119,7 +119,7 @@ class ManyLabels(BaseRule):
         if self.long and isinstance(y_score, str) and data is not None:
             column = as_numbers(take_vector(y_score, "y_score", data))
             values = check_new_scores(column, self.tuning)
-            _, lines = long_lines(*self.long, data, column)
+            _, lines = long_lines(*self.long, data, column, self.labels or ())
             flags = np.empty(len(values), dtype=bool)
             flags[lines.values] = self._flags(lines.holding(values))
             return capped(flags, values, self.direction, cap)

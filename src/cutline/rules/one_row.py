@@ -113,7 +113,13 @@ def _is_row_of_scores(scores: Any, needs: Needs, tuning: Tuning | None) -> bool:
     is_flat = hasattr(scores, "__len__") and getattr(scores, "ndim", 1) == 1
     if not (is_flat and len(scores) > 1 and (has_several or len(scores) == 2)):
         return False
-    if column_names(scores) is not None or not _is_single(_plain(next(iter(scores)))):
+    if column_names(scores) is not None:
+        return False
+    first_value = _plain(next(iter(scores)))
+    # A list of texts names columns.
+    if not _is_single(first_value) or (
+        isinstance(first_value, str) and isinstance(scores, list | tuple)
+    ):
         return False
     values = _as_numbers(scores)
     if pair is None or pair.is_difference:

@@ -48,6 +48,7 @@ class Rule(ExpressedRule):
     """
 
     kind: ClassVar[str] = "threshold"
+    _noun: ClassVar[str] = "threshold"
 
     threshold: int | float
     _: KW_ONLY
@@ -90,7 +91,6 @@ class Rule(ExpressedRule):
         return self.threshold
 
     def _rules_for(self, groups: Sequence[Any]) -> list["Rule"]:
-        """Each group's rule, which is this one."""
         return [self] * len(groups)
 
     def _express(self) -> Compare:
@@ -130,8 +130,3 @@ def checked_threshold(threshold: Any) -> float:
     if not isinstance(threshold, Real) or threshold != threshold or isinstance(threshold, Integral):
         raise InputError(f"A threshold must be a number; got {quoted(threshold)}.")
     return float(threshold)
-
-
-def off_threshold(direction: Direction) -> float:
-    """The threshold that flags nothing."""
-    return math.inf if direction == "higher" else -math.inf

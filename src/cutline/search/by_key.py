@@ -51,6 +51,11 @@ MAX_STRAYING = 0.25
 # Expected probabilities are pooled on a grid this fine in the log-odds, which bounds memory.
 LEVEL_STEP = 0.01
 STEPS_BEYOND = 200
+# How far each key's level moves towards the common one. It is the one setting in which groups
+# differ from labels and categories. All rows together count as much as each group does, so a group
+# goes half way. Of labels only the macro average was asked for, so they just stop flooding.
+GROUP_PULL = 1 / 2
+LABEL_PULL = 1 / 8
 
 
 def fit_pooled(

@@ -25,7 +25,7 @@ from cutline.measures.counts import CascadeCounts
 from cutline.measures.goal import Constraint
 from cutline.probability.calibration import expit, logit
 from cutline.rules.cascade import CascadeRule
-from cutline.rules.threshold import off_threshold
+from cutline.rules.expression import off_threshold
 from cutline.search.curves import fit_logistic
 from cutline.search.evidence import TestedEvidence
 from cutline.search.exact import merits, place_threshold

@@ -115,6 +115,29 @@ def loosest_within(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) 
     return _choice(source, tally, scale, last_allowed)
 
 
+def nearest_allowed(
+    source: Source,
+    tally: Tally,
+    scale: ScoreScale,
+    goal: Goal,
+    aim: float,
+    allowed: Callable[[Counts], Bools],
+) -> Choice:
+    """Of the cuts that are allowed, the nearest to that of the threshold ``aim``."""
+
+    def nearest(current: Tally) -> int:
+        aimed = int(current.cut_at(aim))
+        cuts = np.flatnonzero(allowed(current.counts))
+        # Moving to flag none of the rows would keep a requirement only for want of any flag.
+        if aimed and not goal.feasible(current.counts.at(0)):
+            cuts = cuts[cuts > 0]
+        if not cuts.size:
+            raise unmet(goal, "threshold")
+        return int(cuts[np.abs(cuts - aimed).argmin()])
+
+    return _choice(source, resolve_at(source, tally, aim), scale, nearest)
+
+
 def nearest_count(source: Source, tally: Tally, scale: ScoreScale, count: float) -> Choice:
     """The cut that flags this many rows, or as near as ties allow; of two as near, the fewer."""
 

@@ -16,8 +16,8 @@ from cutline.data.shuffle import Shuffle, fingerprint, with_keys
 from cutline.errors import InfeasibleError
 from cutline.measures import Counts, Goal
 from cutline.progress import track
+from cutline.rules.expression import off_threshold
 from cutline.rules.in_numpy import reaches
-from cutline.rules.threshold import off_threshold
 from cutline.search.by_key import KeySearch, along_hulls, fit_pooled, strays
 from cutline.search.choice import choose
 from cutline.search.exact import merits

@@ -15,7 +15,7 @@ from cutline.data.multilabel import LabelSources, Marks
 from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.averages import over_labels
 from cutline.progress import track
-from cutline.rules.threshold import off_threshold
+from cutline.rules.expression import off_threshold
 from cutline.search.by_key import KeySearch, along_hulls
 from cutline.search.choice import choose
 from cutline.search.exact import (

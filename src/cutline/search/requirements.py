@@ -35,6 +35,20 @@ def admit(evidence: Evidence | Counts, goal: Goal, *, or_likeliest: bool = True)
     return np.asarray(risk <= np.clip(least, MARGIN_RISK, EVEN_ODDS))
 
 
+def admit_most(counts: Counts, goal: Goal) -> Bools:
+    """For rows too few to show every requirement: each is shown if it can be, and else just met.
+
+    One whose rate is 0/0 at every cut, as recall is with no positives, asks for nothing.
+    """
+    allowed = np.ones(np.shape(counts.tp), dtype=bool)
+    for constraint in goal.constraints:
+        alone = goal.only(constraint)
+        is_undefined = np.isnan(constraint.measure(counts))
+        shown = admit(counts, alone)
+        allowed &= shown if shown.any() else alone.feasible(counts) | is_undefined
+    return allowed
+
+
 def passes(counts: Counts, goal: Goal) -> bool:
     """Whether one rule has the whole margin, or the guarantee, on the rows that gave these counts.
 

@@ -17,10 +17,6 @@ MIN_GROUP_ROWS = 10
 MIN_BIN_ROWS = 5
 
 
-def can_be_disclosed(group: Tally) -> bool:
-    return bool(group.rows.sum() >= MIN_GROUP_ROWS)
-
-
 def spaced_starts(tally: Tally, cut: int, wanted: Iterable[int]) -> Indices:
     """Where coarser bins start: at ``cut``, and at each wanted cut that leaves no bin too small.
 

@@ -1,0 +1,251 @@
+"""What any family's rules come to on rows that they have not seen: by folds, splits and time."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from typing import Any, cast
+
+import numpy as np
+
+from cutline.arrays import ALL_ROWS, Floats, Indices, Selector
+from cutline.data.binary import OneScoreData
+from cutline.data.checked import CheckedData, cluster_numbers
+from cutline.data.folds import (
+    DEFAULT_FOLDS,
+    Split,
+    first_and_last,
+    folds,
+    make_splits,
+    splits_in_time,
+)
+from cutline.errors import InfeasibleError, InputError, OneClassError
+from cutline.families.base import AnyFamily, Trials, Tuned
+from cutline.inference.by_label import LabelOutcomes
+from cutline.inference.constants import DRIFT_LEVEL
+from cutline.inference.differences import NOT_TUNED, Retuned
+from cutline.inference.drift import (
+    Series,
+    clearest_change,
+    likely_shifts,
+    positives_trend,
+)
+from cutline.inference.estimate import Sampling
+from cutline.inference.outcomes import BandOutcomes, BinaryOutcomes
+from cutline.inference.validation import Drift, Forecast, Period, variance_inflation
+from cutline.measures import Counts
+from cutline.progress import track
+from cutline.rules import BaseRule
+
+# Halves that are tuned on, to see how a value moves with the tuning rows.
+RETUNES = 16
+
+
+def hold_out(
+    family: AnyFamily, data: CheckedData, tuned: Tuned[Any], cv: Any, sampling: Sampling
+) -> Forecast:
+    """The family's forecast, joined by the evidence of splits if ``cv`` or ``time`` asks."""
+    forecast = family.forecast(data, tuned, sampling)
+    forecast = replace(
+        forecast, by_group=family.outcomes_by_group(data, [(tuned.rule, ALL_ROWS)], sampling)
+    )
+    if cv is None and data.time is None:
+        return forecast
+    splits = splits_of(data, cv, sampling.generator("folds"))
+    tried = fit_on_each(family, data, ((data.take(train), test) for train, test in splits))
+    if not tried:
+        raise InputError(
+            "No split gave a rule: its tuning rows lack a class, or cannot meet the "
+            "requirements. Use fewer or stratified splits, or more rows."
+        )
+    forecast = replace(
+        forecast,
+        scheme="splits",
+        tries=len(splits),
+        failures=len(splits) - len(tried),
+        on_splits=family.outcomes(data, tried, sampling).as_large_as(forecast.returned),
+        by_group_on_splits=family.outcomes_by_group(data, tried, sampling),
+        # The splits' rules are as noisy as the returned one, which doubles the variance.
+        retuned=forecast.retuned.times(np.sqrt(2)),
+    )
+    if data.time is None:
+        return forecast
+    periods = _periods(family, data, tried, sampling)
+    drift = _drift(family, data, tuned.rule, splits, sampling)
+    return replace(forecast, scheme="time", periods=periods, drift=drift)
+
+
+def splits_of(data: CheckedData, cv: Any, rng: Any) -> list[Split]:
+    """The rows that tune and the rows that judge, for each split of ``cv``."""
+    cv = DEFAULT_FOLDS if cv is None else cv
+    if data.time is not None:
+        return splits_in_time(data.time, data.clusters, cv)
+    no_features = np.zeros((data.origin.rows, 1))
+    return make_splits(cv, no_features, data.strata, data.clusters, rng, kept=data.kept)
+
+
+def fit_on_each(
+    family: AnyFamily, data: CheckedData, splits: Iterable[tuple[CheckedData, Selector]]
+) -> Trials[Any]:
+    """The rule of each split's tuning rows, if they have one, with the rows that it left out."""
+    tried = []
+    for train, test in track(splits, "Tuning on each split"):
+        goal = family.goal.for_batch(train.origin.rows / data.origin.rows)
+        with suppress(InfeasibleError, OneClassError):
+            tried.append((replace(family, goal=goal).fit(train).rule, test))
+    return tried
+
+
+def retuned_on_halves(
+    family: AnyFamily, data: CheckedData, returned: BaseRule, sampling: Sampling
+) -> Retuned:
+    """Random halves of a sample vary about as much as new samples would."""
+    if not sampling.paired:
+        return NOT_TUNED
+    # A half's own margin would be wider than the sample's, and move it to where values vary less.
+    negative, positive = family.goal.row_weight
+    goal = replace(family.goal, row_weight=(negative / 2, positive / 2))
+    family = replace(family, goal=goal)
+    rng = sampling.generator("halves")
+    values = np.full((RETUNES, 2), np.nan)
+    for attempt in range(RETUNES):
+        half, _ = folds(data.strata, data.origin.rows, 2, data.clusters, rng)[0]
+        for rule, _ in fit_on_each(family, data, [(data.take(half), half)]):
+            both = (family.outcomes(data, [(own, half)], sampling) for own in (rule, returned))
+            values[attempt] = [each.value(goal.measure, goal.zero_division) for each in both]
+    return Retuned(*values.T)
+
+
+def gap_to_optimism(folds: int) -> float:
+    """From how much better the folds' rules do on all rows than on unseen ones, to the optimism.
+
+    Seen minus unseen is folds / (folds - 1) times all rows minus unseen. A fold's rule had fewer
+    rows than the returned one, and optimism falls as rows to the power of 2/3.
+    """
+    return float((folds / (folds - 1)) ** (1 - 2 / 3))
+
+
+def forecast_by_folds(
+    family: AnyFamily, data: CheckedData, rule: BaseRule, sampling: Sampling
+) -> Forecast:
+    """The rule on its own rows, less the optimism that folds show."""
+    returned = family.outcomes(data, [(rule, ALL_ROWS)], sampling)
+    if isinstance(returned, LabelOutcomes):
+        return _forecast_labels(family, data, rule, returned, sampling)
+    if not isinstance(returned, BinaryOutcomes | BandOutcomes):
+        return forecast_on_folds(family, data, rule, sampling)
+    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
+    tries = min(DEFAULT_FOLDS, returned.unit_count)
+    if tried:
+        tally = cast(OneScoreData, data).plain.overview(descending=family.goal.descending)
+        inflation = variance_inflation(tally, family.goal)
+        held_out = family.outcomes(data, tried, sampling)
+        on_all = [family.outcomes(data, [(own, ALL_ROWS)], sampling) for own, _ in tried]
+        alike = cast(list[BinaryOutcomes | BandOutcomes], [returned, held_out, *on_all])
+        by_part = zip(*(each.flag_sets for each in alike), strict=True)
+        returned = returned.with_flag_sets(
+            [_less_optimism(own, unseen, seen, inflation) for own, unseen, *seen in by_part]
+        )
+    retuned = retuned_on_halves(family, data, rule, sampling)
+    return Forecast(returned, retuned, "splits", tries, tries - len(tried))
+
+
+def _less_optimism(
+    returned: BinaryOutcomes,
+    held_out: BinaryOutcomes,
+    on_all: list[BinaryOutcomes],
+    inflation: Counts,
+) -> BinaryOutcomes:
+    """By how much better the folds' rules do on all the rows than on those that they left out."""
+    whole, unseen = returned.total, held_out.total
+    if not (unseen.positives and unseen.negatives):
+        return returned
+    unseen = unseen.scaled(whole.positives / unseen.positives, whole.negatives / unseen.negatives)
+    seen = reduce(Counts.plus, (each.total for each in on_all)).times(1 / len(on_all))
+    optimism = seen.minus(unseen).times(gap_to_optimism(DEFAULT_FOLDS))
+    return returned.subtract_optimism(optimism, inflation)
+
+
+def forecast_on_folds(
+    family: AnyFamily, data: CheckedData, rule: BaseRule, sampling: Sampling
+) -> Forecast:
+    """What each fold's rule comes to on the rows that it left out."""
+    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
+    tries = min(DEFAULT_FOLDS, int(cluster_numbers(data).max()) + 1)
+    outcomes = family.outcomes(data, tried or [(rule, ALL_ROWS)], sampling)
+    retuned = retuned_on_halves(family, data, rule, sampling)
+    return Forecast(outcomes, retuned, "splits", tries, tries - len(tried), too_rare=not tried)
+
+
+def _forecast_labels(
+    family: AnyFamily, data: CheckedData, rule: BaseRule, seen: LabelOutcomes, sampling: Sampling
+) -> Forecast:
+    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
+    if not tried:
+        raise InputError("No fold gave a rule: a class is too rare, or a requirement too hard.")
+
+    def outcomes(trials: Trials[Any]) -> LabelOutcomes:
+        return cast(LabelOutcomes, family.outcomes(data, trials, sampling))
+
+    held_out = outcomes(tried)
+    count = min(DEFAULT_FOLDS, held_out.unit_count)
+    retuned = retuned_on_halves(family, data, rule, sampling)
+    if len(tried) < count:
+        return Forecast(held_out, retuned, "splits", count, count - len(tried))
+    factor = gap_to_optimism(count)
+    returned = seen.plus(held_out, factor)
+    for own, _ in tried:
+        returned = returned.plus(outcomes([(own, ALL_ROWS)]), -factor / count)
+    return Forecast(returned, retuned, "splits", count)
+
+
+def _periods(
+    family: AnyFamily, data: CheckedData, tried: Trials[BaseRule], sampling: Sampling
+) -> tuple[Period, ...]:
+    """Each step's rule on the rows that follow it."""
+    assert data.time is not None
+    periods = []
+    for rule, rows in tried:
+        outcomes = family.outcomes(data, [(rule, rows)], sampling)
+        zero_division = family.goal.zero_division if outcomes.total.total else "skip"
+        estimate = outcomes.estimate(family.goal.measure, zero_division)
+        timestamps = data.time[rows]
+        periods.append(Period(*first_and_last(timestamps), len(timestamps.codes), estimate))
+    return tuple(periods)
+
+
+def _drift(
+    family: AnyFamily, data: CheckedData, rule: BaseRule, splits: list[Split], sampling: Sampling
+) -> Drift:
+    """Splits keep a cluster whole, in the period of its first row. Drift goes by each row's own."""
+    assert data.time is not None
+    own_splits = splits if data.clusters is None else splits_in_time(data.time, None, len(splits))
+    period = _period_of_each(own_splits, data.origin.rows)
+    signals = family.drift_signals(data)
+    series = [Series.of(signal, period, cluster_numbers(data)) for signal in signals]
+    changing, pvalue = clearest_change(series)
+    now = family.outcomes(data, [(rule, ALL_ROWS)], sampling)
+    shifted = [
+        [
+            family.outcomes(_reweighted(data, factors), [(rule, ALL_ROWS)], sampling)
+            for factors in ends
+        ]
+        for ends in likely_shifts(signals, series, sampling.confidence_level)
+    ]
+    is_followed = pvalue < DRIFT_LEVEL or positives_trend(series)
+    drifting = range(period.max() + 1 if is_followed else 0)
+    by_period = (family.outcomes(data, [(rule, period == each)], sampling) for each in drifting)
+    as_large = tuple(each.as_large_as(now) for each in by_period if each.total.total)
+    misplaced = np.mean(period > _period_of_each(splits, data.origin.rows) + 1)
+    return Drift(changing, pvalue, now, shifted, as_large, float(misplaced))
+
+
+def _period_of_each(splits: list[Split], rows: int) -> Indices:
+    period = np.zeros(rows, dtype=np.intp)
+    for number, (_, later) in enumerate(splits, start=1):
+        period[later] = number
+    return period
+
+
+def _reweighted(data: CheckedData, factors: Floats) -> CheckedData:
+    return replace(data, weights=factors if data.weights is None else factors * data.weights)

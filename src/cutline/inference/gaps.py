@@ -1,0 +1,132 @@
+"""How far a rate differs between groups, with an interval."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cutline.arrays import Floats
+from cutline.data.values import Label
+from cutline.inference.estimate import DRAWS, Estimate
+from cutline.inference.outcomes import Outcomes
+from cutline.measures import Measure
+from cutline.measures.averages import GapMeasure
+
+# Stands in for a rate of 0, so that its logarithm is finite.
+LEAST_RATE = 1e-300
+
+
+@dataclass(frozen=True)
+class Gap(Estimate):
+    """How far a rate differs between groups, as a difference or a ratio.
+
+    Attributes
+    ----------
+    value, low, high : float
+        The value on these rows, which chance alone makes look unequal, and its interval. Unless
+        that leaves out 0, or 1 for a ratio, nothing shows that the groups differ.
+    highest, lowest : label or None
+        The groups with the greatest rate and the least.
+    undefined : tuple
+        The groups in which the rate is 0/0. The value is for the others, and the interval reaches
+        to the widest gap there is, since theirs could be anything.
+
+    Examples
+    --------
+    >>> gap = cutline.evaluate([0, 1] * 40, [0, 1, 1, 1] * 20, by=list("aabb") * 20)["fpr_gap"]
+    >>> gap.value, gap.highest, gap.lowest
+    (1.0, 'b', 'a')
+    """
+
+    highest: Label | None
+    lowest: Label | None
+    undefined: tuple[Label, ...] = ()
+
+
+def gap_between(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> Gap:
+    """Of several rates, the value is the worst one's, and each end is the worst of theirs."""
+    found = [_of_one_rate(groups, rate, measure) for rate in measure.rates]
+    defined = [each for each in found if not math.isnan(each.value)] or found
+    worst = min if measure.is_ratio else max
+    gap = worst(defined, key=float)
+    gap = replace(gap, low=worst(g.low for g in defined), high=worst(g.high for g in defined))
+    undefined = tuple(dict.fromkeys(name for each in found for name in each.undefined))
+    if undefined and not math.isnan(gap.value):
+        gap = replace(gap, low=0.0) if measure.is_ratio else replace(gap, high=1.0)
+    return replace(gap, undefined=undefined)
+
+
+def gap_after_tuning(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> Gap:
+    """For thresholds that were set to make the rates on these rows agree.
+
+    Each true rate differs from the one seen by its sampling error, which tuning cannot even out.
+    So the value is the mean gap over those errors, taken as normal, and not the gap that was seen.
+    """
+    seen = gap_between(groups, measure)
+    if math.isnan(seen.value):
+        return seen
+    sampling = next(iter(groups.values())).sampling
+    rng = sampling.generator("gaps")
+    rates = np.array(
+        [
+            [_ends(own, rate, sampling.confidence_level) for own in groups.values()]
+            for rate in measure.rates
+        ]
+    )
+    value, low, high = rates.transpose(2, 0, 1)[:, :, None, :]
+    errors = rng.normal(size=(len(measure.rates), DRAWS, len(groups))) / sampling.deviations
+    draws = np.clip(value + errors * np.where(errors < 0, value - low, high - value), 0, 1)
+    expected = float(np.nanmean(measure.between(draws)))
+    return replace(seen, value=min(max(expected, seen.low), seen.high))
+
+
+def _of_one_rate(groups: Mapping[Label, Outcomes], rate: Measure, measure: GapMeasure) -> Gap:
+    """Any pair may show a gap, so all are tested at Bonferroni's level. But the true gap is one
+    pair's, so the usual level bounds it from above."""
+    is_defined = {name: not math.isnan(own.value(rate, "skip")) for name, own in groups.items()}
+    names = [name for name in groups if is_defined[name]]
+    undefined = tuple(name for name in groups if not is_defined[name])
+    if len(names) < 2:
+        return Gap(math.nan, math.nan, math.nan, None, None, undefined)
+    level = groups[names[0]].sampling.confidence_level
+    pairs = math.comb(len(names), 2) * len(measure.rates)
+    usual, strict = (
+        np.array([_ends(groups[name], rate, own) for name in names]).T
+        for own in (level, 1 - (1 - level) / pairs)
+    )
+    values = usual[0]
+    highest, lowest = names[values.argmax()], names[values.argmin()]
+    if measure.is_ratio:
+        usual, strict = _in_logs(usual), _in_logs(strict)
+    least, most = max(_greatest_difference(strict, -1), 0), _greatest_difference(usual, 1)
+    found = Estimate.around(float(np.ptp(values)), least, min(most, 1))
+    if measure.is_ratio:
+        ratio = float(values.min() / values.max()) if values.any() else math.nan
+        found = Estimate.around(ratio, math.exp(-most), math.exp(-least))
+    return Gap(found.value, found.low, found.high, highest, lowest, undefined)
+
+
+def _ends(outcomes: Outcomes, rate: Measure, level: float) -> tuple[float, float, float]:
+    if level != outcomes.sampling.confidence_level:
+        outcomes = outcomes.at_level(level)
+    found = outcomes.estimate(rate, "skip")
+    return found.value, found.low, found.high
+
+
+def _in_logs(ends: Floats) -> Floats:
+    """A rate of 0 has no logarithm, so it stands at a tenth of its upper end."""
+    value, low, high = ends
+    return np.asarray(
+        np.log(np.maximum([np.where(value > 0, value, high / 10), low, high], LEAST_RATE))
+    )
+
+
+def _greatest_difference(ends: Floats, side: int) -> float:
+    """Over all pairs, the greatest lower (-1) or upper (1) limit, by Newcombe's method."""
+    value, low, high = ends
+    below, above = value - low, high - value
+    first, second = (above, below) if side > 0 else (below, above)
+    limits = np.subtract.outer(value, value) + side * np.hypot(first[:, None], second)
+    np.fill_diagonal(limits, -np.inf)
+    return float(limits.max())
