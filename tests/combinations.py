@@ -29,7 +29,8 @@ binary per_row: unless a cost differs by row
 binary|multiclass|several|priced|bands|ordered min_labels|max_labels: a row's several labels
 detections|masks|cascade|plan min_labels|max_labels: a row's several labels
 accumulator|accumulators prior: would fall inside a bin
-multiclass|several|priced|bands|ordered|detections|masks|cascade|plan prior: one probability a decision
+multiclass|several|priced|bands|ordered prior: one probability a decision
+detections|masks|cascade|plan prior: one probability a decision
 multiclass|ordered subject_to|guarantee: every row gets some class
 multiclass|ordered|labels|detections|masks|cascade|accumulators prevalence: only rows of two classes
 multiclass|ordered|cascade pos_label: no one class is the positive one
@@ -37,7 +38,8 @@ dense|sparse pos_label: a label is either there or not
 labels by|joint: labels are the keys already
 detections|masks by|joint: which carry no group
 multiclass|ordered|several|priced|bands|cascade joint: takes one score a row
-multiclass|ordered|several|priced|bands|cascade|labels|detections|masks gap: moves one threshold in each group
+multiclass|ordered|several|priced|bands gap: moves one threshold in each group
+cascade|labels|detections|masks gap: moves one threshold in each group
 detections|masks sample_weight|frequency: each unit is one independent draw
 detections|masks drop_missing: a missing score marks a thing that was missed
 detections|masks|cascade time: drift is followed through

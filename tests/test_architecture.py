@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ MODULES = [path for path in SOURCE.rglob("*.py") if path.name != "__init__.py"]
 # What is forbidden, an example of it, and the folder in which alone it is allowed.
 FORBIDDEN = {
     "a test of a family's class": (
-        r"isinstance\(family\b",
+        r"(isinstance|type|issubclass)\((self\.)?(family|of_one)\b|family\.subject ==",
         "isinstance(family, Threshold)",
         None,
     ),
@@ -30,6 +31,36 @@ FORBIDDEN = {
         r"measure\.(base_)?name (==|!=|in|not in) ",
         "goal.measure.name in ('gmean', 'hmean')",
         None,
+    ),
+    "a test of a measure's formula, which is its name by other means": (
+        r"\.formula (is|==|!=|in|not in) ",
+        "measure.formula is ACCURACY.formula",
+        "measures",
+    ),
+    "a test of a rule's kind, which is its class by other means": (
+        r"(?<!dtype)\.kind (==|!=|in|not in) .*(threshold|groups|bands|labels|classes|costs)",
+        "rule.kind == 'bands'",
+        "rules",
+    ),
+    "a refusal of its own": (
+        r"\bInfeasibleError\(",
+        "raise InfeasibleError('No.')",
+        "refusal.py errors.py",
+    ),
+    "a margin of its own": (
+        r"(risk|chance)\w*\b.* [<>]=? MARGIN_RISK",
+        "risk <= MARGIN_RISK",
+        "requirements.py findings.py",
+    ),
+    "a finding that steers a computation": (
+        r"\.code (==|!=|in|not in) .*(all_alike|thin_margin|small_groups|s_off)",
+        "any(finding.code == 'all_alike' for finding in findings)",
+        "report",
+    ),
+    "SQL of its own": (
+        r"CASE (WHEN|\{)",
+        "f'CASE WHEN {test} THEN 1 END'",
+        "in_sql.py sql.py sql_groups.py",
     ),
     "an option or a row as mere text": (
         r"`\w+(=[^`]*)?`|at index",
@@ -71,3 +102,20 @@ def test_a_signature_has_the_defaults_of_the_options(name):
     # Only functions that take masks leave zero_division to the data.
     allowed = {("method", "exact")} if name == "scorer" else {("direction", None)}
     assert own.items() - DEFAULTS.items() <= allowed | {("zero_division", 0)}
+
+
+def imports_of(path):
+    """Wherever they stand: at the top, in a function, or for the type checker alone."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    names = {
+        ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts): path for path in MODULES
+    }
+    graph = {name: set(imports_of(path)) & names.keys() for name, path in names.items()}
+    assert graph["cutline.api.tune"] >= {"cutline.api.dispatch"}
+    TopologicalSorter(graph).prepare()

@@ -129,7 +129,7 @@ if TYPE_CHECKING:
     from cutline.inference.gaps import Gap
     from cutline.inference.outcomes import Action
     from cutline.inference.validation import Period
-    from cutline.monitoring.alarms import Incident
+    from cutline.monitoring.incident import Incident
     from cutline.monitoring.monitor import monitor
     from cutline.monitoring.reading import Reading, Retuning
     from cutline.monitoring.watch import Watch
@@ -164,7 +164,7 @@ else:
         "inference.outcomes": "Action",
         "inference.validation": "Period",
         "monitoring.monitor": "monitor",
-        "monitoring.alarms": "Incident",
+        "monitoring.incident": "Incident",
         "monitoring.reading": "Reading Retuning",
         "monitoring.watch": "Watch",
         "report.result": "save_report",

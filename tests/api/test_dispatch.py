@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import cutline
 from cutline.api import dispatch
 from cutline.families.base import Family
 from docs.make_combinations import page
@@ -80,6 +81,8 @@ def test_the_table_has_every_family(monkeypatch):
     for task, names in product(TASKS, [(), ("by",), ("joint",), ("gap",)]):
         if not_offered("tune", task).isdisjoint(names):
             outcome.__wrapped__("tune", task, *names)
+    monkeypatch.setattr("cutline.api.evaluate.read_for", noting)
+    cutline.evaluate([0, 1], [0.2, 0.8], 0.5, max_flagged=1)
     own = (kind for kind in subclasses(Family) if kind.__module__.startswith("cutline"))
     assert {kind for kind in own if not kind.__abstractmethods__} == reached
 

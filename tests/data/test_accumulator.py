@@ -212,3 +212,17 @@ def test_scores_that_are_truly_tied_are_not_refused():
     seen = cutline.Accumulator()
     seen.update(truth, grades)
     assert cutline.tune(seen).counts == cutline.tune(truth, grades).counts
+
+
+def test_an_offset_is_refused_with_few_positives_too():
+    rng = np.random.default_rng(0)
+    y = np.arange(5000) < 12
+    seen = cutline.Accumulator()
+    seen.update(y, 1e6 + rng.normal(3 * y))
+    with pytest.raises(cutline.InputError, match="Subtract"):
+        cutline.tune(seen)
+
+
+def test_a_scorer_gives_the_worst_value_where_there_is_no_rule():
+    assert cutline.scorer("f1").of_scores(cutline.Accumulator()) == 0
+    assert cutline.scorer("f1_macro").of_scores([1] * 4, np.full((4, 3), 1 / 3)) == 0

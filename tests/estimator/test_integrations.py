@@ -185,3 +185,14 @@ def test_onnx_refuses_raw_scores(by_id, is_piped):
     inner = tuned.estimator_[-1] if is_piped else tuned.estimator_
     with pytest.raises(cutline.InputError, match="raw_scores"):
         to_onnx(tuned, X[:1], options={id(inner) if by_id else type(inner): {"raw_scores": True}})
+
+
+def test_onnx_refuses_a_classifier_inside_an_ensemble():
+    from skl2onnx import to_onnx
+    from sklearn.ensemble import BaggingClassifier
+
+    y, scores = gaussian(300, 0.3)
+    X = np.c_[scores, scores**2].astype(np.float32)
+    model = BaggingClassifier(cutline.PluginClassifier(LogisticRegression()), 2, random_state=0)
+    with pytest.raises(cutline.InputError, match="outermost"):
+        to_onnx(model.fit(X, y.astype(int)), X[:1])

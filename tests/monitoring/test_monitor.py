@@ -3,6 +3,7 @@
 import json
 import warnings
 from datetime import date, datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import duckdb
@@ -14,6 +15,7 @@ import pytest
 import cutline
 import cutline.arrays
 from benchmarks.timing import scored_rows
+from tests.samples import gaussian
 from tests.test_saved import SAMPLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
@@ -373,3 +375,12 @@ def test_bands_made_by_hand_can_be_monitored_as_the_refusal_says():
     assert codes(cutline.monitor(kept, PAST[1])) == {"first_band_only"}
     only_review_grows = np.where((PAST[1] > 0.02) & (PAST[1] < 0.2), 0.3, PAST[1])
     assert cutline.monitor(kept, only_review_grows).alarm
+
+
+def test_a_page_leaves_out_a_group_of_a_few_rows(run):
+    y, scores = gaussian(2003, 0.3)
+    table = pl.DataFrame({"score": scores, "site": ["a", "b"] * 1000 + ["Ann Lee"] * 3})
+    cutline.tune(y, "score", by="site", data=table).save("r.json")
+    table.write_csv("new.csv")
+    assert "Ann Lee" in run("monitor", "r.json", "new.csv", "--report", "page.html").out
+    assert "Ann" not in Path("page.html").read_text("utf-8")

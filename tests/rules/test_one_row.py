@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import deque
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -184,3 +185,22 @@ def test_half_of_a_pair_of_logits_is_refused_everywhere():
     expected = rule.predict(logits).tolist()
     assert cutline.Rule(rule.threshold).predict(margin).tolist() == expected
     assert rule.predict("margin", data=frame).tolist() == expected
+
+
+def test_one_rows_scores_in_other_containers():
+    rule = cutline.CombinedRule(combine="any", thresholds=(0.5, 0.5))
+    for row in (pa.array([0.1, 0.9]), np.array([0.1, 0.9], dtype=object), deque([0.1, 0.9])):
+        assert rule.predict(row) is True
+
+
+def test_a_series_as_data_is_one_row():
+    row = pd.Series({"score": 0.7, "when": pd.Timestamp("2026-01-01")})
+    assert cutline.Rule(0.5).predict("score", data=row) is True
+
+
+def test_the_other_classes_column_is_refused():
+    y, scores = gaussian(200, 0.3)
+    table = pl.DataFrame({"y": y.astype(int), "p_0": 1 - scores, "p_1": scores})
+    rule = cutline.tune("y", "p_*", data=table)
+    with pytest.raises(cutline.InputError, match='Give "p_1"'):
+        rule.predict("p_0", data=table)

@@ -11,17 +11,18 @@ import numpy as np
 
 from cutline import progress
 from cutline.active.family import check_tuned_on_checks
-from cutline.api.dispatch import after_the_data, prepare
+from cutline.api.dispatch import after_the_data, prepare, read_for, with_groups
 from cutline.api.evaluation import Evaluation, asked_for
-from cutline.data.checked import CheckedData
+from cutline.data.checked import CheckedData, with_intersections
 from cutline.data.columns import in_memory
 from cutline.data.containers import as_scores
 from cutline.data.timestamps import take_times
 from cutline.data.values import Label
 from cutline.errors import InputError, OneClusterError, one_of
 from cutline.families.base import AnyFamily
+from cutline.families.capped import Capped
 from cutline.families.columns import MAX_NAMED
-from cutline.families.inputs import as_tuned
+from cutline.families.inputs import Inputs, as_tuned
 from cutline.inference.estimate import Sampling, make_sampling
 from cutline.inference.findings import (
     Requirement,
@@ -39,19 +40,21 @@ from cutline.inference.findings import (
     joint_verdict,
 )
 from cutline.inference.gaps import Gap
-from cutline.inference.outcomes import BinaryOutcomes, Outcomes
+from cutline.inference.outcomes import Outcomes
 from cutline.measures import Direction, Measure, ZeroDivision
 from cutline.measures.goal import Combine, Constraint, Requirements, parse_constraints
 from cutline.measures.lookup import find_measure, operating_point_terms, threshold_free_name
 from cutline.messages import Option, counted, listed, quoted
-from cutline.options import Options
+from cutline.options import Options, make_goal
 from cutline.progress import track
-from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Rule, Tuning, warn_of
 from cutline.rules.caps import Cap
 from cutline.rules.needs import SOME_LABELS, Needs
 
 FEW_TO_JUDGE = 20
+_NOT_FOR_A_CAP = (
+    " is for one flag a row, with no baseline or frequency. Evaluate what predict gives."
+)
 
 
 @progress.showing()
@@ -175,12 +178,13 @@ def evaluate(
     ):
         shown, measure = (measure, *shown), None
     wanted = given._saved_measure() if given and measure is None else measure
-    capped = None
-    if max_flagged is not None or per is not None:
-        capped = rule if given else Rule(rule, direction=options.direction)
-        y_score, options = _under_a_cap(capped, y_score, options, max_flagged, per, baseline)
-        rule = Rule(1)
-    family, rows = prepare(y_true, y_score, wanted, options, _wanted(rule), tunes=False)
+    if max_flagged is None and per is None:
+        family, rows = prepare(y_true, y_score, wanted, options, _wanted(rule), tunes=False)
+    else:
+        rule = rule if given else Rule(rule, direction=options.direction)
+        if baseline is not None:
+            raise InputError(Option("max_flagged"), _NOT_FOR_A_CAP)
+        family, rows = _under_a_cap(y_true, y_score, rule, wanted, options, max_flagged, per)
     sampling = replace(
         make_sampling(options),
         classical=one_of("intervals", intervals, ("default", "classical")) == "classical",
@@ -192,15 +196,6 @@ def evaluate(
     result = _with_baseline(_evaluation(family, rows, accepted, sampling), family, rows, baseline)
     if rule is None or rows.scale.is_zero_or_one:
         result = _of_predictions(result)
-    if capped:
-        limit = f"At most {counted(max_flagged or 0, 'row')} are flagged"
-        where = (
-            " in all." if per is None else f" for each {per if isinstance(per, str) else 'batch'}."
-        )
-        result = replace(_shown_as(result, capped), _display=Display([limit + where]))
-        # A cap is on rows, so it does not bound their weight.
-        if sample_weight is None and prevalence is None:
-            result = _bounded(result, (max_flagged or 0) * _batch_count(per, data))
     result = replace(result, show=shown, _given=given)
     for name in set(shown) - {"all"}:
         result[name]  # An unknown name is an error now, and not when the result is printed.
@@ -231,25 +226,31 @@ def evaluate(
 
 
 def _under_a_cap(
-    rule: BaseRule, y_score: Any, options: Options, most: int | None, per: Any, baseline: Any
-) -> tuple[Any, Options]:
-    """The decisions, and how to read them. Rows with no label use up the cap too."""
-    if (
-        y_score is None
-        or baseline is not None
-        or options.frequency is not None
-        or rule._needs.has_labels
-    ):
-        raise InputError(
-            Option("max_flagged"),
-            " is for one flag a row, with no baseline or frequency. Evaluate what predict gives.",
-        )
+    y_true: Any,
+    y_score: Any,
+    rule: BaseRule,
+    measure: str | Measure | None,
+    options: Options,
+    most: int | None,
+    per: Any,
+) -> tuple[AnyFamily, CheckedData]:
+    """As `prepare`, with the rule's flags for scores. Rows with no label use up the cap too."""
+    if y_score is None or options.frequency is not None or rule._needs.has_labels:
+        raise InputError(Option("max_flagged"), _NOT_FOR_A_CAP)
     by = None if rule._needs.segments is None else options.by
     flags = rule.predict(y_score, data=options.data, by=by, max_flagged=most, per=per)
+    # A cap is on rows, so it does not bound their weight.
+    are_counted = options.sample_weight is None and options.prevalence is None
+    most_flagged = (most or 0) * _batch_count(per, options.data) if are_counted else math.inf
+    where = "in all" if per is None else f"for each {per if isinstance(per, str) else 'batch'}"
+    limit = f"At most {counted(most or 0, 'row')} are flagged {where}."
     options = replace(options, direction="higher", combine=None, score_pair=None)
-    if isinstance(flags, np.ndarray):
-        return flags, options
-    return "decision", replace(options, data=flags)
+    if not isinstance(flags, np.ndarray):
+        flags, options = "decision", replace(options, data=flags)
+    options = with_intersections(options)
+    goal = make_goal(measure, options)
+    family = with_groups(Capped(goal, most_flagged, limit), options, tunes=False)
+    return read_for(family, Inputs.of(y_true, flags, goal, options, Needs()), tunes=False)
 
 
 def _batch_count(per: Any, data: Any) -> int:
@@ -259,28 +260,6 @@ def _batch_count(per: Any, data: Any) -> int:
     first = per[0] if Cap.names_columns(per, table) else per
     rows = len(take_times(first, "per", table))
     return len(np.unique(Cap(0, per, table).batches((rows,))))
-
-
-def _bounded(result: Evaluation, most_flagged: int) -> Evaluation:
-    """No interval of the number of flags reaches beyond what the cap allows."""
-    outcomes = replace(cast(BinaryOutcomes, result._outcomes), most_flagged=most_flagged)
-    by = {name: _bounded(own, most_flagged) for name, own in result.by.items()}
-    return replace(result, _outcomes=outcomes, by=by)
-
-
-def _shown_as(result: Evaluation, rule: BaseRule) -> Evaluation:
-    """The result of some decisions, under the name of the rule that made them."""
-    parts = result._breakdown
-    return replace(
-        result,
-        rule=rule,
-        by={name: _shown_as(own, rule) for name, own in result.by.items()},
-        baseline=None,
-        # Few flags make a poor ranking of the decisions, which says nothing of the scores.
-        findings=tuple(each for each in result.findings if each.code != "uninformative"),
-        _profile=None,
-        _breakdown=parts and replace(parts, thresholds=(None,) * len(parts.names)),
-    )
 
 
 def _wanted(rule: Any) -> BaseRule | Needs | None:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
+import numpy as np
 import polars as pl
 import typer
 
@@ -111,7 +112,7 @@ def _point_out_other_segments(columns: Selection, by: str, known: Collection[str
     found = segments.collect(engine="streaming").to_series()
     places = zip(found, match_names(found, known), strict=True)
     if others := [segment for segment, place in places if place is None]:
-        say(f"Used the threshold for any other group on {listed(others)}.")
+        say(f"Used the rule for any other group on {listed(others)}.")
 
 
 def _outcome(added: pl.DataFrame) -> str:
@@ -151,11 +152,12 @@ def _decide(
             raise InputError("This rule is for one column of scores. Name that with --score.")
         return decisions
     if needs.has_class_scores and score is None:
-        return predict(resolved(_class_columns(columns, needs), columns.collected()))
+        return predict(_class_columns(columns, needs), data=columns.collected())
     if needs.stages and not needs.columns:
-        return pl.repeat(rule.predict([0])[0], columns.table.count_rows(), eager=True)
+        rows = np.zeros(columns.table.count_rows())
+        return predict(rows, data=columns.collected() if by else None)
     if needs.columns and not score:
-        on_rows: Predict = predict
+        on_rows: Predict = partial(_on_column, predict, None)
     elif needs.features:
         select_features(columns, needs.features)
         on_rows = predict
@@ -192,7 +194,7 @@ def _class_columns(columns: Selection, needs: Needs) -> list[str]:
     return list(map(columns.as_named, names))
 
 
-def _on_column(predict: Callable[..., Array], score: str, rows: pl.DataFrame) -> pl.Series:
+def _on_column(predict: Callable[..., Array], score: str | None, rows: pl.DataFrame) -> pl.Series:
     return _series(predict(score, data=rows))
 
 

@@ -10,7 +10,14 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Bools, Floats, Indices
-from cutline.data.binary import BinaryData, CombinedData, PricedData, read_combined, read_priced
+from cutline.data.binary import (
+    BinaryData,
+    CombinedData,
+    PricedData,
+    read_binary,
+    read_combined,
+    read_priced,
+)
 from cutline.data.labels import positions
 from cutline.errors import InfeasibleError, InputError, OneClassError
 from cutline.families.base import Assessment, RuleT, Trials, Tuned, record
@@ -40,6 +47,7 @@ from cutline.probability.calibration import plain_curve
 from cutline.rules import BaseRule, Finding, Rule
 from cutline.rules.by_cost import CostRule
 from cutline.rules.combined import CombinedRule, Contribution
+from cutline.rules.expressed import ExpressedRule
 from cutline.rules.in_numpy import reaches
 from cutline.search.curves import fit_calibration
 from cutline.search.evidence import CountEvidence
@@ -146,10 +154,17 @@ class Levels(Generic[BinaryT, RuleT]):
 
 
 class FlagFamily(FlagSearchFamily[BinaryT, RuleT]):
-    """Its rules give one flag a row. A subclass writes `read`, `flags` and `candidates`.
+    """Its rules give one flag a row. For one score a row, a subclass writes only `candidates`.
 
     It then has constraints, margins and guarantees, with ``groups`` too.
     """
+
+    def read(self, inputs: Inputs) -> BinaryT:
+        data = read_binary(inputs.y_true, inputs.scores, inputs.options, self.goal.measure)
+        return cast(BinaryT, data)
+
+    def flags(self, data: BinaryT, rule: RuleT) -> Bools:
+        return cast(ExpressedRule, rule)._on_checked(data.scores)
 
     @abstractmethod
     def candidates(self, data: BinaryT) -> Levels[BinaryT, RuleT] | Sequence[RuleT]:

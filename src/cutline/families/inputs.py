@@ -34,7 +34,8 @@ from cutline.rules.needs import Needs
 
 @dataclass(frozen=True)
 class Inputs:
-    """``rule`` is the one to be judged, if there is any, and ``needs`` are its own.
+    """``needs`` are those of the rule to be judged, if there is any. ``rule`` is that rule, or
+    if it has one for each group, any of those.
 
     ``column_names`` are those that the truth and the scores were given by, if any.
     """
@@ -56,7 +57,11 @@ class Inputs:
         given = {"y_true": y_true, "y_score": y_score}
         given |= {name: getattr(options, name) for name in by_row}
         require_same_order(given | goal.measure.costs_by_row)
-        rule, needs = (wanted, wanted._needs) if isinstance(wanted, BaseRule) else (None, wanted)
+        rule, needs = (
+            (wanted._of_other_groups, wanted._needs)
+            if isinstance(wanted, BaseRule)
+            else (None, wanted)
+        )
         if options.data is not None:
             options = replace(options, data=fetching_once(options.data))
         label, score = (given if isinstance(given, str) else None for given in (y_true, y_score))

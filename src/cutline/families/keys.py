@@ -52,9 +52,9 @@ from cutline.search.refusal import in_context, unmet
 from cutline.search.requirements import passes
 from cutline.tally.disclosure import MIN_GROUP_ROWS
 
-# On its own rows, a group's rule must beat that of all rows by so many standard errors. Tuning
-# alone gains about one, where the groups are alike.
-CLEAR_GAIN = 2.0
+# On its own rows, a group's rule must beat that of all rows by so many standard errors. The bar
+# is low: a smoothed rule loses little where groups are alike, and a shared one much elsewhere.
+CLEAR_GAIN = 0.5
 
 
 def switch_off(
@@ -67,9 +67,12 @@ def switch_off(
     if not n_served:
         raise in_context(error, f"No {noun} can be served. In {noun} {quoted(first)}: ")
     keys = f"{counted(len(refused), noun)} ({listed(refused)})"
-    cause = f"{keys} cannot keep to {goal.requirements_in_words}, and so switched off. "
+    cause = f"{keys} cannot keep to {goal.requirements_in_words}, and will be switched off. "
     message = Message(cause, f"In {quoted(first)}: ", error.message)
-    yield Finding("groups_off" if noun == "group" else "labels_off", message, grave=True)
+    if noun == "group":
+        yield Finding("groups_off", message, grave=True)
+    else:
+        yield Finding("labels_off", message, grave=True)
 
 
 @dataclass
@@ -185,7 +188,7 @@ class PerKey(Family[Any, BaseRule]):
         return keys
 
     def _gains(self, part: CheckedData, own: BaseRule, shared: BaseRule) -> bool:
-        """Whether a group's own rule is clearly the better one there, by the jackknife."""
+        """Whether a group's own rule is the better one there, by the jackknife."""
         part = part.counted.in_order_of_content()
         try:
             both = [self.family.outcomes(part, [(r, ALL_ROWS)], COUNTING) for r in (own, shared)]
@@ -372,7 +375,7 @@ class PerKey(Family[Any, BaseRule]):
         zero_division = self.goal.zero_division
         thresholds = [segment.rule.threshold for segment in segments]
         are_numbers = all(isinstance(threshold, int | float) for threshold in thresholds)
-        is_in_words = self.family.is_by_group(rule) and not are_numbers
+        words = tuple(each.rule.describe(data.origin.score_column or "score") for each in segments)
         return Breakdown(
             "group",
             tuple(segment.name for segment in segments),
@@ -381,7 +384,7 @@ class PerKey(Family[Any, BaseRule]):
             are_tiny=tuple(part.is_tiny for part in parts),
             rows=tuple(part.total_weight for part in parts) if measures else (),
             values=[(m, [each.value(m, zero_division) for each in outcomes]) for m in measures],
-            rules=tuple(segment.rule.describe() for segment in segments) if is_in_words else (),
+            rules=() if are_numbers or len(set(words)) == 1 else words,
         )
 
     def display(self, data: CheckedData, rule: BaseRule, sampling: Sampling) -> Display:

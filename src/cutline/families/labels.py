@@ -50,10 +50,9 @@ from cutline.rules.threshold import checked_threshold
 from cutline.search.by_key import LABEL_PULL, KeySearch, along_hulls, each_alone
 from cutline.search.choice import Choice
 from cutline.search.curves import fit_calibration
-from cutline.search.evidence import risk_of_breaking
 from cutline.search.labels import MacroAndMicro, best_shared, meeting
 from cutline.search.refusal import unmet
-from cutline.search.requirements import MARGIN_RISK
+from cutline.search.requirements import has_margin
 from cutline.search.together import Found
 
 if TYPE_CHECKING:
@@ -235,7 +234,7 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         undefined = int(np.isnan(goal.measure(parts)).sum())
         fate = "switched off" if goal.per_label or goal.per_row else "left to the shared threshold"
         each = goal.keeping(lambda constraint: constraint.is_for_each_key)
-        is_thin = each.feasible(by_label) & (risk_of_breaking(by_label, each) > MARGIN_RISK)
+        is_thin = each.feasible(by_label) & ~has_margin(by_label, each)
         thin = f"little to spare, so {each.requirements_in_words} may fail on new rows. Label more."
         findings = [
             *check_labels(names, by_label, platypuses(sources, by_label), goal),

@@ -266,7 +266,7 @@ class Threshold(TwoClassFamily[OneScoreData, Rule]):
         )
         return self.summarised(choice, tuning)
 
-    def _alternative(self, data: OneScoreData, rule: Rule) -> tuple[str, Any]:
+    def _alternative(self, data: OneScoreData, rule: Rule) -> tuple[str, Any] | None:
         if self.goal.is_about_answers:
             return "answering every row", -off_threshold(self.goal.direction)
         if data.scale.is_probability and not data.scale.whole:

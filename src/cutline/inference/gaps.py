@@ -62,11 +62,13 @@ def gap_after_tuning(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> G
 
     Each true rate differs from the one seen by its sampling error, which tuning cannot even out.
     So the value is the mean gap over those errors, taken as normal, and not the gap that was seen.
+    Tuning also favours cuts whose errors narrow the gap, so the interval takes half the risk.
     """
-    seen = gap_between(groups, measure)
+    sampling = next(iter(groups.values())).sampling
+    level = (1 + sampling.confidence_level) / 2
+    seen = gap_between({name: own.at_level(level) for name, own in groups.items()}, measure)
     if math.isnan(seen.value):
         return seen
-    sampling = next(iter(groups.values())).sampling
     rng = sampling.generator("gaps")
     rates = np.array(
         [

@@ -3,9 +3,8 @@
 import math
 import statistics
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from cutline.data.values import Label
 from cutline.measures import Measure
@@ -20,15 +19,12 @@ from cutline.messages import (
     quoted,
 )
 from cutline.monitoring.change import LEAST_MOVE
+from cutline.monitoring.incident import Incident
 from cutline.monitoring.reading import Reading
+from cutline.monitoring.watch import Watch
 from cutline.rules import Finding
 from cutline.rules.sql import shortest
 
-if TYPE_CHECKING:
-    from cutline.monitoring.watch import Watch
-
-# A move that has gone on for so many periods is a lasting shift, and no longer an incident.
-LASTING = 5
 MAX_SHOWN = 5
 GAP_ERRORS = 2
 # With fewer positives, a period can lose half of its value by chance.
@@ -40,55 +36,7 @@ RELABEL = Message(
 )
 
 
-@dataclass(frozen=True)
-class Incident:
-    """Rows whose scores moved, beyond chance and the ordinary spread between periods.
-
-    Attributes
-    ----------
-    periods : tuple of label
-        When. It is empty if they differ from the tuning rows all along.
-    group : label or None
-        Where, if it is confined to one group.
-    has_ended : bool
-        Whether later periods are normal.
-    rows, flagged : int
-        How many rows it touches, and how many of them the rule flags.
-    expected : float
-        How many it would have flagged: as in the other periods, or else as in tuning.
-    only_score : float or None
-        The score of all its rows, if they have but one.
-
-    Examples
-    --------
-    >>> import warnings
-    >>> scores = [0.1, 0.2, 0.3, 0.9] * 100
-    >>> rule = cutline.tune([0, 0, 0, 1] * 100, scores)
-    >>> with warnings.catch_warnings(action="ignore"):
-    ...     watch = cutline.monitor(rule, scores + [0] * 400 + scores, time=np.arange(1200) // 400)
-    >>> [(each.periods, each.has_ended, each.only_score) for each in watch.incidents]
-    [((1,), True, 0.0)]
-    """
-
-    periods: tuple[Label | None, ...]
-    group: Label | None
-    has_ended: bool
-    rows: int
-    flagged: int
-    expected: float
-    only_score: float | None
-
-    @property
-    def is_lasting(self) -> bool:
-        """Whether it is a shift that has come to stay, as far as these periods show."""
-        return not self.has_ended and not 0 < len(self.periods) < LASTING
-
-    @property
-    def _excess(self) -> float:
-        return abs(self.flagged - self.expected)
-
-
-def check_incidents(watch: "Watch") -> Iterator[Finding]:
+def check_incidents(watch: Watch) -> Iterator[Finding]:
     for incident in watch.incidents[:MAX_SHOWN]:
         code = "scores_moved" if incident.is_lasting and incident.group is None else "part_moved"
         remedy = _remedy(incident, watch)
@@ -136,7 +84,7 @@ def _period(name: Label | None, unit: str) -> str:
     return f"the {unit} from {name}" if unit in ("hour", "week") else str(name)
 
 
-def _remedy(incident: Incident, watch: "Watch") -> Message:
+def _remedy(incident: Incident, watch: Watch) -> Message:
     is_stuck = incident.only_score is not None
     suspect = "the scoring job" if is_stuck else "the scoring job and its input"
     others = "" if incident.group is None else "Other groups are normal. "
@@ -159,7 +107,7 @@ def _remedy(incident: Incident, watch: "Watch") -> Message:
     )
 
 
-def _retune(watch: "Watch", incident: Incident) -> Message:
+def _retune(watch: Watch, incident: Incident) -> Message:
     """For a user who says that only the share of positives can move."""
     during = [own for own in watch.periods if own.name in incident.periods] or [watch]
     now = sum(own.prevalence.value * own.rows for own in during) / sum(own.rows for own in during)
@@ -171,7 +119,7 @@ def _retune(watch: "Watch", incident: Incident) -> Message:
     )
 
 
-def check_periods(watch: "Watch", unscored: Mapping[Label | None, int]) -> Iterator[Finding]:
+def check_periods(watch: Watch, unscored: Mapping[Label | None, int]) -> Iterator[Finding]:
     """``unscored`` has each period's rows with no score. Where they are most, scoring failed."""
     scored = {period.name: period.rows for period in watch.periods}
     # Some streams never score most of their rows, so a period must be far worse than is usual.
@@ -199,7 +147,7 @@ def check_periods(watch: "Watch", unscored: Mapping[Label | None, int]) -> Itera
         )
 
 
-def check_labels(watch: "Watch", level: float) -> Iterator[Finding]:
+def check_labels(watch: Watch, level: float) -> Iterator[Finding]:
     """Whether the labels show the rule to miss a requirement, or else its tuned value."""
     if watch.labelled and not watch.has_labels:
         message = Message(
@@ -220,7 +168,7 @@ def check_labels(watch: "Watch", level: float) -> Iterator[Finding]:
         yield Finding("labels_contradict", Message(fact, remedy, RELABEL, "."), grave=True)
 
 
-def _shortfalls(watch: "Watch", level: float) -> Iterator[str]:
+def _shortfalls(watch: Watch, level: float) -> Iterator[str]:
     goal = watch._goal
     is_for_each = watch.rule._needs.segments is not None and not goal.joint
     parts = watch.groups if is_for_each else (watch,)
@@ -240,7 +188,7 @@ def _shortfalls(watch: "Watch", level: float) -> Iterator[str]:
             yield from _collapses(watch, level)
 
 
-def _collapses(watch: "Watch", level: float) -> Iterator[str]:
+def _collapses(watch: Watch, level: float) -> Iterator[str]:
     """Periods differ even when all is well, so one counts only if it has lost half of the value."""
     measure = watch._goal.measure
     groups = [own for own in watch.groups if all(each.comparable for each in own._strata)]
@@ -269,7 +217,7 @@ def check_band(action: str | None) -> Iterator[Finding]:
         )
 
 
-def check_between_groups(watch: "Watch") -> Iterator[Finding]:
+def check_between_groups(watch: Watch) -> Iterator[Finding]:
     """Whether even the nearer ends of the groups' intervals break a limit on gaps."""
     for each in watch._goal.gaps:
         measure = each.gap

@@ -21,7 +21,6 @@ from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.goal import parse_constraints
 from cutline.messages import Option
 from cutline.monitoring.alarms import (
-    Incident,
     check_band,
     check_between_groups,
     check_constraints,
@@ -30,6 +29,7 @@ from cutline.monitoring.alarms import (
     check_periods,
 )
 from cutline.monitoring.change import Move, Search
+from cutline.monitoring.incident import Incident
 from cutline.monitoring.reading import Assumption, Reading
 from cutline.monitoring.reference import TINY, Cell, Counter, watched
 from cutline.monitoring.watch import Watch

@@ -16,7 +16,7 @@ from cutline.messages import (
     format_share,
     format_value,
 )
-from cutline.monitoring.alarms import Incident
+from cutline.monitoring.incident import Incident
 from cutline.monitoring.reading import Assumption, Reading
 from cutline.monitoring.reference import TINY
 from cutline.report.explorer import share_scale

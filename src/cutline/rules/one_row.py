@@ -61,6 +61,8 @@ def as_one_row(
     if not isinstance(y_score, Mapping):
         return OneRow([_plain(y_score)], data, by)
     row = {name: _plain(value) for name, value in y_score.items()}
+    if by is None and needs.by in row and not needs.features:
+        by = [row.pop(needs.by)]
     if needs.has_labels or (needs.has_one_score and not needs.features):
         return OneRow([row], data, by)
     return OneRow({name: [value] for name, value in row.items()}, data, by)

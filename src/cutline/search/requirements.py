@@ -49,6 +49,11 @@ def admit_most(counts: Counts, goal: Goal) -> Bools:
     return allowed
 
 
+def has_margin(counts: Counts, goal: Goal) -> Bools:
+    """Which of several rules' counts keep to every rate with the whole margin."""
+    return np.asarray(risk_of_breaking(counts, goal) <= MARGIN_RISK)
+
+
 def passes(counts: Counts, goal: Goal) -> bool:
     """Whether one rule has the whole margin, or the guarantee, on the rows that gave these counts.
 

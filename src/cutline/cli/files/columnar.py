@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import parquet
 
-from cutline.cli.files.opening import partition_columns
+from cutline.cli.files.parts import partition_columns
 from cutline.cli.files.text import signature_of, spool_frames
 from cutline.errors import InputError
 from cutline.messages import quoted
