@@ -37,7 +37,7 @@ multiclass|ordered|cascade pos_label: no one class is the positive one
 dense|sparse pos_label: a label is either there or not
 labels by|joint: labels are the keys already
 detections|masks by|joint: which carry no group
-multiclass|ordered|several|priced|bands|cascade joint: takes one score a row
+multiclass|ordered|several|priced|bands|cascade joint: takes a threshold on one score
 multiclass|ordered|several|priced|bands gap: moves one threshold in each group
 cascade|labels|detections|masks gap: moves one threshold in each group
 detections|masks sample_weight|frequency: each unit is one independent draw

@@ -166,6 +166,14 @@ class FlagFamily(FlagSearchFamily[BinaryT, RuleT]):
     def flags(self, data: BinaryT, rule: RuleT) -> Bools:
         return cast(ExpressedRule, rule)._on_checked(data.scores)
 
+    def rankings(self, data: BinaryT) -> list[Ranking]:
+        """None, since its flags need not rise with the score."""
+        return []
+
+    def _adapted(self, data: BinaryT, rule: BaseRule) -> RuleT:
+        """A plain threshold may be today's rule."""
+        return cast(RuleT, rule) if isinstance(rule, Rule) else super()._adapted(data, rule)
+
     @abstractmethod
     def candidates(self, data: BinaryT) -> Levels[BinaryT, RuleT] | Sequence[RuleT]:
         """The rules to choose from. It may learn from these rows, and from no others.
@@ -187,6 +195,8 @@ class FlagFamily(FlagSearchFamily[BinaryT, RuleT]):
 
     def _best_of(self, rules: Sequence[RuleT], data: BinaryT, pools: Indices | None) -> RuleT:
         goal = self.plain_goal
+        if not rules:
+            raise unmet(goal, "rule", is_certain=False)
         units = np.zeros(data.origin.rows, np.intp) if pools is None else pools
         n_units = int(units.max()) + 1
         # Each rule has a bin for the rows that it flags, and one for the rest.

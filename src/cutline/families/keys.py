@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, cast
 
 import numpy as np
@@ -45,6 +46,7 @@ from cutline.progress import track
 from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Tuning
 from cutline.rules.expressed import ExpressedRule
+from cutline.rules.expression import flags_nothing
 from cutline.rules.groups import GroupRule, kept_apart
 from cutline.search.choice import Choice
 from cutline.search.joint import MIN_OF_A_CLASS
@@ -208,26 +210,33 @@ class PerKey(Family[Any, BaseRule]):
         goal, part = self.goal, data.by_segment[name]
         is_unproven = goal.guarantee is not None or not self._keeps(part, fallback, margin=True)
         if goal.constraints and is_unproven:
-            rows, is_shown = part, True
-            scarce = _scarce_class(part)
-            rates = [each.measure.exact_test for each in goal.constraints]
-            wholes = {rate and rate.whole for rate in rates}
-            if wholes <= {"positives", "negatives"}:
-                # A rate within one class is the same whatever the other's rows are.
-                assert data.segments is not None
-                is_member = data.segments.codes == data.segments.classes.index(name)
-                rows = data.take(is_member | (data.truth == scarce))
-                is_shown = ("positives" if scarce else "negatives") not in wholes
-            with suppress(InfeasibleError, OneClassError, OneClusterError):
-                own = self.family.for_rows(rows).fit(rows).rule
-                if self._keeps(part, own):
-                    # Its record would count the borrowed rows as the group's.
-                    keys.own[name] = own if rows is part else own._without_tuning()
-                    keys.small += [] if is_shown else [name]
-                    return
+            # A second try would spend a guarantee's risk again.
+            tries = islice(self._rows_for_small(data, name), 1 if goal.guarantee else None)
+            for rows, is_shown in tries:
+                with suppress(InfeasibleError, OneClassError, OneClusterError):
+                    own = self.family.for_rows(rows).fit(rows).rule
+                    if self._keeps(part, own) and not flags_nothing(own._decision):
+                        # Its record would count borrowed rows as the group's.
+                        keys.own[name] = own if rows is part else own._without_tuning()
+                        keys.small += [] if is_shown else [name]
+                        return
             if fallback and not self._keeps(part, fallback):
                 raise unmet(goal, "rule", is_certain=False)
         keys.small.append(name)
+
+    def _rows_for_small(self, data: BinaryData, name: Label) -> Iterator[tuple[BinaryData, bool]]:
+        """What to tune such a group on, and whether each requirement then rests on its own rows."""
+        part = data.by_segment[name]
+        scarce = _scarce_class(part)
+        rates = [each.measure.exact_test for each in self.goal.constraints]
+        wholes = {rate and rate.whole for rate in rates}
+        if wholes <= {"positives", "negatives"}:
+            # A rate within one class is the same whatever the other's rows are.
+            assert data.segments is not None
+            is_member = data.segments.codes == data.segments.classes.index(name)
+            is_shown = ("positives" if scarce else "negatives") not in wholes
+            yield data.take(is_member | (data.truth == scarce)), is_shown
+        yield part, True
 
     def _keeps(self, part: CheckedData, rule: BaseRule | None, *, margin: bool = False) -> bool:
         """Whether these rows show no requirement to be broken; or with ``margin``, all to hold."""
@@ -375,7 +384,11 @@ class PerKey(Family[Any, BaseRule]):
         zero_division = self.goal.zero_division
         thresholds = [segment.rule.threshold for segment in segments]
         are_numbers = all(isinstance(threshold, int | float) for threshold in thresholds)
-        words = tuple(each.rule.describe(data.origin.score_column or "score") for each in segments)
+        score, off = data.origin.score_column or "score", rule.switched_off
+        words = tuple(
+            "no flags" if name in off and own._needs.has_one_matrix else own.describe(score)
+            for name, _, _, own in segments
+        )
         return Breakdown(
             "group",
             tuple(segment.name for segment in segments),

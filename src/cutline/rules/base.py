@@ -237,7 +237,9 @@ class BaseRule(ABC):
                 Option("per"), " says where a cap applies. Add ", Option("max_flagged")
             )
         if max_flagged is not None and not self._takes_a_cap:
-            raise InputError("This rule has no flags to cap, so leave out ", Option("max_flagged"))
+            raise InputError(
+                "This rule has no ranked flags to cap, so leave out ", Option("max_flagged")
+            )
         if not (hasattr(y_score, "dtype") or needs.features) and lazy_frame(y_score) is not None:
             y_score, data = self._collected(y_score, data, [by, per])
         if by is None and data is not None:

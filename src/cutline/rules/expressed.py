@@ -19,8 +19,10 @@ from cutline.rules.expression import (
     Joined,
     Lookup,
     Score,
+    flags_nothing,
     inputs_of,
     off_threshold,
+    outcomes_of,
     ranking_of,
 )
 from cutline.rules.in_numpy import Batch, decide, evaluate, ranked_by
@@ -82,7 +84,10 @@ class ExpressedRule(BaseRule):
             changes["thresholds"] = (never,) * len(self.thresholds)
         else:
             changes["threshold"] = never
-        return replace(self, **changes)
+        off = replace(self, **changes)
+        if not (outcomes_of(off._decision) or flags_nothing(off._decision)):
+            raise NotImplementedError(f"{type(self).__name__} must override _switched_off.")
+        return off
 
     def _on_checked(self, scores: Array, segments: Coded | None = None) -> Array:
         """For one score that is already checked: each row's flag, or its outcome's position."""
