@@ -38,7 +38,7 @@ FORBIDDEN = {
         "measures",
     ),
     "a test of a rule's kind, which is its class by other means": (
-        r"(?<!dtype)\.kind (==|!=|in|not in) .*(threshold|groups|bands|labels|classes|costs)",
+        r"\b(rule|own|fallback|given|saved)\.kind (==|!=|in|not in) ",
         "rule.kind == 'bands'",
         "rules",
     ),

@@ -110,7 +110,7 @@ def test_its_check_is_not_the_rows_of_an_earlier_plan():
 def test_a_goal_other_than_the_plans_is_pointed_out():
     plan, labels = finished(TRUTH, SCORES, 300, "recall", **FLOOR)
     own = cutline.tune(labels, SCORES, "recall", plan=plan, **FLOOR)
-    free = cutline.tune(labels, SCORES, plan=plan)
+    free = cutline.tune(labels, SCORES, "f1", plan=plan)
     looser = cutline.tune(labels, SCORES, "recall", plan=plan, **FLOOR | {"guarantee": 0.8})
     assert ["other_goal" in codes(rule) for rule in (own, free, looser)] == [False, True, True]
     assert cutline.evaluate(labels, SCORES, own, plan=plan, **FLOOR).passed

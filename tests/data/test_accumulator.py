@@ -219,7 +219,7 @@ def test_an_offset_is_refused_with_few_positives_too():
     y = np.arange(5000) < 12
     seen = cutline.Accumulator()
     seen.update(y, 1e6 + rng.normal(3 * y))
-    with pytest.raises(cutline.InputError, match="Subtract"):
+    with pytest.raises(cutline.InputError, match="subtract a typical"):
         cutline.tune(seen)
 
 

@@ -29,7 +29,7 @@ REASONS: Mapping[str, str] = {
     "order": "it is for ordered classes that are cut from one score",
     "background": "it leaves one of several classes out of an average",
     "plan": "a plan chooses rows by one score, for two classes",
-    "joint": "groups share a budget at one level of probability, which takes a threshold on one score",
+    "joint": "groups share a budget at one probability, which takes a threshold on one score",
     "per_group": "it is for limits on the gaps between thresholds on one score",
     "prior": "the share of positives is the best cut only for one probability a decision",
     "clusters": "its tests count rows, and not whole groups",

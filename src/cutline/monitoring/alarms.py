@@ -24,6 +24,7 @@ from cutline.monitoring.reading import Reading
 from cutline.monitoring.watch import Watch
 from cutline.rules import Finding
 from cutline.rules.sql import shortest
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 
 MAX_SHOWN = 5
 GAP_ERRORS = 2
@@ -46,7 +47,8 @@ def check_incidents(watch: Watch) -> Iterator[Finding]:
     if len(watch.incidents) > MAX_SHOWN:
         more = counted(len(watch.incidents) - MAX_SHOWN, "more place")
         yield Finding("part_moved", f"The scores moved in {more}, marked in the tables.")
-    alone = [group.name for group in watch.groups if not any(s.comparable for s in group._strata)]
+    named = (group for group in watch.groups if group.rows >= MIN_GROUP_ROWS)
+    alone = [group.name for group in named if not any(s.comparable for s in group._strata)]
     if alone and len(watch.periods) < 2:
         yield Finding(
             "groups_not_compared",
