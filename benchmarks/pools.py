@@ -80,3 +80,32 @@ def named_pool(name):
     folder = "scores" if name.split("-")[0] in ("letter", "pima", "satimage") else "pools"
     table = pl.read_parquet(data_folder() / folder / f"{name}.parquet")
     return table["label"].to_numpy() == 1, table["score"].to_numpy()
+
+
+# No constant was tuned on these: file, truth, and score. A class is set against the rest.
+SET_ASIDE = [
+    ("pools/toxicity-in-context", pl.col("label") == 1, "score"),
+    ("pools/sst2", pl.col("label") == 1, "score"),
+    *(("pools/news-topics", pl.col("label") == k, f"score_{k}") for k in range(4)),
+    *(("classes/iemocap", pl.col("label") == k, f"score_0{k}") for k in range(4)),
+    *(("classes/pathmnist", pl.col("label") == k, f"score_0{k}") for k in (2, 5, 7)),
+    *(("classes/cifar10", pl.col("label") == k, f"score_0{k}") for k in (3, 5)),
+    ("cascades/imagenet-resnets", pl.col("correct_resnet34") == 1, "confidence_resnet34"),
+    ("cascades/medmcqa-llama", pl.col("correct_llama3.1-8b") == 1, "confidence_llama3.1-8b"),
+    ("cascades/triviaqa-llama", pl.col("correct_llama3.2-3b") == 1, "confidence_llama3.2-3b"),
+]
+# With those of `real_pools`, the constants were chosen with these in view.
+IN_VIEW = ["onto", "tacred", "toxicity", "mlb", "phoneme-bayes", "nba-forecasts", "gpt-detectors"]
+
+
+def pools_set_aside():
+    for file, truth, score in SET_ASIDE:
+        table = pl.read_parquet(data_folder() / f"{file}.parquet").drop_nulls(score)
+        name = f"{file.partition('/')[2]} {score}"
+        yield name, table.select(truth).to_series().to_numpy(), table[score].to_numpy()
+
+
+def pools_in_view():
+    yield from ((name, *named_pool(name)) for name in IN_VIEW)
+    for pool in real_pools(data_folder()):
+        yield f"{pool.name}-{pool.family}", pool.truth, pool.scores

@@ -110,7 +110,7 @@ OPTIONS = {
     "prevalence": {"prevalence": 0.05},
     "by": {"by": "site"},
     "joint": {"by": "site", "joint": True},
-    "gap": {"by": "site", "subject_to": "fpr_gap<=0.01"},
+    "gap": {"by": "site", "subject_to": "fpr_gap<=0.02"},
     "groups": {"groups": "patient"},
     "time": {"time": "day"},
     "cv": {"cv": 3},

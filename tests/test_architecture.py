@@ -53,7 +53,7 @@ FORBIDDEN = {
         "requirements.py findings.py",
     ),
     "a finding that steers a computation": (
-        r"\.code (==|!=|in|not in) .*(all_alike|thin_margin|small_groups|s_off)",
+        r"\.code (==|!=|in|not in) .*(all_alike|small_groups|s_off)",
         "any(finding.code == 'all_alike' for finding in findings)",
         "report",
     ),

@@ -43,8 +43,8 @@ def test_too_few_rows_for_a_guarantee_say_how_many_it_takes():
 
 def test_a_budget_says_what_it_assumes_and_what_ties_cost_it():
     assert "all these rows are good" in cutline.budget(SCORES, "fpr<=1%").findings[-1].message
-    with pytest.warns(cutline.CutlineWarning, match="next 50 have one score"):
-        cutline.budget([0, 1] * 50, "flag_rate<=1%")
+    with pytest.warns(cutline.CutlineWarning, match="next 200 have one score"):
+        cutline.budget([0, 1] * 200, "flag_rate<=1%")
 
 
 @pytest.mark.parametrize("limit", ["precision>=0.9", "flag_rate>=0.1", None])

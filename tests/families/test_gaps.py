@@ -90,8 +90,8 @@ def test_the_default_keeps_a_gap_on_new_rows():
 
 def test_too_few_rows_and_flagging_nobody_are_said():
     y, scores, group = people(150)
-    few = cutline.tune(y, scores, by=group, subject_to="fpr_gap<=0.03")
-    assert codes(few) & {"thin_margin", "flags_everything"}
+    with pytest.raises(cutline.InfeasibleError, match="no better F1 than flagging everybody"):
+        cutline.tune(y, scores, by=group, subject_to="fpr_gap<=0.03")
     y, scores, group = people(3000, apart=2)
     wanted = {"subject_to": "flag_rate_gap<=0.0001", "per_group": False, "method": "exact"}
     none = cutline.tune(y, scores, "accuracy", by=group, **wanted)
@@ -202,12 +202,14 @@ def test_labels_that_show_a_broken_gap_raise_an_alarm():
     assert "requirement_missed" in codes(cutline.monitor(rule, scores, by=group, y_true=y))
 
 
-def test_tiny_groups_do_not_make_the_rule_flag_everybody():
+def test_small_groups_that_make_the_rule_flag_nearly_everybody_are_best_merged():
     y, scores, group = people(4000)
     group[:12], group[12:42] = "x", "y"
     rule = cutline.tune(y, scores, by=group, subject_to="fpr_gap<=0.05")
-    assert rule.counts.fp < 0.75 * rule.counts.negatives
-    assert "thin_margin" in codes(rule)
+    assert [each.code for each in rule.findings if each.grave] == ["gap_too_narrow"]
+    group[:42] = "a"
+    merged = cutline.tune(y, scores, by=group, subject_to="fpr_gap<=0.05")
+    assert merged.value > rule.value + 0.05
 
 
 @pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")

@@ -1,5 +1,7 @@
 """Margins, and guarantees for rows in clusters."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.special import ndtr
@@ -56,25 +58,22 @@ def test_the_scale_of_the_weights_does_not_change_a_margin():
     assert weighted.threshold == cutline.tune(TRUTH, SCORES, "recall", **wanted).threshold
 
 
-def test_with_no_room_for_a_margin_the_likeliest_cut_is_taken_with_a_grave_finding():
-    truth = np.arange(100) >= 90
-    rule = cutline.tune(truth, np.arange(100), "recall", subject_to="precision>=0.9", **SMOOTH)
-    (finding,) = (each for each in rule.findings if each.code == "thin_margin")
-    assert (rule.threshold, finding.grave) == (90, True)
-    assert f"about {1 - 0.9**10:.0%}" in finding.message
+@pytest.mark.parametrize("n_positives", [3, 10])
+def test_with_no_room_for_a_margin_both_remedies_work(n_positives):
+    given = np.arange(100) >= 100 - n_positives, np.arange(100), "recall"
+    with pytest.raises(cutline.InfeasibleError, match='method="exact"') as refusal:
+        cutline.tune(*given, subject_to="precision>=0.9")
+    exact = cutline.tune(*given, subject_to="precision>=0.9", method="exact")
+    assert exact.threshold == 100 - n_positives
+    nearest = float(re.search(r'subject_to="precision>=([\d.]+)"', str(refusal.value))[1])
+    assert cutline.tune(*given, subject_to=f"precision>={nearest}").value == 1
+    with pytest.raises(cutline.InfeasibleError):
+        cutline.tune(*given, subject_to=f"precision>={nearest + 0.01}")
 
 
-def test_under_even_odds_the_exact_method_is_named_and_works():
-    given = np.arange(100) >= 97, np.arange(100), "recall"
-    with pytest.raises(cutline.InfeasibleError, match='method="exact"'):
-        cutline.tune(*given, subject_to="precision>=0.9", **SMOOTH)
-    assert cutline.tune(*given, subject_to="precision>=0.9", method="exact").threshold == 97
-
-
-def test_the_summary_states_the_chance():
+def test_the_summary_states_the_promise():
     check = cutline.validate(TRUTH, SCORES, "recall", subject_to="precision>=0.85", **SMOOTH)
-    assert "four times in five" in " ".join(repr(check).split())
-    assert "thin_margin" not in codes(check)
+    assert "at most one sample in five" in " ".join(repr(check).split())
 
 
 @pytest.mark.parametrize("requirement", ["recall>=0.8", "fpr<=0.1"])

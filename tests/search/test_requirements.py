@@ -34,7 +34,7 @@ def test_one_module_makes_every_refusal():
     assert makers == {"errors.py", "refusal.py"}
 
 
-@pytest.mark.parametrize(("options", "level"), [({}, 0.18), ({"guarantee": 0.9}, 0.05)])
+@pytest.mark.parametrize(("options", "level"), [({}, 0.09), ({"guarantee": 0.9}, 0.05)])
 def test_one_constraint_keeps_its_share_of_the_risk(options, level):
     goal = goal_of(subject_to="fpr<=0.1; recall>=0.5", **options)
     expected = binom.cdf(TALLY.counts.fp, TALLY.counts.negatives, 0.1) <= level

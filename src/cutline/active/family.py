@@ -21,7 +21,6 @@ from cutline.families.findings import (
     check_decisions,
     check_undefined,
     cost_ratio,
-    thin_margin,
     weak_scores,
 )
 from cutline.families.inputs import Inputs
@@ -168,14 +167,12 @@ class Planned(Family[PlannedData, Rule]):
         expected = self._expected(data.posterior)
         evidence = PoolEvidence(data.log, data.posterior, goal)
         cut = self._best_cut(data, evidence)
-        risks = evidence.risk(goal)
         choice = Choice(expected, cut, place_threshold(expected, cut, data.scale))
         undefined = math.isnan(goal.measure(choice.counts))
         findings = [
             *check_decisions(expected, choice.counts, goal),
             *check_undefined(goal, undefined),
             *check_goal(data.plan, goal),
-            *(() if risks is None else thin_margin(risks[cut], goal)),
             *self._findings(data),
         ]
         value = float(goal.value(choice.counts))

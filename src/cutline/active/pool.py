@@ -26,7 +26,7 @@ from cutline.errors import InputError
 from cutline.inference.estimate import PRIOR_ROWS
 from cutline.measures import Counts, Goal
 from cutline.probability.calibration import expit
-from cutline.search.curves import fit_logistic
+from cutline.search.logistic import fit_logistic
 from cutline.tally.tally import ScoreScale, Tally, cut_counts, run_starts
 
 # The axis is level over about this many of the first rows, and this share of the last.

@@ -89,8 +89,9 @@ def budget(
         An alert rate, ``"flag_rate<=1%"``; a count for a batch of this size, ``"flagged<=200"``;
         or a false-alarm rate, ``"fpr<=1%"``, which says that these rows are all negative.
     method : {"smooth", "exact"}
-        ``"smooth"`` keeps to a rate with a margin, so that it holds on new rows about four times
-        in five, and pools groups. ``"exact"`` spends the whole budget on these rows.
+        ``"smooth"`` keeps to a rate with a margin, so that at most one sample in five gives a
+        rule that overruns it on new rows, and pools groups. ``"exact"`` spends the whole budget on
+        these rows.
     guarantee : float, optional
         The probability that the rate holds on new rows too. It is exact, whatever the scores'
         distribution, for rows that are independent.
@@ -139,7 +140,7 @@ def budget(
     goal = make_goal(constraints[0].measure, options)
     family: AnyFamily = Budget(goal) if by is None else BudgetByGroup(goal, Budget(goal))
     family, rows = read_for(family, Inputs.of(None, y_score, goal, options, Needs()), tunes=True)
-    rule: Rule | GroupRule = family.fit(rows).rule
+    rule: Rule | GroupRule = family.fit_or_explain(rows).rule
     rule = rule._noting([Finding("no_labels", ASSUMPTIONS[goal.measure])])
     warn_of(rule.findings)
     return rule
@@ -167,7 +168,7 @@ class Spending:
             whole = f"a total weight of {format_count(counts.total)}"
         share = format_share(counts.flagged / counts.total)
         flags = f"It flags {format_count(counts.flagged)} of {whole} ({share})."
-        sentences = [flags, *conditions(tuning, goal, rule._needs.segments is not None)]
+        sentences = [flags, *conditions(rule, goal)]
         return Summary(headline(rule), sentences, parts_of(rule), rule.findings)
 
     def _explorers(self) -> list[Explorer]:

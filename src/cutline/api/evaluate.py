@@ -16,6 +16,7 @@ from cutline.api.evaluation import Evaluation, asked_for
 from cutline.data.checked import CheckedData, with_intersections
 from cutline.data.columns import in_memory
 from cutline.data.containers import as_scores
+from cutline.data.stages import Stages
 from cutline.data.timestamps import take_times
 from cutline.data.values import Label
 from cutline.errors import InputError, OneClusterError, one_of
@@ -168,6 +169,8 @@ def evaluate(
             options = replace(options, data=table if data is None else data)
             y_score = given.scores(table)
         rule = given._on_scores()
+        if isinstance(y_true, Stages) and data is None:
+            options = replace(options, data=y_true.data)
         options = as_tuned(rule, y_score, options)
     if rule is None and y_score is not None and options.plan is None:
         y_score = as_scores(y_true, y_score, options.data)

@@ -169,7 +169,8 @@ class Evaluation(Assessment, Result):
             wanted = find_measure(measure, self._measures)
             if isinstance(wanted, GapMeasure) and self.by:
                 wanted.require_same_at(self._goal.prevalence)
-                return gap_between({name: own._outcomes for name, own in self.by.items()}, wanted)
+                by_group = {name: own._outcomes for name, own in self.by.items()}
+                return gap_between(by_group, wanted, self.zero_division)
             if not self._goal.has_true_negatives:
                 wanted.require_no_true_negatives()
             return self._outcomes.estimate(wanted, self.zero_division)

@@ -157,8 +157,9 @@ def tune(
         the mean Dice; and with a ``plan``, its own measure and requirements.
     method : {"smooth", "exact", "prior"}
         ``"smooth"`` aims to be best on new rows. It pools groups, labels and classes, and meets a
-        constraint on a rate with a margin, so that it holds about four times in five.
-        ``"exact"`` is best on these rows. ``"prior"`` cuts probabilities at the share of positives.
+        constraint with a margin: at most one sample in five gives a rule that breaks it on new
+        rows, counting those that give none. ``"exact"`` is best on these rows. ``"prior"`` cuts
+        probabilities at the share of positives.
     subject_to : str or list of str, optional
         Constraints as text, such as ``"precision>=0.9"``, ``"fpr<=1%"`` or ``"flagged<=200"``.
     guarantee : float, optional

@@ -250,7 +250,9 @@ class Validation(Result):
             wanted.require_same_at(goal.prevalence)
             is_limited = bool(goal.gaps) or any(c.measure in wanted.rates for c in goal.constraints)
             is_by_group = self.rule._needs.segments is not None
-            return self._forecast.gap(wanted, is_tuned_away=is_limited and is_by_group)
+            return self._forecast.gap(
+                wanted, goal.zero_division, is_tuned_away=is_limited and is_by_group
+            )
         return self._forecast.estimate(wanted, self._goal.zero_division)
 
     def _content(self) -> dict[str, object]:

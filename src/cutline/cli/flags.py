@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
 import typer
 
 from cutline.atomic import will_write
-from cutline.data.columns import BETWEEN
+from cutline.data.values import BETWEEN
 
 
 class Flag(NamedTuple):

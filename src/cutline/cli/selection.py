@@ -28,10 +28,10 @@ from cutline.cli.files.opening import FILE_NAME, Table, column, open_table
 from cutline.cli.flags import Format
 from cutline.cli.printing import say
 from cutline.data.cautions import HEAD_ROWS, prediction_columns
-from cutline.data.columns import BETWEEN, intersected
+from cutline.data.columns import intersected
 from cutline.data.labels import positive_class
 from cutline.data.names import near_key
-from cutline.data.values import Label
+from cutline.data.values import BETWEEN, Label
 from cutline.errors import InputError
 from cutline.messages import Offer, listed, quoted
 from cutline.rules import BaseRule

@@ -10,7 +10,6 @@ import numpy as np
 from cutline.arrays import ALL_ROWS, Array, Bools, Floats, Indices, Selector
 from cutline.data.cautions import Caution
 from cutline.data.columns import (
-    BETWEEN,
     Column,
     column_names,
     intersected,
@@ -34,7 +33,7 @@ from cutline.data.numbers import (
     score_scale,
 )
 from cutline.data.shuffle import Fingerprints, Shuffle, fingerprint
-from cutline.data.values import Label, plain_label
+from cutline.data.values import BETWEEN, Label, plain_label
 from cutline.errors import InputError, OneClusterError
 from cutline.measures import Measure
 from cutline.messages import Message, Option, Row, beside

@@ -10,12 +10,10 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from cutline.arrays import Array, Bools
-from cutline.data.values import plain_label, whole_text
+from cutline.data.values import BETWEEN, plain_label, whole_text
 from cutline.errors import InputError, NeedsMemoryError, must_be
 from cutline.messages import Message, Option, Row, listed, quoted, suggestion
 
-# Joins the names of several columns of groups, and their values.
-BETWEEN = " & "
 TESTED_ENGINES = ("polars", "duckdb", "pyspark")
 
 

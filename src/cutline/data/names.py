@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from cutline.data.values import (
+    BETWEEN,
     NUMBER,
     TIME_OF_DAY,
     Label,
@@ -49,6 +50,8 @@ def name_key(name: Any) -> str:
     Versions such as "1.1" and "1.10" stay apart, and so do "007" and "7".
     """
     spelt = str(plain_label(name))
+    if BETWEEN in spelt.strip():
+        return BETWEEN.join(map(name_key, spelt.split(BETWEEN)))
     if is_timestamp(spelt) and (moment := read_timestamp(spelt)):
         return str(moment.date() if moment.time() == time() else moment)
     if clock := TIME_OF_DAY.fullmatch(spelt):

@@ -10,6 +10,8 @@ import numpy as np
 
 Label: TypeAlias = bool | int | float | str
 
+# Joins the names of several columns of groups, and their values.
+BETWEEN = " & "
 WHOLE = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0+)?")
 _AS_NUMPY_WRITES = re.compile(r"-?\d\.\d{6,}e\+0\d")
 _STARTS_WITH_A_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?(?!\d)")

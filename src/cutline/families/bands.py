@@ -10,7 +10,7 @@ from cutline.arrays import ALL_ROWS, Floats, Indices
 from cutline.data.binary import BinaryData, read_binary
 from cutline.errors import InputError
 from cutline.families.base import Assessment, Trials, Tuned, record
-from cutline.families.findings import check_ends, check_margin, check_sample_size, weak_scores
+from cutline.families.findings import check_ends, check_sample_size, weak_scores
 from cutline.families.flags import CompoundFamily
 from cutline.families.inputs import Inputs
 from cutline.families.threshold import Threshold
@@ -52,6 +52,13 @@ class Triage(CompoundFamily[BinaryData, Bands]):
 
     def fit(self, data: BinaryData) -> Tuned[Bands]:
         data.plain.require_both_classes()
+        return self._fit(data)
+
+    def fit_small(self, data: BinaryData) -> Bands:
+        """Each end needs only its own class."""
+        return self._fit(data).rule
+
+    def _fit(self, data: BinaryData) -> Tuned[Bands]:
         goal = self.goal
         flag, clear = self.cuts(data, lambda *rows: best_ends(every_score(*rows), data.scale, goal))
         tally = flag.tally
@@ -61,12 +68,6 @@ class Triage(CompoundFamily[BinaryData, Bands]):
             *filter(None, [weak_scores(tally, flag.counts, "The data")]),
             *check_ends(flag.counts, clear.counts, goal),
             *check_sample_size(tally),
-            *(check_margin(flag.counts, goal_for_end(goal, "flag")) if flag.cut else ()),
-            *(
-                check_margin(clear.counts, goal_for_end(goal, "clear"))
-                if clear.counts.unflagged
-                else ()
-            ),
         ]
         tuning = record(data, self.goal, flag.counts, value, 0, findings)
         return Tuned(Bands(rules, otherwise=CLEAR, tuning=tuning), {"flag": flag, "clear": clear})

@@ -34,7 +34,8 @@ from cutline.rules.combined import Contribution
 from cutline.rules.reading import NEEDS_BY
 from cutline.rules.scale import refuse_one_logit
 from cutline.search.choice import Choice
-from cutline.search.refusal import in_context
+from cutline.search.nearest import nearest_goal
+from cutline.search.refusal import in_context, with_nearest
 from cutline.search.together import Found
 
 DataT = TypeVar("DataT", bound=CheckedData)
@@ -156,6 +157,14 @@ class Family(ABC, Generic[DataT, RuleT]):
     def forecast(self, data: DataT, tuned: Tuned[RuleT], sampling: Sampling) -> Forecast:
         """What the tuned rule will come to on new rows like these."""
 
+    def fit_for_fold(self, data: DataT) -> RuleT:
+        """The same rule, perhaps without its record."""
+        return self.fit(data).rule
+
+    def fit_small(self, data: DataT) -> RuleT:
+        """The rule of a group that may lack a class."""
+        return self.fit(data).rule
+
     def require_supported(self, options: Options, *, tunes: bool) -> None:
         """Refuse whatever the class's attributes do not allow."""
         given = options.given()
@@ -216,7 +225,7 @@ class Family(ABC, Generic[DataT, RuleT]):
         """`fit`, for a user's own rows. Scores that clearly run the wrong way are refused."""
         self.goal.require_worth_tuning()
         try:
-            tuned = self.fit(data)
+            tuned = self.fit_or_explain(data)
         except InfeasibleError as error:
             doubts = [each.require_forward() for each in self.rankings(data)]
             raise in_context(error, *doubts) from None
@@ -225,6 +234,21 @@ class Family(ABC, Generic[DataT, RuleT]):
             for ranking in self.rankings(data):
                 ranking.require_forward()
         return tuned
+
+    def fit_or_explain(self, data: DataT) -> Tuned[RuleT]:
+        """`fit`. If the default method can give no rule, its error says what it could keep."""
+
+        def can_keep(goal: Goal) -> bool:
+            with suppress(InfeasibleError):
+                return bool(replace(self, goal=goal).fit_for_fold(data))
+            return False
+
+        try:
+            return self.fit(data)
+        except InfeasibleError as error:
+            has_margin = self.goal.method == "smooth" and self.goal.guarantee is None
+            nearest = nearest_goal(self.goal, can_keep) if has_margin else None
+            raise (with_nearest(error, nearest) if nearest else error) from None
 
     def _may_be_reversed(self, rule: BaseRule) -> bool:
         return self.hides_reversal or any(finding.grave for finding in rule.findings)

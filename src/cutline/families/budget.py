@@ -8,7 +8,7 @@ from cutline.data.checked import CheckedData
 from cutline.data.values import Label
 from cutline.errors import InfeasibleError
 from cutline.families.base import Tuned, record
-from cutline.families.findings import Ranking, check_margin, check_weighted_count
+from cutline.families.findings import Ranking, check_weighted_count
 from cutline.families.groups import ByGroup
 from cutline.families.inputs import Inputs
 from cutline.families.keys import KeyRules
@@ -45,7 +45,6 @@ class Budget(Threshold):
         findings = [
             *_check_spent(choice),
             *check_weighted_count(choice, data.origin, goal),
-            *check_margin(choice.counts, goal),
         ]
         value = float(goal.value(choice.counts))
         return Tuned(self.summarised(choice, record(data, goal, choice.counts, value, 0, findings)))

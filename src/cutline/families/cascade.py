@@ -32,8 +32,9 @@ from cutline.measures.goal import Constraint
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, Option, format_share, format_value, listed, quoted
 from cutline.report.summary import Chart, Display, Grid, Mark, Scale
-from cutline.rules import Finding
+from cutline.rules import BaseRule, Finding
 from cutline.rules.cascade import CascadeRule
+from cutline.rules.reading import NEEDS_BY
 from cutline.rules.sql import shortest
 from cutline.search.cascade import CascadeSearch, row_counts, row_pvalue
 from cutline.tally.sources import Rows
@@ -149,6 +150,8 @@ class Cascade(Family[StageData, CascadeRule]):
 
     def accept(self, data: StageData, given: Any) -> CascadeRule:
         """Also from thresholds by stage, or from the one threshold of two stages."""
+        if isinstance(given, BaseRule) and self.is_by_group(given):
+            raise InputError(NEEDS_BY)
         stages = tuple(map(str, data.names))
         if isinstance(given, int | float) and len(stages) == 2:
             given = {stages[0]: given}

@@ -36,12 +36,20 @@ from cutline.probability.calibration import expit
 from cutline.rules import Tuning
 from cutline.rules.classes import ClassRule
 from cutline.rules.grades import GradeRule
-from cutline.search.by_key import MAX_KEYS_POOLED, fit_pooled
+from cutline.search.by_key import stacked_keys
 from cutline.search.classes import OffsetObjective, best_cut_points, best_offsets
 from cutline.search.curves import fit_calibration
 from cutline.search.exact import place_threshold
+from cutline.search.pooling import fit_pooled
+from cutline.search.smooth import Expected
+from cutline.search.temperature import scaled_probabilities
 from cutline.tally.sources import Rows, evenly_fine
 from cutline.tally.tally import Tally
+
+# So many classes show the common curve well enough, and bound its cost.
+MAX_CLASSES_POOLED = 100
+# Temperature scaling helps where rows are few. Beyond this many scores it would only cost time.
+MAX_SCALED_CELLS = 100_000
 
 
 class ClassFamily(ColumnFamily[MulticlassData, RuleT]):
@@ -138,6 +146,13 @@ class ClassOffsets(ClassFamily[ClassRule]):
         are_alike = False
         if self.goal.method == "smooth":
             probabilities, are_alike = self._probabilities(data)
+            if scores.size <= MAX_SCALED_CELLS and len(data.names) <= MAX_CLASSES_POOLED:
+                # Curves suit any scores, and a softmax is surer where it is right. Half of each
+                # was never much worse than either.
+                probabilities += scaled_probabilities(
+                    _as_logits(scores, rule), data.truth, data.weights
+                )
+                probabilities /= 2
             objective = self._objective(data, probabilities)
         offsets = np.zeros(len(data.names))
         if not (are_alike and objective.costs is None and data.averaged.all()):
@@ -176,13 +191,16 @@ class ClassOffsets(ClassFamily[ClassRule]):
             return evenly_fine(rows, rows.overview().facing(descending=self.goal.descending))
 
         seen = np.unique(data.truth).tolist()
-        common = fit_pooled(
-            tally_of(seen[:MAX_KEYS_POOLED]), lambda key: tally_of([key]), seen, data.scale
-        )
+        stacks = stacked_keys((key, tally_of([key])) for key in seen)
+        whole = tally_of(seen[:MAX_CLASSES_POOLED])
+        common = fit_pooled(whole, [each.stack for each in stacks], data.scale)
         columns = np.zeros(data.scores.shape)
-        for key in seen:
-            curve = fit_calibration(tally_of([key]), data.scale, common)
-            columns[:, key] = expit(curve.log_odds_of(data.scores[:, key]))
+        for each in stacks:
+            expected = Expected.of(each.stack, common.curve.axis, common)
+            for place, key in enumerate(each.keys):
+                columns[:, key] = expit(
+                    expected.calibration(place).log_odds_of(data.scores[:, key])
+                )
         return np.asarray(columns / columns.sum(axis=1, keepdims=True)), common.are_alike
 
     def _rule_from(self, data: MulticlassData, given: Any) -> ClassRule:
@@ -201,6 +219,14 @@ class ClassOffsets(ClassFamily[ClassRule]):
 
     def _score_of_truth(self, data: MulticlassData) -> Array:
         return np.asarray(data.scores[np.arange(len(data.truth)), data.truth])
+
+
+def _as_logits(merits: Floats, rule: ClassRule) -> Floats:
+    """A probability of 0 counts as half of the least other one."""
+    is_possible = merits > merits.min()
+    if not (rule.log_scale and is_possible.any()):
+        return merits
+    return np.asarray(np.maximum(merits, merits[is_possible].min() - np.log(2)))
 
 
 class CutPoints(ClassFamily[GradeRule]):

@@ -13,9 +13,7 @@ from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.messages import Message, Option, Wording, counted, listed
 from cutline.rules import Finding
 from cutline.search.choice import Choice
-from cutline.search.evidence import risk_of_breaking
 from cutline.search.exact import place_threshold
-from cutline.search.requirements import MARGIN_RISK
 from cutline.tally.auc import auc_z, roc_auc
 from cutline.tally.tally import SQUARE, ScoreScale, Tally
 
@@ -137,24 +135,7 @@ def check_choice(choice: Choice, data: CheckedData, goal: Goal) -> list[Finding]
         *check_calibration(choice.tally, choice.threshold, data, goal),
         *check_false_alarms(choice.tally, choice.cut, goal),
         *check_weighted_count(choice, data.origin, goal),
-        *check_margin(choice.counts, goal),
     ]
-
-
-def check_margin(counts: Counts, goal: Goal) -> Iterator[Finding]:
-    """Whether no rule had the whole margin, so that the likeliest was taken."""
-    return thin_margin(float(risk_of_breaking(counts, goal)), goal)
-
-
-def thin_margin(risk: float, goal: Goal) -> Iterator[Finding]:
-    if risk > MARGIN_RISK:
-        yield Finding(
-            "thin_margin",
-            f"No rule keeps to {goal.requirements_in_words} with much to spare. This one is the "
-            f"likeliest to on new rows, with a chance of about {1 - risk:.0%}. Label more, or ask "
-            "for less.",
-            grave=True,
-        )
 
 
 def check_decisions(tally: Tally, counts: Counts, goal: Goal | None) -> Iterator[Finding]:
@@ -200,7 +181,7 @@ def check_ends(flag: Counts, clear: Counts, goal: Goal) -> Iterator[Finding]:
     remedy = "Label more rows, or ask for less." if goal.guarantee else "Ask for less there."
     for end, rows in (("flagged", flag.flagged), ("cleared", clear.unflagged)):
         if not rows:
-            message = f"No row can be {end} with {goal.requirements_in_words}, so it is reviewed."
+            message = f"No row can be {end} with {goal.requirements_in_words}."
             yield Finding("empty_band", f"{message} {remedy}", grave=True)
 
 

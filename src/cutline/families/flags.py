@@ -24,7 +24,6 @@ from cutline.families.base import Assessment, RuleT, Trials, Tuned, record
 from cutline.families.findings import (
     Ranking,
     check_flags,
-    check_margin,
     check_sample_size,
     check_undefined,
     weak_scores,
@@ -118,7 +117,6 @@ class FlagSearchFamily(CompoundFamily[BinaryT, RuleT]):
             *check_flags(counts, goal),
             *check_sample_size(self.overview(data.plain)),
             *check_undefined(goal, undefined),
-            *check_margin(counts, goal),
         ]
         value = float(goal.value(counts))
         tuning = record(data, self.goal, counts, value, undefined, findings, together=together)

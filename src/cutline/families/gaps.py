@@ -1,10 +1,10 @@
 """Thresholds under limits on the gaps between groups: one for each group, or one for everyone."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,8 +29,7 @@ from cutline.rules.groups import GroupRule
 from cutline.search.by_key import KeySearch
 from cutline.search.exact import place_threshold
 from cutline.search.gaps import GapSearch, chance_of_holding, limits_of
-from cutline.search.refusal import refusal, unmet
-from cutline.search.requirements import MARGIN_RISK
+from cutline.search.refusal import ON_THESE_ROWS, refusal, unmet, unproven
 from cutline.search.smooth import expect
 from cutline.tally.disclosure import MIN_GROUP_ROWS
 from cutline.tally.tally import Tally
@@ -39,9 +38,15 @@ from cutline.tally.tally import Tally
 EXACT_CUTS = 6500
 FEWER_CUTS = 1500
 LEAST_CUTS = 30
-# Shares of the margin, each tried if the rows are too few for the last.
-MARGINS = 1.0, 0.5, 0.0
+# The least margin that keeps the gaps is sought up to so many standard errors, in so many halvings.
+WIDEST_MARGIN = 4.0
+HALVINGS = 5
+# The thresholds are chosen where the rows flatter them, so a gap's posterior risk must be lower
+# than a test's level. In simulation, this share of it keeps the promise.
+SHARE_OF_RISK = 0.75
 ALLOWANCES = 8
+# A rule is of little use if it keeps less than this of what one threshold gains over no scores.
+LEAST_SHARE_OF_GAIN = 0.2
 
 
 class Solution(NamedTuple):
@@ -50,6 +55,15 @@ class Solution(NamedTuple):
     thresholds: list[float]
     groups: Counts
     is_exact: bool
+
+
+# From a margin in standard errors, to the best solution that has it, if there is any.
+WithMargin: TypeAlias = Callable[[float], Solution | None]
+
+
+def _holds(found: Solution, goal: Goal) -> bool:
+    chance = chance_of_holding(found.groups, found.thresholds, goal) if goal.gaps else 1
+    return chance >= 1 - SHARE_OF_RISK * goal.margin_risk
 
 
 def _even_cuts(tally: Tally, most: int) -> Indices:
@@ -83,16 +97,40 @@ class WithinGaps(JointGroups):
     def _solve(self, data: OneScoreData, goal: Goal, most: int) -> Solution:
         parts = data.filled_segments.values()
         tallies = [part.source.finest().facing(descending=goal.descending) for part in parts]
-        solve = self._each_its_own if goal.per_group else self._one_for_all
-        for margin in MARGINS if goal.method == "smooth" else [0.0]:
-            if found := solve(data, tallies, goal, margin, most):
-                return found
-        rule = "set of thresholds" if goal.per_group else "single threshold"
-        raise unmet(goal, rule, is_certain=False, remedy="Relax it.")
+        if goal.gaps and goal.constraints:
+            goal = replace(goal, margin_risk=goal.margin_risk / 2)
+        searches = self._each_its_own if goal.per_group else self._one_for_all
+        with_margin = searches(data, tallies, goal, most)
+        if (found := with_margin(0.0)) is None:
+            if goal.with_margin:
+                self._solve(data, replace(goal, method="exact"), most)  # It may say why.
+                raise unproven(goal)
+            rule = "set of thresholds" if goal.per_group else "single threshold"
+            raise unmet(goal, rule, is_certain=False, remedy="Relax it.")
+        if goal.method != "smooth" or _holds(found, goal):
+            return found
+        safe = []
+        narrow, wide = 0.0, WIDEST_MARGIN
+        for _ in range(HALVINGS):
+            margin = (narrow + wide) / 2
+            found = with_margin(margin)
+            if found and not _holds(found, goal):
+                narrow = margin
+            else:
+                wide = margin
+                safe += [found] if found else []
+        if not safe:
+            raise unproven(goal, remedy=self._for_small_groups(data))
+        return safe[-1]
+
+    def _for_small_groups(self, data: OneScoreData) -> str:
+        parts = data.filled_segments
+        smallest = min(parts, key=lambda name: parts[name].n_counted)
+        return f"Label more of the small groups, such as {quoted(smallest)}, or merge them."
 
     def _each_its_own(
-        self, data: OneScoreData, tallies: Sequence[Tally], goal: Goal, margin: float, most: int
-    ) -> Solution | None:
+        self, data: OneScoreData, tallies: Sequence[Tally], goal: Goal, most: int
+    ) -> WithMargin:
         are_all = sum(map(len, tallies)) <= most
         each = most if are_all else max(min(most, FEWER_CUTS) // len(tallies), LEAST_CUTS)
         kept = [_even_cuts(tally, each) for tally in tallies]
@@ -108,49 +146,84 @@ class WithinGaps(JointGroups):
             )
             thinned = (tally.merged(cuts[:-1]) for tally, cuts in zip(tallies, kept, strict=True))
             aimed = [(curves.expect(own) or own).counts for own in thinned]
-        search = GapSearch(seen, aimed, goal, margin)
-        if (places := search.best()) is None:
-            return None
-        cuts = [int(own[place]) for own, place in zip(kept, places, strict=True)]
-        every = [tally.counts for tally in tallies]
-        if not are_all and most == EXACT_CUTS:
-            cuts = GapSearch(every, every, goal).ascended(cuts)
-        thresholds = [place_threshold(*own, data.scale) for own in zip(tallies, cuts, strict=True)]
-        groups = stacked(list(map(Counts.at, every, cuts)))
-        return Solution(thresholds, groups, are_all and search.is_exact(places))
+
+        def with_margin(margin: float) -> Solution | None:
+            search = GapSearch(seen, aimed, goal, margin)
+            if (places := search.best()) is None:
+                return None
+            cuts = [int(own[place]) for own, place in zip(kept, places, strict=True)]
+            every = [tally.counts for tally in tallies]
+            if not are_all and most == EXACT_CUTS:
+                cuts = GapSearch(every, every, goal).ascended(cuts)
+            pairs = zip(tallies, cuts, strict=True)
+            thresholds = [place_threshold(tally, cut, data.scale) for tally, cut in pairs]
+            groups = stacked(list(map(Counts.at, every, cuts)))
+            return Solution(thresholds, groups, are_all and search.is_exact(places))
+
+        return with_margin
 
     def _one_for_all(
-        self, data: OneScoreData, tallies: Sequence[Tally], goal: Goal, margin: float, most: int
-    ) -> Solution | None:
+        self, data: OneScoreData, tallies: Sequence[Tally], goal: Goal, most: int
+    ) -> WithMargin:
         whole = data.source.finest().facing(descending=goal.descending)
         kept = _even_cuts(whole, most * most // 10 // len(tallies) if most == EXACT_CUTS else most)
         # Each cut is named by the last score that it flags.
         lasts = np.r_[np.inf if goal.descending else -np.inf, whole.low][kept]
         seen = [tally.counts.at(tally.cut_at(lasts)) for tally in tallies]
-        merits = GapSearch(seen, seen, goal, margin).merits([np.arange(len(kept))] * len(seen))
-        if merits.max() == -np.inf:
-            return None
+        expected = None
         if goal.method == "smooth":
-            expected = expect(whole.merged(kept[:-1]), data.scale).counts
-            merits = np.where(merits > -np.inf, goal.merit(expected), -np.inf)
-        best = int(merits.argmax())
-        threshold = place_threshold(whole, int(kept[best]), data.scale)
-        groups = stacked([counts.at(best) for counts in seen])
-        return Solution([threshold] * len(seen), groups, len(kept) > len(whole))
+            expected = goal.merit(expect(whole.merged(kept[:-1]), data.scale).counts)
+
+        def with_margin(margin: float) -> Solution | None:
+            merits = GapSearch(seen, seen, goal, margin).merits([np.arange(len(kept))] * len(seen))
+            if merits.max() == -np.inf:
+                return None
+            if expected is not None:
+                merits = np.where(merits > -np.inf, expected, -np.inf)
+            best = int(merits.argmax())
+            threshold = place_threshold(whole, int(kept[best]), data.scale)
+            groups = stacked([counts.at(best) for counts in seen])
+            return Solution([threshold] * len(seen), groups, len(kept) > len(whole))
+
+        return with_margin
+
+    def _check_useful(self, data: OneScoreData, total: Counts) -> Iterator[Finding]:
+        """Flagging nobody, or everybody, closes most gaps, and needs no scores."""
+        goal = self.family.plain_goal
+        counts = self.family.overview(data).counts
+        ends = counts.at([0, -1])
+        merits = np.where(goal.feasible(ends), goal.merit(ends), -np.inf)
+        if not goal.gaps or merits.max() == -np.inf:
+            return
+        trivial = merits.max() + goal.measure.slack(merits.max())
+        gain = goal.merit(total) - trivial
+        if gain > max(LEAST_SHARE_OF_GAIN * (goal.merit(counts).max() - trivial), 0):
+            return
+        cause = (
+            f"The best rule that keeps to {goal.requirements_in_words} has "
+            f"{'little' if gain > 0 else 'no'} better {goal.measure.words} than flagging "
+            f"{('nobody', 'everybody')[merits.argmax()]}."
+        )
+        if goal.method == "smooth" and gain <= 0:
+            free = self._solve(data, _allowing(goal, [None] * len(goal.gaps)), FEWER_CUTS)
+            if goal.merit(free.groups.map(np.sum)) > trivial:
+                raise refusal(cause, Message(self._for_small_groups(data), " ", ON_THESE_ROWS))
+        yield Finding("gap_too_narrow", f"{cause} Allow a wider gap, or merge small groups.", True)
 
     def fit(self, data: CheckedData) -> Tuned[BaseRule]:
         assert isinstance(data, OneScoreData)
         data.require_both_classes()
         goal = self.family.plain_goal
         parts = data.filled_segments
-        if goal.method == "smooth" and goal.per_group:
+        if goal.method == "smooth":
             _require_enough_rows(parts, goal)
         found = self._solve(data, goal, EXACT_CUTS if goal.method == "exact" else FEWER_CUTS)
         total = found.groups.map(np.sum)
         value = float(goal.value(total))
         findings = [
             *check_sample_size(self.family.overview(data)),
-            *_check(list(parts), found.groups, goal),
+            *self._check_useful(data, total),
+            *_check_groups(list(parts), found, goal),
         ]
         undefined = math.isnan(goal.measure(total))
         tuning = record(data, self.goal, total, value, undefined, findings)
@@ -236,12 +309,19 @@ class WithinGaps(JointGroups):
 
 def _require_enough_rows(parts: Mapping[Label, OneScoreData], goal: Goal) -> None:
     """So few rows cannot show a rate, and their threshold would give their labels away."""
-    if tiny := [name for name, part in parts.items() if part.is_tiny]:
+    if tiny := [name for name, part in parts.items() if part.is_tiny and goal.per_group]:
         raise refusal(
             f"There are under {MIN_GROUP_ROWS} rows in {listed(tiny)}, too few to keep to "
             f"{goal.requirements}.",
             "Merge such groups into larger ones, or leave their rows out.",
         )
+    for limit in limits_of(goal):
+        rates = {name: limit.rate(part.source.overview().counts) for name, part in parts.items()}
+        if lacking := [name for name, rate in rates.items() if np.isnan(rate).all()]:
+            raise refusal(
+                f"The {limit.rate.words} of {listed(lacking)} is 0/0 at every threshold.",
+                "Label more rows there, or merge such groups into larger ones.",
+            )
 
 
 def _allowing(goal: Goal, bounds: Sequence[float | None]) -> Goal:
@@ -268,28 +348,15 @@ def _levelled_down(
         )
 
 
-def _check(names: Sequence[Label], groups: Counts, goal: Goal) -> Iterator[Finding]:
-    total = groups.map(np.sum)
-    if not (total.flagged and total.unflagged):
-        yield Finding(
-            "flags_everything" if total.flagged else "flags_nothing",
-            f"The best rule that keeps to {goal.requirements_in_words} flags "
-            f"{'everybody' if total.flagged else 'nobody'}, so the scores play no part. "
-            "Allow a wider gap, or merge small groups.",
-            grave=True,
+def _check_groups(names: Sequence[Label], found: Solution, goal: Goal) -> Iterator[Finding]:
+    groups = found.groups
+    unflagged = [name for name, flags in zip(names, groups.flagged, strict=True) if not flags]
+    if goal.per_group and goal.gaps and 0 < len(unflagged) < len(names):
+        message = (
+            f"The limit on gaps is kept by flagging nobody in {listed(unflagged)}. If such a group "
+            "is too small to show its rates, label more of it, or merge it."
         )
-    elif (
-        goal.method == "smooth"
-        and (chance := chance_of_holding(groups, goal)) < 1 - 1.5 * MARGIN_RISK
-    ):
-        smallest = names[int(np.argmin(groups.total))]
-        yield Finding(
-            "thin_margin",
-            f"The rows are too few to keep to {goal.requirements_in_words} on new ones: the chance "
-            f"of that is about {chance:.0%}. Label more of the small groups, such as "
-            f"{quoted(smallest)}, merge them, or allow more.",
-            grave=True,
-        )
+        yield Finding("groups_unserved", message)
     for limit in limits_of(goal):
         if lacking := [
             n for n, own in zip(names, limit.rate(groups), strict=True) if np.isnan(own)

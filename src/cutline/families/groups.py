@@ -20,7 +20,6 @@ from cutline.families.findings import (
     check_alike,
     check_decisions,
     check_flags,
-    check_margin,
     check_sample_size,
     check_undefined,
     weak_scores,
@@ -149,6 +148,8 @@ class ByGroup(PerKey):
     def _pooled_rule(self, part: OneScoreData, choice: Choice) -> Rule:
         """Its threshold rests on all the rows, so only weak scores of its own are worth a word."""
         family = self.family
+        if not self.keeps_records:
+            return Rule(choice.threshold, direction=self.goal.direction)
         counts = self._counts_in(part, choice.threshold)
         weak = weak_scores(choice.tally, counts, "It") if _is_large(choice.tally) else None
         value = float(family.plain_goal.value(counts))
@@ -303,7 +304,6 @@ class JointGroups(ByGroup):
             *check_decisions(self.family.overview(data), total, goal),
             *check_sample_size(self.family.overview(data)),
             *check_undefined(goal, undefined),
-            *check_margin(total, goal),
             *check_alike(found.thresholds[:-1] if goal.method == "smooth" else (), "groups"),
             *check_small(small, n_tiny, replace(goal, constraints=(), guarantee=None)),
             *check_starved([name for name, rule in own.items() if not rule.counts.flagged]),

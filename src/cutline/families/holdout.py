@@ -92,7 +92,7 @@ def fit_on_each(
     for train, test in track(splits, "Tuning on each split"):
         goal = family.goal.for_batch(train.origin.rows / data.origin.rows)
         with suppress(InfeasibleError, OneClassError):
-            tried.append((replace(family, goal=goal).fit(train).rule, test))
+            tried.append((replace(family, goal=goal).fit_for_fold(train), test))
     return tried
 
 

@@ -162,7 +162,8 @@ def as_tuned(rule: BaseRule, y_score: Any, options: Options) -> Options:
     """Whatever the user left out of the way to read the rows, as the rule was tuned."""
     own: dict[str, Any] = {"classes": rule._needs.classes, "score_pair": rule._score_pair}
     own |= rule._reading_options()
-    if options.data is None or y_score is None:  # There is no table in which to find the column.
+    # There must be a table in which to find the column, and detections' keys are their categories.
+    if options.data is None or (y_score is None and not rule._needs.stages):
         own["by"] = None
     if not isinstance(y_score, str):  # A long table's scores come by name, and a matrix is none.
         own["row_id"] = own["label_name"] = None

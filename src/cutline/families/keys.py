@@ -46,7 +46,6 @@ from cutline.progress import track
 from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Tuning
 from cutline.rules.expressed import ExpressedRule
-from cutline.rules.expression import flags_nothing
 from cutline.rules.groups import GroupRule, kept_apart
 from cutline.search.choice import Choice
 from cutline.search.joint import MIN_OF_A_CLASS
@@ -108,6 +107,8 @@ class PerKey(Family[Any, BaseRule]):
     """
 
     of_one: AnyFamily
+    # A rule that is tuned on a fold only decides, so it needs no record.
+    keeps_records: bool = True
 
     @cached_property
     def family(self) -> AnyFamily:
@@ -141,6 +142,8 @@ class PerKey(Family[Any, BaseRule]):
             fallback=fallback,
             column=data.origin.by_column,
         )
+        if not self.keeps_records:
+            return Tuned(rule)
         total, value, undefined = self._in_sample(data, rule)
         for name, own in keys.own.items():
             if own is not fallback:
@@ -160,6 +163,9 @@ class PerKey(Family[Any, BaseRule]):
         tuning = record(data, goal, total, value, undefined, findings)
         tuned = rule._with_tuning(self._with_summary(data, fallback, tuning))
         return Tuned(tuned, keys.choices, keys.is_shared)
+
+    def fit_for_fold(self, data: CheckedData) -> BaseRule:
+        return replace(self, keeps_records=False).fit(data).rule
 
     def _fallback(self, data: CheckedData) -> ExpressedRule:
         """The rule of all rows together, for groups that are small or unseen."""
@@ -214,13 +220,13 @@ class PerKey(Family[Any, BaseRule]):
             tries = islice(self._rows_for_small(data, name), 1 if goal.guarantee else None)
             for rows, is_shown in tries:
                 with suppress(InfeasibleError, OneClassError, OneClusterError):
-                    own = self.family.for_rows(rows).fit(rows).rule
-                    if self._keeps(part, own) and not flags_nothing(own._decision):
+                    own = self.family.for_rows(rows).fit_small(rows)
+                    if self._keeps(part, own) and not own._is_switched_off:
                         # Its record would count borrowed rows as the group's.
                         keys.own[name] = own if rows is part else own._without_tuning()
                         keys.small += [] if is_shown else [name]
                         return
-            if fallback and not self._keeps(part, fallback):
+            if not self._keeps(part, fallback):
                 raise unmet(goal, "rule", is_certain=False)
         keys.small.append(name)
 
@@ -282,9 +288,11 @@ class PerKey(Family[Any, BaseRule]):
         if needs.segments and (needs.by is None or needs.by != data.origin.by_column):
             rule._rules_for(names)  # It has better advice, where the names are nearly its own.
             if set(match_names(names, needs.segments)) == {None}:
+                by_others = "To audit it by other groups, evaluate its decisions. "
                 raise InputError(
-                    f"The rule has no threshold for {listed(names, most=3)}. To audit it by other "
-                    "groups, evaluate its decisions. For new groups, evaluate its fallback."
+                    f"The rule has none of its own for {listed(names, most=3)}. ",
+                    by_others if needs.has_one_matrix else "",
+                    "For new groups, evaluate its fallback.",
                 )
         return cast(BaseRule, rule)
 
@@ -384,11 +392,7 @@ class PerKey(Family[Any, BaseRule]):
         zero_division = self.goal.zero_division
         thresholds = [segment.rule.threshold for segment in segments]
         are_numbers = all(isinstance(threshold, int | float) for threshold in thresholds)
-        score, off = data.origin.score_column or "score", rule.switched_off
-        words = tuple(
-            "no flags" if name in off and own._needs.has_one_matrix else own.describe(score)
-            for name, _, _, own in segments
-        )
+        words = tuple(each.rule.describe(data.origin.score_column or "score") for each in segments)
         return Breakdown(
             "group",
             tuple(segment.name for segment in segments),

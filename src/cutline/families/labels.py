@@ -23,7 +23,6 @@ from cutline.families.findings import (
     Ranking,
     check_alike,
     check_guarantee,
-    check_margin,
     check_prior,
 )
 from cutline.families.inputs import Inputs
@@ -42,17 +41,14 @@ from cutline.measures.measure import Average
 from cutline.messages import Message, Option
 from cutline.probability.calibration import Calibration
 from cutline.probability.expected_f import require_beta
-from cutline.progress import track
 from cutline.rules import BaseRule, Finding, Rule
 from cutline.rules.expression import off_threshold
 from cutline.rules.labels import LabelRule, ManyLabels, RowRule
 from cutline.rules.threshold import checked_threshold
 from cutline.search.by_key import LABEL_PULL, KeySearch, along_hulls, each_alone
 from cutline.search.choice import Choice
-from cutline.search.curves import fit_calibration
 from cutline.search.labels import MacroAndMicro, best_shared, meeting
 from cutline.search.refusal import unmet
-from cutline.search.requirements import has_margin
 from cutline.search.together import Found
 
 if TYPE_CHECKING:
@@ -147,8 +143,9 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
     def _fit(self, data: LabelData, sources: Sources) -> ManyLabels:
         goal = self.goal
         each = goal.keeping(lambda constraint: constraint.is_for_each_key)
-        live = np.flatnonzero((sources.positives > 0) & (sources.stored > 0)).tolist()
-        search = KeySearch(sources, data.scale, each, live, LABEL_PULL)
+        scored = np.flatnonzero(sources.stored > 0).tolist()
+        search = KeySearch(sources, data.scale, each, scored, LABEL_PULL)
+        search = search.for_those_it_can_tune(sources.positives > 0)
         common: dict[str, Any] = {
             "labels": data.given_names,
             "long": data.long,
@@ -161,7 +158,7 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
             curves = _calibrations(search)
             common["zero_division"] = goal.zero_division
             by_row = RowRule(calibrations=curves, beta=beta, **common)
-            return self._recorded(data, sources, by_row, [])
+            return self._recorded(data, sources, by_row, [], search.serves_all)
         off = off_threshold(goal.direction)
         together = None
         refused: dict[int, InfeasibleError] = {}
@@ -179,7 +176,7 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         }
         findings = list(switch_off(unserved, len(found), "label", each))
         by_label = LabelRule(thresholds=thresholds, shared=shared, **common)
-        rule = self._recorded(data, sources, by_label, findings, together)
+        rule = self._recorded(data, sources, by_label, findings, search.serves_all, together)
         is_pooled = goal.per_label and search.borrows and not goal.constraints
         return rule._noting(check_alike(list(found.values()), "labels") if is_pooled else ())
 
@@ -216,6 +213,7 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         sources: Sources,
         rule: ManyLabels,
         of_unserved: Sequence[Finding],
+        borrows: bool,
         together: Found | None = None,
     ) -> ManyLabels:
         goal = self.goal
@@ -232,10 +230,9 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
             value = mean_of(goal.measure(by_row, goal.zero_division), weights)
             parts, noun = by_row, "row"
         undefined = int(np.isnan(goal.measure(parts)).sum())
-        fate = "switched off" if goal.per_label or goal.per_row else "left to the shared threshold"
-        each = goal.keeping(lambda constraint: constraint.is_for_each_key)
-        is_thin = each.feasible(by_label) & ~has_margin(by_label, each)
-        thin = f"little to spare, so {each.requirements_in_words} may fail on new rows. Label more."
+        fate = "left to the shared threshold"
+        if goal.per_label or goal.per_row:
+            fate = "tuned on the other labels' curve" if borrows else "switched off"
         findings = [
             *check_labels(names, by_label, platypuses(sources, by_label), goal),
             *about_labels(
@@ -245,8 +242,6 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
             *check_undefined_share(undefined, noun, goal),
             *check_prior(goal),
             *check_guarantee(goal, "label"),
-            *check_margin(total, self._overall),
-            *about_labels("thin_margin", names, is_thin, thin, grave=True),
         ]
         tuning = record(data, goal, total, float(value), undefined, findings, together=together)
         return replace(rule, tuning=tuning)
@@ -358,8 +353,5 @@ def _marks(data: LabelData, rule: ManyLabels) -> Marks:
 
 
 def _calibrations(search: KeySearch) -> tuple[Calibration | None, ...]:
-    curves = {
-        key: fit_calibration(search.sources.by_score(key), search.scale, search.pooled_curve)
-        for key in track(search.keys, "Calibrating labels")
-    }
+    curves = search.calibrations()
     return tuple(map(curves.get, range(len(search.sources))))

@@ -11,12 +11,11 @@ import numpy as np
 from cutline.arrays import ALL_ROWS, Bools, Indices
 from cutline.data.checked import Units, cluster_numbers, most_units
 from cutline.data.detections import Detections, read_detections
-from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.masks import MaskData, Masks, read_masks
 from cutline.data.units import UnitData
 from cutline.errors import InfeasibleError, InputError, OneClassError
 from cutline.families.base import COUNTING, TINY, Assessment, Family, Segment, Trials, Tuned, record
-from cutline.families.findings import Ranking, check_guarantee
+from cutline.families.findings import Ranking, all_alike, check_guarantee
 from cutline.families.holdout import forecast_on_folds
 from cutline.families.inputs import Inputs
 from cutline.families.keys import switch_off
@@ -29,24 +28,23 @@ from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
 from cutline.measures.catalogue import FALSE_ALARMS
 from cutline.measures.lookup import by_name
 from cutline.measures.measure import in_words
-from cutline.messages import Message, Option, counted, format_share, format_value
+from cutline.messages import Message, Option, counted, format_share
 from cutline.rules import BaseRule, Finding, Rule
 from cutline.rules.expression import off_threshold
 from cutline.rules.groups import GroupRule
 from cutline.rules.masks import MaskRule
 from cutline.rules.sql import shortest
 from cutline.search.by_key import LABEL_PULL, KeySearch, each_alone
+from cutline.search.choice import Choice
 from cutline.search.exact import place_threshold
 from cutline.search.refusal import unmet
-from cutline.search.units import BAGS, LEAST_GAIN, UnitSearch, values_at_cuts
+from cutline.search.units import UnitSearch, values_at_cuts
 from cutline.tally.sources import TalliedKeys
 from cutline.tally.tally import kept_cuts
 
 UnitRule: TypeAlias = Rule | GroupRule | MaskRule
 
 _USUAL = [CATALOGUE[name] for name in ("f1", "precision", "recall")]
-# With more detections than this, thresholds for each category hardly fit their rows by chance.
-PLENTY = 100_000
 BLANK = Finding("flags_nothing", "Nothing is flagged. Check the scale of the scores.", grave=True)
 OF_MASKS = {"f1": "Dice", "jaccard": "IoU"}
 
@@ -128,13 +126,8 @@ class UnitFamily(Family[UnitData, UnitRule]):
         return np.asarray(flags & is_kept[entries.unit])
 
     def outcomes(self, data: UnitData, tried: Trials[UnitRule], sampling: Sampling) -> UnitOutcomes:
-        pools = Units.of(data, sampling.generator("units"), most_units(len(data.names) or 1))
-        return self._outcomes_in(pools, data, tried, sampling)
-
-    def _outcomes_in(
-        self, pools: Units, data: UnitData, tried: Trials[UnitRule], sampling: Sampling
-    ) -> UnitOutcomes:
         categories = len(data.names) or 1
+        pools = Units.of(data, sampling.generator("units"), most_units(categories))
         units, of_unit, by_pool = [], [], []
         for rule, rows in tried:
             part = data.exact_at(*_thresholds_of(rule)).take(rows)
@@ -384,13 +377,11 @@ class Detection(UnitFamily):
         findings = [*check_guarantee(goal, "category"), *of_unserved]
         if goal.method == "exact" or goal.constraints:
             return own, findings
-        gain, is_clear = self._gain_of_own(data, own)
-        outcome = f"adds {format_value(gain)} to" if gain > 0.0005 else "adds nothing to"
-        message = f"A threshold for each category {outcome} {goal.measure.words}"
-        if is_clear:
-            return own, [Finding("categories_differ", f"{message}, so each has its own.")]
-        alike = Finding("all_alike", f"{message}, as far as can be told. So they all share one.")
-        return replace(own, groups=tuple((name, own.fallback) for name in data.names)), [alike]
+        if len(set(own.threshold.values())) == 1:
+            return own, [all_alike("categories")]
+        return own, [
+            Finding("categories_differ", "The categories differ, so each has its own threshold.")
+        ]
 
     def _own_thresholds(self, data: UnitData) -> tuple[GroupRule, list[Finding]]:
         """The rule, and a finding if some categories cannot meet the constraints."""
@@ -399,17 +390,24 @@ class Detection(UnitFamily):
         with suppress(InfeasibleError):
             shared = self.one_threshold(data, goal)
         parts = list(data.by_category.values())
-        # A category with no right detection has nothing to tune on, and takes the shared threshold.
-        keys = [key for key, part in enumerate(parts) if part.tally.weight[1].any()]
+        has_positives = np.array([part.tally.weight[1].any() for part in parts])
+        keys = np.flatnonzero(has_positives).tolist()
         thresholds = dict.fromkeys(range(len(parts)), shared.threshold)
         refused = {}
         if goal.method == "smooth" and not goal.constraints:
             sources = TalliedKeys(data.tally, [part.tally for part in parts])
-            for key, choice in each_alone(KeySearch(sources, data.scale, goal, keys, LABEL_PULL)):
-                if not isinstance(choice, InfeasibleError) and choice.cut:
-                    thresholds[key] = float(
-                        np.clip(choice.threshold, data.scale.low, data.scale.high)
-                    )
+            scored = [key for key, part in enumerate(parts) if len(part.tally)]
+            search = KeySearch(sources, data.scale, goal, scored, LABEL_PULL)
+            search = search.for_those_it_can_tune(has_positives)
+            ends = data.scale.low, data.scale.high
+            for key, choice in each_alone(search):
+                assert isinstance(choice, Choice)
+                if choice.threshold != off_threshold(goal.direction):
+                    thresholds[key] = float(np.clip(choice.threshold, *ends))
+            if search.borrows and search.pooled_curve.are_alike:
+                # Those with no detection, and new ones, are taken to be like the rest.
+                shared = Rule(float(np.clip(search.common[0], *ends)), direction=goal.direction)
+                thresholds |= dict.fromkeys(thresholds.keys() - set(search.keys), shared.threshold)
         else:
             for key in range(len(parts)) if goal.constraints else keys:
                 try:
@@ -425,26 +423,6 @@ class Detection(UnitFamily):
         return GroupRule(
             groups=groups, fallback=shared, column=data.origin.by_column or "category"
         ), findings
-
-    def _gain_of_own(self, data: UnitData, own: GroupRule) -> tuple[float, bool]:
-        """Over one shared threshold, on units that were not tuned on; and whether it is clear."""
-        tried: list[tuple[GroupRule, Any]] = [(own, ALL_ROWS)]
-        if len(data.entries.bin) <= PLENTY:
-            tried = []
-            fold = data.shuffle.dealt(DEFAULT_FOLDS)
-            for held_out in (fold == number for number in np.unique(fold)):
-                with suppress(InfeasibleError, OneClassError):
-                    tried.append((self._own_thresholds(data.take(~held_out))[0], held_out))
-        if not tried:
-            return 0.0, False
-        pools = Units.for_tuning(data, most_units(len(data.names)))
-        fallbacks = [(rule.fallback, rows) for rule, rows in tried]
-        apart = self._outcomes_in(pools, data, tried, COUNTING)
-        shared = self._outcomes_in(pools, data, fallbacks, COUNTING)
-        weights = np.vstack([np.ones(apart.unit_count), apart.weights[:BAGS]])
-        arguments = self.goal.measure, weights, self.goal.zero_division
-        gains = self.goal.measure.sign * (apart.values(*arguments) - shared.values(*arguments))
-        return float(gains[0]), bool(gains[0] > max(gains[1:].std(), LEAST_GAIN))
 
     def check_scores(self, data: UnitData) -> Iterator[Finding]:
         counts = data.tally.counts.at(-1)

@@ -10,7 +10,7 @@ from cutline.arrays import Floats
 from cutline.data.values import Label
 from cutline.inference.estimate import DRAWS, Estimate
 from cutline.inference.outcomes import Outcomes
-from cutline.measures import Measure
+from cutline.measures import Measure, ZeroDivision
 from cutline.measures.averages import GapMeasure
 
 # Stands in for a rate of 0, so that its logarithm is finite.
@@ -44,9 +44,11 @@ class Gap(Estimate):
     undefined: tuple[Label, ...] = ()
 
 
-def gap_between(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> Gap:
+def gap_between(
+    groups: Mapping[Label, Outcomes], measure: GapMeasure, zero_division: ZeroDivision
+) -> Gap:
     """Of several rates, the value is the worst one's, and each end is the worst of theirs."""
-    found = [_of_one_rate(groups, rate, measure) for rate in measure.rates]
+    found = [_of_one_rate(groups, rate, measure, zero_division) for rate in measure.rates]
     defined = [each for each in found if not math.isnan(each.value)] or found
     worst = min if measure.is_ratio else max
     gap = worst(defined, key=float)
@@ -57,7 +59,9 @@ def gap_between(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> Gap:
     return replace(gap, undefined=undefined)
 
 
-def gap_after_tuning(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> Gap:
+def gap_after_tuning(
+    groups: Mapping[Label, Outcomes], measure: GapMeasure, zero_division: ZeroDivision
+) -> Gap:
     """For thresholds that were set to make the rates on these rows agree.
 
     Each true rate differs from the one seen by its sampling error, which tuning cannot even out.
@@ -66,13 +70,15 @@ def gap_after_tuning(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> G
     """
     sampling = next(iter(groups.values())).sampling
     level = (1 + sampling.confidence_level) / 2
-    seen = gap_between({name: own.at_level(level) for name, own in groups.items()}, measure)
+    seen = gap_between(
+        {name: own.at_level(level) for name, own in groups.items()}, measure, zero_division
+    )
     if math.isnan(seen.value):
         return seen
     rng = sampling.generator("gaps")
     rates = np.array(
         [
-            [_ends(own, rate, sampling.confidence_level) for own in groups.values()]
+            [_ends(own, rate, sampling.confidence_level, zero_division) for own in groups.values()]
             for rate in measure.rates
         ]
     )
@@ -83,7 +89,12 @@ def gap_after_tuning(groups: Mapping[Label, Outcomes], measure: GapMeasure) -> G
     return replace(seen, value=min(max(expected, seen.low), seen.high))
 
 
-def _of_one_rate(groups: Mapping[Label, Outcomes], rate: Measure, measure: GapMeasure) -> Gap:
+def _of_one_rate(
+    groups: Mapping[Label, Outcomes],
+    rate: Measure,
+    measure: GapMeasure,
+    zero_division: ZeroDivision,
+) -> Gap:
     """Any pair may show a gap, so all are tested at Bonferroni's level. But the true gap is one
     pair's, so the usual level bounds it from above."""
     is_defined = {name: not math.isnan(own.value(rate, "skip")) for name, own in groups.items()}
@@ -94,7 +105,7 @@ def _of_one_rate(groups: Mapping[Label, Outcomes], rate: Measure, measure: GapMe
     level = groups[names[0]].sampling.confidence_level
     pairs = math.comb(len(names), 2) * len(measure.rates)
     usual, strict = (
-        np.array([_ends(groups[name], rate, own) for name in names]).T
+        np.array([_ends(groups[name], rate, own, zero_division) for name in names]).T
         for own in (level, 1 - (1 - level) / pairs)
     )
     values = usual[0]
@@ -109,10 +120,13 @@ def _of_one_rate(groups: Mapping[Label, Outcomes], rate: Measure, measure: GapMe
     return Gap(found.value, found.low, found.high, highest, lowest, undefined)
 
 
-def _ends(outcomes: Outcomes, rate: Measure, level: float) -> tuple[float, float, float]:
+def _ends(
+    outcomes: Outcomes, rate: Measure, level: float, zero_division: ZeroDivision
+) -> tuple[float, float, float]:
     if level != outcomes.sampling.confidence_level:
         outcomes = outcomes.at_level(level)
-    found = outcomes.estimate(rate, "skip")
+    # Inside an average, 0/0 counts as it does in each group's own figure.
+    found = outcomes.estimate(rate, zero_division if rate.average else "skip")
     return found.value, found.low, found.high
 
 

@@ -216,11 +216,13 @@ class Forecast:
             return Estimate.around(on_splits.value, *self.drift.ends(own, measure, zero_division))
         return Estimate.around(on_splits.value, own.low, own.high, on_splits.low, on_splits.high)
 
-    def gap(self, measure: GapMeasure, *, is_tuned_away: bool) -> Gap:
+    def gap(self, measure: GapMeasure, zero_division: ZeroDivision, *, is_tuned_away: bool) -> Gap:
         """As `estimate`. With ``is_tuned_away``, each group's threshold was set to narrow gaps."""
-        own = (gap_after_tuning if is_tuned_away else gap_between)(self.by_group, measure)
+        own = (gap_after_tuning if is_tuned_away else gap_between)(
+            self.by_group, measure, zero_division
+        )
         if not self.by_group_on_splits:
             return own
-        on_splits = gap_between(self.by_group_on_splits, measure)
+        on_splits = gap_between(self.by_group_on_splits, measure, zero_division)
         both = Estimate.around(on_splits.value, own.low, own.high, on_splits.low, on_splits.high)
         return replace(on_splits, low=both.low, high=both.high)

@@ -19,6 +19,7 @@ from cutline.messages import Offer, Option, quoted
 Requirements: TypeAlias = str | Iterable[str] | None
 
 LONGEST_TEXT = 1000
+MARGIN_RISK = 0.18
 _FORM = re.compile(
     r"(?P<name>[^<>=]+)(?P<comparison>[<>]=?)\s*"
     r"(?P<number>[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?)\s*(?P<percent>%?)"
@@ -147,13 +148,15 @@ class Goal:
     # The constraints across groups, which are not among ``constraints``.
     gaps: tuple[Constraint, ...] = ()
     per_group: bool = True
+    # The level of a margin's test. What is left of one in five allows for the choice among cuts.
+    margin_risk: float = MARGIN_RISK
 
     @property
     def with_margin(self) -> tuple[Constraint, ...]:
-        """The constraints on rates, which ``smooth`` meets with a margin for new rows."""
+        """Those that ``smooth`` meets with a margin for new rows: all but counts of these rows."""
         if self.method != "smooth" or self.guarantee is not None:
             return ()
-        return tuple(each for each in self.constraints if each.measure.proportion)
+        return tuple(each for each in self.constraints if not each.measure.counts_rows)
 
     @property
     def is_about_answers(self) -> bool:
@@ -197,27 +200,30 @@ class Goal:
 
     def slopes(self, counts: Counts) -> tuple[float, float]:
         """The gain from one more TP and the loss from one more FP, by finite differences."""
+        gain, loss = self.slopes_of_each(counts)
+        return float(gain), float(loss)
+
+    def slopes_of_each(self, counts: Counts) -> tuple[Floats, Floats]:
+        """`slopes`, for many matrices. They are NaN where a class is absent."""
         if counts.amounts is not None:
             return self._mean_costs(counts, counts.amounts)
-        tp, fp, fn, tn = map(float, counts.cells)
+        tp, fp, fn, tn = np.array(counts.cells, dtype=float)
         hit = 1e-5 * (tp + fn)
         alarm = 1e-5 * (fp + tn)
+        none = 0 * hit
         # No cell may go below zero, so at an edge the difference is one-sided.
-        hit_steps = [min(hit, fn), -min(hit, tp)]
-        alarm_steps = [-min(alarm, fp), min(alarm, tn)]
-        nudged = [(tp + step, fp, fn - step, tn) for step in hit_steps]
-        nudged += [(tp, fp + step, fn, tn - step) for step in alarm_steps]
-        values = self.measure(Counts(*np.array(nudged).T).at_prevalence(self.prevalence)).tolist()
-        gain = self._change(*values[:2]) / (hit_steps[0] - hit_steps[1])
-        loss = self._change(*values[2:]) / (alarm_steps[1] - alarm_steps[0])
-        return gain, loss
+        hits = np.array([np.minimum(hit, fn), -np.minimum(hit, tp), none, none])
+        alarms = np.array([none, none, -np.minimum(alarm, fp), np.minimum(alarm, tn)])
+        nudged = Counts(tp + hits, fp + alarms, fn - hits, tn - alarms)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values = self.measure(nudged.at_prevalence(self.prevalence))
+            better, worse = values[::2], values[1::2]
+            # A change at the level of rounding means that the measure ignores that cell.
+            is_real = np.abs(better - worse) > 1e-14 * np.abs(better)
+            gain, loss = np.where(is_real, self.measure.sign * (better - worse), 0.0)
+            return gain / (hits[0] - hits[1]), loss / (alarms[3] - alarms[2])
 
-    def _change(self, better: float, worse: float) -> float:
-        # A change at the level of rounding means that the measure ignores that cell.
-        is_real = abs(better - worse) > 1e-14 * abs(better)
-        return self.measure.sign * (better - worse) if is_real else 0.0
-
-    def _mean_costs(self, counts: Counts, amounts: Counts) -> tuple[float, float]:
+    def _mean_costs(self, counts: Counts, amounts: Counts) -> tuple[Floats, Floats]:
         scaled = counts.at_prevalence(self.prevalence)
         miss = amounts.positives / counts.positives**2 * scaled.positives
         false_alarm = amounts.negatives / counts.negatives**2 * scaled.negatives
@@ -269,11 +275,11 @@ class Goal:
         return replace(self, constraints=tuple(filter(wanted, self.constraints)))
 
     def only(self, *constraints: Constraint) -> "Goal":
-        """With some of its constraints, each still at its own share of a guarantee's risk."""
-        if self.guarantee is None or not constraints:
-            return replace(self, constraints=constraints)
-        share = len(constraints) / len(self.constraints)
-        return replace(self, constraints=constraints, guarantee=1 - (1 - self.guarantee) * share)
+        """With some of its constraints, each still at its own share of the risk."""
+        share = len(constraints) / len(self.constraints) if constraints else 1
+        guarantee = self.guarantee and 1 - (1 - self.guarantee) * share
+        risk = self.margin_risk * share
+        return replace(self, constraints=constraints, guarantee=guarantee, margin_risk=risk)
 
     def for_batch(self, factor: float) -> "Goal":
         """The goal for a batch of this many times the rows: counts of rows scale, shares do not."""

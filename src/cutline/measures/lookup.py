@@ -136,7 +136,7 @@ def _find_gap(key: str) -> Measure | None:
     if stem in ("equalizedodds", "equalisedodds"):
         return gap_of("equalized_odds", CATALOGUE["recall"], CATALOGUE["fpr"], is_ratio=is_ratio)
     rate = CATALOGUE.get(_CRITERIA.get(stem, "")) or (_BY_KEY.get(stem) if form else None)
-    for average in get_args(Average) if form and rate is None else ():
+    for average in (*get_args(Average), "weighted") if form and rate is None else ():
         if stem.endswith(average) and (base := _BY_KEY.get(_key(stem.removesuffix(average)))):
             rate = _averaged(base, average)
     if rate is None or rate.bounds != (0, 1) or (rate.specialities and not rate.needs_bands):

@@ -11,10 +11,16 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from cutline.arrays import ALL_ROWS, Array, Floats, Indices, map_blocks
-from cutline.data.checked import MAX_UNITS, ignored_labels, keep, read_keys, require_clusters
+from cutline.data.checked import (
+    MAX_UNITS,
+    are_ignored,
+    keep,
+    read_keys,
+    require_clusters,
+)
 from cutline.data.columns import Column, missing_mask
-from cutline.data.labels import Coded, encode, positives_among
-from cutline.data.names import match_names
+from cutline.data.labels import Coded, encode, positives_among, with_usual_spellings
+from cutline.data.names import match_names, near_key
 from cutline.data.numbers import as_numbers, finite_range
 from cutline.data.timestamps import Calendar
 from cutline.data.values import Label, plain_label
@@ -310,8 +316,8 @@ class Counter:
 
     def _states(self, labels: Column) -> Indices:
         """For each row, NEGATIVES or POSITIVES, or ROWS if it has no label."""
-        coded = encode(labels)
-        has_arrived = [label not in ignored_labels(self.options) for label in coded.classes]
+        coded = with_usual_spellings(encode(labels), key=near_key)
+        has_arrived = [not is_ignored for is_ignored in are_ignored(coded.classes, self.options)]
         # A missing label has the code -1, and so the last state.
         states = np.full(len(coded.classes) + 1, ROWS, dtype=np.intp)
         if outcomes := list(compress(coded.classes, has_arrived)):

@@ -197,8 +197,10 @@ def rounded_outwards(low: float, high: float) -> str:
     return " to ".join(f"{float(end):.6g}" for end in rounded)
 
 
-def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
+def conditions(rule: BaseRule, goal: Goal) -> Iterator[str]:
     """What else shaped a rule."""
+    tuning, by_segment = rule._record, rule._needs.segments is not None
+    is_for_labels = rule._needs.has_labels and any(c.is_for_each_key for c in goal.constraints)
     if tuning.constraints:
         where = " in each group" if by_segment and not (tuning.joint or goal.gaps) else ""
         if goal.gaps and goal.constraints and not tuning.joint:
@@ -209,13 +211,13 @@ def conditions(tuning: Tuning, goal: Goal, by_segment: bool) -> Iterator[str]:
         if where and "groups_off" in codes:
             where += " that is not switched off"
         how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
-        is_thin = "thin_margin" in codes
-        is_tested = bool(goal.unit or goal.gaps) or any(
-            each.measure.is_testable or each.measure.proportion for each in goal.constraints
-        )
-        if tuning.method == "smooth" and is_tested and not is_thin:
+        if tuning.method == "smooth" and (goal.with_margin or goal.gaps):
             rows = "the pool" if tuning.labelled else "new rows"
-            how = f"with a margin, so that a rate holds on {rows} about four times in five or more"
+            one = "one" if len(tuning.constraints) > 1 else "it"
+            how = "with a margin: at most one sample in five gives a rule that breaks "
+            how += f"{one} on {rows}"
+            how += " in any one group" if where and goal.constraints else ""
+            how += " for any one label" if is_for_labels else ""
         if tuning.guarantee:
             rows = "this pool" if tuning.labelled else "new rows"
             how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"
@@ -315,7 +317,7 @@ def rule_summary(
         scope += ", all labels together" if rule._needs.has_labels else ""
         grids += confusion_of(rule, tuning.counts, scope, tuning.pos_label, goal)
         grids.append(_measures_grid(tuning, goal, beside, scope))
-    terms = list(conditions(tuning, goal, rule._needs.segments is not None))
+    terms = list(conditions(rule, goal))
     # What is required comes first among them, and belongs at the top.
     required = terms[: bool(tuning.constraints)]
     notes = [in_sample(tuning, goal), *_exact_optimum(rule, exact, goal), *terms[len(required) :]]

@@ -380,8 +380,8 @@ class BaseRule(ABC):
 
     def _moved(self, scores: TwoModels) -> Self:
         raise InputError(
-            f"This rule ({self.describe()}) is more than thresholds, so it cannot be carried over. "
-            "Tune it again on the new model's scores."
+            "This kind of rule is more than thresholds, so it cannot be carried over. Tune it "
+            "again on the new model's scores."
         )
 
     def _reading(self, source: ScoreSource) -> Self:

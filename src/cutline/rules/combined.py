@@ -165,6 +165,8 @@ class CombinedRule(ExpressedRule):
 
     def describe(self, score: str = "score") -> str:
         active = self._active
+        if self._is_switched_off:
+            return f"{self._verb} nothing"
         if not 0 < len(active) <= MAX_SPELT_OUT or not all(map(math.isfinite, active.values())):
             scores = counted(len(self.thresholds), "score")
             return f"{self._verb} when {self.combine} of {scores} reach their thresholds"

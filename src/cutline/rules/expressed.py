@@ -89,6 +89,13 @@ class ExpressedRule(BaseRule):
             raise NotImplementedError(f"{type(self).__name__} must override _switched_off.")
         return off
 
+    @property
+    def _is_switched_off(self) -> bool:
+        if outcomes_of(self._decision) is None:
+            return flags_nothing(self._decision)
+        can_be = bool(self._needs.actions or self._needs.stages)
+        return can_be and self._decision == self._switched_off()._decision
+
     def _on_checked(self, scores: Array, segments: Coded | None = None) -> Array:
         """For one score that is already checked: each row's flag, or its outcome's position."""
         return evaluate(self._decision, Batch.of_scores(scores, segments))

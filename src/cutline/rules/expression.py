@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from cutline.data.columns import BETWEEN
 from cutline.data.names import Names
-from cutline.data.values import Label
+from cutline.data.values import BETWEEN, Label
 from cutline.errors import InputError
 from cutline.measures import Direction
 from cutline.measures.goal import Combine

@@ -15,7 +15,7 @@ from cutline.messages import counted
 from cutline.rules.base import KINDS, BaseRule, TwoModels
 from cutline.rules.codec import decode_fields
 from cutline.rules.expressed import ExpressedRule
-from cutline.rules.expression import Lookup, Score, flags_nothing, outcomes_of
+from cutline.rules.expression import Lookup, Score, outcomes_of
 from cutline.rules.needs import Needs
 from cutline.rules.record import ScoreSource, Tuning
 from cutline.rules.threshold import Rule
@@ -84,7 +84,7 @@ class GroupRule(ExpressedRule, Generic[PartT]):
 
     @property
     def switched_off(self) -> frozenset[Label]:
-        return frozenset(group for group, rule in self.groups if flags_nothing(rule._decision))
+        return frozenset(group for group, rule in self.groups if rule._is_switched_off)
 
     @cached_property
     def _needs(self) -> Needs:
@@ -184,6 +184,8 @@ class GroupRule(ExpressedRule, Generic[PartT]):
         )
 
     def _monitored(self) -> tuple[str | None, BaseRule]:
+        if not (isinstance(self.fallback, Rule) or self._needs.actions):
+            return super()._monitored()
         action, _ = self.fallback._monitored()
         if action is None:
             return None, self

@@ -42,12 +42,18 @@ def as_one_row(
     pattern = tuning.score_column if tuning else None
     if pattern and data is None and _is_row(y_score) and _fits_several(pattern, y_score):
         y_score, data = pattern, y_score
+    keys = list(map(str, needs.classes or ())) if needs.has_class_scores else []
+    if keys and data is None and _is_row(y_score) and set(keys) < set(y_score):
+        y_score, data = keys, y_score
     reads_a_column = needs.has_one_score and not (needs.features or needs.columns)
     is_record = isinstance(y_score, Mapping) and any(map(_is_single, y_score.values()))
     column = _score_field(y_score, tuning) if reads_a_column and is_record else None
     if column:
         y_score, data = column, y_score
-    is_named = isinstance(y_score, str)
+    names = y_score if isinstance(y_score, list) else [y_score]
+    is_named = isinstance(y_score, str) or (
+        _is_row(data) and all(isinstance(n, str) for n in names)
+    )
     if not (column or (_is_row(data) if is_named else _is_single(y_score) or _is_row(y_score))):
         return None
     if column or _is_row(data):

@@ -6,9 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from cutline.data.columns import BETWEEN
 from cutline.data.names import OTHER_SPACES, TRUTH_AS_NUMBERS, Names, folded_text, lookup_key
-from cutline.data.values import NUMBER, TIME_OF_DAY, Label, is_timestamp
+from cutline.data.values import BETWEEN, NUMBER, TIME_OF_DAY, Label, is_timestamp
 from cutline.errors import InputError
 from cutline.messages import Option, Wording, quoted
 from cutline.rules.sql import Sql, written

@@ -98,7 +98,8 @@ def summarise(
         edges[place - 1] = threshold
     weight = np.add.reduceat(tally.weight, starts, axis=1)
     factors = np.ones((2, 1))
-    if prevalence is not None:
+    # A group of one class cannot be reweighed.
+    if prevalence is not None and weight.any(axis=1).all():
         factors = np.array([[1 - prevalence], [prevalence]]) * flagged[-1] / weight.sum(1)[:, None]
         weight *= factors
     sizes = None

@@ -1,25 +1,25 @@
 """A threshold for each key, be it a segment or a label: each alone, or for a micro average.
 
-Keys borrow strength from each other, as far as the evidence says that they are alike. One curve is
-fitted to all their rows, with a random intercept for each key, whose variance is chosen by the
-evidence (empirical Bayes). Without labels, the intercepts are those of the keys' normal scores.
+Under the default method, each key's curve borrows from that of all (`search/pooling.py`).
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices
+from cutline.arrays import Bools, Floats, Indices
 from cutline.errors import InfeasibleError
-from cutline.measures import Counts, Goal
-from cutline.measures.costs import cost
+from cutline.measures import Counts, Goal, Measure
 from cutline.probability.calibration import Calibration, expit, logit
 from cutline.progress import track
 from cutline.search.choice import Choice, choose
-from cutline.search.curves import CurveSample, Pooled, fit_calibration, fit_logistic
+from cutline.search.curves import Pooled
 from cutline.search.exact import (
     just_beyond,
     merits,
@@ -29,25 +29,16 @@ from cutline.search.exact import (
     refuse_infeasible,
     tied_best,
 )
-from cutline.search.requirements import MARGIN_RISK, admit, is_refuted, passes
-from cutline.search.smooth import Expected, expect, is_separated, smooth_cut
+from cutline.search.pooling import fit_pooled, meet_alike, shares_by_shift, strays
+from cutline.search.requirements import admit, is_refuted, passes
+from cutline.search.smooth import Expected, at_cuts, expect, smooth_cut, smooth_cuts
 from cutline.tally.sources import KeyedSources, Resolved, Source, evenly_fine, in_full_if_few
+from cutline.tally.stack import Stack, thinned
 from cutline.tally.tally import ScoreScale, Tally, pooled
 
-# The deviations of the intercepts that are tried, in log-odds.
-SPREADS = np.array([0, 0.2, 0.4, 0.8, 1.6, 3.2])
-# Keys count as different only on evidence this many times as strong as that for none.
-ODDS_OF_ALIKE = 10
-PREVALENCE_LEVEL = 0.01
-# A rate with a requirement on it is tested more keenly, since a missed difference breaks that.
-REQUIRED_RATE_LEVEL = 0.05
-# So many keys show the spread well enough, and bound the cost.
-MAX_KEYS_POOLED = 100
-# Bins are joined in steps of the log-odds this wide.
-POINT_STEP = 0.5
-SLOPE_SPREAD = 0.5
-# A key has its own curve if that moves this share of its expected positives.
-MAX_STRAYING = 0.25
+# So many keys' curves are fitted at once, which bounds memory.
+KEYS_IN_A_STACK = 512
+SIZE_RATIO = 8
 # Expected probabilities are pooled on a grid this fine in the log-odds, which bounds memory.
 LEVEL_STEP = 0.01
 STEPS_BEYOND = 200
@@ -58,108 +49,28 @@ GROUP_PULL = 1 / 2
 LABEL_PULL = 1 / 8
 
 
-def fit_pooled(
-    whole: Tally, tally_of: Callable[[int], Tally], keys: Sequence[int], scale: ScoreScale
-) -> Pooled:
-    """``whole`` has the rows of all the keys."""
-    common = fit_calibration(whole, scale)
-    chosen = keys[:: math.ceil(len(keys) / MAX_KEYS_POOLED) or 1]
-    points = [_points(tally, common) for tally in map(tally_of, chosen) if len(tally)]
-    if len(points) < 2:
-        return Pooled(common, 0.0, are_alike=True)
-    key = np.repeat(np.arange(len(points)), [own.shape[1] for own in points])
-    log_odds, shift, positives, rows = np.concatenate(points, axis=1)
-    # Where keys differ, the curve of all their rows is flatter than any one's, so it gets a slope.
-    centre = np.average(log_odds, weights=rows * expit(log_odds) * expit(-log_odds) + 1e-12)
-    line = np.column_stack([np.ones(len(key)), SLOPE_SPREAD * (log_odds - centre)])
-    intercepts = np.eye(len(points))[key]
-    designs = np.array([np.c_[line, spread * intercepts] for spread in SPREADS])
-    fits = fit_logistic(designs, log_odds - shift, positives, rows)
-    best = int((fits.log_evidence + np.log(ODDS_OF_ALIKE) * (SPREADS == 0)).argmax())
-    if best == 0:
-        found, sizes = (np.bincount(key, each).astype(float) for each in (positives, rows))
-        return Pooled(common, 0.0, are_alike=_have_one_rate(found, sizes, PREVALENCE_LEVEL))
-    level, slope = fits.coefficients[best, :2]
-    typical = level + np.array(common.log_odds)
-    typical += slope * SLOPE_SPREAD * (np.array(common.log_odds) - centre)
-    curve = replace(common, log_odds=tuple(typical.tolist()))
-    return Pooled(curve, float(SPREADS[best]), are_alike=False)
+class KeyStack(NamedTuple):
+    """Some keys, their thinned tallies, and those as one stack."""
+
+    keys: list[int]
+    tallies: list[Tally]
+    stack: Stack
 
 
-def strays(tally: Tally, expected: Expected, common: Pooled) -> bool:
-    """Whether one key has left the pooled curve, although the others have not."""
-    on_curve = expit(common.curve.log_odds_of(tally.centres))
-    tp, flagged = np.diff(expected.counts.tp), np.diff(expected.counts.flagged)
-    return bool(np.abs(tp - on_curve * flagged).sum() > MAX_STRAYING * tp.sum())
-
-
-def _points(tally: Tally, common: Calibration) -> Floats:
-    """For each of a few points: the common log-odds, the weights' shift, positives and rows."""
-    sample = CurveSample.of(tally, common.axis, tally.weight)
-    log_odds = common.log_odds_of(tally.centres)
-    _, point = np.unique(np.round(log_odds / POINT_STEP), return_inverse=True)
-    rows = np.bincount(point, sample.rows)
-    means = np.bincount(point, sample.rows * log_odds) / rows
-    shift = np.full(len(rows), sample.weight_shift)
-    return np.array([means, shift, np.bincount(point, sample.positives), rows])
-
-
-def _have_one_rate(parts: Floats, wholes: Floats, level: float) -> bool:
-    """By Pearson's test, with Haldane's variance, which holds where expected counts are small."""
-    from scipy.special import chdtrc
-
-    parts, wholes = parts[wholes > 0], wholes[wholes > 0]
-    if (freedom := len(wholes) - 1) < 1:
-        return True
-    share = np.clip(parts.sum() / wholes.sum(), 1e-12, 1 - 1e-12)
-    variance = share * (1 - share)
-    statistic = ((parts - share * wholes) ** 2 / (wholes * variance)).sum()
-    excess = max(1 / variance - 6, 0) * (1 / np.maximum(wholes, 1)).mean()
-    scale = 1 + excess / 2
-    return bool(chdtrc(freedom / scale, statistic / scale) > level)
-
-
-def meet_alike(by_key: Sequence[Counts], goal: Goal) -> bool:
-    """Whether nothing shows the keys to differ in any rate that has a requirement on it."""
-    tests = (constraint.measure.exact_test for constraint in goal.constraints)
-    rows = [counts.times(1 / max(goal.row_weight)) for counts in by_key]
-    pairs = (
-        np.array([[getattr(own, name) for own in rows] for name in (test.part, test.whole)])
-        for test in filter(None, tests)
-    )
-    return all(_have_one_rate(parts, wholes, REQUIRED_RATE_LEVEL) for parts, wholes in pairs)
-
-
-def shares_by_shift(
-    whole: Tally, parts: Sequence[Tally], share: float, goal: Goal
-) -> Floats | None:
-    """For each key, the share of all rows beyond the score that it passes at the rate ``share``.
-
-    Keys are taken to differ by a shift of their normal scores. Each shift is shrunk towards 0, and
-    gets a margin for its error. None if nothing shows that they differ.
-    """
-    from scipy.special import chdtrc, ndtr, ndtri
-
-    weight = whole.weight.sum(axis=0)
-    normal = -ndtri((weight.cumsum() - weight / 2) / weight.sum())
-    scores = np.concatenate([normal[whole.bin_of(part.centres)] for part in parts])
-    weights = np.concatenate([part.weight.sum(axis=0) for part in parts])
-    key = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-    rows = np.bincount(key, weights) / goal.row_weight[0]
-    means = np.bincount(key, weights * scores) / np.bincount(key, weights)
-    within = np.average((scores - means[key]) ** 2, weights=weights) + 1e-12
-    within *= rows.sum() / max(rows.sum() - len(parts), 1)
-    means -= (centre := np.average(means, weights=rows))
-    statistic = rows @ means**2 / within
-    if len(parts) < 2 or chdtrc(len(parts) - 1, statistic) > PREVALENCE_LEVEL:
-        return None
-    # DerSimonian and Laird's estimate of the variance between keys.
-    between = within * (statistic - len(parts) + 1) / (rows.sum() - rows @ rows / rows.sum())
-    trust = between / (between + within / rows)
-    shifts = centre + trust * means
-    residual = np.quantile(scores - shifts[key], 1 - share, weights=weights, method="inverted_cdf")
-    margins = -ndtri(MARGIN_RISK) * np.sqrt(trust * within / rows)
-    return np.asarray(ndtr(-(shifts + residual + margins)))
+def stacked_keys(tallies: Iterable[tuple[int, Tally]]) -> list[KeyStack]:
+    """Keys of about one size go together, so that little is padded. Empty ones are left out."""
+    thin = {key: thinned(tally) for key, tally in tallies if len(tally)}
+    # A curve has more waves for more rows, so it should not share a stack with much larger ones.
+    by_size = defaultdict(list)
+    for key, tally in thin.items():
+        by_size[int(math.log(tally.rows.sum() + 1, SIZE_RATIO))].append(key)
+    stacks = []
+    for keys in by_size.values():
+        for start in range(0, len(keys), KEYS_IN_A_STACK):
+            some = keys[start : start + KEYS_IN_A_STACK]
+            own = [thin[key] for key in some]
+            stacks.append(KeyStack(some, own, Stack.of(own)))
+    return stacks
 
 
 @dataclass(frozen=True)
@@ -182,9 +93,19 @@ class KeySearch:
         if not self.may_borrow or self.goal.method != "smooth" or self.goal.measure.costs_by_row:
             return False
         # Where each key's classes separate, though not at one common score, the rows have spoken.
-        tallies = map(self.sources.by_score, self.keys)
-        are_separated = all(own.rows.any(axis=1).all() and is_separated(own) for own in tallies)
-        return not are_separated or is_separated(self._whole)
+        stacks = (each.stack for each in self._stacks)
+        are_separated = all((_are_separated(s) | ~s.weight[1].any(axis=-1)).all() for s in stacks)
+        return not are_separated or bool(_are_separated(Stack.of([self._whole]))[0])
+
+    @property
+    def serves_all(self) -> bool:
+        """Whether a key with no positives can be tuned: on the others' curve, and its negatives."""
+        return not self.goal.constraints and self.borrows
+
+    def for_those_it_can_tune(self, has_positives: Bools) -> "KeySearch":
+        if self.serves_all:
+            return self
+        return replace(self, keys=[key for key in self.keys if has_positives[key]])
 
     @cached_property
     def _whole(self) -> Tally:
@@ -193,14 +114,35 @@ class KeySearch:
 
     @cached_property
     def pooled_curve(self) -> Pooled:
-        return fit_pooled(self._whole, self.sources.by_score, self.keys, self.scale)
+        return fit_pooled(self._whole, [each.stack for each in self._stacks], self.scale)
 
     @cached_property
-    def common(self) -> tuple[float, float | None]:
+    def _stacks(self) -> list[KeyStack]:
+        keys = track(self.keys, "Tallying each")
+        return stacked_keys((key, self.sources.by_score(key)) for key in keys)
+
+    @cached_property
+    def fitted(self) -> list[tuple[KeyStack, Expected]]:
+        """Every key's curve, shrunk towards the pooled one."""
+        pooled = self.pooled_curve
+        return [
+            (each, Expected.of(each.stack, pooled.curve.axis, pooled))
+            for each in track(self._stacks, "Fitting curves")
+        ]
+
+    def calibrations(self) -> dict[int, Calibration]:
+        return {
+            key: expected.calibration(place)
+            for each, expected in self.fitted
+            for place, key in enumerate(each.keys)
+        }
+
+    @cached_property
+    def common(self) -> tuple[float, float]:
         """The threshold of all keys as one, and the probability at which it starts to flag."""
         goal = replace(self.goal, measure=replace(self.goal.measure, average=None))
         choice = choose(self.sources.source(None), self._whole, self.scale, goal)
-        return choice.threshold, _level_at(choice.counts, goal)
+        return choice.threshold, float(_level_at(choice.counts, goal))
 
     @cached_property
     def meets_as_one(self) -> bool:
@@ -220,59 +162,104 @@ class KeySearch:
         return expect(tally, self.scale, self.pooled_curve) if self.borrows else None
 
 
+def _are_separated(stack: Stack) -> Bools:
+    """Which tallies have both classes, and a cut that makes no mistake."""
+    counts = stack.counts
+    return np.asarray(((counts.fp == 0) & (counts.fn == 0) & (counts.tp * counts.tn > 0)).any(-1))
+
+
 def each_alone(search: KeySearch) -> Iterator[tuple[int, Choice | InfeasibleError]]:
     """Each key's best cut, or why it has none. They come one by one, as tallies can be large."""
-    sources = search.sources
+    sources, goal = search.sources, search.goal
+    if search.borrows and not goal.constraints:
+        yield from sorted(_on_shared_curve(search), key=itemgetter(0))
+        return
     if not search.borrows:
-        sources.prefetch(lambda _, tally: promising(tally, search.goal))
+        sources.prefetch(lambda _, tally: promising(tally, goal))
     for key in track(search.keys, "Tuning each"):
         try:
             if search.borrows:
-                yield key, _on_shared_curve(search, sources.by_score(key))
+                yield key, _within_constraints(search, sources.by_score(key))
             else:
-                source = sources.source(key)
-                yield key, choose(source, sources.overview(key), search.scale, search.goal)
+                yield key, choose(sources.source(key), sources.overview(key), search.scale, goal)
         except InfeasibleError as error:
             yield key, error
 
 
-def _on_shared_curve(search: KeySearch, tally: Tally) -> Choice:
+def _within_constraints(search: KeySearch, tally: Tally) -> Choice:
+    """On all of a key's cuts, since a constraint may bind at any one."""
     goal = search.goal
-    if not (merits(tally.counts, goal) > -np.inf).any():
+    allowed = merits(tally.counts, goal) > -np.inf
+    if not allowed.any():
         points = tally.as_points()
         refuse_infeasible(Resolved(points), points, goal)
-    expected = expect(tally, search.scale, search.pooled_curve)
-    cut, aim = smooth_cut(tally, expected, goal)
-    level = None if goal.constraints else _level_at(expected.counts.at(cut), goal)
-    if level is None:
-        return Choice(tally, cut, place_threshold(tally, cut, search.scale, aim))
+    cut, _ = smooth_cut(expect(tally, search.scale, search.pooled_curve), goal, allowed)
+    return Choice(tally, cut, place_threshold(tally, cut, search.scale))
+
+
+def _on_shared_curve(search: KeySearch) -> Iterator[tuple[int, Choice]]:
+    goal, scale = search.goal, search.scale
+    if not search.fitted:
+        return
+    best = [smooth_cuts(expected, goal) for _, expected in search.fitted]
+    at_best = [
+        at_cuts(own.of_each, cuts) for (_, own), (cuts, _) in zip(search.fitted, best, strict=True)
+    ]
     shared, common_level = search.common
-    if search.pooled_curve.are_alike and not strays(tally, expected, search.pooled_curve):
-        return Choice(tally, int(tally.cut_at(shared)), shared)
-    if common_level is not None and not goal.measure.needs_true_negatives:
-        # Such a measure loses next to nothing by flooding a weak key, though all keys together do.
-        level += search.pull * (common_level - level)
-        cut, aim = smooth_cut(tally, expected, Goal(cost(fp=level, fn=1 - level)))
-    if 0 < cut < len(tally):
-        return Choice(tally, cut, place_threshold(tally, cut, search.scale, aim))
-    return Choice(tally, cut, _beyond_own_scores(search, tally, cut, level))
+    # One threshold does badly on keys that lie apart, and then its level would be too low.
+    total = reduce(Counts.plus, (counts.map(np.sum) for counts in at_best))
+    common_level = float(np.fmax(common_level, _level_at(total, goal)))
+    for (each, expected), (cuts, aims), counts in zip(search.fitted, best, at_best, strict=True):
+        levels = _level_at(counts, goal)[:, 0]
+        has_level = ~np.isnan(levels)
+        if not (np.isnan(common_level) or goal.measure.needs_true_negatives):
+            # Such a measure loses next to nothing by flooding a weak key, though all together do.
+            levels += search.pull * (common_level - levels)
+            pulled = smooth_cuts(expected, _at_levels(np.nan_to_num(levels, nan=0.5)))
+            cuts, aims = (
+                np.where(has_level, *both) for both in zip(pulled, (cuts, aims), strict=True)
+            )
+        shares = has_level & search.pooled_curve.are_alike & ~strays(expected)
+        for place, (key, tally) in enumerate(zip(each.keys, each.tallies, strict=True)):
+            cut = max(int(cuts[place]), 0)
+            if shares[place]:
+                yield key, Choice(tally, int(tally.cut_at(shared)), shared)
+            elif 0 < cut < len(tally) or not has_level[place]:
+                aim = expected.axis.score(float(aims[place]))
+                yield key, Choice(tally, cut, place_threshold(tally, cut, scale, aim))
+            else:
+                curve = expected.calibration(place)
+                threshold = _beyond_own_scores(search, tally, curve, cut, float(levels[place]))
+                yield key, Choice(tally, cut, threshold)
 
 
-def _level_at(counts: Counts, goal: Goal) -> float | None:
-    """The probability at which one more flag neither gains nor loses, if there is one."""
-    if not (counts.positives and counts.negatives):
-        return None
-    gain, loss = goal.slopes(counts)
-    return loss / (gain + loss) if gain > 0 and loss > 0 else None
+def _at_levels(levels: Floats) -> Goal:
+    """For a stack: to flag in each tally wherever the probability reaches its own level."""
+    level = levels[:, None]
+
+    def saving(counts: Counts) -> Floats:
+        return np.asarray(((1 - level) * counts.tp - level * counts.fp) / counts.total)
+
+    return Goal(Measure("saving", saving, greater_is_better=True))
 
 
-def _beyond_own_scores(search: KeySearch, tally: Tally, cut: int, level: float) -> float:
+def _level_at(counts: Counts, goal: Goal) -> Floats:
+    """The probability at which one more flag neither gains nor loses; NaN if there is none."""
+    gain, loss = goal.slopes_of_each(counts)
+    return np.asarray(loss / np.where((gain > 0) & (loss > 0), gain + loss, np.nan))
+
+
+def _beyond_own_scores(
+    search: KeySearch, tally: Tally, curve: Calibration, cut: int, level: float
+) -> float:
     """A key may have no row here that is worth a flag, and one next week; or the other way."""
     scale = search.scale
+    if search.pooled_curve.is_by_rank and cut == 0:
+        return just_beyond(tally, scale)
     upwards = (cut == 0) == tally.descending
     edge, end = (tally.high.max(), scale.high) if upwards else (tally.low.min(), scale.low)
     scores = 2 * np.linspace(edge / 2, end / 2, STEPS_BEYOND)
-    chance = expit(fit_calibration(tally, scale, search.pooled_curve).log_odds_of(scores))
+    chance = expit(curve.log_odds_of(scores))
     crossed = np.flatnonzero((chance[1:] >= level) == (cut == 0))
     if edge == end or not crossed.size:
         return place_threshold(tally, cut, scale)

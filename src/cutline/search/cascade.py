@@ -26,9 +26,9 @@ from cutline.measures.goal import Constraint
 from cutline.probability.calibration import expit, logit
 from cutline.rules.cascade import CascadeRule
 from cutline.rules.expression import off_threshold
-from cutline.search.curves import fit_logistic
 from cutline.search.evidence import TestedEvidence
 from cutline.search.exact import merits, place_threshold
+from cutline.search.logistic import fit_logistic
 from cutline.search.pvalues import mean_pvalues
 from cutline.search.refusal import unmet, unproven
 from cutline.search.requirements import admit
@@ -46,6 +46,8 @@ LAYING_SHARE = 1 / 4
 # With so many rows, they count as much as the curves do.
 ROWS_LIKE_A_CURVE = 10_000
 CURVE_ROWS = 20_000
+# In simulation, choosing which stages to ask flatters a rule as much as this many thresholds do.
+CHOICE_OF_STAGES = 0.5
 
 
 def row_counts(data: StageData, rule: CascadeRule) -> CascadeCounts:
@@ -96,11 +98,11 @@ class PathEvidence(TestedEvidence):
         return np.asarray(np.all([everywhere, *(self._is_met[c] for c in goal.constraints)], 0))
 
     def risk(self, goal: Goal) -> Floats | None:
-        """The path was laid out on these rows, and each threshold beyond one flatters it more."""
+        """The path was laid out on these rows, so each of its choices counts as a test."""
         if not goal.constraints:
             return None
-        pvalues = np.max(list(map(self.pvalues, goal.constraints)), axis=0)
-        return np.asarray(1 - (1 - pvalues) ** self._n_thresholds)
+        pvalues = np.minimum(sum(map(self.pvalues, goal.constraints)), 1)
+        return np.asarray(1 - (1 - pvalues) ** (self._n_thresholds + CHOICE_OF_STAGES))
 
     def pvalues(self, constraint: Constraint) -> Floats:
         return self._pvalues[constraint]

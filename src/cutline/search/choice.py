@@ -20,6 +20,7 @@ from cutline.search.evidence import ClusteredTally
 from cutline.search.exact import (
     decides_alike,
     just_beyond,
+    merits,
     optima,
     place_threshold,
     refuse_infeasible,
@@ -61,7 +62,7 @@ def choose(
         raise undefined_everywhere(goal)
     cut, aim = cuts[0], None
     if goal.method == "smooth":
-        cut, aim = smooth_cut(tally, expect(tally, scale), goal, allowed)
+        cut, aim = smooth_cut(expect(tally, scale), goal, allowed)
     return Choice(tally, cut, place_threshold(tally, cut, scale, aim))
 
 
@@ -74,9 +75,12 @@ def _exact(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choic
 
 
 def _smooth(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choice:
-    exact = _exact(source, in_full_if_few(source, tally), scale, goal)
-    cut, aim = smooth_cut(exact.tally, expect(exact.tally, scale), goal)
-    return _settle(source, exact.tally, scale, cut, aim)
+    tally = resolve_optima(source, in_full_if_few(source, tally), goal)
+    allowed = merits(tally.counts, goal) > -np.inf
+    if not allowed.any():
+        refuse_infeasible(source, tally, goal)
+    cut, aim = smooth_cut(expect(tally, scale), goal, allowed)
+    return _settle(source, tally, scale, cut, aim)
 
 
 def _settle(source: Source, tally: Tally, scale: ScoreScale, cut: int, aim: float | None) -> Choice:
@@ -195,8 +199,8 @@ def goal_for_end(goal: Goal, end: End) -> Goal:
 def best_ends(tally: Tally, scale: ScoreScale, goal: Goal) -> tuple[Choice, Choice]:
     """``tally`` has a bin for each score. An end that no rows can have is left empty."""
     expected = expect(tally, scale).counts if goal.method == "smooth" else None
-    flag_cuts = _allowed(tally, expected, goal_for_end(goal, "flag"), empty=0)
-    clear_cuts = _allowed(tally, expected, goal_for_end(goal, "clear"), empty=len(tally))
+    flag_cuts = _allowed(tally, goal_for_end(goal, "flag"), empty=0)
+    clear_cuts = _allowed(tally, goal_for_end(goal, "clear"), empty=len(tally))
     nearest = clear_cuts.searchsorted(flag_cuts)
     has_one = nearest < len(clear_cuts)
     flag_cuts = flag_cuts[has_one]
@@ -216,10 +220,8 @@ def best_ends(tally: Tally, scale: ScoreScale, goal: Goal) -> tuple[Choice, Choi
     return flag, clear
 
 
-def _allowed(tally: Tally, expected: Counts | None, goal: Goal, empty: int) -> Indices:
+def _allowed(tally: Tally, goal: Goal, empty: int) -> Indices:
     allowed = admit(tally.counts, goal)
-    if expected and (safe := allowed & goal.feasible(expected)).any():
-        allowed = safe
     # An end with no rows makes no mistake, in these rows or in any others.
     allowed[empty] = True
     return np.flatnonzero(allowed)

@@ -1,101 +1,28 @@
-"""Fitting P(positive | score) to a tally, by many small Bayesian logistic regressions at once.
+"""Fitting P(positive | score) to a stack of tallies, of which a single tally is the smallest.
 
 No one amount of smoothing suits all scores, so several curves are fitted and then averaged by
 their evidence. Each is a starting curve in the log-odds plus waves, damped more or less. The
-starts are a rising line in the score, one in its rank, the curve of two Gaussian classes, and,
-for probabilities, the score itself.
-docs/methods.md says how the constants were chosen.
+starts are rising lines in several views of the score, the curve of two Gaussian classes,
+and, for probabilities, the score itself. docs/methods.md says how the constants were chosen.
+
+Arrays have an axis for the tallies, and last one for their bins or points.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache, cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices
+from cutline.arrays import Bools, Floats, Indices
 from cutline.probability.calibration import Axis, Calibration, expit, logit
-from cutline.tally.tally import ScoreScale, Tally, run_starts
+from cutline.search.logistic import Fits, fit_logistic, refit_logistic
+from cutline.tally.stack import Stack, at_places, padding
+from cutline.tally.tally import ScoreScale, Tally
 
-MAX_STEPS = 60
-ENOUGH_GAIN = 1e-2
-REFITTING_STEPS = 6
 # In log posterior odds.
 RULED_OUT = 9
-
-
-@dataclass(frozen=True)
-class Fits:
-    """For each model: its coefficients, log-odds at each point, log evidence and Hessian."""
-
-    coefficients: Floats
-    log_odds: Floats
-    log_evidence: Floats
-    curvature: Floats
-
-
-def _log_posterior(terms: Floats, log_odds: Floats, positives: Floats, rows: Floats) -> Floats:
-    # log(1 + exp(x)), several times as fast as np.logaddexp.
-    softplus = np.maximum(log_odds, 0) + np.log(1 + np.exp(-np.abs(log_odds)))
-    likelihood = (positives * log_odds - rows * softplus).sum(axis=-1)
-    return np.asarray(likelihood - (terms**2).sum(axis=-1) / 2)
-
-
-def fit_logistic(design: Floats, offset: Floats, positives: Floats, rows: Floats) -> Fits:
-    """Posterior modes under standard normal priors, and the evidence by Laplace's method.
-
-    ``design`` has shape (models, points, terms); the rest broadcast to (models, points).
-    """
-    transposed = design.transpose(0, 2, 1)
-    identity = np.eye(design.shape[2])
-    coefficients = np.zeros((len(design), design.shape[2]))
-    stride = np.ones((len(design), 1))
-    log_odds = offset + np.zeros(design.shape[:2])
-    height = _log_posterior(coefficients, log_odds, positives, rows)
-    for _ in range(MAX_STEPS):
-        p = expit(log_odds)
-        curvature = transposed @ (design * (rows * p * (1 - p))[..., None]) + identity
-        slope = transposed @ (positives - rows * p)[..., None] - coefficients[..., None]
-        trial = coefficients + stride * np.linalg.solve(curvature, slope)[..., 0]
-        trial_log_odds = offset + (design @ trial[..., None])[..., 0]
-        trial_height = _log_posterior(trial, trial_log_odds, positives, rows)
-        settled = np.abs(trial_height - height).max() < ENOUGH_GAIN
-        # Newton's step overshoots where the classes separate, so a model that fell steps shorter.
-        rose = (trial_height >= height)[:, None]
-        coefficients = np.where(rose, trial, coefficients)
-        log_odds = np.where(rose, trial_log_odds, log_odds)
-        height = np.maximum(trial_height, height)
-        stride = np.where(rose, np.minimum(stride * 4, 1), stride / 4)
-        if settled:
-            break
-    return Fits(coefficients, log_odds, height - np.linalg.slogdet(curvature)[1] / 2, curvature)
-
-
-def refit_logistic(
-    design: Floats, offset: Floats, fits: Fits, positives: Floats, rows: Floats
-) -> tuple[Floats, Floats]:
-    """The log-odds and log evidence of models on many resamples of the rows that they ``fits``.
-
-    A resample's mode is near the sample's, so one Hessian serves them all and no system is solved.
-    The counts have shape (resamples, points), and ``offset`` (models, resamples, points).
-    """
-    transposed = design.transpose(0, 2, 1)
-    inverse = np.linalg.inv(fits.curvature)
-    coefficients = np.repeat(fits.coefficients[:, None], len(rows), axis=1)
-    stride = np.ones((*coefficients.shape[:2], 1))
-    log_odds = offset + coefficients @ transposed
-    height = _log_posterior(coefficients, log_odds, positives, rows)
-    for _ in range(REFITTING_STEPS):
-        slope = (positives - rows * expit(log_odds)) @ design - coefficients
-        trial = coefficients + stride * (slope @ inverse)
-        trial_log_odds = offset + trial @ transposed
-        trial_height = _log_posterior(trial, trial_log_odds, positives, rows)
-        rose = (trial_height >= height)[..., None]
-        coefficients = np.where(rose, trial, coefficients)
-        log_odds = np.where(rose, trial_log_odds, log_odds)
-        height = np.maximum(trial_height, height)
-        stride = np.where(rose, stride, stride / 3)
-    return log_odds, height - np.linalg.slogdet(fits.curvature)[1][:, None] / 2
 
 
 class Prior(NamedTuple):
@@ -121,10 +48,15 @@ OWN_CURVE_ODDS = 0.02
 USUAL_SLOPE = 2.0
 STEP_ODDS = 0.05
 RANK_ODDS = 0.25
+# A sharp bend in the log-odds is often a gentle one in the plain rank, or in the probability.
+BEND_PRIORS = LINE_PRIORS[1:]
+BEND_ODDS = 0.25
 # Beyond this many spreads from the middle, scores are drawn in, so that outliers have no lever.
 LINEAR_REACH = 4.0
 WAVE_MARGIN = 0.05
 MIN_WAVES = 12
+# A key that borrows takes most of its shape from the others.
+MIN_POOLED_WAVES = 6
 MAX_WAVES = 32
 POINTS_A_WAVE = 4
 
@@ -133,17 +65,25 @@ POINTS_A_WAVE = 4
 class Pooled:
     """The curve of a typical key, and the deviation of the keys' intercepts around it.
 
-    With ``are_alike``, nothing shows the keys to differ, in their curves or their prevalences.
+    With ``is_by_rank``, its knots are the log-odds of a score's rank within its own key, and not
+    scores. With ``are_alike``, nothing shows the keys to differ, in their scores, their curves or
+    their prevalences.
     """
 
     curve: Calibration
     spread: float
     are_alike: bool
+    is_by_rank: bool = False
 
     @property
     def priors(self) -> tuple[Prior, ...]:
         """Keys that differ in their intercepts will differ a little in their shapes too."""
         return Prior(self.spread, self.spread / 4, self.spread / 10, 3, 1), STRAYING_PRIOR
+
+    def log_odds_at(self, position: Floats, rank: Floats, sign: int) -> Floats:
+        """From places as a `CurveSample` has them."""
+        place = rank if self.is_by_rank else position * sign
+        return np.asarray(np.interp(place, self.curve.knots, self.curve.log_odds))
 
 
 @dataclass(frozen=True)
@@ -151,7 +91,7 @@ class CurveSample:
     """Bins in the order of flagging, each class scaled to its effective number of rows.
 
     ``position`` falls along the bins: it is the axis times ``sign``. ``row_weight`` takes
-    each class back to its weight.
+    each class back to its weight. Padding has no rows.
     """
 
     position: Floats
@@ -159,55 +99,95 @@ class CurveSample:
     rows: Floats
     row_weight: Floats
     sign: int
+    sizes: Indices
 
     @classmethod
-    def of(cls, tally: Tally, axis: Axis, weight: Floats) -> "CurveSample":
-        effective = np.maximum(tally.effective_rows, 1)
-        totals = weight.sum(axis=1)
+    def of(cls, stack: Stack, axis: Axis, weight: Floats) -> Self:
+        effective = np.maximum(stack.effective_rows, 1)
+        totals = weight.sum(axis=-1, keepdims=True)
         row_weight = np.where(totals > 0, totals, effective) / effective
-        negatives, positives = weight / row_weight[:, None]
-        sign = 1 if tally.descending else -1
-        position = axis.position(tally.centres) * sign
+        negatives, positives = weight / row_weight
+        sign = 1 if stack.descending else -1
+        position = axis.position(stack.centres) * sign
         # A bin whose rows all cost nothing still needs a place on the curve.
-        return cls(position, positives, np.maximum(negatives + positives, 1e-9), row_weight, sign)
+        rows = np.maximum(negatives + positives, 1e-9) * stack.is_cut[:, 1:]
+        return cls(position, positives, rows, row_weight, sign, stack.sizes)
 
     @property
-    def weight_shift(self) -> float:
-        """What weighing the classes adds to the log-odds."""
-        return float(np.log(self.row_weight[1] / self.row_weight[0]))
+    def weight_shift(self) -> Floats:
+        """What weighing the classes adds to each tally's log-odds."""
+        return np.asarray(np.log(self.row_weight[1] / self.row_weight[0]))
+
+    @cached_property
+    def rank(self) -> Floats:
+        """The log-odds of the share of rows that each bin outranks."""
+        rows = self.rows
+        above = rows.cumsum(axis=-1) - rows / 2
+        below = rows[:, ::-1].cumsum(axis=-1)[:, ::-1] - rows / 2
+        with np.errstate(divide="ignore"):
+            rank = np.log(below / above)
+        # Padding takes the rank of the last bin.
+        return np.asarray(np.maximum(rank, at_places(rank, self.sizes[:, None] - 1)))
+
+
+class Curves(NamedTuple):
+    """For each tally: falling knots, the log-odds at each, and the log evidence.
+
+    ``point`` is the knot that each bin was joined to. Knots are padded as bins are.
+    """
+
+    knots: Floats
+    log_odds: Floats
+    log_evidence: Floats
+    point: Indices
+
+    def at_bins(self, sample: CurveSample) -> Floats:
+        """Linear between the knots."""
+        if len(self.knots) == 1:
+            falling, knots = -sample.position[0], -self.knots[0]
+            return np.array([np.interp(falling, knots, curve) for curve in self.log_odds])
+        own = at_places(self.knots, self.point)
+        step = np.where(sample.position < own, 1, -1)
+        neighbour = np.clip(self.point + step, 0, self.knots.shape[1] - 1)
+        width = at_places(self.knots, neighbour) - own
+        along = (sample.position - own) / np.where(width == 0, np.inf, width)
+        near, far = (at_places(self.log_odds, each) for each in (self.point, neighbour))
+        return np.asarray(near + along * (far - near))
+
+    def calibration(
+        self, place: int, sample: CurveSample, axis: Axis, pooled: Pooled | None
+    ) -> Calibration:
+        """One tally's curve. Beyond a key's own scores, it runs beside the ``pooled`` one."""
+        n_points = self.point[place, -1] + 1
+        knots = self.knots[place, :n_points]
+        log_odds = self.log_odds[place, :n_points] + sample.weight_shift[place]
+        knots, log_odds = (knots[::-1], log_odds[::-1]) if sample.sign > 0 else (-knots, log_odds)
+        if pooled and not pooled.is_by_rank:
+            common_knots, common = np.array([pooled.curve.knots, pooled.curve.log_odds])
+            gaps = log_odds - np.interp(knots, common_knots, common)
+            is_beyond = (common_knots < knots[0]) | (common_knots > knots[-1])
+            every = np.sort(np.concatenate([knots, common_knots[is_beyond]]))
+            log_odds = np.interp(every, common_knots, common) + np.interp(every, knots, gaps)
+            knots = every
+        return Calibration(axis, tuple(knots.tolist()), tuple(log_odds.tolist()))
 
 
 def fit_calibration(tally: Tally, scale: ScoreScale, pooled: Pooled | None = None) -> Calibration:
     """The curve for a tally. With ``pooled``, it is one key's, shrunk towards that curve."""
     axis = pooled.curve.axis if pooled else Axis.suited_to(tally.centres, scale)
-    sample = CurveSample.of(tally, axis, tally.weight)
-    knots, log_odds, _ = fit_curve(sample, calibrated=axis.clip is not None, pooled=pooled)
-    log_odds = log_odds + sample.weight_shift
-    knots, log_odds = (knots[::-1], log_odds[::-1]) if tally.descending else (-knots, log_odds)
-    if pooled:
-        # Beyond the key's own scores, it runs beside the pooled curve.
-        common = pooled.curve
-        gaps = log_odds - np.interp(knots, common.knots, common.log_odds)
-        beyond = [knot for knot in common.knots if not knots[0] <= knot <= knots[-1]]
-        every = np.sort(np.r_[knots, beyond])
-        log_odds = np.interp(every, common.knots, common.log_odds) + np.interp(every, knots, gaps)
-        knots = every
-    return Calibration(axis, tuple(knots.tolist()), tuple(log_odds.tolist()))
+    stack = Stack.of([tally])
+    sample = CurveSample.of(stack, axis, stack.weight)
+    curves = fit_curves(sample, calibrated=axis.clip is not None, pooled=pooled)
+    return curves.calibration(0, sample, axis, pooled)
 
 
-class FittedCurve(NamedTuple):
-    """Falling knots, the log-odds at each, and the log evidence. Resamples add a first axis."""
-
-    knots: Floats
-    log_odds: Floats
-    log_evidence: Floats
-
-
-def fit_curve(
-    sample: CurveSample, *, calibrated: bool, pooled: Pooled | None = None
-) -> FittedCurve:
-    family = _fit_family(sample, calibrated, pooled)
-    return _averaged(family.knots, family.fits.log_odds, family.fits.log_evidence, family.odds)
+def fit_curves(sample: CurveSample, *, calibrated: bool, pooled: Pooled | None = None) -> Curves:
+    points = Points.of(sample, MIN_POOLED_WAVES if pooled else MIN_WAVES)
+    models = Models.fitted(points, _starts(points, sample, calibrated, pooled))
+    shape = (len(models.odds), len(sample.rows))
+    log_odds = models.fits.log_odds.reshape(*shape, -1)
+    evidence = models.fits.log_evidence.reshape(shape)
+    return Curves(points.knots, *_averaged(log_odds, evidence, models.odds), points.of_bin)
 
 
 def or_step(log_odds: Floats, log_evidence: Floats, positives: Floats, rows: Floats) -> Floats:
@@ -235,162 +215,214 @@ def or_step(log_odds: Floats, log_evidence: Floats, positives: Floats, rows: Flo
     return np.asarray(np.log(positive) - np.log(negative))
 
 
-def fit_resampled_curves(sample: CurveSample, weights: Floats, *, calibrated: bool) -> FittedCurve:
-    """As `fit_curve`, for resamples whose weights have shape (resamples, 2, the sample's bins)."""
-    family = _fit_family(sample, calibrated, None)
-    counts = np.add.reduceat(weights / sample.row_weight[:, None], family.starts, axis=-1)
-    positives = counts[:, 1]
-    rows = counts.sum(axis=1)
-    offsets = np.repeat(family.offsets[:, None], len(rows), axis=1)
+def fit_resampled_curves(sample: CurveSample, weights: Floats, *, calibrated: bool) -> Curves:
+    """For resamples of one tally, whose weights have shape (2, resamples, the tally's bins)."""
+    points = Points.of(sample, MIN_WAVES)
+    models = Models.fitted(points, _starts(points, sample, calibrated, None))
+    starts = np.flatnonzero(np.diff(points.of_bin[0], prepend=-1))
+    negatives, positives = np.add.reduceat(weights / sample.row_weight, starts, axis=-1)
+    rows = negatives + positives
+    offsets = np.repeat(models.offsets[:, None], len(rows), axis=1)
     # The curve of two Gaussians is itself fitted to the rows, so each resample has its own.
-    own = _binormal(family.line, positives, rows)
-    offsets[-len(BINORMAL_PRIORS) :] += own - _binormal(family.line, family.positives, family.rows)
+    line = points.by_score
+    own = _binormal(line, positives, rows) - _binormal(line, points.positives, points.rows)
+    offsets[-len(BINORMAL_PRIORS) :] += own
     # A curve that the sample all but rules out would not count in a resample either.
-    evidence = family.fits.log_evidence + np.log(family.odds)
+    evidence = models.fits.log_evidence + np.log(models.odds)
     kept = evidence > evidence.max() - RULED_OUT
-    fits = Fits(*(values[kept] for values in vars(family.fits).values()))
-    log_odds, evidence = refit_logistic(family.designs[kept], offsets[kept], fits, positives, rows)
-    evidence += np.log(family.odds[kept].sum() / family.odds.sum())
-    return _averaged(family.knots, log_odds, evidence, family.odds[kept, None])
+    fits = Fits(*(values[kept] for values in vars(models.fits).values()))
+    log_odds, evidence = refit_logistic(models.designs[kept], offsets[kept], fits, positives, rows)
+    evidence += np.log(models.odds[kept].sum() / models.odds.sum())
+    return Curves(points.knots, *_averaged(log_odds, evidence, models.odds[kept]), points.of_bin)
 
 
-def _averaged(knots: Floats, log_odds: Floats, log_evidence: Floats, odds: Floats) -> FittedCurve:
-    """Over the models, which are the first axis."""
-    posterior = (np.exp(log_evidence - log_evidence.max(axis=0)) * odds)[..., None]
+def _averaged(log_odds: Floats, log_evidence: Floats, odds: Floats) -> tuple[Floats, Floats]:
+    """The log-odds and the log evidence over all the models, which are the first axis."""
+    posterior = (np.exp(log_evidence - log_evidence.max(axis=0)) * odds[:, None])[..., None]
     # Each class's probability is averaged apart, which keeps the digits of both tails.
     positive, negative = ((posterior * expit(sign * log_odds)).sum(axis=0) for sign in (1, -1))
     evidence = log_evidence.max(axis=0) + np.log(posterior.sum(axis=0)[..., 0] / odds.sum())
-    return FittedCurve(knots, np.log(positive) - np.log(negative), evidence)
+    return np.log(positive) - np.log(negative), evidence
 
 
-class _Family(NamedTuple):
-    """The curves that are averaged, fitted to bins that begin at ``starts``."""
+@dataclass(frozen=True)
+class Points:
+    """Neighbouring bins that are close in every view, joined so that a fit's cost is bounded.
 
-    starts: Indices
+    ``knots`` and ``rank`` are means of the sample's own. ``by_score`` and ``by_rank`` are views of
+    those, with a mean of 0 and a deviation of 1. ``of_bin`` is each bin's point.
+    """
+
     knots: Floats
-    line: Floats
+    rank: Floats
+    by_score: Floats
+    by_rank: Floats
     positives: Floats
     rows: Floats
+    of_bin: Indices
+    n_waves: int
+
+    @classmethod
+    def of(cls, sample: CurveSample, least_waves: int) -> Self:
+        positives = sample.positives.sum(axis=-1)
+        smaller_class = np.minimum(positives, sample.rows.sum(axis=-1) - positives).max()
+        n_waves = int(np.clip(2.5 * max(smaller_class, 0) ** 0.25, least_waves, MAX_WAVES))
+        drawn_in = _drawn_in(sample)
+        is_start = _point_starts(sample, [drawn_in, sample.rank], POINTS_A_WAVE * n_waves)
+        starts = is_start.ravel().nonzero()[0]
+        places, is_real = padding(is_start.sum(axis=-1))
+        rows = np.add.reduceat(sample.rows.ravel(), starts)
+        positives = np.add.reduceat(sample.positives.ravel(), starts)
+        share = sample.rows.ravel() / np.repeat(rows, np.diff(starts, append=is_start.size))
+        knots, by_score, rank = (
+            np.add.reduceat(view.ravel() * share, starts)[places]
+            for view in (sample.position, drawn_in, sample.rank)
+        )
+        positives, rows = positives[places] * is_real, rows[places] * is_real
+        shares = _balanced(positives, rows)
+        by_score, by_rank = _standardised(by_score, shares), _standardised(rank, shares)
+        of_bin = is_start.cumsum(axis=-1) - 1
+        return cls(knots, rank, by_score, by_rank, positives, rows, of_bin, n_waves)
+
+    @cached_property
+    def base(self) -> Floats:
+        """Each tally's log-odds of a positive."""
+        positives, rows = (each.sum(axis=-1, keepdims=True) for each in (self.positives, self.rows))
+        return logit((positives + 1e-9) / (rows + 2e-9))
+
+    def line(self, view: Floats, priors: tuple[Prior, ...], odds: float) -> "Start":
+        """A rising line in a view that is standardised."""
+        return Start(view, self.base + USUAL_SLOPE * view, priors, odds)
+
+    def standardised(self, view: Floats) -> Floats:
+        return _standardised(view, _balanced(self.positives, self.rows))
+
+
+class Start(NamedTuple):
+    """A starting curve, the view in which it may bend, and the odds of its priors together."""
+
+    view: Floats
+    log_odds: Floats
+    priors: tuple[Prior, ...]
+    odds: float = 1.0
+
+
+def _starts(
+    points: Points, sample: CurveSample, calibrated: bool, pooled: Pooled | None
+) -> Iterator[Start]:
+    by_score = points.by_score
+    if pooled:
+        typical = pooled.log_odds_at(points.knots, points.rank, sample.sign)
+        yield Start(by_score, typical - sample.weight_shift, pooled.priors)
+        yield points.line(by_score, LINE_PRIORS[:2], OWN_CURVE_ODDS)
+        return
+    if calibrated:
+        yield Start(by_score, points.knots - sample.weight_shift, CALIBRATED_PRIORS)
+        yield points.line(points.standardised(expit(points.knots)), BEND_PRIORS, BEND_ODDS)
+    yield points.line(by_score, LINE_PRIORS, 1.0)
+    yield points.line(points.by_rank, LINE_PRIORS, RANK_ODDS)
+    yield points.line(points.standardised(expit(points.rank)), BEND_PRIORS, BEND_ODDS)
+    binormal = _binormal(by_score, points.positives, points.rows)
+    yield Start(by_score, points.base + binormal, BINORMAL_PRIORS)
+
+
+class Models(NamedTuple):
+    """Each prior of each start, fitted to each tally. The first axis is by model, then by tally.
+
+    ``odds`` has the prior odds of each model.
+    """
+
     designs: Floats
     offsets: Floats
     odds: Floats
     fits: Fits
 
-
-def _fit_family(sample: CurveSample, calibrated: bool, pooled: Pooled | None) -> _Family:
-    smaller_class = min(sample.positives.sum(), (sample.rows - sample.positives).sum())
-    waves = int(np.clip(2.5 * max(smaller_class, 0) ** 0.25, MIN_WAVES, MAX_WAVES))
-    by_score = _drawn_in(sample)
-    by_rank = _rank_log_odds(sample.rows)
-    starts = _group_starts([by_score, by_rank], POINTS_A_WAVE * waves)
-    rows, positives = (np.add.reduceat(v, starts) for v in (sample.rows, sample.positives))
-    share = sample.rows / np.repeat(rows, np.diff(starts, append=len(sample.rows)))
-    axes = sample.position, by_score, by_rank
-    knots, *views = (np.add.reduceat(axis * share, starts) for axis in axes)
-    stated = knots if calibrated else None
-    if pooled:
-        stated = np.interp(knots * sample.sign, pooled.curve.knots, pooled.curve.log_odds)
-    stated = None if stated is None else stated - sample.weight_shift
-    balanced = _balanced(positives, rows)
-    views = [_standardised(view, balanced) for view in views]
-    models = _models(views, stated, positives, rows, waves, pooled)
-    designs, offsets, odds = map(np.array, zip(*models, strict=True))
-    fits = fit_logistic(designs, offsets, positives, rows)
-    return _Family(starts, knots, views[0], positives, rows, designs, offsets, odds, fits)
-
-
-def _models(
-    views: list[Floats],
-    stated: Floats | None,
-    positives: Floats,
-    rows: Floats,
-    waves: int,
-    pooled: Pooled | None,
-) -> Iterator[tuple[Floats, Floats, float]]:
-    """Each curve's design matrix, its starting log-odds and its prior odds."""
-    base = logit((positives.sum() + 1e-9) / (rows.sum() + 2e-9))
-    by_score, by_rank = views
-    score_basis = _basis(by_score, waves)
-    score_line = base + USUAL_SLOPE * by_score
-    families: list[tuple[Floats, Floats, tuple[Prior, ...], float]] = []
-    if stated is not None:
-        families.append((score_basis, stated, pooled.priors if pooled else CALIBRATED_PRIORS, 1))
-    if pooled:
-        families.append((score_basis, score_line, LINE_PRIORS[:2], OWN_CURVE_ODDS))
-    else:
-        families += [
-            (score_basis, score_line, LINE_PRIORS, 1.0),
-            (_basis(by_rank, waves), base + USUAL_SLOPE * by_rank, LINE_PRIORS, RANK_ODDS),
-            (score_basis, base + _binormal(by_score, positives, rows), BINORMAL_PRIORS, 1.0),
-        ]
-    for basis, start, priors, odds in families:
-        for prior in priors:
-            yield basis * _spread(prior, waves), start, odds * prior.odds
+    @classmethod
+    def fitted(cls, points: Points, starts: Iterator[Start]) -> "Models":
+        designs, offsets, odds = [], [], []
+        for start in starts:
+            basis = _basis(start.view, points.n_waves)
+            for prior in start.priors:
+                designs.append(basis * _spread(prior, points.n_waves))
+                offsets.append(start.log_odds)
+                odds.append(start.odds * prior.odds)
+        design, offset = np.concatenate(designs), np.concatenate(offsets)
+        positives, rows = (
+            np.tile(each, (len(odds), 1)) for each in (points.positives, points.rows)
+        )
+        return cls(design, offset, np.array(odds), fit_logistic(design, offset, positives, rows))
 
 
 def _binormal(line: Floats, positives: Floats, rows: Floats) -> Floats:
     """The log likelihood ratio of two Gaussians, the classic model of ROC analysis."""
-
-    def total(values: Floats) -> Floats:
-        return np.asarray(values.sum(axis=-1, keepdims=True))
-
     negatives = np.maximum(rows - positives, 1e-12)
-    shares = negatives / total(negatives)
-    centred = line - total(shares * line)
-    z = centred / np.sqrt(total(shares * centred**2) + 1e-4)
-    count = total(positives) + 1e-9
-    mean = total(positives * z) / count
+    shares = negatives / _total(negatives)
+    centred = line - _total(shares * line)
+    z = centred / np.sqrt(_total(shares * centred**2) + 1e-4)
+    count = _total(positives) + 1e-9
+    mean = _total(positives * z) / count
     # One extra row with the negatives' spread keeps a lone positive from being a spike.
-    variance = (total(positives * (z - mean) ** 2) + 1) / count
+    variance = (_total(positives * (z - mean) ** 2) + 1) / count
     return np.asarray(np.clip((z**2 - (z - mean) ** 2 / variance - np.log(variance)) / 2, -30, 30))
 
 
-def _basis(line: Floats, waves: int) -> Floats:
-    phase = (_zero_to_one(line) + WAVE_MARGIN) / (1 + 2 * WAVE_MARGIN)
-    cosines = np.cos(np.pi * phase[:, None] * np.arange(1, waves + 1))
-    return np.column_stack([np.ones(len(line)), line, cosines])
+def _basis(view: Floats, n_waves: int) -> Floats:
+    """With shape (tallies, points, terms): a constant, the view itself, and cosines of it."""
+    phase = (_zero_to_one(view) + WAVE_MARGIN) / (1 + 2 * WAVE_MARGIN)
+    basis = np.cos(np.pi * phase[..., None] * np.arange(-1, n_waves + 1))
+    basis[..., 0], basis[..., 1] = 1, view
+    return np.asarray(basis)
 
 
-def _spread(prior: Prior, waves: int) -> Floats:
+@cache
+def _spread(prior: Prior, n_waves: int) -> Floats:
     """Each term's prior deviation. The waves' spectrum is that of a Matern 5/2 process."""
-    frequency = np.arange(1, waves + 1) / prior.damped_from
+    frequency = np.arange(1, n_waves + 1) / prior.damped_from
     damped = prior.waves * (1 + frequency**2) ** -1.5 / np.sqrt(prior.damped_from)
     return np.concatenate([[prior.level, prior.slope], damped])
 
 
+def _total(values: Floats) -> Floats:
+    return np.asarray(values.sum(axis=-1, keepdims=True))
+
+
 def _balanced(positives: Floats, rows: Floats) -> Floats:
     """Each bin's share of the rows, were the classes equally large."""
-    shares = [part / max(part.sum(), 1e-9) for part in (positives, rows - positives)]
-    return np.asarray((shares[0] + shares[1]) / (shares[0] + shares[1]).sum())
+    first, second = (
+        part / np.maximum(_total(part), 1e-9) for part in (positives, rows - positives)
+    )
+    return np.asarray((first + second) / _total(first + second))
 
 
 def _standardised(values: Floats, shares: Floats) -> Floats:
-    centred = values - (shares * values).sum()
-    return np.asarray(centred / (np.sqrt((shares * centred**2).sum()) or 1.0))
+    centred = values - _total(shares * values)
+    return np.asarray(centred / _or_one(np.sqrt(_total(shares * centred**2))))
+
+
+def _or_one(values: Floats) -> Floats:
+    return np.asarray(values + (values == 0))
 
 
 def _zero_to_one(falling: Floats) -> Floats:
-    return np.asarray((falling - falling[-1]) / ((falling[0] - falling[-1]) or 1.0))
+    first, last = falling[:, :1], falling[:, -1:]
+    return np.asarray((falling - last) / _or_one(first - last))
 
 
 def _drawn_in(sample: CurveSample) -> Floats:
-    shares = _balanced(sample.positives, sample.rows)
-    ranks = np.minimum(np.cumsum(shares).searchsorted([0.15, 0.5, 0.85]), len(shares) - 1)
-    high, middle, low = sample.position[ranks]
-    spread = (high - low) or (sample.position[0] - sample.position[-1]) or 1.0
+    position = sample.position
+    reached = _balanced(sample.positives, sample.rows).cumsum(axis=-1)
+    ranks = np.column_stack([(reached < share).sum(axis=-1) for share in (0.15, 0.5, 0.85)])
+    quantiles = at_places(position, np.minimum(ranks, position.shape[1] - 1))
+    high, middle, low = quantiles.T[..., None]
+    spread = np.where(high > low, high - low, _or_one(position[:, :1] - position[:, -1:]))
     with np.errstate(over="ignore"):
-        spreads = np.clip((sample.position - middle) / spread, -1e300, 1e300)
+        spreads = np.clip((position - middle) / spread, -1e300, 1e300)
     return np.asarray(np.arcsinh(spreads / LINEAR_REACH))
 
 
-def _rank_log_odds(rows: Floats) -> Floats:
-    above = np.cumsum(rows) - rows / 2
-    below = np.cumsum(rows[::-1])[::-1] - rows / 2
-    return np.asarray(np.log(below / above))
-
-
-def _group_starts(views: list[Floats], steps: int) -> Indices:
-    """Join neighbouring bins that are close in every view, so the fit's cost is bounded."""
-    if len(views[0]) <= steps:
-        return np.arange(len(views[0]))
-    return run_starts(np.floor(steps * sum(_zero_to_one(view) for view in views)))
+def _point_starts(sample: CurveSample, views: list[Floats], n_steps: int) -> Bools:
+    """Which bins begin a point. In a tally of few bins, each does."""
+    steps = np.floor(n_steps * sum(_zero_to_one(view) for view in views))
+    is_start = np.ones(sample.rows.shape, dtype=bool)
+    is_start[:, 1:] = (np.diff(steps) != 0) | (sample.sizes[:, None] <= n_steps)
+    return np.asarray(is_start & (sample.rows > 0))

@@ -15,6 +15,7 @@ from cutline.arrays import Bools, Floats, Indices
 from cutline.measures import Counts, Goal
 from cutline.measures.goal import Constraint
 from cutline.search.guarantee import passing_cuts, risk_of_each
+from cutline.search.plausible import chance_of_breaking
 from cutline.search.pvalues import ClusteredCounts, proportion_of, share_pvalues
 from cutline.tally.tally import Tally, cut_counts, kept_cuts
 
@@ -79,6 +80,11 @@ class CountEvidence(TestedEvidence):
 class CutEvidence(CountEvidence):
     """The counts at the cuts of one score, from the strictest. A first axis is for resamples."""
 
+    def risk(self, goal: Goal) -> Floats | None:
+        if (tested := super().risk(goal)) is None:
+            return None
+        return np.maximum(tested, chance_of_breaking(self.counts, goal))
+
     def passing(self, constraint: Constraint, risk: float) -> Bools:
         if np.ndim(self.counts.tp) > 1:
             resamples = (Counts(*cells) for cells in zip(*self.counts.cells, strict=True))
@@ -109,7 +115,7 @@ def thinned_by_cluster(
 
 
 def risk_of_breaking(counts: Counts, goal: Goal) -> Floats:
-    """The p-value of the shakiest constraint that takes a margin; 0 if there is none."""
+    """The sum of the p-values of the rates that take a margin, since any one may break."""
     risk = np.zeros(np.shape(counts.tp))
     if not goal.with_margin:
         return risk
@@ -118,7 +124,7 @@ def risk_of_breaking(counts: Counts, goal: Goal) -> Floats:
     if goal.prevalence is not None:
         negative = negative * scaled.negatives / counts.negatives
         positive = positive * scaled.positives / counts.positives
-    for constraint in goal.with_margin:
+    for constraint in (each for each in goal.with_margin if each.measure.proportion):
         # Where the classes weigh differently, each counts by its share of the variance.
         bound = constraint.bound
         weight = {
@@ -128,5 +134,5 @@ def risk_of_breaking(counts: Counts, goal: Goal) -> Floats:
             "unflagged": (1 - bound) * negative + bound * positive,
             "total": (positive * scaled.positives + negative * scaled.negatives) / scaled.total,
         }[proportion_of(constraint).whole]
-        risk = np.maximum(risk, share_pvalues(constraint, scaled.times(1 / weight)))
+        risk = risk + share_pvalues(constraint, scaled.times(1 / weight))
     return risk

@@ -102,11 +102,7 @@ def promising(tally: Tally, goal: Goal) -> Bools:
     """The coarse bins that could hold an optimal cut, or border on one."""
     counts = tally.counts
     coarse = np.flatnonzero(tally.coarse)
-    merit = merits(counts, goal)
-    if goal.with_margin:
-        # The likeliest edge is no floor, since a cut inside a bin may be safe.
-        merit = np.where(admit(counts, goal, or_likeliest=False), merit, -np.inf)
-    floor = merit.max()
+    floor = merits(counts, goal).max()
     corners = _corners(counts.at_prevalence(goal.prevalence), coarse)
     values = goal.measure(corners) * goal.measure.sign
     # Twice the slack, as the corner rounds too. An undefined corner bounds nothing.

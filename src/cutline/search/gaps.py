@@ -7,7 +7,7 @@ taking its slopes again and again (Dinkelbach), which is exact for a ratio such 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
 from typing import NamedTuple
@@ -16,7 +16,9 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
 from cutline.measures import Counts, Goal, Measure
-from cutline.search.requirements import MARGIN_RISK, admit
+from cutline.rules.expression import off_threshold
+from cutline.search.evidence import CountEvidence
+from cutline.search.requirements import admit
 
 # Under several limits: the cuts that windows are laid around, and the windows of one rate at each.
 ANCHORS = 150
@@ -24,8 +26,7 @@ OFFSETS = {2: 5, 3: 3}
 # Rates of exchange that are tried besides, as multiples of the measure's own.
 EXCHANGES = np.geomspace(1 / 30, 30, 21)
 MAX_ROUNDS = 20
-# The margins may take so much of a window's width.
-MAX_MARGIN = 0.9
+PRIOR_ROWS = 0.5
 DRAWS = 2000
 ROUNDING = 1e-12
 
@@ -50,31 +51,36 @@ def limits_of(goal: Goal) -> list[Limit]:
 
 
 def rate_and_error(rate: Measure, counts: Counts, goal: Goal) -> tuple[Floats, Floats]:
-    """With its binomial standard error."""
+    """At each of a group's cuts: the mean and the deviation of the rate, under Jeffreys's prior.
+
+    A rule that flags all or none leaves nothing to chance in a rate such as recall.
+    """
     values = rate(counts.at_prevalence(goal.prevalence))
-    rows = getattr(counts, rate._denominator)
-    rows = rows / max(goal.row_weight)
-    smoothed = (values * rows + 0.5) / (rows + 1)
-    return values, np.sqrt(smoothed * (1 - smoothed) / (rows + 1))
+    rows = getattr(counts, rate._denominator) / max(goal.row_weight)
+    means = (values * rows + PRIOR_ROWS) / (rows + 2 * PRIOR_ROWS)
+    errors = np.sqrt(means * (1 - means) / (rows + 2))
+    if rate.is_flag_rate or rate._denominator in ("positives", "negatives"):
+        means[[0, -1]], errors[[0, -1]] = values[[0, -1]], 0
+    return means, errors
 
 
-def chance_of_holding(groups: Counts, goal: Goal) -> float:
-    """On new rows, were each group's rates anywhere that its own rows allow."""
-    rng = np.random.default_rng(0)
-    holds = np.ones(DRAWS, dtype=bool)
-    for limit in limits_of(goal):
-        values, errors = rate_and_error(limit.rate, groups, goal)
-        drawn = np.clip(values + errors * rng.standard_normal((DRAWS, len(values))), 1e-9, 1)
-        drawn = np.log(drawn) if limit.in_logs else drawn
-        holds &= ~(np.fmax.reduce(drawn, axis=1) - np.fmin.reduce(drawn, axis=1) > limit.width)
-    return float(holds.mean())
+def chance_of_holding(groups: Counts, thresholds: Sequence[float], goal: Goal) -> float:
+    """Of every limit on new rows, by each group's posterior over its confusion matrix."""
+    never = np.equal(thresholds, off_threshold(goal.direction))
+    always = np.equal(thresholds, -off_threshold(goal.direction))
+    can_fill = np.array([~never, ~never, ~always, ~always])
+    negative, positive = goal.row_weight
+    rows = np.array(groups.scaled(1 / positive, 1 / negative).cells) + PRIOR_ROWS * can_fill
+    cells = np.random.default_rng(0).gamma(rows[:, None], size=(4, DRAWS, len(thresholds)))
+    drawn = Counts(*cells).scaled(positive, negative).at_prevalence(goal.prevalence)
+    return float(np.all([each.admits(each.gap.across(drawn)) for each in goal.gaps], axis=0).mean())
 
 
 @dataclass(frozen=True)
 class GapSearch:
     """``seen`` has each group's counts at its cuts, and ``aimed`` those that the measure is of.
 
-    ``margin`` is the share of the whole margin that each rate is to have.
+    Each rate must lie inside its window by ``margin`` standard errors.
     """
 
     seen: Sequence[Counts]
@@ -93,25 +99,19 @@ class GapSearch:
     @cached_property
     def _reaches(self) -> list[tuple[Floats, Floats]]:
         """For each group: the bottom and the top of each rate's margin, by cut and limit."""
-        from scipy.special import ndtri
-
-        # About half of the groups lie near each side of the window, and any such pair may break it.
-        pairs = max(len(self.seen) ** 2 // 4, 1)
-        deviations = -ndtri(MARGIN_RISK / pairs) / math.sqrt(2) if self.margin else 0
         reaches = []
         for counts in self.seen:
             bottom, top = np.zeros((2, len(counts.tp), len(self._limits)))
             for place, limit in enumerate(self._limits):
-                values, errors = rate_and_error(limit.rate, counts, self.goal)
+                values, errors = limit.rate(counts.at_prevalence(self.goal.prevalence)), np.zeros(1)
+                if self.margin:
+                    values, errors = rate_and_error(limit.rate, counts, self.goal)
                 # A rate that a group never has is no bar. One that a cut leaves undefined is.
                 is_free = np.isnan(values).all()
                 if limit.in_logs:
                     positive = np.where(values > 0, values, np.nan)
                     values, errors = np.log(positive), errors / positive
-                half = self.margin * np.minimum(deviations * errors, MAX_MARGIN * limit.width / 2)
-                # No margin can hold a rate that is this unsure. It would only force all groups to
-                # 0 or 1, where the few rates that small groups can have coincide.
-                half = np.where(errors > limit.width, 0, half)
+                half = self.margin * errors
                 is_barred = np.isnan(values) & ~is_free
                 bottom[:, place] = (
                     np.inf if is_free else np.where(is_barred, -np.inf, values - half)
@@ -120,17 +120,12 @@ class GapSearch:
             reaches.append((bottom, top))
         return reaches
 
-    def _meets(self, counts: Counts) -> Bools:
-        """The constraints other than the gaps."""
-        goal = self.goal if self.margin else replace(self.goal, method="exact")
-        return admit(counts, goal, or_likeliest=False)
-
     @cached_property
     def _allowed(self) -> list[Bools]:
         """Each group's cuts, as far as it alone can tell."""
-        if self.goal.joint:
+        if self.goal.joint or not self.goal.constraints:
             return [np.ones(len(counts.tp), dtype=bool) for counts in self.seen]
-        return list(map(self._meets, self.seen))
+        return [admit(counts, self.goal) for counts in self.seen]
 
     def merits(self, cuts: Sequence[Indices]) -> Floats:
         """Of several choices, given each group's cut in each. Minus infinity if not allowed."""
@@ -145,7 +140,7 @@ class GapSearch:
         allowed = reduce(np.logical_and, (self._allowed[group][cuts[group]] for group in order))
         allowed = allowed & (top <= bottom + self._widths).all(axis=-1)
         if self.goal.joint:
-            allowed &= self._meets(total(self.seen))
+            allowed &= admit(CountEvidence(total(self.seen)), self.goal)
         return np.where(allowed, self.goal.merit(total(self.aimed)), -np.inf)
 
     def _windows(self) -> Floats:

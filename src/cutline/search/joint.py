@@ -18,12 +18,13 @@ from cutline.measures import Counts, Goal
 from cutline.progress import track
 from cutline.rules.expression import off_threshold
 from cutline.rules.in_numpy import reaches
-from cutline.search.by_key import KeySearch, along_hulls, fit_pooled, strays
+from cutline.search.by_key import KeySearch, along_hulls, stacked_keys
 from cutline.search.choice import choose
 from cutline.search.exact import merits
 from cutline.search.levels import LevelCurve, LevelCut, RowSplit, by_worth, cut_levels
+from cutline.search.pooling import fit_pooled, strays
 from cutline.search.requirements import passes
-from cutline.search.smooth import expect
+from cutline.search.smooth import Expected
 from cutline.search.together import (
     Block,
     CandidateCuts,
@@ -41,6 +42,7 @@ from cutline.search.together import (
 )
 from cutline.tally.disclosure import MIN_GROUP_ROWS
 from cutline.tally.sources import Rows, SegmentSources, concatenated
+from cutline.tally.stack import Stack
 from cutline.tally.tally import AMOUNT, WEIGHT
 
 ROUNDS = 2
@@ -278,11 +280,17 @@ class SharedBudget(Together):
     def _have_one_curve(self) -> bool:
         """If so, a score is worth the same in every segment, and one threshold is best."""
         scale = self._whole.scale
-        tallies = [by_worth(rows, self.goal) for rows in self.parts]
-        keys = range(len(tallies))
-        common = fit_pooled(by_worth(self._whole, self.goal), tallies.__getitem__, keys, scale)
-        straying = (strays(own, expect(own, scale, common), common) for own in tallies if len(own))
-        return not (common.spread or any(straying))
+        stacks = self._stacks(self.parts)
+        common = fit_pooled(by_worth(self._whole, self.goal), stacks, scale)
+        if common.spread or common.is_by_rank:
+            return False
+        return not any(
+            strays(Expected.of(each, common.curve.axis, common)).any() for each in stacks
+        )
+
+    def _stacks(self, parts: Sequence[Rows]) -> list[Stack]:
+        tallies = (by_worth(rows, self.goal) for rows in parts if len(rows.truth))
+        return [each.stack for each in stacked_keys(enumerate(tallies))]
 
     def _curves(self, learning: Bools) -> list[LevelCurve]:
         """Each segment's from some of the rows, and then the one for any other segment."""
@@ -290,12 +298,8 @@ class SharedBudget(Together):
         for_the_rest = LevelCurve.of(whole.take(learning), self.goal)
         ends = np.cumsum([len(rows.truth) for rows in self.parts])
         learnt_from = list(map(Rows.take, self.parts, np.split(learning, ends[:-1])))
-        common = fit_pooled(
-            by_worth(whole.take(learning), self.goal),
-            lambda key: by_worth(learnt_from[key], self.goal),
-            [key for key, rows in enumerate(learnt_from) if len(rows.truth)],
-            whole.scale,
-        )
+        stacks = self._stacks(learnt_from)
+        common = fit_pooled(by_worth(whole.take(learning), self.goal), stacks, whole.scale)
         curves = (
             LevelCurve.of(rows, self.goal, common)
             if len(rows.truth) and len(part.truth) >= MIN_GROUP_ROWS

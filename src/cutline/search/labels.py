@@ -25,7 +25,7 @@ from cutline.search.exact import (
     refuse_infeasible,
     tied_best,
 )
-from cutline.search.requirements import admit
+from cutline.search.requirements import admit, passes
 from cutline.search.smooth import expect, smooth_cut
 from cutline.search.together import (
     CandidateCuts,
@@ -86,7 +86,7 @@ def meeting(search: KeySearch, thresholds: dict[int, float]) -> dict[int, float]
     if not each.constraints:
         return thresholds
     counts_at = search.sources.counts_at
-    return {key: own for key, own in thresholds.items() if each.feasible(counts_at(key, own))}
+    return {key: own for key, own in thresholds.items() if passes(counts_at(key, own), each)}
 
 
 def best_shared(search: KeySearch, overall: Goal) -> float:
@@ -219,7 +219,7 @@ def _smoothed(steps: Tally, merit: Floats, scale: ScoreScale) -> tuple[int, floa
     starts = np.arange(0, len(tally), math.ceil(len(tally) / FITTED_IN_FULL))
     tally = tally.merged(starts)
     expected = expect(tally, scale, calibrated=False)
-    cut, aim = smooth_cut(tally, expected, Goal(CATALOGUE["accuracy"]))
+    cut, aim = smooth_cut(expected, Goal(CATALOGUE["accuracy"]))
     return int(np.r_[starts, len(steps)][cut]), aim
 
 

@@ -23,6 +23,20 @@ def in_context(error: InfeasibleError, *context: Part) -> InfeasibleError:
     return InfeasibleError(*context, error.message)
 
 
+def with_nearest(error: InfeasibleError, nearest: Goal) -> InfeasibleError:
+    """The same refusal, with a requirement that the rows can keep."""
+    kept = nearest.requirements
+    parts: list[Part] = [
+        Message(error.message, "" if error.message.endswith(".") else "."),
+        " The nearest that these rows can keep on new ones is ",
+        Option("subject_to", kept),
+        ".",
+    ]
+    if str(EXACT) not in error.message:
+        parts += [" With ", EXACT, ", a requirement need hold only on these rows."]
+    return InfeasibleError(*parts, Offer("subject_to", kept))
+
+
 def out_of_reach(
     constraint: Constraint, best: float, earlier: Sequence[Constraint] = ()
 ) -> InfeasibleError:

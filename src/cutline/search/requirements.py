@@ -8,18 +8,13 @@ from cutline.arrays import Bools
 from cutline.measures import Counts, Goal
 from cutline.search.evidence import CountEvidence, CutEvidence, Evidence, risk_of_breaking
 
-# A margin is a test at this level. Choosing the loosest cut that passes adds a little to its risk,
-# which is to stay under one in five.
-MARGIN_RISK = 0.18
-EVEN_ODDS = 0.5
 REFUTING_LEVEL = 0.01
 
 
-def admit(evidence: Evidence | Counts, goal: Goal, *, or_likeliest: bool = True) -> Bools:
+def admit(evidence: Evidence | Counts, goal: Goal) -> Bools:
     """Which candidates may be chosen. Bare counts are those at the cuts of a tally.
 
-    If none has the whole margin, ``or_likeliest`` admits the safest, at even odds or better. To ask
-    about some of the constraints, pass ``goal.only(...)``.
+    To ask about some of the constraints, pass ``goal.only(...)``.
     """
     if isinstance(evidence, Counts):
         evidence = CutEvidence(evidence)
@@ -28,11 +23,7 @@ def admit(evidence: Evidence | Counts, goal: Goal, *, or_likeliest: bool = True)
     feasible = evidence.feasible(goal)
     if goal.method != "smooth" or (risk := evidence.risk(goal)) is None:
         return feasible
-    risk = np.where(feasible, risk, 1.0)
-    if not or_likeliest:
-        return np.asarray(risk <= MARGIN_RISK)
-    least = risk.min(axis=-1, keepdims=True) if risk.ndim else risk
-    return np.asarray(risk <= np.clip(least, MARGIN_RISK, EVEN_ODDS))
+    return np.asarray(feasible & (risk <= goal.margin_risk))
 
 
 def admit_most(counts: Counts, goal: Goal) -> Bools:
@@ -49,17 +40,12 @@ def admit_most(counts: Counts, goal: Goal) -> Bools:
     return allowed
 
 
-def has_margin(counts: Counts, goal: Goal) -> Bools:
-    """Which of several rules' counts keep to every rate with the whole margin."""
-    return np.asarray(risk_of_breaking(counts, goal) <= MARGIN_RISK)
-
-
 def passes(counts: Counts, goal: Goal) -> bool:
-    """Whether one rule has the whole margin, or the guarantee, on the rows that gave these counts.
+    """Whether one rule has the margin, or the guarantee, on the rows that gave these counts.
 
     For a guarantee, the rule must have been fixed without those rows.
     """
-    return bool(admit(CountEvidence(counts), goal, or_likeliest=False))
+    return bool(admit(CountEvidence(counts), goal))
 
 
 def is_refuted(counts: Counts, goal: Goal) -> bool:

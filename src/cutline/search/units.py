@@ -17,6 +17,7 @@ from cutline.search.choice import choose
 from cutline.search.evidence import TestedEvidence
 from cutline.search.exact import preferred, tied_best
 from cutline.search.guarantee import passing_cuts
+from cutline.search.plausible import chance_of_breaking
 from cutline.search.pvalues import ClusteredCounts, mean_pvalues, share_pvalues
 from cutline.search.refusal import out_of_reach, unproven
 from cutline.search.requirements import admit
@@ -84,7 +85,9 @@ class UnitEvidence(TestedEvidence):
         return self.is_feasible
 
     def risk(self, goal: Goal) -> Floats:
-        return np.asarray(np.max(list(map(self.pvalues, _tested(goal))), axis=0))
+        pooled = goal.keeping(lambda constraint: constraint.measure.average != "samples")
+        of_curves = chance_of_breaking(self.data.tally.counts.at(self.cuts), pooled)
+        return np.maximum(sum(map(self.pvalues, _tested(goal))), of_curves)
 
     def pvalues(self, constraint: Constraint) -> Floats:
         data = self.data
@@ -144,7 +147,7 @@ class UnitSearch:
                 nearest = (np.fmax if constraint.is_floor else np.fmin).reduce(values[feasible])
                 raise out_of_reach(constraint, nearest, goal.constraints[:position])
             feasible &= constraint.admits(values)
-        if not _tested(goal):
+        if not (_tested(goal) or goal.with_margin):
             return feasible
         allowed = np.zeros_like(feasible)
         evidence = UnitEvidence(data, goal, self._cuts, feasible[self._cuts])

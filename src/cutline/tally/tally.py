@@ -148,8 +148,8 @@ def cut_counts(sums: Floats, fixed: Floats | None = None) -> Counts:
             rest = np.zeros_like(flagged)
             np.cumsum(weight[..., ::-1], axis=-1, out=rest[..., -2::-1] if weight.size else None)
         if fixed is not None:
-            flagged += fixed[channel, :, :1]
-            rest += fixed[channel, :, 1:]
+            flagged += fixed[channel, ..., :1]
+            rest += fixed[channel, ..., 1:]
         return Counts(flagged[1], flagged[0], rest[1], rest[0], amounts)
 
     amounts = from_channel(AMOUNT) if len(sums) > AMOUNT else None
