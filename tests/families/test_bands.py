@@ -84,7 +84,8 @@ def test_it_is_validated_and_compared_as_review_rate():
     assert (
         check["precision"].value < check.rule["flag"].counts.tp / check.rule["flag"].counts.flagged
     )
-    weaker = np.log(SCORES) + np.random.default_rng(1).normal(0, 1, 4000)
+    weaker = np.log(SCORES) + np.random.default_rng(1).normal(0, 1.5, 4000)
+    wanted["subject_to"] = ["precision>=0.7", "npv>=0.95"]
     result = cutline.compare(TRUTH, {"a": SCORES, "b": weaker}, "review_rate", **wanted)
     assert result["a", "b"].tuned.high < 0
 

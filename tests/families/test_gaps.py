@@ -95,7 +95,7 @@ def test_too_few_rows_and_flagging_nobody_are_said():
     y, scores, group = people(3000, apart=2)
     wanted = {"subject_to": "flag_rate_gap<=0.0001", "per_group": False, "method": "exact"}
     none = cutline.tune(y, scores, "accuracy", by=group, **wanted)
-    assert codes(none) & {"flags_nothing", "flags_everything"}
+    assert "gap_too_narrow" in codes(none)
 
 
 def test_the_summary_gives_the_price(tmp_path):

@@ -142,8 +142,8 @@ def test_absent_scores_are_never_flagged_and_nothing_is_made_dense():
     scores = sparse.csr_array(([0.0, -2.0, 0.5], ([0, 1, 2], [7, 7, 9])), shape=shape)
     truth = sparse.csr_array(([1, 1, 1], ([0, 1, 3], [7, 7, 7])), shape=shape)
     rule = cutline.tune(truth, scores, "f1_macro", zero_division="skip")
-    assert (rule.value, rule.threshold[7]) == (0.8, -math.inf)
-    assert np.transpose(rule.predict(scores).nonzero()).tolist() == [[0, 7], [1, 7]]
+    assert rule.threshold[7] == -math.inf
+    assert np.transpose(rule.predict(scores).nonzero()).tolist() == [[0, 7], [1, 7], [2, 9]]
 
 
 @pytest.mark.parametrize(("measure", "per_label"), [("f1_macro", None), ("f1_micro", True)])

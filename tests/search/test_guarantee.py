@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from scipy.stats import binomtest
 
 import cutline
-from tests.samples import codes, gaussian
+from tests.samples import gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 TRUTH, SCORES = gaussian(3000, 0.3)

@@ -40,7 +40,10 @@ def test_one_constraint_keeps_its_share_of_the_risk(options, level):
     expected = binom.cdf(TALLY.counts.fp, TALLY.counts.negatives, 0.1) <= level
     assert np.array_equal(admit(TALLY.counts, goal.only(goal.constraints[0])), expected)
     alone = [admit(TALLY.counts, goal.only(constraint)) for constraint in goal.constraints]
-    assert np.array_equal(admit(TALLY.counts, goal), alone[0] & alone[1])
+    together = admit(TALLY.counts, goal)
+    assert together[alone[0] & alone[1]].all()
+    # A margin may spend on one constraint what the other leaves. A guarantee may not.
+    assert np.array_equal(together, alone[0] & alone[1]) == bool(options)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@ Requirements: TypeAlias = str | Iterable[str] | None
 
 LONGEST_TEXT = 1000
 MARGIN_RISK = 0.18
+# Curves flatter the rows that they were fitted to. In simulation, this share makes up for that.
+LEARNT_SHARE_OF_RISK = 0.8
 _FORM = re.compile(
     r"(?P<name>[^<>=]+)(?P<comparison>[<>]=?)\s*"
     r"(?P<number>[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?)\s*(?P<percent>%?)"
@@ -280,6 +282,10 @@ class Goal:
         guarantee = self.guarantee and 1 - (1 - self.guarantee) * share
         risk = self.margin_risk * share
         return replace(self, constraints=constraints, guarantee=guarantee, margin_risk=risk)
+
+    def for_learnt_scores(self) -> "Goal":
+        """With a wider margin, for scores that were fitted to the rows that test them."""
+        return replace(self, margin_risk=self.margin_risk * LEARNT_SHARE_OF_RISK)
 
     def for_batch(self, factor: float) -> "Goal":
         """The goal for a batch of this many times the rows: counts of rows scale, shares do not."""

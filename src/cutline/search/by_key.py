@@ -315,7 +315,7 @@ def along_hulls(search: KeySearch, overall: Goal) -> dict[int, float]:
         # What the curves expect of the unflagged rows differs from what was seen.
         unreached = max(observed.fn[-1], 0)
         expected = replace(expected, fn=expected.tp[-1] - expected.tp + unreached)
-    allowed = admit(observed, overall)
+    allowed = admit(observed, overall.for_learnt_scores())
     if not allowed.any():
         whole = Tally(levels.low, levels.high, levels.sums[:1], True, _as_fixed(start, observed))
         refuse_infeasible(Resolved(whole), whole, overall)

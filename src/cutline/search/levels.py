@@ -152,7 +152,7 @@ def explaining_the_split(goal: Goal) -> Iterator[None]:
 
 def cut_levels(rows: Rows, levels: Floats, split: RowSplit, goal: Goal) -> LevelCut:
     """The best cut of the testing rows' levels, or of any other number that was learnt for each."""
-    goal = replace(goal, direction="higher")
+    goal = replace(goal, direction="higher").for_learnt_scores()
     rows, tally = _tallied(rows, levels, split)
     with explaining_the_split(goal):
         allowed = None if split.pools is None else _allowed(rows, tally, split, goal)
@@ -168,7 +168,9 @@ def least_saving(rows: Rows, savings: Floats, split: RowSplit, goal: Goal) -> fl
         return cut_levels(rows, savings, split, goal).level
     rows, tally = _tallied(rows, savings, split)
     with explaining_the_split(goal):
-        allowed = _allowed(rows, tally, split, replace(goal, direction="higher"))
+        allowed = _allowed(
+            rows, tally, split, replace(goal, direction="higher").for_learnt_scores()
+        )
     if allowed[tally.cut_at(0.0)]:
         return 0.0
     saved = np.r_[0, np.cumsum(tally.low * tally.weight.sum(axis=0))]
