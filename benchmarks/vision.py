@@ -1,8 +1,11 @@
 """Detections and masks: python -m benchmarks.vision [PART...]"""
 
+import io
+import json
 import sys
 import tempfile
-from functools import cache
+from contextlib import redirect_stdout
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -158,6 +161,64 @@ def speed():
     print_table(["Tuning", "Time"], [*rows, ("2,000 masks of 512 by 512, from disk", outcome)])
 
 
+def write_coco(folder, n_categories):
+    """5,000 images with seven objects and 100 detections each, of which 21 lie near an object."""
+    rng = np.random.default_rng(0)
+    boxes = np.dstack([rng.uniform(0, 500, (5000, 100, 2)), rng.uniform(20, 140, (5000, 100, 2))])
+    classes = rng.integers(n_categories, size=(5000, 100))
+    objects = boxes[:, :7].copy(), classes[:, :7].copy()
+    boxes[:, :21], classes[:, :21] = (np.concatenate([own] * 3, axis=1) for own in objects)
+    boxes = np.abs(boxes + rng.normal(0, 6, boxes.shape))
+    scores = rng.beta(np.where(np.arange(100) < 7, 5, 1), 3, (5000, 100)).round(5).ravel().tolist()
+
+    def records(boxes, classes):
+        images = np.repeat(range(5000), classes.shape[1]).tolist()
+        columns = images, classes.ravel().tolist(), boxes.reshape(-1, 4).round(2).tolist()
+        names = "image_id", "category_id", "bbox"
+        return [dict(zip(names, own, strict=True)) for own in zip(*columns, strict=True)]
+
+    numbered = enumerate(records(*objects), start=1)
+    truth = {
+        "info": {},
+        "images": [{"id": n, "file_name": f"p{n}.jpg"} for n in range(5000)],
+        "categories": [{"id": n, "name": f"c{n}"} for n in range(n_categories)],
+        "annotations": [own | {"id": n, "iscrowd": 0, "area": 900} for n, own in numbered],
+    }
+    found = [own | {"score": s} for own, s in zip(records(boxes, classes), scores, strict=True)]
+    paths = [f"{folder}/{name}.json" for name in ("truth", "found")]
+    for path, content in zip(paths, (truth, found), strict=True):
+        Path(path).write_text(json.dumps(content))
+    return paths
+
+
+def by_pycocotools(truth, found):
+    """At one IoU and one range of areas, which is the least that it can be asked for."""
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    with redirect_stdout(io.StringIO()):
+        objects = COCO(truth)
+        judge = COCOeval(objects, objects.loadRes(found), "bbox")
+        judge.params.iouThrs, judge.params.areaRng = [0.5], [[0, 1e10]]
+        judge.evaluate()
+
+
+def files():
+    rows = []
+    for n_categories in (80, 800):
+        with tempfile.TemporaryDirectory() as folder:
+            paths = write_coco(folder, n_categories)
+
+            def tune(paths=paths):
+                return cutline.tune(cutline.Detections.from_coco(*paths))
+
+            own = seconds(tune, 2)
+            peer = seconds(partial(by_pycocotools, *paths), 1) if n_categories == 80 else None
+            faster = f"{peer / own:.1f}x" if peer else ""
+            rows.append((n_categories, f"{own:.1f} s", f"{peak_bytes(tune) / 1e6:.0f} MB", faster))
+    print_table(["500,000 detections; categories", "Time", "Memory", "Against pycocotools"], rows)
+
+
 def by_a_loop(masks, maps):
     dice = np.zeros(100)
     for mask, scores in zip(map(np.load, masks), map(np.load, maps), strict=True):
@@ -170,6 +231,8 @@ def by_a_loop(masks, maps):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (categories, masks, coverage, requirements, speed)}
+    parts = {
+        part.__name__: part for part in (categories, masks, coverage, requirements, speed, files)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

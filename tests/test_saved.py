@@ -47,6 +47,7 @@ PICKLED_RULES = [path for path in PICKLES if path.stem in DECISIONS]
 MIGRATED = {"measure_saved": True, "labelled": None, "joint": False, "best_possible": None}
 MIGRATED |= {"summary": None, "changed": None, "score_pair": None, "background": None}
 MIGRATED |= {"pos_index": None, "category_ids": [], "nested": []}
+MIGRATED |= {"file_format": None, "bit_depth": None}
 
 
 def use(kind, rule):

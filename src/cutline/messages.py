@@ -116,7 +116,13 @@ def inert_cell(text: str) -> str:
 
 def counted(number: float, noun: str) -> str:
     """Write "1 row" or "2,000 rows"."""
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
+    return f"{number:,.0f} {noun if round(number) == 1 else plural(noun)}"
+
+
+def plural(noun: str) -> str:
+    if noun.endswith("series"):
+        return noun
+    return f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:

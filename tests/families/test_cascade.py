@@ -144,7 +144,7 @@ def test_the_commands(run, folder):
         ({"cost": {"a": 1, "b": 2}}, {}, 'Mend that for "c"'),
         ({"cost": {"a": -1, "b": 2, "c": 3}}, {}, 'cost of "a"'),
         ({"correct": {name: np.full(400, 5) for name in "abc"}}, {}, "from 0 to 1"),
-        ({"confidence": {"a": [None] * 400, "b": [1] * 400}}, {}, "missing value"),
+        ({"confidence": {"a": [None] * 400, "b": [1] * 400}}, {}, "must count"),
         ({"confidence": {n: -own for n, own in models(400)[1].items()}}, {}, "wrong way"),
         ({}, {"measure": "f1"}, "has no f1"),
         ({}, {"subject_to": None}, "cheapest stage"),

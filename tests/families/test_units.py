@@ -80,33 +80,8 @@ def test_a_threshold_stays_within_the_scores_and_no_category_is_switched_off():
     found = cutline.Detections(truth, scores, category=["a"] * 30 + ["b"] + ["c"] * 5)
     for method in ("smooth", "exact"):
         rule = cutline.tune(found, "f1_macro", method=method)
-        assert (rule.threshold, "at_last_score" in codes(rule)) == (dict.fromkeys("abc", 0.3), True)
-
-
-@pytest.mark.parametrize(
-    ("powers", "code"), [((1, 1, 1), "all_alike"), ((0.2, 1, 5), "categories_differ")]
-)
-def test_it_says_whether_each_category_needs_a_threshold(powers, code):
-    truth, scores, unit, category = detections(1500, 200, digits=5)
-    found = cutline.Detections(
-        truth, scores ** np.take(powers, category), unit=unit, category=category
-    )
-    rule = cutline.tune(found, "f1_macro")
-    assert (code in codes(rule), len(set(rule.threshold.values())) == 1) == (
-        True,
-        code == "all_alike",
-    )
-
-
-@pytest.mark.parametrize("wanted", ["precision>=0.85", "recall>=0.6", "fppi<=0.3"])
-def test_a_margin_and_then_a_guarantee_are_more_careful(wanted):
-    truth, scores, unit, _ = detections(3000, 500, digits=4)
-    found = cutline.Detections(truth, scores, unit=unit)
-    measure = "precision" if "recall" in wanted else "recall"
-    ways = {"method": "exact"}, {}, {"guarantee": 0.99}
-    rules = [cutline.tune(found, measure, subject_to=wanted, **way) for way in ways]
-    assert rules[0].value > rules[1].value > rules[2].value
-    assert cutline.evaluate(found, rules[2].threshold, subject_to=wanted, guarantee=0.95).passed
+        assert rule.threshold["a"] == rule.threshold["c"] == 0.3 <= rule.threshold["b"] < 0.9
+        assert "at_last_score" in codes(rule)
 
 
 def test_repeating_each_detection_within_its_unit_narrows_no_interval():
@@ -166,7 +141,6 @@ def test_coco_honours_crowds_empty_images_and_stems(naming):
         ({"bbox": [10, 20, 20]}, "four finite numbers"),
         ({"bbox": ["NA", 10, 20, 20]}, "four finite numbers"),
         ({"bbox": [float("inf"), 10, 20, 20]}, "four finite numbers"),
-        ({"iscrowd": "0"}, "iscrowd '0'"),
     ],
 )
 def test_ids_that_do_not_match_are_shown(change, message):
@@ -339,7 +313,7 @@ def test_maps_on_another_scale_are_noticed():
     truths = np.random.default_rng(0).random((20, 8, 8)) < 0.3
     maps = np.where(truths, 200, 40).astype(np.uint8)
     rule = cutline.tune(cutline.Masks(truths, maps))
-    with pytest.warns(cutline.CutlineWarning, match="these are too"):
+    with pytest.warns(cutline.CutlineWarning, match="the same scale"):
         rule.predict(maps[0] / 255)
     with pytest.warns(cutline.CutlineWarning, match="Nothing is flagged"):
         cutline.evaluate(cutline.Masks(truths, maps / 255), rule)

@@ -10,6 +10,9 @@ import cutline
 from benchmarks import keys, promise, unseen
 from benchmarks.pools import named_pool
 from benchmarks.timing import find_data_folder
+from cutline.data.binary import read_binary
+from cutline.options import Options, make_goal
+from cutline.search.requirements import admit
 from tests.samples import codes, gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
@@ -105,3 +108,43 @@ def test_classes_with_probabilities_of_zero_get_finite_offsets():
     votes = expit(rng.normal(3 * np.eye(3)[truth] + [0, -2, -3])).round(1)
     rule = cutline.tune(truth, votes, "accuracy")
     assert rule.value > (votes.argmax(axis=1) == truth).mean()
+
+
+def test_a_shared_goal_parts_groups_that_lie_apart():
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=3000)
+    truth = rng.random(3000) < np.where(group, 0.1, 0.5)
+    scores = rng.normal(np.where(group, 3, 1) * truth + 6 * group)
+    rule = cutline.tune(truth, scores, by=group, joint=True)
+    assert (rule.value > 0.75, codes(rule)) == (True, set())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_looser_floor_allows_whatever_a_stricter_one_does(seed):
+    data = read_binary(*gaussian(300, 0.4, 1, seed), Options())
+    counts = data.overview(descending=True).counts
+    floors = np.arange(0.95, 0.5, -0.01)
+    goals = (make_goal("recall", Options(subject_to=f"precision>={own}")) for own in floors)
+    allowed = np.array([admit(counts, goal) for goal in goals])
+    assert allowed[-1].any()
+    assert (allowed[1:] >= allowed[:-1]).all()
+
+
+def test_masked_logits_do_not_cost_the_offsets():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(4, 5500, p=[0.6, 0.25, 0.1, 0.05])
+    logits = 2 * rng.normal(2 * np.eye(4)[truth])
+    logits[logits < logits.max(axis=1, keepdims=True) - 4] = -9999
+    rule = cutline.tune(truth[:500], logits[:500])
+    tuned, plain = (cutline.evaluate(truth[500:], logits[500:], own) for own in (rule, None))
+    assert tuned["f1_macro"].value > plain["f1_macro"].value + 0.02
+
+
+def test_the_nearest_requirement_says_what_it_leaves_out():
+    rng = np.random.default_rng(0)
+    truth = rng.random((300, 4)) < 0.3
+    scores = rng.normal(truth * [0.5, 0.5, 0.5, 3])
+    with pytest.raises(cutline.InfeasibleError, match="3 of the groups or labels switched off"):
+        cutline.tune(truth, scores, "recall_macro", subject_to="precision>=0.999")
+    with pytest.raises(cutline.InfeasibleError, match="for one end at least, is precision"):
+        cutline.triage(truth[:, 0], scores[:, 0], flag="precision>=0.99", clear="npv>=0.999")

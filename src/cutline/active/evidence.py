@@ -13,6 +13,10 @@ from cutline.measures import Goal
 from cutline.search.evidence import Evidence
 from cutline.tally.tally import Tally
 
+# A posterior from a few chosen labels is surer than its repeats bear out. In simulation, this share
+# of a test's level keeps the promise on requirements.
+SHARE_OF_RISK = 0.4
+
 
 @dataclass(frozen=True)
 class PoolEvidence(Evidence):
@@ -36,12 +40,13 @@ class PoolEvidence(Evidence):
         """For each cut, the share of plausible pools in which it breaks a constraint.
 
         Of the curves' pools and those that go by the labels alone, the more doubtful count.
+        It is scaled up to compare with a test's level.
         """
         if not goal.with_margin:
             return None
         cells, drawn = self._plausible_pools
         met = [goal.feasible(cells.counts(positives)).mean(axis=0) for positives in drawn[:2]]
-        at_edges = 1 - np.minimum.reduce(met)
+        at_edges = (1 - np.minimum.reduce(met)) / SHARE_OF_RISK
         return np.asarray(np.interp(self.posterior.pool.flagged, cells.flagged, at_edges))
 
     @cached_property

@@ -19,7 +19,7 @@ from cutline.inference.validation import Forecast, Period
 from cutline.measures import Counts, Direction, Goal, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import GapMeasure
 from cutline.measures.goal import Combine, Method, Requirements
-from cutline.messages import Option, format_value
+from cutline.messages import Option, format_value, plural
 from cutline.options import Options
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import estimate_bars, gain_bars, of_parts
@@ -348,7 +348,7 @@ class Validation(Result):
     def _expectations(self) -> Iterator[str]:
         if math.isnan(self.estimate.value):
             return
-        where = SCHEMES[self._forecast.scheme].replace("row", self._goal.unit or "row")
+        where = SCHEMES[self._forecast.scheme].replace("rows", plural(self._goal.unit or "row"))
         yield (
             f"Expect {self._goal.measure.words} of {format_value(self.estimate.value)} {where} "
             f"({self._forecast.outcomes.sampling.interval_name} {self.estimate.span})."

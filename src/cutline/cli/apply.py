@@ -64,16 +64,15 @@ def apply(
 ) -> None:
     """Add a rule's decision to every row of a file, and change nothing else."""
     rule = load_rule(rule_file)
-    are_detections = rule._record.category_ids and not score and file.lower().endswith(".json")
-    if are_detections or Path(file).is_dir() or rule._needs.has_images:
-        from cutline.cli import vision
+    is_special = rule._record.category_ids or rule._record.file_format or rule._needs.has_images
+    if (is_special or Path(file).is_dir()) and not score:
+        from cutline.cli.vision import own_format
 
-        if are_detections or rule._needs.has_images or vision.images_in(Path(file)):
+        if writer := own_format(rule, Path(file)):
             if max_flagged is not None or per or options:
                 raise InputError("Caps and groups are for tables, not for detections or maps.")
-            write = vision.filter_detections if are_detections else vision.write_masks
             with nullcontext() if any_scale else _refusing_another_scale(rule):
-                return write(rule, Path(file), output)
+                return writer(rule, Path(file), output)
     if score and "*" not in score and rule._needs.joins_scores:
         raise InputError("This rule reads several scores. Leave out --score, or give a pattern.")
     named = score_for(rule, score)

@@ -111,7 +111,7 @@ _NO_HEADER_HELP = "The first line is data. Give columns by position, from 1."
 _MATRIX_HELP = "A line for each true class: its name, then a cost under each chosen class."
 _TABLE_HELP = "Write the groups, labels or classes, or else the estimates: .csv, .md or .tex."
 _BASELINE_HELP = "Today's threshold or saved rule, to show the gain against."
-_TRUTH_HELP = "COCO's annotations, for FILE's detections; or a folder of masks, for FILE's maps."
+_TRUTH_HELP = "For FILE's detections, run or maps: COCO's JSON, YOLO's labels, qrels or masks."
 _UNIT_HELP = "The rows are detections in these images or queries, and a missed one has no score."
 _CORRECT_HELP = 'In a cascade, whether a stage was right: once for each, in order; or "correct_*".'
 _SAVED_HELP = "Save the result, for cutline apply."
@@ -184,6 +184,7 @@ class ObjectFlags:
 
     truth: Annotated[Path | None, text_flag("PATH", _TRUTH_HELP)] = None
     iou: Annotated[float | None, text_flag("X", "The overlap for a match (default 0.5).")] = None
+    match: Annotated[str | None, text_flag("box|mask|keypoints", "What must overlap.")] = None
     unit: Annotated[str | None, text_flag("COL", _UNIT_HELP)] = None
     category: Annotated[str | None, text_flag("COL", "Each detection's class.")] = None
     correct: Annotated[list[str] | None, text_flag("STAGE=COL", _CORRECT_HELP)] = None

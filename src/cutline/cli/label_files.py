@@ -1,7 +1,7 @@
 """Labels that are kept apart from the scores: joined by a key, or on a plan's sheets."""
 
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -14,11 +14,11 @@ from cutline.cli.files.header import folded
 from cutline.cli.files.json_rows import without_field
 from cutline.cli.files.opening import ROW_NUMBER, Table, column
 from cutline.cli.files.writing import fitted_to_cell, with_sheet_times, write_workbook
-from cutline.cli.flags import Format, LabelFileFlags
+from cutline.cli.flags import Format, LabelFileFlags, TruthFlags
 from cutline.cli.printing import say
 from cutline.cli.selection import named_or_guessed, opened
 from cutline.data.cautions import SHEET_ID as ID
-from cutline.data.cautions import refuse_sheet
+from cutline.data.cautions import Caution, refuse_sheet
 from cutline.data.names import near_key
 from cutline.data.values import WHOLE, Label
 from cutline.errors import InputError
@@ -54,10 +54,15 @@ def key_text(table: Table, name: str) -> pl.Expr:
 
 
 def read_labels(
-    files: Sequence[str], key: str, label: str | None, *, has_plan: bool = False
+    files: Sequence[str],
+    key: str,
+    label: str | None,
+    no_header: bool = False,
+    *,
+    has_plan: bool = False,
 ) -> Labels:
     """Several files may label one key, if they agree."""
-    parts = [_read_one(file, key, label, has_plan) for file in files]
+    parts = [_read_one(file, key, label, _format_for(key, no_header), has_plan) for file in files]
     rows = pl.concat(part.rows for part in parts)
     meaning = {text: near_key(text) for text in rows["label"].unique()}
     rows = rows.with_columns(meaning=pl.col("label").replace(meaning))
@@ -80,15 +85,24 @@ def read_labels(
     return Labels(spelt, parts[0].column, sizes)
 
 
-def _read_one(file: str, key: str, label: str | None, has_plan: bool) -> Labels:
-    with opened(file, Format(), [key, label or USUAL_LABEL]) as table:
+def _format_for(key: str, no_header: bool) -> Format:
+    """A key that is given by its position is at that position in files of labels too."""
+    return Format(no_header=no_header and key.isdecimal())
+
+
+def _label_column(table: Table, label: str | None, *keys: str) -> str:
+    others = [name for name in table.columns if name not in keys]
+    usual = [name for name in others if folded(name) == USUAL_LABEL or len(others) == 1]
+    return named_or_guessed(table, "label", label or next(iter(usual), None), *keys)
+
+
+def _read_one(file: str, key: str, label: str | None, format: Format, has_plan: bool) -> Labels:
+    with opened(file, format, [key, label or USUAL_LABEL]) as table:
         if not has_plan:
             refuse_sheet(table.columns, file)
         size = table.count_rows()
         key = table.find(key)
-        others = [name for name in table.columns if name != key]
-        usual = [name for name in others if folded(name) == USUAL_LABEL or len(others) == 1]
-        label = named_or_guessed(table, "label", label or next(iter(usual), None), key)
+        label = _label_column(table, label, key)
         read = {
             "key": key_text(table, key),
             "label": classes(table, label).expression.cast(pl.String),
@@ -136,6 +150,50 @@ def joined(table: Table, labels: Labels, on: str, *, leaves_out: bool = True) ->
         say(f"Took the labels from --label-file, not from {quoted(labels.column)} in {table.name}.")
     label = key.replace_strict(labels.rows["key"], labels.rows["label"], default=None)
     return replace(table, frame=table.frame.with_columns(label.alias(labels.column)))
+
+
+def with_misses(
+    table: Table, flags: TruthFlags, keys: Mapping[str, str | None], of_units: Sequence[str]
+) -> tuple[Table, str, Caution]:
+    """Results joined to their judgments by unit and key, with a row for each that has no result.
+
+    Returns the label's column too. ``of_units`` are columns that have one value for each unit.
+    """
+    from cutline.data.formats.trec import judged
+
+    named = {"query": keys["unit"], "document": flags.on, "category": keys.get("category")}
+    roles = {role: name for role, name in named.items() if name}
+    parts = []
+    for file in flags.label_file or ():
+        format = _format_for(roles["document"], flags.no_header)
+        with opened(file, format, [*roles.values(), flags.label]) as labels:
+            try:
+                own = {role: labels.find(name) for role, name in roles.items()}
+            except InputError as error:
+                reason = "A label with no result is a miss, so it needs its unit and any category. "
+                raise InputError(reason, error.message) from None
+            label = _label_column(labels, flags.label, *own.values())
+            read = {role: key_text(labels, name) for role, name in own.items()}
+            grade = classes(labels, label).expression.cast(pl.String)
+            parts.append(labels.frame.select(**read, grade=grade).drop_nulls("grade").collect())
+    found = {role: table.find(name) for role, name in roles.items()}
+    ranking = table.frame.select(
+        *(key_text(table, found[role]).alias(role) for role in ("query", "document")),
+        row=pl.int_range(pl.len()),
+    ).collect()
+    files = ", ".join(flags.label_file or ())
+    if any(own[role].has_nulls() for own in (ranking, *parts) for role in ("query", "document")):
+        raise InputError(f"A row of {table.name} or {files} has no unit or no key. Fill it in.")
+    both, caution = judged(ranking, pl.concat(parts), table.name, files)
+    rows = table.frame.collect().select(pl.all().gather(both["row"]))
+    filled = {found["query"]: both["query"], label: both["grade"]}
+    if "category" in found:
+        category = key_text(table, found["category"]).fill_null(both["category"])
+        rows = rows.with_columns(category.alias(found["category"]))
+    rows = rows.with_columns(values.alias(name) for name, values in filled.items())
+    shared = (column(table.find(name)) for name in of_units)
+    rows = rows.with_columns(own.forward_fill().over(column(found["query"])) for own in shared)
+    return replace(table, frame=rows.lazy()), label, caution
 
 
 def _warn_of_several(matched: pl.DataFrame, on: str, remedy: str = "") -> None:

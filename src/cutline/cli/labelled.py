@@ -12,9 +12,16 @@ from polars import Expr
 from cutline.active.plan import Plan
 from cutline.api.load import load, load_rule
 from cutline.cli.files.cells import mostly_numbers, numbers, zero_or_one
-from cutline.cli.files.opening import Table
+from cutline.cli.files.opening import ROW_NUMBER, Table
 from cutline.cli.flags import OPTION_FLAGS, Format, LabelledFlags, MeasureFlags, ObjectFlags
-from cutline.cli.label_files import filled_in, joined, key_text, read_labels, require_a_key
+from cutline.cli.label_files import (
+    filled_in,
+    joined,
+    key_text,
+    read_labels,
+    require_a_key,
+    with_misses,
+)
 from cutline.cli.selection import (
     Parser,
     Scores,
@@ -25,7 +32,7 @@ from cutline.cli.selection import (
     select_predictions,
     select_score,
 )
-from cutline.data.cautions import refuse_sheet
+from cutline.data.cautions import Caution, refuse_sheet
 from cutline.data.columns import matching_columns
 from cutline.data.names import near_key
 from cutline.data.values import Label
@@ -127,6 +134,7 @@ class Labelled(Arguments):
     columns: Selection
     label: str
     from_sheets: dict[int, Label] | None = None
+    cautions: tuple[Caution, ...] = ()
 
     @property
     def nested(self) -> Mapping[str, tuple[str, ...]]:
@@ -178,23 +186,27 @@ def read_arguments(
             options["ignore_labels"] = list(map(int, given.get("ignore_labels", ()))) or None
             options["pos_label"] = int(given.get("pos_label", ""))
         files = scores if len(scores) > 1 else [flags.file]
-        systems = [with_truth(Path(str(file)), objects.truth, objects.iou) for file in files]
+        systems = [with_truth(Path(str(file)), objects.truth, objects) for file in files]
         yield Arguments(systems, flags.measure, options)
         return
-    if objects.iou is not None:
-        raise InputError("--iou is for matching detections to --truth. Add that.")
+    if objects.iou is not None or objects.match:
+        raise InputError("--iou and --match are for matching detections to --truth. Add that.")
     keys = {"unit": objects.unit, "category": objects.category}
     keys = {role: name for role, name in keys.items() if name}
     how["unusable"] = [*how.get("unusable", ()), *keys.values()]
-    with read_labelled(flags, scores, given, **how) as rows:
+    with read_labelled(flags, scores, given, keys=keys, **how) as rows:
         if not keys:
             yield rows
             return
         from cutline.data.detections import Detections
+        from cutline.data.formats.matching import Source
 
         named = {role: rows.columns.keys(str(name)) for role, name in keys.items()}
         data = rows.columns.collected()
-        found = [Detections(rows.label, own, data=data, **named) for own in rows.scores]
+        source = Source(cautions=rows.cautions, has_unjudged=bool(rows.cautions))
+        found = [
+            Detections(rows.label, own, data=data, **named)._from(source) for own in rows.scores
+        ]
         yield Arguments(found, rows.measure, rows.options)
 
 
@@ -244,11 +256,13 @@ def read_labelled(
     unusable: Sequence[str] = (),
     *,
     may_be_classes: bool = False,
+    keys: Mapping[str, str | None] | None = None,
 ) -> Iterator[Labelled]:
     """Open the file, and select its columns.
 
     A label or a score that is None is guessed, but not among the ``unusable`` columns.
     ``segments`` are those that a rule knows. Scores that ``may_be_classes`` may be predictions.
+    ``keys`` name the unit and the category of detections.
     """
     costs = [_amount(text) for text in (flags.cost_fp, flags.cost_fn) if text]
     mentioned = [*costs, *column_options(given), *unusable]
@@ -264,10 +278,15 @@ def read_labelled(
         if not plan:
             refuse_sheet(table.columns, table.name)
         from_sheets = None
+        cautions: tuple[Caution, ...] = ()
         if plan and (flags.label_file or not flags.label):
             from_sheets = filled_in(table, plan, flags, flags.label)
+        elif flags.label_file and flags.on and keys and keys.get("unit") not in (None, ROW_NUMBER):
+            of_units = [given[name] for name in ("by", "groups") if name in given]
+            table, label, caution = with_misses(table, flags, keys, of_units)
+            flags, cautions = replace(flags, label=label), (caution,)
         elif flags.label_file and flags.on:
-            labels = read_labels(flags.label_file, flags.on, flags.label)
+            labels = read_labels(flags.label_file, flags.on, flags.label, flags.no_header)
             table = joined(table, labels, flags.on)
             flags = replace(flags, label=labels.column)
             options["ignore_labels"] = [*options.get("ignore_labels", ()), None]
@@ -281,7 +300,7 @@ def read_labelled(
         taken += [flags.on] if flags.on else []
         select = select_predictions if may_be_classes else select_score
         score_names = [select(columns, score, label, taken, options) for score in scores]
-        yield Labelled(score_names, measure, options, columns, label, from_sheets)
+        yield Labelled(score_names, measure, options, columns, label, from_sheets, cautions)
 
 
 def with_python_values(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,18 +16,22 @@ from cutline.arrays import Array, Floats, Indices, Selector
 from cutline.data.binary import OneScoreData
 from cutline.data.cautions import require_same_order
 from cutline.data.checked import CheckedData
+from cutline.data.class_axis import softmax_axis
 from cutline.data.columns import Column, DataObject, column_names, to_array
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.labels import zeros_and_ones
 from cutline.data.numbers import as_numbers, finite_range, non_negative
 from cutline.errors import InputError, must_be, whole_number
 from cutline.measures import Counts, Goal
+from cutline.messages import Option
 from cutline.tally.sources import KeyedSources, Resolved, TalliedKeys
 from cutline.tally.tally import Tally, cut_counts, dealt, pooled
 
 _MAGNITUDE = np.int32(0x7FFFFFFF)
 _LARGEST = np.finfo(np.float32).max
 # Scores at a time, which stay in the processor's cache.
+# Two columns of tags would hardly be opposites in so many elements.
+MIN_ONE_HOT = 64
 BLOCK = 2**17
 # A weight is split into multiples of these. Their sums are not rounded, and so have no order.
 STEPS = 2.0**-10, 2.0**-40
@@ -162,6 +166,8 @@ class Accumulator(DataObject):
             raise InputError("y_true and y_score have their columns in other orders. Align them.")
         truth = to_array(y_true, "y_true")
         scores = as_numbers(Column(to_array(y_score, "y_score"), "y_score")).values
+        if not self.labels:
+            truth, scores = _without_class_axis(truth, scores)
         if truth.squeeze().shape != scores.squeeze().shape:
             raise InputError(
                 f"y_true has shape {truth.shape}, and y_score {scores.shape}. Give one score for "
@@ -224,6 +230,24 @@ class Accumulator(DataObject):
                 sums += [weight, np.maximum(parts[2] + parts[3], weight**2 / np.maximum(rows, 1))]
             tallies.append(Tally(points[filled], points[filled], np.array(sums)))
         return tallies
+
+
+def _without_class_axis(truth: Array, scores: Array) -> tuple[Array, Array]:
+    """One-hot rows would count each element's background as something to find."""
+    if truth.shape != scores.shape or truth.ndim < 2:
+        return truth, scores
+    # The last batch may be of one row, and must be read as the others were.
+    axes = [softmax_axis(own, first=1, least_places=1) for own in (truth, scores)]
+    axis = axes[0]
+    if axis is None or (axes[1] != axis and (truth.shape[axis] > 2 or truth.size < MIN_ONE_HOT)):
+        return truth, scores
+    if axes[1] != axis or truth.shape[axis] > 2:
+        raise InputError(
+            f"y_true is one-hot along axis {axis} of {truth.shape}, so that axis is for the "
+            "classes. Give one class's truth and scores, or count each apart with ",
+            Option("labels"),
+        )
+    return truth.take(1, axis=axis), scores.take(1, axis=axis)
 
 
 def _weights_for(sample_weight: Any, shape: tuple[int, ...]) -> Floats:

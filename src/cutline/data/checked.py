@@ -186,6 +186,8 @@ class Origin:
     pos_index: int | None = None
     unit: str = "row"
     category_ids: tuple[tuple[str, Label], ...] = ()
+    file_format: str | None = None
+    bit_depth: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -140,6 +140,16 @@ def positives_among(
     return pos_label, [_ORDERINGS[sign](float(label), float(bound)) for label in classes]
 
 
+def are_positive(values: Array, pos_label: Label) -> Bools:
+    """Which numbers are the positive class, or meet its condition."""
+    condition = _CONDITION.fullmatch(pos_label) if isinstance(pos_label, str) else None
+    sign, bound = condition.groups() if condition else ("==", pos_label)
+    if not _is_number(bound):
+        fault = ' must be a number here, or a condition such as ">=128".'
+        raise InputError(Option("pos_label", pos_label), fault)
+    return np.asarray(_ORDERINGS.get(sign, operator.eq)(values, float(bound)))
+
+
 def _is_number(label: Label) -> bool:
     try:
         return math.isfinite(float(label))

@@ -335,6 +335,12 @@ def _without_unwanted(frame: Frame, options: Options) -> Frame:
     return frame
 
 
+def count_missing(frame: Frame, name: str) -> int:
+    """0 for a column that the frame lacks, which reading it will name."""
+    dtype = frame.collect_schema().get(name)
+    return 0 if dtype is None else count_rows(frame.filter(absent(nw.col(name), dtype)))
+
+
 def _require_unscored_by_chance(whole: Frame, truth: nw.Expr, options: Options) -> None:
     unscored = absent(nw.col("score"), nw.Float64)
     labelled = _without_unwanted(whole.with_columns(score=unscored.cast(nw.Int8)), options)

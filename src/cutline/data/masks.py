@@ -1,9 +1,7 @@
 """Segmentation: each image's true mask and map of scores, read one image at a time."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,8 +9,12 @@ import numpy as np
 from cutline.arrays import ALL_ROWS, Array, Floats, Indices, Selector, map_ahead
 from cutline.data.cautions import require_same_order
 from cutline.data.checked import Origin, ignored_labels, read_keys
-from cutline.data.columns import DataObject, lookup, take_vector, to_array
+from cutline.data.class_axis import class_axis, of_one_class, positive_channel
+from cutline.data.columns import DataObject, lookup, take_vector
+from cutline.data.formats.images import is_path, read_image, read_pair
+from cutline.data.labels import are_positive
 from cutline.data.units import UnitData, UnitEntries
+from cutline.data.values import Label
 from cutline.errors import InputError
 from cutline.messages import Option, counted, quoted
 from cutline.options import Options
@@ -23,6 +25,9 @@ from cutline.tally.tally import ScoreScale, run_starts
 MAX_ENTRIES = 2_000_000
 MIN_BINS = 256
 SAMPLED_IMAGES = 16
+# So few slices, whose objects have so many pixels and share none, are classes.
+MAX_CHANNELS = 4
+MIN_OBJECT_PIXELS = 16
 # Odd, so that it does not keep to the same columns of an image whose width is a power of two.
 SAMPLED_PIXEL_STEP = 7
 
@@ -35,9 +40,11 @@ class Masks(DataObject):
     ----------
     y_true : stack or sequence
         A mask for each image, of any size and dimensions: an array, a tensor, or the path of a
-        PNG or NPY file. It is 0 for the background, and one other value for what is to be found.
+        picture, or of an NPY, NPZ or NIfTI file. It is 0 for the background, and one other value
+        for what is to be found; or ``pos_label`` names that value, or is a condition on it.
     y_score : stack or sequence
-        For each, a map of the same shape.
+        For each, a map of the same shape. Of probabilities with an axis for the classes, the
+        positive class's are taken.
     ignore : int, optional
         A value in the masks whose pixels do not count, such as 255.
     data : data frame or dict, optional
@@ -58,30 +65,23 @@ class Masks(DataObject):
     data: Any = None
 
 
-def read_image(given: Any, title: str) -> Array:
-    """An array, from whatever holds it. A picture in colour must be grey."""
-    if not isinstance(given, str | os.PathLike):
-        return to_array(given, title)
-    from PIL import Image
+def bit_depth(scores: Array) -> int | None:
+    """That of a picture. Pillow gives some of 16 bits as 32."""
+    if scores.dtype.kind not in "iu" or not scores.size:
+        return None
+    if scores.dtype.kind == "u" and scores.dtype.itemsize <= 2:
+        return 8 * scores.dtype.itemsize
+    return 16 if scores.min() >= 0 and 2**8 <= scores.max() < 2**16 else None
 
-    try:
-        if Path(given).suffix.lower() == ".npy":
-            return np.asarray(np.load(given))
-        with Image.open(given) as picture:
-            values = np.asarray(picture)
-    except (ValueError, OSError, EOFError) as error:
-        raise InputError(f"{given} cannot be read as PNG or NPY: {error}") from None
-    if values.ndim == 2:
-        return values
-    if values.shape[-1] > 2 and (values[..., :3] != values[..., :1]).any():
-        raise InputError(f"{given} is in colour. Save it in grey, or with a palette.")
-    return values[..., 0]
+
+def scale_in_words(depth: int | None) -> str:
+    return f"{depth}-bit values, from 0 to {2**depth - 1:,}" if depth else "fractions"
 
 
 class _Image(NamedTuple):
     """The scores of all its pixels, of the positive ones and of the ignored ones, each sorted.
 
-    ``mark`` is the greatest value of its mask that counts.
+    ``mark`` is the greatest value of its mask that counts. ``title`` names its map.
     """
 
     every: Array
@@ -89,6 +89,8 @@ class _Image(NamedTuple):
     ignored: Array
     dimensions: int
     mark: float
+    depth: int | None
+    title: str
 
 
 @dataclass(frozen=True)
@@ -103,30 +105,30 @@ class _Reader:
 
     def _image(self, given: tuple[int, Any, Any]) -> _Image:
         number, *pair = given
-        title = str(pair[1]) if isinstance(pair[1], os.PathLike) else f"Image {number}"
-        truth, scores = (read_image(own, title).squeeze() for own in pair)
+        of_mask, title = (str(own) if is_path(own) else f"Image {number}" for own in pair)
+        truth, scores = (own.squeeze() for own in read_pair(pair[0], pair[1], title))
         if not {truth.dtype.kind, scores.dtype.kind} <= set("biuf"):
             raise InputError(f"{title} must have a number for each pixel, in both arrays.")
-        if truth.shape != scores.shape:
-            raise InputError(
-                f"{title} has a mask of shape {truth.shape}, and scores of {scores.shape}. "
-                "Give one score for each pixel, of one class, at the mask's size."
-            )
+        positive = self.options.pos_label
+        truth, scores = _of_one_class(truth, scores, positive, title)
+        depth = bit_depth(scores)
         scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
         labels = self.masks.ignore, *ignored_labels(self.options)
         ignored: list[Any] = [label for label in labels if label is not None]
-        positive = self.options.pos_label
-        marked = np.flatnonzero(truth if positive is None else np.isin(truth, [positive, *ignored]))
+        is_marked = truth if positive is None else are_positive(truth, positive)
+        marked = np.flatnonzero(
+            np.logical_or(is_marked, np.isin(truth, ignored)) if ignored else is_marked
+        )
         marks, own = truth.ravel()[marked], scores.ravel()[marked]
         is_ignored = np.isin(marks, ignored)
         if positive is None:
-            _require_one_class(marks[~is_ignored], f"The mask of {title} holds")
+            _require_one_class(marks[~is_ignored], f"The mask of {of_mask} holds")
         counting = marks[~is_ignored] if positive is None else truth[~np.isin(truth, ignored)]
         every = np.sort(scores, axis=None)
         if not np.isfinite([every[:1], every[-1:]]).all():
             raise InputError(f"{title} has a score that is no finite number. Fill it in.")
         sides = np.sort(own[~is_ignored]), np.sort(own[is_ignored])
-        return _Image(every, *sides, scores.ndim, counting.max(initial=0).item())
+        return _Image(every, *sides, scores.ndim, counting.max(initial=0).item(), depth, title)
 
     def edges(self, count: int) -> Floats | None:
         """Where bins start, or None if each distinct score can have its own."""
@@ -160,7 +162,9 @@ class _Reader:
         """A few images, from the dimmest map to the brightest, whatever the order of the rest."""
 
         def total_score(number: int) -> float:
-            scores = read_image(self.masks.y_score[number], f"Image {number}")
+            title = f"Image {number}"
+            scores = read_image(self.masks.y_score[number], title)
+            scores = of_one_class(scores, self.options.pos_label, title)
             # A map that holds no numbers is refused when it is read in full.
             is_numeric = scores.dtype.kind in "biuf"
             return float(scores.ravel()[::SAMPLED_PIXEL_STEP].sum(dtype=float)) if is_numeric else 0
@@ -175,6 +179,7 @@ class _Reader:
         parts = []
         dimensions = 0
         marks = set()
+        by_depth: dict[int | None, str] = {}
         for unit, image in enumerate(track(self.images(numbers), "Reading images")):
             own = image.every[run_starts(image.every)] if edges is None else edges
             # A score on an edge belongs to the bin that the edge, as a threshold, flags.
@@ -193,6 +198,10 @@ class _Reader:
             parts.append(np.array(columns, dtype=float)[:, :: -1 if descending else 1])
             dimensions = max(dimensions, image.dimensions)
             marks.add(image.mark)
+            # A blank map is the same on any scale.
+            if image.every[-1:].any():
+                by_depth.setdefault(image.depth, image.title)
+        _require_one_scale(by_depth)
         unit, low, high, every, positives, ignored = np.concatenate(parts, axis=1)
         if not len(unit):
             raise InputError("The images have no pixels. Give at least one that has.")
@@ -206,7 +215,11 @@ class _Reader:
         return MaskData(
             scale=ScoreScale(low.min(), high.max(), np.dtype(float), whole=not (high % 1).any()),
             origin=Origin(
-                len(numbers), pos_label=self.options.pos_label, clustered=True, unit="image"
+                len(numbers),
+                pos_label=self.options.pos_label,
+                clustered=True,
+                unit="image",
+                bit_depth=next(iter(by_depth), None) if high.max() > 1 else None,
             ),
             entries=UnitEntries(
                 units, bins, 0 * units, every - positives - ignored, positives, ignored
@@ -232,14 +245,61 @@ class _Reader:
             )
 
 
+def _of_one_class(
+    truth: Array, scores: Array, positive: Label | None, title: str
+) -> tuple[Array, Array]:
+    """Both without any axis for the classes, and of one shape."""
+    remedy = "Give one score for each pixel, of one class, at the mask's size."
+    if (axis := class_axis(scores)) is not None:
+        if truth.shape == scores.shape:
+            is_true = positive_channel(truth, axis, positive, title) != 0
+            truth = is_true if positive is None else np.where(is_true, positive, -1)
+        scores = positive_channel(scores, axis, positive, title)
+    elif truth.shape == scores.shape and _has_channels(truth):
+        raise InputError(
+            f"{title} seems to have an axis for the classes, in its shape {truth.shape}. Give one "
+            "class's channel of the masks and of the maps, or give the maps as a softmax."
+        )
+    if truth.shape != scores.shape:
+        raise InputError(
+            f"{title} has a mask of shape {truth.shape}, and scores of {scores.shape}. {remedy}"
+        )
+    return truth, scores
+
+
+def _has_channels(truth: Array) -> bool:
+    """A volume's objects go on from slice to slice. Those of different classes never overlap."""
+    if truth.ndim != 3:
+        return truth.ndim > 3
+    if class_axis(truth) is not None:
+        return True
+    axis = int(np.argmin(truth.shape))
+    if truth.shape[axis] > MAX_CHANNELS:
+        return False
+    channels = np.moveaxis(truth != 0, axis, 0)
+    are_filled = channels.sum(axis=(1, 2)) >= MIN_OBJECT_PIXELS
+    return bool(are_filled.sum() > 1 and channels.sum(axis=0).max() == 1)
+
+
+def _require_one_scale(by_depth: Mapping[int | None, str]) -> None:
+    if len(by_depth) > 1:
+        first, second, *_ = (
+            f"{title} has {scale_in_words(own)}" for own, title in by_depth.items()
+        )
+        raise InputError(f"The maps are on two scales: {first}, and {second}. Save them all alike.")
+
+
 def _require_one_class(labels: Array, subject: str) -> None:
     if labels.size and (labels.min() != labels.max() or not labels[0] > 0 or labels[0] % 1):
+        half = 128 if labels.max() > 200 else 0.5
         raise InputError(
-            f"{subject} {labels.min()} and {labels.max()}, where 0 and one whole "
-            "number above it are expected. Name the class to find with ",
+            f"{subject} {labels.min()} and {labels.max()}, where 0 and one whole number above it "
+            "are expected. Name the class to find with ",
             Option("pos_label"),
             ", and any that does not count with ",
             Option("ignore_labels"),
+            ". For soft edges, as in a JPEG, use ",
+            Option("pos_label", f">={half}"),
         )
 
 

@@ -71,6 +71,17 @@ def refuse_non_finite(column: Column, remedy: str) -> NoReturn:
     raise InputError(f"{column.title} has {fault} ", place, ". ", remedy)
 
 
+def refuse_unanswered(title: str, n_missing: int, descending: bool) -> None:
+    """A model that gave no confidence gave no answer. Leaving such rows out would flatter it."""
+    if n_missing:
+        side = "below all others, such as 0 for a probability" if descending else "above all others"
+        raise InputError(
+            f"{title} is missing in {counted(n_missing, 'row')}. A row with no confidence was not "
+            f"answered, and must count. Give it a confidence {side}, "
+            "here and wherever the rule is used; and if it has no result, mark it as wrong."
+        )
+
+
 def in_all(number: int) -> str:
     """Say how many there are, if the one named is not alone."""
     return f" ({counted(number, 'such value')} in all)" if number > 1 else ""

@@ -18,7 +18,13 @@ from cutline.data.columns import (
     matching_columns,
     take_vector,
 )
-from cutline.data.numbers import DROP_REMEDY, as_numbers, non_negative, score_scale
+from cutline.data.numbers import (
+    DROP_REMEDY,
+    as_numbers,
+    non_negative,
+    refuse_unanswered,
+    score_scale,
+)
 from cutline.errors import InputError, must_be
 from cutline.measures.counts import CascadeCounts
 from cutline.messages import Option, listed, quoted
@@ -155,6 +161,10 @@ def read_stages(stages: Stages, options: Options) -> StageData:
         for title, own in sources.items()
     }
     require_rows(*columns.values(), *side.values())
+    for name in names[:-1]:
+        confidence = columns[f"The confidence of {quoted(name)}"]
+        n_missing = int(np.isnan(confidence.values).sum())
+        refuse_unanswered(confidence.title, n_missing, options.direction == "higher")
     kept = kept_rows(None, [*columns.values(), *side.values()], replace(options, alongside=()))
     read = [keep(column, kept) for column in columns.values()]
     correct, confidences, costs = (

@@ -164,7 +164,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         }
         options = replace(options, **target.options | own, checks_fit=False)
         family, data = prepare(y[rows], target.scores(raw), goal.measure, options, target.needs)
-        rule: BaseRule = family.fit(data).rule
+        rule: BaseRule = family.fit_or_explain(data).rule
         self.rule_ = rule._noting([*target.findings, *routed.findings, *split_findings])
         self.classes_ = target.classes
         self._target = target

@@ -248,7 +248,10 @@ class Family(ABC, Generic[DataT, RuleT]):
         except InfeasibleError as error:
             has_margin = self.goal.method == "smooth" and self.goal.guarantee is None
             nearest = nearest_goal(self.goal, can_keep) if has_margin else None
-            raise (with_nearest(error, nearest) if nearest else error) from None
+            if nearest is None:
+                raise
+            rule = replace(self, goal=nearest).fit_for_fold(data)
+            raise with_nearest(error, nearest, len(rule.switched_off)) from None
 
     def _may_be_reversed(self, rule: BaseRule) -> bool:
         return self.hides_reversal or any(finding.grave for finding in rule.findings)
@@ -419,6 +422,8 @@ def record(
         score_pair=origin.score_pair,
         background=origin.background,
         category_ids=origin.category_ids,
+        file_format=origin.file_format,
+        bit_depth=origin.bit_depth,
         pos_index=origin.pos_index if goal.descending else None,
         joint=together is not None,
         best_possible=together.best_possible if together else None,

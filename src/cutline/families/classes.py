@@ -50,6 +50,8 @@ from cutline.tally.tally import Tally
 MAX_CLASSES_POOLED = 100
 # Temperature scaling helps where rows are few. Beyond this many scores it would only cost time.
 MAX_SCALED_CELLS = 100_000
+# Curves have more freedom, so they fit their own rows better. Beyond this, a softmax is wrong.
+MAX_LOG_LOSS_RATIO = 1.3
 
 
 class ClassFamily(ColumnFamily[MulticlassData, RuleT]):
@@ -147,12 +149,7 @@ class ClassOffsets(ClassFamily[ClassRule]):
         if self.goal.method == "smooth":
             probabilities, are_alike = self._probabilities(data)
             if scores.size <= MAX_SCALED_CELLS and len(data.names) <= MAX_CLASSES_POOLED:
-                # Curves suit any scores, and a softmax is surer where it is right. Half of each
-                # was never much worse than either.
-                probabilities += scaled_probabilities(
-                    _as_logits(scores, rule), data.truth, data.weights
-                )
-                probabilities /= 2
+                probabilities = _with_temperature(probabilities, scores, data)
             objective = self._objective(data, probabilities)
         offsets = np.zeros(len(data.names))
         if not (are_alike and objective.costs is None and data.averaged.all()):
@@ -221,12 +218,21 @@ class ClassOffsets(ClassFamily[ClassRule]):
         return np.asarray(data.scores[np.arange(len(data.truth)), data.truth])
 
 
-def _as_logits(merits: Floats, rule: ClassRule) -> Floats:
-    """A probability of 0 counts as half of the least other one."""
-    is_possible = merits > merits.min()
-    if not (rule.log_scale and is_possible.any()):
-        return merits
-    return np.asarray(np.maximum(merits, merits[is_possible].min() - np.log(2)))
+def _with_temperature(by_curves: Floats, merits: Floats, data: MulticlassData) -> Floats:
+    """Curves suit any scores, and a softmax is surer where it fits. Half of each serves both."""
+    is_least = merits == merits.min()
+    if 1 < is_least.sum() < merits.size:
+        # A probability of 0, or a masked logit, counts as half of the least other probability.
+        merits = np.maximum(merits, merits[~is_least].min() - np.log(2))
+    by_softmax = scaled_probabilities(merits, data.truth, data.weights)
+    rows = np.arange(len(merits))
+    of_curves, of_softmax = (
+        np.average(-np.log(each[rows, data.truth] + 1e-12), weights=data.weights)
+        for each in (by_curves, by_softmax)
+    )
+    return (
+        by_curves if of_softmax > MAX_LOG_LOSS_RATIO * of_curves else (by_curves + by_softmax) / 2
+    )
 
 
 class CutPoints(ClassFamily[GradeRule]):

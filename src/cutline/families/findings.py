@@ -23,6 +23,8 @@ NEAR_ODDS = 3.0
 CALIBRATION_LEVEL = 0.02
 
 FEW_ROWS = 30
+# Scores with this ROC AUC are never called weak.
+SOUND_AUC = 0.7
 TIED_SHARE = 0.05
 FEW_FALSE_ALARMS = 5
 # Scores that say nothing fall this far below chance in 3 of 100,000 samples.
@@ -204,7 +206,7 @@ def weak_scores(
     ``remedy`` replaces the usual ones, which change the whole rule.
     """
     auc = roc_auc(tally)
-    if math.isnan(auc) or auc >= 0.7:
+    if math.isnan(auc) or auc >= SOUND_AUC:
         return None
     z = auc_z(auc, tally) if tally.effective_rows.all() else 0.0
     if _seems_reversed(auc, z):

@@ -16,6 +16,7 @@ from cutline.data.values import Label
 from cutline.errors import InfeasibleError, OneClassError, OneClusterError
 from cutline.families.base import Assessment, Trials, Tuned, record
 from cutline.families.findings import (
+    SOUND_AUC,
     Ranking,
     check_alike,
     check_decisions,
@@ -44,6 +45,7 @@ from cutline.search.by_key import GROUP_PULL, KeySearch, each_alone
 from cutline.search.choice import Choice, nearest_allowed
 from cutline.search.joint import MIN_OF_A_CLASS, SharedBudget, is_large
 from cutline.search.requirements import admit, admit_most
+from cutline.tally.auc import roc_auc
 from cutline.tally.sources import counts_at
 from cutline.tally.tally import Tally
 
@@ -301,7 +303,7 @@ class JointGroups(ByGroup):
         total = reduce(Counts.plus, by_segment)
         undefined = math.isnan(goal.measure(total))
         findings = [
-            *check_decisions(self.family.overview(data), total, goal),
+            *self._check_decisions(data, total),
             *check_sample_size(self.family.overview(data)),
             *check_undefined(goal, undefined),
             *check_alike(found.thresholds[:-1] if goal.method == "smooth" else (), "groups"),
@@ -322,6 +324,15 @@ class JointGroups(ByGroup):
                 tuning=pooled.tuning,
             )
         )
+
+    def _check_decisions(self, data: OneScoreData, total: Counts) -> Iterator[Finding]:
+        """Segments that lie apart may each rank well, although all their rows together do not."""
+        goal = self.family.plain_goal
+        tallies = filter(_is_large, map(self.family.overview, data.filled_segments.values()))
+        aucs = list(map(roc_auc, tallies))
+        if aucs and np.mean(aucs) >= SOUND_AUC:
+            return check_flags(total, goal)
+        return check_decisions(self.family.overview(data), total, goal)
 
     def _own_rule(self, part: OneScoreData, threshold: float, counts: Counts) -> Rule:
         """The constraints are not for any one segment, so its rule does not remember them."""

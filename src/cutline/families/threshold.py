@@ -11,6 +11,8 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices, Selector
 from cutline.data.binary import BinaryData, OneScoreData, read_binary
+from cutline.data.columns import missing_mask
+from cutline.data.numbers import refuse_unanswered
 from cutline.errors import OneClassError, OneClusterError
 from cutline.families.base import Assessment, DataT, Family, RuleT, Trials, Tuned, record
 from cutline.families.findings import (
@@ -42,7 +44,7 @@ from cutline.inference.validation import BINS, Bootstrap, Forecast, bootstrap, v
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
 from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
-from cutline.messages import Option
+from cutline.messages import Option, quoted
 from cutline.options import Options, make_goal
 from cutline.rules import Finding, Rule, Tuning
 from cutline.rules.expression import off_threshold
@@ -199,10 +201,17 @@ class Threshold(TwoClassFamily[OneScoreData, Rule]):
     takes_lazy = True
 
     def read(self, inputs: Inputs) -> OneScoreData:
+        goal = self.goal
         if inputs.lazy_frame is None:
-            return read_binary(inputs.y_true, inputs.scores, inputs.options, self.goal.measure)
-        from cutline.data.lazy import read_lazy
+            if goal.is_about_answers:
+                n_missing = int(missing_mask(inputs.scores.values).sum())
+                refuse_unanswered(inputs.scores.title, n_missing, goal.descending)
+            return read_binary(inputs.y_true, inputs.scores, inputs.options, goal.measure)
+        from cutline.data.lazy import count_missing, read_lazy
 
+        if goal.is_about_answers:
+            n_missing = count_missing(inputs.lazy_frame, inputs.y_score)
+            refuse_unanswered(f"Column {quoted(inputs.y_score)}", n_missing, goal.descending)
         return read_lazy(inputs.y_true, inputs.y_score, inputs.lazy_frame, inputs.options)
 
     def accept(self, data: OneScoreData, given: Any) -> Rule:

@@ -11,9 +11,9 @@ import numpy as np
 from cutline.arrays import ALL_ROWS, Bools, Indices
 from cutline.data.checked import Units, cluster_numbers, most_units
 from cutline.data.detections import Detections, read_detections
-from cutline.data.masks import MaskData, Masks, read_masks
+from cutline.data.masks import MaskData, Masks, read_masks, scale_in_words
 from cutline.data.units import UnitData
-from cutline.errors import InfeasibleError, InputError, OneClassError
+from cutline.errors import InfeasibleError, InputError, OneClassError, WrongScaleWarning, warn
 from cutline.families.base import COUNTING, TINY, Assessment, Family, Segment, Trials, Tuned, record
 from cutline.families.findings import Ranking, all_alike, check_guarantee
 from cutline.families.holdout import forecast_on_folds
@@ -32,7 +32,7 @@ from cutline.messages import Message, Option, counted, format_share
 from cutline.rules import BaseRule, Finding, Rule
 from cutline.rules.expression import off_threshold
 from cutline.rules.groups import GroupRule
-from cutline.rules.masks import MaskRule
+from cutline.rules.masks import MaskRule, scale_doubt
 from cutline.rules.sql import shortest
 from cutline.search.by_key import LABEL_PULL, KeySearch, each_alone
 from cutline.search.choice import Choice
@@ -242,6 +242,7 @@ class Segmentation(UnitFamily):
     data_type = Masks
     default_measure = "f1_samples"
     default_zero_division = 1
+    hides_reversal = True
 
     @classmethod
     def of(cls, goal: Goal, inputs: Inputs) -> Self:
@@ -259,6 +260,28 @@ class Segmentation(UnitFamily):
         rule = inputs.rule
         known = _thresholds_of(rule) if isinstance(rule, Rule | MaskRule) else []
         return read_masks(inputs.y_true, inputs.options, known)
+
+    def accept(self, data: UnitData, given: Any) -> UnitRule:
+        rule = super().accept(data, given)
+        depth, scale = data.origin.bit_depth, data.scale
+        if rule.tuning and (doubt := scale_doubt(rule.tuning, depth, scale.low, scale.high)):
+            warn(doubt, kind=WrongScaleWarning)
+        elif (
+            depth
+            and not rule.tuning
+            and 0 < (cut := _thresholds_of(rule)[0]) < 1
+            and scale.high > 2
+        ):
+            raise InputError(
+                f"These maps have {scale_in_words(depth)}, where a threshold of {cut} "
+                f"parts only black from the rest. Give {round(cut * 2**depth)}."
+            )
+        return rule
+
+    def _alternative(self, data: UnitData, rule: UnitRule) -> tuple[str, Any] | None:
+        if depth := data.origin.bit_depth:
+            return f"a threshold of {2 ** (depth - 1)}", 2 ** (depth - 1)
+        return super()._alternative(data, rule)
 
     def threshold_at(self, data: UnitData, cut: int) -> float:
         """Where bins are coarse, on an edge: there the counts of any images are exact."""
@@ -300,7 +323,7 @@ class Detection(UnitFamily):
     @classmethod
     def of(cls, goal: Goal, inputs: Inputs) -> Self:
         found = inputs.y_true
-        unit = "row" if found.unit is None else "image" if found._category_ids else "unit"
+        unit = "row" if found.unit is None else found._source.unit
         for measure in (goal.measure, *(each.measure for each in goal.constraints)):
             measure.require_no_true_negatives()
             needed = {"samples": "unit", "macro": "category"}.get(measure.average or "")

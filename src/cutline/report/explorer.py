@@ -13,7 +13,7 @@ from cutline.inference.baseline import Profile
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
 from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
-from cutline.messages import format_beside, format_count
+from cutline.messages import format_beside, format_count, plural
 from cutline.report.summary import Chart, Mark, Scale
 from cutline.report.words import headline, sentence_case
 from cutline.rules import BaseRule, Rule, Tuning
@@ -89,7 +89,7 @@ class Explorer:
         if self.profile.is_estimated:
             return counts.map(np.round), "Expect these counts in the pool: they are estimates."
         weights = "sums of the weights of" if self.tuning.weighted else "counts for"
-        return counts, f"These are {weights} the {self.goal.unit or 'row'}s at hand."
+        return counts, f"These are {weights} the {plural(self.goal.unit or 'row')} at hand."
 
     @property
     def basis(self) -> str:

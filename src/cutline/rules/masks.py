@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cutline.arrays import Bools
+from cutline.data.class_axis import of_one_class
 from cutline.data.columns import to_array
+from cutline.data.masks import bit_depth, scale_in_words
 from cutline.errors import InputError, WrongScaleWarning, warn
 from cutline.measures import Direction
 from cutline.messages import counted
@@ -64,15 +66,10 @@ class MaskRule(BaseRule):
         if scores.dtype.kind not in "biuf" or not np.isfinite(scores).all():
             raise InputError("A map has a value that is no finite number. Give each pixel a score.")
         if self.tuning and scores.size:
-            were_bytes = self.tuning.score_range[0] >= 0 and self.tuning.score_range[1] > 100
-            are_shares = scores.dtype.kind == "f" and scores.min() >= 0 and 0 < scores.max() <= 1
-            is_larger = (
-                self.tuning.score_range[1] <= 1 and scores.dtype.kind in "iu" and scores.max() > 2
-            )
-            if (were_bytes and are_shares) or is_larger:
-                tuned = "{:g} to {:g}".format(*self.tuning.score_range)
-                message = f"The rule was tuned on maps from {tuned}. Check that these are too."
-                warn(message, kind=WrongScaleWarning)
+            scores = of_one_class(scores, self.tuning.pos_label, "The map")
+            low, high = float(scores.min()), float(scores.max())
+            if doubt := scale_doubt(self.tuning, bit_depth(scores), low, high):
+                warn(doubt, kind=WrongScaleWarning)
         sides = [side for side in scores.shape if side != 1]
         images = scores.reshape(int(np.prod(sides[: -self.dimensions])), -1)
         masks = reaches(images, self.threshold, self.direction)
@@ -89,6 +86,22 @@ class MaskRule(BaseRule):
         if self.min_peak is not None:
             words += f", if the image has some {reaching} {shortest(self.min_peak)}"
         return words
+
+
+def scale_doubt(tuning: Tuning, depth: int | None, low: float, high: float) -> str | None:
+    """Why maps of this bit depth and range seem to be on another scale than those of tuning."""
+    least, most = tuning.score_range
+    # Older rules did not record their depth.
+    were_pictures = tuning.bit_depth or (least >= 0 and most > 100)
+    is_smaller = were_pictures and not depth and low >= 0 and 0 < high <= 1
+    is_larger = most <= 1 and high > 2 and bool(depth or (least >= 0 and low >= 0))
+    is_other_depth = depth and tuning.bit_depth and depth != tuning.bit_depth and high > 0
+    if not (is_smaller or is_larger or is_other_depth):
+        return None
+    return (
+        f"The rule was tuned on maps from {least:g} to {most:g}, and these have "
+        f"{scale_in_words(depth)}. Check that they are on the same scale."
+    )
 
 
 def for_maps(rule: BaseRule) -> BaseRule:

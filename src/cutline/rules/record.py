@@ -187,7 +187,11 @@ class Tuning:
     pos_index : int or None
         If high scores stand for one of two classes: its position among them, once sorted.
     category_ids : tuple of (str, label)
-        For detections in COCO's files: the name of each category's id.
+        For detections in COCO's or YOLO's files: the name of each category's id.
+    file_format : {"coco", "yolo", "trec"} or None
+        The format of the detections or rankings, if they were read from such files.
+    bit_depth : {8, 16} or None
+        That of the maps, if they held whole numbers as pictures do.
     nested : tuple of tuple of str
         The path of each column that is a field of an object, as ``result.score`` is.
 
@@ -231,7 +235,8 @@ class Tuning:
     category_ids: tuple[tuple[str, Label], ...] = field(
         default=(), repr=False, metadata=ADDED_LATER
     )
-
+    file_format: str | None = field(default=None, repr=False, metadata=ADDED_LATER)
+    bit_depth: int | None = field(default=None, repr=False, metadata=ADDED_LATER)
     nested: tuple[tuple[str, ...], ...] = field(default=(), repr=False, metadata=ADDED_LATER)
 
     def __post_init__(self) -> None:

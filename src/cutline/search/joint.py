@@ -50,6 +50,8 @@ ROUNDS = 2
 MIN_OF_A_CLASS = 5
 # Under a shared budget, so many rows of one class alone show whether flags would be wasted there.
 MIN_ROWS = 30
+# In log-odds. A curve that should rise may dip by this much through noise.
+MAX_FALL = 0.5
 
 
 class Overlapping(Objective):
@@ -282,7 +284,10 @@ class SharedBudget(Together):
         scale = self._whole.scale
         stacks = self._stacks(self.parts)
         common = fit_pooled(by_worth(self._whole, self.goal), stacks, scale)
-        if common.spread or common.is_by_rank:
+        log_odds = np.array(common.curve.log_odds) * (1 if self.goal.descending else -1)
+        # One curve can also pass through segments that lie apart, by falling between them.
+        falls = (np.maximum.accumulate(log_odds) - log_odds).max() > MAX_FALL
+        if common.spread or common.is_by_rank or (falls and not common.are_alike):
             return False
         return not any(
             strays(Expected.of(each, common.curve.axis, common)).any() for each in stacks

@@ -33,6 +33,7 @@ from cutline.tally.tally import ScoreScale, Tally
 
 # Added over a curve's whole length, so that it rises even where the evidence is level.
 SLIGHT_RISE = 1e-3
+SLIGHT_WEIGHT = 1e-6
 
 POOLED_KNOTS = 33
 LEARNING_SHARE = 1 / 3
@@ -67,7 +68,11 @@ class LevelCurve:
         others = np.linspace(ends[0], ends[1], POOLED_KNOTS) if pooled else ends
         knots = np.unique(np.r_[tally.centres * factor, others])
         log_odds = fit_calibration(tally, rows.scale, pooled).log_odds_of(knots / factor)
-        levels = isotonic_regression(log_odds).x + np.linspace(0, SLIGHT_RISE, len(knots))
+        # Where the curve beyond its own scores is another key's, that must not flatten its own.
+        weights = np.where(np.isin(knots, tally.centres * factor), 1, SLIGHT_WEIGHT)
+        levels = isotonic_regression(log_odds, weights=weights).x + np.linspace(
+            0, SLIGHT_RISE, len(knots)
+        )
         return cls(knots, levels, factor, rows.scale)
 
     def levels_of(self, scores: Array) -> Floats:

@@ -12,9 +12,9 @@ from cutline.measures.goal import Constraint
 
 # Bounds that people would type: hundredths, and finer steps towards either end.
 _NEAR_ZERO = np.outer(10.0 ** np.arange(-6, -2), np.arange(1, 10)).ravel()
-_SHARES = np.unique(np.r_[_NEAR_ZERO, np.arange(1, 100) / 100, 1 - _NEAR_ZERO].round(6))
-# For a measure with no upper bound, such as a cost: multiples of the bound that was asked for.
-_FACTORS = np.geomspace(1.02, 100, 60)
+_SHARES = np.unique(np.r_[0, _NEAR_ZERO, np.arange(1, 100) / 100, 1 - _NEAR_ZERO].round(6))
+# For a measure with no upper bound, such as a cost: every number of two digits.
+_AMOUNTS = [float(f"{digits}e{power}") for power in range(-7, 9) for digits in range(10, 100)]
 
 
 def nearest_goal(goal: Goal, can_keep: Callable[[Goal], bool]) -> Goal | None:
@@ -35,7 +35,7 @@ def _looser_bounds(constraint: Constraint) -> list[float]:
     if measure.counts_rows:
         return []
     if measure.bounds[1] == math.inf and not constraint.is_floor:
-        return sorted({float(f"{bound * factor:.3g}") for factor in _FACTORS} - {bound})
+        return [amount for amount in _AMOUNTS if amount > bound]
     looser = _SHARES[bound > _SHARES][::-1] if constraint.is_floor else _SHARES[bound < _SHARES]
     return list(looser.tolist())
 

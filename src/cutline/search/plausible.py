@@ -17,7 +17,7 @@ from cutline.measures.goal import Constraint
 from cutline.probability.calibration import expit
 from cutline.search.curves import MIN_POOLED_WAVES, CurveSample, Models, Points, Prior
 from cutline.search.logistic import log_posterior
-from cutline.search.pvalues import null_chance
+from cutline.search.pvalues import successes
 
 # Curves are drawn for one sample, or shared out among its resamples, whose errors cancel.
 N_DRAWS = 256
@@ -59,9 +59,11 @@ def chance_of_breaking(counts: Counts, goal: Goal) -> Floats:
     fn, tn = last_fn + tp[..., -1:] - tp, last_tn + fp[..., -1:] - fp
     drawn = Counts(first_tp + tp, first_fp + fp, fn, tn).scaled(positive, negative)
     typical = (chances * shares[..., None]).sum(axis=1)
+    hits, alarms = _from_zero(points.positives), _from_zero(points.rows - points.positives)
+    seen = always.plus(Counts(hits, alarms, -hits, -alarms)).map(lambda c: np.maximum(c, 0))
     holds = np.ones(drawn.tp.shape, dtype=bool)
     for constraint in goal.constraints:
-        is_tested = _falls_steeply(constraint, typical, drawn, goal)
+        is_tested = _falls_steeply(constraint, typical, seen, goal)
         is_tested |= _gains_little(constraint, typical, drawn, goal)
         holds &= goal.only(constraint).feasible(drawn) | is_tested[:, None]
     at_points = 1 - (holds * shares[..., None]).sum(axis=1)
@@ -70,27 +72,32 @@ def chance_of_breaking(counts: Counts, goal: Goal) -> Floats:
     return np.reshape(list(map(np.interp, flagged, ends, at_points)), shape)
 
 
-def _falls_steeply(constraint: Constraint, chances: Floats, drawn: Counts, goal: Goal) -> Bools:
+def _falls_steeply(constraint: Constraint, chances: Floats, seen: Counts, goal: Goal) -> Bools:
     """At which cuts a floor on precision or NPV is left to its test, by tally.
 
     Beyond a cut, rows go the wanted way with a chance q that is under the bound b. Their surplus
     over the bound is a random walk, whose highest point averages q (1 - q) / (2 (b - q)) rows. That
     is all that choosing among those cuts can gain. Where it is under a row, a curve would add only
-    its own bias: it is least exact where it is steep.
+    its own bias: it is least exact where it is steep. For b it takes the strictest bound that the
+    cut's rows pass, so that a looser floor never allows less.
     """
+    from scipy.special import betaincinv
+
     rate = constraint.measure.exact_test
     if not (rate and rate.grows and constraint.asks_for_better):
-        return np.zeros((len(chances), chances.shape[1] + 1), dtype=bool)
+        return np.zeros(np.shape(seen.tp), dtype=bool)
     negative, positive = goal.row_weight
-    whole = drawn.map(lambda cell: cell[:, :1, 0])
-    scaled = whole.at_prevalence(goal.prevalence)
+    scaled = seen.scaled(positive, negative).at_prevalence(goal.prevalence)
     with np.errstate(invalid="ignore", divide="ignore"):
-        of_positives = chances * positive * scaled.positives / whole.positives
-        of_negatives = (1 - chances) * negative * scaled.negatives / whole.negatives
+        of_positives = chances * (scaled.positives / seen.positives)[:, :1]
+        of_negatives = (1 - chances) * (scaled.negatives / seen.negatives)[:, :1]
         wanted = (of_positives if rate.grows > 0 else of_negatives) / (of_positives + of_negatives)
-    is_steep = wanted * (1 - wanted) < 2 * HARMLESS_GAIN * (null_chance(constraint) - wanted)
+        trials = getattr(seen, rate.whole)
+        good = np.divide(*successes(constraint, scaled)) * trials
+    bound = betaincinv(good, trials - good + 1, goal.margin_risk)
     # Each cut goes by the point that a looser cut would add.
-    return np.pad(is_steep, ((0, 0), (0, 1) if rate.grows > 0 else (1, 0)), mode="edge")
+    wanted = np.pad(wanted, ((0, 0), (0, 1) if rate.grows > 0 else (1, 0)), mode="edge")
+    return np.asarray(wanted * (1 - wanted) < 2 * HARMLESS_GAIN * (bound - wanted))
 
 
 def _gains_little(constraint: Constraint, chances: Floats, drawn: Counts, goal: Goal) -> Bools:

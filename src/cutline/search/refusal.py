@@ -23,18 +23,24 @@ def in_context(error: InfeasibleError, *context: Part) -> InfeasibleError:
     return InfeasibleError(*context, error.message)
 
 
-def with_nearest(error: InfeasibleError, nearest: Goal) -> InfeasibleError:
+def with_nearest(error: InfeasibleError, nearest: Goal, n_switched_off: int) -> InfeasibleError:
     """The same refusal, with a requirement that the rows can keep."""
     kept = nearest.requirements
+    # Triage takes each end's requirements apart, and may leave one end empty.
+    is_triage = nearest.measure.needs_bands
     parts: list[Part] = [
         Message(error.message, "" if error.message.endswith(".") else "."),
-        " The nearest that these rows can keep on new ones is ",
-        Option("subject_to", kept),
-        ".",
+        " The nearest that these rows can keep on new ones",
+        Message(f", for one end at least, is {kept}")
+        if is_triage
+        else Message(" is ", Option("subject_to", kept)),
+        f", with {n_switched_off:,} of the groups or labels switched off."
+        if n_switched_off
+        else ".",
     ]
     if str(EXACT) not in error.message:
         parts += [" With ", EXACT, ", a requirement need hold only on these rows."]
-    return InfeasibleError(*parts, Offer("subject_to", kept))
+    return InfeasibleError(*parts, "" if is_triage else Offer("subject_to", kept))
 
 
 def out_of_reach(

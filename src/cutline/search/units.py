@@ -13,6 +13,7 @@ from cutline.data.units import UnitData
 from cutline.measures import Counts, Goal, Measure, ZeroDivision
 from cutline.measures.counts import CELLS
 from cutline.measures.goal import Constraint
+from cutline.messages import plural
 from cutline.search.choice import choose
 from cutline.search.evidence import TestedEvidence
 from cutline.search.exact import preferred, tied_best
@@ -153,7 +154,7 @@ class UnitSearch:
         evidence = UnitEvidence(data, goal, self._cuts, feasible[self._cuts])
         allowed[self._cuts] = admit(evidence, goal)
         if not allowed.any():
-            raise unproven(goal, f"These {data.origin.unit}s")
+            raise unproven(goal, f"These {plural(data.origin.unit)}")
         return allowed
 
     def best_gate(self) -> Gate:

@@ -1,0 +1,1 @@
+"""The files of detectors, segmenters and search engines."""
