@@ -24,6 +24,7 @@ KINDS = {
     "accumulator": "Accumulator",
     "accumulators": "The same, of labels",
     "plan": "Plan",
+    "partial": "Partial labels",
     "budget": "`budget`",
 }
 TITLES = {

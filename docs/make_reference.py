@@ -17,10 +17,10 @@ This page is made from the docstrings. The examples assume
 `import cutline` and `import numpy as np`.
 """
 TOPICS = {
-    "Choosing rows to label": "sample Plan Outlook",
+    "Choosing rows to label": "sample Plan Outlook sample_size",
     "Choosing a rule": "tune triage decide calibrate curve load PluginClassifier Holdout "
     "scorer Scorer",
-    "Data that is more than labels and scores": "Detections Masks Stages Accumulator",
+    "Data that is more than labels and scores": "PartialLabels Detections Masks Stages Accumulator",
     "Judging it": "validate evaluate compare save_report",
     "After launch": "monitor budget carry_over Watch Reading Incident Retuning ScoreSummary",
     "Measures": "cost cost_matrix measure Measure Cost CostMatrix Counts",

@@ -107,3 +107,13 @@ loans = {
     "repaid": rng.random(12_000) < chance,
 }
 pl.DataFrame(loans).write_csv("loans.csv")
+
+# The old rule's flags were all reviewed, and one in twenty of the rest. A model judged every row.
+fraud, risk = scored(40_000, 0.03, 2.5)
+is_reviewed = (risk >= 0.3) | (rng.random(40_000) < 0.05)
+reviews = {
+    "risk": risk,
+    "fraud": np.where(is_reviewed, fraud, np.nan),
+    "judge": np.where(rng.random(40_000) < np.where(fraud, 0.9, 0.01), "fraud", "ok"),
+}
+pl.DataFrame(reviews, nan_to_null=True).cast({"fraud": int}).write_csv("reviews.csv")

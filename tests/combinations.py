@@ -50,6 +50,15 @@ accumulator|accumulators pos_label: its classes were settled
 plan sample_weight|frequency|by|joint|gap|groups|time|cv: drew its rows from the whole pool
 plan prevalence|ignore_labels: drew its rows from the whole pool
 plan pos_label: is for flagging higher scores
+partial prior: one probability a decision
+partial per_label|shared: no labels or categories
+partial per_row: a row's own costs
+partial min_labels|max_labels: a row's several labels
+partial sample_weight|frequency|prevalence: weighted by its chance already
+partial joint|gap: needs every row's label
+partial groups|time|cv: takes rows to be independent
+partial drop_missing: a row with no label counts
+partial compare: cannot be compared on partial labels
 labels|accumulators prior shared|micro|samples: `method="prior"` needs each label tuned alone
 labels|accumulators guarantee shared|micro|samples: `guarantee` needs each label tuned alone
 labels subject_to|guarantee min_labels: `min_labels` forces flags
@@ -158,6 +167,7 @@ OWN_REQUIREMENTS = {
 TASKS = [
     *("binary", "binary lazy", "multiclass", "several", "priced", "bands", "ordered"),
     *("detections", "masks", "cascade", "accumulator", "accumulators", "plan", "budget"),
+    "partial",
     *("labels sum dense", "labels sum long lazy"),
     *(
         f"labels {average} {form}"
@@ -211,7 +221,13 @@ def accumulators(scores):
     return seen
 
 
+def partial(scores):
+    is_labelled = (scores > 0.5) | (np.arange(ROWS) % 3 > 0)
+    return cutline.PartialLabels(np.where(is_labelled, TRUTH, np.nan), scores)
+
+
 OBJECTS = {
+    "partial": (partial, "f1", {}),
     "detections": (detections, "f1_macro", {}),
     "masks": (masks, "f1_samples", {}),
     "cascade": (cascade, "cost", {"subject_to": "accuracy_loss<=0.1"}),

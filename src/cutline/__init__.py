@@ -62,6 +62,7 @@ __all__ = [
     "Measure",
     "Outlook",
     "Pair",
+    "PartialLabels",
     "Period",
     "Plan",
     "PluginClassifier",
@@ -92,6 +93,7 @@ __all__ = [
     "monitor",
     "plot",
     "sample",
+    "sample_size",
     "save_report",
     "scorer",
     "triage",
@@ -113,11 +115,13 @@ if TYPE_CHECKING:
     from cutline.api.evaluate import evaluate
     from cutline.api.evaluation import Evaluation
     from cutline.api.load import load
+    from cutline.api.sample_size import sample_size
     from cutline.api.tune import triage, tune
     from cutline.api.validate import Validation, validate
     from cutline.data.accumulator import Accumulator
     from cutline.data.detections import Detections
     from cutline.data.masks import Masks
+    from cutline.data.partial import PartialLabels
     from cutline.data.stages import Stages
     from cutline.estimator.classifier import PluginClassifier
     from cutline.estimator.holdout import Holdout
@@ -152,6 +156,8 @@ else:
         "data.detections": "Detections",
         "data.masks": "Masks",
         "data.accumulator": "Accumulator",
+        "data.partial": "PartialLabels",
+        "api.sample_size": "sample_size",
         "data.stages": "Stages",
         "estimator.classifier": "PluginClassifier",
         "estimator.holdout": "Holdout",

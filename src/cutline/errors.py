@@ -65,6 +65,11 @@ class InfeasibleError(_Explained, ValueError):
     cutline.errors.InfeasibleError: No threshold meets precision>=0.9: the best attainable ...
     """
 
+    # Whether more rows would help, and the message has yet to say how many. A search that knows
+    # gives a factor, since its own rows may be only a part of the user's.
+    _lacks_size = False
+    _times_as_many: float | None = None
+
 
 class CutlineWarning(_Explained, UserWarning):
     """A grave finding: the result is correct, but probably not what was wanted.

@@ -95,12 +95,16 @@ def quoted(value: object) -> str:
 
 def listed(values: Iterable[object], *, most: int = 8, last: str = "and") -> str:
     """Join values as a person would, leaving out all but the first few."""
-    shown = [quoted(value) for value in values]
-    if len(shown) > most:
-        return f"{', '.join(shown[:most])} {last} {len(shown) - most:,} more"
-    if len(shown) < 2:
-        return "".join(shown) or "nothing"
-    return f"{', '.join(shown[:-1])} {last} {shown[-1]}"
+    return joined([quoted(value) for value in values], most=most, last=last)
+
+
+def joined(words: Sequence[str], *, most: int = 8, last: str = "and") -> str:
+    """As `listed`, for words that need no quotes."""
+    if len(words) > most:
+        return f"{', '.join(words[:most])} {last} {len(words) - most:,} more"
+    if len(words) < 2:
+        return "".join(words) or "nothing"
+    return f"{', '.join(words[:-1])} {last} {words[-1]}"
 
 
 def beside(values: Sequence[object]) -> str:
@@ -143,8 +147,16 @@ def format_value(value: float) -> str:
     return f"{value:.3f}" if value == 0 or abs(value) >= 0.01 else f"{value:.2g}"
 
 
+def rounded_up(count: float) -> int:
+    """To two digits, for a count of which no more are known."""
+    unit = 10 ** max(math.floor(math.log10(max(count, 1))) - 1, 0)
+    return int(math.ceil(count / unit) * unit)
+
+
 def format_count(value: float) -> str:
     """A count of rows, which weights can make fractional."""
+    if math.isnan(value):
+        return "unknown"
     return f"{value:,.0f}" if float(value).is_integer() or value >= 1000 else f"{value:.4g}"
 
 

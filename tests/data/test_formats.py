@@ -439,3 +439,47 @@ def test_a_row_with_no_confidence_must_count(drop_missing):
         with pytest.raises(cutline.InputError, match="such as 0 for a probability"):
             tune(given)
         assert tune(np.nan_to_num(given)).value == pytest.approx(expected)
+
+
+def test_categories_never_take_each_others_thresholds(run, folder):
+    truth, results = scene()
+    write_yolo("labels/cam", truth["annotations"])
+    write_yolo("out", results)
+    dump("d.json", [own for own in results if own["category_id"] < 3])
+    by_text = cutline.tune(Detections.from_yolo("labels", "out"), "f1_macro", method="exact")
+    by_json = cutline.tune(Detections.from_coco(truth, results), "f1_macro", method="exact")
+    assert by_text.counts == by_json.counts
+    for rule, file in ((by_text, "d.json"), (by_json, "out")):
+        rule.save("r.json")
+        assert "Tune on the format" in " ".join(
+            run("apply", "r.json", file, "-o", "k.json").err.split()
+        )
+    with pytest.raises(cutline.InputError, match="Name them alike"):
+        cutline.evaluate(Detections.from_yolo("labels", "out"), by_json)
+
+
+@pytest.mark.parametrize("n_points", [1, 2])
+def test_short_poses_are_told_from_turned_boxes(folder, n_points):
+    centres = np.random.default_rng(0).uniform(0.4, 0.8, (20, 1, 2))
+    poses = np.hstack([centres, np.full((20, 1, 2), 0.1), *[centres + 0.02] * n_points])
+    turned = centres + 0.05 * np.array([[0, -1], [1, 0], [0, 1], [-1, 0]])
+    for name, shapes in (("pose", poses), ("turned", turned)):
+        for role, ending in (("labels", []), ("out", [0.9])):
+            Path(name, role).mkdir(parents=True)
+            lines = (" ".join(map(str, [0, *own.ravel(), *ending])) for own in shapes)
+            Path(name, role, "a.txt").write_text("\n".join(lines))
+    with pytest.raises(cutline.InputError, match="each image's size"):
+        Detections.from_yolo("pose/labels", "pose/out")
+    assert counts(Detections.from_yolo("turned/labels", "turned/out")) == (20, 0, 0)
+    with pytest.raises(cutline.InputError, match="save_conf"):
+        Detections.from_yolo("turned/labels", "turned/labels")
+
+
+def test_a_query_with_no_results_takes_its_group_from_the_labels(run, folder):
+    Path("run.csv").write_text("q,doc,score,user\n1,a,0.9,u\n1,b,0.2,u\n2,a,0.8,v\n2,b,0.1,v\n")
+    given = "evaluate", "run.csv", "--label-file", "q.csv", "--on", "doc", "--unit", "q"
+    given += "--groups", "user", "--threshold", "0.5", "--json"
+    Path("q.csv").write_text("q,doc,label\n1,a,1\n2,a,1\n3,a,1\n")
+    assert 'no user for q "3"' in run(*given).err
+    Path("q.csv").write_text("q,doc,label,user\n1,a,1,u\n2,a,1,v\n3,a,1,w\n")
+    assert run(*given).json["counts"] == {"tp": 2, "fp": 0, "fn": 1, "tn": 0}

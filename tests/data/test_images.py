@@ -96,6 +96,26 @@ def test_a_palette_of_classes_keeps_its_numbers_and_a_heat_map_is_refused(folder
         cutline.tune(Masks(TRUTH, paths))
 
 
+def test_a_grey_class_of_a_coloured_palette_keeps_its_number(folder):
+    def voc(values, path):
+        picture = Image.fromarray(np.where(values, 7, 0).astype(np.uint8))
+        picture.putpalette([0, 0, 0, *[128, 0, 0] * 6, 128, 128, 128])
+        picture.save(path)
+
+    assert decided(Masks(saved("t", MASKS, voc), MAPS), pos_label=7) == EXPECTED
+
+
+def test_written_masks_can_be_judged_and_channels_are_not_written(run, folder):
+    saved("t", MASKS)
+    saved("m", MAPS)
+    saved("c", np.stack([MAPS, MAPS // 2], axis=1), lambda own, path: np.save(path, own), ".npy")
+    rule = cutline.tune(Masks(TRUTH, MAPS))
+    rule.save("r.json")
+    assert run("apply", "r.json", "m", "-o", "out").status == 0
+    assert run("evaluate", "out", "--truth", "t", "--json").json["counts"] == rule.counts.to_dict()
+    assert "axis for the classes" in run("apply", "r.json", "c", "-o", "none").err
+
+
 def test_soft_edges_take_a_condition(folder):
     soft = np.where(TRUTH, 200, 0).astype(np.uint8)
     soft[:, 0], soft[1:, 5, 5] = 30, 255
@@ -144,7 +164,8 @@ def test_nnunets_folder(run, folder):
     assert (rule.threshold, rule.counts) == decided(Masks([TRUTH] * 2, [CHANCES] * 2))
     assert run("apply", "r.json", "m", "-o", "out").status == 0
     with np.load("out/0.npz") as written:
-        assert np.array_equal(written["mask"], rule.threshold <= CHANCES)
+        assert np.array_equal(written["probabilities"], rule.threshold <= CHANCES)
+    assert run("evaluate", "out", "--truth", "t", "--json").json["counts"] == rule.counts.to_dict()
 
 
 @pytest.mark.parametrize("axis", [1, -1])

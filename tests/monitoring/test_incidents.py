@@ -145,7 +145,7 @@ def test_labels_show_a_model_that_died_in_the_last_days():
     truth, scores, day, _ = streams.stream(MODEL, rng, odds=streams.weekends())
     assert not watched(scores, day, y_true=truth).alarm
     watch = watched(scores, day, y_true=np.where(day > 26, rng.permutation(truth), truth))
-    assert 'F1 in day "2026-04-28" is 0.' in words(watch)[0]
+    assert "F1 on 2026-04-28 is 0." in words(watch)[0]
 
 
 def test_more_known_misses_than_the_scores_allow_are_an_alarm():

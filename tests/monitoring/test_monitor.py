@@ -93,7 +93,8 @@ def test_labels_of_one_class_say_nothing_of_precision():
     flags = RULE.predict(scores)
     reviewed = cutline.monitor(RULE, scores, y_true=np.where(flags, truth, np.nan))
     precision = truth[flags].mean()
-    assert reviewed["precision"] == cutline.Estimate(precision, precision, precision)
+    found = reviewed["precision"]
+    assert found.low < found.value == pytest.approx(precision) and found.value < found.high
     reported = cutline.monitor(RULE, scores, y_true=np.where(truth & (scores > 0.1), 1, np.nan))
     for watch in (reviewed, reported):
         assert (watch.prevalence.value, watch.alarm) == (pytest.approx(0.05, abs=0.008), False)
@@ -117,7 +118,7 @@ def test_a_dead_model_shows_in_200_labels():
     labels[np.flatnonzero(flags)[:144]] = np.arange(144) < 14
     labels[np.flatnonzero(~flags)[:56]] = np.arange(56) < 5
     watch = cutline.monitor(rule, scores, y_true=labels)
-    assert (watch.alarm, watch["precision"].value) == (True, pytest.approx(14 / 144))
+    assert (watch.alarm, watch["precision"].value) == (True, pytest.approx(14 / 144, abs=0.005))
     assert watch.summary().headline.endswith("was tuned for precision of at least 80%")
 
 

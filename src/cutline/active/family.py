@@ -81,7 +81,7 @@ def check_goal(plan: PlanState, goal: Goal) -> Iterator[Finding]:
 
 def check_tuned_on_checks(tuning: Tuning | None, origin: Origin, goal: Goal) -> Iterator[Finding]:
     """A plan's exact tests cannot judge a rule that their own labels shaped."""
-    if tuning is None or goal.guarantee is None or origin.labelled is None:
+    if tuning is None or goal.guarantee is None or not origin.is_planned:
         return
     is_own = tuning.labelled == origin.labelled and tuning.rows == origin.rows
     is_covered = set(map(str, goal.constraints)) <= set(tuning.constraints)
@@ -153,7 +153,9 @@ class Planned(Family[PlannedData, Rule]):
                 "None of the rows that the plan asked for has a label. Label them first."
             )
         rows = sum(log.survey.bin_rows)
-        origin = Origin(rows, log.survey.rows - rows, log.positive, labelled=len(log.labels))
+        origin = Origin(
+            rows, log.survey.rows - rows, log.positive, labelled=len(log.labels), is_planned=True
+        )
         return PlannedData(plan, log, scores, scale=scale, origin=origin)
 
     def outcomes(self, data: PlannedData, tried: Trials[Rule], sampling: Sampling) -> PoolOutcomes:

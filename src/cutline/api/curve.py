@@ -159,7 +159,8 @@ def calibrate(
     >>> calibration.predict([-2, 3]).round(2)
     array([0.25, 0.5 ])
     """
-    rows = read_two_classes(y_true, y_score, Options.of(locals()))
+    # A chance given the score is the same however rows were picked by their scores.
+    rows = read_two_classes(y_true, y_score, Options.of(locals() | {"checks_fit": False}))
     rows.require_both_classes()
     tally = evenly_fine(rows.source, rows.overview(descending=True))
     fitted = fit_calibration(tally.facing(descending=roc_auc(tally) >= 0.5), rows.scale)

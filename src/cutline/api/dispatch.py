@@ -25,6 +25,7 @@ from cutline.families.groups import ByGroup, JointGroups
 from cutline.families.inputs import Inputs
 from cutline.families.keys import PerKey
 from cutline.families.labels import ByLabel, LongTable
+from cutline.families.partial import PartlyLabelled
 from cutline.families.threshold import Threshold
 from cutline.families.units import Detection, Segmentation
 from cutline.measures import Goal, Measure, find_measure
@@ -35,7 +36,13 @@ from cutline.rules import BaseRule
 from cutline.rules.needs import Needs
 
 MAX_REPEATED = 20_000_000
-OF_OBJECTS: tuple[type[AnyFamily], ...] = Detection, Segmentation, Cascade, Accumulated
+OF_OBJECTS: tuple[type[AnyFamily], ...] = (
+    Detection,
+    Segmentation,
+    Cascade,
+    Accumulated,
+    PartlyLabelled,
+)
 
 
 def prepare(
@@ -89,7 +96,7 @@ def with_groups(family: AnyFamily, options: Options, *, tunes: bool) -> AnyFamil
             raise InputError(Option("joint"), reason, Option("by"))
         return family
     if not family.takes_gaps:
-        return PerKey(goal, family)
+        return family.with_groups() or PerKey(goal, family)
     if tunes and (goal.gaps or not goal.per_group):
         return WithinGaps(goal, family)
     return (JointGroups if goal.joint else ByGroup)(goal, family)

@@ -16,6 +16,7 @@ from cutline.api.evaluation import Evaluation, asked_for
 from cutline.data.checked import CheckedData, with_intersections
 from cutline.data.columns import in_memory
 from cutline.data.containers import as_scores
+from cutline.data.partial import PartialLabels
 from cutline.data.stages import Stages
 from cutline.data.timestamps import take_times
 from cutline.data.values import Label
@@ -169,9 +170,10 @@ def evaluate(
             options = replace(options, data=table if data is None else data)
             y_score = given.scores(table)
         rule = given._on_scores()
-        if isinstance(y_true, Stages) and data is None:
+        has_rows = isinstance(y_true, Stages | PartialLabels)
+        if has_rows and data is None:
             options = replace(options, data=y_true.data)
-        options = as_tuned(rule, y_score, options)
+        options = as_tuned(rule, y_score, options, has_rows=has_rows)
     if rule is None and y_score is not None and options.plan is None:
         y_score = as_scores(y_true, y_score, options.data)
     tuning = given.tuning if given else None
@@ -386,7 +388,9 @@ def _check_undefined(result: Evaluation) -> Iterator[Finding]:
     where = listed(result.undefined) if result.undefined else ""
     if not where and (groups := _groups_with_undefined(result)):
         where = f"group {listed(groups, most=5)}"
-    is_main = math.isnan(result._outcomes.value(result._measures[0], "skip"))
+    is_main = bool(result._outcomes.undefined(result._measures[0])) and math.isnan(
+        result._outcomes.value(result._measures[0], "skip")
+    )
     return check_convention(where, result._goal, grave=is_main)
 
 
@@ -422,7 +426,8 @@ def _checked(
     """
     if constraint.measure.is_across_groups:
         if result.by:
-            yield None, check_gap(constraint, cast(Gap, result[constraint.measure]))
+            gap = cast(Gap, result[constraint.measure])
+            yield None, check_gap(constraint, gap, result._outcomes.sampling.confidence_level)
         return
     parts: dict[Label | None, Outcomes] = {None: result._outcomes}
     is_for_each = constraint.is_for_each_key or result._has_groups

@@ -17,7 +17,15 @@ from cutline.measures import Counts, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import GapMeasure, gap_of
 from cutline.measures.lookup import by_name, threshold_free_name
 from cutline.measures.measure import ZERO_DIVISIONS, in_words
-from cutline.messages import Option, counted, format_beside, format_count, format_value
+from cutline.messages import (
+    Option,
+    counted,
+    format_beside,
+    format_count,
+    format_value,
+    plural,
+    rounded_up,
+)
 from cutline.report import words
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import estimate_bars, gain_bars, of_parts
@@ -372,7 +380,7 @@ class Evaluation(Assessment, Result):
     def summary(self) -> Summary:
         """The result in words and tables."""
         shown = self.shown
-        rows = [[name, format_value(found.value), found.span] for name, found in shown.items()]
+        rows = [[name, found.in_words, found.span] for name, found in shown.items()]
         grids = [words.actions(self.actions)] if self.actions else []
         grids += words.confusion_of(self.rule, self.counts, "", self._origin.pos_label, self._goal)
         grids.append(Grid("Measures", ["", "value", self._outcomes.sampling.interval_name], rows))
@@ -396,6 +404,8 @@ class Evaluation(Assessment, Result):
         bounds = [each.bound for each in (*self._goal.constraints, *self._goal.gaps)]
         if self.verdict:
             yield VERDICTS[self.verdict]
+        if self.verdict == "unsure":
+            yield from self._what_would_settle()
         for each in sorted(self.requirements, key=lambda each: each.met)[:MAX_REQUIREMENTS]:
             outcome = OUTCOMES.get((each.met, each.verdict), "is NOT met")
             value = format_beside(each.estimate.value, bounds)
@@ -423,9 +433,24 @@ class Evaluation(Assessment, Result):
         basis = f", going by {counted(labelled, 'label')}" if labelled else ""
         rows = counted(self.rows, self._origin.unit)
         yield (
-            f"On {rows}{basis}, {measure.words} is {format_value(main.value)} "
+            f"On {rows}{basis}, {measure.words} is {main.in_words} "
             f"({self._outcomes.sampling.interval_name} {main.span})."
         )
+
+    def _what_would_settle(self) -> Iterator[str]:
+        unsure = [check for check in self.requirements if check.times_as_many]
+        if not unsure:
+            return
+        hardest = max(unsure, key=lambda check: check.times_as_many or 0)
+        factor = hardest.times_as_many or 0
+        size, unit = self._origin.evidence
+        if factor < math.inf:
+            more = f"{rounded_up((factor - 1) * size):,} more {plural(unit)}"
+            yield f"About {more}, drawn as these were, would likely settle it."
+        elif math.isnan(hardest.estimate.value):
+            yield f"Only labels where there are none can show {hardest.words}."
+        else:
+            yield f"No number of {plural(unit)} like these can show {hardest.words}."
 
     def _notes(self, touched: int) -> Iterator[str]:
         yield from words.population(self._goal.prevalence)
@@ -464,7 +489,7 @@ class Evaluation(Assessment, Result):
         )
 
     def _explorers(self) -> list[Explorer]:
-        if self._profile is None or not self.of_scores:
+        if self._profile is None or not (self.of_scores or self._goal.is_partly_labelled):
             return []
         rows = CheckedData(scale=self._profile.scale, origin=self._origin)
         tuning = record(rows, self._goal, self.counts, math.nan, 0, ())

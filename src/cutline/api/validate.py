@@ -346,13 +346,14 @@ class Validation(Result):
             yield from against(self.baseline, self.rule, value, self._goal)
 
     def _expectations(self) -> Iterator[str]:
-        if math.isnan(self.estimate.value):
+        if math.isnan(self.estimate.value) and math.isnan(self.estimate.low):
             return
         where = SCHEMES[self._forecast.scheme].replace("rows", plural(self._goal.unit or "row"))
-        yield (
-            f"Expect {self._goal.measure.words} of {format_value(self.estimate.value)} {where} "
-            f"({self._forecast.outcomes.sampling.interval_name} {self.estimate.span})."
-        )
+        if not math.isnan(self.estimate.value):
+            yield (
+                f"Expect {self._goal.measure.words} of {format_value(self.estimate.value)} {where} "
+                f"({self._forecast.outcomes.sampling.interval_name} {self.estimate.span})."
+            )
         for constraint in self._goal.constraints:
             if not (constraint.is_for_each_key and self._has_keys):
                 expected = self._forecast.estimate(constraint.measure, "skip")

@@ -53,6 +53,7 @@ ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU", "SIGBREAK")
 COMMANDS = {
     "tune": "tuning",
     "sample": "sample",
+    "sample-size": "sample",
     "triage": "tuning",
     "budget": "tuning",
     "train": "tuning",

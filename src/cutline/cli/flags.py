@@ -114,6 +114,7 @@ _BASELINE_HELP = "Today's threshold or saved rule, to show the gain against."
 _TRUTH_HELP = "For FILE's detections, run or maps: COCO's JSON, YOLO's labels, qrels or masks."
 _UNIT_HELP = "The rows are detections in these images or queries, and a missed one has no score."
 _CORRECT_HELP = 'In a cascade, whether a stage was right: once for each, in order; or "correct_*".'
+_PARTIAL_HELP = "Only some rows have labels, perhaps picked by their scores. All rows count."
 _SAVED_HELP = "Save the result, for cutline apply."
 FileFlag = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 RuleFlag = Annotated[Path, typer.Argument(metavar="RULE", help="Saved by tune, train or bands.")]
@@ -185,6 +186,11 @@ class ObjectFlags:
     truth: Annotated[Path | None, text_flag("PATH", _TRUTH_HELP)] = None
     iou: Annotated[float | None, text_flag("X", "The overlap for a match (default 0.5).")] = None
     match: Annotated[str | None, text_flag("box|mask|keypoints", "What must overlap.")] = None
+    partial_labels: Annotated[bool, typer.Option("--partial-labels", help=_PARTIAL_HELP)] = False
+    proxy: Annotated[str | None, text_flag("COL", "With that, a judge's label for every row.")] = (
+        None
+    )
+    propensity: Annotated[str | None, text_flag("COL", "Or each row's chance of a label.")] = None
     unit: Annotated[str | None, text_flag("COL", _UNIT_HELP)] = None
     category: Annotated[str | None, text_flag("COL", "Each detection's class.")] = None
     correct: Annotated[list[str] | None, text_flag("STAGE=COL", _CORRECT_HELP)] = None

@@ -172,8 +172,12 @@ def with_misses(
             except InputError as error:
                 reason = "A label with no result is a miss, so it needs its unit and any category. "
                 raise InputError(reason, error.message) from None
-            label = _label_column(labels, flags.label, *own.values())
+            label = _label_column(
+                labels, flags.label, *own.values(), *set(of_units) & {*labels.columns}
+            )
             read = {role: key_text(labels, name) for role, name in own.items()}
+            shared = (name for name in of_units if name in labels.columns)
+            read |= {f"own {name}": key_text(labels, name) for name in shared}
             grade = classes(labels, label).expression.cast(pl.String)
             parts.append(labels.frame.select(**read, grade=grade).drop_nulls("grade").collect())
     found = {role: table.find(name) for role, name in roles.items()}
@@ -184,15 +188,27 @@ def with_misses(
     files = ", ".join(flags.label_file or ())
     if any(own[role].has_nulls() for own in (ranking, *parts) for role in ("query", "document")):
         raise InputError(f"A row of {table.name} or {files} has no unit or no key. Fill it in.")
-    both, caution = judged(ranking, pl.concat(parts), table.name, files)
+    both, caution = judged(ranking, pl.concat(parts, how="diagonal"), table.name, files)
     rows = table.frame.collect().select(pl.all().gather(both["row"]))
     filled = {found["query"]: both["query"], label: both["grade"]}
     if "category" in found:
         category = key_text(table, found["category"]).fill_null(both["category"])
         rows = rows.with_columns(category.alias(found["category"]))
     rows = rows.with_columns(values.alias(name) for name, values in filled.items())
-    shared = (column(table.find(name)) for name in of_units)
-    rows = rows.with_columns(own.forward_fill().over(column(found["query"])) for own in shared)
+    for name in of_units:
+        own_column = key_text(table, table.find(name))
+        if f"own {name}" in both.columns:
+            own_column = own_column.fill_null(both[f"own {name}"])
+        rows = rows.with_columns(own_column.alias(table.find(name)))
+        spread = (
+            column(table.find(name)).forward_fill().backward_fill().over(column(found["query"]))
+        )
+        rows = rows.with_columns(spread.alias(table.find(name)))
+        if (lacking := both["query"].filter(rows[table.find(name)].is_null())).len():
+            raise InputError(
+                f"There is no {name} for {found['query']} {listed(lacking.unique(), most=3)}. If "
+                f"it has no results, give {files} a column {quoted(name)} too."
+            )
     return replace(table, frame=rows.lazy()), label, caution
 
 

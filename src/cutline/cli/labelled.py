@@ -191,6 +191,10 @@ def read_arguments(
         return
     if objects.iou is not None or objects.match:
         raise InputError("--iou and --match are for matching detections to --truth. Add that.")
+    if objects.partial_labels or objects.proxy or objects.propensity:
+        with _partly_labelled(flags, objects, scores, given, **how) as partly:
+            yield partly
+        return
     keys = {"unit": objects.unit, "category": objects.category}
     keys = {role: name for role, name in keys.items() if name}
     how["unusable"] = [*how.get("unusable", ()), *keys.values()]
@@ -208,6 +212,34 @@ def read_arguments(
             Detections(rows.label, own, data=data, **named)._from(source) for own in rows.scores
         ]
         yield Arguments(found, rows.measure, rows.options)
+
+
+@contextmanager
+def _partly_labelled(
+    flags: LabelledFlags,
+    objects: ObjectFlags,
+    scores: Sequence[Scores | None],
+    given: Mapping[str, Any],
+    **how: Any,
+) -> Iterator[Arguments]:
+    from cutline.data.partial import PartialLabels
+
+    if objects.unit or objects.category or "plan" in given:
+        raise InputError(
+            "--partial-labels is for plain rows. Leave out --unit, --category and --plan."
+        )
+    extra = {"proxy": objects.proxy, "propensity": objects.propensity}
+    how["unusable"] = [*how.get("unusable", ()), *filter(None, extra.values())]
+    with read_labelled(flags, scores, given, keeps_unlabelled=True, **how) as rows:
+        columns = rows.columns
+        if objects.propensity:
+            extra["propensity"] = columns.numbers(objects.propensity)
+        if objects.proxy:
+            is_numeric = mostly_numbers(columns.table, columns.table.find(objects.proxy))
+            extra["proxy"] = (columns.numbers if is_numeric else columns.keys)(objects.proxy)
+        data = columns.collected()
+        systems = [PartialLabels(rows.label, own, data=data, **extra) for own in rows.scores]
+        yield Arguments(systems, rows.measure, rows.options)
 
 
 def _stages(
@@ -257,6 +289,7 @@ def read_labelled(
     *,
     may_be_classes: bool = False,
     keys: Mapping[str, str | None] | None = None,
+    keeps_unlabelled: bool = False,
 ) -> Iterator[Labelled]:
     """Open the file, and select its columns.
 
@@ -287,7 +320,7 @@ def read_labelled(
             flags, cautions = replace(flags, label=label), (caution,)
         elif flags.label_file and flags.on:
             labels = read_labels(flags.label_file, flags.on, flags.label, flags.no_header)
-            table = joined(table, labels, flags.on)
+            table = joined(table, labels, flags.on, leaves_out=not keeps_unlabelled)
             flags = replace(flags, label=labels.column)
             options["ignore_labels"] = [*options.get("ignore_labels", ()), None]
         columns = Selection(table)

@@ -27,8 +27,11 @@ from cutline.cli.selection import Selection, named_or_guessed, opened
 from cutline.data.names import near_key
 from cutline.data.stream import Stream
 from cutline.errors import InputError
+from cutline.measures import find_measure
 from cutline.measures.catalogue import DEFAULT_MEASURE
+from cutline.measures.goal import parse_constraints
 from cutline.messages import quoted
+from cutline.report.summary import Summary
 
 _PLAN_HELP = "Keeps the rows asked for and their labels. The first round makes it."
 _COUNT_HELP = "How many rows to label in all; or for a finished plan, how many more."
@@ -139,3 +142,30 @@ def _content(plan: Plan) -> dict[str, object]:
         "labelled": len(plan.labels),
         "outlook": plan.outlook,
     }
+
+
+def sample_size(
+    rate: Annotated[
+        str, typer.Argument(help='A requirement, "precision>=0.95"; or a rate, recall.')
+    ],
+    *,
+    expected: Annotated[float, text_flag("X", "What the rate truly is, as far as you can tell.")],
+    half_width: Annotated[float | None, text_flag("X", "How far its interval may reach.")] = None,
+    options: Annotated[Given, options_of(cutline.sample_size)],
+    as_json: JsonFlag = False,
+) -> None:
+    """Say how many labelled rows it takes to show a requirement, or to measure a rate."""
+    size = cutline.sample_size(rate, expected=expected, half_width=half_width, **options)
+    measure = find_measure(rate) if half_width else parse_constraints(rate)[0].measure
+    assert measure.proportion is not None
+    whole = measure.proportion.whole
+    rows = {"flagged": "flagged rows", "unflagged": "unflagged rows", "total": "rows"}.get(
+        whole, whole
+    )
+    outcome = "That shows the requirement four times in five"
+    if half_width:
+        outcome = f"The interval then reaches about {half_width:g} to either side"
+    summary = Summary(
+        f"Label {size:,} {rows}", [f"{outcome}, if {measure.words} is truly {expected:g}."], [], []
+    )
+    show(summary, {"rows": size, "out_of": whole}, as_json=as_json)

@@ -14,6 +14,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats
 from cutline.atomic import commit, replacing, will_build_on, will_read
+from cutline.cli.files.header import is_number
 from cutline.cli.flags import ObjectFlags
 from cutline.cli.printing import say
 from cutline.data.class_axis import of_one_class
@@ -22,20 +23,20 @@ from cutline.data.detections import Detections
 from cutline.data.formats.coco import annotations_in, read_json
 from cutline.data.formats.files import ending_of, files_in, read_text, refuse_by_name
 from cutline.data.formats.images import (
-    ARRAYS,
     LOSSY,
     VOLUMES,
     ImageFolder,
     is_image_file,
+    key_in,
     open_volume,
     paired,
     read_image,
 )
 from cutline.data.formats.matching import IN_TEXT
 from cutline.data.formats.overlaps import Shape
-from cutline.data.formats.trec import read_run
+from cutline.data.formats.trec import RUN, read_run
 from cutline.data.formats.yolo import CLASS_FILES, YoloFolder, is_label_file
-from cutline.data.masks import Masks
+from cutline.data.masks import MAX_CHANNELS, Masks
 from cutline.data.names import match_names
 from cutline.data.values import Label
 from cutline.errors import InputError
@@ -114,12 +115,14 @@ def own_format(rule: BaseRule, file: Path) -> Callable[[BaseRule, Path, Path | N
 
 
 def _is_run(path: Path) -> bool:
-    """Any file but a table, by its name."""
+    """By its first line, which in a table is a header."""
     try:
         refuse_by_name(path)
     except InputError:
         return False
-    return not _is_json(path)
+    lines = (line.split() for line in read_text(path)[0].splitlines())
+    first = next((words for words in lines if words and not words[0].startswith("#")), None)
+    return first is None or (len(first) == len(RUN) and is_number(first[RUN.index("score")]))
 
 
 def _kept(rule: BaseRule, scores: Floats, ids: Sequence[str], names: Mapping[str, Label]) -> Bools:
@@ -152,11 +155,21 @@ def _filter_results(rule: BaseRule, file: Path, output: Path | None) -> None:
     found = annotations_in(content, str(file))
     names = _own_names(found.categories, dict(rule._record.category_ids))
     ids = found.category_ids
+    if rule._record.file_format == "yolo" and not found.categories and ids.classes:
+        _require_from_zero(
+            rule, ids.classes, f"{file} may count classes from 1, unlike the text files of tuning"
+        )
     flags = _kept(rule, found.scores, [ids.classes[code] for code in ids.codes], names)
     kept: Any = list(compress(found.records, flags))
     whole = content | {"annotations": kept} if isinstance(content, dict) else kept
     _write(output, json.dumps(whole) + "\n", "utf-8")
     say(f"Kept {len(kept):,} of {counted(len(flags), 'detection')}.")
+
+
+def _require_from_zero(rule: BaseRule, ids: Collection[str], doubt: str) -> None:
+    """Else each category could take its neighbour's threshold."""
+    if rule._needs.segments is not None and "0" not in ids:
+        raise InputError(f"{doubt}. Tune on the format that the rule will be applied to.")
 
 
 def _own_names(own: Mapping[str, Label] | None, tuned: Mapping[str, Label]) -> Mapping[str, Label]:
@@ -189,6 +202,12 @@ def _filter_labels(rule: BaseRule, folder: Path, output: Path | None) -> None:
         lines = [line for own_lines in found.lines.values() for line in own_lines]
         scores = np.array([line.score for line in lines], dtype=float)
         ids = [str(line.category) for line in lines]
+        if ids and not own:
+            _require_from_zero(
+                rule,
+                in_text or tuned,
+                "YOLO's text counts classes from 0, unlike the JSON of tuning",
+            )
         flags = _kept(rule, scores, ids, _own_names(own, in_text or tuned))
         are_kept = iter(flags)
         for name, path in found.files.items():
@@ -222,6 +241,7 @@ def _place_in(draft: Path, folder: Path, path: Path) -> Path:
 
 def _write_masks(rule: BaseRule, folder: Path, output: Path | None) -> None:
     """A mask for each map, in its format."""
+    dimensions = getattr(rule, "dimensions", 3)
     rule = for_maps(rule)
     n_blank = 0
     with _new_folder(folder, output) as draft:
@@ -230,6 +250,12 @@ def _write_masks(rule: BaseRule, folder: Path, output: Path | None) -> None:
         _announce(maps)
         for path in track(list(maps.images.values()), "Writing masks"):
             scores = of_one_class(read_image(path, str(path)), rule._record.pos_label, str(path))
+            sides = scores.squeeze().shape
+            if len(sides) > dimensions and (min(sides) <= MAX_CHANNELS or len(sides) > 3):
+                raise InputError(
+                    f"{path} seems to have an axis for the classes, in its shape {sides}. Give one "
+                    "class's channel, or a softmax."
+                )
             try:
                 mask = rule.predict(scores[None])[0]
             except InputError as error:
@@ -244,9 +270,14 @@ def _save_mask(mask: Bools, source: Path, target: Path) -> None:
     from PIL import Image
 
     ending = ending_of(source)
-    if ending in ARRAYS:
+    if ending == ".npy":
         with target.open("wb") as file:
-            np.save(file, mask) if ending == ".npy" else np.savez_compressed(file, mask=mask)
+            np.save(file, mask)
+    elif ending == ".npz":
+        # The array's name tells the order of its axes.
+        with np.load(source) as arrays, target.open("wb") as file:
+            named: dict[str, Any] = {key_in(arrays.files, source): mask}
+            np.savez_compressed(file, **named)
     elif ending in VOLUMES:
         like = open_volume(source)
         volume = type(like)(mask.astype(np.uint8), like.affine, like.header)

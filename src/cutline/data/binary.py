@@ -20,10 +20,12 @@ from cutline.data.checked import (
     Origin,
     Units,
     are_ignored,
+    checks_labelling,
     complete_codes,
     keep,
     kept_rows,
     require_missing_by_chance,
+    require_random_labels,
     require_rows,
     side_columns,
 )
@@ -173,8 +175,9 @@ def read_binary(
     columns = [table, *side.values(), *more]
     require_rows(labels, *columns)
     truth, classes, positive, kept = read_truth(labels, columns, options)
-    pair = _pair_of(table, classes, positive, options.score_pair)
-    scores = pair.score(table) if pair else take_vector(table, "y_score")
+    scores, pair = score_of_positive(table, classes, positive, options)
+    if kept is not None and checks_labelling(options):
+        _require_random_labels(labels, scores, side.get("frequency"))
     if kept is not None and options.drop_missing:
         repeats = side["frequency"].values if "frequency" in side else np.ones(len(kept))
         repeats = np.nan_to_num(repeats, nan=1)
@@ -192,6 +195,25 @@ def read_binary(
     amounts = _amounts(measure, truth, side, kept)
     data = BinaryData(truth, scores.values, amounts, scale=scale, origin=origin)
     return data.with_side_columns(side, kept)
+
+
+def score_of_positive(
+    table: ScoreTable, classes: list[Label], positive: Label, options: Options
+) -> tuple[Column, ScorePair | None]:
+    """One score a row, and how it was made if there was one for each class."""
+    pair = _pair_of(table, classes, positive, options.score_pair)
+    return (pair.score(table) if pair else take_vector(table, "y_score")), pair
+
+
+def _require_random_labels(labels: Column, scores: Column, frequency: Column | None) -> None:
+    is_labelled = ~missing_mask(labels.values)
+    is_scored = np.isfinite(scores.values)
+    if is_labelled.all() or not is_scored.any():
+        return
+    repeats = None if frequency is None else np.nan_to_num(frequency.values[is_scored]).clip(0)
+    scale = score_scale(keep(scores, is_scored))
+    rows = Rows(is_labelled[is_scored], scores.values[is_scored], scale, repeats)
+    require_random_labels(rows.overview())
 
 
 def read_unlabelled(y_score: Any, options: Options) -> BinaryData:

@@ -36,10 +36,11 @@ from cutline.data.shuffle import Fingerprints, Shuffle, fingerprint
 from cutline.data.values import BETWEEN, Label, plain_label
 from cutline.errors import InputError, OneClusterError
 from cutline.measures import Measure
-from cutline.messages import Message, Option, Row, beside
+from cutline.messages import Message, Option, Row, Wording, beside, format_share
 from cutline.options import Options
 from cutline.tally.disclosure import MIN_GROUP_ROWS
-from cutline.tally.tally import LARGEST_EXACT_INTEGER, ScoreScale
+from cutline.tally.strata import best_split
+from cutline.tally.tally import LARGEST_EXACT_INTEGER, ScoreScale, Tally
 
 # Missing scores are refused if their share among positives exceeds that among negatives by this
 # much, and by this many standard errors (one-sided p of 0.0005).
@@ -125,6 +126,27 @@ def require_missing_by_chance(unscored: Floats, scored: Floats) -> None:
     )
 
 
+def checks_labelling(options: Options) -> bool:
+    """Whether rows with no label are left out, and nothing says how the others were chosen."""
+    leaves_out = options.drop_missing or None in ignored_labels(options)
+    is_corrected = options.sample_weight is not None or options.prevalence is not None
+    return leaves_out and options.checks_fit and not is_corrected
+
+
+def require_random_labels(tally: Tally) -> None:
+    """Its two classes are the rows with no label and those with one, from the lowest score."""
+    tally = tally.part(np.flatnonzero(tally.weight.any(axis=0)))
+    split = best_split(tally.weight.sum(axis=0), tally.weight[1])
+    if split.is_clear:
+        raise InputError(
+            f"The labelled rows are no random sample: {format_share(split.after)} of the scores "
+            f"from {tally.low[split.place]:.4g} up have a label, and {format_share(split.before)} "
+            "of the lower ones. Leaving out the others would bias the results (verification bias). "
+            "Keep every row, and use ",
+            Wording("cutline.PartialLabels(y_true, y_score).", "--partial-labels."),
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Subset(Column):
     kept: Bools
@@ -167,7 +189,7 @@ def read_keys(column: Column | None, kept: Bools | None) -> Coded | None:
 class Origin:
     """Where checked data came from, for results and rule files to tell.
 
-    ``labelled`` is set if only so many of the rows, chosen by a plan, have labels. ``unit`` is
+    ``labelled`` is set if only so many of the rows have labels, as those of a plan do. ``unit`` is
     what one of the ``rows`` is called.
     """
 
@@ -180,6 +202,7 @@ class Origin:
     weighted: bool = False
     clustered: bool = False
     labelled: int | None = None
+    is_planned: bool = False
     cautions: tuple[Caution, ...] = ()
     score_pair: ScorePair | None = None
     background: Label | None = None
@@ -188,6 +211,11 @@ class Origin:
     category_ids: tuple[tuple[str, Label], ...] = ()
     file_format: str | None = None
     bit_depth: int | None = None
+
+    @property
+    def evidence(self) -> tuple[int, str]:
+        """How many labelled things there are, and what one is called."""
+        return (self.labelled, "label") if self.labelled else (self.rows, self.unit)
 
 
 @dataclass(frozen=True, kw_only=True)

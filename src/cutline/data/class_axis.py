@@ -43,7 +43,8 @@ def class_axis(image: Array) -> int | None:
 
 def positive_channel(values: Array, axis: int, positive: Label | None, title: str) -> Array:
     n_classes = values.shape[axis]
-    channel = 1 if positive is None and n_classes == 2 else positive
+    # Beside two classes, any other ``positive`` is about the mask's values.
+    channel = 1 if n_classes == 2 and positive != 0 else positive
     if not (isinstance(channel, int) and 0 <= channel < n_classes):
         raise InputError(
             f"{title} has probabilities of {n_classes} classes along axis {axis} of "

@@ -21,10 +21,12 @@ from cutline.data.checked import (
     CheckedData,
     Origin,
     are_ignored,
+    checks_labelling,
     ignored_labels,
     most_units,
     require_clusters,
     require_missing_by_chance,
+    require_random_labels,
 )
 from cutline.data.columns import Column, is_missing, require_column
 from cutline.data.folds import DEFAULT_FOLDS
@@ -235,6 +237,8 @@ def read_lazy(
         truth, positive, pos_index = _truth(frame, facts, label, options.pos_label)
         if options.drop_missing:
             _require_unscored_by_chance(whole, truth, options)
+        if not long and checks_labelling(options):
+            _require_random_labels(whole)
     frame = frame.with_columns(truth=truth.cast(nw.Int8))
     _refuse_bad_values(frame, facts, names, is_long=bool(long))
     keys = [] if key is None else distinct(frame, "key", key)
@@ -339,6 +343,17 @@ def count_missing(frame: Frame, name: str) -> int:
     """0 for a column that the frame lacks, which reading it will name."""
     dtype = frame.collect_schema().get(name)
     return 0 if dtype is None else count_rows(frame.filter(absent(nw.col(name), dtype)))
+
+
+def _require_random_labels(whole: Frame) -> None:
+    if not count_missing(whole, "label"):
+        return
+    has_label = ~absent(nw.col("label"), whole.collect_schema()["label"])
+    scored = whole.filter(nw.col("score").is_finite().fill_null(False))
+    marked = scored.with_columns(label=has_label.cast(nw.Int8))
+    frequency = "frequency" if "frequency" in marked.collect_schema() else None
+    rows = read_lazy("label", "score", marked, Options(frequency=frequency))
+    require_random_labels(rows.source.overview())
 
 
 def _require_unscored_by_chance(whole: Frame, truth: nw.Expr, options: Options) -> None:

@@ -252,8 +252,8 @@ def _of_one_class(
     remedy = "Give one score for each pixel, of one class, at the mask's size."
     if (axis := class_axis(scores)) is not None:
         if truth.shape == scores.shape:
-            is_true = positive_channel(truth, axis, positive, title) != 0
-            truth = is_true if positive is None else np.where(is_true, positive, -1)
+            truth = positive_channel(truth, axis, positive, title)
+            truth = np.where(truth, positive, -1) if isinstance(positive, int) else truth
         scores = positive_channel(scores, axis, positive, title)
     elif truth.shape == scores.shape and _has_channels(truth):
         raise InputError(

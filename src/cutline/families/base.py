@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -34,8 +35,9 @@ from cutline.rules.combined import Contribution
 from cutline.rules.reading import NEEDS_BY
 from cutline.rules.scale import refuse_one_logit
 from cutline.search.choice import Choice
+from cutline.search.more_rows import factor_for_any_rule
 from cutline.search.nearest import nearest_goal
-from cutline.search.refusal import in_context, with_nearest
+from cutline.search.refusal import in_context, with_nearest, with_size
 from cutline.search.together import Found
 
 DataT = TypeVar("DataT", bound=CheckedData)
@@ -137,6 +139,10 @@ class Family(ABC, Generic[DataT, RuleT]):
         """With whatever the goal must know of this kind of data."""
         return cls(goal)
 
+    def with_groups(self) -> "AnyFamily | None":
+        """A layer for ``by`` of its own, if the usual one will not do."""
+        return None
+
     @abstractmethod
     def read(self, inputs: Inputs) -> DataT:
         """Check the rows."""
@@ -236,8 +242,9 @@ class Family(ABC, Generic[DataT, RuleT]):
         return tuned
 
     def fit_or_explain(self, data: DataT) -> Tuned[RuleT]:
-        """`fit`. If the default method can give no rule, its error says what it could keep."""
+        """`fit`. A refusal says how many rows would do, and what these rows can keep."""
 
+        @cache
         def can_keep(goal: Goal) -> bool:
             with suppress(InfeasibleError):
                 return bool(replace(self, goal=goal).fit_for_fold(data))
@@ -246,12 +253,17 @@ class Family(ABC, Generic[DataT, RuleT]):
         try:
             return self.fit(data)
         except InfeasibleError as error:
-            has_margin = self.goal.method == "smooth" and self.goal.guarantee is None
-            nearest = nearest_goal(self.goal, can_keep) if has_margin else None
-            if nearest is None:
-                raise
-            rule = replace(self, goal=nearest).fit_for_fold(data)
-            raise with_nearest(error, nearest, len(rule.switched_off)) from None
+            refused = error
+        if refused._lacks_size and (
+            factor := refused._times_as_many or factor_for_any_rule(self.goal, can_keep)
+        ):
+            size, unit = data.origin.evidence
+            refused = with_size(refused, factor * size, unit)
+        has_margin = self.goal.method == "smooth" and self.goal.guarantee is None
+        if not (has_margin and (nearest := nearest_goal(self.goal, can_keep))):
+            raise refused
+        rule = replace(self, goal=nearest).fit_for_fold(data)
+        raise with_nearest(refused, nearest, len(rule.switched_off))
 
     def _may_be_reversed(self, rule: BaseRule) -> bool:
         return self.hides_reversal or any(finding.grave for finding in rule.findings)

@@ -158,12 +158,15 @@ def _squeezed_shape(values: Any) -> tuple[int, ...]:
     return tuple(int(side) for side in getattr(values, "shape", ()) if side != 1)
 
 
-def as_tuned(rule: BaseRule, y_score: Any, options: Options) -> Options:
-    """Whatever the user left out of the way to read the rows, as the rule was tuned."""
+def as_tuned(rule: BaseRule, y_score: Any, options: Options, *, has_rows: bool = False) -> Options:
+    """Whatever the user left out of the way to read the rows, as the rule was tuned.
+
+    With ``has_rows``, the data is an object whose rows are those of a table.
+    """
     own: dict[str, Any] = {"classes": rule._needs.classes, "score_pair": rule._score_pair}
     own |= rule._reading_options()
     # There must be a table in which to find the column, and detections' keys are their categories.
-    if options.data is None or (y_score is None and not rule._needs.stages):
+    if options.data is None or (y_score is None and not has_rows):
         own["by"] = None
     if not isinstance(y_score, str):  # A long table's scores come by name, and a matrix is none.
         own["row_id"] = own["label_name"] = None

@@ -12,6 +12,7 @@ from cutline.arrays import ALL_ROWS, Bools, Indices
 from cutline.data.checked import Units, cluster_numbers, most_units
 from cutline.data.detections import Detections, read_detections
 from cutline.data.masks import MaskData, Masks, read_masks, scale_in_words
+from cutline.data.names import match_names
 from cutline.data.units import UnitData
 from cutline.errors import InfeasibleError, InputError, OneClassError, WrongScaleWarning, warn
 from cutline.families.base import COUNTING, TINY, Assessment, Family, Segment, Trials, Tuned, record
@@ -28,7 +29,7 @@ from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
 from cutline.measures.catalogue import FALSE_ALARMS
 from cutline.measures.lookup import by_name
 from cutline.measures.measure import in_words
-from cutline.messages import Message, Option, counted, format_share
+from cutline.messages import Message, Option, counted, format_share, listed
 from cutline.rules import BaseRule, Finding, Rule
 from cutline.rules.expression import off_threshold
 from cutline.rules.groups import GroupRule
@@ -261,6 +262,12 @@ class Segmentation(UnitFamily):
         known = _thresholds_of(rule) if isinstance(rule, Rule | MaskRule) else []
         return read_masks(inputs.y_true, inputs.options, known)
 
+    def _rule_from(self, data: UnitData, given: Any) -> UnitRule:
+        """Predicted masks in pictures are black and white."""
+        if given is None and set(data.high.tolist()) <= {0, 255}:
+            return Rule(1)
+        return super()._rule_from(data, given)
+
     def accept(self, data: UnitData, given: Any) -> UnitRule:
         rule = super().accept(data, given)
         depth, scale = data.origin.bit_depth, data.scale
@@ -350,6 +357,12 @@ class Detection(UnitFamily):
         if rule._needs.segments is not None and not data.names:
             fault = "This rule has a threshold for each category. Give each detection's with "
             raise InputError(fault, Option("category"))
+        known = sorted(rule._needs.segments or ())
+        if known and set(match_names(data.names, known)) == {None}:
+            raise InputError(
+                f"The rule has thresholds for {listed(known, most=3)}, and these categories are "
+                f"{listed(data.names, most=3)}. Name them alike: for YOLO, in a classes.txt."
+            )
         return rule
 
     @property

@@ -72,11 +72,17 @@ class Estimate:
         ends = f"{format_value(self.low)} to {format_value(self.high)}"
         return "undefined" if math.isnan(self.low) else ends
 
+    @property
+    def in_words(self) -> str:
+        """The value. One that is only bounded is "unknown"."""
+        is_bounded = math.isnan(self.value) and not math.isnan(self.low)
+        return "unknown" if is_bounded else format_value(self.value)
+
     def __float__(self) -> float:
         return self.value
 
     def __str__(self) -> str:
-        return format_value(self.value) + ("" if math.isnan(self.low) else f" ({self.span})")
+        return self.in_words + ("" if math.isnan(self.low) else f" ({self.span})")
 
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)

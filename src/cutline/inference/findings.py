@@ -1,5 +1,6 @@
 """Whether a requirement holds, and findings on how a rule was judged."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -17,12 +18,17 @@ from cutline.measures import Counts, Goal, Measure
 from cutline.measures.goal import Constraint
 from cutline.messages import Message, Option, counted
 from cutline.rules import BaseRule, Finding, Tuning
+from cutline.search.more_rows import on_even_scale
 
 Verdict: TypeAlias = Literal["met", "missed", "unsure"]
 
 # Odds of a positive that differ by more than this factor make precision another quantity.
 SIMILAR_ODDS = 1.5
 MAX_MISPLACED = 0.1
+# See `_to_settle`. In simulation the size then settles about two verdicts in three.
+SETTLING = 0.35
+# Fewer rows than this many times as many would hardly change an interval.
+LEAST_FACTOR = 2.0
 # As for any normal interval of a proportion, the rarer outcome must be expected this many times.
 MIN_MISRANKED = 5
 CHANGES = {
@@ -46,6 +52,9 @@ class Requirement:
         Whether that value meets it; with a guarantee, whether the verdict is "met".
     verdict : {"met", "missed", "unsure"}
         What the rows show of new ones: "unsure" if the interval lies on both sides of the bound.
+    times_as_many : float or None
+        If it is "unsure", about how many times as many labelled rows would settle it. That is
+        infinite if no number of rows like these would.
 
     Examples
     --------
@@ -59,6 +68,7 @@ class Requirement:
     met: bool
     verdict: Verdict
     words: str = field(default="", repr=False, compare=False)
+    times_as_many: float | None = None
 
 
 def check_requirement(
@@ -72,20 +82,51 @@ def check_requirement(
             return outcomes.proves(claim, guarantee)
         return _holds_throughout(claim, estimate)
 
-    verdict = (
-        "unsure" if any(outcomes.doubts([constraint.measure])) else _verdict(constraint, is_shown)
-    )
+    is_doubted = any(outcomes.doubts([constraint.measure]))
+    verdict = "unsure" if is_doubted else _verdict(constraint, is_shown)
     met = bool(constraint.admits(estimate.value)) if guarantee is None else verdict == "met"
-    return Requirement(f"{constraint}{scope}", estimate, met, verdict, f"{constraint.words}{scope}")
+    factor = None
+    if verdict == "unsure" and not is_doubted:
+        factor = _to_settle(constraint, estimate, outcomes.sampling.confidence_level, guarantee)
+    words = f"{constraint.words}{scope}"
+    return Requirement(f"{constraint}{scope}", estimate, met, verdict, words, factor)
 
 
-def check_gap(constraint: Constraint, gap: Gap) -> Requirement:
+def _to_settle(
+    constraint: Constraint, estimate: Estimate, level: float, guarantee: float | None = None
+) -> float:
+    """The factor on the rows at which the interval would clear the bound.
+
+    The true distance to the bound is itself unsure. It is taken as the low quantile `SETTLING` of
+    |N(distance, standard error)|, so that the size is enough more often than not.
+    """
+    from scipy.special import ndtri
+    from scipy.stats import foldnorm
+
+    if math.isnan(estimate.value) or constraint.bound in constraint.measure.bounds:
+        return math.inf
+    low, value, high, bound = on_even_scale(
+        [estimate.low, estimate.value, estimate.high, constraint.bound], constraint.measure
+    )
+    reach = ndtri((1 + level) / 2)
+    error = max(value - low if value > bound else high - value, (high - low) / 2) / reach
+    if not 0 < error < math.inf:
+        return math.inf
+    distance = foldnorm.ppf(SETTLING, abs(value - bound) / error)
+    needed = reach if guarantee is None else ndtri(guarantee)
+    return float(max((needed / distance) ** 2, LEAST_FACTOR))
+
+
+def check_gap(constraint: Constraint, gap: Gap, level: float) -> Requirement:
     """The other groups can show that it is missed, but never that it is met."""
     verdict = _verdict(constraint, lambda claim: _holds_throughout(claim, gap))
     if gap.undefined and verdict == "met":
         verdict = "unsure"
     met = bool(constraint.admits(gap.value)) and not gap.undefined
-    return Requirement(str(constraint), gap, met, verdict, constraint.words)
+    factor = None
+    if verdict == "unsure":
+        factor = math.inf if gap.undefined else _to_settle(constraint, gap, level)
+    return Requirement(str(constraint), gap, met, verdict, constraint.words, factor)
 
 
 def _holds_throughout(claim: Constraint, estimate: Estimate) -> bool:
@@ -147,10 +188,12 @@ def check_lost_measure(tuning: Tuning | None) -> Iterator[Finding]:
 def check_leakage(tuning: Tuning | None, data: CheckedData, counts: Counts) -> Iterator[Finding]:
     """A rule keeps no rows, but their number, range and confusion matrix mark them well enough."""
     # A plan's estimates are not optimistic, although the rule was chosen on them.
-    if tuning is None or tuning.rows != data.origin.rows or data.origin.labelled:
+    if tuning is None or tuning.rows != data.origin.rows or data.origin.is_planned:
         return
     same_range = np.allclose(tuning.score_range, [data.scale.low, data.scale.high], 1e-6, 0)
-    if same_range and np.allclose(tuning.counts.cells, counts.cells, rtol=1e-9, atol=0):
+    if same_range and np.allclose(
+        tuning.counts.cells, counts.cells, rtol=1e-9, atol=0, equal_nan=True
+    ):
         yield Finding(
             "tuned_on_these_rows",
             "These look like the very rows that the rule was tuned on, so the values are "

@@ -147,6 +147,8 @@ class Goal:
     # Where scores come by unit: what one is called.
     unit: str | None = None
     has_true_negatives: bool = True
+    # Whether only some rows have labels, which no plan chose.
+    is_partly_labelled: bool = False
     # The constraints across groups, which are not among ``constraints``.
     gaps: tuple[Constraint, ...] = ()
     per_group: bool = True

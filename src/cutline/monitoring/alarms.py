@@ -3,7 +3,6 @@
 import math
 import statistics
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import groupby
 
 from cutline.data.values import Label
@@ -28,8 +27,6 @@ from cutline.tally.disclosure import MIN_GROUP_ROWS
 
 MAX_SHOWN = 5
 GAP_ERRORS = 2
-# With fewer positives, a period can lose half of its value by chance.
-MIN_TO_COLLAPSE = 50
 OUTAGE_ODDS = 5
 FEW_UNSCORED = 20
 RELABEL = Message(
@@ -60,7 +57,7 @@ def check_incidents(watch: Watch) -> Iterator[Finding]:
 def _what_happened(incident: Incident, unit: str) -> str:
     opening = [] if incident.group is None else [f"in group {quoted(incident.group)}"]
     if incident.periods:
-        first, last = (_period(incident.periods[end], unit) for end in (0, -1))
+        first, last = (period_in_words(incident.periods[end], unit) for end in (0, -1))
         if len(incident.periods) == 1:
             opening.insert(0, f"{'on' if unit == 'day' else 'in'} {first}")
         else:
@@ -80,7 +77,7 @@ def _what_happened(incident: Incident, unit: str) -> str:
     return f"{sentence[0].upper()}{sentence[1:]}. "
 
 
-def _period(name: Label | None, unit: str) -> str:
+def period_in_words(name: Label | None, unit: str) -> str:
     if unit == "period":
         return f"period {quoted(name)}"
     return f"the {unit} from {name}" if unit in ("hour", "week") else str(name)
@@ -149,67 +146,6 @@ def check_periods(watch: Watch, unscored: Mapping[Label | None, int]) -> Iterato
         )
 
 
-def check_labels(watch: Watch, level: float) -> Iterator[Finding]:
-    """Whether the labels show the rule to miss a requirement, or else its tuned value."""
-    if watch.labelled and not watch.has_labels:
-        message = Message(
-            f"{counted(watch.labelled, 'label')} went unused: the rule was made without labels, "
-            "so there is nothing to hold them against. If they are a random sample, judge the "
-            "rule on them with ",
-            Wording("cutline.evaluate.", "cutline evaluate."),
-        )
-        yield Finding("labels_unused", message)
-    elif watch.labelled and watch._labelled_classes < 2 and not watch._estimated.uses_labels:
-        yield Finding(
-            "labels_unused",
-            "The labels are all of one class, so they say nothing of precision. For that, label "
-            "a random sample of the flagged rows.",
-        )
-    elif fact := next(_shortfalls(watch, level), None):
-        remedy = "Check the model and its input. If they are sound, "
-        yield Finding("labels_contradict", Message(fact, remedy, RELABEL, "."), grave=True)
-
-
-def _shortfalls(watch: Watch, level: float) -> Iterator[str]:
-    goal = watch._goal
-    is_for_each = watch.rule._needs.segments is not None and not goal.joint
-    parts = watch.groups if is_for_each else (watch,)
-    rates = [each for each in goal.constraints if not each.measure.counts_rows]
-    level /= len(rates) + 1
-    for each in rates:
-        measure = replace(each.measure, greater_is_better=each.is_floor)
-        for part in parts:
-            if part._falls_short(measure, each.bound, level / len(parts)):
-                yield _shown_by(part, each.measure, f"the rule was tuned for {each.words}")
-    if watch.labelled and not goal.measure.costs_by_row:
-        tuned = goal.measure(watch._as_in_tuning)
-        floor = tuned[1:] - goal.measure.sign * LEAST_MOVE * abs(tuned[0])
-        if watch._falls_short(goal.measure, floor, level):
-            yield _shown_by(watch, goal.measure, f"it was about {format_value(tuned[0])} in tuning")
-        if goal.measure.greater_is_better:
-            yield from _collapses(watch, level)
-
-
-def _collapses(watch: Watch, level: float) -> Iterator[str]:
-    """Periods differ even when all is well, so one counts only if it has lost half of the value."""
-    measure = watch._goal.measure
-    groups = [own for own in watch.groups if all(each.comparable for each in own._strata)]
-    parts = [(watch._unit, own) for own in watch.periods[::-1]] + [("group", own) for own in groups]
-    for noun, part in parts:
-        if part._estimated.counts.positives < MIN_TO_COLLAPSE:
-            continue
-        tuned = measure(part._as_in_tuning)
-        if part._falls_short(measure, tuned[1:] - abs(tuned[0]) / 2, level / len(parts)):
-            contrast = f"it was about {format_value(tuned[0])} in tuning"
-            yield _shown_by(part, measure, contrast, noun)
-
-
-def _shown_by(reading: Reading, measure: Measure, contrast: str, noun: str = "group") -> str:
-    where = "" if reading.name is None else f" in {noun} {quoted(reading.name)}"
-    labels = counted(reading.labelled, "label")
-    return f"By {labels}, {measure.words}{where} is {reading[measure]}, where {contrast}. "
-
-
 def check_band(action: str | None) -> Iterator[Finding]:
     if action is not None:
         yield Finding(
@@ -238,7 +174,7 @@ def check_between_groups(watch: Watch) -> Iterator[Finding]:
 
 
 def _reach_of(reading: Reading, rate: Measure) -> tuple[float, float]:
-    """A reading's interval is for its own rows, so this adds the chance of drawing those."""
+    """By the scores, an interval is for its own rows, so this adds the chance of drawing those."""
     whole = rate._denominator
     if not (reading.labelled or whole == "total") or math.isnan((found := reading[rate]).value):
         return 0.0, 1.0

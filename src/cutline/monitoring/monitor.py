@@ -25,13 +25,13 @@ from cutline.monitoring.alarms import (
     check_between_groups,
     check_constraints,
     check_incidents,
-    check_labels,
     check_periods,
 )
 from cutline.monitoring.change import Move, Search
 from cutline.monitoring.incident import Incident
 from cutline.monitoring.reading import Assumption, Reading
 from cutline.monitoring.reference import TINY, Cell, Counter, watched
+from cutline.monitoring.shortfalls import check_labels, failed_periods
 from cutline.monitoring.watch import Watch
 from cutline.options import Options
 from cutline.rules import BaseRule, warn_of
@@ -69,8 +69,9 @@ def monitor(
     y_score : array-like or str
         The new scores. For a `TableModel`, the frame of raw columns.
     y_true : array-like or str, optional
-        The labels that have arrived, and missing values elsewhere. They are taken as a random
-        sample of the flagged rows, and of the others, unless they are all of one class.
+        The labels that have arrived, and missing values elsewhere. Which rows have one may
+        depend on the score and the group, as for `PartialLabels`. Labels that were plainly picked
+        for their class, such as complaints, count only as a bound.
     ignore_labels : list, optional
         Labels that stand for none yet, such as "pending". Their rows count as unlabelled.
     assume : {"prevalence", "calibration"}, optional
@@ -157,7 +158,8 @@ def monitor(
         assume=None if assume is None else one_of("assume", assume, get_args(Assumption)),
     )
     level = LEVEL / (1 + sum(given is not None for given in (y_true, by, time)))
-    watch = _watch(whole, counter, level)
+    watch = _watch(replace(whole, _picked=whole._labels.picked), counter, level)
+    watch = replace(watch, _failed=tuple(period.name for period in failed_periods(watch, level)))
     findings = (
         *check_labels(watch, level),
         *check_incidents(watch),

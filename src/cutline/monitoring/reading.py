@@ -4,8 +4,9 @@ Arrays have a row for the best guess, and then one for each of the reference's d
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
@@ -19,7 +20,15 @@ from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
 from cutline.measures.averages import over_two_classes
 from cutline.measures.lookup import by_name
 from cutline.monitoring.change import Change, is_mixture, widest_gap
-from cutline.monitoring.reference import DRAWS, NEGATIVES, POSITIVES, ROWS, Stratum, with_odds_times
+from cutline.monitoring.labels import Estimated, Labels, Picked
+from cutline.monitoring.reference import (
+    DRAWS,
+    NEGATIVES,
+    POSITIVES,
+    TINY,
+    Stratum,
+    with_odds_times,
+)
 from cutline.tally.tally import cut_counts
 
 Assumption: TypeAlias = Literal["prevalence", "calibration"]
@@ -27,20 +36,7 @@ Assumption: TypeAlias = Literal["prevalence", "calibration"]
 # The odds of a positive may have moved by up to e to this power, either way.
 WIDEST_LOG_FACTOR = 9.0
 HALVINGS = 24
-# Labels that are more deviations than this from what was expected disagree with it.
-AGREEMENT = 2.5
-# Labels that agree are passed over if their interval is this many times as wide as the scores'.
-FEW_LABELS = 3
 PREVALENCE = Measure("prevalence", lambda counts: counts.positives / counts.total)
-
-
-@dataclass(frozen=True)
-class Estimated:
-    """The best guess, the draws, and whether labels settle what the scores alone could not."""
-
-    counts: Counts
-    draws: Counts
-    uses_labels: bool
 
 
 def chances_under(
@@ -83,71 +79,6 @@ def _odds_factor(strata: Sequence[Stratum], guess: float, rng: np.random.Generat
         is_low = (now * of_positives + (1 - now) * of_negatives).sum(axis=0) < drawn
         log_factor += np.where(is_low == rises, step, -step)
     return np.exp(log_factor)
-
-
-def estimated(
-    strata: Sequence[Stratum], chances: Sequence[Floats], rng: np.random.Generator
-) -> Estimated:
-    counts = np.hstack([each.counts for each in strata])
-    is_flagged = np.concatenate([each.reference.is_flagged for each in strata]) > 0
-    chance = np.hstack(list(chances))
-    # Labels that are all of one class, such as chargebacks, were picked for being so.
-    is_sample = bool(counts[NEGATIVES].any() and counts[POSITIVES].any())
-    effect = strata[0].reference.design_effect
-    sides = [
-        _Side(counts[:, side], chance[:, side], effect, len(strata) > 1, rng)
-        for side in (is_flagged, ~is_flagged)
-    ]
-    (tp, above), (fn, below) = (side.positives(is_sample=is_sample) for side in sides)
-    flagged, unflagged = (side.counts[ROWS].sum() for side in sides)
-    matrices = Counts(tp, flagged - tp, fn, unflagged - fn)
-    return Estimated(matrices.at(0), matrices.at(slice(1, None)), above or below)
-
-
-@dataclass(frozen=True)
-class _Side:
-    """The rows on one side of the threshold."""
-
-    counts: Floats
-    chances: Floats
-    design_effect: float
-    has_groups: bool
-    rng: np.random.Generator
-
-    def positives(self, *, is_sample: bool) -> tuple[Floats, bool]:
-        """How many there are, and whether that is by the labels and not by the scores."""
-        labelled = self.counts[NEGATIVES] + self.counts[POSITIVES]
-        unknown = self.counts[ROWS] - labelled
-        found = self.counts[POSITIVES].sum()
-        if not unknown.any():
-            return np.full(DRAWS + 1, found), bool(labelled.any())
-        if not (is_sample and labelled.any()):
-            by_scores = self._by_scores(self.counts[ROWS])
-            # However they were picked, known positives may outnumber all that the scores allow.
-            return np.clip(by_scores, found, found + unknown.sum()), bool(found > by_scores.max())
-        by_scores = found + self._by_scores(unknown)
-        # The draws are from Jeffreys's posterior.
-        hits, others = np.array([found, labelled.sum() - found]) / self.design_effect + 0.5
-        shares = np.r_[found / labelled.sum(), self.rng.beta(hits, others, DRAWS)]
-        by_labels = found + self._drawn(shares, unknown.sum())
-        among_labelled = self._by_scores(labelled)[1:]
-        agree = abs(found - among_labelled.mean()) <= AGREEMENT * among_labelled.std() + 0.5
-        if agree and by_scores.std() < by_labels.std() / FEW_LABELS:
-            return by_scores, False
-        return by_labels, True
-
-    def _by_scores(self, rows: Floats) -> Floats:
-        expected = self.chances @ rows
-        if self.has_groups:
-            # A small group's draws lean towards its old prevalence, and over many that adds up.
-            expected[1:] += expected[0] - expected[1:].mean()
-        return self._drawn(expected / max(rows.sum(), 1), rows.sum())
-
-    def _drawn(self, shares: Floats, rows: float) -> Floats:
-        """The expected number, and then draws that include these rows' own sampling error."""
-        units = math.ceil(rows / self.design_effect)
-        drawn = self.rng.binomial(units, np.clip(shares[1:], 0, 1)) * rows / max(units, 1)
-        return np.asarray(np.r_[shares[0] * rows, drawn])
 
 
 @dataclass(frozen=True)
@@ -198,6 +129,8 @@ class Reading:
     _goal: Goal
     _sampling: Sampling
     _has_moved: bool = False
+    # What all the rows show of how labels arose, which a small part cannot.
+    _picked: Picked = field(default_factory=Picked)
     assume: Assumption | None
 
     @property
@@ -209,12 +142,6 @@ class Reading:
     def labelled(self) -> int:
         """How many of them have labels."""
         return int(sum(each.counts[[NEGATIVES, POSITIVES]].sum() for each in self._strata))
-
-    @property
-    def _labelled_classes(self) -> int:
-        return sum(
-            any(s.counts[side].any() for s in self._strata) for side in (NEGATIVES, POSITIVES)
-        )
 
     @property
     def flagged(self) -> int:
@@ -268,8 +195,14 @@ class Reading:
 
     def assuming(self, assumption: Assumption) -> "Reading":
         """The same rows, under the assumption "prevalence" or "calibration"."""
-        own = {field.name: getattr(self, field.name) for field in fields(Reading)}
-        return Reading(**own | {"assume": one_of("assume", assumption, get_args(Assumption))})
+        own = {part.name: getattr(self, part.name) for part in fields(Reading)}
+        other = Reading(**own | {"assume": one_of("assume", assumption, get_args(Assumption))})
+        vars(other)["_labels"] = self._labels
+        return other
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self._strata, self._sampling, self._picked)
 
     @cached_property
     def _chances(self) -> list[Floats]:
@@ -277,7 +210,7 @@ class Reading:
 
     @cached_property
     def _estimated(self) -> Estimated:
-        return estimated(self._strata, self._chances, self._sampling.generator("labels"))
+        return self._labels.estimated(self._chances)
 
     @cached_property
     def _under_each(self) -> list[Estimated]:
@@ -285,12 +218,31 @@ class Reading:
         others = (name for name in get_args(Assumption) if name != self.assumption)
         return [self._estimated, *(self.assuming(n)._estimated for n in others if not self.assume)]
 
-    def _falls_short(self, measure: Measure, floor: float | Floats, level: float) -> bool:
-        """Whether labels show a measure to be worse than a value, under either assumption."""
+    def _pvalue_of_shortfall(self, measure: Measure, floor: float | Floats) -> float:
+        """That labels would look so bad were a measure at ``floor``, under either assumption."""
+        from scipy.special import ndtr
+
         if not (self.has_labels and self.labelled and self._estimated.uses_labels):
-            return False
-        gaps = (measure.sign * (measure(each.draws) - floor) for each in self._under_each)
-        return all(np.mean(~(gap < -measure.slack(0))) < level for gap in gaps)
+            return 1.0
+        pvalues = []
+        for estimated in self._under_each:
+            gaps = measure.sign * (measure(estimated.draws) - floor) + measure.slack(0)
+            if not np.isfinite(gaps).all():
+                return 1.0
+            # The draws are too few for a far tail, which a normal one stands in for.
+            pvalues += [np.mean(gaps >= 0), ndtr(gaps.mean() / (gaps.std() + TINY))]
+        return float(max(pvalues))
+
+    def _of_parts(self, parts: Sequence["Reading"]) -> "Reading":
+        """Some of its periods together."""
+        by_reference = defaultdict(list)
+        for stratum in (stratum for part in parts for stratum in part._strata):
+            by_reference[stratum.reference].append(stratum)
+        strata = (
+            replace(same[0], counts=np.sum([stratum.counts for stratum in same], axis=0))
+            for same in by_reference.values()
+        )
+        return replace(parts[0], name=None, _strata=tuple(strata), _has_moved=self._has_moved)
 
     @cached_property
     def _as_in_tuning(self) -> Counts:

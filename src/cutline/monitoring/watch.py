@@ -71,6 +71,8 @@ class Watch(Result, Reading):
     # The periods, with any that have no rows, and what one is called.
     _timeline: tuple[Label | None, ...] = ()
     _unit: str = "period"
+    # The periods in which labels show the rule to have failed.
+    _failed: tuple[Label | None, ...] = ()
 
     _made_by: ClassVar[str] = "monitor"
 
@@ -94,6 +96,7 @@ class Watch(Result, Reading):
             "periods": [period._record() for period in self.periods],
             "by": {group.name: group._record() for group in self.groups},
             "incidents": self.incidents,
+            "failed_periods": self._failed,
             "findings": self.findings,
         }
 
@@ -159,8 +162,8 @@ class Watch(Result, Reading):
             return
         if self._estimated.uses_labels:
             yield (
-                f"The {counted(self.labelled, 'label')} are taken as a random sample of the "
-                "flagged rows, and of the others. Where they are few, the scores stand in."
+                f"Which rows have the {counted(self.labelled, 'label')} is taken to depend on the "
+                "score and the group alone. Where labels are few, the scores stand in."
             )
         yield f"{ASSUMED[self.assume]} {NOT_COVERED}"
 

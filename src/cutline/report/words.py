@@ -48,7 +48,10 @@ def in_plain_words(
     def it(verb: str) -> str:
         return f"expect it to {verb}" if is_estimate else f"it {verb}s"
 
-    if goal.is_about_answers and counts.flagged:
+    if math.isnan(counts.total):
+        if counts.flagged > 0:
+            yield f"Expect {format_share(counts.tp / counts.flagged)} of its flags to be right."
+    elif goal.is_about_answers and counts.flagged:
         yield (
             f"{sentence_case(it('answer'))} {format_share(counts.flagged / counts.total)} of "
             f"the rows, with {format_share(counts.fp / counts.flagged)} of those answers wrong. "
@@ -103,7 +106,7 @@ def _batch(counts: Counts) -> int:
 
 def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal) -> Iterator[str]:
     """``value`` is the rule's, to set beside the baseline's."""
-    if baseline is None:
+    if baseline is None or math.isnan(baseline.counts.total):
         return
     counts = baseline.counts.at_prevalence(goal.prevalence)
     name = baseline.name[0].upper() + baseline.name[1:]
@@ -210,17 +213,19 @@ def conditions(rule: BaseRule, goal: Goal) -> Iterator[str]:
             where += " with rows enough"
         if where and "groups_off" in codes:
             where += " that is not switched off"
-        how = "as estimated for the pool" if tuning.labelled else "as met on the tuning rows"
+        is_planned = tuning.labelled and not goal.is_partly_labelled
+        how = "as estimated for all rows" if tuning.labelled else "as met on the tuning rows"
         if tuning.method == "smooth" and (goal.with_margin or goal.gaps):
-            rows = "the pool" if tuning.labelled else "new rows"
+            rows = "the pool" if is_planned else "new rows"
             one = "one" if len(tuning.constraints) > 1 else "it"
             how = "with a margin: at most one sample in five gives a rule that breaks "
             how += f"{one} on {rows}"
             how += " in any one group" if where and goal.constraints else ""
             how += " for any one label" if is_for_labels else ""
         if tuning.guarantee:
-            rows = "this pool" if tuning.labelled else "new rows"
+            rows = "this pool" if is_planned else "new rows"
             how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"
+            how += ", by an asymptotic test" if goal.is_partly_labelled else ""
         yield f"It keeps to {goal.requirements_in_words}{where}, {how}."
     yield from _how_near(tuning, goal)
     yield from population(tuning.prevalence)
@@ -261,6 +266,8 @@ def in_sample(tuning: Tuning, goal: Goal) -> str:
     how = f"{tuning.method} method{positive}"
     if tuning.labelled:
         labels = counted(tuning.labelled, "label")
+        if math.isnan(tuning.value):
+            return f"The {labels} leave {goal.measure.words} unknown on all {rows} ({how})."
         return f"Going by {labels}, {goal.measure.words} is about {value} on all {rows} ({how})."
     return f"In sample, on {rows}, {goal.measure.words} is {value}, which is optimistic ({how})."
 
@@ -310,7 +317,7 @@ def rule_summary(
     """A tuned rule on its own rows, beside other cuts of them and the ``exact`` optimum."""
     tuning = rule.tuning
     assert tuning is not None
-    scope = ", estimated for the pool" if tuning.labelled else ", on the tuning rows"
+    scope = ", estimated for all rows" if tuning.labelled else ", on the tuning rows"
     table = PartsTable(parts, goal) if parts else None
     grids = parts_grids(table, scope) or parts_of(rule)
     if rule._needs.has_one_matrix:
@@ -348,8 +355,13 @@ def _measures_grid(tuning: Tuning, goal: Goal, beside: Mapping[str, Counts], sco
     plain = [each for each in own if not (each.average or each.costs_by_row)]
     usual = [CATALOGUE[name] for name in (MAIN_MEASURES[:3] if goal.unit else MAIN_MEASURES)]
     usual = [COVERAGE, RISK] if goal.is_about_answers else usual
+    measures = list(by_name(*plain, *usual).values())
+    if math.isnan(tuning.counts.total):
+        # Partial labels leave one side of the threshold unknown.
+        columns, scaled = {"this rule": tuning.counts}, scaled[:1]
+        measures = [measure for measure in measures if not math.isnan(measure(scaled[0]))]
     rows = [
         [measure.words, *(format_value(float(measure(counts))) for counts in scaled)]
-        for measure in by_name(*plain, *usual).values()
+        for measure in measures
     ]
     return Grid(f"Measures{scope}", ["", *columns], rows, is_detail=True)

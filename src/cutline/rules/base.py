@@ -1,6 +1,7 @@
 """What every kind of rule has in common."""
 
 import json
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -530,7 +531,9 @@ class BaseRule(ABC):
     def __repr__(self) -> str:
         parts = [self.describe()]
         if (tuning := self.tuning) and not tuning.is_stale:
-            parts.append(f"{tuning.measure} {tuning.value:.4g} in sample, {tuning.rows:,} rows")
+            is_unknown = tuning.labelled and math.isnan(tuning.value)
+            value = "unknown" if is_unknown else f"{tuning.value:.4g} in sample"
+            parts.append(f"{tuning.measure} {value}, {tuning.rows:,} rows")
         if codes := dict.fromkeys(finding.code for finding in self.findings):
             parts.append(f"findings: {', '.join(codes)}")
         return f"<{type(self).__name__}: {'; '.join(parts)}>"

@@ -169,8 +169,8 @@ class Tuning:
     measure_saved : bool
         Whether the measure's name is enough to get it back. It is not for your own measure.
     labelled : int or None
-        With a plan, how many of the rows had labels. The value and the counts are then estimates
-        for all the rows, and a guarantee is for those.
+        With a plan or partial labels, how many of the rows had labels. The value and the counts
+        are then estimates for all the rows, and NaN where unknown.
     joint : bool
         Whether several thresholds were chosen together, for a goal on all their decisions.
     best_possible : float or None
@@ -241,7 +241,9 @@ class Tuning:
 
     def __post_init__(self) -> None:
         sizes = (*self.counts.cells, self.rows, self.dropped, self.undefined)
-        if not all(0 <= size < math.inf for size in sizes):
+        # With partial labels, the cells on one side of the threshold may be unknown.
+        known = (size for size in sizes if not (self.labelled and math.isnan(size)))
+        if not all(0 <= size < math.inf for size in known):
             raise InputError("A rule's record has a count that is negative, or no number.")
         if not self.score_range[0] <= self.score_range[1]:
             raise InputError("A rule's score_range must run from the least score to the greatest.")

@@ -27,7 +27,15 @@ from cutline.search.exact import (
     resolve_optima,
 )
 from cutline.search.guarantee import risk_of_each
-from cutline.search.refusal import ON_THESE_ROWS, RELAX, refusal, undefined_everywhere, unmet
+from cutline.search.more_rows import factor_for_cuts
+from cutline.search.refusal import (
+    ON_THESE_ROWS,
+    RELAX,
+    for_want_of_rows,
+    refusal,
+    undefined_everywhere,
+    unmet,
+)
 from cutline.search.requirements import admit
 from cutline.search.smooth import expect, smooth_cut
 from cutline.tally.sources import Source, in_full_if_few, refine, resolve_at
@@ -176,7 +184,8 @@ def _too_few(tally: Tally, goal: Goal) -> InfeasibleError:
     rows = counted(tally.rows.sum(), "row")
     if goal.with_margin:
         likely = f"a threshold that is likely to keep to {goal.requirements} on new ones"
-        return refusal(f"{rows} cannot show {likely}.", Message("Give more rows. ", ON_THESE_ROWS))
+        error = refusal(f"{rows} cannot show {likely}.", Message("Give more rows. ", ON_THESE_ROWS))
+        return for_want_of_rows(error, factor_for_cuts(tally, goal))
     if goal.guarantee is None or not 0 < bound < 1:
         return unmet(goal, "threshold", remedy="Allow more.")
     if isinstance(tally, ClusteredTally):

@@ -16,8 +16,9 @@ from cutline.arrays import Bools, Floats, Indices
 from cutline.measures import Counts, Goal
 from cutline.messages import counted
 from cutline.search.evidence import ClusteredTally, CutEvidence
-from cutline.search.guarantee import risk_of_each, rows_needed, undecided
-from cutline.search.refusal import out_of_reach, undefined_everywhere, unproven
+from cutline.search.guarantee import risk_of_each, undecided
+from cutline.search.more_rows import factor_for_cuts
+from cutline.search.refusal import for_want_of_rows, out_of_reach, undefined_everywhere, unproven
 from cutline.search.requirements import admit
 from cutline.tally.sources import Source, every_score, refine
 from cutline.tally.tally import ScoreScale, Tally
@@ -83,19 +84,12 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
         best = float(attempt.value(counts.at(cuts[0]))) if cuts.size else np.nan
         if not constraint.admits(best):
             raise out_of_reach(constraint, best, earlier)
-    if goal.with_margin:
-        raise unproven(goal)
-    if goal.guarantee is None:
+    if not goal.with_margin and goal.guarantee is None:
         raise undefined_everywhere(goal)
     if isinstance(tally, ClusteredTally):
         raise unproven(goal, "These groups")
-    counts = resolve_optima(source, tally, replace(goal, method="exact", guarantee=None)).counts
-    needed = rows_needed(counts, goal)
-    enough = "No number of rows like these would do."
-    if needed < np.inf:
-        # The best value on a few rows is optimistic, so the estimate is a low one.
-        enough = f"It would take at least {needed:,.0f} rows, and likely several times as many."
-    raise unproven(goal, counted(counts.total[0], "row"), f"{enough} Or relax the requirement.")
+    error = unproven(goal, counted(tally.rows.sum(), "row"))
+    raise for_want_of_rows(error, factor_for_cuts(tally, goal))
 
 
 def promising(tally: Tally, goal: Goal) -> Bools:

@@ -13,7 +13,6 @@ ranks, with Bonferroni's correction.
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -59,28 +58,6 @@ def undecided(counts: Counts, corners: Counts, goal: Goal) -> Bools:
             starts = np.concatenate([[_first_cut(trials, constraint, risk)], *picked])
             unsure[::way][starts[(starts > 0) & (starts <= len(unsure))] - 1] = True
     return unsure
-
-
-def rows_needed(counts: Counts, goal: Goal) -> float:
-    """Roughly how many rows like these would pass; infinite if a million times more would not."""
-    candidates = counts.at(np.flatnonzero(replace(goal, guarantee=None).feasible(counts)))
-    candidates = candidates.at(slice(None, None, len(candidates.tp) // 2000 + 1))
-    for factor in np.geomspace(1.2, 1e6, 100):
-        larger = candidates.scaled(factor, factor)
-        passed = [
-            share_pvalues(c, larger) <= risk_of_each(goal) * _largest_share(c, larger.total[0])
-            for c in goal.constraints
-        ]
-        if np.all(passed, axis=0).any():
-            return float(f"{factor * counts.total[0]:.2g}")
-    return math.inf
-
-
-def _largest_share(constraint: Constraint, n_rows: float) -> float:
-    """Of a constraint's risk, the most that any one cut is tested at."""
-    if constraint.measure.has_a_peak:
-        return 1 / _grid_size(n_rows)
-    return float(START_SHARES.max()) if _test_order(constraint) else 1.0
 
 
 def _grid_size(n_rows: float) -> int:

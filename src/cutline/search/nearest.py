@@ -23,13 +23,13 @@ def nearest_goal(goal: Goal, can_keep: Callable[[Goal], bool]) -> Goal | None:
     Whatever it returns has passed ``can_keep``, so following it gives a rule.
     """
     for constraint in (*goal.gaps, *goal.constraints):
-        goals = [_with_bound(goal, constraint, bound) for bound in _looser_bounds(constraint)]
+        goals = [with_bound(goal, constraint, bound) for bound in looser_bounds(constraint)]
         if goals and can_keep(goals[-1]):
             return goals[bisect_left(goals, True, hi=len(goals) - 1, key=can_keep)]
     return None
 
 
-def _looser_bounds(constraint: Constraint) -> list[float]:
+def looser_bounds(constraint: Constraint) -> list[float]:
     """From the nearest."""
     bound, measure = constraint.bound, constraint.measure
     if measure.counts_rows:
@@ -40,7 +40,7 @@ def _looser_bounds(constraint: Constraint) -> list[float]:
     return list(looser.tolist())
 
 
-def _with_bound(goal: Goal, constraint: Constraint, bound: float) -> Goal:
+def with_bound(goal: Goal, constraint: Constraint, bound: float) -> Goal:
     def relaxed(constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return tuple(replace(c, bound=bound) if c is constraint else c for c in constraints)
 

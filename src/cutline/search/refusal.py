@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cutline.errors import InfeasibleError
 from cutline.measures import Goal
 from cutline.measures.goal import EXACT, Constraint
-from cutline.messages import Message, Offer, Option, Part
+from cutline.messages import Message, Offer, Option, Part, counted, plural, rounded_up
 
 RELAX = "Relax the requirement, or improve the scores."
 ON_THESE_ROWS = Message(
@@ -20,7 +20,23 @@ def refusal(cause: Part, remedy: Part = RELAX) -> InfeasibleError:
 
 def in_context(error: InfeasibleError, *context: Part) -> InfeasibleError:
     """The same refusal, after words that say where or why it arose."""
-    return InfeasibleError(*context, error.message)
+    placed = InfeasibleError(*context, error.message)
+    vars(placed).update(vars(error), message=placed.message)
+    return placed
+
+
+def for_want_of_rows(error: InfeasibleError, times_as_many: float | None = None) -> InfeasibleError:
+    error._lacks_size = True
+    error._times_as_many = times_as_many
+    return error
+
+
+def with_size(error: InfeasibleError, rows: float, unit: str) -> InfeasibleError:
+    """The same refusal, with about how many rows in all would do. ``rows`` may be infinite."""
+    size = f"No number of {plural(unit)} like these is likely to do."
+    if rows < math.inf:
+        size = f"It would take about {counted(rounded_up(rows), unit)} in all."
+    return InfeasibleError(error.message, "" if error.message.endswith(".") else ".", f" {size}")
 
 
 def with_nearest(error: InfeasibleError, nearest: Goal, n_switched_off: int) -> InfeasibleError:
@@ -69,12 +85,14 @@ def unproven(goal: Goal, units: str = "These rows", remedy: Part | None = None) 
     if goal.guarantee is None:
         likely = f"a rule is likely to meet {goal.requirements} on new ones"
         cause = f"{units} are too few to show that {likely}."
-        return refusal(cause, Message(remedy, " ", ON_THESE_ROWS))
-    return refusal(
-        f"{units} can meet {goal.requirements}, but are too few to guarantee it with probability "
-        f"{goal.guarantee}.",
-        remedy,
-    )
+        error = refusal(cause, Message(remedy, " ", ON_THESE_ROWS))
+    else:
+        error = refusal(
+            f"{units} can meet {goal.requirements}, but are too few to guarantee it with "
+            f"probability {goal.guarantee}.",
+            remedy,
+        )
+    return for_want_of_rows(error)
 
 
 def undefined_everywhere(goal: Goal) -> InfeasibleError:

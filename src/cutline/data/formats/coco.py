@@ -35,6 +35,7 @@ _OTHER_JSON = {
     ("_via_img_metadata",): "VIA's JSON",
     ("imgHeight", "objects"): "Cityscapes' JSON",
     ("name", "labels"): "BDD100K's JSON",
+    ("rbox", "poly"): "Ultralytics' JSON of turned boxes",
     ("caption",): "COCO's format for captions",
 }
 _SWAPPED = "Check that the truth and the detections are not swapped."

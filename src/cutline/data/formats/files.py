@@ -14,7 +14,7 @@ from cutline.errors import InputError
 FilePath: TypeAlias = str | os.PathLike[str]
 
 GZIP = b"\x1f\x8b"
-_TO_BOXES = "Convert it to COCO's or YOLO's format."
+_TO_BOXES = "Export it as COCO's JSON, or as YOLO's text files."
 _TO_VOLUMES = "Convert it to NIfTI or NPY."
 _TO_ARRAYS = "Save each image's array with numpy.save."
 _AS_A_TABLE = "For a table of labels, use --label-file with --unit, or Detections in Python."

@@ -62,7 +62,7 @@ def read_pair(mask: Any, scores: Any, title: str) -> tuple[Array, Array]:
             values = orientations.apply_orientation(values, orientations.ornt_transform(start, end))
     elif ending_of(Path(scores)) == ".npz":
         with np.load(scores) as arrays:
-            values = values.T if _key_in(arrays.files, Path(scores)) in NNUNET_KEYS else values
+            values = values.T if key_in(arrays.files, Path(scores)) in NNUNET_KEYS else values
     return truth, values
 
 
@@ -120,14 +120,14 @@ def _read_array(path: Path) -> Array:
         _require_small(path, content.size)
         return np.array(content)
     with content:
-        key = _key_in(content.files, path)
+        key = key_in(content.files, path)
         with content.zip.open(f"{key}.npy") as stream:
             np.lib.format.read_magic(stream)
             _require_small(path, math.prod(np.lib.format.read_array_header_1_0(stream)[0]))
         return np.asarray(content[key])
 
 
-def _key_in(keys: list[str], path: Path) -> str:
+def key_in(keys: list[str], path: Path) -> str:
     usable = [key for key in keys if key in NNUNET_KEYS] or keys
     if len(usable) != 1:
         raise InputError(f"{path} holds the arrays {listed(keys)}. Save the one to read alone.")
@@ -184,13 +184,16 @@ def _seen(picture: "Image", title: str, is_mask: bool) -> Array:
         return np.asarray(picture.convert("L"))
     red, green, blue, alpha = (np.asarray(band) for band in picture.convert("RGBA").split())
     grey = np.maximum(np.maximum(red, green), blue)
-    is_coloured = ((red != green) | (red != blue)) & (alpha > 0)
-    if is_coloured.any():
-        if is_mask and picture.mode == "P":
-            return _classes(np.asarray(picture), (grey == 0) | (alpha == 0))
-        if not (
-            is_mask and _has_one_hue(np.stack([red, green, blue], -1)[(grey > 0) & (alpha > 0)])
-        ):
+    # By the whole palette, since one class of many may be grey, as Pascal VOC's cars are.
+    if (
+        is_mask
+        and picture.mode == "P"
+        and np.ptp(np.reshape(picture.getpalette() or (), (-1, 3)), axis=1).any()
+    ):
+        return _classes(np.asarray(picture), (grey == 0) | (alpha == 0))
+    if (((red != green) | (red != blue)) & (alpha > 0)).any():
+        colours = np.stack([red, green, blue], axis=-1)[(grey > 0) & (alpha > 0)]
+        if not (is_mask and _has_one_hue(colours, title.lower().endswith(LOSSY))):
             remedy = "with a palette, or in one colour on black" if is_mask else "as an array"
             raise InputError(f"{title} is in colour. Save it in grey, or {remedy}.")
     if alpha.min() == 255:
@@ -209,11 +212,12 @@ def _classes(indices: Array, is_ground: Bools) -> Array:
     return np.asarray(np.where(indices == 0, indices[is_ground][0], indices) * ~is_ground)
 
 
-def _has_one_hue(colours: Array) -> bool:
-    """Whether all are shades of the brightest, up to rounding."""
+def _has_one_hue(colours: Array, is_lossy: bool) -> bool:
+    """Whether all are shades of one colour, up to rounding or compression."""
     levels = colours.max(axis=1, keepdims=True)
-    hue = colours[levels.argmax()] / levels.max()
-    return bool(np.abs(colours - levels * hue).max() <= 2)
+    hue = np.median(colours[levels[:, 0] > levels.max() / 2], axis=0)
+    errors = np.abs(colours - levels * hue / hue.max()).max(axis=1)
+    return bool(np.mean(errors > MAX_RINGING) <= MAX_GREY_SHARE if is_lossy else errors.max() <= 2)
 
 
 class ImageFolder(NamedTuple):

@@ -84,7 +84,7 @@ def match_yolo(truth: FilePath, found: CocoFile, iou: float, match: Shape | None
         results = read_results_file(found)
         objects = labels.annotations(list(images), labels.true_size)
         return _Matching(objects, results, iou, match, may_count_from_one=True).lines()
-    predictions = YoloFolder.of(Path(found), has_scores=True)
+    predictions = YoloFolder.of(Path(found), has_scores=True).named_as(images)
     unlabelled = [name for name in predictions.files if name not in images]
     if len(unlabelled) > len(predictions.files) / 2:
         raise InputError(

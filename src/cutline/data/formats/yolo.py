@@ -5,11 +5,15 @@ sides. A prediction ends in its confidence. Lines become COCO's records, in pixe
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from cutline.data.formats.coco import Annotations, Json
 from cutline.data.formats.files import ending_of, files_in, name_in, not_read, read_text
@@ -64,6 +68,17 @@ class YoloFolder:
         lines = {name: _read_lines(path, has_scores) for name, path in files.items()}
         return cls(folder, files, lines, names, sorted({*every} - {*texts, *class_files[:1]}))
 
+    def named_as(self, images: Collection[str]) -> Self:
+        """YOLO writes its predictions into one folder, whatever subfolders the images are in."""
+        stems = Counter(name.rpartition("/")[2] for name in images)
+        whole = {stem: name for name in images if stems[stem := name.rpartition("/")[2]] == 1}
+        names = [name if name in images else whole.get(name, name) for name in self.files]
+        return replace(
+            self,
+            files=dict(zip(names, self.files.values(), strict=True)),
+            lines=dict(zip(names, self.lines.values(), strict=True)),
+        )
+
     @cached_property
     def pictures(self) -> dict[str, Path]:
         """Those beside the labels, or where YOLO looks: in "images", in the place of "labels"."""
@@ -83,15 +98,18 @@ class YoloFolder:
     def values_a_keypoint(self) -> Literal[0, 2, 3]:
         """0 if it holds no poses. All poses have one length, and their keypoints lie by the box."""
         rows = [line.values for lines in self.lines.values() for line in lines]
-        if len({len(row) for row in rows}) != 1 or (extra := len(rows[0]) - BOX) < 3:
+        if len({len(row) for row in rows}) != 1 or (extra := len(rows[0]) - BOX) < 2:
+            return 0
+        scores = [line.score for lines in self.lines.values() for line in lines]
+        # Without a confidence, a turned box would lose its last value to one, and look like a pose.
+        if extra == 3 and scores[0] is not None and _are_polygons(np.c_[rows, np.array(scores)]):
             return 0
         # A prediction has a confidence in the place of a keypoint's visibility.
-        is_truth = next(lines[0].score for lines in self.lines.values() if lines) is None
         are_flags = all(flag in (0, 1, 2) for row in rows for flag in row[BOX + 2 :: 3])
-        if extra % 3 == 0 and (are_flags or extra % 2 or (not is_truth and _by_the_box(rows, 3))):
+        is_scored = scores[0] is not None
+        if extra % 3 == 0 and (are_flags or extra % 2 or (is_scored and _by_the_box(rows, 3))):
             return 3
-        # The four corners of a turned box are a polygon.
-        return 2 if extra % 2 == 0 and extra != BOX and _by_the_box(rows, 2) else 0
+        return 2 if extra % 2 == 0 and _by_the_box(rows, 2) and not _are_polygons(rows) else 0
 
     def annotations(self, images: Sequence[str], size_of: Callable[[str], Size]) -> Annotations:
         """For some images, which include those that it has files for."""
@@ -157,6 +175,14 @@ def _by_the_box(rows: Sequence[list[float]], step: int) -> bool:
         for x, y in zip(row[BOX::step], row[BOX + 1 :: step], strict=True)
     ]
     return sum(inside) > 0.9 * len(inside)
+
+
+def _are_polygons(rows: ArrayLike) -> bool:
+    """Whether the second pair of values lies by the other points, as no width and height would."""
+    points = np.reshape(rows, (len(np.asarray(rows)), -1, 2))
+    others = np.delete(points, 1, axis=1)
+    reach = 1.5 * np.ptp(others, axis=1).max(axis=1)
+    return bool(np.mean(np.abs(points[:, 1] - points[:, 0]).max(axis=1) <= reach) > 0.95)
 
 
 def _read_lines(path: Path, has_scores: bool) -> list[Line]:

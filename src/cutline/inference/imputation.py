@@ -1,0 +1,317 @@
+"""How many rows are positive, where only some have labels. `PartialLabels` and `monitor` use it.
+
+The estimator is augmented inverse probability weighting. A logistic model gives each row a chance
+m of being positive, from its score's rank and any proxy. A labelled row has the weight w, which is
+one over its chance of a label, and the residual r = y - m. Of N rows of like weight, the positives
+are
+
+    sum(m) + N * sum(w * r) / sum(w).
+
+That is unbiased if either the weights or the model is right. Draws are a Bayesian bootstrap of the
+residuals, with pseudo-rows for the surprises that the labels happened not to show.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from cutline.arrays import Bools, Floats, Indices
+from cutline.data.labels import Coded
+from cutline.inference.estimate import PRIOR_ROWS
+from cutline.measures import Counts
+from cutline.probability.calibration import expit, logit
+from cutline.search.logistic import fit_logistic
+from cutline.tally.strata import LABELS_DUE, label_shares
+
+# The prior deviations of the model's terms, in log-odds: its level; a line and a bend in the rank;
+# and each view of the proxy, which has a deviation of 1.
+LEVEL, SLOPE, BEND, PROXY = 4.0, 1.0, 1.0, 2.0
+# Groups with fewer labels cannot show their own chance of one, and are taken together.
+MIN_LABELS = 5
+# A residual is that of a model fitted without its row: r / (1 - leverage).
+MAX_LEVERAGE = 0.5
+# Labelled rows are drawn together if their residuals agree within this factor.
+BUCKET_RATIO = 2.0
+N_BUCKETS = 8
+# Rows whose weights agree within this factor are a tier, and each tier is estimated alone.
+TIER_RATIO = 8.0
+MAX_TIER_WEIGHT = 4096
+TINY = 1e-100
+
+# For an interval, each side of a cut gets half a pseudo-row of each class, as under Jeffreys's
+# prior. It weighs what a row there would, or if "light", no more than labelled rows do. For a
+# "test", a side gets one whole mistake, as in the exact binomial test.
+Prior: TypeAlias = Literal["interval", "light", "test"]
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Rows, or bins of them, with the labels that they have. ``bin`` is the order of flagging.
+
+    ``key`` is the group, on which the chance of a label may depend too.
+    """
+
+    bin: Indices
+    rows: Floats
+    positives: Floats
+    negatives: Floats
+    key: Indices | None = None
+    proxy: Floats | None = None
+    propensity: Floats | None = None
+
+    @cached_property
+    def labelled(self) -> Floats:
+        return np.asarray(self.positives + self.negatives)
+
+    @cached_property
+    def rank(self) -> Floats:
+        """The log-odds of the share of rows that each line outranks."""
+        rows = np.bincount(self.bin, self.rows)
+        return -logit(((rows.cumsum() - rows / 2) / rows.sum())[self.bin])
+
+    def shares_by_score(self, members: Indices | slice = slice(None)) -> Floats:
+        """For some lines, the share of their range of scores that is labelled."""
+        places = np.unique(self.bin[members], return_inverse=True)[1]
+        rows = np.bincount(places, self.rows[members]).astype(float)
+        labelled = np.bincount(places, self.labelled[members]).astype(float)
+        return np.asarray(label_shares(rows, labelled)[places])
+
+    @cached_property
+    def chance_of_label(self) -> Floats:
+        if self.propensity is not None:
+            return self.propensity
+        if self.key is None:
+            return self.shares_by_score()
+        rows, labelled = (np.bincount(self.key, own) for own in (self.rows, self.labelled))
+        are_few = (labelled < MIN_LABELS) & (rows * labelled.sum() / rows.sum() < LABELS_DUE)
+        # Those that have no label between them may well have none by chance.
+        are_few |= (
+            are_few.any() & (labelled[are_few].sum() == 0) & (rows == rows[labelled > 0].min())
+        )
+        keys = np.where(are_few[self.key], len(rows), self.key)
+        chances = np.zeros(len(keys))
+        for members in filter(len, Coded(keys, list(range(len(rows) + 1))).members()):
+            chances[members] = self.shares_by_score(members)
+        return chances
+
+
+class Sums(NamedTuple):
+    """Over some lines: with axes for the side, the tier, and the cut.
+
+    ``rows`` leaves out those of gaps. ``expected`` and ``squares`` sum m and its square.
+    """
+
+    rows: Floats
+    positives: Floats
+    negatives: Floats
+    expected: Floats
+    squares: Floats
+    row_weight: Floats
+    weight: Floats
+    residual: Floats
+
+    @property
+    def estimate(self) -> Floats:
+        correction = self.rows * self.residual / np.where(self.weight > 0, self.weight, np.inf)
+        return np.clip(self.expected + correction, self.positives, self.rows - self.negatives)
+
+
+class Sides(NamedTuple):
+    """What is flagged and what is not. Axes are draws, if any, and then cuts."""
+
+    rows: Floats
+    positives: Floats
+    unknown: Floats
+    of_unknown: Floats
+
+    def counts(self, flagged: float | None = None, unflagged: float | None = None) -> Counts:
+        """With these shares of each side's unknown rows positive; by default, the model's."""
+        fills = zip((flagged, unflagged), self.unknown, self.of_unknown, strict=True)
+        tp, fn = (
+            known + (expected if share is None else share * unknown)
+            for known, (share, unknown, expected) in zip(self.positives, fills, strict=True)
+        )
+        above, below = (own + more for own, more in zip(self.rows, self.unknown, strict=True))
+        return Counts(tp, np.maximum(above - tp, 0), fn, np.maximum(below - fn, 0))
+
+    def extremes(self) -> list[Counts]:
+        """With the unknown rows of each side all negative, or all positive."""
+        if not self.unknown.any():
+            return [self.counts()]
+        return [self.counts(flagged, unflagged) for flagged in (0, 1) for unflagged in (0, 1)]
+
+    def at(self, cut: int | Indices) -> "Sides":
+        return Sides(*(each[..., cut] for each in self))
+
+
+def _by_side(values: Floats) -> Floats:
+    """From sums by stretch, to those before and after each cut between them: a new first axis."""
+    before = np.cumsum(values[..., :-1], axis=-1)
+    after = np.cumsum(values[..., :0:-1], axis=-1)[..., ::-1]
+    return np.array([before, after])
+
+
+@dataclass(frozen=True)
+class Imputation:
+    """Each line's weight, which is 0 in a gap, and its modelled chance of a positive.
+
+    ``known`` are the lines with labels, and ``leverage`` is that of one of their rows.
+    """
+
+    lines: Lines
+    weight: Floats
+    chance: Floats
+    known: Indices
+    leverage: Floats
+    uses_proxy: bool
+
+    @classmethod
+    def of(cls, lines: Lines) -> Self:
+        known = np.flatnonzero(lines.labelled)
+        weight = 1 / np.where(lines.chance_of_label > 0, lines.chance_of_label, np.inf)
+        positives, labelled = lines.positives[known], lines.labelled[known]
+        centre = np.average(lines.rank[known], weights=labelled) if known.size else 0.0
+        rank = lines.rank - centre
+        of_score = [np.full(len(rank), LEVEL), SLOPE * rank, BEND * np.tanh(rank / 2)]
+        of_proxy = [PROXY * view for view in _views_of(lines.proxy)]
+        models = []
+        for views in [of_score, of_score + of_proxy][: 1 + bool(of_proxy)]:
+            design = np.column_stack([view[known] for view in views])
+            fit = fit_logistic(design[None], rank[None, known], positives, labelled)
+            models.append((fit, views, design))
+        # A useless proxy would only add noise, so the evidence decides whether to use it.
+        fit, views, design = max(models, key=lambda model: model[0].log_evidence[0])
+        chance = expit(rank + sum(map(np.multiply, views, fit.coefficients[0])))
+        spread = (design * np.linalg.solve(fit.curvature[0], design.T).T).sum(axis=1)
+        leverage = np.minimum(chance[known] * (1 - chance[known]) * spread, MAX_LEVERAGE)
+        return cls(lines, weight, chance, known, leverage, views is not of_score)
+
+    @cached_property
+    def is_in_gap(self) -> Bools:
+        return np.asarray(self.weight == 0)
+
+    @cached_property
+    def _tier(self) -> Indices:
+        tiers = np.log(np.clip(self.weight, 1, MAX_TIER_WEIGHT)) / np.log(TIER_RATIO)
+        tiers = np.ceil(tiers - 1e-9).astype(np.intp)
+        return np.asarray((np.bincount(tiers) > 0).cumsum()[tiers] - 1)
+
+    def _by_tier(self, stretch: Indices, n_stretches: int, values: Floats) -> Floats:
+        shape = self._tier.max() + 1, n_stretches
+        sums = np.bincount(self._tier * n_stretches + stretch, values, shape[0] * shape[1])
+        return _by_side(sums.reshape(shape))
+
+    def _sums(self, stretch: Indices, n_stretches: int) -> Sums:
+        lines, weight, chance = self.lines, self.weight, self.chance
+        rows = lines.rows * ~self.is_in_gap
+        of_rows = rows, lines.positives, lines.negatives, rows * chance, rows * chance**2
+        residual = lines.positives - chance * lines.labelled
+        weighted = (weight * own for own in (rows, lines.labelled, residual))
+        return Sums(*(self._by_tier(stretch, n_stretches, own) for own in (*of_rows, *weighted)))
+
+    def _in_gaps(self, stretch: Indices, n_stretches: int) -> list[Floats]:
+        unknown = self.lines.rows * self.is_in_gap
+        values = unknown, unknown * self.chance
+        return [_by_side(np.bincount(stretch, sums, n_stretches).astype(float)) for sums in values]
+
+    def estimate(self, stretch: Indices, n_stretches: int) -> Sides:
+        """``stretch`` numbers each line's part. Cut k flags the parts from 0 to k."""
+        sums = self._sums(stretch, n_stretches)
+        gaps = self._in_gaps(stretch, n_stretches)
+        return Sides(sums.rows.sum(axis=1), sums.estimate.sum(axis=1), *gaps)
+
+    def draws(
+        self,
+        stretch: Indices,
+        n_stretches: int,
+        n_draws: int,
+        rng: np.random.Generator,
+        prior: Prior,
+    ) -> Sides:
+        """Of the population that these rows came from, as batches of this size."""
+        sums = Sums(*(each[:, :, None] for each in self._sums(stretch, n_stretches)))
+        weight, residual = self._resampled(stretch, n_stretches, n_draws, rng)
+        rows = np.maximum(sums.rows, TINY)
+        mean = sums.expected / rows
+        # A pseudo-positive surprises in a typical negative, and a pseudo-negative the other way.
+        rise = 1 - (sums.expected - sums.squares) / np.maximum(sums.rows - sums.expected, TINY)
+        fall = sums.squares / np.maximum(sums.expected, TINY)
+        pseudo_weight = sums.row_weight / rows
+        if prior == "light":
+            typical = (self.weight @ self.lines.labelled) / max(self.lines.labelled.sum(), TINY)
+            pseudo_weight = np.minimum(pseudo_weight, typical)
+        rises, falls = pseudo_weight * _pseudo_rows(sums.row_weight, n_draws, rng, prior)
+        weight = np.maximum(weight + rises + falls, TINY)
+        share = mean + (residual + rises * rise - falls * fall) / weight
+        known = sums.rows.sum(axis=1)
+        safe = np.maximum(known, TINY)
+        share = (sums.rows * np.clip(share, 0, 1)).sum(axis=1) / safe
+        # Another batch would have other scores and proxies, and another number on each side.
+        noise = rng.standard_normal((2, 2, n_draws, 1))
+        variance = sums.squares.sum(axis=1) / safe - (sums.expected.sum(axis=1) / safe) ** 2
+        share += noise[0] * np.sqrt(np.maximum(variance, 0) / safe)
+        sizes = known * np.exp(noise[1] / np.sqrt(np.maximum(known, 1)))
+        sizes *= known.sum(axis=0) / np.maximum(sizes.sum(axis=0), TINY)
+        gaps = (own[:, None] for own in self._in_gaps(stretch, n_stretches))
+        return Sides(sizes, sizes * np.clip(share, 0, 1), *gaps)
+
+    def _resampled(
+        self, stretch: Indices, n_stretches: int, n_draws: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """By side, tier, draw and cut: the sum of the labelled rows' weights, and of residuals.
+
+        Each row's weight is multiplied by an exponential variable. Over like rows, that is a gamma.
+        """
+        counts = np.r_[self.lines.positives[self.known], self.lines.negatives[self.known]]
+        place = np.tile(np.arange(len(self.known)), 2)[counts > 0]
+        line = self.known[place]
+        surprise = (np.flatnonzero(counts) < len(self.known)) - self.chance[line]
+        counts, weights = counts[counts > 0], self.weight[line]
+        size = np.minimum(-np.log(np.abs(surprise) + TINY) / np.log(BUCKET_RATIO), N_BUCKETS - 1)
+        cell = self._tier[line] * n_stretches + stretch[line]
+        keys = (cell * N_BUCKETS + size.astype(np.intp)) * 2 + (surprise > 0)
+        used, bucket = np.unique(keys, return_inverse=True)
+        widened = surprise / (1 - self.leverage[place])
+        weight, squares, residual, spread = (
+            np.bincount(bucket, counts * weights * own)[:, None]
+            for own in (1, weights, surprise, widened)
+        )
+        effective = weight**2 / squares
+        factors = rng.gamma(effective, 1 / effective, (len(used), n_draws))
+        by_cell = np.zeros((2, (self._tier.max() + 1) * n_stretches, n_draws))
+        filled, starts = np.unique(used // (2 * N_BUCKETS), return_index=True)
+        if starts.size:
+            by_cell[0, filled] = np.add.reduceat(factors * weight, starts)
+            by_cell[1, filled] = np.add.reduceat(residual + (factors - 1) * spread, starts)
+        weights, residuals = by_cell.reshape(2, -1, n_stretches, n_draws).swapaxes(2, 3)
+        return _by_side(weights), _by_side(residuals)
+
+
+def _pseudo_rows(
+    row_weight: Floats, n_draws: int, rng: np.random.Generator, prior: Prior
+) -> Floats:
+    """Pseudo-positives and pseudo-negatives, by side, tier, draw and cut.
+
+    A side's tiers share them as they share its variance, which goes by their rows' weights.
+    """
+    shares = row_weight / np.maximum(row_weight.sum(axis=1, keepdims=True), TINY)
+    sizes = [[0, 1], [1, 0]] if prior == "test" else np.full((2, 2), PRIOR_ROWS)
+    rows = rng.gamma(np.reshape(sizes, (2, 2, 1, 1, 1)), size=(2, 2, 1, n_draws, 1))
+    # Each draw gives its pseudo-row to one tier.
+    lot = rng.random(rows.shape)
+    reached = shares.cumsum(axis=1)
+    return np.asarray(rows * ((reached - shares <= lot) & (lot < reached)))
+
+
+def _views_of(proxy: Floats | None) -> list[Floats]:
+    """Standardised. A probability says most through its log-odds, and a rating as it is."""
+    if proxy is None or not np.ptp(proxy):
+        return []
+    levels, codes, sizes = np.unique(proxy, return_inverse=True, return_counts=True)
+    ranks = (sizes.cumsum() - sizes / 2) / len(proxy)
+    views = [levels / np.abs(levels).max()] + ([logit(ranks)] if len(levels) > 2 else [])
+    standardised = ((own - own.mean()) / own.std() for own in (view[codes] for view in views))
+    # A rare verdict must not get a prior so wide that one label settles it.
+    return [own / max(np.ptp(own) / 3, 1) for own in standardised]

@@ -1,0 +1,204 @@
+"""What the labels among new rows show, by the estimator that partial labels have.
+
+Each side of the threshold is judged alone. Its labels are a sample, given the score, unless they
+were plainly picked for their class, as complaints are. Those only bound the number of positives.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cutline.arrays import Bools, Floats
+from cutline.inference.estimate import Sampling
+from cutline.inference.imputation import Imputation, Lines, Sides
+from cutline.measures import Counts
+from cutline.monitoring.reference import DRAWS, NEGATIVES, POSITIVES, ROWS, TINY, Stratum
+
+# Labels that are more deviations than this from what was expected disagree with it.
+AGREEMENT = 2.5
+# Labels that agree are passed over if their interval is this many times as wide as the scores'.
+FEW_LABELS = 3
+# Labels with more positives than expected were picked for it if such a share is positive. Flags are
+# often all but right, so the bar is higher for them unless the other side's were picked too.
+PICKED_SHARE = 0.9
+PICKED_SHARE_OF_FLAGS = 0.98
+# Negative labels were picked for it if their scores are so many times likelier that way.
+PICKED_ODDS = 20
+# With such a share of its rows labelled, a side has no room for picking.
+NEARLY_ALL = 0.95
+
+
+class Estimated(NamedTuple):
+    """The best guess, the draws, and whether labels settle what the scores alone could not."""
+
+    counts: Counts
+    draws: Counts
+    uses_labels: bool
+
+
+class Picked(NamedTuple):
+    """Whether each side's labels were picked for their class."""
+
+    flagged: bool = False
+    unflagged: bool = False
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Of some strata, whose bins lie end to end. ``elsewhere`` is what all the rows show."""
+
+    strata: Sequence[Stratum]
+    sampling: Sampling
+    elsewhere: Picked
+
+    @cached_property
+    def counts(self) -> Floats:
+        return np.hstack([stratum.counts for stratum in self.strata])
+
+    @cached_property
+    def labelled(self) -> Floats:
+        return np.asarray(self.counts[NEGATIVES] + self.counts[POSITIVES])
+
+    @cached_property
+    def sides(self) -> tuple[Bools, Bools]:
+        is_flagged = np.concatenate([stratum.reference.is_flagged for stratum in self.strata]) > 0
+        return is_flagged, ~is_flagged
+
+    @property
+    def design_effect(self) -> float:
+        return self.strata[0].reference.design_effect
+
+    @cached_property
+    def _tuned_chance(self) -> Floats:
+        return np.concatenate([stratum.reference.chance for stratum in self.strata])
+
+    @cached_property
+    def picked(self) -> Picked:
+        flagged, unflagged = self.sides
+        below = self.elsewhere.unflagged or self._are_picked_positives(unflagged, PICKED_SHARE)
+        above = self._are_picked_positives(
+            flagged, PICKED_SHARE if below else PICKED_SHARE_OF_FLAGS
+        )
+        above = above or self.elsewhere.flagged or self._are_picked_negatives(flagged)
+        return Picked(above and self._has_room(flagged), below and self._has_room(unflagged))
+
+    def _has_room(self, side: Bools) -> bool:
+        return bool(self.labelled[side].sum() < NEARLY_ALL * self.counts[ROWS, side].sum())
+
+    def _are_picked_positives(self, side: Bools, least_share: float) -> bool:
+        labelled, chance = self.labelled[side], self._tuned_chance[side]
+        positives = self.counts[POSITIVES, side].sum()
+        if not positives or positives < least_share * labelled.sum():
+            return False
+        is_all_misses = positives == labelled.sum() and side is self.sides[1]
+        deviation = np.sqrt(labelled @ (chance * (1 - chance)))
+        return bool(is_all_misses or positives - labelled @ chance > AGREEMENT * deviation)
+
+    def _are_picked_negatives(self, side: Bools) -> bool:
+        """Dismissed flags have false alarms' scores; a random sample has those of all flags."""
+        rows, negatives, positives = self.counts[:, side]
+        if positives.any() or not negatives.any():
+            return False
+        of_negative = 1 - self._tuned_chance[side] + TINY
+        log_odds = negatives @ np.log(of_negative * rows.sum() / (rows @ of_negative))
+        return bool(log_odds > np.log(PICKED_ODDS))
+
+    @cached_property
+    def _imputation(self) -> Imputation | None:
+        """Over the bins that have rows. None if neither side's labels are a sample."""
+        is_sample = np.where(self.sides[0], not self.picked.flagged, not self.picked.unflagged)
+        if not (self.labelled * is_sample).any():
+            return None
+        shares = [stratum.reference.shares for stratum in self.strata]
+        quantile = np.concatenate([share.cumsum() - share / 2 for share in shares])
+        key = np.repeat(np.arange(len(shares)), [len(share) for share in shares])
+        filled = self.counts[ROWS] > 0
+        order = np.unique((quantile + self.sides[1])[filled], return_inverse=True)[1]
+        rows, negatives, positives = self.counts[:, filled] / self.design_effect
+        lines = Lines(order, rows, positives * is_sample[filled], negatives * is_sample[filled])
+        chance = np.zeros(len(order))
+        for side in (side[filled] for side in self.sides):
+            keys = key[filled][side] if key.any() else None
+            of_side = Lines(
+                order[side], rows[side], lines.positives[side], lines.negatives[side], keys
+            )
+            if of_side.labelled.sum() == of_side.rows.sum():
+                chance[side] = 1
+            elif of_side.labelled.any():
+                chance[side] = of_side.chance_of_label
+        return Imputation.of(replace(lines, propensity=chance))
+
+    @cached_property
+    def _in_gap(self) -> Bools:
+        """The bins that no sample of labels speaks for."""
+        in_gap = np.ones(len(self.labelled), dtype=bool)
+        if self._imputation is not None:
+            in_gap[self.counts[ROWS] > 0] = self._imputation.is_in_gap
+        return in_gap
+
+    @cached_property
+    def _sampled(self) -> Sides | None:
+        """Of the bins outside gaps: the best guess, and then draws of the population."""
+        if self._imputation is None:
+            return None
+        stretch = self.sides[1][self.counts[ROWS] > 0].astype(np.intp)
+        best = self._imputation.estimate(stretch, 2).at(0)
+        rng = self.sampling.generator("labels")
+        drawn = self._imputation.draws(stretch, 2, DRAWS, rng, "interval").at(0)
+        joined = (np.column_stack(pair) for pair in zip(best, drawn, strict=True))
+        return Sides(*(part * self.design_effect for part in joined))
+
+    def estimated(self, chances: Sequence[Floats]) -> Estimated:
+        """``chances`` are by the scores, which stand in wherever labels say less."""
+        chance = np.hstack(list(chances))
+        rng = self.sampling.generator("scores")
+        (tp, flagged, above), (fn, unflagged, below) = (
+            self._of_side(place, chance, rng) for place in range(2)
+        )
+        matrices = Counts(tp, flagged - tp, fn, unflagged - fn)
+        return Estimated(matrices.at(0), matrices.at(slice(1, None)), above or below)
+
+    def _of_side(
+        self, place: int, chance: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, bool]:
+        """Its positives, its rows, and whether labels overrule the scores."""
+        side = self.sides[place]
+        rows, negatives, positives = self.counts * side
+        in_gap = rows * self._in_gap
+
+        def by_scores(some_rows: Floats) -> Floats:
+            return self._by_scores(some_rows, chance, rng)
+
+        if self._sampled is None or not self._sampled.rows[place, 0]:
+            # However they were picked, labels may outnumber all that the scores allow.
+            guessed = by_scores(rows)
+            bounded = np.clip(guessed, positives.sum(), rows.sum() - negatives.sum())
+            return (
+                bounded,
+                np.full(DRAWS + 1, rows.sum()),
+                bool(np.ptp(bounded) == 0 < np.ptp(guessed)),
+            )
+        size = self._sampled.rows[place] + in_gap.sum()
+        by_labels = self._sampled.positives[place] + by_scores(in_gap)
+        unlabelled = rows - negatives - positives
+        if unlabelled.any():
+            expected = by_scores(negatives + positives)[1:]
+            agree = abs(positives.sum() - expected.mean()) <= AGREEMENT * expected.std() + 0.5
+            guessed = positives.sum() + by_scores(unlabelled)
+            if agree and guessed.std() < by_labels.std() / FEW_LABELS:
+                return guessed * size / size[0], size, False
+        return by_labels, size, True
+
+    def _by_scores(self, rows: Floats, chance: Floats, rng: np.random.Generator) -> Floats:
+        """The expected number, and then draws that include these rows' own sampling error."""
+        expected = chance @ rows
+        if len(self.strata) > 1:
+            # A small group's draws lean towards its old prevalence, and over many that adds up.
+            expected[1:] += expected[0] - expected[1:].mean()
+        total = rows.sum()
+        units = int(np.ceil(total / self.design_effect))
+        drawn = rng.binomial(units, np.clip(expected[1:] / max(total, 1), 0, 1))
+        return np.asarray(np.r_[expected[0], drawn * total / max(units, 1)])

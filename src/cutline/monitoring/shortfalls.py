@@ -1,0 +1,202 @@
+"""Alarms from labels: whether the rule does worse than in tuning, and in which periods.
+
+Each is a test about the population. It allows for chance in the labels and in the tuning rows, so
+a rule that was always a little under its floor raises no alarm.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from cutline.measures import CATALOGUE, Measure
+from cutline.measures.lookup import by_name
+from cutline.messages import Message, Wording, counted, format_value, joined, quoted
+from cutline.monitoring.alarms import RELABEL, period_in_words
+from cutline.monitoring.change import LEAST_MOVE
+from cutline.monitoring.incident import LASTING
+from cutline.monitoring.reading import Reading
+from cutline.monitoring.watch import Watch
+from cutline.rules import Finding
+
+# Periods differ even when all is well, so one alone counts only if it lost this share of a value.
+COLLAPSE = 0.5
+# Some periods account for a shortfall if the others' p-value is above this.
+UNREMARKABLE = 0.05
+RETUNE = Message("Check the model and its input. If they are sound, ", RELABEL, ".")
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A measure in some rows, against its value in tuning. ``required`` is a bound in words."""
+
+    reading: Reading
+    measure: Measure
+    pvalue: float
+    required: str | None = None
+
+    def in_words(self, where: str = "") -> str:
+        reading, measure = self.reading, self.measure
+        contrast = f"it was about {format_value(measure(reading._as_in_tuning)[0])} in tuning"
+        if self.required:
+            contrast = f"the rule was tuned for {self.required}"
+        labels = counted(reading.labelled, "label")
+        return f"By {labels}, {measure.words}{where} is {reading[measure]}, where {contrast}. "
+
+
+def _lost(reading: Reading, measure: Measure, share: float) -> Shortfall:
+    """Whether it is worse than in tuning by this share of its value there."""
+    tuned = measure(reading._as_in_tuning)
+    floor = tuned[1:] - measure.sign * share * abs(tuned[0])
+    return Shortfall(reading, measure, reading._pvalue_of_shortfall(measure, floor))
+
+
+def _watched(reading: Reading) -> list[Measure]:
+    """Precision too, since it is all that labels on flags alone can show."""
+    measures = reading._goal.measure, CATALOGUE["precision"]
+    return [measure for measure in by_name(*measures).values() if not measure.costs_by_row]
+
+
+def _broken(reading: Reading) -> Iterator[Shortfall]:
+    """A requirement counts if it is missed, and by more than tuning left likely."""
+    for constraint in reading._goal.constraints:
+        if not constraint.measure.counts_rows:
+            measure = replace(constraint.measure, greater_is_better=constraint.is_floor)
+            tuned = measure(reading._as_in_tuning)[1:]
+            floor = (np.fmin if constraint.is_floor else np.fmax)(tuned, constraint.bound)
+            pvalue = reading._pvalue_of_shortfall(measure, floor)
+            yield Shortfall(reading, constraint.measure, pvalue, constraint.words)
+
+
+def _clearest(shortfalls: Sequence[Shortfall], level: float) -> Shortfall | None:
+    """The first that holds, with Bonferroni's correction."""
+    return next((found for found in shortfalls if found.pvalue * len(shortfalls) < level), None)
+
+
+def _shortfall(reading: Reading, level: float, *, is_required: bool) -> Shortfall | None:
+    lost = [_lost(reading, measure, LEAST_MOVE) for measure in _watched(reading)]
+    return _clearest([*(_broken(reading) if is_required else ()), *lost], level)
+
+
+def _collapse(reading: Reading, level: float) -> Shortfall | None:
+    measures = [measure for measure in _watched(reading) if measure.greater_is_better]
+    return _clearest([_lost(reading, measure, COLLAPSE) for measure in measures], level)
+
+
+def _is_for_each_group(watch: Watch) -> bool:
+    return watch.rule._needs.segments is not None and not watch._goal.joint
+
+
+def failed_periods(watch: Watch, level: float) -> list[Reading]:
+    """Those that collapsed; and any that fell less, if they account for a shortfall of the rest."""
+    periods = [period for period in watch.periods if period.labelled]
+    if len(periods) < 2:
+        return []
+    is_required = not _is_for_each_group(watch)
+    of_each = level / len(periods)
+    collapsed = [period for period in periods if _collapse(period, of_each)]
+    rest = [period for period in periods if period not in collapsed]
+    if not (rest and _shortfall(watch._of_parts(rest), level, is_required=is_required)):
+        return collapsed
+    sound = [period for period in rest if not _shortfall(period, of_each, is_required=is_required)]
+    if not sound or _shortfall(watch._of_parts(sound), UNREMARKABLE, is_required=is_required):
+        return collapsed
+    return [period for period in periods if period not in sound]
+
+
+def check_labels(watch: Watch, level: float) -> Iterator[Finding]:
+    if watch.labelled and not watch.has_labels:
+        message = Message(
+            f"{counted(watch.labelled, 'label')} went unused: the rule was made without labels, "
+            "so there is nothing to hold them against. If they are a random sample, judge the "
+            "rule on them with ",
+            Wording("cutline.evaluate.", "cutline evaluate."),
+        )
+        yield Finding("labels_unused", message)
+    elif watch.labelled:
+        alarms = list(_alarms(watch, level))
+        yield from (Finding("labels_contradict", alarm, grave=True) for alarm in alarms)
+        yield from _check_picked(watch)
+        if not alarms:
+            yield from _check_always_missed(watch, level)
+
+
+def _alarms(watch: Watch, level: float) -> Iterator[Message]:
+    failed = [period for period in watch.periods if period.name in watch._failed]
+    others = [period for period in watch.periods if period.labelled and period not in failed]
+    is_required = not _is_for_each_group(watch)
+    if failed and others:
+        in_others = _shortfall(watch._of_parts(others), level, is_required=is_required)
+        yield _in_periods(watch, failed, level, are_others_sound=not in_others)
+        if in_others:
+            yield Message(in_others.in_words(f" in the other {watch._unit}s"), RETUNE)
+        return
+    groups = [group for group in watch.groups if all(s.comparable for s in group._strata)]
+    broken = [] if is_required else [found for group in watch.groups for found in _broken(group)]
+    collapses = (_collapse(group, level / len(groups)) for group in groups)
+    found = _clearest(broken, level / 2) or _shortfall(watch, level, is_required=is_required)
+    if found := found or next(filter(None, collapses), None):
+        name = found.reading.name
+        yield Message(found.in_words("" if name is None else f" in group {quoted(name)}"), RETUNE)
+
+
+def _in_periods(
+    watch: Watch, failed: Sequence[Reading], level: float, *, are_others_sound: bool
+) -> Message:
+    together = watch._of_parts(failed)
+    lost = [_lost(together, measure, LEAST_MOVE) for measure in _watched(together)]
+    found = _clearest(lost, level) or min([*lost, *_broken(together)], key=lambda s: s.pvalue)
+    labelled = [period for period in watch.periods if period.labelled]
+    n_latest = next(n for n, period in enumerate(labelled[::-1]) if period not in failed)
+    remedy = RETUNE
+    if are_others_sound and not n_latest:
+        remedy = Message(
+            f"The other {watch._unit}s' labels are as in tuning. Check the model's input and the "
+            "labels at the time; the threshold needs no change."
+        )
+    elif n_latest < LASTING and are_others_sound:
+        remedy = Message("It has not ended. Check the model's input before changing the threshold.")
+    return Message(found.in_words(f" {_when(labelled, failed, watch._unit)}"), remedy)
+
+
+def _when(periods: Sequence[Reading], failed: Sequence[Reading], unit: str) -> str:
+    """Every one is named, and three or more in a row by the first and the last."""
+    spans = []
+    for has_failed, run in groupby(periods, key=failed.__contains__):
+        names = [period_in_words(period.name, unit) for period in run] if has_failed else []
+        spans += [f"{names[0]} to {names[-1]}"] if names[2:] else names
+    return f"{'on' if unit == 'day' else 'in'} {joined(spans, most=len(spans))}"
+
+
+def _check_picked(watch: Watch) -> Iterator[Finding]:
+    picked = watch._labels.picked
+    if picked.flagged:
+        yield Finding(
+            "labels_unused",
+            "The labels on flagged rows are all, or nearly all, of one class, so they only bound "
+            "precision. To measure it, label a random sample of the flagged rows.",
+        )
+    elif picked.unflagged:
+        yield Finding(
+            "labels_unused",
+            "Unflagged rows seem to be labelled only when positive, which gives a lower bound on "
+            "the misses and no more. To measure recall, label a random sample of those rows.",
+        )
+
+
+def _check_always_missed(watch: Watch, level: float) -> Iterator[Finding]:
+    """No alarm, since nothing shows a change; but the user asked for it to hold."""
+    for constraint in () if _is_for_each_group(watch) else watch._goal.constraints:
+        measure = replace(constraint.measure, greater_is_better=constraint.is_floor)
+        if (
+            not measure.counts_rows
+            and watch._pvalue_of_shortfall(measure, constraint.bound) < level
+        ):
+            message = Message(
+                f"The rule was tuned for {constraint.words}, and labels show {watch[measure]}. "
+                "That is within the doubt of tuning, so it is no change. To meet it, ",
+                RELABEL,
+                ".",
+            )
+            yield Finding("requirement_missed", message)
