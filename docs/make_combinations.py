@@ -15,6 +15,7 @@ KINDS = {
     "priced": "Costs by row",
     "bands": "`triage`",
     "multiclass": "Classes",
+    "otherwise": "`otherwise`",
     "ordered": "Grades",
     "labels macro dense": "Labels",
     "labels macro long": "Long table",

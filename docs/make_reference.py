@@ -25,7 +25,7 @@ TOPICS = {
     "After launch": "monitor budget carry_over Watch Reading Incident Retuning ScoreSummary",
     "Measures": "cost cost_matrix measure Measure Cost CostMatrix Counts",
     "Rules": "BaseRule Rule GroupRule Bands CombinedRule Contribution CostRule GradeRule LabelRule "
-    "RowRule MaskRule CascadeRule ClassRule TableModel Tuning Finding",
+    "RowRule MaskRule CascadeRule ClassRule TopClassRule TableModel Tuning Finding",
     "Results": "Validation Period Evaluation Requirement Action Comparison System Pair Flips "
     "Estimate Gap Difference Baseline Curve Calibration",
     "Plots": " ".join(f"plot.{name}" for name in cutline.plot.__all__),

@@ -117,3 +117,11 @@ reviews = {
     "judge": np.where(rng.random(40_000) < np.where(fraud, 0.9, 0.01), "fraud", "ok"),
 }
 pl.DataFrame(reviews, nan_to_null=True).cast({"fraud": int}).write_csv("reviews.csv")
+
+# A router knows four intents. A fifth of the requests are about something else.
+intents = np.array(["balance", "card", "loan", "transfer", "other"])
+intent = rng.integers(5, size=3000)
+odds = np.exp(1.5 * (rng.normal(size=(3000, 5)) + 3 * np.eye(5)[intent]))[:, :4]
+chances = (odds / odds.sum(axis=1, keepdims=True)).round(4)
+columns = {f"p_{name}": chances[:, place] for place, name in enumerate(intents[:4])}
+pl.DataFrame({"intent": intents[intent], **columns}).write_csv("requests.csv")

@@ -31,7 +31,15 @@ detections|masks|cascade|plan min_labels|max_labels: a row's several labels
 accumulator|accumulators prior: would fall inside a bin
 multiclass|several|priced|bands|ordered prior: one probability a decision
 detections|masks|cascade|plan prior: one probability a decision
-multiclass|ordered subject_to|guarantee: every row gets some class
+ordered subject_to|guarantee: every row gets some class
+multiclass subject_to|guarantee: Classes cannot be held to
+otherwise prior: one probability a decision
+otherwise per_row: a row's own costs
+otherwise min_labels|max_labels: a row's several labels
+otherwise prevalence: only rows of two classes
+otherwise pos_label: no one class is the positive one
+otherwise joint: takes a threshold on one score
+otherwise gap: moves one threshold in each group
 multiclass|ordered|labels|detections|masks|cascade|accumulators prevalence: only rows of two classes
 multiclass|ordered|cascade pos_label: no one class is the positive one
 dense|sparse pos_label: a label is either there or not
@@ -99,6 +107,7 @@ smooth plan
 drop_missing
 ignore_labels
 groups tune
+shared otherwise
 """
 
 ROWS, RNG = 600, np.random.default_rng(0)
@@ -163,11 +172,12 @@ OWN_REQUIREMENTS = {
     "detections": "precision>=0.8",
     "masks": "recall>=0.9",
     "budget": "flag_rate<=10%",
+    "otherwise": "risk<=8%",
 }
 TASKS = [
     *("binary", "binary lazy", "multiclass", "several", "priced", "bands", "ordered"),
     *("detections", "masks", "cascade", "accumulator", "accumulators", "plan", "budget"),
-    "partial",
+    *("partial", "otherwise"),
     *("labels sum dense", "labels sum long lazy"),
     *(
         f"labels {average} {form}"
@@ -178,6 +188,7 @@ TASKS = [
 
 
 TRUTH, SCORES = gaussian(ROWS, 0.3)
+CLASSES, CLASS_SCORES = three_classes(ROWS)
 BEYOND_ONE_CUT = {
     "several": (
         TRUTH,
@@ -187,6 +198,7 @@ BEYOND_ONE_CUT = {
     ),
     "priced": (TRUTH, SCORES, cutline.cost(fp=20, fn="w"), {"per_row": True, "method": "exact"}),
     "bands": (TRUTH, SCORES, "review_rate", {"subject_to": "precision>=0.9; npv>=0.99"}),
+    "otherwise": (CLASSES, CLASS_SCORES[:, :2] ** [1, 1.5], "accuracy", {"otherwise": 2}),
     "ordered": (np.digitize(RNG.normal(3 * SCORES), [0.5, 2]), SCORES, "quadratic_kappa", {}),
 }
 

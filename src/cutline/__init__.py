@@ -23,6 +23,7 @@ from cutline.rules.model import TableModel
 from cutline.rules.record import Finding, Tuning
 from cutline.rules.summary import ScoreSummary
 from cutline.rules.threshold import Rule
+from cutline.rules.top_class import TopClassRule
 
 __version__ = "0.3.0"
 __all__ = [
@@ -76,6 +77,7 @@ __all__ = [
     "Stages",
     "System",
     "TableModel",
+    "TopClassRule",
     "Tuning",
     "Validation",
     "Watch",

@@ -49,6 +49,7 @@ class Options:
     prevalence: float | None = None
     zero_division: ZeroDivision | None = None
     background: Any = None
+    otherwise: Any = None
 
     by: Any = None
     joint: bool = False

@@ -181,3 +181,48 @@ def test_an_unsure_verdict_says_what_would_settle_it():
         [0, 1] * 9, [0.1, 0.9] * 9, 0.5, subject_to="recall>=1", guarantee=0.9
     )
     assert "No number of rows" in str(perfect)
+
+
+@pytest.mark.parametrize(
+    "options", [{"prevalence": 0.05}, {"sample_weight": np.ones(len(TRUTH))}, {"ignore_labels": -1}]
+)
+def test_no_other_option_lets_biased_labels_through(options):
+    labels = np.nan_to_num(audited(0.05), nan=-1 if "ignore_labels" in options else np.nan)
+    with pytest.raises(cutline.InputError, match="PartialLabels"):
+        cutline.tune(labels, SCORES, drop_missing="ignore_labels" not in options, **options)
+
+
+def test_weights_that_stand_for_the_unlabelled_rows_are_trusted():
+    weights = np.where(SCORES >= OLD, 1, 20)
+    result = cutline.evaluate(audited(0.05), SCORES, OLD, sample_weight=weights, drop_missing=True)
+    assert holds(result["recall"], FULL["recall"].value)
+
+
+def test_complaints_are_refused():
+    with pytest.raises(cutline.InputError, match="complaints"):
+        cutline.tune(cutline.PartialLabels(np.where(TRUTH, 1, audited(0)), SCORES))
+
+
+def test_an_audit_that_never_came_back_is_a_gap():
+    planned = cutline.PartialLabels(audited(0), SCORES, propensity=np.where(SCORES >= OLD, 1, 0.05))
+    assert math.isnan(cutline.evaluate(planned, OLD)["recall"].value)
+
+
+def test_a_sample_of_the_flags_gives_their_precision():
+    for seed in range(5):
+        is_checked = np.random.default_rng(seed + 1).random(len(TRUTH)) < 0.1
+        some = cutline.PartialLabels(np.where(is_checked, audited(0), np.nan), SCORES)
+        found = cutline.evaluate(some, OLD)["precision"].value
+        assert found == pytest.approx(FULL["precision"].value, abs=0.12)
+
+
+def test_with_flags_alone_a_budget_is_spent_and_a_false_positive_rate_refused():
+    some = cutline.PartialLabels(audited(0), SCORES)
+    assert cutline.tune(some, "recall", subject_to="flag_rate<=8%").predict(SCORES).mean() > 0.07
+    with pytest.raises(cutline.InputError, match="unknown"):
+        cutline.tune(some, "recall", subject_to="fpr<=1%")
+
+
+def test_a_group_with_no_labels_is_unknown():
+    some = cutline.PartialLabels([1, 0, 1, 0, None, None], [0.9, 0.1, 0.8, 0.2, 0.7, 0.3])
+    assert math.isnan(cutline.evaluate(some, 0.5, by=list("aaaabb")).by["b"]["recall"].value)

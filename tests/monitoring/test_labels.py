@@ -72,3 +72,34 @@ def test_a_lasting_fall_calls_for_tuning_again():
     watch = watch_with(True, np.where(LOT < 0.25, TRUTH[::-1], TRUTH), time=DAYS)
     assert "tune again" in watch.findings[0].message
     assert "needs no change" not in str(watch)
+
+
+def test_late_labels_count_for_their_days():
+    is_late = np.arange(len(TRUTH)) >= 20_000
+    worse = TRUTH & ~(is_late & (LOT < 0.6))
+    watch = watch_with(FLAGS & (~is_late | (LOT[::-1] < 0.15)), worse, time=DAYS)
+    assert watch.alarm
+    assert watch["precision"].value == pytest.approx(worse[FLAGS].mean(), abs=0.03)
+
+
+def test_one_site_may_audit_while_another_takes_complaints():
+    audits = np.arange(len(TRUTH)) % 4 > 0
+    watch = watch_with(FLAGS | np.where(audits, LOT < 0.05, TRUTH), by=audits)
+    assert not watch.alarm
+    assert watch["recall"].value == pytest.approx(FLAGS[TRUTH].mean(), abs=0.06)
+
+
+def test_a_bound_is_open_on_its_other_side():
+    worse = TRUTH | (LOT < 0.1)
+    recall = watch_with(FLAGS | (worse & (LOT[::-1] < 0.5)), worse)["recall"]
+    assert recall.low < FLAGS[worse].mean() < recall.high
+
+
+def test_a_rule_from_flags_alone_is_held_to_its_precision():
+    some = cutline.PartialLabels(np.where(FLAGS, TRUTH, np.nan), SCORES)
+    rule = cutline.tune(some, "recall", subject_to="precision>=0.85")
+    sound, dead = (
+        cutline.monitor(rule, SCORES, y_true=np.where(FLAGS, truth, np.nan)) for truth in (TRUTH, 0)
+    )
+    assert (sound.alarm, dead.alarm) == (False, True)
+    assert np.isnan(sound["recall"].value)

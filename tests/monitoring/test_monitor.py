@@ -100,7 +100,9 @@ def test_labels_of_one_class_say_nothing_of_precision():
         assert (watch.prevalence.value, watch.alarm) == (pytest.approx(0.05, abs=0.008), False)
     assert codes(reported) == {"labels_unused"}
     assert reported["precision"].value == cutline.monitor(RULE, scores)["precision"].value
-    assert cutline.monitor(RULE, scores, y_true=truth)["recall"].low == flags[truth].mean()
+    assert cutline.monitor(RULE, scores, y_true=truth)["recall"].value == pytest.approx(
+        flags[truth].mean()
+    )
 
 
 def test_labels_catch_what_scores_cannot():

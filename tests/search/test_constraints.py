@@ -130,7 +130,7 @@ def test_a_guarantee_is_the_same_on_both_search_paths(measure, wanted, monkeypat
 
 def test_too_few_rows_for_a_guarantee_says_how_many_would_do():
     truth, scores = np.arange(100) < 10, -np.arange(100.0)
-    with pytest.raises(cutline.InfeasibleError, match=r"at least (59|6\d)0 rows"):
+    with pytest.raises(cutline.InfeasibleError, match=r"about [6-9]\d0 rows"):
         cutline.tune(truth, scores, subject_to="recall>=0.95", guarantee=0.95)
 
 

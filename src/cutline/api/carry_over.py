@@ -43,6 +43,7 @@ from cutline.rules.reading import one_score, under_their_keys
 from cutline.rules.record import ScoreSource
 from cutline.rules.scale import MISSING_REMEDY
 from cutline.rules.summary import summarise
+from cutline.rules.top_class import summary_of_margins
 from cutline.search.choice import Choice, nearest_count
 from cutline.tally.disclosure import MIN_GROUP_ROWS
 from cutline.tally.sources import Rows, resolve_at
@@ -127,6 +128,10 @@ def carry_over(
     findings = (*_check_placing(pairs.barely_placed), *_check_changes(rows, changed, flags))
     warn_of(findings)
     tuning = replace(moved.tuning, rows=rows, changed=changed, findings=findings)
+    if rule._needs.has_way_out and rule._needs.segments is None:
+        margins, _ = moved._as_margins(new_scores, None, data)
+        summary = summary_of_margins(margins, np.zeros(len(margins), dtype=bool), None)
+        tuning = replace(tuning, summary=summary)
     return moved._with_tuning(tuning)
 
 
@@ -300,6 +305,13 @@ def read_pairs(
     # A series knows its column. Of a bare array none is known, and the old one would be wrong.
     name = new_scores if isinstance(new_scores, str) else getattr(new_scores, "name", None)
     name = name if isinstance(name, str) and name else None
+    if needs.has_way_out:
+        part = rule._of_other_groups._without_tuning()
+        (_, old_top), (_, new_top) = (part._tops(given, data) for given in (old_scores, new_scores))
+        column = None if by is None else take_vector(by, "by", data)
+        require_same_length(Column(old_top, "old_scores"), Column(new_top, "new_scores"), column)
+        _require_same_direction([(old_top, new_top)])
+        return ScorePairs(old_top, new_top, segments=read_keys(column, None)), ScoreSource(name)
     if needs.joins_scores:
         pairs, source = _of_several_scores(needs.columns, old_scores, new_scores, data)
         column = None if by is None else take_vector(by, "by", data)

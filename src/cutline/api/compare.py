@@ -59,6 +59,7 @@ def compare(
     combine: Combine | None = None,
     order: Iterable[Any] | None = None,
     background: Any = None,
+    otherwise: Any = None,
     plan: object = None,
     per_label: bool | None = None,
     per_row: bool = False,
@@ -90,6 +91,8 @@ def compare(
         As in `validate`.
     pos_label, drop_missing, ignore_labels, by, joint, combine, order, background, plan, per_label
         As in `validate`.
+    otherwise
+        As in `tune`.
     per_row, min_labels, max_labels, row_id, label_name, groups, cv, time, confidence_level
         As in `validate`.
     per_group, n_resamples, rng

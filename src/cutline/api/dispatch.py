@@ -27,6 +27,7 @@ from cutline.families.keys import PerKey
 from cutline.families.labels import ByLabel, LongTable
 from cutline.families.partial import PartlyLabelled
 from cutline.families.threshold import Threshold
+from cutline.families.top_class import TopClass
 from cutline.families.units import Detection, Segmentation
 from cutline.measures import Goal, Measure, find_measure
 from cutline.measures.costs import CostMatrix
@@ -69,7 +70,7 @@ def prepare(
         raise InputError("Give labels and scores, or one object such as Detections or Masks.")
     goal = make_goal(measure, options, tests_means=own is Cascade)
     inputs = Inputs.of(y_true, y_score, goal, options, wanted or Needs())
-    kind = own or pick_family(inputs, goal)
+    kind = own or pick_family(inputs, goal, tunes=tunes)
     if tunes and measure is None:
         goal = replace(goal, measure=find_measure(kind.default_measure))
     family = kind.of(goal, inputs)
@@ -133,7 +134,7 @@ def after_the_data(y_true: Any, second: Any, third: Any) -> tuple[Any, Any]:
     return None, second
 
 
-def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:
+def pick_family(inputs: Inputs, goal: Goal, *, tunes: bool) -> type[AnyFamily]:
     """By the options, the measure or the rule to be judged, and else by the data's shape."""
     options = inputs.options
     measure = goal.measure
@@ -149,9 +150,13 @@ def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:
         return ByCost
     if inputs.is_long:
         return LongTable
+    if inputs.lazy_frame is not None and options.otherwise is not None:
+        return TopClass
     if inputs.lazy_frame is None:
         if inputs.has_labels:
             return ByLabel
+        if _has_way_out(inputs, goal, tunes=tunes):
+            return TopClass
         if inputs.scores.width > 2:
             return ClassOffsets
         if inputs.scores.width == 1 and _are_declared_grades(inputs, goal):
@@ -161,6 +166,17 @@ def pick_family(inputs: Inputs, goal: Goal) -> type[AnyFamily]:
         remedy = Wording('Tune for cutline.cost(fp=5, fn="amount").', "Give --cost-fn a column.")
         raise InputError(Option("per_row"), reason, remedy)
     return Threshold
+
+
+def _has_way_out(inputs: Inputs, goal: Goal, *, tunes: bool) -> bool:
+    """Whether classes may go unanswered: by name, by a price, or to meet a requirement."""
+    is_priced = isinstance(goal.measure, CostMatrix) and goal.measure.way_out is not None
+    if inputs.options.otherwise is not None or is_priced:
+        return True
+    if inputs.rule is not None and inputs.needs.has_one_score:
+        return False
+    width = inputs.scores.width
+    return (width > 1 and goal.is_about_answers) or (width > 2 and tunes and bool(goal.constraints))
 
 
 def _are_declared_grades(inputs: Inputs, goal: Goal) -> bool:

@@ -87,6 +87,7 @@ def evaluate(
     combine: Combine | None = None,
     order: Iterable[Any] | None = None,
     background: Any = None,
+    otherwise: Any = None,
     plan: object = None,
     row_id: Any = None,
     label_name: Any = None,
@@ -128,7 +129,7 @@ def evaluate(
         A group for each row. ``result.by`` then has a result for each group.
     joint : bool
         With ``by``, the requirements are for all rows together. A joint rule says so itself.
-    combine, order, background
+    combine, order, background, otherwise
         As in `tune`, where the rule does not bring them.
     plan : Plan, optional
         From `sample`. The counts and measures are then estimates for the whole pool.
@@ -437,8 +438,16 @@ def _checked(
                 continue
             yield from _checked(constraint, own, guarantee, group=name)
         return
-    if result.labels and constraint.is_for_each_key:
+    if result.labels and constraint.is_for_each_key and not constraint.measure.is_about_answers:
         parts = dict(result._each_label().items())
+        if result.rule._needs.has_way_out:
+            # A floor is for the classes that are given. The way out takes whatever is left.
+            parts = {
+                name: outcomes
+                for name, outcomes in parts.items()
+                if name != result.rule._needs.otherwise
+                and not outcomes.undefined(constraint.measure)
+            }
         # A key that is switched off has no precision to check, but it does have a recall.
         for name in result.rule.switched_off & parts.keys():
             if parts[name].undefined(constraint.measure):

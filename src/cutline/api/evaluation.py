@@ -247,7 +247,7 @@ class Evaluation(Assessment, Result):
             self._measures[0], *(each for each in required if each.name in every.values())
         )
         plain = (
-            ["coverage", "risk", "roc_auc"]
+            ["coverage", "risk", "aurc", "roc_auc"]
             if self._goal.is_about_answers
             else USUALLY_SHOWN.split()
         )
@@ -482,10 +482,12 @@ class Evaluation(Assessment, Result):
         if not self.labels:
             return table
         by_label = {own["label"]: own for own in self.labels}
-        records = [by_label[name] for name in self._breakdown.names]
-        floods = ["flags far too many" if own["platypus"] else None for own in records]
+        # A way out that is no class has no record.
+        records = [by_label.get(name, {}) for name in self._breakdown.names]
+        floods = ["flags far too many" if record.get("platypus") else None for record in records]
         return replace(
-            table, remarks={"verdict": [each["verdict"] for each in records], "note": floods}
+            table,
+            remarks={"verdict": [record.get("verdict") for record in records], "note": floods},
         )
 
     def _explorers(self) -> list[Explorer]:

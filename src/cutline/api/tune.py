@@ -94,6 +94,7 @@ def tune(
     combine: Combine | None = None,
     order: Iterable[Any] | None = None,
     background: Any = None,
+    otherwise: Any = None,
     plan: object = None,
     per_label: bool | None = None,
     per_row: bool = False,
@@ -129,6 +130,7 @@ def tune(
     combine: Combine | None = None,
     order: Iterable[Any] | None = None,
     background: Any = None,
+    otherwise: Any = None,
     plan: object = None,
     per_label: bool | None = None,
     per_row: bool = False,
@@ -185,6 +187,10 @@ def tune(
     order : list, optional
         Ordered classes, from the lowest. Ordered categories need none, and nor do numbers under a
         weighted kappa or a cost matrix.
+    otherwise : label, optional
+        With a score for each class: what a row gets if its top class is not sure enough. It may be
+        a true class that has no scores. With ``"coverage"``, ``"risk"`` or a requirement, it is
+        ``"abstain"`` by default.
     background : label, optional
         Of several classes, one to leave out of a micro, macro or weighted average. Its rows stay,
         so false alarms on them count.

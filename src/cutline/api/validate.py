@@ -69,6 +69,7 @@ def validate(
     combine: Combine | None = None,
     order: Iterable[Any] | None = None,
     background: Any = None,
+    otherwise: Any = None,
     plan: object = None,
     per_label: bool | None = None,
     per_row: bool = False,
@@ -111,7 +112,7 @@ def validate(
         As in `tune`.
     frequency, pos_label, drop_missing, ignore_labels, by, joint, combine, order, background, plan
         As in `tune`.
-    per_group, per_label, per_row, min_labels, max_labels, row_id, label_name
+    otherwise, per_group, per_label, per_row, min_labels, max_labels, row_id, label_name
         As in `tune`.
 
     Returns
@@ -355,7 +356,8 @@ class Validation(Result):
                 f"({self._forecast.outcomes.sampling.interval_name} {self.estimate.span})."
             )
         for constraint in self._goal.constraints:
-            if not (constraint.is_for_each_key and self._has_keys):
+            is_for_classes = self.rule._needs.classes and not constraint.measure.is_about_answers
+            if not (constraint.is_for_each_key and (self._has_keys or is_for_classes)):
                 expected = self._forecast.estimate(constraint.measure, "skip")
                 if not math.isnan(expected.value):
                     yield f"Expect {constraint.measure.words} of {expected}."

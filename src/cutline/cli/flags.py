@@ -46,6 +46,7 @@ OPTION_FLAGS = {
     "combine": Flag(str, "any|all", "Several --score columns, with one decision a row."),
     "order": Flag(list[str], "A,B,C", "Ordered classes, from the lowest. May be repeated."),
     "background": Flag(str, "CLASS", "Leave this class out of averages, and keep its rows."),
+    "otherwise": Flag(str, "CLASS", "What a row gets if its top class is not sure enough."),
     "plan": Flag(Path, "FILE", "From cutline sample: only its rows have labels."),
     "groups": Flag(str, "COL", "Rows with the same value belong together (one patient)."),
     "time": Flag(str, "COL", "Each row's time, for a result by period."),

@@ -31,7 +31,14 @@ from cutline.cli.labelled import (
     todays_rule,
 )
 from cutline.cli.printing import NOT_MET, present, say
-from cutline.cli.selection import Selection, feature_frame, named_or_guessed, opened, score_for
+from cutline.cli.selection import (
+    Selection,
+    feature_frame,
+    named_or_guessed,
+    opened,
+    score_for,
+    select_score,
+)
 from cutline.data.cautions import refuse_sheet
 from cutline.errors import InputError
 from cutline.messages import listed, quoted
@@ -205,6 +212,9 @@ def monitor(
         if needs.features:
             features = feature_frame(table, needs.features)
             watch = cutline.monitor(rule, features, data=columns.collected(), **given)
+        elif needs.has_way_out:
+            scores = select_score(columns, score_for(rule, score), label or "", taken, given)
+            watch = cutline.monitor(rule, scores, data=columns.collected(), **given)
         else:
             score = columns.scores(named_or_guessed(table, "score", score, label, *taken))
             watch = cutline.monitor(rule, score, data=columns.held_or_lazy(), **given)

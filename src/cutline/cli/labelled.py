@@ -381,11 +381,14 @@ def read_cost_matrix(file: str) -> CostMatrix:
         first, *chosen = table.columns
         truths = table.frame.select(key_text(table, first)).collect().to_series().to_list()
         spelt = {near_key(true): true for true in truths}
-        if len(spelt) < len(truths) or sorted(spelt) != sorted(map(near_key, chosen)):
+        # One more column may price the way out.
+        keys = set(map(near_key, chosen))
+        is_each_once = len(spelt) == len(truths) and len(keys) == len(chosen)
+        if not (is_each_once and keys >= set(spelt) and len(keys) <= len(spelt) + 1):
             raise InputError(
                 f"{file} has lines for {listed(truths)}, and columns for {listed(chosen)}. Name "
                 "the true classes in its first column, and give each one further column."
             )
-        columns = (numbers(table, name).alias(spelt[near_key(name)]) for name in chosen)
+        columns = (numbers(table, name).alias(spelt.get(near_key(name), name)) for name in chosen)
         lines = table.frame.select(columns).collect().to_dicts()
     return cost_matrix(dict(zip(truths, lines, strict=True)), rows="true")

@@ -176,8 +176,8 @@ def read_binary(
     require_rows(labels, *columns)
     truth, classes, positive, kept = read_truth(labels, columns, options)
     scores, pair = score_of_positive(table, classes, positive, options)
-    if kept is not None and checks_labelling(options):
-        _require_random_labels(labels, scores, side.get("frequency"))
+    if kept is not None:
+        _require_random_labels(labels, scores, side, options)
     if kept is not None and options.drop_missing:
         repeats = side["frequency"].values if "frequency" in side else np.ones(len(kept))
         repeats = np.nan_to_num(repeats, nan=1)
@@ -205,14 +205,21 @@ def score_of_positive(
     return (pair.score(table) if pair else take_vector(table, "y_score")), pair
 
 
-def _require_random_labels(labels: Column, scores: Column, frequency: Column | None) -> None:
-    is_labelled = ~missing_mask(labels.values)
+def _require_random_labels(
+    labels: Column, scores: Column, side: Mapping[str, Column], options: Options
+) -> None:
+    coded = encode(labels)
+    is_labelled = ~np.append(are_ignored(coded.classes, options), True).astype(bool)[coded.codes]
     is_scored = np.isfinite(scores.values)
-    if is_labelled.all() or not is_scored.any():
+    repeats = np.ones(len(is_scored))
+    if "frequency" in side:
+        repeats = np.nan_to_num(side["frequency"].values).clip(0)
+    weights = np.nan_to_num(side["sample_weight"].values) if "sample_weight" in side else 1
+    sizes = repeats.sum(), repeats @ is_labelled, (repeats * weights) @ is_labelled
+    if not (is_scored.any() and checks_labelling(options, *map(float, sizes))):
         return
-    repeats = None if frequency is None else np.nan_to_num(frequency.values[is_scored]).clip(0)
     scale = score_scale(keep(scores, is_scored))
-    rows = Rows(is_labelled[is_scored], scores.values[is_scored], scale, repeats)
+    rows = Rows(is_labelled[is_scored], scores.values[is_scored], scale, repeats[is_scored])
     require_random_labels(rows.overview())
 
 

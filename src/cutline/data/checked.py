@@ -126,11 +126,15 @@ def require_missing_by_chance(unscored: Floats, scored: Floats) -> None:
     )
 
 
-def checks_labelling(options: Options) -> bool:
-    """Whether rows with no label are left out, and nothing says how the others were chosen."""
-    leaves_out = options.drop_missing or None in ignored_labels(options)
-    is_corrected = options.sample_weight is not None or options.prevalence is not None
-    return leaves_out and options.checks_fit and not is_corrected
+def checks_labelling(options: Options, n_rows: float, n_kept: float, kept_weight: float) -> bool:
+    """Whether the rows that are left out may be those that nobody labelled.
+
+    A label that is ignored counts as such if most rows have it. Weights that add up to about all
+    the rows show that the user has corrected for the others.
+    """
+    leaves_out = options.drop_missing or None in ignored_labels(options) or n_kept < n_rows / 2
+    is_corrected = options.sample_weight is not None and 0.75 < kept_weight / n_rows < 1.33
+    return bool(leaves_out and n_kept < n_rows and options.checks_fit and not is_corrected)
 
 
 def require_random_labels(tally: Tally) -> None:
@@ -144,6 +148,7 @@ def require_random_labels(tally: Tally) -> None:
             "of the lower ones. Leaving out the others would bias the results (verification bias). "
             "Keep every row, and use ",
             Wording("cutline.PartialLabels(y_true, y_score).", "--partial-labels."),
+            " Only if the others are of no concern, or you correct for them, remove them first.",
         )
 
 

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from cutline.arrays import Array, Bools, Indices
+from cutline.arrays import ALL_ROWS, Array, Bools, Floats, Indices, Selector
 from cutline.data.cautions import Caution, require_fitting_columns
 from cutline.data.checked import (
     CheckedData,
@@ -31,6 +31,7 @@ from cutline.data.columns import (
 from cutline.data.containers import ROUNDING, ScoreTable, read_scores
 from cutline.data.entries import names_of
 from cutline.data.labels import (
+    Coded,
     as_label_array,
     encode,
     infer_positive,
@@ -42,7 +43,7 @@ from cutline.data.names import match_names, near_key
 from cutline.data.numbers import as_numbers, score_scale
 from cutline.data.values import Label, plain_label
 from cutline.errors import InputError, OneClassError, must_be
-from cutline.messages import Option, Wording, listed, quoted
+from cutline.messages import Message, Option, Wording, listed, quoted
 from cutline.options import Options
 
 # So many rows of a tagger's would hardly all have exactly one tag.
@@ -68,6 +69,57 @@ class MulticlassData(CheckedData):
         return np.array([name != self.origin.background for name in self.names])
 
 
+@dataclass(frozen=True)
+class TopClassData(MulticlassData):
+    """``top`` is each row's best-scored class. The way out is among the ``names``, at ``way_out``.
+
+    It is the last one if it has no score column. It is an action unless it ``is_a_class``.
+    """
+
+    top: Indices
+    top_score: Floats
+    way_out: int
+    is_a_class: bool
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """Those that have scores."""
+        return self.names[: self.scores.shape[1]]
+
+    @property
+    def averaged(self) -> Bools:
+        is_action = (np.arange(len(self.names)) == self.way_out) & (not self.is_a_class)
+        return np.asarray(super().averaged & ~is_action)
+
+    def without_way_out(self) -> MulticlassData:
+        """For rows whose classes all have scores."""
+        shared = {field.name: getattr(self, field.name) for field in fields(MulticlassData)}
+        return replace(MulticlassData(**shared), names=self.classes)
+
+
+def read_top_class(y_true: Any, table: ScoreTable, options: Options) -> TopClassData:
+    """As `read_multiclass`, with ``options.otherwise`` as the way out."""
+    if table.width < 2:
+        raise InputError(
+            Option("otherwise"),
+            " needs a score for each class. Of two classes, give both. Or for a band of unsure "
+            "rows on one score, use ",
+            Wording("cutline.triage.", "cutline triage."),
+        )
+    data = read_multiclass(y_true, table, options)
+    (way_out,) = match_names([options.otherwise], data.names)
+    assert way_out is not None
+    scores = data.scores
+    top = scores.argmax(axis=1) if options.direction == "higher" else scores.argmin(axis=1)
+    return TopClassData(
+        **{field.name: getattr(data, field.name) for field in fields(data)},
+        top=top,
+        top_score=scores[np.arange(len(top)), top].astype(np.float64),
+        way_out=way_out,
+        is_a_class=way_out < table.width or bool((data.truth == way_out).any()),
+    )
+
+
 def read_multiclass(y_true: Any, table: ScoreTable, options: Options) -> MulticlassData:
     """Check the truth, and match each score column to a class."""
     labels = take_vector(y_true, "y_true", options.data)
@@ -81,7 +133,12 @@ def read_multiclass(y_true: Any, table: ScoreTable, options: Options) -> Multicl
         coded = with_usual_spellings(coded, named or (), near_key)
     kept = kept_rows(coded, [scores, *side.values()], options)
     # A class that is ignored may still have its column, but a mark such as -100 has none.
-    if len(coded.classes) == 2 and named and set(match_names(named, coded.classes)) == {None}:
+    if (
+        options.otherwise is None
+        and len(coded.classes) == 2
+        and named
+        and set(match_names(named, coded.classes)) == {None}
+    ):
         fault = (
             f"There are two classes, and the scores {listed(named)}. Give one, or join them with "
         )
@@ -90,19 +147,57 @@ def read_multiclass(y_true: Any, table: ScoreTable, options: Options) -> Multicl
     coded = complete_codes(labels, coded, kept)
     width = scores.values.shape[1]
     seen = all_seen if len(all_seen) == width else coded.classes
-    names = _column_classes(named, seen, width, may_lack_zero=not options.checks_fit)
     scores = keep(scores, kept)
+    if options.otherwise is None:
+        names = _column_classes(named, seen, width, may_lack_zero=not options.checks_fit)
+    else:
+        names = _with_way_out(named, coded, scores.values, options)
+    _require_columns(coded.classes, names, options)
     truth = positions(coded.classes, names, "has no score column")[coded.codes]
     scale = score_scale(scores)
     if options.checks_fit:
         descending = options.direction == "higher"
         _require_kept_classes(table, names, kept, options)
-        require_fitting_columns(
-            truth, scores.values, names, descending=descending, are_named=bool(named)
-        )
+        scored: Selector = ALL_ROWS if truth.max() < width else truth < width
+        if len(truth[scored]):
+            require_fitting_columns(
+                truth[scored],
+                scores.values[scored],
+                names[:width],
+                descending=descending,
+                are_named=bool(named),
+            )
     origin = _with_background(Origin(len(truth)), names, options.background)
     data = MulticlassData(truth, scores.values, names=names, scale=scale, origin=origin)
     return data.with_side_columns(side, kept)
+
+
+def _with_way_out(
+    named: Sequence[Label] | None, truth: Coded, scores: Array, options: Options
+) -> tuple[Label, ...]:
+    """The classes of the columns, and then the way out unless it is one of them."""
+    way_out, seen, width = plain_label(options.otherwise), truth.classes, scores.shape[1]
+    (place,) = match_names([way_out], seen)
+    if place is not None:
+        way_out = seen[place]
+        # As many classes as columns may also mean that these rows lack one that has a column.
+        rows = scores[truth.codes == place] * (1 if options.direction == "higher" else -1)
+        has_column = len(seen) == width and (rows.argmax(axis=1) == place).mean() > 1.5 / width
+        if not (has_column or named):
+            seen = [label for label in seen if label != way_out]
+    names = _column_classes(named, seen, width, may_lack_zero=not options.checks_fit)
+    return names if match_names([way_out], names) != [None] else (*names, way_out)
+
+
+def _require_columns(seen: Sequence[Label], names: Sequence[Label], options: Options) -> None:
+    places = match_names(seen, names)
+    lacking = [label for label, place in zip(seen, places, strict=True) if place is None]
+    if len(lacking) == 1 and len(seen) > 2:
+        raise InputError(
+            f"{quoted(lacking[0])} has no score column. There are: {listed(names)}. Correct the "
+            "name, or add its scores. If it stands for none of the classes, give it as ",
+            Option("otherwise", lacking[0]),
+        )
 
 
 def _with_background(origin: Origin, names: tuple[Label, ...], given: Any) -> Origin:
@@ -171,7 +266,10 @@ def _column_classes(
         return tuple(range(columns))
     raise InputError(
         f"y_score has {columns:,} columns, but y_true holds {listed(seen)}, so which column is "
-        "which class is unclear. Give the scores as a frame or dict, named by class."
+        "which class is unclear. Give the scores as a frame or dict, named by class.",
+        Message(" Name a true class that has no column with ", Option("otherwise"))
+        if len(seen) > columns
+        else "",
     )
 
 

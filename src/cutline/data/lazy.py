@@ -237,8 +237,8 @@ def read_lazy(
         truth, positive, pos_index = _truth(frame, facts, label, options.pos_label)
         if options.drop_missing:
             _require_unscored_by_chance(whole, truth, options)
-        if not long and checks_labelling(options):
-            _require_random_labels(whole)
+        if not long and (options.drop_missing or ignored_labels(options)):
+            _require_random_labels(whole, options)
     frame = frame.with_columns(truth=truth.cast(nw.Int8))
     _refuse_bad_values(frame, facts, names, is_long=bool(long))
     keys = [] if key is None else distinct(frame, "key", key)
@@ -345,15 +345,24 @@ def count_missing(frame: Frame, name: str) -> int:
     return 0 if dtype is None else count_rows(frame.filter(absent(nw.col(name), dtype)))
 
 
-def _require_random_labels(whole: Frame) -> None:
-    if not count_missing(whole, "label"):
-        return
-    has_label = ~absent(nw.col("label"), whole.collect_schema()["label"])
+def _require_random_labels(whole: Frame, options: Options) -> None:
     scored = whole.filter(nw.col("score").is_finite().fill_null(False))
-    marked = scored.with_columns(label=has_label.cast(nw.Int8))
-    frequency = "frequency" if "frequency" in marked.collect_schema() else None
-    rows = read_lazy("label", "score", marked, Options(frequency=frequency))
-    require_random_labels(rows.source.overview())
+    labelled = _without_unwanted(scored, options)
+    columns = scored.collect_schema().names()
+    weight = nw.col("weight") if "weight" in columns else nw.col("score") * 0
+    weight = weight * nw.col("frequency") if "frequency" in columns else weight
+    n_rows = fetch(scored.select(observations(scored))).item()
+    n_kept, kept_weight = fetch(labelled.select(a=observations(labelled), b=weight.sum())).row(0)
+    if not checks_labelling(options, n_rows, n_kept, kept_weight or 0):
+        return
+    # Every row is tallied as one class, and the labelled ones again as the other.
+    both = [part.with_columns(label=nw.lit(mark)) for mark, part in enumerate((scored, labelled))]
+    frequency = "frequency" if "frequency" in columns else None
+    tally = read_lazy(
+        "label", "score", nw.concat(both), Options(frequency=frequency)
+    ).source.overview()
+    every, with_label = tally.weight
+    require_random_labels(replace(tally, sums=np.array([[every - with_label, with_label]])))
 
 
 def _require_unscored_by_chance(whole: Frame, truth: nw.Expr, options: Options) -> None:

@@ -15,8 +15,9 @@ from cutline.data.containers import read_scores, with_both_classes
 from cutline.data.labels import encode, sorted_index, with_usual_spellings
 from cutline.data.names import near_key
 from cutline.data.numbers import as_numbers, finite_range, score_scale
-from cutline.errors import InputError
-from cutline.messages import Option, counted
+from cutline.data.values import plain_label
+from cutline.errors import InputError, ManyClassesError
+from cutline.messages import Option, counted, listed
 from cutline.options import Options
 from cutline.tally.sources import Rows
 
@@ -126,7 +127,16 @@ def read_partial(some: PartialLabels, options: Options) -> PartialData:
     labelled = np.flatnonzero(is_labelled)
     if not labelled.size:
         raise InputError(f"{labels.title} has no label at all. Label some rows of each class.")
-    of_labelled, classes, positive, arrived = read_truth(keep(labels, is_labelled), [], options)
+    try:
+        of_labelled, classes, positive, arrived = read_truth(keep(labels, is_labelled), [], options)
+    except ManyClassesError:
+        seen = encode(keep(labels, is_labelled))
+        commonest = seen.classes[int(np.bincount(seen.codes).argmax())]
+        raise InputError(
+            f"{labels.title} holds {listed(seen.classes)}, and partial labels have two classes. "
+            "Name any that stand for no label yet, as with ",
+            Option("ignore_labels", [plain_label(commonest)]),
+        ) from None
     if arrived is not None:
         is_labelled[labelled[~arrived]] = False
         labelled = labelled[arrived]

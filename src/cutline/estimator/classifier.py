@@ -58,6 +58,8 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         ``FrozenEstimator``, or ``cv=Holdout(alpha), refit=False``.
     per_label, per_row, min_labels, max_labels
         As in `tune`. An estimator that cannot learn several labels is fitted once for each.
+    otherwise : label, optional
+        As in `tune`: what ``predict`` gives where the top class is not sure enough.
     pos_label : label, optional
         The class to flag. If it cannot be inferred, the rarer one is taken, with a warning.
     cv : int, splitter or list
@@ -112,6 +114,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
     refit: bool = True
     n_jobs: int | None = None
     rng: Any = 0
+    otherwise: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the model and tune its threshold.
@@ -148,7 +151,8 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         if not goal.constraints:
             # Groups are then the splitter's concern alone.
             options = replace(options, groups=None)
-        y, target = read_target(y, self.pos_label, goal.measure)
+        may_abstain = self.otherwise is not None or goal.is_about_answers
+        y, target = read_target(y, self.pos_label, goal.measure, may_abstain=may_abstain)
         X, y = indexable(X, y)
         side = side_columns(options, goal.measure)
         require_same_length(Column(np.arange(y.shape[0]), "y"), *side.values())
@@ -222,7 +226,7 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         tags.input_tags = replace(get_tags(self._model()).input_tags)
         with suppress(InputError):  # A bad measure is fit's to report.
             measure = find_measure(self.measure)
-            tags.classifier_tags.multi_class = measure.suits_classes
+            tags.classifier_tags.multi_class = measure.suits_classes or measure.is_about_answers
             tags.classifier_tags.multi_label = measure.average is not None
         return tags
 

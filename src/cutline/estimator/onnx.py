@@ -52,6 +52,10 @@ def _parse(scope: Any, tuned: Any, inputs: Any, custom_parsers: Any = None) -> A
             "Only a model with predict_proba and one class a row converts whole. Convert "
             "estimator_, and apply rule_ to its scores."
         )
+    if tuned.rule_._needs.has_way_out:
+        raise InputError(
+            "A way out has no ONNX form. Convert estimator_, and apply rule_ after it."
+        )
     if any(options.get("raw_scores") for options in (scope.options or {}).values()):
         raise InputError(
             "The rule is for probabilities, so leave out skl2onnx's option raw_scores."

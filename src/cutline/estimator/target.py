@@ -48,16 +48,18 @@ class Classes:
         return model
 
     def scores(self, raw: Array) -> Any:
-        """The scores that the rule applies to."""
-        return raw
+        """The scores that the rule applies to. Two classes may have one decision function."""
+        return np.column_stack([-raw, raw]) if raw.ndim == 1 else raw
 
     def labels(self, decisions: Any) -> Any:
-        """The rule's decisions as the user's labels."""
-        return decisions.astype(self.classes.dtype)
+        """The rule's decisions as the user's labels. A way out may be of another type."""
+        are_classes = set(decisions.tolist()) <= set(self.classes.tolist())
+        return decisions.astype(self.classes.dtype) if are_classes else decisions
 
     def margins(self, rule: BaseRule, scores: Any) -> Floats:
         """What scikit-learn calls the decision function."""
-        return cast(ClassRule, rule)._merits(scores)
+        merits = cast(ClassRule, rule)._merits(scores)
+        return np.asarray(merits[:, 1] - merits[:, 0]) if len(self.classes) == 2 else merits
 
     def is_learnable(self, y: Any, rows: Indices) -> bool:
         """Whether these rows hold every class."""
@@ -140,7 +142,9 @@ def _signed_margins(scores: Array, thresholds: ArrayLike, flags: Bools) -> Float
     return np.asarray(np.where(flags, np.maximum(margins, least), np.minimum(margins, -least)))
 
 
-def read_target(y: Any, pos_label: Any, measure: Measure) -> tuple[Any, Classes]:
+def read_target(
+    y: Any, pos_label: Any, measure: Measure, *, may_abstain: bool = False
+) -> tuple[Any, Classes]:
     """Check the labels. scikit-learn's own checks fix some of the wording."""
     if y is None:
         raise InputError("PluginClassifier requires y to be passed, but the target y is None.")
@@ -153,6 +157,8 @@ def read_target(y: Any, pos_label: Any, measure: Measure) -> tuple[Any, Classes]
     column = Column(column_or_1d(y, warn=True), "y")
     complete_codes(column, encode(column), remedy="Fill it in, or leave such rows out.")
     check_classification_targets(column.values)
+    if may_abstain and len(classes := np.unique(column.values)) > 1:
+        return column.values, Classes(classes)
     return column.values, _classes(column.values, pos_label, measure)
 
 

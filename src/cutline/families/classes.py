@@ -31,7 +31,7 @@ from cutline.inference.outcomes import Outcomes
 from cutline.measures import Counts
 from cutline.measures.averages import over_classes
 from cutline.measures.costs import CostMatrix
-from cutline.messages import Message, Option, Part, listed
+from cutline.messages import Message, Option, listed
 from cutline.probability.calibration import expit
 from cutline.rules import Tuning
 from cutline.rules.classes import ClassRule
@@ -116,16 +116,6 @@ class ClassOffsets(ClassFamily[ClassRule]):
     special_measures = frozenset({"cost matrix"})
     default_measure = "f1_macro"
     usual_measures = ("f1_macro", "precision_macro", "accuracy", "balanced_accuracy", "gmean")
-
-    def _refusal(
-        self, name: str, what: Part | None = None, remedy: Part = "Leave it out."
-    ) -> Message:
-        if name == "subject_to":
-            as_tags = (
-                " Or for a threshold for each class, give a 0/1 column of truth for each, and "
-            )
-            remedy = Message(remedy, as_tags, Option("per_label", True))
-        return super()._refusal(name, what, remedy)
 
     def read(self, inputs: Inputs) -> MulticlassData:
         return read_multiclass(inputs.y_true, inputs.scores, inputs.options)

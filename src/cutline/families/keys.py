@@ -33,6 +33,7 @@ from cutline.families.findings import Ranking, all_alike, check_guarantee, check
 from cutline.families.holdout import forecast_by_folds
 from cutline.families.inputs import Inputs
 from cutline.inference.baseline import Breakdown, stacked
+from cutline.inference.differences import is_clear_gain
 from cutline.inference.drift import Signals
 from cutline.inference.estimate import Ranked, Sampling
 from cutline.inference.outcomes import Outcomes
@@ -202,12 +203,7 @@ class PerKey(Family[Any, BaseRule]):
             both = [self.family.outcomes(part, [(r, ALL_ROWS)], COUNTING) for r in (own, shared)]
         except OneClusterError:
             return False
-        n_units = both[0].unit_count
-        weights = np.vstack([np.ones(n_units), 1 - np.eye(n_units)])
-        measure, zero_division = self.goal.measure, self.goal.zero_division
-        of_own, of_shared = (each.values(measure, weights, zero_division) for each in both)
-        gain, *without_each = measure.sign * (of_own - of_shared)
-        return bool(gain > CLEAR_GAIN * math.sqrt((n_units - 1) * np.var(without_each)))
+        return is_clear_gain(both[0], both[1], self.goal, CLEAR_GAIN)
 
     def _fit_small(
         self, keys: KeyRules, name: Label, data: BinaryData, fallback: ExpressedRule | None

@@ -1,6 +1,5 @@
 """Two classes and one score, where only some of the rows have labels."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,7 +27,13 @@ from cutline.inference.validation import Forecast
 from cutline.measures import CATALOGUE, Goal, Measure
 from cutline.measures.lookup import by_name
 from cutline.messages import Option, counted, quoted
-from cutline.report.partial import about_the_proxy, check_gaps, how_labelled, unknown_measure
+from cutline.report.partial import (
+    about_the_proxy,
+    check_gaps,
+    how_labelled,
+    require_no_complaints,
+    unknown_measure,
+)
 from cutline.report.summary import Display
 from cutline.rules import BaseRule, Rule
 from cutline.rules.in_numpy import reaches
@@ -76,7 +81,9 @@ class PartlyLabelled(Family[PartialData, Rule]):
     def read(self, inputs: Inputs) -> PartialData:
         if inputs.options.alongside:
             raise InputError("Systems cannot be compared on partial labels. Validate each alone.")
-        return read_partial(inputs.y_true, inputs.options)
+        data = read_partial(inputs.y_true, inputs.options)
+        require_no_complaints(self._binned(data))
+        return data
 
     def _binned(self, data: PartialData) -> Binned:
         return binned(data, descending=self.goal.descending)
@@ -101,8 +108,6 @@ class PartlyLabelled(Family[PartialData, Rule]):
         tuning = record(data, self.goal, outcomes.total, value, undefined, findings)
         cut, labelled = int(bins.tally.cut_at(threshold)), bins.by_bin.labelled
         summary = summarise(bins.expected, cut, threshold, labelled=labelled)
-        if math.isnan(outcomes.total.total):
-            summary = replace(summary, positives=None, labelled=None)
         return Tuned(
             Rule(threshold, direction=goal.direction, tuning=replace(tuning, summary=summary))
         )
@@ -145,7 +150,9 @@ class PartlyLabelled(Family[PartialData, Rule]):
             for each in self.goal.constraints
             if each.measure.counts_rows or each.measure.is_flag_rate
         ]
-        by_rank = flagged.searchsorted([*ranks, *limits], side="right") - 1
+        # A margin stops somewhat short of it.
+        near_limits = np.outer(limits, np.linspace(0.8, 1, 21)).ravel()
+        by_rank = flagged.searchsorted([*ranks, *near_limits], side="right") - 1
         return np.unique(np.r_[by_labels, with_labels[-1] + 1, by_rank.clip(0)])
 
     def _best_cut(self, bins: Binned) -> int:
@@ -156,19 +163,19 @@ class PartlyLabelled(Family[PartialData, Rule]):
         is_smooth = goal.method == "smooth" and len(bins.of_labels) > FEW_SCORES
         counts = bins.expected.counts.at(cuts) if is_smooth else evidence.sides.counts()
         allowed = admit(evidence, goal) if goal.constraints else np.ones(len(cuts), dtype=bool)
+        if has_gaps:
+            _require_known(goal, bins, evidence)
         if not allowed.any():
             self._refuse(bins, evidence)
         if has_gaps:
             allowed &= _can_be_judged(goal.measure, evidence)
         merit = np.where(allowed, goal.merit(counts), -np.inf)
         if not (merit > -np.inf).any():
-            _require_known(goal, bins, evidence)
             raise unknown_measure(goal.measure, bins)
         return int(cuts[preferred(tied_best(merit, goal), counts)])
 
     def _refuse(self, bins: Binned, evidence: PartialEvidence) -> NoReturn:
         goal = self.plain_goal
-        _require_known(goal, bins, evidence)
         if evidence.feasible(goal).any():
             raise unproven(goal, f"These {counted(len(bins.data.labelled), 'label')}")
         raise unmet(goal, "threshold that the labels can judge")
@@ -301,15 +308,21 @@ def _can_be_judged(measure: Measure, evidence: PartialEvidence) -> Bools:
     is_known = are_known(measure, sides)
     gain, loss = Goal(measure).slopes(sides.counts().at(len(is_known) // 2))
     if gain > 0 and loss == 0 and evidence.goal.constraints:
-        return is_known | are_known(CATALOGUE["precision"], sides)
+        return np.ones(len(is_known), dtype=bool)
     # That a rule which flags nothing has an F1 of 0 is known, but does not make it the best.
     return is_known & (sides.rows > 0).all(axis=0)
 
 
 def _require_known(goal: Goal, bins: Binned, evidence: PartialEvidence) -> None:
-    """Refuse a requirement that can be judged only where all rows, or none, are flagged."""
-    splits_the_labels = (evidence.sides.rows > 0).all(axis=0)
+    """Refuse a requirement that is unknown at most of the cuts among the labels."""
+    sides = evidence.sides
+    splits_the_labels = (sides.rows > 0).all(axis=0)
     for constraint in goal.constraints:
-        is_known = are_known(constraint.measure, evidence.sides)
-        if not (is_known.all() or is_known[splits_the_labels].any()):
+        rate = constraint.measure.proportion
+        is_known = are_known(constraint.measure, sides)[splits_the_labels]
+        # A small rate of a class seems known while few rows are flagged, though its class is not.
+        is_of_a_class = rate is not None and rate.whole in ("positives", "negatives")
+        if is_of_a_class:
+            is_known &= are_known(CATALOGUE["recall"], sides)[splits_the_labels]
+        if is_known.size and is_known.mean() < (0.5 if is_of_a_class else 1e-9):
             raise unknown_measure(constraint.measure, bins)

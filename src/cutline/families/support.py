@@ -28,6 +28,7 @@ REASONS: Mapping[str, str] = {
     "combine": "it joins several scores for two classes",
     "order": "it is for ordered classes that are cut from one score",
     "background": "it leaves one of several classes out of an average",
+    "otherwise": "it takes the place of one of several classes that each have a score",
     "plan": "a plan chooses rows by one score, for two classes",
     "joint": "groups share a budget at one probability, which takes a threshold on one score",
     "per_group": "it is for limits on the gaps between thresholds on one score",

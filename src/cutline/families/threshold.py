@@ -13,7 +13,7 @@ from cutline.arrays import Bools, Floats, Indices, Selector
 from cutline.data.binary import BinaryData, OneScoreData, read_binary
 from cutline.data.columns import missing_mask
 from cutline.data.numbers import refuse_unanswered
-from cutline.errors import OneClassError, OneClusterError
+from cutline.errors import NeedsMemoryError, OneClassError, OneClusterError
 from cutline.families.base import Assessment, DataT, Family, RuleT, Trials, Tuned, record
 from cutline.families.findings import (
     Ranking,
@@ -212,7 +212,12 @@ class Threshold(TwoClassFamily[OneScoreData, Rule]):
         if goal.is_about_answers:
             n_missing = count_missing(inputs.lazy_frame, inputs.y_score)
             refuse_unanswered(f"Column {quoted(inputs.y_score)}", n_missing, goal.descending)
-        return read_lazy(inputs.y_true, inputs.y_score, inputs.lazy_frame, inputs.options)
+        data = read_lazy(inputs.y_true, inputs.y_score, inputs.lazy_frame, inputs.options)
+        if goal.is_about_answers and data.origin.score_pair and inputs.rule is None:
+            raise NeedsMemoryError(
+                "Abstaining among classes needs the rows in memory. Collect them."
+            )
+        return data
 
     def accept(self, data: OneScoreData, given: Any) -> Rule:
         self.require_reweighable(data)

@@ -230,7 +230,8 @@ class Breakdown:
     With ``are_offsets``, the numbers are added to the classes' scores, and are no thresholds.
     ``are_tiny`` marks the groups that have too few rows for a page to show. Where one confusion
     matrix does not sum up a group, it has its ``rows``, and the ``values`` of some measures. Where
-    one threshold does not, ``rules`` has its rule in words.
+    one threshold does not, ``rules`` has its rule in words. With a way out, ``answered`` is the
+    share of the rows whose top class this is that get it.
     """
 
     kind: Literal["group", "category", "label", "class", "score", "action"]
@@ -244,6 +245,12 @@ class Breakdown:
     rows: tuple[float, ...] = ()
     values: Sequence[tuple[Measure, Sequence[float]]] = ()
     rules: tuple[str, ...] = ()
+    answered: tuple[float, ...] = ()
+
+    def is_action(self, place: int) -> bool:
+        """Whether a part is a way out that no row truly has, as "abstain" is."""
+        is_way_out = bool(self.answered) and self.thresholds[place] is None
+        return is_way_out and not self.counts.positives[place]
 
 
 def stacked(parts: list[Counts]) -> Counts:

@@ -1,14 +1,14 @@
 """Outcomes of decisions on many labels, or on one of many classes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices, Selector
+from cutline.arrays import Bools, Floats, Indices, Selector
 from cutline.data.checked import MAX_LABEL_CELLS, CheckedData, Origin, Units, most_units
 from cutline.data.multilabel import Marks
 from cutline.data.values import Label
@@ -25,6 +25,7 @@ from cutline.inference.estimate import (
 from cutline.inference.outcomes import BinaryOutcomes, Outcomes, RowDesign
 from cutline.measures import CATALOGUE, Counts, Measure, ZeroDivision
 from cutline.measures.averages import for_labels, mean_of, over_classes, over_labels
+from cutline.measures.goal import Constraint
 from cutline.messages import counted
 
 
@@ -296,10 +297,16 @@ class ClassOutcomes(LabelOutcomes):
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
         return LabelOutcomes.estimate(self._without_background(measure), measure, zero_division)
 
-    def _without_background(self, measure: Measure) -> Self:
-        if not (measure.average and self.origin and self.origin.background in self.classes):
-            return self
-        kept = np.array([name != self.origin.background for name in self.classes])
+    def _left_out(self) -> list[Label | None]:
+        """The classes that no average is over."""
+        return [self.origin.background if self.origin else None]
+
+    def _without_background(self, measure: Measure) -> "ClassOutcomes":
+        left_out = self._left_out()
+        kept = np.array([name not in left_out for name in self.classes])
+        return self._only(kept) if measure.average and not kept.all() else self
+
+    def _only(self, kept: Bools) -> "ClassOutcomes":
         return replace(
             self,
             labels=self.labels.at(kept),
@@ -329,3 +336,61 @@ class ClassOutcomes(LabelOutcomes):
 
     def _is_by_label(self, measure: Measure) -> bool:
         return measure.average != "micro" and not measure.needs_order
+
+
+@dataclass(frozen=True)
+class AnswerOutcomes(ClassOutcomes):
+    """Of classes with a way out, which is at ``way_out`` among them. It adds coverage and risk."""
+
+    way_out: int = -1
+    is_a_class: bool = False
+
+    @cached_property
+    def answers(self) -> BinaryOutcomes:
+        """A flag is an answer, and a positive a right one. What is withheld is not told apart."""
+        is_answer = np.arange(len(self.classes)) != self.way_out
+        right, wrong = (cell[:, is_answer].sum(axis=1) for cell in (self.labels.tp, self.labels.fp))
+        withheld = self.labels.flagged[:, self.way_out]
+        units = Counts(right, wrong, withheld / 2, withheld / 2)
+        weight = units.map(lambda _: self.row_weight)
+        needs_units = bool(self.origin and (self.origin.clustered or self.origin.weighted))
+        pseudo_count = weight.map(lambda cell: cell * self._cluster_size)
+        return BinaryOutcomes(units, weight, RowDesign(pseudo_count, needs_units), self.sampling)
+
+    def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
+        if measure.is_about_answers:
+            return self.answers.values(measure, weights, zero_division)
+        return super().values(measure, weights, zero_division)
+
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        if measure.is_about_answers:
+            return self.answers.estimate(measure, zero_division)
+        return super().estimate(measure, zero_division)
+
+    def proves(self, constraint: Constraint, guarantee: float) -> bool:
+        if constraint.measure.is_about_answers:
+            return self.answers.proves(constraint, guarantee)
+        return super().proves(constraint, guarantee)
+
+    def undefined(self, measure: Measure) -> int:
+        if measure.average == "macro":
+            return LabelOutcomes.undefined(self._without_background(measure), measure)
+        return super().undefined(measure)
+
+    def _is_by_label(self, measure: Measure) -> bool:
+        return measure.average == "macro" or measure.class_term is not None
+
+    def _left_out(self) -> list[Label | None]:
+        action = [] if self.is_a_class else [self.classes[self.way_out]]
+        return [*super()._left_out(), *action]
+
+    def _only(self, kept: Bools) -> ClassOutcomes:
+        shared = {field.name: getattr(self, field.name) for field in fields(ClassOutcomes)}
+        outcomes = ClassOutcomes(**shared)._only(kept)
+        object.__setattr__(outcomes, "batch", self.batch)
+        return outcomes
+
+    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+        averaged = self._without_background(CATALOGUE["f1"].averaged("macro"))
+        by_class = [measure for measure in measures if self._is_by_label(measure)]
+        return LabelOutcomes.doubts(averaged, by_class)

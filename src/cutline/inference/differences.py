@@ -236,3 +236,12 @@ def _holm(pvalues: Floats) -> Floats:
     adjusted = np.empty_like(pvalues)
     adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
     return np.minimum(adjusted, 1)
+
+
+def is_clear_gain(new: Outcomes, old: Outcomes, goal: Goal, n_errors: float) -> bool:
+    """Whether one rule beats another on the same units by so many of the jackknife's errors."""
+    n_units = new.unit_count
+    weights = np.vstack([np.ones(n_units), 1 - np.eye(n_units)])
+    of_new, of_old = (side.values(goal.measure, weights, goal.zero_division) for side in (new, old))
+    gain, *without_each = goal.measure.sign * (of_new - of_old)
+    return bool(gain > n_errors * np.sqrt((n_units - 1) * np.var(without_each)))

@@ -81,8 +81,11 @@ class Lines:
     @cached_property
     def chance_of_label(self) -> Floats:
         if self.propensity is not None:
-            return self.propensity
-        if self.key is None:
+            # Labels that were due and never came leave a gap, whatever their chance was.
+            is_bare = self.shares_by_score() == 0
+            is_overdue = self.propensity[is_bare] @ self.rows[is_bare] >= LABELS_DUE
+            return np.asarray(self.propensity * ~(is_bare & is_overdue))
+        if self.key is None or not self.labelled.any():
             return self.shares_by_score()
         rows, labelled = (np.bincount(self.key, own) for own in (self.rows, self.labelled))
         are_few = (labelled < MIN_LABELS) & (rows * labelled.sum() / rows.sum() < LABELS_DUE)
@@ -252,10 +255,12 @@ class Imputation:
         noise = rng.standard_normal((2, 2, n_draws, 1))
         variance = sums.squares.sum(axis=1) / safe - (sums.expected.sum(axis=1) / safe) ** 2
         share += noise[0] * np.sqrt(np.maximum(variance, 0) / safe)
-        sizes = known * np.exp(noise[1] / np.sqrt(np.maximum(known, 1)))
-        sizes *= known.sum(axis=0) / np.maximum(sizes.sum(axis=0), TINY)
-        gaps = (own[:, None] for own in self._in_gaps(stretch, n_stretches))
-        return Sides(sizes, sizes * np.clip(share, 0, 1), *gaps)
+        unknown, of_unknown = (sums[:, None] for sums in self._in_gaps(stretch, n_stretches))
+        every = known + unknown
+        growth = np.exp(noise[1] / np.sqrt(np.maximum(every, 1)))
+        growth *= every.sum(axis=0) / np.maximum((every * growth).sum(axis=0), TINY)
+        positives = known * np.clip(share, 0, 1)
+        return Sides(*(growth * part for part in (known, positives, unknown, of_unknown)))
 
     def _resampled(
         self, stretch: Indices, n_stretches: int, n_draws: int, rng: np.random.Generator

@@ -175,6 +175,8 @@ def _statistics(
         return {
             "roc_auc": np.minimum((shares[1] * outranked).sum(axis=-1), 1),
             "average_precision": np.minimum((shares[1] * precision).sum(axis=-1), 1),
+            # The area under risk against coverage: the mean of the risk down to each row.
+            "aurc": (weight.sum(axis=0) * (1 - precision)).sum(axis=-1) / totals.sum(axis=(0, 2)),
         } | {
             name: (weight * loss[:, None]).sum(axis=(0, 2)) / totals.sum(axis=(0, 2))
             for name, loss in losses.items()

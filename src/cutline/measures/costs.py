@@ -14,6 +14,9 @@ from cutline.measures.counts import Counts
 from cutline.measures.measure import Formula, Measure
 from cutline.messages import Option, listed, quoted
 
+# What a rule gives in the place of a class, unless the user names something else.
+ABSTAIN = "abstain"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cost(Measure):
@@ -152,6 +155,8 @@ class CostMatrix(Measure):
         The costs, with a row for each true class.
     classes : tuple or None
         The classes in that order, if they were named.
+    way_out : label or None
+        The last of them, if that can be predicted but is never true.
 
     Examples
     --------
@@ -161,6 +166,7 @@ class CostMatrix(Measure):
 
     amounts: Floats
     classes: tuple[Any, ...] | None = None
+    way_out: Any = None
 
     # Static, since a pickle of the first release lacks this field and finds it on the class.
     multiclass_formula: Formula | None = field(default=staticmethod(_cost_of_classes), init=False)
@@ -196,7 +202,8 @@ def cost_matrix(costs: Any, *, rows: Literal["true", "predicted"]) -> CostMatrix
     ----------
     costs : array-like or mapping
         A square array in the order of the score columns, or ``{class: {class: cost}}``. In a
-        mapping, only the cost of being right may be left out; it is then 0.
+        mapping, only the cost of being right may be left out; it is then 0. One more
+        predicted class, last in an array, is the price of ``otherwise``, such as a review.
     rows : {"true", "predicted"}
         What the rows (or the outer keys) are: the ``"true"`` or the ``"predicted"`` class. There
         is no default, since the wrong guess gives a plausible wrong answer.
@@ -219,19 +226,45 @@ def cost_matrix(costs: Any, *, rows: Literal["true", "predicted"]) -> CostMatrix
     array([2, 0])
     """
     one_of("rows", rows, ("true", "predicted"))
-    classes = tuple(costs) if isinstance(costs, Mapping) else None
+    classes = None
     try:
-        if classes is not None:
-            costs = [[({a: 0} | dict(costs[a]))[b] for b in classes] for a in classes]
+        if isinstance(costs, Mapping):
+            classes, costs = _from_mapping(costs, rows)
         elif hasattr(costs, "to_numpy"):
             raise InputError("Give a frame of costs as a mapping, so that its names are kept.")
         amounts = np.array(costs, dtype=np.float64)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"The cost matrix needs a number for each pair: {error}") from None
-    if amounts.ndim != 2 or len(amounts) != amounts.shape[1]:
-        raise InputError(f"A cost matrix must be square; got shape {amounts.shape}.")
+    n_true, n_chosen = (
+        amounts.shape[:: 1 if rows == "true" else -1] if amounts.ndim == 2 else (1, 0)
+    )
+    if n_chosen - n_true not in (0, 1):
+        raise InputError(
+            f"A cost matrix must be square; got shape {amounts.shape}. It may have one more "
+            "predicted class, for ",
+            Option("otherwise"),
+        )
     for cell in np.argwhere(~np.isfinite(amounts)).tolist():
         row, column = (quoted(classes[place] if classes else place) for place in cell)
         raise InputError(f"The cost in row {row}, column {column} is missing or infinite. Mend it.")
     amounts = amounts if rows == "true" else amounts.T
-    return CostMatrix("cost", _cost_by_row, False, amounts=amounts, classes=classes)
+    # No row truly is a way out such as a review, so its line of costs is never read.
+    amounts = np.pad(amounts, [(0, n_chosen - n_true), (0, 0)])
+    way_out = None
+    if n_chosen > n_true:
+        way_out = classes[-1] if classes else ABSTAIN
+    return CostMatrix(
+        "cost", _cost_by_row, False, amounts=amounts, classes=classes, way_out=way_out
+    )
+
+
+def _from_mapping(costs: Mapping[Any, Any], rows: str) -> tuple[tuple[Any, ...], list[list[Any]]]:
+    """The classes, with any way out last, and the costs as they were laid out."""
+    inner = dict.fromkeys(name for line in costs.values() for name in dict(line))
+    if rows == "true":
+        outer, across = list(costs), list(dict.fromkeys([*costs, *inner]))
+    else:
+        across = list(dict.fromkeys([*(name for name in costs if name in inner), *inner]))
+        outer = list(dict.fromkeys([*across, *costs]))
+    lines = [[({a: 0} | dict(costs[a]))[b] for b in across] for a in outer]
+    return tuple(across if rows == "true" else outer), lines

@@ -35,6 +35,7 @@ _THRESHOLD_FREE = {
     "log_loss": "cross_entropy neg_log_loss",
     "partial_auc": "pauc",
     "eer": "equal_error_rate",
+    "aurc": "area_under_risk_coverage",
 }
 
 # The criteria of fairness that compare one rate.

@@ -29,6 +29,7 @@ _SPELT = {
     "partial_auc": "partial AUC",
     "brier": "Brier score",
     "eer": "equal error rate",
+    "aurc": "area under risk and coverage",
 }
 
 ZeroDivision: TypeAlias = Literal[0, 1, "skip"]

@@ -40,7 +40,7 @@ def check_incidents(watch: Watch) -> Iterator[Finding]:
         remedy = _remedy(incident, watch)
         if code == "scores_moved" and watch.assume == watch.change == "prevalence":
             code, remedy = "prevalence_moved", _retune(watch, incident)
-        yield Finding(code, Message(_what_happened(incident, watch._unit), remedy), grave=True)
+        yield Finding(code, Message(_what_happened(incident, watch), remedy), grave=True)
     if len(watch.incidents) > MAX_SHOWN:
         more = counted(len(watch.incidents) - MAX_SHOWN, "more place")
         yield Finding("part_moved", f"The scores moved in {more}, marked in the tables.")
@@ -54,7 +54,8 @@ def check_incidents(watch: Watch) -> Iterator[Finding]:
         )
 
 
-def _what_happened(incident: Incident, unit: str) -> str:
+def _what_happened(incident: Incident, watch: Watch) -> str:
+    unit, flagged = watch._unit, "answered" if watch._goal.is_about_answers else "flagged"
     opening = [] if incident.group is None else [f"in group {quoted(incident.group)}"]
     if incident.periods:
         first, last = (period_in_words(incident.periods[end], unit) for end in (0, -1))
@@ -65,11 +66,13 @@ def _what_happened(incident: Incident, unit: str) -> str:
     rows = counted(incident.rows, "row")
     if incident.is_lasting:
         now, then = (format_share(n / incident.rows) for n in (incident.flagged, incident.expected))
-        fact = f"the rule has flagged {now} of {rows}, where {then} was expected"
+        fact = f"the rule has {flagged} {now} of {rows}, where {then} was expected"
     else:
         expected = f"{incident.expected:,.0f} {'was' if round(incident.expected) == 1 else 'were'}"
-        fact = f"the rule flagged {incident.flagged:,} of {rows}, where {expected} expected"
-    if incident.only_score is not None:
+        fact = f"the rule {flagged} {incident.flagged:,} of {rows}, where {expected} expected"
+    if incident.only_score is not None and watch.rule._needs.has_way_out:
+        fact += ": every row had the same top score"
+    elif incident.only_score is not None:
         fact += f": every score was {shortest(incident.only_score)}"
     elif incident._excess <= max(2 * incident.expected**0.5, LEAST_MOVE * incident.expected):
         fact = f"the scores were spread otherwise, although {fact}"

@@ -29,14 +29,43 @@ PICKED_SHARE_OF_FLAGS = 0.98
 PICKED_ODDS = 20
 # With such a share of its rows labelled, a side has no room for picking.
 NEARLY_ALL = 0.95
+# Known labels refute the scores if they rule out such a share of the draws.
+REFUTING_SHARE = 0.975
 
 
 class Estimated(NamedTuple):
-    """The best guess, the draws, and whether labels settle what the scores alone could not."""
+    """The best guess, the draws, and whether labels settle what the scores alone could not.
+
+    Where labels give only a bound, the draws stay at it, and ``furthest`` goes as far as it can.
+    """
 
     counts: Counts
     draws: Counts
+    furthest: Counts
     uses_labels: bool
+
+    def plus(self, other: "Estimated") -> "Estimated":
+        counts, draws, furthest = map(Counts.plus, self[:3], other[:3])
+        return Estimated(counts, draws, furthest, self.uses_labels or other.uses_labels)
+
+
+class _Side(NamedTuple):
+    """Of one side of the threshold: the best guess, and then the draws."""
+
+    rows: Floats
+    positives: Floats
+    furthest: Floats
+    uses_labels: bool
+
+
+def _within_bounds(by_scores: Floats, rows: float, negatives: float, positives: float) -> _Side:
+    """However labels were picked, they may outnumber what the scores allow. The scores are then
+    refuted, and nothing limits the count from the other side."""
+    bounded = np.clip(by_scores, positives, rows - negatives)
+    is_refuted = bool(np.mean(bounded != by_scores) > REFUTING_SHARE)
+    far_end = rows - negatives if by_scores[0] < positives else positives
+    furthest = np.full(DRAWS + 1, far_end) if is_refuted else bounded
+    return _Side(np.full(DRAWS + 1, rows), bounded, furthest, is_refuted)
 
 
 class Picked(NamedTuple):
@@ -46,13 +75,20 @@ class Picked(NamedTuple):
     unflagged: bool = False
 
 
+class Regime(NamedTuple):
+    """One way in which labels arose. ``picked`` is as all its rows show, which a few cannot."""
+
+    number: int = 0
+    picked: Picked = Picked()
+
+
 @dataclass(frozen=True)
 class Labels:
-    """Of some strata, whose bins lie end to end. ``elsewhere`` is what all the rows show."""
+    """Of some strata, whose bins lie end to end. All were labelled under one ``regime``."""
 
     strata: Sequence[Stratum]
     sampling: Sampling
-    elsewhere: Picked
+    regime: Regime
 
     @cached_property
     def counts(self) -> Floats:
@@ -78,11 +114,11 @@ class Labels:
     @cached_property
     def picked(self) -> Picked:
         flagged, unflagged = self.sides
-        below = self.elsewhere.unflagged or self._are_picked_positives(unflagged, PICKED_SHARE)
+        below = self.regime.picked.unflagged or self._are_picked_positives(unflagged, PICKED_SHARE)
         above = self._are_picked_positives(
             flagged, PICKED_SHARE if below else PICKED_SHARE_OF_FLAGS
         )
-        above = above or self.elsewhere.flagged or self._are_picked_negatives(flagged)
+        above = above or self.regime.picked.flagged or self._are_picked_negatives(flagged)
         return Picked(above and self._has_room(flagged), below and self._has_room(unflagged))
 
     def _has_room(self, side: Bools) -> bool:
@@ -98,13 +134,17 @@ class Labels:
         return bool(is_all_misses or positives - labelled @ chance > AGREEMENT * deviation)
 
     def _are_picked_negatives(self, side: Bools) -> bool:
-        """Dismissed flags have false alarms' scores; a random sample has those of all flags."""
+        """Dismissed flags have false alarms' scores; a random sample has those of all flags.
+
+        If the model has become worse, its false alarms are a mixture of the two.
+        """
         rows, negatives, positives = self.counts[:, side]
-        if positives.any() or not negatives.any():
+        if not negatives.any() or positives.sum() > (1 - PICKED_SHARE_OF_FLAGS) * negatives.sum():
             return False
         of_negative = 1 - self._tuned_chance[side] + TINY
-        log_odds = negatives @ np.log(of_negative * rows.sum() / (rows @ of_negative))
-        return bool(log_odds > np.log(PICKED_ODDS))
+        ratio = of_negative * rows.sum() / (rows @ of_negative)
+        mixtures = 1 + np.outer(np.linspace(0.2, 1, 5), ratio - 1)
+        return bool((np.log(mixtures) @ negatives).max() > np.log(PICKED_ODDS))
 
     @cached_property
     def _imputation(self) -> Imputation | None:
@@ -139,6 +179,10 @@ class Labels:
             in_gap[self.counts[ROWS] > 0] = self._imputation.is_in_gap
         return in_gap
 
+    @property
+    def cover_the_misses(self) -> bool:
+        return not (self.counts[ROWS] * self._in_gap)[self.sides[1]].any()
+
     @cached_property
     def _sampled(self) -> Sides | None:
         """Of the bins outside gaps: the best guess, and then draws of the population."""
@@ -146,41 +190,33 @@ class Labels:
             return None
         stretch = self.sides[1][self.counts[ROWS] > 0].astype(np.intp)
         best = self._imputation.estimate(stretch, 2).at(0)
-        rng = self.sampling.generator("labels")
+        rng = self.sampling.generator(f"labels {self.regime}")
         drawn = self._imputation.draws(stretch, 2, DRAWS, rng, "interval").at(0)
         joined = (np.column_stack(pair) for pair in zip(best, drawn, strict=True))
         return Sides(*(part * self.design_effect for part in joined))
 
-    def estimated(self, chances: Sequence[Floats]) -> Estimated:
+    def estimated(self, chances: Sequence[Floats], rng: np.random.Generator) -> Estimated:
         """``chances`` are by the scores, which stand in wherever labels say less."""
         chance = np.hstack(list(chances))
-        rng = self.sampling.generator("scores")
-        (tp, flagged, above), (fn, unflagged, below) = (
-            self._of_side(place, chance, rng) for place in range(2)
-        )
-        matrices = Counts(tp, flagged - tp, fn, unflagged - fn)
-        return Estimated(matrices.at(0), matrices.at(slice(1, None)), above or below)
+        above, below = (self._of_side(place, chance, rng) for place in range(2))
 
-    def _of_side(
-        self, place: int, chance: Floats, rng: np.random.Generator
-    ) -> tuple[Floats, Floats, bool]:
-        """Its positives, its rows, and whether labels overrule the scores."""
-        side = self.sides[place]
-        rows, negatives, positives = self.counts * side
+        def matrices(tp: Floats, fn: Floats) -> Counts:
+            return Counts(tp, above.rows - tp, fn, below.rows - fn)
+
+        likely = matrices(above.positives, below.positives)
+        furthest = matrices(above.furthest, below.furthest).at(slice(1, None))
+        uses_labels = above.uses_labels or below.uses_labels
+        return Estimated(likely.at(0), likely.at(slice(1, None)), furthest, uses_labels)
+
+    def _of_side(self, place: int, chance: Floats, rng: np.random.Generator) -> _Side:
+        rows, negatives, positives = self.counts * self.sides[place]
         in_gap = rows * self._in_gap
 
         def by_scores(some_rows: Floats) -> Floats:
             return self._by_scores(some_rows, chance, rng)
 
         if self._sampled is None or not self._sampled.rows[place, 0]:
-            # However they were picked, labels may outnumber all that the scores allow.
-            guessed = by_scores(rows)
-            bounded = np.clip(guessed, positives.sum(), rows.sum() - negatives.sum())
-            return (
-                bounded,
-                np.full(DRAWS + 1, rows.sum()),
-                bool(np.ptp(bounded) == 0 < np.ptp(guessed)),
-            )
+            return _within_bounds(by_scores(rows), rows.sum(), negatives.sum(), positives.sum())
         size = self._sampled.rows[place] + in_gap.sum()
         by_labels = self._sampled.positives[place] + by_scores(in_gap)
         unlabelled = rows - negatives - positives
@@ -189,8 +225,9 @@ class Labels:
             agree = abs(positives.sum() - expected.mean()) <= AGREEMENT * expected.std() + 0.5
             guessed = positives.sum() + by_scores(unlabelled)
             if agree and guessed.std() < by_labels.std() / FEW_LABELS:
-                return guessed * size / size[0], size, False
-        return by_labels, size, True
+                guessed *= size / size[0]
+                return _Side(size, guessed, guessed, uses_labels=False)
+        return _Side(size, by_labels, by_labels, uses_labels=True)
 
     def _by_scores(self, rows: Floats, chance: Floats, rng: np.random.Generator) -> Floats:
         """The expected number, and then draws that include these rows' own sampling error."""

@@ -1,15 +1,18 @@
 """`monitor`: a saved rule on new scores."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, get_args
 
+import numpy as np
+
 from cutline import progress
 from cutline.data.cautions import require_same_order
-from cutline.data.checked import Origin, keep, with_intersections
-from cutline.data.columns import lazy_frame, missing_mask
-from cutline.data.labels import label_order
+from cutline.data.checked import Origin, are_ignored, keep, with_intersections
+from cutline.data.columns import in_memory, lazy_frame, missing_mask, take_vector
+from cutline.data.labels import encode, label_order
 from cutline.data.stream import counting_from, row_blocks
 from cutline.data.timestamps import Calendar, Unit
 from cutline.data.values import Label
@@ -17,7 +20,7 @@ from cutline.errors import InputError, one_of
 from cutline.inference.estimate import make_sampling
 from cutline.inference.findings import check_lost_measure, check_origin
 from cutline.measures import Goal, Measure, find_measure
-from cutline.measures.catalogue import DEFAULT_MEASURE
+from cutline.measures.catalogue import DEFAULT_MEASURE, RISK
 from cutline.measures.goal import parse_constraints
 from cutline.messages import Option
 from cutline.monitoring.alarms import (
@@ -29,8 +32,10 @@ from cutline.monitoring.alarms import (
 )
 from cutline.monitoring.change import Move, Search
 from cutline.monitoring.incident import Incident
+from cutline.monitoring.labels import Regime
 from cutline.monitoring.reading import Assumption, Reading
-from cutline.monitoring.reference import TINY, Cell, Counter, watched
+from cutline.monitoring.reference import TINY, Cell, Counter, Stratum, watched
+from cutline.monitoring.regimes import regimes_of
 from cutline.monitoring.shortfalls import check_labels, failed_periods
 from cutline.monitoring.watch import Watch
 from cutline.options import Options
@@ -65,7 +70,8 @@ def monitor(
     Parameters
     ----------
     rule : BaseRule
-        A threshold on one score, or one for each group. Of `Bands`, the first is monitored.
+        A threshold on one score, or one for each group. Of `Bands`, the first is monitored; of
+        a `TopClassRule`, the share that it answers.
     y_score : array-like or str
         The new scores. For a `TableModel`, the frame of raw columns.
     y_true : array-like or str, optional
@@ -125,6 +131,11 @@ def monitor(
     if rule._needs.features:
         data = y_score if data is None else data
         y_score = rule.scores(y_score)
+    if rule._needs.has_way_out:
+        data = in_memory(data, [y_score, y_true, by, time, groups])
+        y_true = _arrived(y_true, data, ignore_labels)
+        y_score, y_true = rule._as_margins(y_score, y_true, data)
+        ignore_labels = None
     if by is None and data is not None:
         by = own.rule._needs.by
     if by is None and own.rule._needs.segments is not None:
@@ -134,7 +145,7 @@ def monitor(
     columns = {"y_true": y_true, "by": by, "time": time, "groups": groups}
     require_same_order({"y_score": y_score, "data": data} | columns)
     if lazy_frame(data) is None:
-        y_score = one_score(y_score, data, rule._scale_tuning)
+        y_score = one_score(y_score, data, own.rule._scale_tuning)
     sampling = make_sampling(options)
     counter = Counter(own, _calendar(period, options), options, sampling.seed)
     for start, block in row_blocks({"y_score": y_score} | columns, data):
@@ -147,9 +158,19 @@ def monitor(
     required = parse_constraints(own.tuning.constraints)
     constraints = tuple(each for each in required if not each.measure.is_across_groups)
     gaps = tuple(each for each in required if each.measure.is_across_groups)
+    if rule._needs.has_way_out:
+        # The summary tells right answers from wrong ones, and not one class from another.
+        wanted, saved = wanted if wanted.is_about_answers else RISK, RISK
+        constraints = tuple(c for c in constraints if c.measure.is_about_answers)
     goal = Goal(
-        wanted, direction=rule.direction, constraints=constraints, gaps=gaps, joint=own.tuning.joint
+        wanted,
+        direction=own.rule.direction,
+        constraints=constraints,
+        gaps=gaps,
+        joint=own.tuning.joint,
     )
+    # A rule that was tuned on its flags' labels alone knows nothing of its misses.
+    goal = replace(goal, is_partly_labelled=math.isnan(own.tuning.counts.total))
     whole = Reading(
         name=None,
         _strata=counter.strata(counter.cells),
@@ -158,7 +179,8 @@ def monitor(
         assume=None if assume is None else one_of("assume", assume, get_args(Assumption)),
     )
     level = LEVEL / (1 + sum(given is not None for given in (y_true, by, time)))
-    watch = _watch(replace(whole, _picked=whole._labels.picked), counter, level)
+    watch = _watch(whole, counter, level)
+    watch = replace(watch, rule=rule) if rule._needs.has_way_out else watch
     watch = replace(watch, _failed=tuple(period.name for period in failed_periods(watch, level)))
     findings = (
         *check_labels(watch, level),
@@ -172,6 +194,16 @@ def monitor(
     )
     warn_of(findings)
     return replace(watch, findings=findings)
+
+
+def _arrived(y_true: Any, data: Any, ignore_labels: Iterable[Any] | None) -> Any:
+    """Several classes' labels, with None for those that stand for none yet."""
+    if y_true is None or ignore_labels is None:
+        return y_true
+    labels = encode(take_vector(y_true, "y_true", data))
+    are_pending = are_ignored(labels.classes, Options(ignore_labels=ignore_labels))
+    names = [None if skip else name for name, skip in zip(labels.classes, are_pending, strict=True)]
+    return np.array([*names, None], dtype=object)[labels.codes]
 
 
 def _calendar(period: Unit | None, options: Options) -> Calendar:
@@ -197,13 +229,23 @@ def _watch(whole: Reading, counter: Counter, level: float) -> Watch:
     incidents = [_incident(move, whole, counter, timeline) for move in moves]
     has_moved = any(each.is_lasting and each.group is None for each in incidents)
 
+    regimes = regimes_of(counter, timeline, whole._sampling) if whole.labelled else {}
+
+    def by_regime(cells: Iterable[Cell]) -> dict[Regime, tuple[Stratum, ...]]:
+        members = defaultdict(list)
+        for cell in cells if regimes else ():
+            members[regimes[cell]].append(cell)
+        return {regime: counter.strata(alike) for regime, alike in members.items()}
+
     def reading(name: Label | None, cells: list[Cell], is_group: bool) -> Reading:
         strata = counter.strata(cells, is_one_group=is_group)
         moved = name in confined or has_moved if is_group else not in_time.isdisjoint(cells)
-        return replace(whole, name=name, _strata=strata, _has_moved=moved)
+        return replace(
+            whole, name=name, _strata=strata, _regimes=by_regime(cells), _has_moved=moved
+        )
 
     return Watch(
-        **vars(replace(whole, _has_moved=has_moved)),
+        **vars(replace(whole, _regimes=by_regime(counter.cells), _has_moved=has_moved)),
         rule=counter.watched.rule,
         periods=tuple(reading(n, own, False) for n, own in periods.items() if n is not None),
         groups=tuple(reading(n, own, True) for n, own in groups.items() if n is not None),

@@ -5,9 +5,9 @@ Arrays have a row for the best guess, and then one for each of the reference's d
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -18,9 +18,10 @@ from cutline.errors import one_of
 from cutline.inference.estimate import UNKNOWN, Estimate, Sampling
 from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
 from cutline.measures.averages import over_two_classes
+from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
 from cutline.monitoring.change import Change, is_mixture, widest_gap
-from cutline.monitoring.labels import Estimated, Labels, Picked
+from cutline.monitoring.labels import Estimated, Labels, Regime
 from cutline.monitoring.reference import (
     DRAWS,
     NEGATIVES,
@@ -129,8 +130,8 @@ class Reading:
     _goal: Goal
     _sampling: Sampling
     _has_moved: bool = False
-    # What all the rows show of how labels arose, which a small part cannot.
-    _picked: Picked = field(default_factory=Picked)
+    # The same rows, by the way in which their labels arose.
+    _regimes: Mapping[Regime, tuple[Stratum, ...]] = field(default_factory=dict)
     assume: Assumption | None
 
     @property
@@ -201,8 +202,9 @@ class Reading:
         return other
 
     @cached_property
-    def _labels(self) -> Labels:
-        return Labels(self._strata, self._sampling, self._picked)
+    def _labels(self) -> list[Labels]:
+        regimes = self._regimes or {Regime(): self._strata}
+        return [Labels(strata, self._sampling, regime) for regime, strata in regimes.items()]
 
     @cached_property
     def _chances(self) -> list[Floats]:
@@ -210,7 +212,13 @@ class Reading:
 
     @cached_property
     def _estimated(self) -> Estimated:
-        return self._labels.estimated(self._chances)
+        chances = dict(zip((s.reference for s in self._strata), self._chances, strict=True))
+        rng = self._sampling.generator("scores")
+        parts = (
+            labels.estimated([chances[stratum.reference] for stratum in labels.strata], rng)
+            for labels in self._labels
+        )
+        return reduce(Estimated.plus, parts)
 
     @cached_property
     def _under_each(self) -> list[Estimated]:
@@ -224,6 +232,8 @@ class Reading:
 
         if not (self.has_labels and self.labelled and self._estimated.uses_labels):
             return 1.0
+        if self._is_unknown(measure):
+            return 1.0
         pvalues = []
         for estimated in self._under_each:
             gaps = measure.sign * (measure(estimated.draws) - floor) + measure.slack(0)
@@ -235,14 +245,17 @@ class Reading:
 
     def _of_parts(self, parts: Sequence["Reading"]) -> "Reading":
         """Some of its periods together."""
-        by_reference = defaultdict(list)
-        for stratum in (stratum for part in parts for stratum in part._strata):
-            by_reference[stratum.reference].append(stratum)
-        strata = (
-            replace(same[0], counts=np.sum([stratum.counts for stratum in same], axis=0))
-            for same in by_reference.values()
+        by_regime: dict[Regime, list[Stratum]] = defaultdict(list)
+        for part in parts:
+            for regime, strata in part._regimes.items():
+                by_regime[regime] += strata
+        return replace(
+            parts[0],
+            name=None,
+            _strata=_summed(stratum for part in parts for stratum in part._strata),
+            _regimes={regime: _summed(strata) for regime, strata in by_regime.items()},
+            _has_moved=self._has_moved,
         )
-        return replace(parts[0], name=None, _strata=tuple(strata), _has_moved=self._has_moved)
 
     @cached_property
     def _as_in_tuning(self) -> Counts:
@@ -262,19 +275,34 @@ class Reading:
         if wanted.costs_by_row or not self.has_labels:
             return UNKNOWN
         wanted = over_two_classes(wanted, 0)
-        draws = (np.asarray(wanted(each.draws)) for each in self._under_each)
+        if self._is_unknown(wanted):
+            return UNKNOWN
+        draws = (wanted(ends) for part in self._under_each for ends in (part.draws, part.furthest))
         return self._sampling.interval(float(wanted(self._estimated.counts)), *draws)
+
+    def _is_unknown(self, measure: Measure) -> bool:
+        """Whether it needs the misses, of which neither tuning nor these rows had any labels."""
+        is_of_flags = measure._denominator == "flagged" or measure.is_flag_rate
+        if is_of_flags or not self._goal.is_partly_labelled:
+            return False
+        return not all(labels.cover_the_misses for labels in self._labels)
 
     @property
     def prevalence(self) -> Estimate:
         """The share of these rows that is positive."""
         return self["prevalence"]
 
+    @property
+    def _usual_measures(self) -> list[Measure]:
+        if self._goal.is_about_answers:
+            return [COVERAGE, RISK]
+        return [PREVALENCE, CATALOGUE["precision"], CATALOGUE["recall"]]
+
     @cached_property
     def _measures(self) -> dict[str, Estimate]:
         """Prevalence, precision, recall, and the rule's own measure and constraints."""
         own = [self._goal.measure, *(constraint.measure for constraint in self._goal.constraints)]
-        shown = by_name(PREVALENCE, CATALOGUE["precision"], CATALOGUE["recall"], *own)
+        shown = by_name(*self._usual_measures, *own)
         return {name: self[measure] for name, measure in shown.items()}
 
     @property
@@ -309,3 +337,14 @@ class Reading:
         return (
             f"<Reading {self.name}: flags {self.flagged:,} of {self.rows:,}; change: {self.change}>"
         )
+
+
+def _summed(strata: Iterable[Stratum]) -> tuple[Stratum, ...]:
+    """One for each reference."""
+    by_reference = defaultdict(list)
+    for stratum in strata:
+        by_reference[stratum.reference].append(stratum)
+    return tuple(
+        replace(same[0], counts=np.sum([stratum.counts for stratum in same], axis=0))
+        for same in by_reference.values()
+    )

@@ -11,6 +11,7 @@ from itertools import groupby
 import numpy as np
 
 from cutline.measures import CATALOGUE, Measure
+from cutline.measures.catalogue import RISK
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, Wording, counted, format_value, joined, quoted
 from cutline.monitoring.alarms import RELABEL, period_in_words
@@ -52,9 +53,18 @@ def _lost(reading: Reading, measure: Measure, share: float) -> Shortfall:
     return Shortfall(reading, measure, reading._pvalue_of_shortfall(measure, floor))
 
 
+def _fell(reading: Reading, measure: Measure) -> Shortfall:
+    """Whether it is clearly worse than in tuning, and seems so by `LEAST_MOVE` of its value."""
+    found = _lost(reading, measure, 0)
+    tuned, now = float(measure(reading._as_in_tuning)[0]), float(measure(reading._estimated.counts))
+    matters = measure.sign * (tuned - now) > LEAST_MOVE * abs(tuned)
+    return found if matters else replace(found, pvalue=1.0)
+
+
 def _watched(reading: Reading) -> list[Measure]:
     """Precision too, since it is all that labels on flags alone can show."""
-    measures = reading._goal.measure, CATALOGUE["precision"]
+    goal = reading._goal
+    measures = [RISK] if goal.is_about_answers else [goal.measure, CATALOGUE["precision"]]
     return [measure for measure in by_name(*measures).values() if not measure.costs_by_row]
 
 
@@ -75,12 +85,13 @@ def _clearest(shortfalls: Sequence[Shortfall], level: float) -> Shortfall | None
 
 
 def _shortfall(reading: Reading, level: float, *, is_required: bool) -> Shortfall | None:
-    lost = [_lost(reading, measure, LEAST_MOVE) for measure in _watched(reading)]
+    lost = [_fell(reading, measure) for measure in _watched(reading)]
     return _clearest([*(_broken(reading) if is_required else ()), *lost], level)
 
 
 def _collapse(reading: Reading, level: float) -> Shortfall | None:
     measures = [measure for measure in _watched(reading) if measure.greater_is_better]
+    measures = measures or [CATALOGUE["precision"]]
     return _clearest([_lost(reading, measure, COLLAPSE) for measure in measures], level)
 
 
@@ -145,7 +156,7 @@ def _in_periods(
     watch: Watch, failed: Sequence[Reading], level: float, *, are_others_sound: bool
 ) -> Message:
     together = watch._of_parts(failed)
-    lost = [_lost(together, measure, LEAST_MOVE) for measure in _watched(together)]
+    lost = [_fell(together, measure) for measure in _watched(together)]
     found = _clearest(lost, level) or min([*lost, *_broken(together)], key=lambda s: s.pvalue)
     labelled = [period for period in watch.periods if period.labelled]
     n_latest = next(n for n, period in enumerate(labelled[::-1]) if period not in failed)
@@ -170,14 +181,13 @@ def _when(periods: Sequence[Reading], failed: Sequence[Reading], unit: str) -> s
 
 
 def _check_picked(watch: Watch) -> Iterator[Finding]:
-    picked = watch._labels.picked
-    if picked.flagged:
+    if any(labels.picked.flagged for labels in watch._labels):
         yield Finding(
             "labels_unused",
             "The labels on flagged rows are all, or nearly all, of one class, so they only bound "
             "precision. To measure it, label a random sample of the flagged rows.",
         )
-    elif picked.unflagged:
+    elif any(labels.picked.unflagged for labels in watch._labels):
         yield Finding(
             "labels_unused",
             "Unflagged rows seem to be labelled only when positive, which gives a lower bound on "

@@ -151,8 +151,8 @@ class Watch(Result, Reading):
     def _sentences(self) -> Iterator[str]:
         yield (
             f"The rule is to {self.rule.describe(self.rule.score_column or 'score')}. In all, it "
-            f"flags {format_share(self.flag_rate)} of {counted(self.rows, 'row')}, where tuning "
-            f"led one to expect {format_share(self.expected_flag_rate)}."
+            f"{self.rule._verb}s {format_share(self.flag_rate)} of {counted(self.rows, 'row')}, "
+            f"where tuning led one to expect {format_share(self.expected_flag_rate)}."
         )
         yield from self._retuning_words()
 
@@ -163,7 +163,7 @@ class Watch(Result, Reading):
         if self._estimated.uses_labels:
             yield (
                 f"Which rows have the {counted(self.labelled, 'label')} is taken to depend on the "
-                "score and the group alone. Where labels are few, the scores stand in."
+                "score, the group and the period alone. Where labels are few, the scores stand in."
             )
         yield f"{ASSUMED[self.assume]} {NOT_COVERED}"
 
@@ -197,7 +197,7 @@ class Watch(Result, Reading):
         )
 
     def _grid(self, noun: str, order: str, readings: Sequence[Reading]) -> Grid:
-        names = ["prevalence", "precision", "recall"] if self.has_labels else []
+        names = [measure.name for measure in self._usual_measures] if self.has_labels else []
         rows = [
             [
                 str(own.name),
@@ -278,7 +278,7 @@ def _over_time(timeline: Sequence[Label | None], periods: Sequence[Reading]) -> 
     up = Scale.holding("share of rows", 0, 1.1 * rates, 1.1 * expected, is_share=True)
     yield Chart("Flags over time", "", across, up, marks)
     if all(period.has_labels for period in periods):
-        values, lows, highs = with_gaps([astuple(own._measures["precision"]) for own in periods])
+        values, lows, highs = with_gaps([astuple(own["precision"]) for own in periods])
         marks = [
             Mark("area", xs, highs, "main", "range of chance", floor=lows),
             Mark("line", xs, values, "main"),

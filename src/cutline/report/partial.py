@@ -15,6 +15,9 @@ from cutline.rules import Finding
 from cutline.tally.auc import roc_auc
 from cutline.tally.sources import Rows
 
+# So many labels, with such a share of positives, are no chance among low scores.
+FEW_LABELS = 10
+PICKED_SHARE = 0.9
 LABEL_THE_GAP = "Label a random sample of those rows: a few in a hundred will do."
 
 
@@ -37,6 +40,27 @@ def unknown_measure(measure: Measure, bins: Binned) -> InputError:
         Option("measure", "recall"),
         " under a floor on precision, which needs only the labels above the threshold.",
     )
+
+
+def require_no_complaints(bins: Binned) -> None:
+    """Refuse low scores whose labels are nearly all positive, and more so than high scores' are."""
+    lines = bins.by_bin
+    shares = lines.chance_of_label
+    if not (sampled := np.flatnonzero(lines.labelled)).size:
+        return
+    # The labels of the lower half of all scores, or else of the last range that has any.
+    is_low = (lines.rank < 0) | (shares == shares[sampled[-1]]) & (shares < shares.max())
+    n_low, n_high = (lines.labelled[side].sum() for side in (is_low, ~is_low))
+    if min(n_low, n_high) < FEW_LABELS or n_low >= lines.rows[is_low].sum() / 2:
+        return
+    low, high = (lines.positives[side].sum() for side in (is_low, ~is_low))
+    if low >= PICKED_SHARE * n_low and high / n_high < low / n_low:
+        raise InputError(
+            f"Of the {counted(n_low, 'label')} on the lowest scores, {low:,.0f} are positive, a "
+            "greater share than on the highest. Such rows seem to be labelled for being positive, "
+            "as complaints are, and no method can correct for that. Blank those labels, and label "
+            "a random sample of the rows that were not flagged."
+        )
 
 
 def check_gaps(bins: Binned, outcomes: PartialOutcomes) -> Iterator[Finding]:

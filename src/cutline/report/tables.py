@@ -29,7 +29,12 @@ MAX_IN_A_MATRIX = 20
 FEW_PARTS = 8
 _COUNTS = "rows", "positives", "flagged"
 _TITLES = {
-    "class": {"positives": "rows", "flagged": "chosen", "head_start": "head start"},
+    "class": {
+        "positives": "rows",
+        "flagged": "chosen",
+        "head_start": "head start",
+        "answered": "share answered",
+    },
     "action": {"precision": "share that is positive", "recall": "share of all positives"},
 }
 _FOR_PAPERS = {".md": "pipe", ".tex": "latex_booktabs"}
@@ -100,6 +105,8 @@ class PartsTable:
         elif parts.kind != "group":
             del sizes["rows"]
         columns |= {name: _whole_if_possible(own) for name, own in sizes.items()}
+        if parts.answered:
+            columns["answered"] = [None if math.isnan(share) else share for share in parts.answered]
         for measure in self.measures:
             columns[measure.name] = list(self.values(measure))
             if found := self.estimates.get(measure.name):
@@ -145,7 +152,7 @@ class PartsTable:
                 title = _TITLES.get(self.parts.kind, {}).get(name) or words.get(name, name)
                 shown[title] = [_cell(name, value) for value in values]
         rows = list(zip(*shown.values(), strict=True))
-        rows = [rows[place] for place in self.order]
+        rows = [rows[place] for place in self.order if not self.parts.is_action(place)]
         order = ", each alone" if self.parts.kind == "score" else ", worst first" * self.is_ranked
         title = f"By {self.parts.kind}{order}{scope}"
         on_page = None
@@ -195,6 +202,8 @@ def class_matrix(parts: Breakdown, scope: str) -> list[Grid]:
     shades = cells / np.maximum(parts.counts.positives[shown, None], 1e-300)
     which = "" if len(shown) == len(parts.names) else f", the {len(shown)} most confused"
     title = f"True class (down) and chosen class (across){which}{scope}"
+    are_true = [not parts.is_action(place) for place in shown]
+    rows, shades = list(compress(rows, are_true)), shades[are_true]
     return [Grid(title, ["", *names], rows, shades=shades.round(2).tolist())]
 
 

@@ -51,7 +51,7 @@ def in_plain_words(
     if math.isnan(counts.total):
         if counts.flagged > 0:
             yield f"Expect {format_share(counts.tp / counts.flagged)} of its flags to be right."
-    elif goal.is_about_answers and counts.flagged:
+    elif goal.is_about_answers and counts.flagged and not rule._needs.classes:
         yield (
             f"{sentence_case(it('answer'))} {format_share(counts.flagged / counts.total)} of "
             f"the rows, with {format_share(counts.fp / counts.flagged)} of those answers wrong. "
@@ -204,6 +204,9 @@ def conditions(rule: BaseRule, goal: Goal) -> Iterator[str]:
     """What else shaped a rule."""
     tuning, by_segment = rule._record, rule._needs.segments is not None
     is_for_labels = rule._needs.has_labels and any(c.is_for_each_key for c in goal.constraints)
+    is_for_classes = rule._needs.has_way_out and any(
+        not constraint.measure.is_about_answers for constraint in goal.constraints
+    )
     if tuning.constraints:
         where = " in each group" if by_segment and not (tuning.joint or goal.gaps) else ""
         if goal.gaps and goal.constraints and not tuning.joint:
@@ -213,6 +216,9 @@ def conditions(rule: BaseRule, goal: Goal) -> Iterator[str]:
             where += " with rows enough"
         if where and "groups_off" in codes:
             where += " that is not switched off"
+        given = " in each class that it gives" * is_for_classes
+        if given and len(goal.constraints) > 1:
+            given = f" (precision{given})"
         is_planned = tuning.labelled and not goal.is_partly_labelled
         how = "as estimated for all rows" if tuning.labelled else "as met on the tuning rows"
         if tuning.method == "smooth" and (goal.with_margin or goal.gaps):
@@ -222,11 +228,12 @@ def conditions(rule: BaseRule, goal: Goal) -> Iterator[str]:
             how += f"{one} on {rows}"
             how += " in any one group" if where and goal.constraints else ""
             how += " for any one label" if is_for_labels else ""
+            how += " for any one class" if is_for_classes else ""
         if tuning.guarantee:
             rows = "this pool" if is_planned else "new rows"
             how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"
             how += ", by an asymptotic test" if goal.is_partly_labelled else ""
-        yield f"It keeps to {goal.requirements_in_words}{where}, {how}."
+        yield f"It keeps to {goal.requirements_in_words}{given}{where}, {how}."
     yield from _how_near(tuning, goal)
     yield from population(tuning.prevalence)
     if (ratio := tuning.cost_ratio) and not (

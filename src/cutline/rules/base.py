@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, get_type_hints,
 
 import numpy as np
 
-from cutline.arrays import Array, Floats
+from cutline.arrays import Array, Floats, Indices
 from cutline.atomic import write_text
 from cutline.data.cautions import require_same_order
 from cutline.data.columns import (
@@ -49,7 +49,7 @@ from cutline.tally.tally import ScoreScale
 _FLOATS = float, np.floating
 FORMAT = "cutline"
 VERSION = 4
-_IN_FACTS = ("comparison", "labels", "classes", "offsets", "combine", "added")
+_IN_FACTS = ("comparison", "labels", "classes", "offsets", "otherwise", "combine", "added")
 
 OPERATORS: dict[Direction, Operator] = {"higher": ">=", "lower": "<="}
 DIRECTIONS: dict[Operator, Direction] = {">=": "higher", "<=": "lower"}
@@ -408,6 +408,14 @@ class BaseRule(ABC):
             "Evaluate it on fresh labels, or make a budget for each score and monitor those."
         )
 
+    def _tops(self, y_score: Any, data: Any) -> tuple[Indices, Array]:
+        """For a rule with a way out: each new row's top class, and its score."""
+        raise NotImplementedError
+
+    def _as_margins(self, y_score: Any, y_true: Any, data: Any) -> tuple[Floats, Floats | None]:
+        """For the same: by how much each row is answered, and whether rightly; NaN if unknown."""
+        raise NotImplementedError
+
     @property
     def switched_off(self) -> frozenset[Label]:
         """The labels or groups in which no score is flagged."""
@@ -502,7 +510,9 @@ class BaseRule(ABC):
         if "comparison" in values:
             values["direction"] = DIRECTIONS[values.pop("comparison")]
         summary = values.get("tuning") and values["tuning"].summary
-        if summary and "direction" in values and not summary.runs(values["direction"]):
+        # A way out keeps a summary of margins, which are answered from the highest.
+        direction = "higher" if "otherwise" in values else values.get("direction")
+        if summary and direction and not summary.runs(direction):
             raise DamageError("the edges of its summary run the wrong way")
         return cls(**values)
 

@@ -15,6 +15,7 @@ from cutline.rules.expression import (
     Decision,
     Field,
     FirstOf,
+    Greatest,
     Input,
     Joined,
     Lookup,
@@ -93,7 +94,7 @@ class ExpressedRule(BaseRule):
     def _is_switched_off(self) -> bool:
         if outcomes_of(self._decision) is None:
             return flags_nothing(self._decision)
-        can_be = bool(self._needs.actions or self._needs.stages)
+        can_be = bool(self._needs.actions or self._needs.stages or self._needs.has_way_out)
         return can_be and self._decision == self._switched_off()._decision
 
     def _on_checked(self, scores: Array, segments: Coded | None = None) -> Array:
@@ -170,6 +171,8 @@ def _thresholds_in(decision: Decision) -> Iterator[float]:
     match decision:
         case Compare():
             yield decision.threshold
+        case Greatest():
+            yield from decision.thresholds
         case Joined():
             parts = decision.conditions
         case FirstOf():

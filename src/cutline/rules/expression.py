@@ -108,17 +108,40 @@ class FirstOf:
 class Greatest:
     """Of ``outcomes`` that each have a score, the first whose score plus offset is greatest.
 
-    With ``"lower"`` the scores are negated first, and with ``log_scale`` then logged.
+    With ``"lower"`` the scores are negated first, and with ``log_scale`` then logged. If there are
+    ``thresholds``, an outcome whose own score does not reach its threshold becomes ``otherwise``.
     """
 
     outcomes: tuple[Label, ...]
     offsets: tuple[float, ...]
     direction: Direction
     log_scale: bool
+    thresholds: tuple[float, ...] = ()
+    otherwise: Label = ""
 
     @property
     def scores(self) -> list[Score]:
         return [Score(name, position=place) for place, name in enumerate(self.outcomes)]
+
+    @cached_property
+    def all_outcomes(self) -> tuple[Label, ...]:
+        is_new = self.thresholds and self.otherwise not in self.outcomes
+        return (*self.outcomes, self.otherwise) if is_new else self.outcomes
+
+    @property
+    def if_greatest(self) -> list[FirstOf]:
+        """For each score, the decision where it is the greatest. A column has one type, so
+        numbers become text beside a word."""
+        names = self.all_outcomes
+        if len({type(name) for name in names}) > 1 and any(isinstance(n, str) for n in names):
+            names = tuple(map(str, names))
+        if not self.thresholds:
+            return [FirstOf((name,), (), 0) for name in names]
+        way_out = names[self.all_outcomes.index(self.otherwise)]
+        return [
+            FirstOf((name, way_out), ((Compare(score, self.direction, threshold), 0),), 1)
+            for name, score, threshold in zip(names, self.scores, self.thresholds, strict=False)
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,7 +224,9 @@ def outcomes_of(decision: Decision) -> tuple[Label, ...] | None:
     """What it chooses among, or None if it is true or false."""
     if isinstance(decision, Lookup):
         return outcomes_of(decision.otherwise)
-    return decision.outcomes if isinstance(decision, FirstOf | Greatest) else None
+    if isinstance(decision, Greatest):
+        return decision.all_outcomes
+    return decision.outcomes if isinstance(decision, FirstOf) else None
 
 
 def off_threshold(direction: Direction) -> float:

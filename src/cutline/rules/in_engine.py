@@ -145,7 +145,7 @@ class LazyWriter:
             merits.append(value + _double(offset))
         name = f"{DECISION} greatest {len(self.scratch)}"
         self.scratch[name] = nw.max_horizontal(*merits)
-        outcomes = list(map(nw.lit, decision.outcomes))
+        outcomes = list(map(self.value, decision.if_greatest))
         are_greatest = (merit >= nw.col(name) for merit in merits[:-1])
         return _first(list(zip(are_greatest, outcomes, strict=False)), outcomes[-1])
 

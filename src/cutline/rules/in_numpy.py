@@ -72,7 +72,8 @@ def evaluate(decision: Decision, batch: Batch) -> Array:
             holds = [evaluate(condition, batch) for condition, _ in decision.cases]
             return np.select(holds, [place for _, place in decision.cases], decision.otherwise)
         case Greatest():
-            return np.asarray(merits(decision, batch.columns[Score()]).argmax(axis=1))
+            top, top_score = top_class(decision, batch.columns[Score()])
+            return or_otherwise(decision, top, top_score) if decision.thresholds else top
         case Lookup():
             chosen = np.empty(batch.rows, dtype=np.intp if outcomes_of(decision) else bool)
             for branch, rows in _by_group(decision, batch):
@@ -111,6 +112,22 @@ def merits(decision: Greatest, scores: Array) -> Floats:
         np.log(np.maximum(values, LEAST_PROBABILITY, out=values), out=values)
     values += decision.offsets
     return values
+
+
+def top_class(decision: Greatest, scores: Array) -> tuple[Indices, Array]:
+    """Each row's best class, and that class's own score."""
+    if any(decision.offsets) or decision.log_scale:
+        top = merits(decision, scores).argmax(axis=1)
+    else:
+        top = scores.argmax(axis=1) if decision.direction == "higher" else scores.argmin(axis=1)
+    return top, scores[np.arange(len(top)), top]
+
+
+def or_otherwise(decision: Greatest, top: Indices, top_score: Array) -> Indices:
+    """The position of each row's class, or of the way out where its score falls short."""
+    thresholds = np.array(decision.thresholds, dtype=np.float64)[top]
+    is_sure = top_score >= thresholds if decision.direction == "higher" else top_score <= thresholds
+    return np.where(is_sure, top, decision.all_outcomes.index(decision.otherwise))
 
 
 def require_no_negatives(probabilities: Array) -> None:

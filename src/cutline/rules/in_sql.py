@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from cutline.data.values import Label
 from cutline.rules.expression import (
     LEAST_PROBABILITY,
     Arithmetic,
@@ -172,11 +171,12 @@ class SqlWriter:
                 least = LEAST_PROBABILITY
                 value = sql.log(f"CASE WHEN {value} < {least} THEN {least} ELSE {value} END")
             merits.append(f"{value} + {sql.double(offset)}")
-        return _first_with_greatest(sql, merits, decision.outcomes)
+        checked = frozenset(decision.scores)
+        values = [self._first_of(outcome, checked) for outcome in decision.if_greatest]
+        return _first_with_greatest(sql, merits, values)
 
 
-def _first_with_greatest(sql: Sql, merits: Sequence[str], outcomes: Sequence[Label]) -> str:
-    literals = list(map(sql.literal, outcomes))
+def _first_with_greatest(sql: Sql, merits: Sequence[str], literals: Sequence[str]) -> str:
     if sql.dialect == "ansi" and 1 < len(merits) <= MAX_COMPARED_IN_PAIRS:
         cases = []
         for first, merit in enumerate(merits[:-1]):

@@ -22,6 +22,8 @@ class Needs:
         The id and label columns of a long table.
     classes
         The classes that it chooses among, in order.
+    otherwise
+        If it may give none of them: what it gives instead.
     columns
         The names of its several scores, if they have any.
     width
@@ -52,6 +54,11 @@ class Needs:
     labels: tuple[Label, ...] | None = None
     stages: tuple[str, ...] = ()
     has_images: bool = False
+    otherwise: Label | None = None
+
+    @property
+    def has_way_out(self) -> bool:
+        return self.otherwise is not None
 
     @property
     def key_names(self) -> tuple[Label, ...] | None:

@@ -277,7 +277,7 @@ class Tuning:
         except InputError:
             return None
         is_of_one_matrix = not (measure.average or measure.needs_bands or self.pos_label is None)
-        if not is_of_one_matrix or self.changed is not None:
+        if not is_of_one_matrix or self.changed is not None or math.isnan(self.counts.total):
             return measure if self.measure_saved else None
         # Format 1 did not say whose measure it was, but for two classes its value tells.
         value = measure(self.counts.at_prevalence(self.prevalence), self.zero_division)

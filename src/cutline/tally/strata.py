@@ -21,6 +21,8 @@ LEAST_RATIO = 1.2
 # its sparser side. That rate is itself estimated, so chance needs wide room.
 LABELS_DUE = 25
 NEAR_LABELS = 10
+# Rows on which so many labels are due have none in one sample of fifty.
+REACH = 4
 
 
 class Split(NamedTuple):
@@ -70,7 +72,17 @@ def label_shares(rows: Floats, labelled: Floats) -> Floats:
             pending += [(start, starts[-1]), (starts[-1], stop)]
     edges = _without_chance_gaps(np.sort(starts), rows, labelled)
     shares = np.add.reduceat(labelled, edges) / np.add.reduceat(rows, edges)
-    return np.repeat(shares, np.diff(edges, append=len(rows)))
+    by_bin = np.repeat(shares, np.diff(edges, append=len(rows)))
+    for way in (1, -1):
+        by_bin[::way] = _into_gaps(by_bin[::way], rows[::way])
+    return by_bin
+
+
+def _into_gaps(shares: Floats, rows: Floats) -> Floats:
+    """A sampled range goes on past its last label, for as many rows as may lack one by chance."""
+    last = np.maximum.accumulate(np.where(shares > 0, np.arange(len(shares)), 0))
+    reached, share = rows.cumsum(), shares[last]
+    return np.where((reached - reached[last]) * share <= REACH * (1 - share), share, shares)
 
 
 def _without_chance_gaps(starts: Indices, rows: Floats, labelled: Floats) -> Indices:
