@@ -22,6 +22,7 @@ KINDS = {
     "detections": "Detections",
     "masks": "Masks",
     "cascade": "Cascade",
+    "events": "Events",
     "accumulator": "Accumulator",
     "accumulators": "The same, of labels",
     "plan": "Plan",

@@ -20,12 +20,15 @@ TOPICS = {
     "Choosing rows to label": "sample Plan Outlook sample_size",
     "Choosing a rule": "tune triage decide calibrate curve load PluginClassifier Holdout "
     "scorer Scorer",
-    "Data that is more than labels and scores": "PartialLabels Detections Masks Stages Accumulator",
+    "Data that is more than labels and scores": (
+        "PartialLabels Events Detections Masks Stages Accumulator"
+    ),
     "Judging it": "validate evaluate compare save_report",
     "After launch": "monitor budget carry_over Watch Reading Incident Retuning ScoreSummary",
     "Measures": "cost cost_matrix measure Measure Cost CostMatrix Counts",
     "Rules": "BaseRule Rule GroupRule Bands CombinedRule Contribution CostRule GradeRule LabelRule "
-    "RowRule MaskRule CascadeRule ClassRule TopClassRule TableModel Tuning Finding",
+    "RowRule MaskRule CascadeRule ClassRule TopClassRule AlarmRule "
+    "TableModel Tuning Finding",
     "Results": "Validation Period Evaluation Requirement Action Comparison System Pair Flips "
     "Estimate Gap Difference Baseline Curve Calibration",
     "Plots": " ".join(f"plot.{name}" for name in cutline.plot.__all__),

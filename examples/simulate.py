@@ -125,3 +125,16 @@ odds = np.exp(1.5 * (rng.normal(size=(3000, 5)) + 3 * np.eye(5)[intent]))[:, :4]
 chances = (odds / odds.sum(axis=1, keepdims=True)).round(4)
 columns = {f"p_{name}": chances[:, place] for place, name in enumerate(intents[:4])}
 pl.DataFrame({"intent": intents[intent], **columns}).write_csv("requests.csv")
+
+# Twelve hosts are scored every five minutes for a week. Faults last hours, and spikes one row.
+is_faulty = np.zeros((12, 2016), dtype=bool)
+for host, onset in zip(rng.integers(12, size=45), rng.integers(2000, size=45), strict=True):
+    is_faulty[host, onset : onset + 30] = True
+is_spike = rng.random(is_faulty.shape) < 0.005
+metrics = {
+    "host": np.char.add("web-", np.arange(12).astype(str)).repeat(2016),
+    "time": np.tile(np.datetime64("2026-03-01", "ms") + 300_000 * np.arange(2016), 12),
+    "score": (rng.normal(2 * is_faulty + 5 * is_spike)).round(2).ravel(),
+    "fault": is_faulty.ravel(),
+}
+pl.DataFrame(metrics).write_csv("metrics.csv")

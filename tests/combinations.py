@@ -33,6 +33,14 @@ multiclass|several|priced|bands|ordered prior: one probability a decision
 detections|masks|cascade|plan prior: one probability a decision
 ordered subject_to|guarantee: every row gets some class
 multiclass subject_to|guarantee: Classes cannot be held to
+events prior: one probability a decision
+events per_label|shared: no labels or categories
+events per_row: a row's own costs
+events min_labels|max_labels: a row's several labels
+events sample_weight|frequency|prevalence: events and alarms are counted
+events drop_missing|ignore_labels: would become neighbours
+events time|cv: times of their own
+events by|joint|gap: seldom has events enough
 otherwise prior: one probability a decision
 otherwise per_row: a row's own costs
 otherwise min_labels|max_labels: a row's several labels
@@ -108,6 +116,7 @@ drop_missing
 ignore_labels
 groups tune
 shared otherwise
+per_label otherwise
 """
 
 ROWS, RNG = 600, np.random.default_rng(0)
@@ -173,11 +182,12 @@ OWN_REQUIREMENTS = {
     "masks": "recall>=0.9",
     "budget": "flag_rate<=10%",
     "otherwise": "risk<=8%",
+    "events": "false_alarms_per_series<=0.05",
 }
 TASKS = [
     *("binary", "binary lazy", "multiclass", "several", "priced", "bands", "ordered"),
     *("detections", "masks", "cascade", "accumulator", "accumulators", "plan", "budget"),
-    *("partial", "otherwise"),
+    *("partial", "otherwise", "events"),
     *("labels sum dense", "labels sum long lazy"),
     *(
         f"labels {average} {form}"
@@ -238,7 +248,12 @@ def partial(scores):
     return cutline.PartialLabels(np.where(is_labelled, TRUTH, np.nan), scores)
 
 
+def events(scores):
+    return cutline.Events(TRUTH, scores, series=SIDE["patient"])
+
+
 OBJECTS = {
+    "events": (events, "f1", {}),
     "partial": (partial, "f1", {}),
     "detections": (detections, "f1_macro", {}),
     "masks": (masks, "f1_samples", {}),

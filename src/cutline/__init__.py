@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from cutline.data.events import Events
 from cutline.errors import CutlineWarning, InfeasibleError, InputError
 from cutline.measures.costs import Cost, CostMatrix, cost, cost_matrix
 from cutline.measures.counts import Counts
 from cutline.measures.custom import measure
 from cutline.measures.measure import Measure
 from cutline.probability.calibration import Calibration
+from cutline.rules.alarms import AlarmRule
 from cutline.rules.bands import Bands
 from cutline.rules.base import BaseRule
 from cutline.rules.by_cost import CostRule
@@ -29,6 +31,7 @@ __version__ = "0.3.0"
 __all__ = [
     "Accumulator",
     "Action",
+    "AlarmRule",
     "Bands",
     "BaseRule",
     "Baseline",
@@ -48,6 +51,7 @@ __all__ = [
     "Difference",
     "Estimate",
     "Evaluation",
+    "Events",
     "Finding",
     "Flips",
     "Gap",

@@ -126,6 +126,8 @@ def counted(number: float, noun: str) -> str:
 def plural(noun: str) -> str:
     if noun.endswith("series"):
         return noun
+    if noun.endswith("ss"):
+        return f"{noun}es"
     return f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
 
 

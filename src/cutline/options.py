@@ -56,6 +56,8 @@ class Options:
     per_group: bool = True
     combine: Combine | None = None
     order: Iterable[Any] | None = None
+    hold: int | None = None
+    quiet: int | None = None
     per_label: bool | None = None
     per_row: bool = False
     min_labels: int | None = None
@@ -118,6 +120,8 @@ def make_goal(
         _optional(partial(one_of, choices=get_args(Combine)), "combine", options),
         gaps=tuple(each for each in required if each.measure.is_across_groups),
         per_group=bool(options.per_group),
+        hold=_optional(whole_number, "hold", options),
+        quiet=_optional(whole_number, "quiet", options),
     )
     if options.by is None and (goal.gaps or not goal.per_group):
         subject = str(goal.gaps[0]) if goal.gaps else Option("per_group", False)

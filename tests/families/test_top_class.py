@@ -195,6 +195,7 @@ def test_it_is_judged_by_group_and_names_its_way_out():
     assert result["risk"].value == pytest.approx(risk(truth, given))
 
 
+@pytest.mark.filterwarnings("error::cutline.errors.ScaleWarning")
 def test_it_is_carried_over_and_monitored():
     truth, scores = trees(4000)
     rule = cutline.tune(truth, scores, "coverage", subject_to="risk<=12%", otherwise="other")
@@ -250,3 +251,46 @@ def test_the_commands(run, folder):
 def test_what_cannot_be_meant_is_refused(options, message):
     with pytest.raises(cutline.InputError, match=message):
         cutline.tune(*trees(200, unknown=0), **options)
+
+
+def test_one_threshold_keeps_every_floor():
+    for seed in range(8):
+        truth, scores = trees(300, seed)
+        options = {"otherwise": "other", "method": "exact", "per_label": False}
+        rule = cutline.tune(truth, scores, "coverage", subject_to="precision>=0.9", **options)
+        assert len(set(rule.thresholds) - {np.inf}) == 1
+        assert cutline.evaluate(truth, scores, rule, subject_to="precision>=0.9").passed
+
+
+@pytest.mark.parametrize("method", ["exact", "smooth"])
+def test_a_slack_requirement_changes_nothing(method):
+    rows, options = trees(2000, bias=1), {"otherwise": "other", "method": method}
+    alone = cutline.tune(*rows, "coverage", subject_to="risk<=12%", **options)
+    both = cutline.tune(*rows, "coverage", subject_to="risk<=12%; precision>=0.3", **options)
+    assert both.value == pytest.approx(alone.value, abs=0.03)
+    free = cutline.tune(*rows, "f1_macro", **options)
+    assert (
+        cutline.tune(*rows, "f1_macro", subject_to="coverage>=0.2", **options).value == free.value
+    )
+
+
+def test_rows_may_list_only_their_best_classes():
+    truth, scores = trees(400)
+    best = [
+        [{"name": NAMES[place], "confidence": row[place]} for place in np.argsort(-row)[:2]]
+        for row in scores
+    ]
+    options = {"otherwise": "other", "method": "exact"}
+    rule = cutline.tune(truth, best, "accuracy", **options)
+    given = cutline.tune(truth, scores, "accuracy", **options).predict(scores)
+    assert rule.predict(best).tolist() == given.tolist()
+    assert rule.predict(best[:1]).tolist() == given[:1].tolist()
+    with pytest.raises(cutline.InputError, match="sorted from its best"):
+        cutline.tune(truth, -np.sort(-scores), "accuracy", **options)
+
+
+def test_a_class_that_the_rows_lack_keeps_its_column():
+    truth, scores = trees(400)
+    numbers = np.array([{"ash": 0, "elm": 1, "fir": 2, "oak": 3, "other": 4}[y] for y in truth])
+    rule = cutline.tune(numbers[numbers != 3], scores[numbers != 3], "accuracy", otherwise=4)
+    assert rule.classes == (0, 1, 2, 3)

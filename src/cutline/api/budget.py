@@ -2,29 +2,33 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, overload
+from typing import Any, ClassVar, cast, overload
 
 from cutline import progress
-from cutline.api.dispatch import read_for
+from cutline.api.dispatch import prepare, read_for
 from cutline.data.checked import with_intersections
+from cutline.data.events import EventData, Events
 from cutline.errors import InputError
 from cutline.families.base import AnyFamily
 from cutline.families.budget import Budget, BudgetByGroup
 from cutline.families.inputs import Inputs
 from cutline.measures import CATALOGUE, Direction
+from cutline.measures.catalogue import ALARMS_A_DAY, ALARMS_A_SERIES, ALARMS_AN_HOUR
 from cutline.measures.goal import Constraint, Method, Requirements, parse_constraints
-from cutline.messages import counted, format_count, format_share
+from cutline.messages import counted, format_count, format_share, format_value
 from cutline.options import Options, make_goal
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import flag_rate_chart
 from cutline.report.summary import Picture, Summary
 from cutline.report.words import conditions, headline, parts_of
 from cutline.rules import Finding, Rule, warn_of
+from cutline.rules.alarms import AlarmRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.needs import Needs
 
 # What each budget takes the rows for.
 _ALL_GOOD = "It assumes that all these rows are good, and that new good rows score alike."
+_NO_EVENTS = "It assumes that these recordings hold no event, and says nothing of what it catches."
 ASSUMPTIONS = {
     CATALOGUE["flag_rate"]: "It assumes that new rows will score as these do.",
     CATALOGUE["flagged"]: "It assumes batches of this size, whose rows score as these do.",
@@ -33,6 +37,18 @@ ASSUMPTIONS = {
 }
 
 
+@overload
+def budget(
+    y_score: Events,
+    limit: Requirements,
+    *,
+    method: Method = "smooth",
+    guarantee: float | None = None,
+    groups: Any = None,
+    direction: Direction = "higher",
+    hold: int | None = None,
+    quiet: int | None = None,
+) -> AlarmRule: ...
 @overload
 def budget(
     y_score: Any,
@@ -78,13 +94,16 @@ def budget(
     sample_weight: Any = None,
     frequency: Any = None,
     drop_missing: bool = False,
-) -> Rule | GroupRule:
+    hold: int | None = None,
+    quiet: int | None = None,
+) -> Rule | GroupRule | AlarmRule:
     """Flag as many rows as a budget allows, with no labels. Equal scores are never split.
 
     Parameters
     ----------
     y_score : array-like or str
-        A finite score for each row, from rows like those to come.
+        A finite score for each row, from rows like those to come. Or `Events` with no truth, from
+        quiet recordings, under a limit such as ``"false_alarms_per_day<=1"``.
     limit : str
         An alert rate, ``"flag_rate<=1%"``; a count for a batch of this size, ``"flagged<=200"``;
         or a false-alarm rate, ``"fpr<=1%"``, which says that these rows are all negative.
@@ -102,10 +121,12 @@ def budget(
         A group for each row; each group gets the budget, and its own threshold.
     data, direction, sample_weight, frequency, drop_missing
         As in `tune`.
+    hold, quiet : int, optional
+        For `Events`, as in `AlarmRule`. Each is 1 by default.
 
     Returns
     -------
-    Rule or GroupRule
+    Rule, GroupRule or AlarmRule
         Its ``value`` is the rate, or the count, on these rows.
 
     Raises
@@ -130,6 +151,8 @@ def budget(
     >>> cutline.budget(np.arange(1000), "flag_rate<=1%", guarantee=0.95).threshold
     996.0
     """
+    if isinstance(y_score, Events):
+        return _of_alarms(y_score, Options.of(locals() | {"subject_to": limit}))
     constraints = parse_constraints(limit)
     if not constraints or not all(map(_needs_no_labels, constraints)):
         raise InputError(
@@ -146,6 +169,20 @@ def budget(
     return rule
 
 
+def _of_alarms(events: Events, options: Options) -> AlarmRule:
+    constraints = parse_constraints(options.subject_to)
+    rates = ALARMS_A_DAY, ALARMS_AN_HOUR, ALARMS_A_SERIES
+    if not constraints or not all(c.measure in rates and c.asks_for_better for c in constraints):
+        raise InputError('For alarms, a budget is a limit such as "false_alarms_per_day<=1".')
+    family, rows = prepare(events, None, constraints[0].measure, options)
+    if len(cast(EventData, rows).onsets):
+        raise InputError("These rows have events. Tune recall under that limit, which uses them.")
+    rule: AlarmRule = family.fit_or_explain(rows).rule
+    rule = rule._noting([Finding("no_labels", _NO_EVENTS)])
+    warn_of(rule.findings)
+    return rule
+
+
 def _needs_no_labels(constraint: Constraint) -> bool:
     return constraint.measure in ASSUMPTIONS and constraint.asks_for_better
 
@@ -154,7 +191,7 @@ def _needs_no_labels(constraint: Constraint) -> bool:
 class Spending:
     """A budget's rule, as a page shows it."""
 
-    rule: Rule | GroupRule
+    rule: Rule | GroupRule | AlarmRule
 
     _made_by: ClassVar[str] = "budget"
 
@@ -166,8 +203,13 @@ class Spending:
         whole = f"these {counted(counts.total, 'row')}"
         if counts.total != tuning.rows:
             whole = f"a total weight of {format_count(counts.total)}"
-        share = format_share(counts.flagged / counts.total)
+        share = format_share(counts.flagged / (counts.total or 1))
         flags = f"It flags {format_count(counts.flagged)} of {whole} ({share})."
+        if rule._needs.has_alarms:
+            rate = f"{goal.measure.words} is {format_value(rule.value)}"
+            flags = (
+                f"On {counted(tuning.rows, 'row')} it starts {counted(counts.fp, 'alarm')}: {rate}."
+            )
         sentences = [flags, *conditions(rule, goal)]
         return Summary(headline(rule), sentences, parts_of(rule), rule.findings)
 
@@ -175,6 +217,8 @@ class Spending:
         return []
 
     def _pictures(self) -> Iterator[Picture]:
-        shared = self.rule.fallback
+        if self.rule._needs.has_alarms:
+            return
+        shared = cast(Rule, self.rule._of_other_groups)
         if (summary := shared._tuned("summary").summary) and summary.edges:
             yield flag_rate_chart("Flags at each threshold", {"": summary}, shared.threshold)

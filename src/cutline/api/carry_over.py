@@ -1,6 +1,7 @@
 """`carry_over`: the rule for a new model."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -34,7 +35,7 @@ from cutline.data.labels import Coded
 from cutline.data.names import match_names
 from cutline.data.numbers import as_numbers, finite_range, score_scale
 from cutline.data.values import Label
-from cutline.errors import InputError
+from cutline.errors import InputError, ScaleWarning
 from cutline.measures import Counts, Direction
 from cutline.messages import counted, listed
 from cutline.rules import BaseRule, Finding, Tuning, warn_of
@@ -204,6 +205,8 @@ class ScorePairs:
     whole: "ScorePairs | None" = None
     barely_placed: list[float] = field(default_factory=list)
     segments: Coded | None = None
+    # Of all the new scores, where these are only each row's highest.
+    extent: tuple[float, float] | None = None
 
     @cached_property
     def keys(self) -> list[Label]:
@@ -270,7 +273,7 @@ class ScorePairs:
             value=math.nan,
             counts=Counts(0, 0, 0, 0),
             rows=len(self.new),
-            score_range=(float(scale.low), float(scale.high)),
+            score_range=(self.whole or self).extent or (float(scale.low), float(scale.high)),
             measure_saved=old.saved_measure() is not None,
             changed=changed,
             findings=(),
@@ -306,12 +309,19 @@ def read_pairs(
     name = new_scores if isinstance(new_scores, str) else getattr(new_scores, "name", None)
     name = name if isinstance(name, str) and name else None
     if needs.has_way_out:
-        part = rule._of_other_groups._without_tuning()
-        (_, old_top), (_, new_top) = (part._tops(given, data) for given in (old_scores, new_scores))
+        part = rule._of_other_groups
+        # Its record finds the columns, but the new scores may be on any scale.
+        part = part._with_tuning(rule._scale_tuning)
+        with warnings.catch_warnings(action="ignore", category=ScaleWarning):
+            tops = [part._tops(given, data)[1] for given in (old_scores, new_scores)]
+        old_top, new_top = tops
         column = None if by is None else take_vector(by, "by", data)
         require_same_length(Column(old_top, "old_scores"), Column(new_top, "new_scores"), column)
         _require_same_direction([(old_top, new_top)])
-        return ScorePairs(old_top, new_top, segments=read_keys(column, None)), ScoreSource(name)
+        every = read_scores(new_scores, data).values
+        extent = float(np.nanmin(every)), float(np.nanmax(every))
+        pairs = ScorePairs(old_top, new_top, segments=read_keys(column, None), extent=extent)
+        return pairs, ScoreSource(name)
     if needs.joins_scores:
         pairs, source = _of_several_scores(needs.columns, old_scores, new_scores, data)
         column = None if by is None else take_vector(by, "by", data)

@@ -60,6 +60,8 @@ def compare(
     order: Iterable[Any] | None = None,
     background: Any = None,
     otherwise: Any = None,
+    hold: int | None = None,
+    quiet: int | None = None,
     plan: object = None,
     per_label: bool | None = None,
     per_row: bool = False,
@@ -91,7 +93,7 @@ def compare(
         As in `validate`.
     pos_label, drop_missing, ignore_labels, by, joint, combine, order, background, plan, per_label
         As in `validate`.
-    otherwise
+    otherwise, hold, quiet
         As in `tune`.
     per_row, min_labels, max_labels, row_id, label_name, groups, cv, time, confidence_level
         As in `validate`.

@@ -15,6 +15,7 @@ from cutline.data.columns import DataObject, column_names, take_vector
 from cutline.data.labels import encode
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.families.accumulated import Accumulated, AccumulatedLabels
+from cutline.families.alarms import Alarms
 from cutline.families.bands import Triage
 from cutline.families.base import AnyFamily
 from cutline.families.cascade import Cascade
@@ -43,6 +44,7 @@ OF_OBJECTS: tuple[type[AnyFamily], ...] = (
     Cascade,
     Accumulated,
     PartlyLabelled,
+    Alarms,
 )
 
 
@@ -68,7 +70,7 @@ def prepare(
         measure = own.default_measure if measure is None else measure
     elif y_score is None and options.plan is None:
         raise InputError("Give labels and scores, or one object such as Detections or Masks.")
-    goal = make_goal(measure, options, tests_means=own is Cascade)
+    goal = make_goal(measure, options, tests_means=own in (Cascade, Alarms))
     inputs = Inputs.of(y_true, y_score, goal, options, wanted or Needs())
     kind = own or pick_family(inputs, goal, tunes=tunes)
     if tunes and measure is None:

@@ -16,6 +16,7 @@ from cutline.api.evaluation import Evaluation, asked_for
 from cutline.data.checked import CheckedData, with_intersections
 from cutline.data.columns import in_memory
 from cutline.data.containers import as_scores
+from cutline.data.events import Events
 from cutline.data.partial import PartialLabels
 from cutline.data.stages import Stages
 from cutline.data.timestamps import take_times
@@ -88,6 +89,8 @@ def evaluate(
     order: Iterable[Any] | None = None,
     background: Any = None,
     otherwise: Any = None,
+    hold: int | None = None,
+    quiet: int | None = None,
     plan: object = None,
     row_id: Any = None,
     label_name: Any = None,
@@ -129,7 +132,7 @@ def evaluate(
         A group for each row. ``result.by`` then has a result for each group.
     joint : bool
         With ``by``, the requirements are for all rows together. A joint rule says so itself.
-    combine, order, background, otherwise
+    combine, order, background, otherwise, hold, quiet
         As in `tune`, where the rule does not bring them.
     plan : Plan, optional
         From `sample`. The counts and measures are then estimates for the whole pool.
@@ -171,7 +174,7 @@ def evaluate(
             options = replace(options, data=table if data is None else data)
             y_score = given.scores(table)
         rule = given._on_scores()
-        has_rows = isinstance(y_true, Stages | PartialLabels)
+        has_rows = isinstance(y_true, Stages | PartialLabels | Events)
         if has_rows and data is None:
             options = replace(options, data=y_true.data)
         options = as_tuned(rule, y_score, options, has_rows=has_rows)

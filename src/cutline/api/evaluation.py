@@ -179,7 +179,7 @@ class Evaluation(Assessment, Result):
                 wanted.require_same_at(self._goal.prevalence)
                 by_group = {name: own._outcomes for name, own in self.by.items()}
                 return gap_between(by_group, wanted, self.zero_division)
-            if not self._goal.has_true_negatives:
+            if not (self._goal.has_true_negatives or self.rule._needs.has_alarms):
                 wanted.require_no_true_negatives()
             return self._outcomes.estimate(wanted, self.zero_division)
         if name not in self.of_scores:

@@ -95,6 +95,8 @@ def tune(
     order: Iterable[Any] | None = None,
     background: Any = None,
     otherwise: Any = None,
+    hold: int | None = None,
+    quiet: int | None = None,
     plan: object = None,
     per_label: bool | None = None,
     per_row: bool = False,
@@ -131,6 +133,8 @@ def tune(
     order: Iterable[Any] | None = None,
     background: Any = None,
     otherwise: Any = None,
+    hold: int | None = None,
+    quiet: int | None = None,
     plan: object = None,
     per_label: bool | None = None,
     per_row: bool = False,
@@ -191,6 +195,8 @@ def tune(
         With a score for each class: what a row gets if its top class is not sure enough. It may be
         a true class that has no scores. With ``"coverage"``, ``"risk"`` or a requirement, it is
         ``"abstain"`` by default.
+    hold, quiet : int, optional
+        For `Events`: fix either duration of the `AlarmRule`, in rows. By default both are tuned.
     background : label, optional
         Of several classes, one to leave out of a micro, macro or weighted average. Its rows stay,
         so false alarms on them count.
@@ -229,8 +235,9 @@ def tune(
     BaseRule
         For two classes a `Rule`; with ``by`` a `GroupRule`, with ``combine`` a `CombinedRule`, and
         with ``per_row`` a `CostRule`. For several labels a `LabelRule`, or with ``per_row`` a
-        `RowRule`. For several classes a `ClassRule`, or from one score a `GradeRule`. Its ``value``
-        is in sample, and so optimistic: see `validate`.
+        `RowRule`. For several classes a `ClassRule`, or from one score a `GradeRule`; with a way
+        out, a `TopClassRule`. For `Events` an `AlarmRule`. Its ``value`` is in sample, and so
+        optimistic: see `validate`.
 
     Raises
     ------

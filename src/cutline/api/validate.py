@@ -70,6 +70,8 @@ def validate(
     order: Iterable[Any] | None = None,
     background: Any = None,
     otherwise: Any = None,
+    hold: int | None = None,
+    quiet: int | None = None,
     plan: object = None,
     per_label: bool | None = None,
     per_row: bool = False,
@@ -112,7 +114,9 @@ def validate(
         As in `tune`.
     frequency, pos_label, drop_missing, ignore_labels, by, joint, combine, order, background, plan
         As in `tune`.
-    otherwise, per_group, per_label, per_row, min_labels, max_labels, row_id, label_name
+    otherwise, hold, quiet
+        As in `tune`.
+    per_group, per_label, per_row, min_labels, max_labels, row_id, label_name
         As in `tune`.
 
     Returns

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,7 @@ from cutline.cli.flags import (
     PerFlag,
     RuleFlag,
     ScoreFlag,
+    SeriesFlag,
     output_flag,
     text_flag,
 )
@@ -36,6 +37,7 @@ from cutline.data.names import match_names
 from cutline.errors import InputError, ScaleWarning, WrongScaleWarning
 from cutline.messages import Row, counted, listed, quoted
 from cutline.rules import BaseRule
+from cutline.rules.alarms import AlarmRule
 from cutline.rules.needs import Needs
 
 _OUTPUT_HELP = "Where to write; standard output by default."
@@ -54,7 +56,8 @@ def apply(
         Path | None, output_flag(_OUTPUT_HELP, "--output", "-o", may_be_folder=True)
     ] = None,
     score: ScoreFlag = None,
-    options: Annotated[Given, OptionFlags(["by"])],
+    options: Annotated[Given, OptionFlags(["by", "time"])],
+    series: SeriesFlag = None,
     max_flagged: CapFlag = None,
     per: PerFlag = None,
     column: Annotated[str, text_flag("NAME", "What to call the new column.")] = "decision",
@@ -73,6 +76,21 @@ def apply(
                 raise InputError("Caps and groups are for tables, not for detections or maps.")
             with nullcontext() if any_scale else _refusing_another_scale(rule):
                 return writer(rule, Path(file), output)
+    if rule._needs.has_alarms:
+        if max_flagged is not None or per or allow_missing or "by" in options:
+            raise InputError("Alarms take no cap, no groups and no missing scores. Leave that out.")
+        tuned_series, tuned_time = rule._needs.timeline
+        names = score or rule.score_column, series or tuned_series, options.get("time", tuned_time)
+        with opened(file, format, names, may_be_replaced=True) as table:
+            with nullcontext() if any_scale else _refusing_another_scale(rule):
+                starts = _alarm_starts(rule, columns := Selection(table), *names)
+            write_table(table, _as_columns(starts, column), output, columns.number_columns)
+        commit()
+        return say(
+            f"{counted(starts.sum(), 'alarm')} would start in {counted(len(starts), 'row')}."
+        )
+    if series or "time" in options:
+        raise InputError("--series and --time are for a rule for alarms. Leave them out.")
     if score and "*" not in score and rule._needs.joins_scores:
         raise InputError("This rule reads several scores. Leave out --score, or give a pattern.")
     named = score_for(rule, score)
@@ -94,13 +112,21 @@ def apply(
     say(_outcome(added))
 
 
+def _alarm_starts(
+    rule: BaseRule, columns: Selection, score: str | None, series: str | None, time: str | None
+) -> Array:
+    score = columns.numbers(named_or_guessed(columns.table, "score", score, series, time))
+    series, time = series and columns.keys(series), time and columns.timestamps(time)
+    return cast(AlarmRule, rule).predict(score, series=series, time=time, data=columns.collected())
+
+
 @contextmanager
 def _refusing_another_scale(rule: BaseRule) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="error", category=WrongScaleWarning):
             yield
     except WrongScaleWarning as warning:
-        can_move = not (rule._needs.has_images or rule._needs.stages)
+        can_move = not (rule._needs.has_images or rule._needs.stages or rule._needs.has_alarms)
         other = "move the rule with cutline carry-over" if can_move else "tune again"
         remedy = f" If they are not, rescale them, or {other}. If they are, add --any-scale."
         raise InputError(warning.message, remedy) from None

@@ -47,9 +47,11 @@ OPTION_FLAGS = {
     "order": Flag(list[str], "A,B,C", "Ordered classes, from the lowest. May be repeated."),
     "background": Flag(str, "CLASS", "Leave this class out of averages, and keep its rows."),
     "otherwise": Flag(str, "CLASS", "What a row gets if its top class is not sure enough."),
+    "hold": Flag(int, "N", "For alarms: the rows for which the score must stay high."),
+    "quiet": Flag(int, "N", "For alarms: the quiet rows before another can start."),
     "plan": Flag(Path, "FILE", "From cutline sample: only its rows have labels."),
     "groups": Flag(str, "COL", "Rows with the same value belong together (one patient)."),
-    "time": Flag(str, "COL", "Each row's time, for a result by period."),
+    "time": Flag(str, "COL", "Each row's time, for a result by period, or for --events."),
     "cv": Flag(int, "K", "Validate on K folds, or K steps of --time."),
     "per_label": Flag(bool, None, "A threshold for each label, or one.", "--per-label/--shared"),
     "per_row": Flag(bool, None, "Each row's best expected labels, or flags by its own costs."),
@@ -112,7 +114,7 @@ _NO_HEADER_HELP = "The first line is data. Give columns by position, from 1."
 _MATRIX_HELP = "A line for each true class: its name, then a cost under each chosen class."
 _TABLE_HELP = "Write the groups, labels or classes, or else the estimates: .csv, .md or .tex."
 _BASELINE_HELP = "Today's threshold or saved rule, to show the gain against."
-_TRUTH_HELP = "For FILE's detections, run or maps: COCO's JSON, YOLO's labels, qrels or masks."
+_TRUTH_HELP = "COCO's JSON, YOLO's labels, qrels or masks; or with --events, their starts and ends."
 _UNIT_HELP = "The rows are detections in these images or queries, and a missed one has no score."
 _CORRECT_HELP = 'In a cascade, whether a stage was right: once for each, in order; or "correct_*".'
 _PARTIAL_HELP = "Only some rows have labels, perhaps picked by their scores. All rows count."
@@ -128,6 +130,9 @@ CapFlag = Annotated[int | None, text_flag("N", "Flag at most N rows, best first.
 _PER_HELP = "Apply --max-flagged to each day or value of this column. May be repeated."
 PerFlag = Annotated[list[str] | None, text_flag("COL", _PER_HELP)]
 BaselineFlag = Annotated[str | None, text_flag("T|RULE", _BASELINE_HELP)]
+_EVENTS_HELP = "The rows are in time. Count events caught and false alarms, and not rows."
+EventsFlag = Annotated[bool, typer.Option("--events", help=_EVENTS_HELP)]
+SeriesFlag = Annotated[str | None, text_flag("COL", "For events: each row's host or recording.")]
 ValidateFlag = Annotated[bool, typer.Option(help="Estimate how the rule will do on new rows.")]
 
 
@@ -192,6 +197,9 @@ class ObjectFlags:
         None
     )
     propensity: Annotated[str | None, text_flag("COL", "Or each row's chance of a label.")] = None
+    events: EventsFlag = False
+    series: SeriesFlag = None
+    lead: Annotated[int | None, text_flag("N", "How many rows early an alarm may be.")] = None
     unit: Annotated[str | None, text_flag("COL", _UNIT_HELP)] = None
     category: Annotated[str | None, text_flag("COL", "Each detection's class.")] = None
     correct: Annotated[list[str] | None, text_flag("STAGE=COL", _CORRECT_HELP)] = None

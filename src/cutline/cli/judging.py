@@ -9,6 +9,7 @@ import typer
 
 import cutline
 from cutline.api.load import load_rule
+from cutline.cli.events import wants_events
 from cutline.cli.flags import (
     BaselineFlag,
     CapFlag,
@@ -96,6 +97,10 @@ def evaluate(
             own.pop("by", None)
             if objects.unit and not objects.category:
                 objects = replace(objects, category=saved._needs.by)
+        if saved._needs.has_alarms:
+            series, time = saved._needs.timeline
+            objects = replace(objects, events=True, series=objects.series or series)
+            own |= {"time": time} if time else {}
         given = own | given
     if len(threshold or ()) > 1 and not (given.keys() & {"combine", "order"} or flags.measure):
         raise InputError("--threshold takes one value. Give it once.")
@@ -148,9 +153,10 @@ def compare(
 
     If their scores run different ways, give each its own, as in --direction a=higher,b=lower
     """
-    if others and not objects.truth:
+    are_files = objects.truth and not wants_events(objects)
+    if others and not are_files:
         raise InputError("Systems are columns of one file, unless --truth is given. Use --score.")
-    score = [flags.file, *(others or score or ())] if objects.truth else score or []
+    score = [flags.file, *(others or score or ())] if are_files else score or []
     if len(set(score)) < max(len(score), 2):
         raise InputError("Give two or more different systems: --score A --score B.")
     thresholds = _thresholds(score, threshold) if threshold else None

@@ -11,6 +11,7 @@ from polars import Expr
 
 from cutline.active.plan import Plan
 from cutline.api.load import load, load_rule
+from cutline.cli.events import as_events, wants_events, without_labels
 from cutline.cli.files.cells import mostly_numbers, numbers, zero_or_one
 from cutline.cli.files.opening import ROW_NUMBER, Table
 from cutline.cli.flags import OPTION_FLAGS, Format, LabelledFlags, MeasureFlags, ObjectFlags
@@ -54,7 +55,7 @@ def column_options(given: Mapping[str, Any]) -> list[str]:
     return [given[name] for name in _COLUMN_OPTIONS if name in given]
 
 
-def wanted_measure(flags: MeasureFlags, columns: Selection) -> str | Measure | None:
+def wanted_measure(flags: MeasureFlags, columns: Selection | None) -> str | Measure | None:
     """The measure named, or the one that the costs make."""
     if flags.cost_fp is None and flags.cost_fn is None:
         if flags.measure == "cost":
@@ -65,7 +66,10 @@ def wanted_measure(flags: MeasureFlags, columns: Selection) -> str | Measure | N
     if flags.measure not in (None, "cost"):
         raise InputError(f"Costs are a measure, so leave out --measure {quoted(flags.measure)}.")
     amounts = map(_amount, (flags.cost_fp, flags.cost_fn))
-    fp, fn = (columns.numbers(each) if isinstance(each, str) else each for each in amounts)
+    fp, fn = (
+        columns.numbers(cost_of) if columns and isinstance(cost_of, str) else cost_of
+        for cost_of in amounts
+    )
     return cost(fp=fp, fn=fn)
 
 
@@ -172,6 +176,21 @@ def read_arguments(
         with opened(flags.file, flags, []) as table:
             yield _stages(Selection(table), flags, objects, given)
         return
+    if wants_events(objects) and objects.truth:
+        if flags.label or flags.label_file:
+            raise InputError("--truth has the events, so name no columns or label files.")
+        systems, options = without_labels(flags, objects, scores, with_python_values(given))
+        yield Arguments(systems, wanted_measure(flags, None), options)
+        return
+    if wants_events(objects):
+        how["unusable"] = [*how.get("unusable", ()), *filter(None, [objects.series])]
+        with read_labelled(flags, scores, given, keeps_unlabelled=True, **how) as rows:
+            time = rows.options.pop("time", None)
+            if flags.label_file:
+                del rows.options["ignore_labels"]  # A row with no label is an error here.
+            systems = as_events(rows.columns, rows.label, rows.scores, objects, time)
+            yield Arguments(systems, rows.measure, rows.options)
+        return
     if objects.truth:
         from cutline.cli.vision import with_truth
 
@@ -186,8 +205,8 @@ def read_arguments(
             options["ignore_labels"] = list(map(int, given.get("ignore_labels", ()))) or None
             options["pos_label"] = int(given.get("pos_label", ""))
         files = scores if len(scores) > 1 else [flags.file]
-        systems = [with_truth(Path(str(file)), objects.truth, objects) for file in files]
-        yield Arguments(systems, flags.measure, options)
+        in_files = [with_truth(Path(str(file)), objects.truth, objects) for file in files]
+        yield Arguments(in_files, flags.measure, options)
         return
     if objects.iou is not None or objects.match:
         raise InputError("--iou and --match are for matching detections to --truth. Add that.")

@@ -10,9 +10,11 @@ import polars as pl
 import cutline
 from cutline.api.budget import Spending
 from cutline.api.tune import at_their_ends, tune_and_summarise
+from cutline.cli.events import wants_events, without_labels
 from cutline.cli.flags import (
     HOLD_OUT_OPTIONS,
     BaselineFlag,
+    EventsFlag,
     FileFlags,
     Given,
     JsonFlag,
@@ -22,6 +24,7 @@ from cutline.cli.flags import (
     ReportFlag,
     SavedFlag,
     ScoresFlag,
+    SeriesFlag,
     TruthFlags,
     ValidateFlag,
     options_of,
@@ -45,7 +48,8 @@ from cutline.messages import counted, quoted
 from cutline.options import Options
 from cutline.report.summary import Summary
 from cutline.report.words import headline
-from cutline.rules import BaseRule
+from cutline.rules import BaseRule, Rule
+from cutline.rules.alarms import AlarmRule
 
 _FLAG_HELP = 'What the flagged rows must meet: "precision>=0.95". May be repeated.'
 _TRIAGE_OPTIONS = OptionFlags([*options_of(cutline.triage).names, *HOLD_OUT_OPTIONS])
@@ -71,7 +75,7 @@ def tune(
     output: SavedFlag = None,
 ) -> None:
     """Find the best threshold for a file of labels and scores."""
-    if not validate and options.keys() & {"time", "cv"}:
+    if not (validate or wants_events(objects)) and options.keys() & {"time", "cv"}:
         raise InputError("--time and --cv shape the validation. Drop --no-validate.")
     with read_arguments(flags, objects, [one_or_several(score)], options) as rows:
         rule, summary, content = (_validated if validate else _in_sample)(
@@ -131,22 +135,30 @@ def budget(
     *,
     subject_to: Annotated[list[str], text_flag("TEXT", _LIMIT_HELP)],
     score: Annotated[str | None, text_flag("COL", "The scores.")] = None,
-    options: Annotated[Given, options_of(cutline.budget)],
+    options: Annotated[Given, OptionFlags([*options_of(cutline.budget).names, "time"])],
+    events: EventsFlag = False,
+    series: SeriesFlag = None,
     output: SavedFlag = None,
     report: ReportFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the threshold that keeps to a budget of flags. It needs no labels."""
-    taken = column_options(options)
-    with opened(flags.file, flags, [score, *taken]) as table:
-        columns = Selection(table)
-        score = columns.numbers(named_or_guessed(table, "score", score, *taken))
-        given: dict[str, Any] = with_python_values(options) | select_side_columns(
-            columns, options, None
-        )
-        rule = cutline.budget(score, subject_to, data=columns.held_or_lazy(), **given)
+    rule: Rule | AlarmRule
+    if wants_events(objects := ObjectFlags(events=events, series=series)):
+        (quiet_rows,), given = without_labels(flags, objects, [score], with_python_values(options))
+        rule = cutline.budget(quiet_rows, subject_to, **given)
+    elif "time" in options:
+        raise InputError("--time is for a budget of false alarms. Add --events.")
+    else:
+        taken = column_options(options)
+        with opened(flags.file, flags, [score, *taken]) as table:
+            columns = Selection(table)
+            score = columns.numbers(named_or_guessed(table, "score", score, *taken))
+            given = with_python_values(options) | select_side_columns(columns, options, None)
+            rule = cutline.budget(score, subject_to, data=columns.held_or_lazy(), **given)
+        rule = rule._with_paths(table.nested)
     if output:
-        rule._with_paths(table.nested).save(output)
+        rule.save(output)
     spent = Spending(rule)
     if report:
         write_page(spent, spent.summary(), report, flags.file)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from cutline.data.columns import (
     take_vector,
     width,
 )
-from cutline.data.containers import ROUNDING, ScoreTable, read_scores
+from cutline.data.containers import ROUNDING, SAMPLE_ROWS, ScoreTable, read_scores
 from cutline.data.entries import names_of
 from cutline.data.labels import (
     Coded,
@@ -99,13 +100,19 @@ class TopClassData(MulticlassData):
 
 def read_top_class(y_true: Any, table: ScoreTable, options: Options) -> TopClassData:
     """As `read_multiclass`, with ``options.otherwise`` as the way out."""
-    if table.width < 2:
+    if table.width < 2 and not table.lists_only_some:
         raise InputError(
             Option("otherwise"),
             " needs a score for each class. Of two classes, give both. Or for a band of unsure "
             "rows on one score, use ",
             Wording("cutline.triage.", "cutline triage."),
         )
+    if table.lists_only_some:
+        seen = encode(take_vector(y_true, "y_true", options.data)).classes
+        left_out = [options.otherwise, *ignored_labels(options), *(table.classes or ())]
+        unlisted = compress(seen, (place is None for place in match_names(seen, left_out)))
+        classes = options.classes or (*(table.classes or ()), *unlisted)
+        table = table.with_every_class(classes, descending=options.direction == "higher")
     data = read_multiclass(y_true, table, options)
     (way_out,) = match_names([options.otherwise], data.names)
     assert way_out is not None
@@ -158,6 +165,7 @@ def read_multiclass(y_true: Any, table: ScoreTable, options: Options) -> Multicl
     if options.checks_fit:
         descending = options.direction == "higher"
         _require_kept_classes(table, names, kept, options)
+        _require_unsorted(scores)
         scored: Selector = ALL_ROWS if truth.max() < width else truth < width
         if len(truth[scored]):
             require_fitting_columns(
@@ -182,7 +190,9 @@ def _with_way_out(
         way_out = seen[place]
         # As many classes as columns may also mean that these rows lack one that has a column.
         rows = scores[truth.codes == place] * (1 if options.direction == "higher" else -1)
-        has_column = len(seen) == width and (rows.argmax(axis=1) == place).mean() > 1.5 / width
+        is_past_columns = 0 in seen and type(way_out) is int and way_out not in range(width)
+        is_chosen = np.bincount(rows.argmax(axis=1)).argmax() == place
+        has_column = len(seen) == width and is_chosen and not is_past_columns
         if not (has_column or named):
             seen = [label for label in seen if label != way_out]
     names = _column_classes(named, seen, width, may_lack_zero=not options.checks_fit)
@@ -206,6 +216,15 @@ def _with_background(origin: Origin, names: tuple[Label, ...], given: Any) -> Or
     background = names[positions([given], names, "has no score column")[0]]
     message = f"Averages leave out the class {quoted(background)}. Its rows still count."
     return replace(origin, background=background, cautions=(Caution("read_as", message),))
+
+
+def _require_unsorted(scores: Column) -> None:
+    head = scores.values[:SAMPLE_ROWS]
+    if len(head) >= MIN_ONE_HOT and head.shape[1] > 2 and (head[:, :-1] >= head[:, 1:]).all():
+        raise InputError(
+            f"In {scores.title} each row is sorted from its best score, so a column is no one "
+            "class. Give each row as a mapping from class to score."
+        )
 
 
 def _require_kept_classes(

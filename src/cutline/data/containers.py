@@ -39,6 +39,8 @@ SAMPLE_ROWS = 10_000
 # Two probabilities that were each rounded to two decimals miss a sum of 1 by up to this much.
 ROUNDING = 0.0101
 UNNAMED_CLASS = "the other class"
+# As Hugging Face and Rasa write them.
+_LABEL_AND_SCORE = {"label", "score"}, {"name", "confidence"}
 _VECTOR_FIELDS = {"type", "size", "indices", "values"}
 
 
@@ -52,6 +54,29 @@ class ScoreTable(Column):
     @property
     def width(self) -> int:
         return self.values.shape[1] if self.values.ndim == 2 else 1
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether each row names its classes, and so may name only its best few."""
+        return self.container in ("mapping", "labelled") and self.values.ndim == 2
+
+    @property
+    def lists_only_some(self) -> bool:
+        return self.is_listed and bool(np.isnan(self.values).any())
+
+    def with_every_class(self, classes: Sequence[Label], *, descending: bool) -> "ScoreTable":
+        """A class that a row leaves out scores worse than all. A row with none stays missing."""
+        own = self.classes or ()
+        places = match_names(classes, own)
+        more = [name for name, place in zip(classes, places, strict=True) if place is None]
+        values = np.pad(self.values, [(0, 0), (0, len(more))], constant_values=np.nan)
+        is_absent = np.isnan(values)
+        given = values[~is_absent]
+        worst = given.max(initial=0) + 1
+        if descending:
+            worst = 0 if given.min(initial=1) > 0 else given.min() - (given.min() < 0)
+        values[is_absent & ~is_absent.all(axis=1, keepdims=True)] = worst
+        return replace(self, values=values, classes=(*own, *more))
 
 
 def read_scores(y_score: Any, data: Any, besides: object = None) -> ScoreTable:
@@ -114,12 +139,16 @@ def _is_empty(row: Any) -> bool:
 
 
 def _is_labelled(item: Any) -> bool:
-    return isinstance(item, Mapping) and set(item) == {"label", "score"}
+    return isinstance(item, Mapping) and set(item) - {"id"} in _LABEL_AND_SCORE
 
 
 def _by_label(row: Any, index: int) -> dict[Any, Any]:
     items = [] if is_missing(row) else [row] if isinstance(row, Mapping) else row
-    scores = {item["label"]: item["score"] for item in items if _is_labelled(item)}
+    scores = {
+        item.get("label", item.get("name")): item.get("score", item.get("confidence"))
+        for item in items
+        if _is_labelled(item)
+    }
     if len(scores) < len(items):
         fault = "Each score must be an object with a label of its own and a score, but one is not "
         raise InputError(fault, Row(index), ". Correct it.")

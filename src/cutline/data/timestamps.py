@@ -4,15 +4,16 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from cutline.arrays import Array
+from cutline.arrays import Array, Floats
 from cutline.data.checked import complete_codes
 from cutline.data.columns import Column, lookup, take_vector
 from cutline.data.labels import Coded, encode
+from cutline.data.numbers import finite_range
 from cutline.data.values import Label, plain_label, read_local, read_timestamp
 from cutline.errors import InputError
 from cutline.messages import Option, quoted
@@ -86,6 +87,32 @@ def _as_calendar_times(column: Column) -> Array | None:
     coded = complete_codes(column, encode(column), remedy=_FILL_IN)
     days = list(map(_compact_date, coded.classes))
     return None if None in days else np.asarray(np.array(days, "M8[us]")[coded.codes])
+
+
+def as_seconds(column: Column) -> tuple[Floats, bool]:
+    """Since 1970, and whether they were dates. Other numbers are taken to be seconds already.
+
+    Times with a zone are instants, so that an hour is not repeated when the clocks go back.
+    """
+    values = column.values
+    if values.dtype.kind in "iuf" and len(values) and _compact_date(values[0]) is None:
+        low, high = finite_range(column, _FILL_IN)
+        first, last = _RECENT_SECONDS
+        ticks = next((t for t in _TICKS_A_SECOND if first * t <= low <= high <= last * t), None)
+        return values / (ticks or 1.0), ticks is not None
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "s"), False
+    if values.dtype.kind == "M" and not np.isnat(values).any():
+        return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s"), True
+    coded = complete_codes(column, encode(column), remedy=_FILL_IN)
+    instants = [read_local(str(plain_label(value))) for value in coded.classes]
+    if None in instants:
+        if values.dtype.kind in "iuf":
+            return values.astype(np.float64), False
+        raise _unreadable(column.title, coded.classes[instants.index(None)])
+    known = (instant for instant in instants if instant is not None)
+    seconds = [instant.replace(tzinfo=instant.tzinfo or UTC).timestamp() for instant in known]
+    return np.array(seconds)[coded.codes], True
 
 
 def _compact_date(value: object) -> datetime | None:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
@@ -197,6 +198,13 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         check_is_fitted(self, "rule_")
         scores = self._target.scores(raw_scores(self.estimator_, X))
         return self._target.margins(self.rule_._without_tuning(), scores)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, as for any classifier. A way out that is no true class counts as wrong."""
+        given = self.predict(X)
+        if self.rule_._needs.has_way_out:
+            return float(np.average(given == np.ravel(y), weights=sample_weight))
+        return float(accuracy_score(y, given, sample_weight=sample_weight))
 
     @property
     def threshold_(self) -> Any:

@@ -23,6 +23,9 @@ NEAR_ODDS = 3.0
 CALIBRATION_LEVEL = 0.02
 
 FEW_ROWS = 30
+# Independent rows would have runs of this mean length only if nine in ten were positive.
+LONG_RUN = 10
+FIRST_ROWS = 20_000
 # Scores with this ROC AUC are never called weak.
 SOUND_AUC = 0.7
 TIED_SHARE = 0.05
@@ -227,6 +230,42 @@ def weak_scores(
     )
     # Weak evidence on a handful of rows is no alarm, unless the rule floods.
     return Finding("uninformative", message, grave=bool(flags_most or rows.min() >= FEW_ROWS))
+
+
+def comes_in_runs(data: CheckedData) -> bool:
+    """Whether the positives lie in long runs, as events do. Rows sorted by label have no inner
+    run."""
+    truth = getattr(data, "truth", None)
+    if truth is None or data.origin.clustered or data.has_segments:
+        return False
+    # The first rows settle most cases, at no cost on millions.
+    for rows in (truth[:FIRST_ROWS], truth):
+        n_runs = np.count_nonzero(rows[1:] > rows[:-1])
+        if np.count_nonzero(rows) < LONG_RUN * n_runs:
+            return False
+    return bool(n_runs - truth[-1] >= 2 and truth.mean() < 0.5)
+
+
+_AS_EVENTS = Message(
+    "The positives come in long runs. If those are events in time, count events and false alarms "
+    "with ",
+    Wording("cutline.Events", "--events"),
+    ". If they are rows that belong together, name those in ",
+    Option("groups"),
+    ", or the intervals will be too narrow.",
+)
+
+
+def check_runs(data: CheckedData) -> Iterator[Finding]:
+    if comes_in_runs(data):
+        yield Finding("positives_in_runs", _AS_EVENTS)
+
+
+def ranking_of_rows(tally: Tally, data: CheckedData) -> Ranking:
+    """A detector that fires once in an event scores low in most of its rows."""
+    if not comes_in_runs(data):
+        return Ranking([tally])
+    return Ranking([tally], remedy=Message(_AS_EVENTS, " Or else: ", _other_way(tally)))
 
 
 def check_sample_size(tally: Tally) -> Iterator[Finding]:

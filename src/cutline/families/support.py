@@ -12,6 +12,7 @@ COMMON_OPTIONS = frozenset(
 ROW_OPTIONS = COMMON_OPTIONS | {"sample_weight", "frequency", "groups", "time", "cv"}
 
 _OF_LABELS = "it is about a row's several labels"
+_OF_ALARMS = "it is for alarms on events in time"
 _OF_A_LONG_TABLE = "it is for a table with a line for each row and label"
 
 # Why an option is refused, unless the family has a reason of its own. The last three keys stand
@@ -29,6 +30,8 @@ REASONS: Mapping[str, str] = {
     "order": "it is for ordered classes that are cut from one score",
     "background": "it leaves one of several classes out of an average",
     "otherwise": "it takes the place of one of several classes that each have a score",
+    "hold": _OF_ALARMS,
+    "quiet": _OF_ALARMS,
     "plan": "a plan chooses rows by one score, for two classes",
     "joint": "groups share a budget at one probability, which takes a threshold on one score",
     "per_group": "it is for limits on the gaps between thresholds on one score",

@@ -13,7 +13,13 @@ from cutline.arrays import Bools, Floats, Indices, Selector
 from cutline.data.binary import BinaryData, OneScoreData, read_binary
 from cutline.data.columns import missing_mask
 from cutline.data.numbers import refuse_unanswered
-from cutline.errors import NeedsMemoryError, OneClassError, OneClusterError
+from cutline.errors import (
+    InputError,
+    ManyClassesError,
+    NeedsMemoryError,
+    OneClassError,
+    OneClusterError,
+)
 from cutline.families.base import Assessment, DataT, Family, RuleT, Trials, Tuned, record
 from cutline.families.findings import (
     Ranking,
@@ -21,9 +27,11 @@ from cutline.families.findings import (
     check_choice,
     check_decisions,
     check_false_alarms,
+    check_runs,
     check_sample_size,
     check_undefined,
     cost_ratio,
+    ranking_of_rows,
 )
 from cutline.families.inputs import Inputs
 from cutline.families.support import ROW_OPTIONS
@@ -201,6 +209,18 @@ class Threshold(TwoClassFamily[OneScoreData, Rule]):
     takes_lazy = True
 
     def read(self, inputs: Inputs) -> OneScoreData:
+        try:
+            return self._read(inputs)
+        except ManyClassesError:
+            if not self.goal.is_about_answers:
+                raise
+        raise InputError(
+            "With one confidence a row, the truth is whether the answer was right, and this "
+            "one has "
+            "several classes. Give a column of true or false, or a score for each class."
+        )
+
+    def _read(self, inputs: Inputs) -> OneScoreData:
         goal = self.goal
         if inputs.lazy_frame is None:
             if goal.is_about_answers:
@@ -258,14 +278,17 @@ class Threshold(TwoClassFamily[OneScoreData, Rule]):
     def fit(self, data: OneScoreData) -> Tuned[Rule]:
         data.require_both_classes()
         choice = self.choice(data)
-        return Tuned(self.rule_for(data, choice), {None: choice})
+        rule = self.rule_for(data, choice)
+        if runs := list(check_runs(data)):
+            rule = rule._noting(runs)
+        return Tuned(rule, {None: choice})
 
     def choice(self, data: OneScoreData) -> Choice:
         goal = self.plain_goal
         return self.cuts(data, lambda source, tally: [choose(source, tally, data.scale, goal)])[0]
 
     def rankings(self, data: OneScoreData) -> list[Ranking]:
-        return [Ranking([self.overview(data)])]
+        return [ranking_of_rows(self.overview(data), data)]
 
     def rule_for(self, data: OneScoreData, choice: Choice) -> Rule:
         """A cut of these rows as a rule, with all that it remembers."""

@@ -145,7 +145,11 @@ class TopClass(ClassFamily[TopClassRule]):
     def _with_offsets(self, data: TopClassData) -> TopClassRule:
         """A rule that always answers, with offsets if rows that they have not seen gain by them."""
         goal, plain = self.goal, self._rule_from(data, None)
-        if goal.method != "smooth" or goal.constraints or data.scores.size > MAX_CELLS_FOR_OFFSETS:
+        # Offsets would flatter the labels that test a requirement. Coverage is tested by none.
+        tests_labels = any(constraint.measure != COVERAGE for constraint in goal.constraints)
+        if goal.measure.is_about_answers or goal.guarantee or tests_labels:
+            return plain
+        if goal.method != "smooth" or data.scores.size > MAX_CELLS_FOR_OFFSETS:
             return plain
         data = data.in_order_of_content()
         half = cluster_numbers(data) % 2 == 0
@@ -167,7 +171,7 @@ class TopClass(ClassFamily[TopClassRule]):
         if isinstance(measure, CostMatrix):
             amounts = measure.class_costs(data.names)[: len(data.classes), : len(data.classes)]
             measure = replace(measure, amounts=amounts, classes=None, way_out=None)
-        family = ClassOffsets(replace(self.goal, measure=measure))
+        family = ClassOffsets(replace(self.goal, measure=measure, constraints=()))
         found = family.fit(scored.without_way_out()).rule
         return replace(plain, offsets=found.offsets, log_scale=found.log_scale)
 
@@ -197,6 +201,13 @@ class TopClass(ClassFamily[TopClassRule]):
         return TopClassRule(
             classes=classes, thresholds=tuple(given), otherwise=way_out, direction=direction
         )
+
+    def accept(self, data: MulticlassData, given: Any) -> TopClassRule:
+        rule = super().accept(data, given)
+        if match_names([rule.otherwise], data.names) != [cast(TopClassData, data).way_out]:
+            fault = f"The rule's way out is {quoted(rule.otherwise)}, so leave out "
+            raise InputError(fault, Option("otherwise"))
+        return rule
 
     def _adapted(self, data: MulticlassData, rule: BaseRule) -> TopClassRule:
         if isinstance(rule, Rule):

@@ -11,7 +11,7 @@ import numpy as np
 from cutline.arrays import Floats
 from cutline.errors import InputError
 from cutline.measures.averages import mean_of
-from cutline.measures.counts import CascadeCounts, Cell, Counts
+from cutline.measures.counts import CascadeCounts, Cell, Counts, EventCounts
 from cutline.measures.measure import Measure, Proportion
 
 End: TypeAlias = Literal["flag", "clear"]
@@ -286,6 +286,28 @@ STAGE_COST = _of_stages("cost", _stage_cost, bounds=_UNBOUNDED, is_price=True)
 ACCURACY_LOSS = _of_stages(
     "accuracy_loss", _accuracy_loss, is_against_last=True, unit=1.0, bounds=(-1, 1)
 )
+
+
+@dataclass(frozen=True)
+class EventRate:
+    """One attribute of `EventCounts` over another, of which ``per`` make one of the user's
+    units."""
+
+    part: str
+    whole: str
+    per: float = 1.0
+
+    def __call__(self, c: Counts) -> Cell:
+        if not isinstance(c, EventCounts):
+            return np.nan * c.total
+        return getattr(c, self.part) / getattr(c, self.whole) * self.per
+
+
+_of_events = partial(Special, greater_is_better=False, bounds=_UNBOUNDED, data="events")
+ALARMS_A_DAY = _of_events("false_alarms_per_day", EventRate("fp", "days"), synonyms="")
+ALARMS_AN_HOUR = _of_events("false_alarms_per_hour", EventRate("fp", "days", 1 / 24), synonyms="")
+ALARMS_A_SERIES = _of_events("false_alarms_per_series", EventRate("fp", "series"), synonyms="")
+MEAN_DELAY = _of_events("mean_delay", EventRate("delay", "tp"), synonyms="delay")
 
 
 @dataclass(frozen=True, repr=False)

@@ -170,3 +170,32 @@ class CascadeCounts(Counts):
 
     def plain(self) -> Counts:
         return Counts(*self.cells).plain()
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventCounts(Counts):
+    """Events caught (``tp``) and missed (``fn``), and false alarms (``fp``). ``tn`` is 0.
+
+    ``delay`` is summed over the events caught. The rest is how much was watched.
+    """
+
+    delay: Cell
+    rows: Cell
+    series: Cell
+    days: Cell
+
+    def _parts(self) -> dict[str, Cell]:
+        return {name: part for name, part in vars(self).items() if name != "amounts"}
+
+    def map(self, change: Callable[[Cell], Cell]) -> EventCounts:
+        return EventCounts(**{name: change(part) for name, part in self._parts().items()})
+
+    def times(self, factor: Cell) -> EventCounts:
+        return self.map(lambda cell: cell * factor)
+
+    def plus(self, other: Counts) -> EventCounts:
+        parts = self._parts().items()
+        return EventCounts(**{name: part + getattr(other, name) for name, part in parts})
+
+    def plain(self) -> Counts:
+        return Counts(*self.cells).plain()

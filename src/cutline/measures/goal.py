@@ -152,6 +152,9 @@ class Goal:
     # The constraints across groups, which are not among ``constraints``.
     gaps: tuple[Constraint, ...] = ()
     per_group: bool = True
+    # For alarms: those of the two durations that are fixed.
+    hold: int | None = None
+    quiet: int | None = None
     # The level of a margin's test. What is left of one in five allows for the choice among cuts.
     margin_risk: float = MARGIN_RISK
 

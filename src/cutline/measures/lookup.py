@@ -12,10 +12,14 @@ from cutline.errors import InputError, must_be
 from cutline.measures.averages import blend, gap_of
 from cutline.measures.catalogue import (
     ACCURACY_LOSS,
+    ALARMS_A_DAY,
+    ALARMS_A_SERIES,
+    ALARMS_AN_HOUR,
     CATALOGUE,
     COVERAGE,
     FALSE_ALARMS,
     LINEAR_KAPPA,
+    MEAN_DELAY,
     QUADRATIC_KAPPA,
     REVIEW_RATE,
     RISK,
@@ -67,6 +71,10 @@ _OTHERS = (
     ACCURACY_LOSS,
     COVERAGE,
     RISK,
+    ALARMS_A_DAY,
+    ALARMS_AN_HOUR,
+    ALARMS_A_SERIES,
+    MEAN_DELAY,
 )
 _NAMED = CATALOGUE | {each.name: each for each in _OTHERS}
 _BY_KEY = {

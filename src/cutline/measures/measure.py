@@ -226,8 +226,8 @@ class Measure:
     def require_no_true_negatives(self) -> None:
         if self.needs_true_negatives:
             raise InputError(
-                f"{self.name} needs true negatives, and detections have none. Choose one such as "
-                "f1, precision, recall or false_alarms_per_unit."
+                f"{self.name} needs true negatives, and detections and events have none. Choose "
+                "one such as f1, precision or recall, or a rate of false alarms."
             )
 
     @property

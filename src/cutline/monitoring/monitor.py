@@ -159,7 +159,9 @@ def monitor(
     constraints = tuple(each for each in required if not each.measure.is_across_groups)
     gaps = tuple(each for each in required if each.measure.is_across_groups)
     if rule._needs.has_way_out:
-        # The summary tells right answers from wrong ones, and not one class from another.
+        if measure and not wanted.is_about_answers:
+            fault = "The rule's summary tells right answers from wrong, and not one class from"
+            raise InputError(f"{fault} another. Monitor risk or coverage, or evaluate it.")
         wanted, saved = wanted if wanted.is_about_answers else RISK, RISK
         constraints = tuple(c for c in constraints if c.measure.is_about_answers)
     goal = Goal(

@@ -199,14 +199,15 @@ class Summary:
 
 @dataclass(frozen=True)
 class Display:
-    """What one family of rules has to show, beyond what all do."""
+    """What one family of rules has to show, beyond what all do. ``opening`` comes first."""
 
     sentences: Sequence[str] = ()
     grids: Sequence[Grid] = ()
     pictures: Sequence[Picture] = ()
+    opening: Sequence[str] = ()
 
     def added_to(self, summary: Summary) -> Summary:
-        sentences = [*summary.sentences, *self.sentences]
+        sentences = [*self.opening, *summary.sentences, *self.sentences]
         return replace(summary, sentences=sentences, grids=[*self.grids, *summary.grids])
 
 

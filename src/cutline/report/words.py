@@ -228,7 +228,7 @@ def conditions(rule: BaseRule, goal: Goal) -> Iterator[str]:
             how += f"{one} on {rows}"
             how += " in any one group" if where and goal.constraints else ""
             how += " for any one label" if is_for_labels else ""
-            how += " for any one class" if is_for_classes else ""
+            how += " for a class, on average over the classes" if is_for_classes else ""
         if tuning.guarantee:
             rows = "this pool" if is_planned else "new rows"
             how = f"guaranteed to hold on {rows} with probability {tuning.guarantee}"

@@ -49,7 +49,17 @@ from cutline.tally.tally import ScoreScale
 _FLOATS = float, np.floating
 FORMAT = "cutline"
 VERSION = 4
-_IN_FACTS = ("comparison", "labels", "classes", "offsets", "otherwise", "combine", "added")
+_IN_FACTS = (
+    "comparison",
+    "labels",
+    "classes",
+    "offsets",
+    "otherwise",
+    "hold",
+    "quiet",
+    "combine",
+    "added",
+)
 
 OPERATORS: dict[Direction, Operator] = {"higher": ">=", "lower": "<="}
 DIRECTIONS: dict[Operator, Direction] = {">=": "higher", "<=": "lower"}

@@ -36,6 +36,8 @@ class Needs:
         If it makes its own scores: its raw columns, and whether each is a category.
     stages
         If it picks which of several models answers: their names.
+    has_alarms, timeline
+        Whether a row's decision rests on the rows before it, and the columns of series and time.
     has_images
         Whether it decides on a whole map of scores at once.
     """
@@ -55,6 +57,8 @@ class Needs:
     stages: tuple[str, ...] = ()
     has_images: bool = False
     otherwise: Label | None = None
+    has_alarms: bool = False
+    timeline: tuple[str | None, str | None] = (None, None)
 
     @property
     def has_way_out(self) -> bool:
@@ -82,7 +86,7 @@ class Needs:
     @property
     def has_one_matrix(self) -> bool:
         """Whether one confusion matrix, two by two, sums up its decisions."""
-        return not (self.classes or self.actions or self.stages)
+        return not (self.classes or self.actions or self.stages or self.has_alarms)
 
     @property
     def number_columns(self) -> list[str]:

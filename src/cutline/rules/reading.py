@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,7 +33,7 @@ from cutline.data.numbers import as_numbers, finite_range, non_negative
 from cutline.data.values import Label
 from cutline.errors import InputError
 from cutline.messages import Message, Option, Wording, listed, quoted
-from cutline.rules.expression import Decision, Field, Input, Score, takes_logarithms
+from cutline.rules.expression import Decision, Field, Greatest, Input, Score, takes_logarithms
 from cutline.rules.in_numpy import Batch, require_no_negatives, rows_needing
 from cutline.rules.locating import columns_of, require_lone, require_width
 from cutline.rules.needs import Needs
@@ -77,7 +77,7 @@ class Reader:
     def unchecked_scores(self, y_score: Any, data: Any) -> tuple[dict[Score, Column], Column]:
         """Each score, and a column that has the batch's length even if the rule reads none."""
         if self.needs.has_class_scores:
-            column = _class_scores(y_score, data, self.needs.classes or (), self.tuning)
+            column = self._class_scores(y_score, data)
         elif self.scores == [Score()]:
             column = one_score(y_score, data, self.tuning)
             if (self.fields or self.needs.segments is not None) and column.values.shape[1:] == (1,):
@@ -85,6 +85,26 @@ class Reader:
         else:
             return self._several_scores(y_score, data)
         return {Score(): column}, column
+
+    def _class_scores(self, y_score: Any, data: Any) -> Column:
+        """A matrix, with its columns in the order of the classes."""
+        classes = self.needs.classes or ()
+        table = read_scores(under_their_keys(y_score, data, classes, self.tuning), None)
+        if self.needs.has_way_out and table.is_listed:
+            greatest = cast(Greatest, getattr(self.decision, "branches", [self.decision])[-1])
+            table = table.with_every_class(classes, descending=greatest.direction == "higher")
+            # A class that no tuning row listed has no threshold, and a row must not get it.
+            positions(table.classes or (), classes, "is no class of the rule")
+        finite_range(table, MISSING_REMEDY)
+        if table.values.ndim != 2 or table.width != len(classes):
+            raise InputError(
+                f"The rule needs a score for each of its {len(classes):,} classes in every row; "
+                "got "
+                f"shape {table.values.shape}."
+            )
+        order = positions(classes, table.classes or classes, "has no score column")
+        is_in_order = (order == np.arange(len(order))).all()
+        return table if is_in_order else replace(table, values=table.values[:, order])
 
     def _several_scores(self, y_score: Any, data: Any) -> tuple[dict[Score, Column], Column]:
         names, table = named_scores(y_score, data)
@@ -164,22 +184,6 @@ def _read_segments(by: Any, data: Any, scores: Column) -> Coded:
     column = take_vector(by, "by", data)
     require_same_length(scores, column)
     return complete_codes(column, encode(column), remedy="Fill it in; any new name will do.")
-
-
-def _class_scores(
-    y_score: Any, data: Any, classes: Sequence[Label], tuning: Tuning | None
-) -> Column:
-    """A matrix, with its columns in the order of the classes."""
-    table = read_scores(under_their_keys(y_score, data, classes, tuning), None)
-    finite_range(table, MISSING_REMEDY)
-    if table.values.ndim != 2 or table.width != len(classes):
-        raise InputError(
-            f"The rule needs a score for each of its {len(classes):,} classes in every row; got "
-            f"shape {table.values.shape}."
-        )
-    order = positions(classes, table.classes or classes, "has no score column")
-    is_in_order = (order == np.arange(len(order))).all()
-    return table if is_in_order else replace(table, values=table.values[:, order])
 
 
 def under_their_keys(y_score: Any, data: Any, keys: Sequence[Label], tuning: Tuning | None) -> Any:

@@ -109,7 +109,7 @@ class TopClassRule(ExpressedRule):
         return top_class(self._express(), self._reader.read(y_score, data, None).columns[Score()])
 
     def _as_margins(self, y_score: Any, y_true: Any, data: Any) -> tuple[Floats, Floats | None]:
-        top, top_score = self._without_scale()._tops(y_score, data)
+        top, top_score = self._tops(y_score, data)
         if y_true is None:
             return self._margins(top, top_score), None
         labels = take_vector(y_true, "y_true", data)
@@ -118,11 +118,6 @@ class TopClassRule(ExpressedRule):
         places = positions(truth.classes, self._express().all_outcomes, "is no class of the rule")
         is_right = np.append(places, -1)[truth.codes] == top
         return self._margins(top, top_score), np.where(truth.codes < 0, np.nan, is_right)
-
-    def _without_scale(self) -> Self:
-        """It still finds its columns, and leaves it to the caller to say that scores have moved."""
-        anywhere = (-WIDEST_MARGIN, WIDEST_MARGIN)
-        return self._with_tuning(self.tuning and replace(self.tuning, score_range=anywhere))
 
     def _margins(self, top: Indices, top_score: Array) -> Floats:
         """By how much each score clears its class's threshold. A row is answered from 0 up."""

@@ -21,7 +21,7 @@ from cutline.data.columns import Column
 from cutline.data.labels import Coded
 from cutline.data.numbers import score_scale
 from cutline.errors import InfeasibleError, OneClusterError
-from cutline.measures import Goal
+from cutline.measures import Counts, Goal
 from cutline.measures.catalogue import COVERAGE
 from cutline.measures.measure import TOLERANCE
 from cutline.probability.calibration import expit
@@ -31,7 +31,7 @@ from cutline.search.classes import OffsetObjective
 from cutline.search.evidence import ClusteredTally
 from cutline.search.exact import place_threshold, refuse_infeasible
 from cutline.search.refusal import unmet, unproven
-from cutline.search.requirements import admit, is_refuted
+from cutline.search.requirements import admit, is_refuted, passes
 from cutline.tally.sources import Resolved, Source, every_score
 from cutline.tally.tally import Tally, run_starts
 
@@ -73,19 +73,31 @@ class WayOutSearch:
         floors = [c for c in goal.constraints if not c.measure.is_about_answers]
         overall = [c for c in goal.constraints if c.measure.is_about_answers]
         thresholds = np.full(self.n_classes, -np.inf)
-        if not (goal.measure.is_about_answers or overall):
-            thresholds = self._unconstrained()
+        if not goal.measure.is_about_answers and not (overall and goal.guarantee):
+            best = self._unconstrained()
+            of_all = goal.only(*overall).for_learnt_scores()
+            if not overall or (not floors and passes(self._counts_at(best), of_all)):
+                thresholds, overall = best, []
         if floors:
-            thresholds = self._for_each_class(goal.only(*floors), thresholds)
+            thresholds = self._under_floors(goal.only(*floors), thresholds)
         if overall:
             thresholds = np.maximum(thresholds, self._shared(goal.only(*overall), thresholds))
         if floors and overall:
-            # Precision can fall as a threshold rises, so the floors have the last word.
-            thresholds = self._for_each_class(goal.only(*floors), thresholds)
-            counts = self._rows(self.scores >= thresholds[self.data.top]).source.by_score().counts
-            if not goal.only(*overall).feasible(counts).any():
+            # Precision can fall as a threshold rises, so the floors are checked once more.
+            again = replace(self, refused={})
+            thresholds = again._under_floors(
+                replace(goal.only(*floors), method="exact"), thresholds
+            )
+            if not goal.only(*overall).feasible(self._counts_at(thresholds)):
                 raise unmet(goal, "rule", is_certain=False)
         return thresholds if goal.descending else 0.0 - thresholds
+
+    def _counts_at(self, thresholds: Floats) -> Counts:
+        """A flag is an answer, and a positive a right one."""
+        top = self.data.top
+        is_answered = (self.scores >= thresholds[top]) & (top != self.data.way_out)
+        tn, fn, fp, tp = np.bincount(2 * is_answered + self.rows.truth, self.weights, 4)
+        return Counts(tp, fp, fn, tn)
 
     # The rows
 
@@ -323,6 +335,17 @@ class WayOutSearch:
 
     # A floor for each class
 
+    def _under_floors(self, goal: Goal, least: Floats) -> Floats:
+        """One shared threshold rises until every class that is left keeps its floor there."""
+        thresholds = self._for_each_class(goal, least)
+        while self.goal.per_label is False:
+            is_on = thresholds < np.inf
+            shared = np.where(is_on, thresholds[is_on].max(initial=-np.inf), np.inf)
+            if (shared == thresholds).all():
+                break
+            thresholds = self._for_each_class(goal, shared)
+        return thresholds
+
     def _for_each_class(self, goal: Goal, least: Floats) -> Floats:
         """Each class's lowest threshold from ``least`` up at which it keeps the floor."""
         goal = replace(goal, measure=COVERAGE, direction="higher")
@@ -335,7 +358,7 @@ class WayOutSearch:
             is_likely = self.right.likely_precise(bound, risk, goal.row_weight[0])
         thresholds = np.full(self.n_classes, np.inf)
         for key, rows in enumerate(self.rows.by_segment.values()):
-            if key == self.data.way_out:
+            if key == self.data.way_out or least[key] == np.inf:
                 continue
             try:
                 if is_likely is not None and len(rows.scores) < ROWS_OF_ITS_OWN:
@@ -344,10 +367,6 @@ class WayOutSearch:
                     thresholds[key] = self._lowest(rows, goal, least[key])
             except InfeasibleError as error:
                 self.refused[key] = error
-        if self.goal.per_label is False:
-            thresholds[np.isfinite(thresholds)] = thresholds[thresholds < np.inf].max(
-                initial=-np.inf
-            )
         return thresholds
 
     def _meet_as_one(self, goal: Goal) -> bool:
@@ -367,7 +386,10 @@ class WayOutSearch:
                     refuse_infeasible(Resolved(tally), tally, goal)
                 raise unmet(self.goal, "threshold", is_certain=False)
             cut = int(cuts[-1])
-            return [Choice(tally, cut, place_threshold(tally, cut, self.rows.scale))]
+            stays = cut == last and least > -np.inf
+            return [
+                Choice(tally, cut, least if stays else place_threshold(tally, cut, self.rows.scale))
+            ]
 
         try:
             return max(self.cutter(rows, search)[0].threshold, least)
