@@ -21,3 +21,6 @@ with TemporaryDirectory() as folder, chdir(folder), sync_playwright() as playwri
     with_outputs((HERE / "detection.md").read_text("utf-8"))
     page.goto(Path("detections.html").resolve().as_uri())
     page.screenshot(path=HERE / "images/detections.png")
+    with_outputs((HERE / "alarms.md").read_text("utf-8"))
+    page.goto(Path("alarms.html").resolve().as_uri())
+    page.screenshot(path=HERE / "images/alarms.png")

@@ -107,7 +107,7 @@ lazy micro per_label|subject_to|guarantee exact: joins the labels needs the rows
 MOOT = """
 per_label macro|sum|detections|accumulators
 per_row priced
-subject_to several|detections|masks pos_label
+subject_to several|detections|masks|events pos_label
 shared micro|samples
 smooth per_row|subject_to|guarantee|bands
 guarantee smooth

@@ -60,7 +60,7 @@ FORBIDDEN = {
     "SQL of its own": (
         r"CASE (WHEN|\{)",
         "f'CASE WHEN {test} THEN 1 END'",
-        "in_sql.py sql.py sql_groups.py",
+        "in_sql.py sql.py sql_alarms.py sql_groups.py",
     ),
     "an option or a row as mere text": (
         r"`\w+(=[^`]*)?`|at index",
