@@ -25,6 +25,7 @@ SCORES = [0.02, 0.3, 0.6, 0.97]
 MATRIX = np.array([[0.9, 0.05, 0.05], [0.6, 0.35, 0.05], [0.3, 0.1, 0.6], [0.1, 0.5, 0.4]])
 TABLE = pl.DataFrame({"x": [-2.0, None, 3.0, 1.0], "colour": ["red", "blue", "new", None]})
 DECISIONS = {
+    "alarms": [0, 0, 0, 1],
     "bands": ["allow", "review", "block", "block"],
     "cascade": ["large", "large", "small", "small"],
     "classes": ["cat", "bee", "cat", "cat"],
@@ -37,10 +38,12 @@ DECISIONS = {
     "model": [0, 0, 1, 0],
     "rows": [[1, 0, 0], [1, 1, 0], [1, 0, 0], [0, 1, 0]],
     "threshold": [0, 0, 1, 1],
+    "top class": [0, -1, -1, -1],
 }
 # A kind's later sample may be another rule.
 LATER = {("v2", "bands"): ["clear", "review", "review", "flag"], ("v2", "groups"): [0, 0, 1, 1]}
 LATER |= {("v3", "threshold"): [0, 0, 1, 1], ("v3", "classes"): [0, 1, 2, 1]}
+LATER |= {("v4", "groups"): ["clear", "clear", "review", "flag"]}
 PICKLES = sorted((Path(__file__).parent / "saved").glob("v*/*.pickle"))
 ESTIMATORS = [path for path in PICKLES if path.stem.startswith("estimator-")]
 PICKLED_RULES = [path for path in PICKLES if path.stem in DECISIONS]
@@ -57,7 +60,9 @@ def use(kind, rule):
         return rule.predict(SCORES, data={"amount": [900, 1, 50, 0]}).tolist()
     if rule.tuning and rule.tuning.score_pair:
         return rule.predict(np.c_[np.zeros(4), SCORES]).tolist()
-    inputs = dict.fromkeys(("grades", "threshold", "bands", "cascade"), SCORES) | {"model": TABLE}
+    inputs = dict.fromkeys(("alarms", "grades", "threshold", "bands", "cascade"), SCORES) | {
+        "model": TABLE
+    }
     return rule.predict(inputs.get(kind, MATRIX)).tolist()
 
 

@@ -225,3 +225,92 @@ def test_the_commands(run, folder):
 def test_what_has_no_meaning_is_refused(measure, message):
     with pytest.raises(cutline.InputError, match=message):
         cutline.tune(cutline.Events([0, 1, 0], [1, 2, 1]), measure, subject_to="recall>=0.5")
+
+
+def hosts():
+    """Four hosts that share a clock, and twelve events on each."""
+    rng = np.random.default_rng(0)
+    time, host = np.divmod(np.arange(12_000), 4)
+    label = (time + 60 * host) % 250 > 229
+    score = 4 * label + rng.normal(size=len(time))
+    return pl.DataFrame({"host": host, "time": 300 * time, "label": label, "score": score})
+
+
+def of_hosts(**changes):
+    given = {"y_true": "label", "y_score": "score", "series": "host", "time": "time"}
+    return cutline.Events(**given | {"data": hosts()} | changes)
+
+
+@pytest.mark.parametrize("direction", ["higher", "lower"])
+def test_a_budget_can_always_alarm_and_a_looser_one_no_less(direction):
+    sign = 1 if direction == "higher" else -1
+    table = hosts().filter(~pl.col("label"))
+    calm = of_hosts(y_true=None, y_score=sign * table["score"], data=table)
+    limits = (f"false_alarms_per_day<={limit}" for limit in (0.001, 1, 30, 1000))
+    rules = [cutline.budget(calm, one, method="exact", direction=direction) for one in limits]
+    thresholds = [sign * rule.threshold for rule in rules]
+    assert thresholds == sorted(thresholds, reverse=True)
+    assert 0 < thresholds[0] - table["score"].max() < 1
+
+
+def test_series_that_nobody_named_are_not_run_together():
+    with pytest.raises(cutline.InputError, match="seem to be of several series"):
+        cutline.tune(of_hosts(series=None))
+    rule = cutline.tune(of_hosts())
+    assert cutline.evaluate(of_hosts(series=None, time=None), rule=rule).counts.tp == rule.counts.tp
+    unnamed = cutline.tune(of_hosts(series=hosts()["host"].to_numpy()))
+    assert 'PARTITION BY "series"' in unnamed.to_sql(dialect="duckdb")
+    listing = {"host": [0, 1], "start": [600, 9000], "end": [900, 9900]}
+    with pytest.raises(cutline.InputError, match='several values of "host"'):
+        cutline.tune(of_hosts(y_true=listing, series=None, data=hosts().filter(host=0)))
+
+
+def test_listed_events_keep_their_own_clock():
+    listing = {"start": [60, 20_000], "end": [9000, 21_000]}
+    time = [0, 3600, 7200, 10_800, 259_200]
+    result = cutline.evaluate(cutline.Events(listing, [0, 1, 0, 0, 1], time=time), rule=1)
+    assert result.counts.cells == (1, 1, 0, 0)
+    assert result["mean_delay"].value == 59
+    zoned = ["2026-01-01 06:45-05:00", "2026-01-01 06:50-05:00"]
+    listing = {"start": ["2026-01-01 06:40"], "end": ["2026-01-01 07:00"]}
+    for time in (zoned, pl.Series(zoned).str.to_datetime("%F %R%:z", time_zone="UTC")):
+        with pytest.raises(cutline.InputError, match="Give both a zone"):
+            cutline.evaluate(cutline.Events(listing, [0, 1], time=time), rule=1)
+
+
+def test_hours_that_are_written_as_one_number_are_hours():
+    events = cutline.Events([0, 0], [1, 0], time=[2026013123, 2026020100])
+    assert cutline.evaluate(events, rule=1)["false_alarms_per_day"].value == pytest.approx(12)
+
+
+def test_the_direction_is_judged_whatever_the_durations_and_requirements():
+    assert cutline.tune(of_hosts(), hold=30).direction == "higher"
+    turned = of_hosts(y_score=-hosts()["score"])
+    for wanted in ({}, {"measure": "recall", "subject_to": "false_alarms_per_day<=0.2"}):
+        with pytest.raises(cutline.InputError, match="wrong way"):
+            cutline.tune(turned, **wanted)
+
+
+def test_the_command_judges_as_the_rule_was_tuned(run, folder):
+    hosts().reverse().write_csv("rows.csv")
+    rule = cutline.tune(of_hosts(lead=100), hold=1, quiet=1)
+    rule.save("rule.json")
+    bare = ["--label", "label", "--threshold", str(rule.threshold), "--lead", "100"]
+    for flags in (["--rule", "rule.json"], [*bare, "--series", "host", "--time", "time"]):
+        counts = run("evaluate", "rows.csv", *flags, "--json").json["counts"]
+        assert (counts["tp"], counts["fp"]) == (rule.counts.tp, rule.counts.fp)
+    assert "read_as" in codes(cutline.evaluate(of_hosts(), rule=rule))
+    with pytest.raises(cutline.InputError, match="has a hold of 1"):
+        cutline.evaluate(of_hosts(), rule=rule, hold=4)
+
+
+def test_what_cannot_be_known_is_refused():
+    limit = "false_alarms_per_day<=1"
+    with pytest.raises(cutline.InputError, match=r"recall>=0\.8"):
+        cutline.tune(of_hosts(), "mean_delay", subject_to=limit)
+    with pytest.raises(cutline.InputError, match="several independent units"):
+        cutline.tune(of_hosts(), subject_to=limit, guarantee=0.9, groups=np.zeros(12_000))
+    with pytest.raises(cutline.InputError, match="missing score"):
+        cutline.AlarmRule(1).stream().update(None)
+    with pytest.raises(cutline.InputError, match="missing"):
+        cutline.evaluate(cutline.Events([0, 1], [0, 1], time=np.array([0, "NaT"], "m8[s]")), rule=1)

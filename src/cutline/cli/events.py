@@ -58,4 +58,8 @@ def without_labels(
             name: columns.keys(options[name]) for name in ("by", "groups") if name in options
         }
         time = time and columns.timestamps(time)
-        return as_events(columns, listed_events(objects), names, objects, time), options
+        listing = listed_events(objects)
+        # A column that both files have may be of series that were not named.
+        for name in set(listing or ()).intersection(table.own_columns).difference([*names, time]):
+            columns.keys(name)
+        return as_events(columns, listing, names, objects, time), options

@@ -16,6 +16,7 @@ from cutline.cli.flags import (
     Given,
     LabelledFlags,
     ObjectFlags,
+    OptionFlags,
     PerFlag,
     RuleFlag,
     ScoresFlag,
@@ -75,7 +76,7 @@ def evaluate(
     per: PerFlag = None,
     show: Annotated[list[str] | None, text_flag("M,M", _SHOW_HELP)] = None,
     intervals: Annotated[str, text_flag("default|classical", _INTERVALS_HELP)] = "default",
-    options: Annotated[Given, options_of(cutline.evaluate)],
+    options: Annotated[Given, OptionFlags([*options_of(cutline.evaluate).names, "time"])],
 ) -> None:
     """Judge a fixed rule on labelled rows.
 
@@ -99,9 +100,12 @@ def evaluate(
                 objects = replace(objects, category=saved._needs.by)
         if saved._needs.has_alarms:
             series, time = saved._needs.timeline
-            objects = replace(objects, events=True, series=objects.series or series)
+            lead = saved._needs.lead if objects.lead is None else objects.lead
+            objects = replace(objects, events=True, series=objects.series or series, lead=lead)
             own |= {"time": time} if time else {}
         given = own | given
+    if "time" in options and not wants_events(objects):
+        raise InputError("--time is for alarms in time. Add --events.")
     if len(threshold or ()) > 1 and not (given.keys() & {"combine", "order"} or flags.measure):
         raise InputError("--threshold takes one value. Give it once.")
     thresholds = threshold[0] if threshold and len(threshold) == 1 else threshold

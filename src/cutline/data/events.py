@@ -1,5 +1,6 @@
 """Scores in time, whose truth is events."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,9 +22,9 @@ from cutline.data.columns import (
 from cutline.data.labels import Coded, encode, with_usual_spellings
 from cutline.data.names import match_names, near_key
 from cutline.data.numbers import as_numbers, score_scale
-from cutline.data.timestamps import as_seconds
+from cutline.data.timestamps import as_seconds, has_zone
 from cutline.errors import InputError, whole_number
-from cutline.messages import Option, counted, listed
+from cutline.messages import Message, Option, counted, listed, quoted
 from cutline.options import Options
 
 SECONDS_A_DAY = 86_400
@@ -32,6 +33,8 @@ MIN_SERIES = 5
 N_BLOCKS = 20
 # More units are pooled, which bounds the tables of counts. Sums of independent units are too.
 MAX_UNITS = 64
+# A gap of more than so many usual steps between rows is an outage.
+OUTAGE = 3
 _EVERY_ROW = "Alarms count rows in a series, so fill it in, or remove the row."
 
 
@@ -114,7 +117,8 @@ def places_in(series: Indices) -> Indices:
 
 @dataclass(frozen=True, kw_only=True)
 class EventData(CheckedData):
-    """Rows in order of series and time. ``is_onset`` marks the first row of each event."""
+    """Rows in order of series and time. ``is_onset`` marks the first row of each event. If events
+    were listed, ``started`` has at those rows the time at which they began."""
 
     scores: Array
     truth: Bools
@@ -122,6 +126,7 @@ class EventData(CheckedData):
     series: Coded
     seconds: Floats | None
     lead: int
+    started: Floats | None = None
     are_dates: bool = False
     series_column: str | None = None
     time_column: str | None = None
@@ -188,10 +193,10 @@ class EventData(CheckedData):
     def delays(self, event: Indices, row: Indices) -> Floats:
         """From events' onsets to alarms: in minutes, or with no times in rows. Early is 0."""
         onset = self.onsets[event]
-        late = (
-            row - onset if self.seconds is None else (self.seconds[row] - self.seconds[onset]) / 60
-        )
-        return np.maximum(late, 0.0)
+        if self.seconds is None:
+            return np.maximum(row - onset, 0.0)
+        started = self.seconds if self.started is None else self.started
+        return np.asarray((self.seconds[row] - started[onset]).clip(0) / 60)
 
 
 def read_events(events: Events, options: Options) -> EventData:
@@ -232,9 +237,46 @@ def read_events(events: Events, options: Options) -> EventData:
     for option, keys in (("by", data.segments), ("groups", data.clusters)):
         if keys is not None and (np.diff(keys.codes)[~is_first[1:]] != 0).any():
             raise InputError(Option(option), " must be the same throughout each series.")
+    if events.series is None:
+        data = _as_one_series(data)
     if events.y_true is not None and is_listed:
-        return _with_listed_events(data, events.y_true)
+        listing = in_memory(events.y_true, ["*"])
+        zone = None if events.time is None else has_zone(events.time, options.data)
+        if events.series is None:
+            _require_one_series(listing, column_names(table) or ())
+        return _with_listed_events(data, listing, rows_have_zone=zone)
     return replace(data, is_onset=data.truth & (is_first | ~np.roll(data.truth, 1)))
+
+
+def _as_one_series(data: EventData) -> EventData:
+    """Times that mostly repeat come from a coarse clock, or from series that nobody named. In
+    the second case a row's label is more like that of the row one time later than the next row's.
+    """
+    if data.seconds is None:
+        return data
+    repeats = round(len(data.seconds) / (np.count_nonzero(np.diff(data.seconds)) + 1))
+    if repeats < 2:
+        return data
+    cause = f"Each time has about {repeats:,} rows"
+    flips = [np.count_nonzero(data.truth[lag:] != data.truth[:-lag]) for lag in (1, repeats)]
+    if flips[0] > 2 * flips[1] > 0:
+        remedy = ", which seem to be of several series. Name their column in "
+        raise InputError(cause, remedy, Option("series"))
+    note = Message(cause, ", taken as one series. If they are of several, give ", Option("series"))
+    cautions = (*data.origin.cautions, Caution("read_as", note))
+    return replace(data, origin=replace(data.origin, cautions=cautions))
+
+
+def _require_one_series(listing: Any, columns_of_rows: Iterable[str]) -> None:
+    """Or else every series' events would be laid onto the rows of one."""
+    shared = {"series", *map(near_key, columns_of_rows)} - {"start", "end"}
+    for name in column_names(listing) or ():
+        if near_key(name) in shared and len(encode(take_vector(name, name, listing)).classes) > 1:
+            raise InputError(
+                f"The events have several values of {quoted(name)}. If all are of one series, "
+                "remove that column. Otherwise name each row's in ",
+                Option("series"),
+            )
 
 
 def _name(given: Any, column: Column | None = None) -> str | None:
@@ -242,9 +284,9 @@ def _name(given: Any, column: Column | None = None) -> str | None:
     return name if isinstance(name, str) and name else None
 
 
-def _with_listed_events(data: EventData, table: Any) -> EventData:
-    """Events that overlap are one. One that falls between two rows is at the later of them."""
-    table = in_memory(table, ["*"])
+def _with_listed_events(data: EventData, table: Any, *, rows_have_zone: bool | None) -> EventData:
+    """Events that overlap are one. One that falls between two rows is at the later of them,
+    unless those are the two sides of an outage."""
     names = {near_key(name): name for name in column_names(table) or ()}
     series_name = names.get(near_key(data.series_column or "series"), names.get("series"))
     has_many = len(data.lengths) > 1
@@ -260,6 +302,12 @@ def _with_listed_events(data: EventData, table: Any) -> EventData:
         kinds = ("dates", "numbers")[:: 1 if are_dates else -1]
         fault = f"The events' ends are {kinds[0]}, and the rows' times {kinds[1]}."
         raise InputError(f"{fault} Give both alike, with each row's ", Option("time"))
+    if {rows_have_zone, has_zone(names["start"], table)} == {True, False}:
+        sides = ("rows", "events")[:: 1 if rows_have_zone else -1]
+        raise InputError(
+            f"The {sides[0]}' times have a zone, and the {sides[1]}' have none, so they may be "
+            "hours apart. Give both a zone, or neither."
+        )
     if (end < start).any():
         raise InputError(
             f"{counted((end < start).sum(), 'event')} end before they start. Swap them."
@@ -272,6 +320,9 @@ def _with_listed_events(data: EventData, table: Any) -> EventData:
         series = np.array([-1 if place is None else place for place in places])[of_events.codes]
     times = data.place if data.seconds is None else data.seconds
     truth, is_onset = np.zeros((2, len(times)), dtype=bool)
+    started = np.zeros(len(times))
+    steps = np.diff(times)[data.place[1:] > 0]
+    longest_step = OUTAGE * np.median(steps[steps > 0]) if steps.any() else np.inf
     n_outside, reached = 0, -1
     for event in np.lexsort((start, series)):
         begin, stop = data.series.codes.searchsorted([series[event], series[event] + 1])
@@ -281,11 +332,17 @@ def _with_listed_events(data: EventData, table: Any) -> EventData:
             continue
         first = begin + of_series.searchsorted(start[event])
         last = max(begin + of_series.searchsorted(end[event], side="right") - 1, first)
-        is_onset[first] |= first > reached
+        if times[first] > end[event] and times[first] - times[first - 1] > longest_step:
+            n_outside += 1
+            continue
+        if first > reached:
+            is_onset[first] = True
+            started[first] = max(start[event], of_series[0])
         truth[first : last + 1] = True
         reached = max(reached, last)
     if n_outside and not truth.any():
         raise InputError("No event falls within its series' rows. Check their names and times.")
-    message = f"Left out {counted(n_outside, 'event')} that lie outside their series' rows."
-    origin = replace(data.origin, cautions=(Caution("read_as", message),) * bool(n_outside))
-    return replace(data, truth=truth, is_onset=is_onset, origin=origin)
+    message = f"Left out {counted(n_outside, 'event')} outside their series' rows, or in an outage."
+    cautions = data.origin.cautions + (Caution("read_as", message),) * bool(n_outside)
+    origin = replace(data.origin, cautions=cautions)
+    return replace(data, truth=truth, is_onset=is_onset, started=started, origin=origin)

@@ -33,6 +33,7 @@ _DATE = r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{1,4}"
 _LIKE_A_DATE = re.compile(rf"\s*{_DATE}(?![\d.])")
 _LIKE_A_TIME = re.compile(rf"(?=.*\d:\d\d).*({_DATE}|\b(19|20)\d\d)")
 _COMPACT_DATE = re.compile(r"(19|20)\d{6}")
+_COMPACT_TIME = re.compile(r"(19|20)\d{6}(\d\d){1,3}")
 # The years 2001 to 2096, in seconds since 1970, and the units that such counts come in.
 _RECENT_SECONDS = 1e9, 4e9
 _SECONDS_A_DAY = 86_400
@@ -95,12 +96,14 @@ def as_seconds(column: Column) -> tuple[Floats, bool]:
     Times with a zone are instants, so that an hour is not repeated when the clocks go back.
     """
     values = column.values
+    if values.dtype.kind in "iuf" and (compact := _compact_times(values)) is not None:
+        return compact, True
     if values.dtype.kind in "iuf" and len(values) and _compact_date(values[0]) is None:
         low, high = finite_range(column, _FILL_IN)
         first, last = _RECENT_SECONDS
         ticks = next((t for t in _TICKS_A_SECOND if first * t <= low <= high <= last * t), None)
         return values / (ticks or 1.0), ticks is not None
-    if values.dtype.kind == "m":
+    if values.dtype.kind == "m" and not np.isnat(values).any():
         return values / np.timedelta64(1, "s"), False
     if values.dtype.kind == "M" and not np.isnat(values).any():
         return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s"), True
@@ -113,6 +116,31 @@ def as_seconds(column: Column) -> tuple[Floats, bool]:
     known = (instant for instant in instants if instant is not None)
     seconds = [instant.replace(tzinfo=instant.tzinfo or UTC).timestamp() for instant in known]
     return np.array(seconds)[coded.codes], True
+
+
+def _compact_times(numbers: Array) -> Floats | None:
+    """As seconds, if every one is written like 2026013114, with any minutes and seconds after."""
+    seconds = []
+    for number in numbers:
+        text = str(plain_label(number))
+        time = _COMPACT_TIME.fullmatch(text) and read_timestamp(f"{text[:8]}T{text[8:]}")
+        if not time:
+            return None
+        seconds.append(time.timestamp())
+    return np.array(seconds) if seconds else None
+
+
+def has_zone(source: Any, data: Any) -> bool | None:
+    """Whether some times name their zone. None for numbers, which have no clock."""
+    native = lookup(data, source) if isinstance(source, str) else source
+    kind = getattr(native, "dtype", getattr(native, "type", None))
+    if getattr(kind, "tz", None) or getattr(kind, "time_zone", None):
+        return True
+    values = take_vector(native, "time", None).values
+    if values.dtype.kind not in "MOU" or not len(values):
+        return None
+    first = read_local(str(values[0]))
+    return bool(first and first.tzinfo)
 
 
 def _compact_date(value: object) -> datetime | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from cutline.arrays import ALL_ROWS, Indices
 from cutline.data.cautions import flip_direction
+from cutline.data.columns import column_names
 from cutline.data.events import EventData, Events, read_events
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.errors import InfeasibleError, InputError, OneClassError, ReversedScoresError
@@ -21,7 +22,7 @@ from cutline.inference.alarms import EventOutcomes
 from cutline.inference.differences import NOT_TUNED, Retuned
 from cutline.inference.estimate import Sampling
 from cutline.inference.validation import Forecast
-from cutline.measures import CATALOGUE, Goal, Measure
+from cutline.measures import CATALOGUE, Direction, Goal, Measure
 from cutline.measures.catalogue import (
     ALARMS_A_DAY,
     ALARMS_A_SERIES,
@@ -44,6 +45,9 @@ VERY_FEW_EVENTS = 10
 # A rule that is in alarm for this share of the rows outside events would hide a new one there.
 MUCH_OF_THE_TIME = 0.2
 N_REPEATS = 3
+# Only a poor rule is worth a look at the scores turned, and only a fair one shows that they are.
+POOR_F1 = 0.3
+FAIR_F1 = 0.5
 
 
 class Alarms(Family[EventData, AlarmRule]):
@@ -79,14 +83,23 @@ class Alarms(Family[EventData, AlarmRule]):
 
     def conflicts(self) -> Iterator[Message]:
         measure = self.goal.measure
-        if isinstance(measure.formula, EventRate) and not self.goal.constraints:
+        required = [constraint.measure for constraint in self.goal.constraints]
+        # The few events that a timid rule catches may well be caught early.
+        is_held_up = CATALOGUE["recall"] in required if measure == MEAN_DELAY else bool(required)
+        if isinstance(measure.formula, EventRate) and not is_held_up:
             yield Message(
-                f"Alone, {measure.name} is least where next to nothing is caught. Add ",
+                f"{measure.name} is least where next to nothing is caught. Add ",
                 Option("subject_to", "recall>=0.8"),
             )
 
     def read(self, inputs: Inputs) -> EventData:
-        data = read_events(inputs.y_true, inputs.options)
+        events = inputs.y_true
+        if isinstance(inputs.rule, AlarmRule):
+            for name in ("hold", "quiet"):
+                if getattr(self.goal, name) not in (None, own := getattr(inputs.rule, name)):
+                    raise InputError(f"The rule has a {name} of {own}, so leave out ", Option(name))
+            events = _with_columns_of(inputs.rule, events, inputs.options.data)
+        data = read_events(events, inputs.options)
         for measure in (self.goal.measure, *(c.measure for c in self.goal.constraints)):
             is_by_time = isinstance(measure.formula, EventRate) and measure.formula.whole == "days"
             if is_by_time and not data.exposure[2].sum() > 0:
@@ -112,8 +125,10 @@ class Alarms(Family[EventData, AlarmRule]):
             hold=hold,
             quiet=quiet,
             direction=self.goal.direction,
-            series_column=data.series_column,
+            # Without a name, a table's series would later be run together.
+            series_column=data.series_column or ("series" if len(data.lengths) > 1 else None),
             time_column=data.time_column,
+            lead=data.lead,
         )
 
     def fit(self, data: EventData) -> Tuned[AlarmRule]:
@@ -135,19 +150,27 @@ class Alarms(Family[EventData, AlarmRule]):
 
     def checked_fit(self, data: EventData) -> Tuned[AlarmRule]:
         """Most rows of an event may well score low, so the direction is judged by events too."""
-        plain = Goal(CATALOGUE["f1"], "smooth", self.goal.direction, hold=1, quiet=1)
-        turned = replace(plain, direction="lower" if plain.descending else "higher")
-        tuned = super().checked_fit(data)
-        forwards = float(plain.value(tuned.rule.counts))
-        if forwards < 0.3 and len(data.onsets) >= VERY_FEW_EVENTS and not self.goal.constraints:
-            backwards = plain.value(AlarmSearch(data, turned).tables[0].map(sum)).max()
-            if backwards > max(0.5, 2 * forwards):
-                raise ReversedScoresError(
-                    f"The scores run the wrong way: F1 is {forwards:.2f}, and {backwards:.2f} with "
-                    "them turned. Use ",
-                    flip_direction(plain.descending),
-                )
+        try:
+            tuned = super().checked_fit(data)
+        except InfeasibleError:
+            self._require_forward(data)
+            raise
+        is_stuck = any(finding.code == "mostly_in_alarm" for finding in tuned.rule.findings)
+        if is_stuck or CATALOGUE["f1"](tuned.rule.counts, 0) < POOR_F1:
+            self._require_forward(data)
         return tuned
+
+    def _require_forward(self, data: EventData) -> None:
+        if len(data.onsets) < VERY_FEW_EVENTS:
+            return
+        forwards = _best_f1(data, self.goal.direction)
+        backwards = _best_f1(data, "lower" if self.goal.descending else "higher")
+        if backwards > max(FAIR_F1, 2 * forwards):
+            raise ReversedScoresError(
+                f"The scores run the wrong way: F1 is {forwards:.2f}, and {backwards:.2f} with "
+                "them turned. Use ",
+                flip_direction(self.goal.descending),
+            ) from None
 
     def exact_optimum(self, data: EventData) -> None:
         """It would take longer than all the rest."""
@@ -212,6 +235,9 @@ class Alarms(Family[EventData, AlarmRule]):
             return Forecast(returned, NOT_TUNED, "splits", tries, tries, too_rare=n_folds < 2)
         optimism = reduce(EventCounts.plus, gaps).times(gap_to_optimism(n_folds) / len(gaps))
         corrected = EventOutcomes(returned.units.plus(optimism.times(-1)), sampling)
+        # Tuning makes no rule look worse than it is, so a correction upwards is noise.
+        if goal.merit(corrected.total) > goal.merit(returned.total):
+            corrected = returned
         # A fold's rule shares most of its units with the others, and so varies less than a new one.
         retuned = Retuned(np.array(values) * np.sqrt(n_folds - 1))
         return Forecast(corrected, retuned, "splits", tries, tries - len(gaps))
@@ -237,7 +263,29 @@ class Alarms(Family[EventData, AlarmRule]):
         return Display(list(words.notes(data)), pictures=pictures, opening=opening)
 
 
+def _with_columns_of(rule: AlarmRule, events: Events, data: Any) -> Events:
+    """Events that name no series or time take the rule's, as `predict` does."""
+    present = column_names(data if events.data is None else events.data) or ()
+    own = {"series": rule.series_column, "time": rule.time_column}
+    missing = {
+        key: name for key, name in own.items() if getattr(events, key) is None and name in present
+    }
+    return replace(events, **missing)  # type: ignore[arg-type]
+
+
+def _best_f1(data: EventData, direction: Direction) -> float:
+    """Of thresholds that under half the rows reach. A rule that is nearly always in alarm starts
+    anew only where the scores dip, and so can do well on reversed ones."""
+    plain = Goal(CATALOGUE["f1"], "smooth", direction, quiet=1)
+    search = AlarmSearch(data, plain)
+    n_cuts = len(search.levels.tally) - int(np.median(search.levels.of_row)) + 1
+    return float(max(plain.value(table.map(sum))[:n_cuts].max() for table in search.tables))
+
+
 def _check_alarms(data: EventData, rule: AlarmRule, total: EventCounts) -> Iterator[Finding]:
+    if rule.tuning and rule.lead != data.lead:
+        message = f"The rule was tuned with a lead of {rule.lead}, and is judged with {data.lead}."
+        yield Finding("read_as", message)
     held, before = rule._states(data.scores, data.place)
     is_on = (held | before)[~data.is_in_window]
     if is_on.size and (share := float(is_on.mean())) > MUCH_OF_THE_TIME:

@@ -23,6 +23,9 @@ from cutline.measures.goal import Constraint
 from cutline.messages import counted
 from cutline.search.alarm_tests import for_events, pvalues_by_unit
 
+# An end that is so many times from the value says nothing more than no end at all.
+UNBOUNDED = 1000
+
 
 @dataclass(frozen=True)
 class EventOutcomes(Outcomes):
@@ -69,7 +72,11 @@ class EventOutcomes(Outcomes):
             delay=draws.delay + 2 * events * longest,
         )
         sets = (_measured(measure, counts, zero_division) for counts in (draws, good, bad))
-        return self.sampling.interval(self.value(measure, zero_division), *sets)
+        found = self.sampling.interval(self.value(measure, zero_division), *sets)
+        # With the events in one or two units, some draws give them next to no weight.
+        low = 0.0 if 0 < found.low < found.value / UNBOUNDED else found.low
+        high = np.inf if found.high > UNBOUNDED * max(found.value, 1) else found.high
+        return replace(found, low=low, high=high)
 
     def proves(self, constraint: Constraint, guarantee: float) -> bool:
         return bool(pvalues_by_unit(constraint, self.units) <= 1 - guarantee)

@@ -44,7 +44,7 @@ class Stream:
 
     def update(self, score: float) -> bool:
         """Take the next row's score, and say whether an alarm starts at it."""
-        value = self._sign * float(score)
+        value = math.nan if score is None else self._sign * float(score)
         if not math.isfinite(value):
             raise InputError(f"The score is {score}. {_NO_SCORE}")
         self._rows_high = min(self._rows_high + 1, self._hold) if value >= self._threshold else 0
@@ -72,6 +72,8 @@ class AlarmRule(BaseRule):
         ``"lower"`` is for scores of at most the threshold.
     series_column, time_column : str, optional
         Where `predict` finds those in a table.
+    lead : int
+        That of the `Events` that it was tuned on. It changes no decision.
     tuning : Tuning, optional
         What it was tuned for and on; set by `tune`.
 
@@ -90,6 +92,7 @@ class AlarmRule(BaseRule):
     direction: Direction = "higher"
     series_column: str | None = None
     time_column: str | None = None
+    lead: int = 0
     tuning: Tuning | None = None
 
     def __post_init__(self) -> None:
@@ -100,7 +103,8 @@ class AlarmRule(BaseRule):
 
     @property
     def _needs(self) -> Needs:
-        return Needs(has_alarms=True, timeline=(self.series_column, self.time_column))
+        timeline = self.series_column, self.time_column
+        return Needs(has_alarms=True, timeline=timeline, lead=self.lead)
 
     def predict(  # type: ignore[override]
         self, y_score: Any = None, *, series: Any = None, time: Any = None, data: Any = None

@@ -36,8 +36,9 @@ class Needs:
         If it makes its own scores: its raw columns, and whether each is a category.
     stages
         If it picks which of several models answers: their names.
-    has_alarms, timeline
-        Whether a row's decision rests on the rows before it, and the columns of series and time.
+    has_alarms, timeline, lead
+        Whether a row's decision rests on the rows before it, the columns of series and time, and
+        how many rows early an alarm could be in tuning.
     has_images
         Whether it decides on a whole map of scores at once.
     """
@@ -59,6 +60,7 @@ class Needs:
     otherwise: Label | None = None
     has_alarms: bool = False
     timeline: tuple[str | None, str | None] = (None, None)
+    lead: int = 0
 
     @property
     def has_way_out(self) -> bool:

@@ -15,9 +15,11 @@ import numpy as np
 
 from cutline.arrays import Array, Bools, Floats, Indices
 from cutline.data.events import EventData
+from cutline.errors import InputError
 from cutline.measures import Goal
-from cutline.measures.counts import EventCounts
+from cutline.measures.counts import Cell, EventCounts
 from cutline.measures.measure import TOLERANCE
+from cutline.messages import Option
 from cutline.search.alarm_tests import EventEvidence
 from cutline.search.exact import place_threshold
 from cutline.search.refusal import unmet, unproven
@@ -37,6 +39,8 @@ TOLL = 0.2
 SHARE_OF_RISK = 0.5
 # For a guarantee, one unit in so many picks the durations and the order of the tests.
 SHAPING = 3
+# The merit of a rule whose measure is 0/0. It is finite, so that such a rule is still allowed.
+UNDEFINED = -1e300
 
 
 class Candidate(NamedTuple):
@@ -72,6 +76,16 @@ class Levels:
 
     def threshold(self, cut: int, data: EventData) -> float:
         return place_threshold(self.tally, cut, data.scale)
+
+    def past_all(self, data: EventData) -> float:
+        """A threshold that no row reaches, by half the step between the two most extreme."""
+        tally = self.tally
+        extremes = (tally.high if tally.descending else tally.low)[:2]
+        step = extremes[0] - extremes[-1] or (1 if tally.descending else -1)
+        ends = np.array([extremes[0] + step, extremes[0]])
+        return place_threshold(
+            Tally(ends, ends, np.ones((1, 2, 2)), tally.descending), 1, data.scale
+        )
 
 
 def counts_by_unit(
@@ -144,13 +158,17 @@ class AlarmSearch:
             pair, cut = self.choose(np.arange(self.data.n_units))
         else:
             levels, pair = self.levels, 0
-            cut = self._last_of_first_run(admit(EventEvidence(self.tables[0]), self.goal))
+            allowed = admit(EventEvidence(self.tables[0]), self.goal)
+            cut = self._last_of_first_run(allowed, self.tables[0].fp.sum(axis=0))
+        # With no false alarm to spare, a budget must still be able to alarm on something new.
+        if not (cut or has_events):
+            return levels.past_all(self.data), *self.pairs[pair]
         return levels.threshold(cut, self.data), *self.pairs[pair]
 
     def _merits(self, counts: EventCounts) -> Floats:
         """A rule that catches nothing has no delay, and certainly not the least."""
         goal = self.goal if self.goal.measure.sign > 0 else replace(self.goal, zero_division="skip")
-        return np.maximum(goal.merit(counts), -1e300)
+        return np.maximum(goal.merit(counts), UNDEFINED)
 
     def _exact(self, levels: Levels) -> Candidate:
         """Of equal rules, the simplest, and then the one with the fewest false alarms."""
@@ -158,21 +176,22 @@ class AlarmSearch:
         for pair, by_unit in enumerate(self._counted(levels, 0 * self.data.unit)):
             counts = by_unit.map(lambda cell: cell[0])
             if not len(self.data.onsets):
-                return Candidate(pair, self._last_of_first_run(self.goal.feasible(counts)))
+                allowed = self.goal.feasible(counts)
+                return Candidate(pair, self._last_of_first_run(allowed, counts.fp))
             merits = np.where(self.goal.feasible(counts), self._merits(counts), -np.inf)
             top = merits.max()
             if top > -np.inf and (chosen is None or top > best + TOLERANCE * abs(best)):
                 best, chosen = top, Candidate(pair, _cleanest(merits, counts))
         return chosen or self._refuse(is_met=False)
 
-    def _last_of_first_run(self, allowed: Bools) -> int:
+    def _last_of_first_run(self, allowed: Bools, false_alarms: Cell) -> int:
         """Below some threshold an alarm is always on, and so seldom starts. That is no budget."""
         n_allowed = int(np.logical_and.accumulate(allowed).sum())
         if not n_allowed:
             self._refuse(is_met=True)
         if n_allowed < len(allowed):
             return n_allowed - 1
-        return int(self.tables[0].fp.sum(axis=0).argmax()) if len(allowed) <= N_CUTS + 1 else 0
+        return int(np.argmax(false_alarms))
 
     def _refuse(self, *, is_met: bool) -> NoReturn:
         if is_met:
@@ -226,12 +245,18 @@ class AlarmSearch:
         """Of its merit, by the jackknife."""
         all_but_one = 1 - np.eye(len(units))
         counts = self.of_units(candidate).map(lambda cell: all_but_one @ cell[units])
-        return float(np.sqrt((len(units) - 1) * np.var(self._merits(counts).clip(-1e100))))
+        merits = self._merits(counts)
+        defined = merits[merits > UNDEFINED]
+        return float(np.sqrt((len(units) - 1) * np.var(defined))) if defined.size else 0.0
 
     def _guaranteed(self, units: Indices) -> Candidate:
         """Some units pick the durations, the safest cut and the way to go from it. The others test
         the cuts in that order until one fails, which spends the risk only once."""
         shaping, testing = units[::SHAPING], np.delete(units, np.s_[::SHAPING])
+        if not testing.size:
+            raise InputError(
+                "A guarantee needs several independent units. Leave out ", Option("groups")
+            )
         lenient = replace(self.goal, method="exact", guarantee=None)
         pair, aim = self._likely_best(shaping, lenient)
         table = self.tables[pair]
@@ -261,7 +286,7 @@ def _smoothed(merits: Floats) -> Floats:
     """Cut 0, which never alarms, is no neighbour; nor are cuts that many ties put far apart."""
     from scipy.ndimage import gaussian_filter1d
 
-    if len(merits) < N_CUTS / 4 or merits[1:].min() <= -1e300:
+    if len(merits) < N_CUTS / 4 or merits[1:].min() <= UNDEFINED:
         return merits
     return np.append(merits[0], gaussian_filter1d(merits[1:], SMOOTHING, mode="nearest"))
 
