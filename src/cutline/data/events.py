@@ -194,7 +194,7 @@ class EventData(CheckedData):
         """From events' onsets to alarms: in minutes, or with no times in rows. Early is 0."""
         onset = self.onsets[event]
         if self.seconds is None:
-            return np.maximum(row - onset, 0.0)
+            return np.asarray(np.maximum(row - onset, 0.0))
         started = self.seconds if self.started is None else self.started
         return np.asarray((self.seconds[row] - started[onset]).clip(0) / 60)
 
