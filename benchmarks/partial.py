@@ -326,7 +326,7 @@ PARTS = {
             ("tacred", "precision>=0.7", 20_000, 2000, 1),
             ("satimage-forest", "precision>=0.7", 1000, 20_000, 1),
             ("satimage-forest", None, 300, 5000, 1),
-            ("gpt-detectors", "precision>=0.9", 2000, 10_000, 10),
+            ("gpt-detectors", "precision>=0.7", 2000, 10_000, 10),
         ],
         ["every label", "a tenth", "flags and audit", "flags and complaints", "dead, 200 flags"],
     ),

@@ -40,7 +40,7 @@ INTERNAL = """
 about around at at_prevalence averaged base_name class_costs costs_by_row exact_test is_money
 is_testable is_across_groups is_about_answers needs_true_negatives require_no_true_negatives
 is_saved_by_name is_stale joins_labels log_odds_of map minus needs_bands needs_order of pair_for
-plain plus saved_measure scaled sign slack specialities suits_classes suits_order swapped times
+plain plus saved_measure scaled sign slack special_data suits_classes suits_order swapped times
 with_micro with_negatives_of with_rows
 """
 

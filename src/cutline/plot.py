@@ -53,6 +53,11 @@ _LOOKS: dict[str, dict[str, Any]] = {
 }
 
 
+def __dir__() -> list[str]:
+    """So that completion offers the plots, and not what this module imports."""
+    return __all__
+
+
 def measure(
     result: OneThreshold,
     measure: str | Measure | None = None,

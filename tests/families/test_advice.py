@@ -34,17 +34,23 @@ def message_of(result, code):
     return next(finding.message for finding in result.findings if finding.code == code)
 
 
+COST = cutline.cost(fp=1, fn=1)
+
+
 def test_calibrated_scores_are_not_called_miscalibrated_once_rebalanced():
     truth, scores = gaussian(20_000, 0.02)
     kept = truth | (np.arange(20_000) < 400)
-    assert "miscalibrated" in codes(cutline.tune(truth[kept], scores[kept]))
-    assert "miscalibrated" not in codes(cutline.tune(truth[kept], scores[kept], prevalence=0.02))
+    assert "miscalibrated" in codes(cutline.tune(truth[kept], scores[kept], COST))
+    assert "miscalibrated" not in codes(
+        cutline.tune(truth[kept], scores[kept], COST, prevalence=0.02)
+    )
+    assert "miscalibrated" not in codes(cutline.tune(truth[kept], scores[kept], "f1"))
 
 
 def test_nor_for_rows_that_move_together():
     rows = [np.repeat(each, 50) for each in gaussian(100, 0.3)]
-    assert "miscalibrated" in codes(cutline.evaluate(*rows, 0.4))
-    clustered = cutline.evaluate(*rows, 0.4, groups=np.arange(5000) // 50)
+    assert "miscalibrated" in codes(cutline.evaluate(*rows, 0.4, measure=COST))
+    clustered = cutline.evaluate(*rows, 0.4, measure=COST, groups=np.arange(5000) // 50)
     assert "miscalibrated" not in codes(clustered)
 
 

@@ -36,12 +36,15 @@ def test_grave_findings_warn_at_the_callers_line(code, truth, scores, options):
     assert caught[0].filename == __file__
 
 
+COST = cutline.cost(fp=1, fn=2)
+
+
 @pytest.mark.parametrize(
     ("code", "words", "rule"),
     [
         ("few_positives", "Label more", lambda: cutline.tune(TRUTH[:99], SCORES[:99])),
         ("tied_scores", "random part", lambda: cutline.tune(TRUTH, SCORES.round(1), "gmean")),
-        ("miscalibrated", "calibrate", lambda: cutline.tune(TRUTH, SCORES**0.5)),
+        ("miscalibrated", "calibrate", lambda: cutline.tune(TRUTH, SCORES**0.5, COST)),
     ],
 )
 def test_mild_findings(code, words, rule):
@@ -50,7 +53,7 @@ def test_mild_findings(code, words, rule):
 
 @pytest.mark.parametrize("rows", [100, 1000, 20_000])
 def test_calibrated_scores_are_seldom_called_miscalibrated(rows):
-    found = [codes(cutline.tune(*gaussian(rows, 0.2, seed=seed))) for seed in range(200)]
+    found = [codes(cutline.tune(*gaussian(rows, 0.2, seed=seed), COST)) for seed in range(200)]
     assert sum("miscalibrated" in each for each in found) <= 10
 
 

@@ -19,12 +19,14 @@ from cutline.messages import counted, format_count, format_share, format_value
 from cutline.options import Options, make_goal
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import flag_rate_chart
-from cutline.report.summary import Picture, Summary
-from cutline.report.words import conditions, headline, parts_of
+from cutline.report.summary import Grid, Picture, Summary
+from cutline.report.tables import as_csv
+from cutline.report.words import conditions, headline
 from cutline.rules import Finding, Rule, warn_of
 from cutline.rules.alarms import AlarmRule
 from cutline.rules.groups import GroupRule
 from cutline.rules.needs import Needs
+from cutline.rules.sql import shortest
 
 # What each budget takes the rows for.
 _ALL_GOOD = "It assumes that all these rows are good, and that new good rows score alike."
@@ -211,7 +213,7 @@ class Spending:
                 f"On {counted(tuning.rows, 'row')} it starts {counted(counts.fp, 'alarm')}: {rate}."
             )
         sentences = [flags, *conditions(rule, goal)]
-        return Summary(headline(rule), sentences, parts_of(rule), rule.findings)
+        return Summary(headline(rule), sentences, _groups_grid(rule), rule.findings)
 
     def _explorers(self) -> list[Explorer]:
         return []
@@ -222,3 +224,20 @@ class Spending:
         shared = cast(Rule, self.rule._of_other_groups)
         if (summary := shared._tuned("summary").summary) and summary.edges:
             yield flag_rate_chart("Flags at each threshold", {"": summary}, shared.threshold)
+
+
+def _groups_grid(rule: Rule | GroupRule | AlarmRule) -> list[Grid]:
+    if not isinstance(rule, GroupRule):
+        return []
+    figures: list[list[object]] = [["group", "threshold", "rows", "flagged", "flag_rate"]]
+    rows = []
+    for name, part in (*rule.groups, ("(any other)", rule.fallback)):
+        is_off = name in rule.switched_off
+        rows.append([str(name), "off" if is_off else shortest(part.threshold), "", "", ""])
+        figures.append([str(name), part.threshold, None, None, None])
+        if part.tuning and part is not rule.fallback:
+            total, flagged = part.counts.total, part.counts.flagged
+            rows[-1][2:] = format_count(total), format_count(flagged), format_share(flagged / total)
+            figures[-1][2:] = total, flagged, flagged / total
+    header = ["group", "threshold", "rows", "flagged", "flag rate"]
+    return [Grid("By group", header, rows, is_long=True, csv=as_csv(figures))]

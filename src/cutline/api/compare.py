@@ -245,7 +245,12 @@ def _compare(
             outcomes = family.outcomes(data, [(rule, ALL_ROWS)], sampling)
             given[name] = NoisyValue.of(outcomes, goal, NOT_TUNED)
             estimate = outcomes.estimate(goal.measure, goal.zero_division)
-            systems[name] = replace(systems[name], given=estimate)
+            broken = tuple(
+                constraint.words
+                for constraint in goal.constraints
+                if not constraint.admits(outcomes.value(constraint.measure, "skip"))
+            )
+            systems[name] = replace(systems[name], given=estimate, broken=broken)
     given_gaps = differences(given, sampling)
     added_gaps = differences({name: given[name] - alike[name] for name in given}, sampling)
     ranked = {

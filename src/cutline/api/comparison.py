@@ -8,7 +8,7 @@ from cutline.inference.baseline import Profile
 from cutline.inference.differences import Difference
 from cutline.inference.estimate import Estimate, Sampling
 from cutline.measures import Goal
-from cutline.messages import counted, format_value, listed, quoted
+from cutline.messages import counted, format_value, joined, listed, quoted
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import estimate_bars, overlaid
 from cutline.report.result import Result
@@ -95,6 +95,8 @@ class System:
         Its value at its own threshold, if one was given.
     roc_auc : float or None
         For one score and two classes, the area under its ROC curve.
+    broken : tuple of str
+        The requirements that its own threshold misses on these rows, in words.
 
     Examples
     --------
@@ -109,11 +111,12 @@ class System:
     given: Estimate | None
     _profile: Profile | None
     roc_auc: float | None = None
+    broken: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The threshold and the two values, as plain JSON values."""
         content = {"threshold": self.rule.threshold, "tuned": self.tuned, "given": self.given}
-        return to_plain_object(content | {"roc_auc": self.roc_auc})
+        return to_plain_object(content | {"roc_auc": self.roc_auc, "broken": self.broken})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,6 +162,9 @@ class Comparison(Result):
             if {pair.first, pair.second} == set(key):
                 return pair if pair.first == key[0] else _reversed(pair)
         raise KeyError(f"No pair {key}: the systems are {listed(self.systems)}.")
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self.systems)
 
     def _content(self) -> dict[str, object]:
         return {
@@ -208,11 +214,18 @@ class Comparison(Result):
                 f"account for {format_value(top.tuned.value)} and thresholding for "
                 f"{format_value(top.thresholding.value)}."
             )
+        sentences += [
+            f"At its own threshold, {quoted(name)} does not keep to {joined(system.broken)}, so "
+            f"its {measure} there is no fair match."
+            for name, system in self.systems.items()
+            if system.broken
+        ]
         flips = counted(top.flips.total, "decision")
         # A whole image or query is seldom without a fault, so to count those says little.
         if not self._goal.unit:
             sentences.append(
-                f"They differ on {flips}: {first} is right on "
+                f"At {'their own' if top.given else 'the tuned'} thresholds they differ on "
+                f"{flips}: {first} is right on "
                 f"{top.flips.first_right:,} and {second} on {top.flips.second_right:,}."
             )
         sentences += self._which_ranks_better(top)

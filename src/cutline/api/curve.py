@@ -1,7 +1,7 @@
 """`curve` and `calibrate`: the counts at every cut, and the probability at every score."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from cutline import progress
 from cutline.arrays import Array, Floats
 from cutline.data.binary import read_two_classes
-from cutline.measures import Counts, Direction, Measure, ZeroDivision, find_measure
+from cutline.errors import InputError
+from cutline.measures import CATALOGUE, Counts, Direction, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import over_two_classes
 from cutline.measures.catalogue import DEFAULT_MEASURE
 from cutline.measures.counts import CELLS
@@ -17,6 +18,8 @@ from cutline.options import Options, make_goal
 from cutline.probability.calibration import Calibration, PairCalibration
 from cutline.report.result import frame_of
 from cutline.rules.expression import off_threshold
+from cutline.rules.in_numpy import reaches
+from cutline.rules.threshold import checked_threshold
 from cutline.search.curves import fit_calibration
 from cutline.tally.auc import roc_auc
 from cutline.tally.sources import evenly_fine
@@ -47,6 +50,7 @@ class Curve:
     zero_division: ZeroDivision = 0
     prevalence: float | None = None
     dropped: int = 0
+    _is_whole: bool = True
 
     def __len__(self) -> int:
         return len(self.thresholds)
@@ -56,6 +60,26 @@ class Curve:
             return np.asarray(getattr(self.counts, str(measure)))
         plain = over_two_classes(find_measure(measure), self.zero_division)
         return plain(self.counts.at_prevalence(self.prevalence), self.zero_division)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return [*CELLS, *CATALOGUE]
+
+    def at(self, thresholds: float | Iterable[float]) -> "Curve":
+        """The same curve at only these thresholds: a short table of options.
+
+        Examples
+        --------
+        >>> cutline.curve([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).at([0.2, 0.5])["recall"]
+        array([1. , 0.5])
+        """
+        if not self._is_whole:
+            raise InputError("This curve has only some thresholds. Call at() on the whole one.")
+        given = list(thresholds) if isinstance(thresholds, Iterable) else [thresholds]
+        wanted = [checked_threshold(threshold) for threshold in given]
+        scores = self.thresholds[1:]
+        cuts = [np.count_nonzero(reaches(scores, cut, self.direction)) for cut in wanted]
+        counts = self.counts.at(np.array(cuts, dtype=np.intp))
+        return replace(self, thresholds=np.array(wanted), counts=counts, _is_whole=False)
 
     def to_frame(self, *measures: str | Measure, backend: Any = "polars") -> Any:
         """A table of thresholds, counts and the named measures, in Polars or another backend."""

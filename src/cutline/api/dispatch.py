@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cutline.active.family import Planned
 from cutline.active.plan import Plan
 from cutline.data.accumulator import Accumulator
@@ -13,7 +15,7 @@ from cutline.data.checked import CheckedData, Origin, ignored_labels, with_inter
 from cutline.data.classes import declared_order
 from cutline.data.columns import DataObject, column_names, take_vector
 from cutline.data.labels import encode
-from cutline.errors import InputError, NeedsMemoryError
+from cutline.errors import InputError, ManyClassesError, NeedsMemoryError
 from cutline.families.accumulated import Accumulated, AccumulatedLabels
 from cutline.families.alarms import Alarms
 from cutline.families.bands import Triage
@@ -32,7 +34,7 @@ from cutline.families.top_class import TopClass
 from cutline.families.units import Detection, Segmentation
 from cutline.measures import Goal, Measure, find_measure
 from cutline.measures.costs import CostMatrix
-from cutline.messages import Message, Option, Part, Wording
+from cutline.messages import Message, Option, Part, Wording, quoted
 from cutline.options import Options, make_goal
 from cutline.rules import BaseRule
 from cutline.rules.needs import Needs
@@ -61,6 +63,7 @@ def prepare(
 
     ``wanted`` is the rule to be judged, or what one must read. With ``tunes``, one is fitted.
     """
+    _require_table_as_data(y_true, y_score, options)
     options = with_intersections(options)
     if tunes and measure is None and isinstance(options.plan, Plan):
         measure, options = _as_planned(options.plan, options)
@@ -76,7 +79,35 @@ def prepare(
     if tunes and measure is None:
         goal = replace(goal, measure=find_measure(kind.default_measure))
     family = kind.of(goal, inputs)
-    return read_for(with_groups(family, options, tunes=tunes), inputs, tunes=tunes)
+    try:
+        return read_for(with_groups(family, options, tunes=tunes), inputs, tunes=tunes)
+    except ManyClassesError:
+        _require_labels_first(inputs)
+        raise
+
+
+def _require_table_as_data(y_true: Any, y_score: Any, options: Options) -> None:
+    is_table = options.data is None and not isinstance(y_true, DataObject)
+    if is_table and isinstance(y_score, str) and y_score in (column_names(y_true) or ()):
+        raise InputError(
+            "The names of the columns come first, and their table after them, as in "
+            f'tune({quoted(y_score)}, "score", data=table).'
+        )
+
+
+def _require_labels_first(inputs: Inputs) -> None:
+    """For labels of many values: whether the scores have but two, as labels would."""
+    if inputs.lazy_frame is not None or inputs.scores.width != 1:
+        return
+    data = inputs.options.data
+    labels = take_vector(inputs.y_true, "y_true", data)
+    has_fractions = labels.values.dtype.kind == "f" and (labels.values % 1 > 0).any()
+    scores = take_vector(inputs.y_score, "y_score", data).values
+    if has_fractions and np.isin(scores, (0, 1)).all():
+        raise InputError(
+            f"{labels.title} has fractions, as scores do, and the scores are all 0 or 1, as "
+            "labels are. They seem to be swapped: give the labels first."
+        ) from None
 
 
 def _as_planned(plan: Plan, options: Options) -> tuple[str | Measure, Options]:

@@ -339,14 +339,14 @@ def _of_predictions(result: Evaluation) -> Evaluation:
 
 
 def _check_intervals(result: Evaluation) -> Iterator[Finding]:
-    """Of all rows together, or else of the first group that has a doubt."""
-    doubts = list(check_intervals(result._outcomes, result._goal, result._measures))
+    """Of all rows together, or else of the first group that has a caveat."""
+    caveats = list(check_intervals(result._outcomes, result._goal, result._measures))
     if result._outcomes.sampling.classical and "roc_auc" in result.of_scores:
-        doubts += check_delong(result["roc_auc"].value, result.counts)
+        caveats += check_delong(result["roc_auc"].value, result.counts)
     # Among many categories some are always rare, and their own intervals show that.
     for name, own in result.by.items() if result._has_groups else ():
-        doubts += [doubt.about(f"Group {quoted(name)}") for doubt in _check_intervals(own)]
-    return iter(doubts[:1])
+        caveats += [caveat.about(f"Group {quoted(name)}") for caveat in _check_intervals(own)]
+    return iter(caveats[:1])
 
 
 def _check_small_groups(result: Evaluation) -> Iterator[Finding]:

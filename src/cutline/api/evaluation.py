@@ -13,7 +13,7 @@ from cutline.inference.baseline import Baseline, Breakdown
 from cutline.inference.estimate import METHODS, UNKNOWN, Estimate
 from cutline.inference.findings import Requirement, Verdict, joint_verdict
 from cutline.inference.gaps import Gap, gap_between
-from cutline.measures import Counts, Measure, ZeroDivision, find_measure
+from cutline.measures import CATALOGUE, Counts, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import GapMeasure, gap_of
 from cutline.measures.lookup import by_name, threshold_free_name
 from cutline.measures.measure import ZERO_DIVISIONS, in_words
@@ -26,6 +26,7 @@ from cutline.messages import (
     plural,
     rounded_up,
 )
+from cutline.report import gaps as gap_words
 from cutline.report import words
 from cutline.report.explorer import Explorer
 from cutline.report.pictures import estimate_bars, gain_bars, of_parts
@@ -34,6 +35,7 @@ from cutline.report.summary import Display, Grid, Picture, Summary
 from cutline.report.tables import PartsTable
 from cutline.report.words import against, class_name, in_plain_words, sentence_case
 from cutline.rules import BaseRule
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 
 # By whether a requirement counts as met, and by its verdict.
 OUTCOMES = {
@@ -50,6 +52,8 @@ JEFFREYS = "Intervals are Jeffreys's for proportions, and from a Bayesian bootst
 CLUSTERED = "Intervals are from a Bayesian bootstrap of whole clusters, widened where they are few."
 MAX_REQUIREMENTS = 5
 MAX_SHOWN = 8
+# Gaps take an interval for each group at two levels, so with more they are left until asked for.
+MAX_GROUPS_FOR_GAPS = 100
 USUAL_GAPS = "flag_rate_ratio", "recall_gap", "fpr_gap"
 USUALLY_SHOWN = "precision recall f1 specificity accuracy flag_rate roc_auc npv"
 DIAGNOSTIC = (
@@ -194,6 +198,9 @@ class Evaluation(Assessment, Result):
     def __iter__(self) -> Iterator[str]:
         return iter(by_name(*self._measures) | dict.fromkeys(self.of_scores))
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(dict.fromkeys([*self, *CATALOGUE])) if self._is_plain else list(self)
+
     def _content(self) -> dict[str, object]:
         return {
             "threshold": self.rule.threshold,
@@ -211,7 +218,7 @@ class Evaluation(Assessment, Result):
             "added": self.added,
             "actions": dict(self.actions),
             "by": dict(self.by),
-            "gaps": {each.name: self[each] for each in self._gaps_shown},
+            "gaps": {measure.name: gap for measure, gap in self._gaps.items()},
             "requirements": self.requirements,
             "baseline": self.baseline,
             "intervals": "classical" if self._outcomes.sampling.classical else "default",
@@ -264,7 +271,7 @@ class Evaluation(Assessment, Result):
 
     @cached_property
     def _gaps_shown(self) -> list[GapMeasure]:
-        """Those that were asked for; or else, for a few groups, the usual ones."""
+        """Those that were asked for; or else the usual ones."""
         named = (name for name in self.show if name != "all" and not threshold_free_name(name))
         asked = [
             *(each.measure for each in self._goal.gaps),
@@ -274,7 +281,7 @@ class Evaluation(Assessment, Result):
         return cast(list[GapMeasure], list(by_name(*gaps).values()) if self.by else [])
 
     def _usual_gaps(self) -> list[Measure]:
-        are_few = self._has_groups and 1 < len(self.by) <= MAX_SHOWN
+        are_few = self._has_groups and 1 < len(self.by) <= MAX_GROUPS_FOR_GAPS
         if self.show or self._goal.prevalence is not None or not are_few:
             return []
         if self._is_plain:
@@ -282,17 +289,15 @@ class Evaluation(Assessment, Result):
         rates = [measure for measure in self._measures if measure.bounds == (0, 1)]
         return [gap_of(rate.name, rate, is_ratio=False) for rate in rates[:1]]
 
-    def _gaps_grid(self) -> Iterator[Grid]:
-        rows = []
-        for measure in self._gaps_shown:
-            gap = cast(Gap, self[measure])
-            is_clear = gap.high < 1 if measure.is_ratio else gap.low > 0
-            ends = [str(gap.highest), str(gap.lowest)] if gap.highest is not None else ["", ""]
-            rows.append([measure.words, str(gap), *ends, "yes" if is_clear else "no"])
-        if rows:
-            yield Grid(
-                "Between the groups", ["", "value", "highest", "lowest", "beyond chance"], rows
-            )
+    @cached_property
+    def _gaps(self) -> dict[GapMeasure, Gap]:
+        return {measure: cast(Gap, self[measure]) for measure in self._gaps_shown}
+
+    def _audit(self) -> Display:
+        """An audit opens with its gaps."""
+        tiny = {name for name, group in self.by.items() if group.rows < MIN_GROUP_ROWS}
+        sentences = gap_words.differences(self._gaps, self.by, tiny)
+        return Display(grids=list(gap_words.grid(self._gaps, tiny)), opening=list(sentences))
 
     def _words_for(self, name: str) -> str:
         measure = by_name(*self._measures).get(name)
@@ -385,11 +390,11 @@ class Evaluation(Assessment, Result):
         grids += words.confusion_of(self.rule, self.counts, "", self._origin.pos_label, self._goal)
         grids.append(Grid("Measures", ["", "value", self._outcomes.sampling.interval_name], rows))
         table = None if self.actions and not self.by else self._parts_table()
-        grids += [*words.parts_grids(table, ""), *self._gaps_grid()]
+        grids += words.parts_grids(table, "")
         grids += [words.contributions(self.added)] if self.added else []
-        touched = sum(
-            count for name, count in self.undefined.items() if self._words_for(name) in shown
-        )
+        counts = [n for name, n in self.undefined.items() if self._words_for(name) in shown]
+        # A pair of empty masks is 0/0 in several means, and is still one pair.
+        touched = max(counts, default=0) if self._goal.unit else sum(counts)
         if table and self.by and not table.asked:
             groups = self.by.values()
             touched += sum(own._outcomes.undefined(m) for own in groups for m in table.measures)
@@ -398,7 +403,11 @@ class Evaluation(Assessment, Result):
         ]
         title = words.headline(self.rule, self._origin.score_column, self._goal)
         sentences, notes = list(self._sentences()), list(self._notes(touched))
-        return self._display.added_to(Summary(title, sentences, grids, findings, notes))
+        summary = self._display.added_to(Summary(title, sentences, grids, findings, notes))
+        audit = self._audit()
+        if self.verdict:
+            audit = Display(audit.opening, audit.grids)  # A gate opens with its verdict.
+        return audit.added_to(summary)
 
     def _sentences(self) -> Iterator[str]:
         bounds = [each.bound for each in (*self._goal.constraints, *self._goal.gaps)]
@@ -470,7 +479,7 @@ class Evaluation(Assessment, Result):
             asked = (replace(find_measure(name, self._measures), said_as=name) for name in named)
             rates = [rate for gap in self._gaps_shown for rate in gap.rates]
             plain = [each for each in asked if not each.is_across_groups]
-            table = replace(table, asked=plain or (rates if self.show else []))
+            table = replace(table, asked=plain or (rates if self.show else []), gap_rates=rates)
             groups = [self.by[name] for name in self._breakdown.names]
             estimate = Evaluation._unless_undefined if table.asked else Evaluation.__getitem__
             estimates = {

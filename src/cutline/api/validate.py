@@ -16,7 +16,7 @@ from cutline.inference.baseline import Baseline, Breakdown, Profile
 from cutline.inference.estimate import UNKNOWN, Estimate, Sampling, make_sampling
 from cutline.inference.findings import check_drift, check_failures, check_intervals
 from cutline.inference.validation import Forecast, Period
-from cutline.measures import Counts, Direction, Goal, Measure, ZeroDivision, find_measure
+from cutline.measures import CATALOGUE, Counts, Direction, Goal, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import GapMeasure
 from cutline.measures.goal import Combine, Method, Requirements
 from cutline.messages import Option, format_value, plural
@@ -150,9 +150,10 @@ def validate(
     tuned = family.checked_fit(rows)
     check = validation_of(family, rows, tuned, cv, sampling)
     warn_of(check.findings)
+    expected = check._forecast.returned.value(family.goal.measure, family.goal.zero_division)
     return replace(
         check,
-        baseline=family.baseline(rows, tuned.rule, sampling, baseline),
+        baseline=family.baseline(rows, tuned.rule, sampling, baseline, expected),
         _breakdown=family.breakdown(rows, tuned.rule, sampling),
         _display=family.display(rows, tuned.rule, sampling),
         _exact=family.exact_optimum(rows),
@@ -260,6 +261,11 @@ class Validation(Result):
             )
         return self._forecast.estimate(wanted, self._goal.zero_division)
 
+    def _ipython_key_completions_(self) -> list[str]:
+        required = (constraint.measure.name for constraint in self._goal.constraints)
+        usual = CATALOGUE if self.rule._needs.has_one_matrix else ()
+        return list(dict.fromkeys([self._goal.measure.name, *required, *self._gaps, *usual]))
+
     def _content(self) -> dict[str, object]:
         return self.rule.facts() | {
             "estimate": self.estimate,
@@ -291,7 +297,9 @@ class Validation(Result):
         """The result in words and tables, beside the baseline or other counts."""
         if beside is None:
             beside = {self.baseline.name: self.baseline.counts} if self.baseline else {}
-        seen = rule_summary(self.rule, self._goal, beside, self._breakdown, self._exact)
+        seen = rule_summary(
+            self.rule, self._goal, beside, self._breakdown, self._exact, self.baseline
+        )
         grids = [self._periods_grid()] if self.periods else []
         sentences = [*self._gains(), *seen.sentences, *self._expectations()]
         notes = [*self._threshold_range(), *seen.notes]
@@ -355,9 +363,10 @@ class Validation(Result):
             return
         where = SCHEMES[self._forecast.scheme].replace("rows", plural(self._goal.unit or "row"))
         if not math.isnan(self.estimate.value):
+            interval = f" ({self._forecast.outcomes.sampling.interval_name} {self.estimate.span})"
             yield (
-                f"Expect {self._goal.measure.words} of {format_value(self.estimate.value)} {where} "
-                f"({self._forecast.outcomes.sampling.interval_name} {self.estimate.span})."
+                f"Expect {self._goal.measure.words} of {format_value(self.estimate.value)} {where}"
+                f"{interval if self.estimate._has_width else ''}."
             )
         for constraint in self._goal.constraints:
             is_for_classes = self.rule._needs.classes and not constraint.measure.is_about_answers

@@ -25,6 +25,10 @@ class Flag(NamedTuple):
 
 # The options that were given on the command line, by their names in the library.
 Given: TypeAlias = dict[str, Any]
+MOST_NEEDED = (
+    *("label", "score", "pos_label", "measure", "subject_to"),
+    *("guarantee", "by", "prevalence", "output", "report"),
+)
 HOLD_OUT_OPTIONS = ("groups", "time", "cv", "confidence_level", "n_resamples", "rng")
 
 OPTION_FLAGS = {
@@ -228,12 +232,21 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         command(**given)
 
     flags = [flag for each in parameters for flag in bundles.get(each.name, [each])]
-    # In the help, the flags that are seldom needed come last.
-    flags.sort(key=lambda flag: flag.name in Format.__annotations__)
+    flags.sort(key=_place_in_help)
     by_keyword = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
     vars(run)["__signature__"] = inspect.Signature(by_keyword)
     run.__doc__ = command.__doc__
     return run
+
+
+def _place_in_help(flag: Parameter) -> int:
+    """Arguments keep their order. Then come the flags that most people need, and last those for
+    a file's format."""
+    if flag.default is Parameter.empty:
+        return -1
+    if flag.name in MOST_NEEDED:
+        return MOST_NEEDED.index(flag.name)
+    return len(MOST_NEEDED) + (flag.name in Format.__annotations__)
 
 
 def _bundled(kind: type) -> list[Parameter]:

@@ -166,10 +166,10 @@ def _filter_results(rule: BaseRule, file: Path, output: Path | None) -> None:
     say(f"Kept {len(kept):,} of {counted(len(flags), 'detection')}.")
 
 
-def _require_from_zero(rule: BaseRule, ids: Collection[str], doubt: str) -> None:
+def _require_from_zero(rule: BaseRule, ids: Collection[str], caveat: str) -> None:
     """Else each category could take its neighbour's threshold."""
     if rule._needs.segments is not None and "0" not in ids:
-        raise InputError(f"{doubt}. Tune on the format that the rule will be applied to.")
+        raise InputError(f"{caveat}. Tune on the format that the rule will be applied to.")
 
 
 def _own_names(own: Mapping[str, Label] | None, tuned: Mapping[str, Label]) -> Mapping[str, Label]:

@@ -122,6 +122,7 @@ def _on_edge(threshold: float, rule: BaseRule, *, outwards: bool) -> float:
 
 class Accumulated(Threshold):
     subject = "an Accumulator"
+    pairs_rules = False
     data_type = Accumulator
     options = OPTIONS | {"prevalence"}
     reasons = REASONS
@@ -139,6 +140,7 @@ class Accumulated(Threshold):
 
 class AccumulatedLabels(ByLabel):
     subject = "an Accumulator of many labels"
+    pairs_rules = False
     options = OPTIONS | {"per_label"}
     reasons = REASONS
     judging_options = frozenset({"pos_label"})

@@ -19,6 +19,7 @@ from cutline.families.inputs import Inputs
 from cutline.families.support import GIVE_TO_EVALUATE, REASONS, ROW_OPTIONS, refusal_of
 from cutline.inference.baseline import Baseline, Breakdown, Profile
 from cutline.inference.by_label import LabelOutcomes
+from cutline.inference.differences import NOT_TUNED, Difference, NoisyValue, differences
 from cutline.inference.drift import Signals
 from cutline.inference.estimate import Estimate, Ranked, Sampling
 from cutline.inference.findings import check_origin
@@ -46,7 +47,7 @@ RuleT = TypeVar("RuleT", bound=BaseRule)
 Trials: TypeAlias = Sequence[tuple[RuleT, Selector]]
 
 # On so few rows a curve would be mostly its prior, and anyone can see the best cut.
-TINY = 20
+MAX_ROWS_FOR_EXACT = 20
 
 # For outcomes that are only counted, and never drawn from.
 COUNTING = Sampling(confidence_level=0.95, n_resamples=0, seed=0)
@@ -104,13 +105,15 @@ class Family(ABC, Generic[DataT, RuleT]):
     reasons
         Why it refuses an option, where `REASONS` has none that is true of it.
     special_measures
-        Which of `Measure.specialities` it takes.
+        Which of `Measure.special_data` it takes.
     data_type, default_measure, default_zero_division
         The kind of data object that asks for it, if any, and what is then meant by default.
     takes_prior, takes_gaps, tests_clusters
         Whether it tunes with ``method="prior"``, under gaps, and for a guarantee with ``groups``.
     hides_reversal
         Whether scores that run the wrong way would give a rule with no grave finding.
+    pairs_rules
+        Whether its data still has the units on which two rules can be compared in pairs.
     """
 
     subject: ClassVar[str]
@@ -126,6 +129,7 @@ class Family(ABC, Generic[DataT, RuleT]):
     takes_gaps: ClassVar[bool] = False
     tests_clusters: ClassVar[bool] = False
     hides_reversal: ClassVar[bool] = False
+    pairs_rules: ClassVar[bool] = True
 
     goal: Goal
 
@@ -187,8 +191,8 @@ class Family(ABC, Generic[DataT, RuleT]):
             both = Message(Option("guarantee"), " with ", Option("groups"))
             raise InputError(self._refusal("clusters", both, GIVE_TO_EVALUATE))
         for measure in (self.goal.measure, *(each.measure for each in self.goal.constraints)):
-            for speciality, advice in measure.specialities.items():
-                if speciality not in self.special_measures:
+            for kind_of_data, advice in measure.special_data.items():
+                if kind_of_data not in self.special_measures:
                     raise InputError(advice.format(self.subject))
         if tunes and (conflict := next(self.conflicts(), None)):
             raise InputError(conflict)
@@ -215,8 +219,12 @@ class Family(ABC, Generic[DataT, RuleT]):
     def for_rows(self, data: DataT) -> Self:
         """With a goal that knows if the rows can shape a curve, and how wide a margin must be."""
         goal = self.goal
-        if goal.method == "smooth" and data.origin.rows <= TINY and not goal.with_margin:
-            return replace(self, goal=replace(goal, method="exact", stands_in=True))
+        if (
+            goal.method == "smooth"
+            and data.origin.rows <= MAX_ROWS_FOR_EXACT
+            and not goal.with_margin
+        ):
+            return replace(self, goal=replace(goal, method="exact", replaces_smooth=True))
         if not (
             (goal.with_margin or goal.gaps) and (data.origin.weighted or data.origin.clustered)
         ):
@@ -233,8 +241,8 @@ class Family(ABC, Generic[DataT, RuleT]):
         try:
             tuned = self.fit_or_explain(data)
         except InfeasibleError as error:
-            doubts = [each.require_forward() for each in self.rankings(data)]
-            raise in_context(error, *doubts) from None
+            caveats = [each.require_forward() for each in self.rankings(data)]
+            raise in_context(error, *caveats) from None
         # Healthy rows are spared the look.
         if self._may_be_reversed(tuned.rule):
             for ranking in self.rankings(data):
@@ -340,15 +348,45 @@ class Family(ABC, Generic[DataT, RuleT]):
         return [self.goal.measure, *(each.measure for each in self.goal.constraints)]
 
     def baseline(
-        self, data: DataT, rule: RuleT, sampling: Sampling, today: Any = None
+        self,
+        data: DataT,
+        rule: RuleT,
+        sampling: Sampling,
+        today: Any = None,
+        expected: float | None = None,
     ) -> Baseline | None:
-        """What the user's rule of ``today`` comes to, or else the obvious untuned one."""
+        """What the user's rule of ``today`` comes to, or else the obvious untuned one.
+
+        If ``rule`` was tuned on these rows, ``expected`` is its value without the optimism.
+        """
         given = ("today's rule", today) if today is not None else self._alternative(data, rule)
         if given is None:
             return None
-        name, other = given
-        counts, value = self._counts_and_value(data, self.accept(data, other), sampling)
-        return Baseline(name, counts.plain(), value)
+        name, other = given[0], self.accept(data, given[1])
+        counts, value = self._counts_and_value(data, other, sampling)
+        gain = None if today is None else self._gain(data, rule, other, sampling, expected)
+        return Baseline(name, counts.plain(), value, gain)
+
+    def _gain(
+        self, data: DataT, new: RuleT, old: RuleT, sampling: Sampling, expected: float | None
+    ) -> Difference | None:
+        """By the jackknife, which needs each unit's outcomes under both rules."""
+        if data.origin.labelled or not self.pairs_rules:
+            return None
+        paired = replace(sampling, paired=True)
+        values = {
+            name: NoisyValue.of(
+                self.outcomes(data, [(rule, ALL_ROWS)], paired), self.goal, NOT_TUNED
+            )
+            for name, rule in (("new", new), ("old", old))
+        }
+        if expected is not None:
+            # The optimism is itself an estimate, whose error is taken to be as large as it is.
+            optimism = abs(values["new"].value - expected)
+            resolution = float(np.hypot(values["new"].resolution, optimism))
+            values["new"] = replace(values["new"], value=expected, resolution=resolution)
+        gap = differences(values, sampling)["new", "old"]
+        return gap if self.goal.measure.greater_is_better else -gap
 
     def _alternative(self, data: DataT, rule: RuleT) -> tuple[str, Any] | None:
         """Its name in a sentence, and whatever `accept` takes."""
@@ -412,7 +450,7 @@ def record(
     origin = data.origin
     return Tuning(
         measure=goal.measure.name,
-        method="smooth" if goal.stands_in else goal.method,
+        method="smooth" if goal.replaces_smooth else goal.method,
         value=float(value),
         counts=Counts(*counts.cells).plain(),
         rows=origin.rows,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import cycle
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -40,6 +41,8 @@ from cutline.search.cascade import CascadeSearch, row_counts, row_pvalue
 from cutline.tally.sources import Rows
 
 ACCURACY = CATALOGUE["accuracy"]
+FEW_STAGES = 4
+STAGE_TONES = "third", "fourth", "fifth", "sixth", "seventh", "other"
 MEASURES = ACCURACY, ACCURACY_LOSS, STAGE_COST
 
 
@@ -55,6 +58,8 @@ class RowMeans(UnitOutcomes):
     """Each measure of a cascade is a mean over the rows. ``clusters`` has each row's."""
 
     clusters: Indices
+    # What the rule fixes, whatever the rows.
+    constants: tuple[Measure, ...] = ()
 
     @classmethod
     def of(cls, data: StageData, counts: Counts, rows: Indices, sampling: Sampling) -> Self:
@@ -66,6 +71,21 @@ class RowMeans(UnitOutcomes):
             sizes = np.bincount(clusters, data.weights[rows]).astype(float)
             n_independent = max(round(float(effective_units(sizes))), 1)
         return cls(counts, pool, pools, n_independent, sampling, clusters)
+
+    def for_rule(self, data: StageData, rule: CascadeRule) -> Self:
+        """One stage alone has its own price, and the last loses nothing against itself."""
+        if rule._gates:
+            return self
+        is_constant = {
+            STAGE_COST: not np.ptp(data.costs[:, rule._last]),
+            ACCURACY_LOSS: rule._last == len(rule.stages) - 1,
+        }
+        return replace(self, constants=tuple(m for m, holds in is_constant.items() if holds))
+
+    def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
+        if measure in self.constants:
+            return Estimate(*[self.value(measure, zero_division)] * 3)
+        return super().estimate(measure, zero_division)
 
     def is_mean(self, measure: Measure) -> bool:
         _require_of_stages(measure)
@@ -148,6 +168,10 @@ class Cascade(Family[StageData, CascadeRule]):
             rule._with_tuning(record(data, goal, total, float(goal.value(total)), 0, findings))
         )
 
+    def exact_optimum(self, data: StageData) -> CascadeRule | None:
+        """Its tables double with each stage, and would soon take longer than all the rest."""
+        return super().exact_optimum(data) if len(data.names) <= FEW_STAGES else None
+
     def accept(self, data: StageData, given: Any) -> CascadeRule:
         """Also from thresholds by stage, or from the one threshold of two stages."""
         if isinstance(given, BaseRule) and self.is_by_group(given):
@@ -168,7 +192,8 @@ class Cascade(Family[StageData, CascadeRule]):
     def outcomes(self, data: StageData, tried: Trials[CascadeRule], sampling: Sampling) -> RowMeans:
         parts = [row_counts(data.take(rows), rule) for rule, rows in tried]
         rows = np.concatenate([np.arange(data.origin.rows)[rows] for _, rows in tried])
-        return RowMeans.of(data, CascadeCounts.joined(parts, np.concatenate), rows, sampling)
+        means = RowMeans.of(data, CascadeCounts.joined(parts, np.concatenate), rows, sampling)
+        return means.for_rule(data, tried[0][0]) if len(tried) == 1 else means
 
     def assess(self, data: StageData, rule: CascadeRule, sampling: Sampling) -> Assessment:
         outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
@@ -192,6 +217,7 @@ class Cascade(Family[StageData, CascadeRule]):
         optimism = seen.times(1 / len(tried)).minus(unseen).times(factor)
         counts = row_counts(data, tuned.rule).minus(optimism)
         returned = RowMeans.of(data, counts, np.arange(data.origin.rows), sampling)
+        returned = returned.for_rule(data, tuned.rule)
         retuned = retuned_on_halves(self, data, tuned.rule, sampling)
         return Forecast(returned, retuned, "splits", len(tried))
 
@@ -207,33 +233,54 @@ class Cascade(Family[StageData, CascadeRule]):
         accuracy, cost = (outcomes.estimate(each, 0) for each in (ACCURACY, STAGE_COST))
         costs, chosen = data.mean(data.costs), rule._answering(data.scores)
         gates = {place: shortest(rule.thresholds[place]) for place in rule._gates}
-        rows = [
-            [
-                name,
-                gates.get(place, "" if place == rule._last else "skipped"),
-                str(mean(1.0 * (chosen == place))) if place in (*gates, rule._last) else "",
-                str(mean(data.correct[:, place])),
-                format_value(costs[place]),
-            ]
+        answering = [[rule.stages[place], "skipped", ""] for place in range(len(rule.stages))]
+        for place in (*gates, rule._last):
+            share = str(mean(1.0 * (chosen == place))) if gates else format_value(1)
+            answering[place][1:] = gates.get(place, ""), share
+        alone = [
+            [f"{name} alone", str(mean(data.correct[:, place])), format_value(costs[place])]
             for place, name in enumerate(rule.stages)
         ]
-        rows.append(["the cascade", "", "", str(accuracy), str(cost)])
-        header = ["", "threshold", "share that it answers", "accuracy", "cost a row"]
-        title = f"Each stage alone, and the cascade, with {sampling.interval_name}s"
-        saved, most, least = (
-            format_share(1 - own / (costs[-1] or np.nan)) for own in vars(cost).values()
-        )
+        # Two tables, since one is too wide for a phone.
+        grids = [
+            Grid("Who answers", ["", "threshold", "share of rows"], answering),
+            Grid(
+                f"Each stage alone, and the cascade, with {sampling.interval_name}s",
+                ["", "accuracy", "cost a row"],
+                [*alone, ["the cascade", str(accuracy), str(cost)]],
+            ),
+        ]
         sentence = (
-            f"Against asking {quoted(rule.stages[-1])} alone, it saves {saved} of the cost on "
-            f"these rows ({least} to {most}), at an accuracy of {format_value(accuracy.value)} "
-            f"against {format_value(data.mean(data.correct)[-1])}."
+            f"Against asking {quoted(rule.stages[-1])} alone, it {_saving(cost, costs[-1])}, at an "
+            f"accuracy of {format_value(accuracy.value)} against "
+            f"{format_value(data.mean(data.correct)[-1])}."
         )
         counted = data.counted
         path = CascadeSearch(counted, self.goal).path(counted.correct)
         totals = [row_counts(data, point).map(np.sum) for point in path]
         points = CascadeCounts.joined(totals, np.array)
         chart = _chart(data, (STAGE_COST(points), ACCURACY(points)), (cost.value, accuracy.value))
-        return Display([sentence], [Grid(title, header, rows)], [chart])
+        return Display([sentence], grids, [chart])
+
+
+def _saving(cost: Estimate, of_last: float) -> str:
+    if not of_last:
+        return f"costs {cost} a row where that is free"
+    if np.isclose(cost.value, of_last):
+        return "costs the same"
+    sign = 1 if cost.value < of_last else -1
+    share, *ends = (sign * (1 - paid / of_last) for paid in (cost.value, cost.low, cost.high))
+    words = (
+        f"saves {format_share(share)} of the cost"
+        if sign > 0
+        else f"costs {format_share(share)} more"
+    )
+    if not cost._has_width:
+        return words
+    span = (
+        "which is within noise" if min(ends) < 0 else " to ".join(map(format_share, sorted(ends)))
+    )
+    return f"{words} on these rows ({span})"
 
 
 def _chart(data: StageData, path: tuple[Floats, Floats], own: tuple[float, float]) -> Chart:
@@ -246,7 +293,10 @@ def _chart(data: StageData, path: tuple[Floats, Floats], own: tuple[float, float
     marks = [
         Mark("dashes", across, np.max(lines, axis=0), "other", "routing at random"),
         Mark("line", *path, "main", "cascades"),
-        Mark("dots", costs, accuracies, "third large", "each stage alone"),
+        *(
+            Mark("dots", [cost], [accuracy], f"{tone} large", f"{name} alone")
+            for name, cost, accuracy, tone in zip(data.names, costs, accuracies, cycle(STAGE_TONES))
+        ),
         Mark("dots", [own[0]], [own[1]], "second large", "this rule"),
     ]
     axes = (

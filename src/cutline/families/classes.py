@@ -143,7 +143,7 @@ class ClassOffsets(ClassFamily[ClassRule]):
             objective = self._objective(data, probabilities)
         offsets = np.zeros(len(data.names))
         if not (are_alike and objective.costs is None and data.averaged.all()):
-            offsets = best_offsets(scores, objective)
+            offsets = best_offsets(scores, objective, is_smooth=objective is not seen)
         # What the curves expect may fall short of argmax on these rows; then offsets are shrunk.
         shrunk = (offsets * share + 0.0 for share in (1, 0.75, 0.5, 0.25, 0))
         offsets = next(trial for trial in shrunk if seen.at(scores, trial) >= floor)

@@ -370,7 +370,13 @@ def _check_ties(choice: Choice, goal: Goal) -> Iterator[Finding]:
 def check_calibration(
     tally: Tally, threshold: float, data: CheckedData, goal: Goal
 ) -> Iterator[Finding]:
-    """Whether scores that look like probabilities keep their promise near the cut."""
+    """Whether scores that look like probabilities keep their promise near the cut.
+
+    A tuned threshold needs only their order. It matters where a threshold can be worked out from
+    the probabilities: for costs, and by the prior method.
+    """
+    if not (goal.measure.is_money or goal.method == "prior"):
+        return
     # The test is for independent rows, drawn as they come.
     if goal.prevalence is not None or data.origin.clustered:
         return
@@ -381,8 +387,9 @@ def check_calibration(
         yield Finding(
             "miscalibrated",
             f"The {counted(gap.rows, 'row')} near the threshold score {gap.promised:.3g} on "
-            f"average, but {gap.observed:.3g} of them are positive. The threshold is unharmed, "
-            "but do not read the scores as probabilities; cutline.calibrate corrects them.",
+            f"average, but {gap.observed:.3g} of them are positive. A tuned threshold is unharmed, "
+            "but one that is worked out from costs or from the prior is not the best. "
+            "cutline.calibrate corrects the scores.",
         )
 
 

@@ -45,6 +45,8 @@ HALVINGS = 5
 # than a test's level. In simulation, this share of it keeps the promise.
 SHARE_OF_RISK = 0.75
 ALLOWANCES = 8
+# A price under so many standard errors is called noise.
+NOISE_ERRORS = 2
 # A rule is of little use if it keeps less than this of what one threshold gains over no scores.
 LEAST_SHARE_OF_GAIN = 0.2
 
@@ -262,11 +264,14 @@ class WithinGaps(JointGroups):
         own = stacked(self._by_segment(data, rule))
         free = self._solve(data, _allowing(goal, [None] * len(goal.gaps)), FEWER_CUTS).groups
         values = [float(goal.value(each.map(np.sum))) for each in (own, free)]
-        sentences = [
-            f"On these rows, {goal.measure.words} is {format_value(values[0])} with the limit on "
-            f"gaps, and {format_value(values[1])} without."
-        ]
+        price = _price(goal, own, free, data.origin.rows)
         own, free = (each.at_prevalence(goal.prevalence) for each in (own, free))
+        sentences = [
+            f"On these rows, the {limit.gap.words} is {format_value(float(limit.gap.across(own)))} "
+            f"with the limit, and {format_value(float(limit.gap.across(free)))} without."
+            for limit in goal.gaps
+        ]
+        sentences.append(price)
         rates = list({limit.rate.name: limit.rate for limit in limits_of(goal)}.values())
         for rate in rates:
             sentences += _levelled_down(names, rate, own, free)
@@ -331,6 +336,29 @@ def _allowing(goal: Goal, bounds: Sequence[float | None]) -> Goal:
         for each, bound in zip(goal.gaps, bounds, strict=True)
     )
     return replace(goal, gaps=tuple(gaps))
+
+
+def _price(goal: Goal, limited: Counts, free: Counts, n_rows: int) -> str:
+    """What the limits cost in the measure, from each group's counts with them and without.
+
+    As in McNemar's test, only the rows that the two rules decide differently add noise.
+    """
+    total = limited.map(np.sum)
+    value, free_value = (float(goal.value(counts.map(np.sum))) for counts in (limited, free))
+    weight = total.total / n_rows
+    variance = 0.0
+    for moved, one_row in (
+        (limited.tp - free.tp, Counts(weight, 0, -weight, 0)),
+        (limited.fp - free.fp, Counts(0, weight, 0, -weight)),
+    ):
+        stepped = replace(total.plus(one_row), amounts=total.amounts)
+        change = float(goal.value(stepped)) - value
+        variance += np.abs(moved).sum() / weight * change**2
+    loss = goal.measure.sign * (free_value - value)
+    both = f"{format_value(value)} against {format_value(free_value)}"
+    if loss > NOISE_ERRORS * math.sqrt(variance):
+        return f"The limit costs {format_value(loss)} in {goal.measure.words}: {both}."
+    return f"What the limit costs in {goal.measure.words} is within noise: {both}."
 
 
 def _levelled_down(

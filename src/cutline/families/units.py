@@ -15,7 +15,16 @@ from cutline.data.masks import MaskData, Masks, read_masks, scale_in_words
 from cutline.data.names import match_names
 from cutline.data.units import UnitData
 from cutline.errors import InfeasibleError, InputError, OneClassError, WrongScaleWarning, warn
-from cutline.families.base import COUNTING, TINY, Assessment, Family, Segment, Trials, Tuned, record
+from cutline.families.base import (
+    COUNTING,
+    MAX_ROWS_FOR_EXACT,
+    Assessment,
+    Family,
+    Segment,
+    Trials,
+    Tuned,
+    record,
+)
 from cutline.families.findings import Ranking, all_alike, check_guarantee
 from cutline.families.holdout import forecast_on_folds
 from cutline.families.inputs import Inputs
@@ -23,17 +32,19 @@ from cutline.families.keys import switch_off
 from cutline.families.support import COMMON_OPTIONS
 from cutline.inference.baseline import Breakdown, Profile, ValuesAtCuts
 from cutline.inference.by_unit import UnitOutcomes
+from cutline.inference.differences import is_clear_gain
 from cutline.inference.estimate import Estimate, Sampling
 from cutline.inference.validation import Forecast
 from cutline.measures import CATALOGUE, Counts, Goal, Measure, find_measure
 from cutline.measures.catalogue import FALSE_ALARMS
 from cutline.measures.lookup import by_name
 from cutline.measures.measure import in_words
-from cutline.messages import Message, Option, counted, format_share, listed
+from cutline.messages import Message, Option, counted, format_share, format_value, listed, plural
+from cutline.report.summary import Display
 from cutline.rules import BaseRule, Finding, Rule
 from cutline.rules.expression import off_threshold
 from cutline.rules.groups import GroupRule
-from cutline.rules.masks import MaskRule, scale_doubt
+from cutline.rules.masks import MaskRule, scale_caveat
 from cutline.rules.sql import shortest
 from cutline.search.by_key import LABEL_PULL, KeySearch, each_alone
 from cutline.search.choice import Choice
@@ -47,6 +58,8 @@ UnitRule: TypeAlias = Rule | GroupRule | MaskRule
 
 _USUAL = [CATALOGUE[name] for name in ("f1", "precision", "recall")]
 BLANK = Finding("flags_nothing", "Nothing is flagged. Check the scale of the scores.", grave=True)
+# Thresholds flatter the rows that they were tuned on, so a gain takes three standard errors.
+CLEAR_GAIN = 3
 OF_MASKS = {"f1": "Dice", "jaccard": "IoU"}
 
 
@@ -71,9 +84,11 @@ class UnitFamily(Family[UnitData, UnitRule]):
     tests_clusters = True
 
     def for_rows(self, data: UnitData) -> Self:
-        if data.tally.counts.total[0] <= TINY and not self.goal.constraints:
-            stands_in = self.goal.method == "smooth"
-            return replace(self, goal=replace(self.goal, method="exact", stands_in=stands_in))
+        if data.tally.counts.total[0] <= MAX_ROWS_FOR_EXACT and not self.goal.constraints:
+            replaces_smooth = self.goal.method == "smooth"
+            return replace(
+                self, goal=replace(self.goal, method="exact", replaces_smooth=replaces_smooth)
+            )
         return self
 
     def rankings(self, data: UnitData) -> list[Ranking]:
@@ -153,14 +168,14 @@ class UnitFamily(Family[UnitData, UnitRule]):
         threshold, *others = set(_thresholds_of(rule))
         has_gate = isinstance(rule, MaskRule) and rule.min_size > 1
         goal = self.goal
-        measures = goal.measure, *(each.measure for each in goal.constraints)
-        if others or has_gate or any(each.average == "macro" for each in measures):
+        if others or has_gate:
             return None
 
         def plain(measure: Measure) -> Measure:
-            if measure.average != "samples":
+            if measure.average not in ("samples", "macro"):
                 return replace(measure, average=None)
-            means = values_at_cuts(data, measure, goal.zero_division)
+            units = data.with_categories_as_units() if measure.average == "macro" else data
+            means = values_at_cuts(units, replace(measure, average="samples"), goal.zero_division)
             curve = ValuesAtCuts(data.tally.counts.flagged, means)
             return replace(measure, formula=curve, average=None, monotone=False)
 
@@ -271,8 +286,8 @@ class Segmentation(UnitFamily):
     def accept(self, data: UnitData, given: Any) -> UnitRule:
         rule = super().accept(data, given)
         depth, scale = data.origin.bit_depth, data.scale
-        if rule.tuning and (doubt := scale_doubt(rule.tuning, depth, scale.low, scale.high)):
-            warn(doubt, kind=WrongScaleWarning)
+        if rule.tuning and (caveat := scale_caveat(rule.tuning, depth, scale.low, scale.high)):
+            warn(caveat, kind=WrongScaleWarning)
         elif (
             depth
             and not rule.tuning
@@ -491,6 +506,32 @@ class Detection(UnitFamily):
             lambda cell: cell.sum(0)
         )
         return Breakdown("category", data.names, thresholds, counts)
+
+    def display(self, data: UnitData, rule: UnitRule, sampling: Sampling) -> Display:
+        """Whether a threshold for each category is worth having."""
+        goal = self.goal
+        is_plain = goal.measure.is_saved_by_name and goal.measure.average in (None, "macro")
+        if len(data.names) < 2 or not is_plain or goal.constraints or not rule.tuning:
+            return Display()
+        macro = find_measure(f"{goal.measure.base_name}_macro")
+        family = Detection(replace(goal, measure=macro, per_label=None))
+        has_several = len(set(_thresholds_of(rule))) > 1
+        shared, several = cast(GroupRule, rule).fallback, rule
+        if not self._is_by_category and not has_several:
+            try:
+                several = family.fit(data).rule
+            except OneClassError:
+                return Display()
+        if len(set(_thresholds_of(several))) == 1:
+            return Display(["Nothing shows that a threshold for each category is worth having."])
+        new, old = (self.outcomes(data, [(r, ALL_ROWS)], sampling) for r in (several, shared))
+        values = (format_value(side.value(macro, goal.zero_division)) for side in (new, old))
+        facts = f"on these {plural(data.origin.unit)}, {macro.words} is {' against '.join(values)}"
+        if not is_clear_gain(new, old, family.goal, CLEAR_GAIN):
+            return Display([f"A threshold for each category gains nothing beyond noise: {facts}."])
+        advice = () if has_several else (" For those, tune with ", Option("measure", macro.name))
+        worth = f"A threshold for each category is worth having: {facts}."
+        return Display([Message(worth, *advice)])
 
     def _alternative(self, data: UnitData, rule: UnitRule) -> tuple[str, Any] | None:
         if len(set(_thresholds_of(rule))) > 1 and isinstance(rule, GroupRule):

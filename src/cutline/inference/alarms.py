@@ -81,7 +81,7 @@ class EventOutcomes(Outcomes):
     def proves(self, constraint: Constraint, guarantee: float) -> bool:
         return bool(pvalues_by_unit(constraint, self.units) <= 1 - guarantee)
 
-    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+    def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
         n_units = float(effective_units(self.units.positives))
         if 0 < n_units < MIN_EFFECTIVE_CLUSTERS:
             yield (

@@ -9,7 +9,7 @@ import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
 from cutline.data.values import Label
-from cutline.inference.estimate import Sampling, class_row_weight, random_posterior
+from cutline.inference.estimate import Estimate, Sampling, class_row_weight, random_posterior
 from cutline.measures import Counts, Goal, Measure
 from cutline.search.exact import place_threshold
 from cutline.tally.disclosure import spaced_starts
@@ -209,6 +209,8 @@ class Baseline:
         Its confusion matrix; for many labels or classes, summed over them.
     value : float
         The measure.
+    gain : Estimate or None
+        If you gave it as ``baseline``: by how much the rule is better, with a paired interval.
 
     Examples
     --------
@@ -220,6 +222,7 @@ class Baseline:
     name: str
     counts: Counts
     value: float
+    gain: Estimate | None = None
 
 
 @dataclass(frozen=True)

@@ -220,7 +220,7 @@ class LabelOutcomes(Outcomes):
         draws = int(np.clip(MAX_LABEL_CELLS // 4 // self.labels.tp.shape[1], 200, 1000))
         return unit_weights(self.labels.total[None, :, 0], draws, self.sampling)
 
-    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+    def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
         clusters = float(effective_units(self.labels.total[:, 0]))
         if self.origin and self.origin.clustered and clusters < 2 * MIN_EFFECTIVE_CLUSTERS:
             yield f"there are only {counted(clusters, 'group')}, in effect. Label more groups."
@@ -390,7 +390,7 @@ class AnswerOutcomes(ClassOutcomes):
         object.__setattr__(outcomes, "batch", self.batch)
         return outcomes
 
-    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+    def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
         averaged = self._without_background(CATALOGUE["f1"].averaged("macro"))
         by_class = [measure for measure in measures if self._is_by_label(measure)]
-        return LabelOutcomes.doubts(averaged, by_class)
+        return LabelOutcomes.caveats(averaged, by_class)

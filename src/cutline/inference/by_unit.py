@@ -110,7 +110,7 @@ class UnitOutcomes(Outcomes):
         sums, units = self._totals(constraint.measure, "skip")
         return bool(mean_pvalues(constraint, sums, units) <= 1 - guarantee)
 
-    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+    def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
         pools = float(effective_units(self.by_cluster.positives))
         if 0 < pools < MIN_EFFECTIVE_CLUSTERS:
             yield (

@@ -16,7 +16,7 @@ from cutline.measures import Counts, Goal
 from cutline.measures.averages import mean_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Difference(Estimate):
     """The first system's value minus the second's.
 
@@ -107,15 +107,15 @@ class NoisyValue:
     """A value, and three sources of its error.
 
     ``jackknife`` is the value without each unit, the decisions held fixed. ``retuned`` gives the
-    noise of choosing them. ``grain`` is half of what one unit can change, below which no gap is
-    evidence of anything. Each of the ``tuned_rules`` fits these units better than it will new
+    noise of choosing them. ``resolution`` is half of what one unit can change, below which no gap
+    is evidence of anything. Each of the ``tuned_rules`` fits these units better than it will new
     ones, and so costs a degree of freedom.
     """
 
     value: float
     jackknife: Floats
     retuned: Retuned
-    grain: float
+    resolution: float
     tuned_rules: int = 0
 
     @classmethod
@@ -127,8 +127,8 @@ class NoisyValue:
         if np.isinf([value, *jackknife, *retuned.tuned]).any():
             # An unbounded measure has reached infinity, so no gap is evidence of anything.
             return cls(value, np.zeros(units), NOT_TUNED, math.inf)
-        grain = float(np.nan_to_num(np.abs(jackknife - value)).max()) / 2
-        return cls(value, jackknife, retuned, grain, tuned_rules=int(len(retuned.tuned) > 1))
+        resolution = float(np.nan_to_num(np.abs(jackknife - value)).max()) / 2
+        return cls(value, jackknife, retuned, resolution, tuned_rules=int(len(retuned.tuned) > 1))
 
     @property
     def _unit_freedom(self) -> float:
@@ -138,7 +138,7 @@ class NoisyValue:
     def _variances(self) -> Floats:
         sampling = (len(self.jackknife) - 1) * _variance(self.jackknife)
         sampling *= _freedom(self.jackknife) / self._unit_freedom
-        return np.array([sampling, self.retuned.variance, self.grain**2])
+        return np.array([sampling, self.retuned.variance, self.resolution**2])
 
     @property
     def standard_error(self) -> float:
@@ -157,7 +157,7 @@ class NoisyValue:
             self.value - other.value,
             self.jackknife - other.jackknife,
             self.retuned - other.retuned,
-            max(self.grain, other.grain),
+            max(self.resolution, other.resolution),
             self.tuned_rules + other.tuned_rules,
         )
 

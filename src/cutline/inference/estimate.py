@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from statistics import NormalDist
-from typing import Self, TypeAlias
+from typing import Self, SupportsFloat, TypeAlias
 
 import numpy as np
 
@@ -39,9 +39,11 @@ METHODS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Estimate:
     """A value and its interval. Each is NaN where it is undefined.
+
+    It formats, rounds and compares with numbers as its value does.
 
     Attributes
     ----------
@@ -52,6 +54,8 @@ class Estimate:
     --------
     >>> print(cutline.Estimate(0.8, 0.71, 0.87))
     0.800 (0.710 to 0.870)
+    >>> f"{cutline.Estimate(0.8, 0.71, 0.87):.0%}", cutline.Estimate(0.8, 0.71, 0.87) > 0.75
+    ('80%', True)
     """
 
     value: float
@@ -82,7 +86,38 @@ class Estimate:
         return self.value
 
     def __str__(self) -> str:
-        return self.in_words + ("" if math.isnan(self.low) else f" ({self.span})")
+        return self.in_words + (f" ({self.span})" if self._has_width else "")
+
+    @property
+    def _has_width(self) -> bool:
+        return self.low < self.high
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else str(self)
+
+    def __round__(self, ndigits: int | None = None) -> float:
+        return round(self.value, ndigits)
+
+    def __lt__(self, other: SupportsFloat) -> bool:
+        return self.value < float(other)
+
+    def __le__(self, other: SupportsFloat) -> bool:
+        return self.value <= float(other)
+
+    def __gt__(self, other: SupportsFloat) -> bool:
+        return self.value > float(other)
+
+    def __ge__(self, other: SupportsFloat) -> bool:
+        return self.value >= float(other)
+
+    def __eq__(self, other: object) -> bool:
+        """Two estimates are equal only if their intervals are too."""
+        if isinstance(other, Estimate):
+            return vars(self) == vars(other)
+        return float(self.value).__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
 
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)

@@ -82,11 +82,11 @@ def check_requirement(
             return outcomes.proves(claim, guarantee)
         return _holds_throughout(claim, estimate)
 
-    is_doubted = any(outcomes.doubts([constraint.measure]))
-    verdict = "unsure" if is_doubted else _verdict(constraint, is_shown)
+    has_caveats = any(outcomes.caveats([constraint.measure]))
+    verdict = "unsure" if has_caveats else _verdict(constraint, is_shown)
     met = bool(constraint.admits(estimate.value)) if guarantee is None else verdict == "met"
     factor = None
-    if verdict == "unsure" and not is_doubted:
+    if verdict == "unsure" and not has_caveats:
         factor = _to_settle(constraint, estimate, outcomes.sampling.confidence_level, guarantee)
     words = f"{constraint.words}{scope}"
     return Requirement(f"{constraint}{scope}", estimate, met, verdict, words, factor)
@@ -245,7 +245,7 @@ def check_intervals(
 ) -> Iterator[Finding]:
     """Where no method can be trusted."""
     measures = [goal.measure, *(constraint.measure for constraint in goal.constraints), *shown]
-    if reason := next(outcomes.doubts(measures), None):
+    if reason := next(outcomes.caveats(measures), None):
         message = Message("The intervals cannot be trusted: ", reason)
         yield Finding("interval_unreliable", message, grave=True)
 

@@ -15,9 +15,10 @@ from cutline.measures.averages import GapMeasure
 
 # Stands in for a rate of 0, so that its logarithm is finite.
 LEAST_RATE = 1e-300
+MAX_PAIRS = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gap(Estimate):
     """How far a rate differs between groups, as a difference or a ratio.
 
@@ -31,6 +32,9 @@ class Gap(Estimate):
     undefined : tuple
         The groups in which the rate is 0/0. The value is for the others, and the interval reaches
         to the widest gap there is, since theirs could be anything.
+    apart : tuple of pairs
+        The pairs of groups whose rates differ beyond chance, the higher first in each. The clearest
+        comes first, and there are at most twenty.
 
     Examples
     --------
@@ -42,6 +46,7 @@ class Gap(Estimate):
     highest: Label | None
     lowest: Label | None
     undefined: tuple[Label, ...] = ()
+    apart: tuple[tuple[Label, Label], ...] = ()
 
 
 def gap_between(
@@ -117,7 +122,17 @@ def _of_one_rate(
     if measure.is_ratio:
         ratio = float(values.min() / values.max()) if values.any() else math.nan
         found = Estimate.around(ratio, math.exp(-most), math.exp(-least))
-    return Gap(found.value, found.low, found.high, highest, lowest, undefined)
+    apart = tuple((names[higher], names[lower]) for higher, lower in _pairs_apart(strict))
+    return Gap(found.value, found.low, found.high, highest, lowest, undefined, apart)
+
+
+def _pairs_apart(ends: Floats) -> list[list[int]]:
+    """Those whose difference exceeds Newcombe's allowance for it, by the most times first."""
+    value, low, high = ends
+    allowances = np.hypot((value - low)[:, None], high - value)
+    times = np.subtract.outer(value, value) / np.maximum(allowances, LEAST_RATE)
+    pairs = np.argwhere(times > 1)
+    return list(pairs[np.argsort(-times[times > 1], kind="stable")[:MAX_PAIRS]].tolist())
 
 
 def _ends(

@@ -38,7 +38,7 @@ N_BUCKETS = 8
 # Rows whose weights agree within this factor are a tier, and each tier is estimated alone.
 TIER_RATIO = 8.0
 MAX_TIER_WEIGHT = 4096
-TINY = 1e-100
+LEAST_CHANCE = 1e-100
 
 # For an interval, each side of a cut gets half a pseudo-row of each class, as under Jeffreys's
 # prior. It weighs what a row there would, or if "light", no more than labelled rows do. For a
@@ -236,20 +236,24 @@ class Imputation:
         """Of the population that these rows came from, as batches of this size."""
         sums = Sums(*(each[:, :, None] for each in self._sums(stretch, n_stretches)))
         weight, residual = self._resampled(stretch, n_stretches, n_draws, rng)
-        rows = np.maximum(sums.rows, TINY)
+        rows = np.maximum(sums.rows, LEAST_CHANCE)
         mean = sums.expected / rows
         # A pseudo-positive surprises in a typical negative, and a pseudo-negative the other way.
-        rise = 1 - (sums.expected - sums.squares) / np.maximum(sums.rows - sums.expected, TINY)
-        fall = sums.squares / np.maximum(sums.expected, TINY)
+        rise = 1 - (sums.expected - sums.squares) / np.maximum(
+            sums.rows - sums.expected, LEAST_CHANCE
+        )
+        fall = sums.squares / np.maximum(sums.expected, LEAST_CHANCE)
         pseudo_weight = sums.row_weight / rows
         if prior == "light":
-            typical = (self.weight @ self.lines.labelled) / max(self.lines.labelled.sum(), TINY)
+            typical = (self.weight @ self.lines.labelled) / max(
+                self.lines.labelled.sum(), LEAST_CHANCE
+            )
             pseudo_weight = np.minimum(pseudo_weight, typical)
         rises, falls = pseudo_weight * _pseudo_rows(sums.row_weight, n_draws, rng, prior)
-        weight = np.maximum(weight + rises + falls, TINY)
+        weight = np.maximum(weight + rises + falls, LEAST_CHANCE)
         share = mean + (residual + rises * rise - falls * fall) / weight
         known = sums.rows.sum(axis=1)
-        safe = np.maximum(known, TINY)
+        safe = np.maximum(known, LEAST_CHANCE)
         share = (sums.rows * np.clip(share, 0, 1)).sum(axis=1) / safe
         # Another batch would have other scores and proxies, and another number on each side.
         noise = rng.standard_normal((2, 2, n_draws, 1))
@@ -258,7 +262,7 @@ class Imputation:
         unknown, of_unknown = (sums[:, None] for sums in self._in_gaps(stretch, n_stretches))
         every = known + unknown
         growth = np.exp(noise[1] / np.sqrt(np.maximum(every, 1)))
-        growth *= every.sum(axis=0) / np.maximum((every * growth).sum(axis=0), TINY)
+        growth *= every.sum(axis=0) / np.maximum((every * growth).sum(axis=0), LEAST_CHANCE)
         positives = known * np.clip(share, 0, 1)
         return Sides(*(growth * part for part in (known, positives, unknown, of_unknown)))
 
@@ -274,7 +278,9 @@ class Imputation:
         line = self.known[place]
         surprise = (np.flatnonzero(counts) < len(self.known)) - self.chance[line]
         counts, weights = counts[counts > 0], self.weight[line]
-        size = np.minimum(-np.log(np.abs(surprise) + TINY) / np.log(BUCKET_RATIO), N_BUCKETS - 1)
+        size = np.minimum(
+            -np.log(np.abs(surprise) + LEAST_CHANCE) / np.log(BUCKET_RATIO), N_BUCKETS - 1
+        )
         cell = self._tier[line] * n_stretches + stretch[line]
         keys = (cell * N_BUCKETS + size.astype(np.intp)) * 2 + (surprise > 0)
         used, bucket = np.unique(keys, return_inverse=True)
@@ -301,7 +307,7 @@ def _pseudo_rows(
 
     A side's tiers share them as they share its variance, which goes by their rows' weights.
     """
-    shares = row_weight / np.maximum(row_weight.sum(axis=1, keepdims=True), TINY)
+    shares = row_weight / np.maximum(row_weight.sum(axis=1, keepdims=True), LEAST_CHANCE)
     sizes = [[0, 1], [1, 0]] if prior == "test" else np.full((2, 2), PRIOR_ROWS)
     rows = rng.gamma(np.reshape(sizes, (2, 2, 1, 1, 1)), size=(2, 2, 1, n_draws, 1))
     # Each draw gives its pseudo-row to one tier.

@@ -104,7 +104,7 @@ class Outcomes(ABC):
         """For each of several groups, whether any of the measures is 0/0 in it."""
         return [any(map(part.undefined, measures)) for part in parts]
 
-    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+    def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
         """Why the intervals of these measures cannot be trusted, if so, and what would help."""
         return iter(())
 
@@ -265,7 +265,7 @@ class BinaryOutcomes(Outcomes):
         mean = float(mean_of(self._measured(measure, self._draws[0], zero_division)))
         return Estimate.around(mean, found.low, found.high)
 
-    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+    def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
         sizes = {"positives": self.units.positives, "negatives": self.units.negatives}
         for name, size in sizes.items():
             clusters = float(effective_units(size))
@@ -432,5 +432,5 @@ class BandOutcomes(Outcomes):
     def proves(self, constraint: Constraint, guarantee: float) -> bool:
         return self._judged_by(constraint.measure)[0].proves(constraint, guarantee)
 
-    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
-        return self.first.doubts(measures)
+    def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
+        return self.first.caveats(measures)

@@ -110,7 +110,7 @@ class PartialOutcomes(Outcomes):
             return bool(_pvalues(constraint, self._drawn("test").extremes()) <= 1 - guarantee)
         return bool(_pvalues(constraint, self._draws) <= 1 - guarantee)
 
-    def doubts(self, measures: Iterable[Measure]) -> Iterator[str]:
+    def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
         lines = self.imputation.lines
         if lines.propensity is None:
             return

@@ -37,6 +37,7 @@ _fnr = Proportion("fn", "positives")
 _specificity = Proportion("tn", "negatives")
 _fpr = Proportion("fp", "negatives")
 _precision = Proportion("tp", "flagged", grows=1)
+_fdr = Proportion("fp", "flagged", grows=1)
 _npv = Proportion("tn", "unflagged", grows=-1)
 _flag_rate = Proportion("flagged", "total")
 
@@ -47,6 +48,10 @@ def _accuracy(c: Counts) -> Cell:
 
 def _balanced_accuracy(c: Counts) -> Cell:
     return (_recall(c) + _specificity(c)) / 2
+
+
+def _mean_of_odds(c: Counts) -> Cell:
+    return (_recall(c) + _fpr(c)) / 2
 
 
 def _youden(c: Counts) -> Cell:
@@ -158,8 +163,9 @@ _ENTRIES = (
     built_in("recall", _recall, synonyms="tpr sensitivity true_positive_rate"),
     built_in("specificity", _specificity, synonyms="tnr true_negative_rate"),
     built_in("npv", _npv, synonyms="negative_predictive_value"),
-    _loss("fpr", _fpr, synonyms="false_positive_rate fall_out"),
-    _loss("fnr", _fnr, synonyms="false_negative_rate miss_rate"),
+    _loss("fpr", _fpr, synonyms="false_positive_rate fall_out fmr false_match_rate far"),
+    _loss("fnr", _fnr, synonyms="false_negative_rate miss_rate fnmr false_non_match_rate frr"),
+    _loss("fdr", _fdr, synonyms="false_discovery_rate"),
     built_in(
         "accuracy",
         _accuracy,
@@ -221,6 +227,8 @@ CATALOGUE = {measure.name: measure for measure in _ENTRIES}
 
 
 DEFAULT_MEASURE = CATALOGUE["f1"]
+# Its gap between groups is the average odds difference. Alone it is no goal, so it has no entry.
+MEAN_OF_ODDS = built_in("mean_of_tpr_and_fpr", _mean_of_odds, said_as="mean of TPR and FPR")
 
 
 @dataclass(frozen=True, repr=False)
@@ -252,7 +260,7 @@ class Special(Measure):
         return True
 
     @property
-    def specialities(self) -> dict[str, str]:
+    def special_data(self) -> dict[str, str]:
         other = "Choose another, or for the cost of mistakes, cutline.cost(fp=..., fn=...)."
         return {self.data: f"{self.name} is for {self.data}, and not for {{}}. {other}"}
 
@@ -322,7 +330,7 @@ class Selective(Measure):
 COVERAGE = Selective("coverage", _flag_rate, monotone=False, bounds=(0, 1), synonyms="answer_rate")
 RISK = Selective(
     "risk",
-    Proportion("fp", "flagged", grows=1),
+    _fdr,
     greater_is_better=False,
     bounds=(0, 1),
     synonyms="selective_risk",

@@ -180,7 +180,7 @@ class CostMatrix(Measure):
         return True
 
     @property
-    def specialities(self) -> dict[str, str]:
+    def special_data(self) -> dict[str, str]:
         return {"cost matrix": "A cost matrix is for three or more classes. Use cutline.cost."}
 
     def class_costs(self, classes: Sequence[Any]) -> Floats:

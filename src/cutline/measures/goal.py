@@ -143,7 +143,7 @@ class Goal:
     # The weight of one effective negative row, and of one positive, in the rows at hand.
     row_weight: tuple[float, float] = (1.0, 1.0)
     # Whether ``smooth`` was asked for, and left the choice to ``exact`` for want of rows.
-    stands_in: bool = False
+    replaces_smooth: bool = False
     # Where scores come by unit: what one is called.
     unit: str | None = None
     has_true_negatives: bool = True

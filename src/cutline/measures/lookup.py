@@ -20,6 +20,7 @@ from cutline.measures.catalogue import (
     FALSE_ALARMS,
     LINEAR_KAPPA,
     MEAN_DELAY,
+    MEAN_OF_ODDS,
     QUADRATIC_KAPPA,
     REVIEW_RATE,
     RISK,
@@ -144,11 +145,14 @@ def _find_gap(key: str) -> Measure | None:
     is_ratio = form == "ratio" or stem == "disparateimpact"
     if stem in ("equalizedodds", "equalisedodds"):
         return gap_of("equalized_odds", CATALOGUE["recall"], CATALOGUE["fpr"], is_ratio=is_ratio)
+    if stem == "averageodds":
+        gap = gap_of("average_odds", MEAN_OF_ODDS, is_ratio=is_ratio)
+        return replace(gap, said_as=gap.name.replace("_", " "))
     rate = CATALOGUE.get(_CRITERIA.get(stem, "")) or (_BY_KEY.get(stem) if form else None)
     for average in (*get_args(Average), "weighted") if form and rate is None else ():
         if stem.endswith(average) and (base := _BY_KEY.get(_key(stem.removesuffix(average)))):
             rate = _averaged(base, average)
-    if rate is None or rate.bounds != (0, 1) or (rate.specialities and not rate.needs_bands):
+    if rate is None or rate.bounds != (0, 1) or (rate.special_data and not rate.needs_bands):
         return None
     return gap_of(rate.name, rate, is_ratio=is_ratio)
 

@@ -231,7 +231,7 @@ class Measure:
             )
 
     @property
-    def specialities(self) -> dict[str, str]:
+    def special_data(self) -> dict[str, str]:
         """What only some families of rules can handle, and the message from those that cannot."""
         unfit = f"{self.name} does not apply to {{}}. Choose another."
         needed = {"order": self.needs_order, "bands": self.needs_bands}

@@ -2,8 +2,10 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
 
 from cutline.data.values import Label
 from cutline.measures import Measure
@@ -14,12 +16,14 @@ from cutline.messages import (
     counted,
     format_share,
     format_value,
+    joined,
     listed,
     quoted,
 )
-from cutline.monitoring.change import LEAST_MOVE
+from cutline.monitoring.change import LEAST_MOVE, MIN_STUCK
 from cutline.monitoring.incident import Incident
 from cutline.monitoring.reading import Reading
+from cutline.monitoring.reference import ROWS, Counter, DayScores
 from cutline.monitoring.watch import Watch
 from cutline.rules import Finding
 from cutline.rules.sql import shortest
@@ -29,9 +33,26 @@ MAX_SHOWN = 5
 GAP_ERRORS = 2
 OUTAGE_ODDS = 5
 FEW_UNSCORED = 20
+NO_CHANGE = "; the threshold needs no change"
+# A group has stopped if so many of its rows are overdue, which chance cannot explain.
+OVERDUE_ROWS = 50
+# A day is stuck only if so many equal scores were less likely than this in tuning.
+STUCK_CHANCE = 1e-6
 RELABEL = Message(
     "label the rows that ", Wording("cutline.sample", "cutline sample"), " picks, and tune again"
 )
+
+
+def one_account(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """An alarm may say that the threshold needs no change only if every other alarm agrees."""
+    if all(NO_CHANGE in finding.message for finding in findings if finding.grave):
+        return tuple(findings)
+
+    def without_it(finding: Finding) -> Finding:
+        parts = (part for part in Message(finding.worded).parts if part != NO_CHANGE)
+        return replace(finding, message=Message(*parts))
+
+    return tuple(without_it(f) if NO_CHANGE in f.message else f for f in findings)
 
 
 def check_incidents(watch: Watch) -> Iterator[Finding]:
@@ -89,13 +110,24 @@ def period_in_words(name: Label | None, unit: str) -> str:
 def _remedy(incident: Incident, watch: Watch) -> Message:
     is_stuck = incident.only_score is not None
     suspect = "the scoring job" if is_stuck else "the scoring job and its input"
-    others = "" if incident.group is None else "Other groups are normal. "
+    rest = [other for other in watch.incidents if other is not incident]
+    others = ""
+    if incident.group is not None:
+        alongside = [other.group for other in rest if _overlap(incident, other)]
+        if not alongside:
+            others = "Other groups are normal. "
+        elif None not in alongside:
+            others = f"The scores moved in {listed(dict.fromkeys(alongside), most=MAX_SHOWN)} too. "
     if incident.has_ended:
-        others += f"Later {watch._unit}s are normal. "
-        return Message(others, f"Check {suspect} at the time; the threshold needs no change.")
+        later = watch._timeline[watch._timeline.index(incident.periods[-1]) + 1 :]
+        is_followed = not set(later).isdisjoint(watch._failed) or any(
+            not other.has_ended or not set(later).isdisjoint(other.periods) for other in rest
+        )
+        others += "That has ended. " if is_followed else f"Later {watch._unit}s are normal. "
+        return Message(others, f"Check {suspect} at the time", NO_CHANGE, ".")
     if is_stuck or not incident.is_lasting:
         return Message(f"{others}It has not ended. Check {suspect} before changing the threshold.")
-    if others:
+    if incident.group is not None:
         return Message(
             f"{others}Check what changed there. If it is to stay, ", RELABEL, " by group."
         )
@@ -107,6 +139,12 @@ def _remedy(incident: Incident, watch: Watch) -> Message:
         RELABEL,
         ".",
     )
+
+
+def _overlap(first: Incident, second: Incident) -> bool:
+    """One with no periods has lasted all along."""
+    are_timed = first.periods and second.periods
+    return not (are_timed and set(first.periods).isdisjoint(second.periods))
 
 
 def _retune(watch: Watch, incident: Incident) -> Message:
@@ -121,23 +159,26 @@ def _retune(watch: Watch, incident: Incident) -> Message:
     )
 
 
-def check_periods(watch: Watch, unscored: Mapping[Label | None, int]) -> Iterator[Finding]:
-    """``unscored`` has each period's rows with no score. Where they are most, scoring failed."""
+def mostly_unscored(watch: Watch, unscored: Mapping[Label | None, int]) -> list[Label | None]:
+    """The periods in which scoring failed. ``unscored`` has each one's rows with no score."""
     scored = {period.name: period.rows for period in watch.periods}
     # Some streams never score most of their rows, so a period must be far worse than is usual.
     odds = [unscored.get(name, 0) / rows for name, rows in scored.items()]
     limit = max(OUTAGE_ODDS * statistics.median(odds or [0]), 1)
-    failed = [
+    return [
         name
         for name, rows in unscored.items()
         if rows > max(limit * scored.get(name, 0), FEW_UNSCORED)
     ]
-    if failed:
+
+
+def check_periods(watch: Watch, unscored: Mapping[Label | None, int]) -> Iterator[Finding]:
+    if failed := mostly_unscored(watch, unscored):
         rows = counted(sum(unscored[name] for name in failed), "row")
         fact = f"Most rows have no score in {listed(failed, most=MAX_SHOWN)}: {rows}. "
-        remedy = "Check the scoring job at the time; the threshold needs no change."
+        remedy = Message("Check the scoring job at the time", NO_CHANGE, ".")
         yield Finding("part_moved", Message(fact, remedy), grave=True)
-    present = {*scored, *failed} or {None}
+    present = {*(period.name for period in watch.periods), *failed} or {None}
     runs = groupby(watch._timeline, key=present.__contains__)
     if gaps := [list(names) for is_there, names in runs if not is_there]:
         spans = [f"{gap[0]} to {gap[-1]}" if gap[1:] else str(gap[0]) for gap in gaps]
@@ -147,6 +188,53 @@ def check_periods(watch: Watch, unscored: Mapping[Label | None, int]) -> Iterato
             f"There are no rows for {counted(sum(map(len, gaps)), watch._unit)}: "
             f"{', '.join(spans[:MAX_SHOWN])}{more}. If there should be, check the feed.",
         )
+
+
+def stuck_days(watch: Watch, counter: Counter) -> dict[Label, DayScores]:
+    """Days with but one score, which a longer period would hide."""
+    commonest = max(stratum.reference.shares.max() for stratum in watch._strata)
+    known = {
+        period for each in watch.incidents if each.only_score is not None for period in each.periods
+    }
+    return {
+        name: day
+        for name, day in sorted(counter.days.items())
+        if day.low == day.high and day.period not in known
+        if day.rows >= MIN_STUCK and commonest**day.rows < STUCK_CHANCE
+    }
+
+
+def check_stuck_days(days: Mapping[Label, DayScores]) -> Iterator[Finding]:
+    if days:
+        rows = counted(sum(day.rows for day in days.values()), "row")
+        scores = " or ".join(dict.fromkeys(shortest(day.low) for day in days.values()))
+        when = joined(list(map(str, days)), most=MAX_SHOWN)
+        fact = f"On {when}, every score was {scores}: {rows}. "
+        remedy = Message("Check the scoring job at the time", NO_CHANGE, ".")
+        yield Finding("part_moved", Message(fact, remedy), grave=True)
+
+
+def check_stopped_groups(watch: Watch, counter: Counter) -> Iterator[Finding]:
+    """A group that sent rows for a whole cycle, such as a week, and has now been silent for over
+    twice as long as it ever was."""
+    places = {period.name: place for place, period in enumerate(watch.periods)}
+    sent: dict[Label | None, dict[int, float]] = defaultdict(dict)
+    for cell, counts in counter.cells.items() if places and watch.groups else ():
+        sent[cell.group][places[cell.period]] = counts[ROWS].sum()
+    stopped = {}
+    for group, rows_by_place in sent.items():
+        active = sorted(rows_by_place)
+        span = active[-1] - active[0] + 1
+        silence = len(places) - 1 - active[-1]
+        longest_pause = max((after - before - 1 for before, after in pairwise(active)), default=0)
+        overdue = silence * sum(rows_by_place.values()) / span
+        is_new = span >= counter.calendar.cycle and silence > 2 * longest_pause
+        if is_new and overdue >= OVERDUE_ROWS:
+            stopped[group] = period_in_words(watch.periods[active[-1]].name, watch._unit)
+    if stopped:
+        which = [f"{quoted(group)} after {last}" for group, last in stopped.items()]
+        fact = f"There are no rows from group {joined(which, most=MAX_SHOWN)}. "
+        yield Finding("periods_missing", Message(fact, "If there should be, check its feed."), True)
 
 
 def check_band(action: str | None) -> Iterator[Finding]:

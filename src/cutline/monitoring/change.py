@@ -16,9 +16,9 @@ import numpy as np
 from cutline.arrays import Bools, Floats, Indices
 from cutline.data.values import Label
 from cutline.monitoring.reference import (
+    EPSILON,
     QUANTILES,
     ROWS,
-    TINY,
     Cell,
     Counter,
     Stratum,
@@ -58,10 +58,10 @@ class Rates(NamedTuple):
         if len(strata) > 1:
             # Each threshold lies between two tuning rows, and that doubt adds up over many.
             seen -= np.clip(seen - expected, -slack, slack)
-        rate = np.clip(expected / rows, TINY, 1 - TINY)
+        rate = np.clip(expected / rows, EPSILON, 1 - EPSILON)
         binomial = rows**2 * rate * (1 - rate)
         # A signal that never varied in tuning is taken for a plain rate.
-        varies = variance > 100 * TINY * rows
+        varies = variance > 100 * EPSILON * rows
         plain = np.sum([(s.effective.sum(), s.reference.effective_rows) for s in strata], axis=0)
         sure = np.where(varies, binomial / np.maximum([variance, error], 1e-300), plain[:, None])
         return cls(np.clip(seen / rows, 0, 1), rate, *sure)
@@ -111,9 +111,9 @@ def pvalue_of_move(rates: Rates, spread: Spread, *periods: Floats | float) -> fl
     deviance = np.minimum(of_rates, _deviance(rates) * within / (within + between))
     # Satterthwaite's degrees of freedom: only the part between periods is estimated.
     estimated = between / (between + within)
-    freedom = np.minimum(spread.freedom / np.maximum(estimated**2, TINY), 1 / TINY)
+    freedom = np.minimum(spread.freedom / np.maximum(estimated**2, EPSILON), 1 / EPSILON)
     pvalues = 2 * stdtr(freedom, -np.sqrt(np.maximum(deviance, 0)))
-    move = np.abs(logit(np.clip(new, TINY, 1 - TINY)) - logit(old))
+    move = np.abs(logit(np.clip(new, EPSILON, 1 - EPSILON)) - logit(old))
     matters = move > np.maximum(LEAST_MOVES, LEAST_SPREADS * np.sqrt(spread.variance))
     return float(np.min(pvalues / SIGNAL_SHARES, where=matters, initial=1.0))
 
@@ -204,7 +204,8 @@ FAR_ODDS = 3
 FAR_DEVIATIONS = 8
 # So many rows with one score are no chance.
 MIN_STUCK = 50
-MAX_LENGTHS = 300
+# The grid of runs steps by one part in so many of their length.
+GRID_STEPS = 16
 MAX_CORRELATION = 0.8
 # Some groups account for a move if the others' p-value is above this.
 UNREMARKABLE = 0.05
@@ -319,11 +320,16 @@ class Search:
         is_usual |= not is_usual.any()
         # However many these are, they must not pass for the ordinary spread.
         suspects = [(1, run) for run in np.flatnonzero(~is_usual)[:, None]]
+        n_unremarkable = 0
         for rank in range(1, RUNS_IN_A_MONTH + len(periods) // 30 + 1):
-            if is_usual.sum() > 1:
-                run = np.flatnonzero(is_usual)[_oddest_run(_take(series, is_usual))]
-                suspects.append((rank, run))
-                is_usual[run] = False
+            # After a few runs that chance explains, no incident is left to mask another.
+            if is_usual.sum() < 2 or n_unremarkable == RUNS_IN_A_MONTH:
+                break
+            oddest, is_remarkable = _oddest_run(_take(series, is_usual))
+            n_unremarkable = 0 if is_remarkable else n_unremarkable + 1
+            run = np.flatnonzero(is_usual)[oddest]
+            suspects.append((rank, run))
+            is_usual[run] = False
         runs = []
         for rank, run in reversed(suspects):
             pvalue = _pvalue_of_run(_take(series, run), _take(series, is_usual))
@@ -435,36 +441,55 @@ def _tries(length: int | Indices, periods: int) -> Floats:
     return np.asarray(length * (length + 1) * (periods - length + 1))
 
 
-def _oddest_run(series: Rates) -> slice:
-    """The consecutive periods that differ most from the others, by a cumulative sum."""
+def _oddest_run(series: Rates) -> tuple[slice, bool]:
+    """The consecutive periods that differ most from the others, by a cumulative sum; and whether
+    they differ by more than the number of runs that were tried would explain.
+
+    Long runs that nearly coincide score nearly alike. So they are tried on a grid, and then every
+    run near the best of those.
+    """
     count = len(series.rows)
-    lengths = np.unique(np.geomspace(1, count - 1, MAX_LENGTHS).round().astype(np.intp))
-    length, start = np.nonzero(np.add.outer(lengths, np.arange(count)) <= count)
-    stop = start + lengths[length]
     weights = 1 / (1 / _weights(series) + _spread(series).variance)
     deviations = _log_odds_ratio(series)
     running = np.pad(np.cumsum([weights, weights * deviations], axis=1), [(0, 0), (1, 0), (0, 0)])
-    inside = running[:, stop] - running[:, start]
-    outside = running[:, -1:] - inside
-    own, others = inside[1] / inside[0], outside[1] / outside[0]
-    statistic = (own - others) ** 2 / (1 / inside[0] + 1 / outside[0])
-    # Of two halves, the one that moved is that which is further from the tuning rows.
-    is_half = ((start == 0) | (stop == count))[:, None]
-    statistic[is_half & (np.abs(own) < np.abs(others))] = -np.inf
-    penalty = 2 * np.log(np.outer(_tries(stop - start, count), 1 / SIGNAL_SHARES))
-    best = (statistic - penalty).max(axis=1).argmax()
-    return slice(start[best], stop[best])
+
+    def best_of(start: Indices, stop: Indices) -> tuple[int, int, float]:
+        is_run = (start >= 0) & (start < stop) & (stop <= count) & (stop - start < count)
+        start, stop = start[is_run], stop[is_run]
+        inside = running[:, stop] - running[:, start]
+        outside = running[:, -1:] - inside
+        mean, others = inside[1] / inside[0], outside[1] / outside[0]
+        statistic = (mean - others) ** 2 / (1 / inside[0] + 1 / outside[0])
+        # Of two halves, the one that moved is that which is further from the tuning rows.
+        is_half = ((start == 0) | (stop == count))[:, None]
+        statistic[is_half & (np.abs(mean) < np.abs(others))] = -np.inf
+        penalised = (statistic + 2 * np.log(SIGNAL_SHARES)).max(axis=1)
+        penalised -= 2 * np.log(_tries(stop - start, count))
+        best = penalised.argmax()
+        return int(start[best]), int(stop[best]), float(penalised[best])
+
+    runs, length = [], 1
+    while length < count:
+        step = 1 + length // GRID_STEPS
+        starts = np.append(np.arange(0, count - length, step), count - length)
+        runs.append([starts, starts + length])
+        length += step
+    start, stop, _ = best_of(*np.concatenate(runs, axis=1))
+    reach = 1 + (stop - start) // GRID_STEPS
+    near = np.arange(-reach, reach + 1)
+    start, stop, evidence = best_of(*map(np.ravel, np.meshgrid(start + near, stop + near)))
+    return slice(start, stop), evidence > 0
 
 
 def _joined(runs: Iterable[Indices], deviations: Floats) -> list[list[int]]:
-    """Runs that meet, and lie about as far out, are one."""
+    """Runs that meet or nest, and lie about as far out, are one."""
     joined: list[list[int]] = []
     for run in sorted(runs, key=min):
         last = joined[-1] if joined else []
-        if last and run[0] == last[-1] + 1:
+        if last and run[0] <= last[-1] + 1:
             before, own = deviations[last].mean(), deviations[run].mean()
             if abs(before - own) < max(abs(before), abs(own)) / 2:
-                last += run.tolist()
+                last[:] = sorted([*last, *run.tolist()])
                 continue
         joined.append(run.tolist())
     return joined

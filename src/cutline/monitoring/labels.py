@@ -15,7 +15,7 @@ from cutline.arrays import Bools, Floats
 from cutline.inference.estimate import Sampling
 from cutline.inference.imputation import Imputation, Lines, Sides
 from cutline.measures import Counts
-from cutline.monitoring.reference import DRAWS, NEGATIVES, POSITIVES, ROWS, TINY, Stratum
+from cutline.monitoring.reference import DRAWS, EPSILON, NEGATIVES, POSITIVES, ROWS, Stratum
 
 # Labels that are more deviations than this from what was expected disagree with it.
 AGREEMENT = 2.5
@@ -141,7 +141,7 @@ class Labels:
         rows, negatives, positives = self.counts[:, side]
         if not negatives.any() or positives.sum() > (1 - PICKED_SHARE_OF_FLAGS) * negatives.sum():
             return False
-        of_negative = 1 - self._tuned_chance[side] + TINY
+        of_negative = 1 - self._tuned_chance[side] + EPSILON
         ratio = of_negative * rows.sum() / (rows @ of_negative)
         mixtures = 1 + np.outer(np.linspace(0.2, 1, 5), ratio - 1)
         return bool((np.log(mixtures) @ negatives).max() > np.log(PICKED_ODDS))

@@ -29,17 +29,22 @@ from cutline.monitoring.alarms import (
     check_constraints,
     check_incidents,
     check_periods,
+    check_stopped_groups,
+    check_stuck_days,
+    mostly_unscored,
+    one_account,
+    stuck_days,
 )
 from cutline.monitoring.change import Move, Search
 from cutline.monitoring.incident import Incident
 from cutline.monitoring.labels import Regime
 from cutline.monitoring.reading import Assumption, Reading
-from cutline.monitoring.reference import TINY, Cell, Counter, Stratum, watched
+from cutline.monitoring.reference import EPSILON, Cell, Counter, Stratum, watched
 from cutline.monitoring.regimes import regimes_of
 from cutline.monitoring.shortfalls import check_labels, failed_periods
 from cutline.monitoring.watch import Watch
 from cutline.options import Options
-from cutline.rules import BaseRule, warn_of
+from cutline.rules import BaseRule, Finding, warn_of
 from cutline.rules.reading import NEEDS_BY, one_score
 
 # The chance of a false alarm, shared among all rows, the periods, the groups and the labels.
@@ -184,16 +189,22 @@ def monitor(
     watch = _watch(whole, counter, level)
     watch = replace(watch, rule=rule) if rule._needs.has_way_out else watch
     watch = replace(watch, _failed=tuple(period.name for period in failed_periods(watch, level)))
-    findings = (
+    stuck = stuck_days(watch, counter)
+    outages = *mostly_unscored(watch, counter.unscored), *(day.period for day in stuck.values())
+    watch = replace(watch, _outages=outages)
+    findings: tuple[Finding, ...] = (
+        *check_stuck_days(stuck),
         *check_labels(watch, level),
         *check_incidents(watch),
         *check_periods(watch, counter.unscored),
+        *check_stopped_groups(watch, counter),
         *check_between_groups(watch),
         *check_constraints(watch),
         *check_band(own.band),
         *check_lost_measure(None if measure or saved else own.tuning),
         *check_origin(Origin(watch.rows, counter.dropped)),
     )
+    findings = one_account(findings)
     warn_of(findings)
     return replace(watch, findings=findings)
 
@@ -264,7 +275,7 @@ def _incident(
     expected = own.expected_flag_rate
     if move.usual:
         # As in the usual periods, for this mix of groups.
-        expected = usual.flag_rate * (expected + TINY) / (usual.expected_flag_rate + TINY)
+        expected = usual.flag_rate * (expected + EPSILON) / (usual.expected_flag_rate + EPSILON)
     seen, others = ({cell.period for cell in cells} for cells in (move.cells, move.usual))
     latest = next(name for name in reversed(timeline) if name in seen or name in others)
     return Incident(

@@ -24,9 +24,9 @@ from cutline.monitoring.change import Change, is_mixture, widest_gap
 from cutline.monitoring.labels import Estimated, Labels, Regime
 from cutline.monitoring.reference import (
     DRAWS,
+    EPSILON,
     NEGATIVES,
     POSITIVES,
-    TINY,
     Stratum,
     with_odds_times,
 )
@@ -240,7 +240,7 @@ class Reading:
             if not np.isfinite(gaps).all():
                 return 1.0
             # The draws are too few for a far tail, which a normal one stands in for.
-            pvalues += [np.mean(gaps >= 0), ndtr(gaps.mean() / (gaps.std() + TINY))]
+            pvalues += [np.mean(gaps >= 0), ndtr(gaps.mean() / (gaps.std() + EPSILON))]
         return float(max(pvalues))
 
     def _of_parts(self, parts: Sequence["Reading"]) -> "Reading":
@@ -279,6 +279,9 @@ class Reading:
             return UNKNOWN
         draws = (wanted(ends) for part in self._under_each for ends in (part.draws, part.furthest))
         return self._sampling.interval(float(wanted(self._estimated.counts)), *draws)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(dict.fromkeys([*self._measures, *CATALOGUE]))
 
     def _is_unknown(self, measure: Measure) -> bool:
         """Whether it needs the misses, of which neither tuning nor these rows had any labels."""

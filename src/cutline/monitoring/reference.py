@@ -37,7 +37,7 @@ from cutline.tally.tally import ScoreScale, Tally
 DRAWS = 500
 # A bin's own share of positives outweighs the smooth curve once its rarer class has this many rows.
 CURVE_ROWS = 10
-TINY = 1e-9
+EPSILON = 1e-9
 # The shares of the tuning rows, from the first to be flagged, whose sizes are monitored.
 QUANTILES = 0.02, 0.1, 0.3, 0.5, 0.8, 0.98
 
@@ -131,7 +131,7 @@ class Reference:
     @cached_property
     def chance(self) -> Floats:
         """P(positive | bin). Smoothing also removes the noise that the threshold was tuned to."""
-        curve = np.clip(self._curve(), TINY, 1 - TINY)
+        curve = np.clip(self._curve(), EPSILON, 1 - EPSILON)
         trust = CURVE_ROWS / np.minimum(curve, 1 - curve)
         return np.asarray(
             (self.seen_chance * self.labelled + curve * trust) / (self.labelled + trust)
@@ -159,7 +159,7 @@ class Reference:
             np.r_[0, np.interp(sign * own, sign * edges, each[:-1]), each[-1]] for each in sums
         ]
         rows, positives = np.diff(at_edges)
-        return np.asarray((positives + TINY * self.seen_chance) / (rows + TINY))
+        return np.asarray((positives + EPSILON * self.seen_chance) / (rows + EPSILON))
 
     @property
     def prevalence(self) -> float:
@@ -175,7 +175,9 @@ class Reference:
         sides = np.where(
             self.is_flagged, self.labelled @ self.is_flagged, self.labelled @ (1 - self.is_flagged)
         )
-        pseudo_count = (self.labelled + TINY) / (sides + TINY * len(sides)) / 2 / self.siblings
+        pseudo_count = (
+            (self.labelled + EPSILON) / (sides + EPSILON * len(sides)) / 2 / self.siblings
+        )
         labelled = np.maximum(self.labelled, 1)
         # The curve may be too smooth, and the rows too noisy, so each has half the draws.
         rougher = self.chance + (self.seen_chance - self.chance) / np.sqrt(self.siblings)
@@ -190,7 +192,7 @@ class Reference:
             labelled * centres + pseudo_count, labelled * (1 - centres) + pseudo_count
         )
         shares = np.vstack([self.shares, shares / shares.sum(axis=1, keepdims=True)])
-        return shares, np.clip(np.vstack([best, chances]), TINY, 1 - TINY)
+        return shares, np.clip(np.vstack([best, chances]), EPSILON, 1 - EPSILON)
 
     @cached_property
     def signals(self) -> Floats:
@@ -237,6 +239,15 @@ class Cell(NamedTuple):
     group: Label | None
 
 
+class DayScores(NamedTuple):
+    """A day's least and greatest score, and the longer period that it is in."""
+
+    period: Label | None
+    rows: int
+    low: float
+    high: float
+
+
 class Counter:
     """Adds up blocks of rows. Each cell has its counts, and its least and greatest score."""
 
@@ -246,6 +257,8 @@ class Counter:
         self.options = options
         self.cells: dict[Cell, Floats] = {}
         self.extents: dict[Cell, tuple[float, float]] = {}
+        # If periods are longer than a day.
+        self.days: dict[Label, DayScores] = {}
         self.dropped = 0
         # For each period, how many of its rows were dropped for want of a score.
         self.unscored: dict[Label | None, int] = defaultdict(int)
@@ -293,6 +306,8 @@ class Counter:
             return
         states = self._states(columns["y_true"]) if "y_true" in columns else None
         periods = self.calendar.periods(columns["time"]) if "time" in columns else None
+        if periods and self.calendar.unit in ("week", "month", "year"):
+            self._note_days(scores, Calendar("day").periods(columns["time"]), periods)
         groups = read_keys(columns.get("by"), None)
         clusters = read_keys(columns.get("groups"), None)
         members = (
@@ -307,6 +322,13 @@ class Counter:
             self._count(name, scores[rows], periods and periods[rows], own_states)
             if clusters:
                 self._count_by_cluster(name, scores[rows], pools[clusters.codes[rows]])
+
+    def _note_days(self, scores: Array, days: Coded, periods: Coded) -> None:
+        for name, rows in zip(days.classes, days.members(), strict=True):
+            period = periods.classes[periods.codes[rows[0]]]
+            before = self.days.get(name, DayScores(period, 0, np.inf, -np.inf))
+            low, high = min(before.low, scores[rows].min()), max(before.high, scores[rows].max())
+            self.days[name] = DayScores(period, before.rows + len(rows), float(low), float(high))
 
     def _count_unscored(self, scores: Column, times: Column) -> None:
         if (lacking := missing_mask(scores.values) & ~missing_mask(times.values)).any():

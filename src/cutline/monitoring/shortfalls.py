@@ -14,7 +14,7 @@ from cutline.measures import CATALOGUE, Measure
 from cutline.measures.catalogue import RISK
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, Wording, counted, format_value, joined, quoted
-from cutline.monitoring.alarms import RELABEL, period_in_words
+from cutline.monitoring.alarms import NO_CHANGE, RELABEL, period_in_words
 from cutline.monitoring.change import LEAST_MOVE
 from cutline.monitoring.incident import LASTING
 from cutline.monitoring.reading import Reading
@@ -164,7 +164,9 @@ def _in_periods(
     if are_others_sound and not n_latest:
         remedy = Message(
             f"The other {watch._unit}s' labels are as in tuning. Check the model's input and the "
-            "labels at the time; the threshold needs no change."
+            "labels at the time",
+            NO_CHANGE,
+            ".",
         )
     elif n_latest < LASTING and are_others_sound:
         remedy = Message("It has not ended. Check the model's input before changing the threshold.")

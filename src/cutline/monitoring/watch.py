@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from cutline.messages import (
 )
 from cutline.monitoring.incident import Incident
 from cutline.monitoring.reading import Assumption, Reading
-from cutline.monitoring.reference import TINY
+from cutline.monitoring.reference import EPSILON
 from cutline.report.explorer import share_scale
 from cutline.report.pictures import MAX_BARS, flag_rate_chart
 from cutline.report.result import Result
@@ -73,6 +74,8 @@ class Watch(Result, Reading):
     _unit: str = "period"
     # The periods in which labels show the rule to have failed.
     _failed: tuple[Label | None, ...] = ()
+    # Those with a day of stuck scores, or in which most rows have none.
+    _outages: tuple[Label | None, ...] = ()
 
     _made_by: ClassVar[str] = "monitor"
 
@@ -122,27 +125,50 @@ class Watch(Result, Reading):
             headline, advice = str(fact).rstrip(". "), [Message(*remedy)]
         grids = [self._estimates_grid()] if self.has_labels else []
         if self.periods:
-            latest = _moved_first(self.periods[::-1])
-            grids.append(self._grid("period", ": any that moved, then the latest", latest))
+            latest = self._alarms_first(self.periods[::-1])
+            grids.append(self._grid("period", ": any that alarmed, then the latest", latest))
         if self.groups:
             grids.append(self._groups_grid())
-        gaps = [finding for finding in self.findings if finding.code == "periods_missing"]
+        gaps = [
+            finding
+            for finding in self.findings
+            if finding.code == "periods_missing" and not finding.grave
+        ]
         advice += [Message(finding.message) for finding in gaps]
         others = [finding for finding in self.findings if finding not in (first, *gaps)]
         return Summary(headline, [*advice, *self._sentences()], grids, others, list(self._notes()))
 
     def _pictures(self) -> Iterator[Picture]:
         if len(self.periods) > 1:
-            yield from _over_time(self._timeline, self.periods)
+            yield from _over_time(
+                self._timeline, self.periods, list(map(self._alarm_in, self.periods))
+            )
         yield from _then_and_now(self, self._groups_for_page)
+
+    def _alarm_in(self, reading: Reading) -> str:
+        """Why a period or a group raised an alarm, if it did."""
+        is_period = reading in self._period_set
+        causes = {
+            "scores moved": reading.change != "none",
+            "labels fell": is_period and reading.name in self._failed,
+            "outage": is_period and reading.name in self._outages,
+        }
+        return ", ".join(cause for cause, holds in causes.items() if holds)
+
+    @cached_property
+    def _period_set(self) -> frozenset[Reading]:
+        return frozenset(self.periods)
+
+    def _alarms_first(self, readings: Sequence[Reading]) -> list[Reading]:
+        return sorted(readings, key=lambda reading: not self._alarm_in(reading))
 
     @property
     def _groups_for_page(self) -> list[Reading]:
         """Without those whose counts would be single people's."""
-        return [group for group in _moved_first(self.groups) if group.rows >= MIN_GROUP_ROWS]
+        return [group for group in self._alarms_first(self.groups) if group.rows >= MIN_GROUP_ROWS]
 
     def _groups_grid(self) -> Grid:
-        grid = self._grid("group", "", _moved_first(self.groups))
+        grid = self._grid("group", "", self._alarms_first(self.groups))
         if not (n_tiny := len(self.groups) - len(self._groups_for_page)):
             return grid
         left_out = f", without {counted(n_tiny, 'group')} of under {MIN_GROUP_ROWS} rows"
@@ -205,22 +231,18 @@ class Watch(Result, Reading):
                 format_share(own.flag_rate),
                 format_share(own.expected_flag_rate),
                 *(format_value(own._measures[name].value) for name in names),
-                "" if own.change == "none" else "moved",
+                self._alarm_in(own),
             ]
             for own in readings
         ]
         records = (_flat(reading).values() for reading in readings)
         return Grid(
             f"By {noun}{order}",
-            [noun, "rows", "flagged", "expected", *names, "scores"],
+            [noun, "rows", "flagged", "expected", *names, "alarm"],
             rows,
             is_long=True,
             csv=as_csv([list(_flat(readings[0])), *map(list, records)] if readings else []),
         )
-
-
-def _moved_first(readings: Sequence[Reading]) -> list[Reading]:
-    return sorted(readings, key=lambda reading: reading.change == "none")
 
 
 def _flat(reading: Reading) -> dict[str, object]:
@@ -237,7 +259,7 @@ def _then_and_now(whole: Reading, groups: Sequence[Reading]) -> Iterator[Picture
     then = largest.reference.summary
     if len(then.edges) > 1:
         # A summary has no empty bin.
-        now = replace(then, weights=tuple((largest.rows + TINY).tolist()))
+        now = replace(then, weights=tuple((largest.rows + EPSILON).tolist()))
         threshold = then.edges[min(max(then.cut, 1), len(then.edges)) - 1]
         chart = flag_rate_chart(
             "The scores, then and now", {"in tuning": then, "now": now}, threshold
@@ -256,7 +278,9 @@ def _then_and_now(whole: Reading, groups: Sequence[Reading]) -> Iterator[Picture
         yield Bars("Share of rows flagged", "", bars)
 
 
-def _over_time(timeline: Sequence[Label | None], periods: Sequence[Reading]) -> Iterator[Chart]:
+def _over_time(
+    timeline: Sequence[Label | None], periods: Sequence[Reading], alarms: Sequence[str]
+) -> Iterator[Chart]:
     places = {name: place for place, name in enumerate(timeline)}
     xs = np.arange(len(timeline))
 
@@ -267,14 +291,17 @@ def _over_time(timeline: Sequence[Label | None], periods: Sequence[Reading]) -> 
 
     across = Scale("", 0, len(timeline) - 1, names=list(map(str, timeline)))
     rates, expected, moved = with_gaps(
-        [(own.flag_rate, own.expected_flag_rate, own.change != "none") for own in periods]
+        [
+            (period.flag_rate, period.expected_flag_rate, bool(alarm))
+            for period, alarm in zip(periods, alarms, strict=True)
+        ]
     )
     marks = [
         Mark("dashes", xs, expected, "other", "expected"),
         Mark("line", xs, rates, "main", "flagged"),
     ]
     if (moved == 1).any():
-        marks.append(Mark("dots", xs[moved == 1], rates[moved == 1], "second large", "moved"))
+        marks.append(Mark("dots", xs[moved == 1], rates[moved == 1], "second large", "alarm"))
     up = Scale.holding("share of rows", 0, 1.1 * rates, 1.1 * expected, is_share=True)
     yield Chart("Flags over time", "", across, up, marks)
     if all(period.has_labels for period in periods):

@@ -149,7 +149,9 @@ class Explorer:
         """A threshold that was picked by hand has no requirement, and no guarantee."""
         profile = self.profile
         own = self.rule._scale_tuning
-        if threshold == profile.threshold and own and (own.summary or self.goal.unit):
+        # Categories that share a threshold are saved as that one, at every stop alike.
+        is_as_tuned = threshold == profile.threshold and self.rule._needs.segments is None
+        if is_as_tuned and own and (own.summary or self.goal.unit):
             return self.rule._file()
         # A plan's counts are only as sure as its labels make them.
         share = self.tuning.labelled and self.tuning.labelled / self.tuning.rows

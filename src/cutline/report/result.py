@@ -87,7 +87,8 @@ def _without_code(message: str) -> str:
         return f"{setting}: {option.value}\u201d" if has_value else f"{setting}\u201d"
 
     def unmarked(wording: Wording) -> str:
-        return wording.python.replace("`", "").replace("_", " ")
+        words = wording.python.replace("`", "")
+        return words if "cutline." in words else words.replace("_", " ")
 
     return str(Message(message).with_each(Wording, unmarked).with_each(Option, in_words))
 

@@ -32,7 +32,6 @@ _TITLES = {
     "class": {
         "positives": "rows",
         "flagged": "chosen",
-        "head_start": "head start",
         "answered": "share answered",
     },
     "action": {"precision": "share that is positive", "recall": "share of all positives"},
@@ -49,6 +48,8 @@ class PartsTable:
     estimates: Mapping[str, Sequence[Estimate]] = field(default_factory=dict)
     remarks: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     asked: Sequence[Measure] = ()
+    # The rates whose gaps between the groups are shown.
+    gap_rates: Sequence[Measure] = ()
 
     @property
     def measures(self) -> list[Measure]:
@@ -59,6 +60,7 @@ class PartsTable:
             goal = self.goal.for_two_classes()
             own = [goal.measure, *(each.measure for each in goal.constraints)]
             own += [rate for each in goal.gaps for rate in each.gap.rates]
+            own += self.gap_rates
             suited = [each for each in own if not each.needs_bands]
             return list(by_name(*(self.asked or (*suited, *usual))).values())
         return list(usual) if self.parts.kind in ("score", "action") else [CATALOGUE["f1"], *usual]
@@ -93,9 +95,11 @@ class PartsTable:
         """The figures, by column."""
         parts = self.parts
         counts = parts.counts
+        if self.goal.prevalence is not None:
+            counts = counts.at_prevalence(self.goal.prevalence).map(np.round)
         columns: dict[str, list[object]] = {parts.kind: list(map(str, parts.names))}
         if any(threshold is not None for threshold in parts.thresholds):
-            title = "head_start" if parts.are_offsets else "threshold"
+            title = "offset" if parts.are_offsets else "threshold"
             columns[title] = [None if own is None else float(own) for own in parts.thresholds]
         sizes = {"rows": counts.total, "positives": counts.positives, "flagged": counts.flagged}
         if parts.rows:
@@ -150,11 +154,11 @@ class PartsTable:
                 shown[words[name]] = list(map(str, self.estimates[name]))
             elif name in words or not name.endswith(("_low", "_high")):
                 title = _TITLES.get(self.parts.kind, {}).get(name) or words.get(name, name)
-                shown[title] = [_cell(name, value) for value in values]
+                shown[title] = [_cell(name, value, self.goal) for value in values]
         rows = list(zip(*shown.values(), strict=True))
         rows = [rows[place] for place in self.order if not self.parts.is_action(place)]
         order = ", each alone" if self.parts.kind == "score" else ", worst first" * self.is_ranked
-        title = f"By {self.parts.kind}{order}{scope}"
+        title = f"By {self.parts.kind}{order}{scope}{reweighed(self.goal)}"
         on_page = None
         if tiny := sum(self.parts.are_tiny):
             left_out = f", without {counted(tiny, 'group')} of under {MIN_GROUP_ROWS} rows"
@@ -162,14 +166,21 @@ class PartsTable:
         return Grid(title, list(shown), rows, is_long=True, csv=self.csv(), on_page=on_page)
 
 
+def reweighed(goal: Goal) -> str:
+    """For a title: counts are shown for the same population as the rates beside them."""
+    return f", reweighed to {goal.prevalence * 100:.4g}% positives" if goal.prevalence else ""
+
+
 def _whole_if_possible(counts: Array) -> list[object]:
     are_whole = (counts == counts.round()).all() and counts.max(initial=0) < LARGEST_EXACT_INTEGER
     return list((counts.astype(int) if are_whole else counts).tolist())
 
 
-def _cell(column: str, value: object) -> str:
+def _cell(column: str, value: object, goal: Goal) -> str:
     if not isinstance(value, float | int):
         return "" if value is None else str(value)
+    if column == "threshold" and math.isinf(value):
+        return "off" if (value > 0) == goal.descending else "any score"
     if column == "threshold":
         return shortest(value)
     return format_count(value) if column in _COUNTS else format_value(value)

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
+import numpy as np
+
 from cutline.data.labels import infer_positive
 from cutline.data.values import Label
 from cutline.inference.baseline import Baseline, Breakdown
@@ -13,9 +15,9 @@ from cutline.inference.outcomes import Action
 from cutline.measures import CATALOGUE, Counts, Goal
 from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
-from cutline.messages import counted, format_count, format_share, format_value, quoted
+from cutline.messages import counted, format_count, format_share, format_value, plural, quoted
 from cutline.report.summary import Grid, Summary, confusion
-from cutline.report.tables import PartsTable, class_matrix
+from cutline.report.tables import PartsTable, class_matrix, reweighed
 from cutline.rules import BaseRule, Tuning
 from cutline.rules.combined import Contribution
 from cutline.rules.sql import shortest
@@ -72,7 +74,7 @@ def in_plain_words(
             f"tags, with {format_share(counts.tp / counts.flagged)} of its tags right."
         )
     elif rule._needs.actions and parts and parts.kind == "action":
-        yield from _of_actions(parts, pos_label)
+        yield from _of_actions(parts, pos_label, goal.prevalence)
     elif rule._needs.has_one_matrix and not rule._needs.has_labels:
         batch = _batch(counts)
         each = counts.times(batch / counts.total)
@@ -83,14 +85,17 @@ def in_plain_words(
         )
 
 
-def _of_actions(parts: Breakdown, pos_label: Label | None) -> Iterator[str]:
-    batch = _batch(parts.counts.at(0))
-    each = parts.counts.times(batch / parts.counts.total)
+def _of_actions(
+    parts: Breakdown, pos_label: Label | None, prevalence: float | None
+) -> Iterator[str]:
+    counts = parts.counts.at_prevalence(prevalence)
+    batch = _batch(counts.at(0))
+    each = counts.times(batch / counts.total)
     shares = (
         f"{rows:,.0f} get {quoted(name)} ({positives:,.0f} of them {class_name(pos_label)})"
         for name, rows, positives in zip(parts.names, each.flagged, each.tp, strict=True)
     )
-    yield f"Of every {batch:,} rows like these, {', '.join(shares)}."
+    yield f"Of every {batch:,} rows{'' if prevalence else ' like these'}, {', '.join(shares)}."
     if len(parts.names) > 2:
         ends = each.flagged[0] + each.flagged[-1]
         settled = format_share(ends / batch)
@@ -143,6 +148,13 @@ def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal)
         other = f"{baseline.name}, which has {format_value(baseline.value)}"
         other += " but may miss the requirements" if len(checked) < len(constraints) else ""
         yield f"In {measure.words} it {outcome} against {other}."
+    if baseline.gain is not None and baseline.gain._has_width:
+        each_row = " a row" if measure.is_money else ""
+        is_clear = baseline.gain.low > 0 or baseline.gain.high < 0
+        yield (
+            f"The gain in {measure.words}{each_row} over {baseline.name} is {baseline.gain}"
+            f"{'' if is_clear else ', which is within noise'}."
+        )
 
 
 def headline(rule: BaseRule, score: str | None = None, goal: Goal | None = None) -> str:
@@ -184,7 +196,9 @@ def confusion_of(
     """Summed over classes, two by two would count each row once for every class."""
     if not rule._needs.has_one_matrix:
         return []
-    grid = confusion(counts, f"Decisions{scope}", class_name(pos_label))
+    if goal.prevalence is not None:
+        counts = counts.at_prevalence(goal.prevalence).map(np.round)
+    grid = confusion(counts, f"Decisions{scope}{reweighed(goal)}", class_name(pos_label))
     if goal.is_about_answers:
         rows = [[name, *row[1:]] for name, row in zip(("right", "wrong"), grid.rows, strict=True)]
         return [replace(grid, header=["the answer", "given", "withheld"], rows=rows)]
@@ -320,17 +334,21 @@ def rule_summary(
     beside: Mapping[str, Counts],
     parts: Breakdown | None = None,
     exact: BaseRule | None = None,
+    baseline: Baseline | None = None,
 ) -> Summary:
     """A tuned rule on its own rows, beside other cuts of them and the ``exact`` optimum."""
     tuning = rule.tuning
     assert tuning is not None
-    scope = ", estimated for all rows" if tuning.labelled else ", on the tuning rows"
+    units = plural(goal.unit or "row")
+    scope = ", estimated for all rows" if tuning.labelled else f", on the tuning {units}"
     table = PartsTable(parts, goal) if parts else None
     grids = parts_grids(table, scope) or parts_of(rule)
     if rule._needs.has_one_matrix:
         scope += ", all labels together" if rule._needs.has_labels else ""
         grids += confusion_of(rule, tuning.counts, scope, tuning.pos_label, goal)
-        grids.append(_measures_grid(tuning, goal, beside, scope))
+        grid = _measures_grid(tuning, goal, beside, scope)
+        is_mean = goal.unit and goal.measure.average in ("samples", "macro")
+        grids.append(_with_tuned_mean(grid, tuning, goal, baseline) if is_mean else grid)
     terms = list(conditions(rule, goal))
     # What is required comes first among them, and belongs at the top.
     required = terms[: bool(tuning.constraints)]
@@ -346,12 +364,13 @@ def _exact_optimum(rule: BaseRule, exact: BaseRule | None, goal: Goal) -> Iterat
     """So that nobody who checks by brute force is puzzled."""
     if exact is None:
         return
+    units = plural(goal.unit or "row")
     if math.isclose(exact.value, rule.value, rel_tol=1e-9):
-        yield "The exact method does no better on these rows."
+        yield f"The exact method does no better on these {units}."
         return
     where = f", at {shortest(exact.threshold)}" if isinstance(exact.threshold, int | float) else ""
     value = f"{goal.measure.words} of {format_value(exact.value)}"
-    what = "one plain threshold" if rule._needs.has_images else "best on these rows alone"
+    what = "one plain threshold" if rule._needs.has_images else f"best on these {units} alone"
     yield f"The exact method, which is {what}, has {value} on them{where}."
 
 
@@ -372,3 +391,11 @@ def _measures_grid(tuning: Tuning, goal: Goal, beside: Mapping[str, Counts], sco
         for measure in measures
     ]
     return Grid(f"Measures{scope}", ["", *columns], rows, is_detail=True)
+
+
+def _with_tuned_mean(grid: Grid, tuning: Tuning, goal: Goal, baseline: Baseline | None) -> Grid:
+    """A mean over images or categories is no function of the summed counts, so it is added."""
+    values = {"this rule": tuning.value} | ({baseline.name: baseline.value} if baseline else {})
+    mean = [format_value(values[name]) if name in values else "" for name in grid.header[1:]]
+    pooled = [[f"pooled {name}", *cells] for name, *cells in grid.rows]
+    return replace(grid, rows=[[goal.measure.words, *mean], *pooled])

@@ -25,7 +25,7 @@ from cutline.data.columns import (
 from cutline.data.containers import ScorePair
 from cutline.data.values import Label
 from cutline.errors import InputError, NeedsMemoryError
-from cutline.measures import Counts, Direction, Measure
+from cutline.measures import CATALOGUE, Counts, Direction, Measure
 from cutline.measures.goal import Operator
 from cutline.messages import Option, quoted
 from cutline.rules.caps import Cap
@@ -478,7 +478,7 @@ class BaseRule(ABC):
         return {"threshold": self.threshold, **own, **record, "estimate": None}
 
     def metrics(self, prefix: str = "") -> dict[str, float]:
-        """The threshold, and the value and counts in sample, as a flat dict for a logger."""
+        """The threshold, and in sample the value, counts, precision and recall: for a logger."""
         own = self.threshold
         own = dict(enumerate(own.tolist())) if isinstance(own, np.ndarray) else own
         numbers = {"threshold": own}
@@ -486,6 +486,11 @@ class BaseRule(ABC):
             numbers = {f"threshold/{name}": cut for name, cut in own.items()}
         if self.tuning and not self.tuning.is_stale:
             numbers |= {self.tuning.measure: self.value, **self.counts.to_dict()}
+            if self.counts.positives and not (self._needs.stages or self._needs.classes):
+                counts = self.counts.at_prevalence(self.tuning.prevalence)
+                numbers |= {
+                    name: float(CATALOGUE[name](counts)) for name in ("precision", "recall")
+                }
         return for_loggers(numbers, prefix)
 
     def _without_tuning(self) -> Self:

@@ -78,6 +78,4 @@ class ClassRule(ExpressedRule):
         )
 
     def describe(self, score: str = "score") -> str:
-        return (
-            f"choose the best-scored of {len(self.classes):,} classes, each with its own head start"
-        )
+        return f"choose the best-scored of {len(self.classes):,} classes, each with its own offset"

@@ -68,8 +68,8 @@ class MaskRule(BaseRule):
         if self.tuning and scores.size:
             scores = of_one_class(scores, self.tuning.pos_label, "The map")
             low, high = float(scores.min()), float(scores.max())
-            if doubt := scale_doubt(self.tuning, bit_depth(scores), low, high):
-                warn(doubt, kind=WrongScaleWarning)
+            if caveat := scale_caveat(self.tuning, bit_depth(scores), low, high):
+                warn(caveat, kind=WrongScaleWarning)
         sides = [side for side in scores.shape if side != 1]
         images = scores.reshape(int(np.prod(sides[: -self.dimensions])), -1)
         masks = reaches(images, self.threshold, self.direction)
@@ -88,7 +88,7 @@ class MaskRule(BaseRule):
         return words
 
 
-def scale_doubt(tuning: Tuning, depth: int | None, low: float, high: float) -> str | None:
+def scale_caveat(tuning: Tuning, depth: int | None, low: float, high: float) -> str | None:
     """Why maps of this bit depth and range seem to be on another scale than those of tuning."""
     least, most = tuning.score_range
     # Older rules did not record their depth.

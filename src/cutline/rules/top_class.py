@@ -143,7 +143,7 @@ class TopClassRule(ExpressedRule):
 
     def describe(self, score: str = "score") -> str:
         chosen = f"the best-scored of {len(self.classes):,} classes"
-        chosen += ", each with its own head start," if any(self.offsets) else ""
+        chosen += ", each with its own offset," if any(self.offsets) else ""
         first, *others = set(self.threshold.values())
         if not (others or math.isfinite(first)):
             given = quoted(self.otherwise) if self.switched_off else chosen.rstrip(",")

@@ -32,7 +32,7 @@ def for_events(measure: Measure) -> Measure:
     if isinstance(measure, Cost) and not measure.differs_by_row:
         return replace(measure, formula=_CostOfEvents(measure.fp, measure.fn))
     if not isinstance(measure.formula, EventRate):
-        if measure.average or measure.specialities:
+        if measure.average or measure.special_data:
             raise InputError(f"{measure.name} has no meaning for events. Choose one such as f1.")
         measure.require_no_true_negatives()
     return measure

@@ -41,6 +41,8 @@ Cuts: TypeAlias = dict[int, int]
 EXACT_CELLS = 1_000_000
 PATH_CELLS = 100_000
 PATH_POINTS = 80
+# Any number gives the same path. With this many, few points are left to sort.
+COST_BINS = 4096
 # Under a guarantee, the share of the rows that lay out the path, and so cannot test it.
 LAYING_SHARE = 1 / 4
 # With so many rows, they count as much as the curves do.
@@ -111,6 +113,21 @@ class PathEvidence(TestedEvidence):
         """In a fixed sequence from the constraint's safe end of the path, until it first fails."""
         way = 1 if constraint.measure.is_price else -1
         return np.logical_and.accumulate(self.pvalues(constraint)[::way] <= risk)[::way]
+
+
+def _pareto_front(qualities: Floats, costs: Floats) -> Indices:
+    """The points that no other beats in both quality and cost, from the cheapest.
+
+    Millions are too many to sort. So costs are binned, and a point that is no better than the best
+    of some cheaper bin is dropped first.
+    """
+    bins = ((costs - costs.min()) * (COST_BINS / (np.ptp(costs) or 1))).astype(np.intp)
+    best_before = np.full(COST_BINS + 2, -np.inf)
+    np.maximum.at(best_before[1:], bins, qualities)
+    left = np.flatnonzero(qualities > np.maximum.accumulate(best_before)[bins])
+    order = left[np.lexsort((-qualities[left], costs[left]))]
+    best = np.maximum.accumulate(qualities[order])
+    return np.asarray(order[np.r_[True, np.diff(best) > 1e-12]])
 
 
 class Table(NamedTuple):
@@ -256,9 +273,7 @@ class CascadeSearch:
         tables = list(self._tables(quality, PATH_CELLS))
         qualities = np.concatenate([table.quality for table in tables], axis=None)
         costs = np.concatenate([table.cost for table in tables], axis=None)
-        order = np.lexsort((-qualities, costs))
-        best = np.maximum.accumulate(qualities[order])
-        front = order[np.r_[True, np.diff(best) > 1e-12]]
+        front = _pareto_front(qualities, costs)
         # Evenly along its length, so that neither the steep part nor the flat one is passed over.
         steps = np.sum([axis[front] / (np.ptp(axis[front]) or 1) for axis in (qualities, costs)], 0)
         shown = np.unique(steps.searchsorted(np.linspace(steps[0], steps[-1], PATH_POINTS)))

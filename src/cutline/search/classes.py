@@ -27,6 +27,8 @@ MAX_SWEEPS = 20
 MAX_GROWTH = 4
 MIN_CANDIDATES = 1024
 ROUNDING = 1e-12
+# As a share of the measure: far under the sampling error of any likely number of rows.
+LEAST_GAIN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,12 @@ class OffsetObjective:
         return -np.inf if np.isnan(value) else self.goal.measure.sign * value
 
 
-def best_offsets(scores: Floats, objective: OffsetObjective) -> Floats:
-    """Ascend from plain argmax, and from offsets that even out the classes' typical scores."""
+def best_offsets(scores: Floats, objective: OffsetObjective, *, is_smooth: bool) -> Floats:
+    """Ascend from plain argmax, and from offsets that even out the classes' typical scores.
+
+    Expected counts make a smooth objective, whose two ascents end alike. Then only the better start
+    is climbed, and only while a sweep gains something that matters.
+    """
 
     def weighted_shares(block: slice) -> Floats:
         spread = np.exp(scores[block] - scores[block].max(axis=1, keepdims=True))
@@ -107,6 +113,9 @@ def best_offsets(scores: Floats, objective: OffsetObjective) -> Floats:
     )
     starts = [np.zeros(scores.shape[1]), -np.log(np.maximum(shares, 1e-12))]
     by_class = np.ascontiguousarray(scores.T)
+    if is_smooth:
+        start = max(starts, key=lambda offsets: objective.at(scores, offsets))
+        return _Ascent(scores, by_class, objective, start).result(LEAST_GAIN)
     optima = [_Ascent(scores, by_class, objective, start).result() for start in starts]
     return max(optima, key=lambda offsets: objective.at(scores, offsets))
 
@@ -125,16 +134,19 @@ class _Ascent:
         self.heights = np.zeros((2, len(scores)))
         self._rank(np.arange(len(scores)))
 
-    def result(self) -> Floats:
+    def result(self, least_gain: float = 0.0) -> Floats:
         classes = range(len(self.offsets))
         settled = 0
         for sweep in range(1, MAX_SWEEPS + 1):
             # Summed afresh in each sweep, so that rounding does not build up.
             self._stand_on(self.objective.by_class(np.arange(len(self.scores)), self.leaders[0]))
+            before = self.merit
             for moved in track(classes, f"Tuning offsets, round {sweep}"):
                 settled = 0 if self._improve(moved) else settled + 1
                 if settled == len(classes):
                     return self.offsets
+            if least_gain and math.isclose(self.merit, before, rel_tol=least_gain):
+                break
         return self.offsets
 
     def _stand_on(self, sums: Floats) -> None:
