@@ -115,7 +115,8 @@ def best_offsets(scores: Floats, objective: OffsetObjective, *, is_smooth: bool)
     by_class = np.ascontiguousarray(scores.T)
     if is_smooth:
         start = max(starts, key=lambda offsets: objective.at(scores, offsets))
-        return _Ascent(scores, by_class, objective, start).result(LEAST_GAIN)
+        # Only their differences count, and around 0 they are easier to read.
+        return _Ascent(scores, by_class, objective, start - start.mean()).result(LEAST_GAIN)
     optima = [_Ascent(scores, by_class, objective, start).result() for start in starts]
     return max(optima, key=lambda offsets: objective.at(scores, offsets))
 
