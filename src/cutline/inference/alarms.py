@@ -1,4 +1,4 @@
-"""What an alarm rule came to in each series, or in each long block of one."""
+"""The outcomes of an alarm rule in each series, or in each long block of one series."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -23,13 +23,14 @@ from cutline.measures.goal import Constraint
 from cutline.messages import counted
 from cutline.search.alarm_tests import for_events, pvalues_by_unit
 
-# An end that is so many times from the value says nothing more than no end at all.
+# An interval's end that is this many times above or below the value tells a reader nothing, so it
+# is reported as infinity or 0.
 UNBOUNDED = 1000
 
 
 @dataclass(frozen=True)
 class EventOutcomes(Outcomes):
-    """Each of the counts in ``units`` has a value for each unit."""
+    """Event counts for each independent unit, which is a series or a block of one."""
 
     units: EventCounts
     sampling: Sampling
@@ -55,9 +56,11 @@ class EventOutcomes(Outcomes):
         return self._summed(unit_weights(sizes, UNIT_DRAWS, self.sampling))
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
-        """A Bayesian bootstrap of units, with half of one that was not seen: all good, or all bad.
+        """A Bayesian bootstrap of the units, widened by a good and a bad pseudo-unit.
 
-        False alarms come in storms, so the bad one has as many as the worst that was seen.
+        Each pseudo-unit holds half a unit's worth of events. The good one catches them all at once.
+        The bad one misses them all and adds delay. False alarms come in bursts, so the bad one also
+        adds, on average, as many as the worst unit had.
         """
         draws, units = self._draws, self.units
         half = gamma_draws(PRIOR_ROWS, 0, UNIT_DRAWS)
@@ -72,11 +75,11 @@ class EventOutcomes(Outcomes):
             delay=draws.delay + 2 * events * longest,
         )
         sets = (_measured(measure, counts, zero_division) for counts in (draws, good, bad))
-        found = self.sampling.interval(self.value(measure, zero_division), *sets)
+        interval = self.sampling.interval(self.value(measure, zero_division), *sets)
         # With the events in one or two units, some draws give them next to no weight.
-        low = 0.0 if 0 < found.low < found.value / UNBOUNDED else found.low
-        high = np.inf if found.high > UNBOUNDED * max(found.value, 1) else found.high
-        return replace(found, low=low, high=high)
+        low = 0.0 if 0 < interval.low < interval.value / UNBOUNDED else interval.low
+        high = np.inf if interval.high > UNBOUNDED * max(interval.value, 1) else interval.high
+        return replace(interval, low=low, high=high)
 
     def proves(self, constraint: Constraint, guarantee: float) -> bool:
         return bool(pvalues_by_unit(constraint, self.units) <= 1 - guarantee)
@@ -91,6 +94,6 @@ class EventOutcomes(Outcomes):
 
 
 def _measured(measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
-    """A rule that catches nothing has no delay, and certainly not one of 0."""
+    """0/0 stays NaN where lower is better: a rule that catches nothing has no delay of 0."""
     measure = for_events(measure)
     return measure(counts, zero_division if measure.greater_is_better else "skip")

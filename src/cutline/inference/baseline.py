@@ -15,14 +15,21 @@ from cutline.search.exact import place_threshold
 from cutline.tally.disclosure import spaced_starts
 from cutline.tally.tally import ScoreScale, Tally, kept_cuts
 
+# The draws behind a chart's band: ten fall in each tail of a 95% interval. More would smooth the
+# band, at a cost for every cut.
 BAND_DRAWS = 400
+# These three trade a chart's detail against its size and, for bins, the noise in each bin.
 PROFILE_CUTS = 240
 HISTOGRAM_BINS = 40
 RELIABILITY_BINS = 10
 
 
 def _rounded(tally: Tally, cuts: Indices, scale: ScoreScale) -> tuple[Floats, Bools]:
-    """A round number near each cut, then an even grid; and which fall inside no coarse bin."""
+    """Thresholds with few digits: one near each cut, followed by an even grid.
+
+    Also returns whether the tally's counts are exact at each, which they are not inside a coarse
+    bin. Scores that cannot be rounded are returned as they are, and marked as not exact.
+    """
     scores = tally.centres[cuts]
     is_huge = not scale.fits_float or max(-scale.low, scale.high) > 1e15
     if len(cuts) < 2 or is_huge or scale.is_binned:
@@ -57,7 +64,8 @@ class Profile:
     scale: ScoreScale
     goal: Goal
     sampling: Sampling
-    # With a plan, the counts come from a curve, and are not as sure as so many rows would be.
+    # With a labelling plan the counts come from a fitted curve, so they are less certain than
+    # observed counts of the same size.
     is_estimated: bool = False
     # Thresholds with few digits, at whose cuts the counts are exact too. None if every cut is kept.
     round_thresholds: tuple[float, ...] | None = None
@@ -91,7 +99,7 @@ class Profile:
         )
 
     def for_page(self) -> "Profile":
-        """With stops so far apart that the step from one to the next shows no single row."""
+        """Thinned further, so that no step between two slider stops discloses a single row."""
         # People type round thresholds, so those with the fewest digits are kept first.
         by_roundness = sorted(self.stops, key=lambda stop: len(repr(stop).strip("-0.")))
         starts = spaced_starts(self.tally, self.cut, map(self.stops.__getitem__, by_roundness))
@@ -118,9 +126,11 @@ class Profile:
         if (thresholds := self.round_thresholds) is None:
             rounded, is_exact = _rounded(self.tally, np.arange(len(self.tally)), self.scale)
             thresholds = rounded[is_exact].tolist()
-        stops = {own: int(self.tally.cut_at(own)) for own in thresholds}
+        stops = {threshold: int(self.tally.cut_at(threshold)) for threshold in thresholds}
         reached = set(stops.values()) - {self.cut}
-        stops |= {own: cut for cut, own in enumerate(self.thresholds) if cut not in reached}
+        stops |= {
+            threshold: cut for cut, threshold in enumerate(self.thresholds) if cut not in reached
+        }
         return dict(sorted(stops.items()))
 
     def band(self, goal: Goal) -> Floats | None:
@@ -133,15 +143,18 @@ class Profile:
         return np.asarray(np.quantile(goal.value(draws), [tail, 1 - tail], axis=-1))
 
     def decision_curve(self) -> Floats:
-        """Risks, and the net benefit of flagging scores of at least each, and of flagging all."""
+        """Three rows: risks r, the net benefit of flagging scores >= r, and of flagging all.
+
+        Net benefit is (tp - fp * r / (1 - r)) / n (Vickers and Elkin, 2006).
+        """
         tally = self.tally
         risks = tally.low.astype(float)
         # Each cut's counts are exact at the last score that it flags.
         shown = np.flatnonzero((risks > 0) & (risks < 0.99))
         odds = risks[shown] / (1 - risks[shown])
         benefits = [
-            (each.tp - each.fp * odds) / each.total
-            for each in (self.counts.at(shown + 1), self.counts.at(-1))
+            (counts.tp - counts.fp * odds) / counts.total
+            for counts in (self.counts.at(shown + 1), self.counts.at(-1))
         ]
         return np.array([risks[shown], *benefits])
 
@@ -177,15 +190,16 @@ class Profile:
         rng = self.sampling.generator("band")
         draws = random_posterior(ranges, class_row_weight(self.tally), rng, BAND_DRAWS)
         shares = zip(positives / (negatives + positives), draws.tp / draws.flagged, strict=True)
-        found = [self.sampling.interval(share, drawn) for share, drawn in shares]
-        return np.array([means, *zip(*((e.value, e.low, e.high) for e in found), strict=True)])
+        estimates = [self.sampling.interval(share, drawn) for share, drawn in shares]
+        return np.array([means, *zip(*((e.value, e.low, e.high) for e in estimates), strict=True)])
 
 
 @dataclass(frozen=True, eq=False)
 class ValuesAtCuts:
-    """A formula for charts to draw what counts cannot give, such as a mean over images.
+    """A measure's formula as a lookup table, for values that counts cannot give.
 
-    It looks a cut up by its number of flags, which stays the same when a `Profile` merges bins.
+    Charts use it to draw, say, a mean over images. A cut is looked up by its number of flags, which
+    stays the same when a `Profile` merges bins.
     """
 
     flagged: Floats
@@ -229,12 +243,14 @@ class Baseline:
 class Breakdown:
     """Each part of a rule, with its threshold if it has one, and its counts on the rows at hand.
 
-    Classes have a ``matrix``, by true class and then chosen one. Bands have a ``profile``.
-    With ``are_offsets``, the numbers are added to the classes' scores, and are no thresholds.
-    ``are_tiny`` marks the groups that have too few rows for a page to show. Where one confusion
-    matrix does not sum up a group, it has its ``rows``, and the ``values`` of some measures. Where
-    one threshold does not, ``rules`` has its rule in words. With a way out, ``answered`` is the
-    share of the rows whose top class this is that get it.
+    Classes have a confusion ``matrix``, by true class and then chosen class. Bands have a
+    ``profile``. With ``are_offsets``, ``thresholds`` holds offsets that are added to the classes'
+    scores. ``are_tiny`` marks the groups that have too few rows for a page to show.
+
+    A group that one confusion matrix cannot summarise has its number of ``rows`` and the ``values``
+    of some measures. A group that one threshold cannot describe has its rule in words, in
+    ``rules``. With a way out, ``answered`` is, for each class, the share answered among the rows
+    whose top class it is.
     """
 
     kind: Literal["group", "category", "label", "class", "score", "action"]

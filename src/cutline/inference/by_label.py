@@ -31,11 +31,12 @@ from cutline.messages import counted
 
 @dataclass(frozen=True)
 class LabelOutcomes(Outcomes):
-    """``labels`` has counts by unit and label.
+    """``labels`` has counts of shape (units, labels).
 
-    Rows have few distinct confusion matrices, so ``kinds`` lists those, and ``rows`` says how much
-    of each kind each unit holds. A lazy engine gives no kinds. ``correction`` is what was added to
-    each label's cells to undo the optimism of tuning.
+    Averages over rows need each row's own confusion matrix. Few of those are distinct, so ``kinds``
+    lists the distinct ones, and ``rows`` has the weight of each kind in each unit. A lazy engine
+    gives no kinds. ``correction`` is what was added to each label's cells to undo the optimism of
+    tuning.
     """
 
     labels: Counts
@@ -53,7 +54,7 @@ class LabelOutcomes(Outcomes):
         marked: Sequence[tuple[Marks, Selector]],
         sampling: Sampling,
     ) -> Self:
-        """From decisions on some rows each. A row that is judged twice counts half each time."""
+        """From pairs of decisions and the rows they are for. A row judged k times weighs 1 / k."""
         units = Units.of(data, sampling.generator("units"), most_units(len(data.names)))
         index = np.arange(data.origin.rows)
         judged = np.concatenate([index[rows] for _, rows in marked])
@@ -77,7 +78,7 @@ class LabelOutcomes(Outcomes):
     def _with_rows(
         self, unit: Indices, weights: Floats, marks: list[Marks], data: CheckedData
     ) -> Self:
-        """With whatever else a subclass keeps of each judged row."""
+        """A hook for subclasses that keep more about each judged row."""
         return self
 
     def _worst_cost(self, measure: Measure) -> float:
@@ -147,7 +148,7 @@ class LabelOutcomes(Outcomes):
         return self.sampling.interval(value, *np.clip(draws, *measure.bounds))
 
     def _draws_by_row(self, measure: Measure, zero_division: ZeroDivision) -> Floats:
-        """With half a row that is all right and half a row that is all wrong."""
+        """Bootstrap draws, plus half a pseudo-row that is all right and half that is all wrong."""
         drawn = self.values(measure, self._unit_weights, zero_division)
         extremes = measure(Counts(*np.array([[1, 0], [0, 1], [0, 1], [1, 0]])), zero_division)
         shares = self._prior((len(drawn), 2)) / self.rows.sum()
@@ -158,17 +159,20 @@ class LabelOutcomes(Outcomes):
     def _draws_by_label(
         self, measure: Measure, zero_division: ZeroDivision, value: float
     ) -> list[Floats]:
-        """Two sets of draws, both of which the interval must hold.
+        """Posterior draws and, for several labels, a bias-corrected copy. The interval holds both.
 
-        Each label's prior pulls its draws towards the middle. Over k labels those pulls add up,
-        while chance errors shrink as 1 / sqrt(k), so only that share of the pull is kept. A ratio
-        of small counts is also biased, by as much as reweighting the units moves it. The second
-        set is moved back by that bias twice: once for the draws, and once for the value itself.
+        Each label's prior shifts its draws away from the extremes. In an average over k labels
+        these shifts do not cancel, while chance errors shrink as 1 / sqrt(k). So only 1 / sqrt(k)
+        of the shift is kept, where k is the effective number of labels that the prior moves.
+
+        A ratio of small counts is also biased. The bootstrap estimates that bias as the mean of the
+        draws without the prior, minus the value. The copy subtracts the bias twice: once for the
+        draws relative to the value, and once for the value relative to the truth.
         """
         counts = self._weighted(measure, self._unit_weights)
         tp, fp, fn, tn = self._prior((4, *counts.tp.shape))
         is_seen = counts.positives.any(axis=0)
-        # A label that is 0/0 stays so, whatever that is taken to mean.
+        # A label whose measure is 0/0 gets no pseudo-count that would make it defined.
         fp *= is_seen | counts.fp.any(axis=0)
         opened = counts.plus(Counts(tp * is_seen, fp, fn * is_seen, tn))
         opened = with_total(self._with_uncertain_correction(opened), counts.total)
@@ -183,14 +187,18 @@ class LabelOutcomes(Outcomes):
         return [drawn, drawn - 2 * bias] if len(is_seen) > 1 else [drawn]
 
     def _with_uncertain_correction(self, draws: Counts) -> Counts:
-        """A threshold that jumps flips many rows at once, which redrawing units cannot show. So a
-        rare label's correction is as uncertain as it is large, and a common one's less so."""
+        """The draws, with normal noise for the uncertainty of the correction for optimism.
+
+        A threshold that jumps flips many rows at once, which resampling units cannot show. For a
+        label with n positives, the noise's standard deviation is the correction times
+        min(1, sqrt(ONE_JUMP / n)).
+        """
         if self.correction is None:
             return draws
         shape = (len(draws.tp), len(self.correction.tp))
         positives = self.by_label.positives / self.row_weight
-        doubt = np.sqrt(ONE_JUMP / np.maximum(positives, ONE_JUMP))
-        noise = self.sampling.generator("correction").normal(0, doubt, shape)
+        relative_error = np.sqrt(ONE_JUMP / np.maximum(positives, ONE_JUMP))
+        noise = self.sampling.generator("correction").normal(0, relative_error, shape)
         errors = self.correction.times(noise)
         if draws.tp.shape != shape:
             errors = errors.map(lambda cell: cell.sum(axis=1, keepdims=True))
@@ -204,7 +212,11 @@ class LabelOutcomes(Outcomes):
 
     @cached_property
     def _cluster_size(self) -> float:
-        """How many rows move as one, by how much the units' mistakes vary beyond chance."""
+        """The design effect of clusters: how many rows count as one independent row.
+
+        It is the variance of the units' numbers of mistakes over the binomial variance, kept
+        between 1 and the size-weighted mean size of a unit.
+        """
         if not (self.origin and self.origin.clustered):
             return 1.0
         rows = self.labels.total[:, :1]
@@ -212,8 +224,8 @@ class LabelOutcomes(Outcomes):
         rates = wrong.sum(axis=0) / rows.sum()
         by_chance = (rates * (1 - rates)).sum() * rows.sum()
         whole = float((rows**2).sum() / rows.sum())
-        found = ((wrong - rates * rows) ** 2).sum() / by_chance if by_chance else whole
-        return max(min(found, whole) / self.row_weight, 1.0)
+        variance_ratio = ((wrong - rates * rows) ** 2).sum() / by_chance if by_chance else whole
+        return max(min(variance_ratio, whole) / self.row_weight, 1.0)
 
     @cached_property
     def _unit_weights(self) -> Floats:
@@ -250,7 +262,10 @@ class LabelOutcomes(Outcomes):
 
 
 def _kinds(rows: Floats, units: int) -> tuple[Counts, Floats]:
-    """``rows`` holds each row's unit, its weight and its four cells."""
+    """The rows' distinct confusion matrices, and the weight of each in each unit.
+
+    ``rows`` has shape (6, rows): each row's unit, its weight and its four cells.
+    """
     unit = rows[0].astype(np.intp)
     cells = rows[2:].astype(np.int64)
     keys = np.ravel_multi_index(tuple(cells), tuple(cells.max(axis=1) + 1))
@@ -279,26 +294,26 @@ class ClassOutcomes(LabelOutcomes):
     def _with_rows(
         self, unit: Indices, weights: Floats, marks: list[Marks], data: CheckedData
     ) -> Self:
-        true = np.concatenate([each.positives[1] for each in marks])
-        chosen = np.concatenate([each.flagged[1] for each in marks])
+        true = np.concatenate([part.positives[1] for part in marks])
+        chosen = np.concatenate([part.flagged[1] for part in marks])
         return replace(
             self, classes=data.names, confusions=(Confusions(unit, true, chosen, weights),)
         )
 
     def plus(self, other: LabelOutcomes, times: float) -> Self:
         assert isinstance(other, ClassOutcomes)
-        more = (each._replace(weight=times * each.weight) for each in other.confusions)
+        more = (part._replace(weight=times * part.weight) for part in other.confusions)
         return replace(super().plus(other, times), confusions=(*self.confusions, *more))
 
     def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
-        own = self._without_background(measure)
-        return own._averaged(measure, own._weighted(measure, weights), zero_division)
+        outcomes = self._without_background(measure)
+        return outcomes._averaged(measure, outcomes._weighted(measure, weights), zero_division)
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
         return LabelOutcomes.estimate(self._without_background(measure), measure, zero_division)
 
     def _left_out(self) -> list[Label | None]:
-        """The classes that no average is over."""
+        """The classes that averages leave out."""
         return [self.origin.background if self.origin else None]
 
     def _without_background(self, measure: Measure) -> "ClassOutcomes":
@@ -321,8 +336,8 @@ class ClassOutcomes(LabelOutcomes):
         if (costs := measure.class_costs(self.classes)) is None:
             return counts
         by_unit = sum(
-            np.bincount(each.unit, costs[each.true, each.chosen] * each.weight, self.unit_count)
-            for each in self.confusions
+            np.bincount(part.unit, costs[part.true, part.chosen] * part.weight, self.unit_count)
+            for part in self.confusions
         )
         paid = (weights @ by_unit)[:, None]
         return replace(counts, amounts=Counts(0 * paid, paid, 0 * paid, 0 * paid))
@@ -340,14 +355,21 @@ class ClassOutcomes(LabelOutcomes):
 
 @dataclass(frozen=True)
 class AnswerOutcomes(ClassOutcomes):
-    """Of classes with a way out, which is at ``way_out`` among them. It adds coverage and risk."""
+    """Outcomes of classes with a way out, such as "abstain", which adds coverage and risk.
+
+    ``way_out`` is its index in ``classes``.
+    """
 
     way_out: int = -1
     is_a_class: bool = False
 
     @cached_property
     def answers(self) -> BinaryOutcomes:
-        """A flag is an answer, and a positive a right one. What is withheld is not told apart."""
+        """As binary outcomes, in which tp counts right answers and fp wrong ones.
+
+        Whether a withheld row would have been right is not kept, so those rows are split evenly
+        between fn and tn.
+        """
         is_answer = np.arange(len(self.classes)) != self.way_out
         right, wrong = (cell[:, is_answer].sum(axis=1) for cell in (self.labels.tp, self.labels.fp))
         withheld = self.labels.flagged[:, self.way_out]

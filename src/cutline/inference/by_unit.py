@@ -1,4 +1,4 @@
-"""What some decisions came to in each unit, such as an image, and in each category there."""
+"""The outcomes of decisions in each unit, such as an image, and in each category."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -26,10 +26,11 @@ from cutline.search.pvalues import mean_pvalues
 
 @dataclass(frozen=True)
 class UnitOutcomes(Outcomes):
-    """``units`` has each unit's counts. ``pools`` has each pool's, with a column for each category.
+    """Counts for each unit, and for the pools of units that are resampled together.
 
-    ``pool`` is each unit's: the independent set of them that it is resampled with. The pools hold
-    so many ``independent`` units, or groups of them.
+    ``units`` has each unit's counts, and ``pool`` the index of each unit's pool. ``pools`` has
+    counts of shape (pools, categories). ``independent`` is the number of independent units, or
+    clusters of units, in all the pools together.
     """
 
     units: Counts
@@ -51,15 +52,15 @@ class UnitOutcomes(Outcomes):
         return self.pools.map(lambda cell: cell.sum(axis=1))
 
     def is_mean(self, measure: Measure) -> bool:
-        """Whether it is a mean over the units."""
+        """Whether the measure is computed in each unit and then averaged."""
         return measure.average == "samples"
 
     def _totals(self, measure: Measure, zero_division: ZeroDivision) -> tuple[Floats, Floats]:
         """For each pool: the sum of its units' values, and how many units have one."""
         values = measure(self.units, zero_division)
         sums, units = (
-            np.bincount(self.pool, each, self.unit_count).astype(np.float64)
-            for each in (np.nan_to_num(values), ~np.isnan(values))
+            np.bincount(self.pool, per_unit, self.unit_count).astype(np.float64)
+            for per_unit in (np.nan_to_num(values), ~np.isnan(values))
         )
         return sums, units
 
@@ -77,12 +78,16 @@ class UnitOutcomes(Outcomes):
 
     @cached_property
     def weights(self) -> Floats:
-        """Of each pool, in each draw."""
+        """Bayesian bootstrap weights, of shape (draws, pools)."""
         sizes = np.array([self.by_cluster.fp, self.by_cluster.positives])
         return unit_weights(sizes, UNIT_DRAWS, self.sampling)
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
-        """Half of a unit, at the best or at the worst, stands for the kinds that were not seen."""
+        """A Bayesian bootstrap of the pools, widened by half a pseudo-unit.
+
+        The pseudo-unit is all right in one set of draws and all wrong in another. It stands for
+        kinds of unit that the sample missed.
+        """
         value = self.value(measure, zero_division)
         half = gamma_draws(PRIOR_ROWS, 0, UNIT_DRAWS)
         draws = self.values(measure, self.weights, zero_division)
@@ -95,13 +100,14 @@ class UnitOutcomes(Outcomes):
             share = half / (half + self.independent)
             return self.sampling.interval(value, *(draws + share * (end - draws) for end in ends))
         counts = self.pools.map(lambda cell: self.weights @ cell * self.batch)
-        # Shared among the categories, since their errors would otherwise add up.
+        # Each of k categories gets 1 / sqrt(k) of the pseudo-unit. A whole one in each would move
+        # all categories the same way, whereas their chance errors partly cancel.
         size = np.maximum(self.pools.positives.sum(axis=0) / self.independent, 1) / np.sqrt(
             counts.tp.shape[1]
         )
         more = half[:, None] * size
         extremes = Counts(more, 0, 0, 0), Counts(0, more, more, 0)
-        sets = (over_labels(measure, counts.plus(each), zero_division) for each in extremes)
+        sets = (over_labels(measure, counts.plus(extreme), zero_division) for extreme in extremes)
         return self.sampling.interval(value, draws, *sets)
 
     def proves(self, constraint: Constraint, guarantee: float) -> bool:

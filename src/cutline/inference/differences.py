@@ -46,10 +46,10 @@ class Difference(Estimate):
 
 @dataclass(frozen=True)
 class Retuned:
-    """The value on each of some resamples: with a rule tuned on it, and with the rule held fixed.
+    """A measure on each resample, with the rule tuned again (``tuned``) and held ``fixed``.
 
-    What the first varies beyond the second is the noise of choosing a rule. ``most_freedom`` is
-    how well the rows could tell that noise, however many resamples there were.
+    The variance due to choosing a rule is var(tuned) - var(fixed). ``most_freedom`` caps its
+    degrees of freedom, since more resamples cannot add to what the rows themselves show.
     """
 
     tuned: Floats
@@ -58,16 +58,19 @@ class Retuned:
 
     @classmethod
     def of_cuts(cls, moved: Counts, held: Counts, goal: Goal) -> Self:
-        """``moved`` has each resample's cut on all rows; ``held`` the returned cut on each.
+        """From the bootstrap of one threshold.
 
-        Resamples only choose among the few rows near the cut. For a quantile, the variance that
-        they show has half as many degrees of freedom as there are such rows.
+        ``moved`` has the counts of each resample's cut on all the rows, and ``held`` those of the
+        returned cut on each resample. Resamples choose only among the m rows near the cut, so the
+        variance has m / 2 degrees of freedom, as a sample quantile's does. Here m is the effective
+        number of distinct values that the resamples reach.
         """
         values = goal.value(moved)
         fixed = goal.value(held)
         _, times_chosen = np.unique(values, return_counts=True)
         freedom = max(float(effective_units(times_chosen.astype(float))) / 2, 1)
-        # Under a constraint, noise can count twice: in the rows, and in the cut that it allows.
+        # Under a constraint the two sources of error can be positively correlated: a favourable
+        # sample has better counts, and also allows a better cut. Their covariance is then kept.
         if goal.constraints and np.isfinite([values, fixed]).all():
             together = values + fixed
             if _variance(together) > _variance(values) + _variance(fixed):
@@ -104,12 +107,13 @@ NOT_TUNED = Retuned(np.zeros(1))
 
 @dataclass(frozen=True)
 class NoisyValue:
-    """A value, and three sources of its error.
+    """A value, and three sources of error whose variances add up.
 
-    ``jackknife`` is the value without each unit, the decisions held fixed. ``retuned`` gives the
-    noise of choosing them. ``resolution`` is half of what one unit can change, below which no gap
-    is evidence of anything. Each of the ``tuned_rules`` fits these units better than it will new
-    ones, and so costs a degree of freedom.
+    ``jackknife`` holds the value with each unit left out and the decisions held fixed, which gives
+    the sampling error. ``retuned`` gives the error of choosing the rule. ``resolution`` is half the
+    largest change that one unit makes, and keeps a smaller gap from being significant. Each of the
+    ``tuned_rules`` fits these units better than it will fit new ones, and so costs a degree of
+    freedom.
     """
 
     value: float
@@ -146,7 +150,7 @@ class NoisyValue:
 
     @property
     def freedom(self) -> float:
-        """How well the error is itself known."""
+        """The degrees of freedom of the standard error."""
         if not 0 < self.standard_error < math.inf:
             return 1.0
         known_to = np.array([self._unit_freedom, self.retuned.freedom, math.inf])
@@ -168,7 +172,10 @@ def _variance(values: Floats) -> float:
 
 
 def _freedom(values: Floats) -> float:
-    """The degrees of freedom of their variance, which are fewer if a few values make most of it."""
+    """The degrees of freedom of the values' variance: 3 n / kurtosis - 1, from 1 to n - 1.
+
+    That is n - 1 for normal values, and fewer if a few values make up most of the variance.
+    """
     squares = (values[~np.isnan(values)] - mean_of(values)) ** 2
     if not squares.any():
         return max(len(values) - 1, 1)
@@ -176,7 +183,7 @@ def _freedom(values: Floats) -> float:
 
 
 def _freedom_of_sum(variances: Floats, freedoms: Floats) -> float:
-    """Satterthwaite's rule."""
+    """Satterthwaite (1946): sum(v) ** 2 / sum(v ** 2 / df), for a sum of variances v."""
     shares = variances / (variances.sum() or 1)
     return float(1 / max(shares**2 @ (1 / freedoms), 1e-12))
 
@@ -184,7 +191,7 @@ def _freedom_of_sum(variances: Floats, freedoms: Floats) -> float:
 def differences(
     values: Mapping[str, NoisyValue], sampling: Sampling
 ) -> dict[tuple[str, str], Difference]:
-    """The gap within each pair, allowing for how many pairs there are."""
+    """The difference within each pair of systems, adjusted for the number of pairs."""
     pairs = combinations(values, 2)
     gaps = {(first, second): values[first] - values[second] for first, second in pairs}
     return _tested(
@@ -206,18 +213,21 @@ def auc_differences(
 def point_differences(
     points: Mapping[str, Point], sampling: Sampling
 ) -> dict[tuple[str, str], Difference]:
-    """From draws that are paired."""
+    """The difference within each pair, with a standard error from their paired draws."""
     gaps = {}
-    for (first, own), (second, other) in combinations(points.items(), 2):
-        error = float(np.std(own.draws - other.draws))
-        gaps[first, second] = own.estimate.value - other.estimate.value, error, math.inf
+    for (first, point), (second, other) in combinations(points.items(), 2):
+        error = float(np.std(point.draws - other.draws))
+        gaps[first, second] = point.estimate.value - other.estimate.value, error, math.inf
     return _tested(gaps, sampling)
 
 
 def _tested(
     gaps: Mapping[tuple[str, str], tuple[float, float, float]], sampling: Sampling
 ) -> dict[tuple[str, str], Difference]:
-    """From each gap's size, standard error and degrees of freedom."""
+    """Student's t tests, from each gap's size, standard error and degrees of freedom.
+
+    Intervals are adjusted for the number of gaps by Bonferroni's rule, and p-values by Holm's.
+    """
     from scipy.special import stdtr, stdtrit
 
     if not gaps:
@@ -239,7 +249,7 @@ def _holm(pvalues: Floats) -> Floats:
 
 
 def is_clear_gain(new: Outcomes, old: Outcomes, goal: Goal, n_errors: float) -> bool:
-    """Whether one rule beats another on the same units by so many of the jackknife's errors."""
+    """Whether ``new`` beats ``old`` by over ``n_errors`` paired jackknife standard errors."""
     n_units = new.unit_count
     weights = np.vstack([np.ones(n_units), 1 - np.eye(n_units)])
     of_new, of_old = (side.values(goal.measure, weights, goal.zero_division) for side in (new, old))

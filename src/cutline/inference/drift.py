@@ -1,4 +1,4 @@
-"""Whether rows change over time, and what that leaves of the next period."""
+"""Tests for change over time, and intervals for the next period."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,10 @@ from cutline.inference.estimate import Estimate
 
 
 class Signals(NamedTuple):
-    """Numbers for each row. Their means move with the truth, its scores, or all the scores."""
+    """Three numbers for each row, whose means by period are tested for change.
+
+    They follow the mix of true labels, the positives' scores, and all rows' scores.
+    """
 
     truth: Floats
     positives: Floats
@@ -22,10 +25,11 @@ class Signals(NamedTuple):
 
 @dataclass(frozen=True)
 class Series:
-    """A signal's mean in each period, less its overall mean.
+    """A signal's mean in each period, minus its overall mean.
 
-    ``counts`` are of independent parts: each cluster's rows in one period. ``noise`` is their
-    variance, which is known with ``freedom`` degrees of freedom.
+    One observation is the mean of one cluster's rows in one period, and ``counts`` has the number
+    in each period. ``noise`` is an observation's residual variance, estimated with ``freedom``
+    degrees of freedom.
     """
 
     means: Floats
@@ -42,7 +46,8 @@ class Series:
         values -= values.mean()
         counts = np.bincount(period)
         means = np.bincount(period, values) / np.maximum(counts, 1)
-        # With a part or so in each period, only the scatter around a line shows the noise.
+        # With under two observations a period, the variance within periods is poorly known, so the
+        # residuals are taken from a straight line.
         is_sparse = len(values) < 2 * periods
         fitted = np.polyval(np.polyfit(period, values, 1), period) if is_sparse else means[period]
         freedom = len(values) - (2 if is_sparse else periods)
@@ -63,7 +68,7 @@ class Series:
 
     @property
     def pvalues(self) -> list[float]:
-        """For the hypothesis of a steady mean: against a trend, and against any change."""
+        """F tests of a constant mean: against a linear trend, and against any change (ANOVA)."""
         from scipy.special import fdtrc
 
         slope, error = self._slope
@@ -82,53 +87,62 @@ class Series:
 
 
 def clearest_change(series: Sequence[Series]) -> tuple[str, float]:
-    """The signal that moves most clearly, and its p-value, allowing for the number of tests."""
-    pvalues = np.array([each.pvalues for each in series])
+    """The signal with the least p-value, and that p-value with Bonferroni's correction."""
+    pvalues = np.array([of_signal.pvalues for of_signal in series])
     return Signals._fields[pvalues.min(axis=1).argmin()], min(pvalues.min() * pvalues.size, 1.0)
 
 
 def positives_trend(series: Sequence[Series]) -> bool:
-    """Whether the positives' scores have a trend, by their own test alone.
+    """Whether the positives' scores have a trend, with no correction for the other tests.
 
-    Reweighting moves them all a little. If some fall a long way instead, it understates the harm.
+    Reweighting models a trend as a small shift of every positive. If a few positives fall a long
+    way instead, reweighting understates the harm.
     """
     return series[Signals._fields.index("positives")].pvalues[0] < DRIFT_LEVEL
 
 
 def likely_shifts(signals: Signals, series: Sequence[Series], level: float) -> Iterator[Floats]:
-    """Row weights for either end of each trend that should be followed. That of all the scores
-    always is: it is the commonest, and so well measured that allowing for it costs little."""
-    for name, signal, own in zip(Signals._fields, signals, series, strict=True):
-        if name == "scores" or own.pvalues[0] < TREND_LEVEL:
-            yield np.array([_tilt(signal, shift) for shift in own.next_mean(level)])
+    """For each trend to follow, row weights for both ends of its next period's interval.
+
+    The trend of all scores is always followed. It is the commonest kind, and is measured so
+    precisely that allowing for it widens an interval little.
+    """
+    for name, signal, of_signal in zip(Signals._fields, signals, series, strict=True):
+        if name == "scores" or of_signal.pvalues[0] < TREND_LEVEL:
+            yield np.array([_tilt(signal, shift) for shift in of_signal.next_mean(level)])
 
 
 def _tilt(signal: Floats, shift: float) -> Floats:
-    """Row weights that move a normal signal's mean by ``shift``, as if all rows had moved."""
+    """Exponential tilting: row weights that move a normal signal's mean by ``shift``."""
     deviation = signal.std() or 1.0
-    # Further out, a handful of rows would get all the weight.
+    # Beyond two standard deviations, a handful of rows would get all the weight.
     weights = np.exp(np.clip(shift / deviation, -2, 2) * (signal - signal.mean()) / deviation)
     return np.asarray(weights / weights.mean())
 
 
 def next_period(periods: Sequence[Estimate], level: float) -> list[float]:
-    """The ends of intervals for the next value of a series, of which either may be the right one:
-    if it follows a line, and if it wanders."""
+    """The ends of two intervals for the next value: under a linear trend, and a random walk.
+
+    Either model may be the right one, so all four ends are returned.
+    """
     from scipy.special import ndtri, stdtrit
 
     known = [
-        (step, each) for step, each in enumerate(periods) if math.isfinite(each.high - each.low)
+        (step, period)
+        for step, period in enumerate(periods)
+        if math.isfinite(period.high - period.low)
     ]
     if len(known) < 2:
         return [-math.inf, math.inf]
     tail = (1 + level) / 2
     steps = np.array([step - len(periods) for step, _ in known], dtype=float)
-    values = np.array([each.value for _, each in known])
-    noise = np.mean([((each.high - each.low) / 2 / ndtri(tail)) ** 2 for _, each in known])
+    values = np.array([period.value for _, period in known])
+    noise = np.mean([((period.high - period.low) / 2 / ndtri(tail)) ** 2 for _, period in known])
     leverage = 1 / len(steps) + steps.mean() ** 2 / ((steps - steps.mean()) ** 2).sum()
     _, on_line = np.polyfit(steps, values, 1)
     line_reach = ndtri(tail) * np.sqrt(noise * leverage)
-    # A change between two periods holds the noise of both, and the next one only the last's.
+    # A difference of two periods has the walk's variance plus twice the sampling noise. The error
+    # of predicting the next true value from the last period has that noise only once.
     step_variance = max(np.mean(np.diff(values) ** 2) - noise, noise)
     walk_reach = stdtrit(len(values) - 1, tail) * np.sqrt(step_variance)
     return [
@@ -140,31 +154,34 @@ def next_period(periods: Sequence[Estimate], level: float) -> list[float]:
 
 
 def next_share(periods: Sequence[Estimate], level: float) -> list[float]:
-    """As `next_period`, for a value from 0 to 1. Near either end it can move further inward than
-    outward, so the series is followed as log-odds."""
+    """As `next_period`, on the log-odds scale, for a value from 0 to 1.
+
+    Near 0 or 1, such a value can move further inward than outward.
+    """
     from scipy.special import expit, logit
 
-    # About one row's worth, as the intervals' widths imply it. It keeps log-odds finite.
+    # An interval for a share p of n rows is about 4 sqrt(p (1 - p) / n) wide, so this is about
+    # 1 / n. A margin of one row keeps the log-odds of 0 and 1 finite.
     row_shares = [
-        (each.high - each.low) ** 2 / (16 * each.high * (1 - each.low))
-        for each in periods
-        if each.low < each.high
+        (period.high - period.low) ** 2 / (16 * period.high * (1 - period.low))
+        for period in periods
+        if period.low < period.high
     ]
     margin = float(np.median(row_shares)) if row_shares else 1e-9
-    shares = np.array([[each.value, each.low, each.high] for each in periods])
+    shares = np.array([[period.value, period.low, period.high] for period in periods])
     log_odds = logit((shares + margin) / (1 + 2 * margin))
-    ends = next_period([Estimate(*each) for each in log_odds], level)
+    ends = next_period([Estimate(*triple) for triple in log_odds], level)
     return list(expit(ends) * (1 + 2 * margin) - margin)
 
 
 def ranks_within(values: Array, classes: Array) -> Floats:
-    """Each value's mid-rank in its class, as a normal score, which no outlier or scale sways."""
+    """The normal score of each value's mid-rank in its class, which ignores scale and outliers."""
     from scipy.special import ndtri
 
     ranks = np.zeros(len(values))
-    for members in (classes == each for each in np.unique(classes)):
-        own = values[members]
-        ordered = np.sort(own)
-        below, up_to = (ordered.searchsorted(own, side) for side in ("left", "right"))
-        ranks[members] = ndtri((below + up_to) / 2 / len(own))
+    for members in (classes == label for label in np.unique(classes)):
+        in_class = values[members]
+        ordered = np.sort(in_class)
+        below, up_to = (ordered.searchsorted(in_class, side) for side in ("left", "right"))
+        ranks[members] = ndtri((below + up_to) / 2 / len(in_class))
     return ranks

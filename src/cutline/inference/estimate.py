@@ -1,10 +1,10 @@
-"""A value with an interval: from draws of units or of counts, or as journals cite it.
+"""A value with an interval: from draws of units or of counts, or by a textbook formula.
 
-Counts are drawn under Jeffreys' prior, as evenly spread points that depend on no seed.
+Counts are drawn under Jeffreys' prior, as quasi-random points that depend on no seed.
 
-A pseudo-count stands for rows that the sample missed. Were it as light as the rows seen in its
-cell, a few missed positives among heavily weighted scores, or one missed cluster, would break every
-interval.
+The prior's pseudo-count stands for rows that the sample missed, so it weighs what a missed row
+would. That can be far more than the rows seen in its cell: a missed positive may lie among heavily
+weighted scores, and a whole cluster may be missed.
 """
 
 import math
@@ -29,9 +29,13 @@ from cutline.tally.tally import SQUARE, WEIGHT, Tally, dealt, effective_in_cells
 
 # Splits a tally's sums among the units, giving the shape (channels, 2, units, bins).
 SumsByUnit: TypeAlias = Callable[[Tally, np.random.Generator], Floats]
+# About 100 draws fall in each tail of a 95% interval. More would trade time for steadier ends.
 DRAWS = 4096
-# Half a row in each cell keeps an interval open where a cell is empty.
+# Jeffreys' prior: half a row in each cell, so that an empty cell still leaves an interval some
+# width.
 PRIOR_ROWS = 0.5
+# The normal scores at which gamma quantiles are computed exactly. They span those of `DRAWS` draws,
+# which reach 3.67.
 _NODES = np.linspace(-3.8, 3.8, 49)
 METHODS = (
     "Intervals are Wilson's for proportions, DeLong's for ROC AUC, and by the log method for "
@@ -125,10 +129,11 @@ UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 @dataclass(frozen=True)
 class Sampling:
-    """How many draws, from which seed, for how wide an interval.
+    """The settings of intervals: their level, the number of resamples, and the seed.
 
-    With ``paired``, systems scored on the same rows get the same resamples. With ``classical``,
-    intervals are the textbook's where it has one. ``asked`` names more measures of the scores.
+    With ``paired``, systems scored on the same rows get the same resamples. With ``classical``, a
+    textbook interval is used wherever there is one. ``asked`` names further measures of the scores
+    to compute, such as "precision@10".
     """
 
     confidence_level: float
@@ -140,7 +145,7 @@ class Sampling:
 
     @property
     def deviations(self) -> float:
-        """How far a normal interval reaches."""
+        """The half-width of a normal interval in standard errors: 1.96 at 95%."""
         return NormalDist().inv_cdf((1 + self.confidence_level) / 2)
 
     def generator(self, purpose: str) -> np.random.Generator:
@@ -169,15 +174,19 @@ def make_sampling(options: Options) -> Sampling:
 
 
 def effective_units(sizes: Floats) -> Floats:
-    """How many units of equal size would tell as much (Kish's measure), along the last axis."""
+    """Kish's effective sample size, sum(x) ** 2 / sum(x ** 2), along the last axis."""
     return np.asarray(sizes.sum(axis=-1) ** 2 / np.maximum((sizes**2).sum(axis=-1), 1e-300))
 
 
 def unit_weights(sizes: Floats, draws: int, sampling: Sampling) -> Floats:
-    """Bayesian bootstrap weights, spread out for few units as Student's t is over the normal.
+    """Bayesian bootstrap weights (Rubin, 1981), of shape (draws, units), with a mean of 1.
 
-    ``sizes`` has shape (classes, units). A class may lie in few of many units, so each unit is
-    spread by the effective number of units of the class that depends on it most.
+    With few units the plain bootstrap is too narrow. For n effective units, the variance is
+    multiplied by (t / z) ** 2 * n / (n - 1), so that a mean's interval is about as wide as
+    Student's.
+
+    ``sizes`` has shape (classes, units). A class may lie in few of many units, so n is counted for
+    each class, and a unit uses the n of the class of which it holds the greatest share.
     """
     from scipy.special import stdtrit
 
@@ -185,7 +194,8 @@ def unit_weights(sizes: Floats, draws: int, sampling: Sampling) -> Floats:
     units = np.maximum(effective_units(sizes), 2)
     tail = (1 + sampling.confidence_level) / 2
     widening = (stdtrit(units - 1, tail) / NormalDist().inv_cdf(tail)) ** 2 * units / (units - 1)
-    # This shape gives a weighted mean the widened variance; it has a floor for very few units.
+    # Normalised gamma weights of shape a give a mean the variance s ** 2 / (n a + 1). This solves
+    # for a, with a floor that keeps it positive for very few units.
     shapes = np.maximum(1 / widening - 1 / units, 0.05)
     shares = sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300)
     rng = sampling.generator("weights")
@@ -204,7 +214,11 @@ def dealt_to_units(tally: Tally, sampling: Sampling) -> Floats:
 
 @cache
 def _normal_scores(draws: int) -> Floats:
-    """Shape (8, draws). Multiples of irrational numbers fill the cube more evenly than chance."""
+    """Quasi-random standard normal draws, of shape (8, draws).
+
+    Multiples of the square roots of primes, modulo 1, fill the unit cube more evenly than random
+    points do (a Kronecker sequence).
+    """
     from scipy.special import ndtri
 
     points = np.outer(np.sqrt([2, 3, 5, 7, 11, 13, 17, 19]), np.arange(draws)) % 1
@@ -234,7 +248,10 @@ def prior_draws(pseudo_count: Counts) -> Counts:
 
 
 def cell_draws(counts: Counts, row_weight: Counts) -> Counts:
-    """One matrix of independent rows, redrawn. ``row_weight`` is that of one effective row."""
+    """Gamma draws of each cell of one confusion matrix of independent rows, with no prior.
+
+    ``row_weight`` is the weight of one effective row in each cell.
+    """
     pairs = enumerate(zip(counts.cells, row_weight.cells, strict=True))
     cells = (gamma_draws(count / (weight or 1), cell) * weight for cell, (count, weight) in pairs)
     amounts = (
@@ -255,7 +272,7 @@ def share_interval(part: float, whole: float, level: float) -> tuple[float, floa
 def random_posterior(
     counts: Counts, row_weight: Counts, rng: np.random.Generator, draws: int
 ) -> Counts:
-    """For many matrices at once, as a plot's band needs: draws along a new last axis."""
+    """Pseudo-random draws of many matrices under Jeffreys' prior, along a new last axis."""
     cells = []
     for count, weight in zip(counts.cells, row_weight.cells, strict=True):
         rows = np.asarray(count / weight + PRIOR_ROWS)
@@ -275,28 +292,34 @@ def class_row_weight(tally: Tally) -> Counts:
 
 
 def weight_in_bins(tally: Tally) -> Floats:
-    """Shape (2 classes, bins): what a row of each class weighs in each bin, seen there or not.
+    """The weight of a row of each class in each bin, of shape (2, bins).
 
-    Weights may follow the score, the class, or both. So a class that a bin lacks takes the other
-    class's weight there, times the ratio that the two have at neighbouring scores.
+    Weights may depend on the score, the class, or both. So where a bin has no row of a class, the
+    weight is the other class's there, times the geometric mean of the two classes' ratio at
+    neighbouring scores.
     """
     if len(tally.sums) == 1:
         return np.ones((2, len(tally)))
     seen = tally.weight > 0
-    own = tally.channel(SQUARE) / np.where(seen, tally.weight, 1)
+    row_weight = tally.channel(SQUARE) / np.where(seen, tally.weight, 1)
     if not seen.any(axis=1).all():
-        return np.tile(own.sum(axis=0), (2, 1))
+        return np.tile(row_weight.sum(axis=0), (2, 1))
     rare = int(seen.sum(axis=1).argmin())
     bins, other_bins = np.flatnonzero(seen[rare]), np.flatnonzero(seen[1 - rare])
-    nearby = np.interp(bins, other_bins, np.log(own[1 - rare, other_bins]))
-    rare_over_other = np.exp(np.mean(np.log(own[rare, bins]) - nearby))
-    borrowed = own[::-1] / rare_over_other
-    borrowed[rare] = own[1 - rare] * rare_over_other
-    return np.where(seen, own, borrowed)
+    nearby = np.interp(bins, other_bins, np.log(row_weight[1 - rare, other_bins]))
+    rare_over_other = np.exp(np.mean(np.log(row_weight[rare, bins]) - nearby))
+    borrowed = row_weight[::-1] / rare_over_other
+    borrowed[rare] = row_weight[1 - rare] * rare_over_other
+    return np.where(seen, row_weight, borrowed)
 
 
 def weight_in_cells(tally: Tally, cut: int, cluster_weight: Floats) -> Counts:
-    """For each cell: the mean weight on its side of the cut, as the population would meet it."""
+    """The weight of each cell's pseudo-count: what a missed row of its class would weigh.
+
+    That is the class's row weight, averaged over the bins on the cell's side of the cut in
+    proportion to their total weight. It is at least the weight next to the cut, and at least
+    ``cluster_weight``.
+    """
     weights = weight_in_bins(tally)
     mass = tally.weight.sum(axis=0)
 
@@ -312,8 +335,12 @@ def weight_in_cells(tally: Tally, cut: int, cluster_weight: Floats) -> Counts:
 
 
 def cluster_weight(by_unit: Floats) -> Floats:
-    """For each class, how much weight moves as one: a row's if clusters mean nothing, and a whole
-    cluster's if its rows score alike. ``by_unit`` is as `SumsByUnit` gives it."""
+    """For each class, the weight that counts as one independent observation.
+
+    This is a row's weight times the design effect of the scores' ranks. It is about one row's
+    weight if clusters make no difference, and at most a whole cluster's, if its rows score alike.
+    ``by_unit`` is as `SumsByUnit` gives it.
+    """
     weights = []
     for sums in by_unit[min(WEIGHT, len(by_unit) - 1)]:
         in_bins = sums.sum(axis=0)
@@ -322,16 +349,21 @@ def cluster_weight(by_unit: Floats) -> Floats:
         spread = in_bins @ ranks**2
         sizes = sums.sum(axis=1)
         whole_cluster = sizes @ sizes / total
-        # Ranks are centred on the sample, which hides the share of the largest clusters.
+        # Centring ranks on the sample's own mean shrinks the clusters' sums. This undoes that, as
+        # Bessel's correction does.
         shown = spread * (1 - whole_cluster / total)
-        found = ((sums @ ranks) ** 2).sum() / shown if shown > 0 else whole_cluster
-        weights.append(min(found, whole_cluster))
+        correlated_weight = ((sums @ ranks) ** 2).sum() / shown if shown > 0 else whole_cluster
+        weights.append(min(correlated_weight, whole_cluster))
     return np.array(weights)
 
 
 def pseudo_count_cost(data: BinaryData) -> tuple[Floats, float]:
-    """For each class, the cost of the row that a random unit of its cost belongs to. Also the
-    greatest skewness of a class's total cost, were its upper tail lognormal."""
+    """The cost of each class's pseudo-count, and the greater skewness of the two total costs.
+
+    The cost is the cost-weighted mean, sum(c ** 2) / sum(c). The skewness is that of a sum of n
+    lognormal costs, (g + 2) * sqrt((g - 1) / n) with g = exp(sigma ** 2), where sigma is fitted to
+    the costs from the median up.
+    """
     assert data.amounts is not None
     costs = np.zeros(2)
     skewness = 0.0
@@ -348,7 +380,10 @@ def pseudo_count_cost(data: BinaryData) -> tuple[Floats, float]:
 def textbook_ends(
     measure: Measure, counts: Counts, sampling: Sampling
 ) -> tuple[float, float] | None:
-    """None if the textbook has no interval for this measure, or none for these counts."""
+    """Wilson's interval for a share, or the log method's for a likelihood ratio.
+
+    None for other measures, and where a count that the formula divides by is 0.
+    """
     if share := measure.exact_test:
         return _wilson(getattr(counts, share.part), getattr(counts, share.whole), sampling)
     if measure == CATALOGUE["accuracy"]:
@@ -375,8 +410,11 @@ def _wilson(part: float, whole: float, sampling: Sampling) -> tuple[float, float
 
 
 def _placements(tally: Tally) -> Floats:
-    """For a row of each class in each bin, the share of the other class that it is ranked rightly
-    against. A tie counts half."""
+    """DeLong's placement values, of shape (2, bins).
+
+    For a row of each class in each bin, that is the share of the other class that the row is ranked
+    correctly against. A tie counts half.
+    """
     negatives, positives = tally.weight / tally.weight.sum(axis=1, keepdims=True)
     return np.array(
         [np.cumsum(positives) - positives / 2, 1 - np.cumsum(negatives) + negatives / 2]
@@ -384,6 +422,7 @@ def _placements(tally: Tally) -> Floats:
 
 
 def delong(tally: Tally, auc: float, sampling: Sampling) -> Estimate:
+    """A normal interval for ROC AUC, by DeLong, DeLong and Clarke-Pearson (1988)."""
     rows = tally.weight.sum(axis=1)
     if rows.min() < 2:
         return Estimate(auc, math.nan, math.nan)
@@ -394,7 +433,7 @@ def delong(tally: Tally, auc: float, sampling: Sampling) -> Estimate:
 
 @dataclass(frozen=True)
 class Ranked:
-    """An AUC, and by how much each row moves it. Rows in one cluster move it together."""
+    """An AUC, and each row's influence on it, from which paired standard errors follow."""
 
     value: float
     influence: Floats

@@ -22,14 +22,18 @@ from cutline.search.more_rows import on_even_scale
 
 Verdict: TypeAlias = Literal["met", "missed", "unsure"]
 
-# Odds of a positive that differ by more than this factor make precision another quantity.
+# Prevalences whose odds differ by more than this factor give precisions that cannot be compared. A
+# lower factor would also object to chance differences between samples.
 SIMILAR_ODDS = 1.5
+# The share of rows that may be judged in too early a period before a finding says so. A few such
+# rows change the value little, and are not worth a warning.
 MAX_MISPLACED = 0.1
-# See `_to_settle`. In simulation the size then settles about two verdicts in three.
+# The quantile of the distance to the bound that `_to_settle` plans for. In simulation, the size
+# that it suggests then settles about two verdicts in three.
 SETTLING = 0.35
-# Fewer rows than this many times as many would hardly change an interval.
+# The least factor on the rows to suggest. Doubling them narrows an interval by only 29%.
 LEAST_FACTOR = 2.0
-# As for any normal interval of a proportion, the rarer outcome must be expected this many times.
+# The usual rule for a normal interval of a proportion: at least five of the rarer outcome.
 MIN_MISRANKED = 5
 CHANGES = {
     "truth": "The mix of true labels changes",
@@ -74,7 +78,7 @@ class Requirement:
 def check_requirement(
     constraint: Constraint, outcomes: Outcomes, guarantee: float | None, scope: str
 ) -> Requirement:
-    """By the exact test with a guarantee, and otherwise by the interval."""
+    """Judge a constraint: by a test if there is a guarantee, and otherwise by its interval."""
     estimate = outcomes.estimate(constraint.measure, "skip")
 
     def is_shown(claim: Constraint) -> bool:
@@ -95,10 +99,11 @@ def check_requirement(
 def _to_settle(
     constraint: Constraint, estimate: Estimate, level: float, guarantee: float | None = None
 ) -> float:
-    """The factor on the rows at which the interval would clear the bound.
+    """How many times as many rows would make the interval clear the bound.
 
-    The true distance to the bound is itself unsure. It is taken as the low quantile `SETTLING` of
-    |N(distance, standard error)|, so that the size is enough more often than not.
+    The factor is (z / d) ** 2, where z is the normal quantile required, and d is the true distance
+    to the bound in standard errors. As d is itself uncertain, it is taken as the `SETTLING`
+    quantile of |N(observed d, 1)|, so that the rows are enough more often than not.
     """
     from scipy.special import ndtri
     from scipy.stats import foldnorm
@@ -118,7 +123,7 @@ def _to_settle(
 
 
 def check_gap(constraint: Constraint, gap: Gap, level: float) -> Requirement:
-    """The other groups can show that it is missed, but never that it is met."""
+    """If a group's rate is 0/0, the other groups can show "missed" but never "met"."""
     verdict = _verdict(constraint, lambda claim: _holds_throughout(claim, gap))
     if gap.undefined and verdict == "met":
         verdict = "unsure"
@@ -140,10 +145,10 @@ def _verdict(constraint: Constraint, is_shown: Callable[[Constraint], bool]) -> 
 
 
 def joint_verdict(requirements: Iterable[Requirement]) -> Verdict:
-    """Met only if each one is, and not if there is none.
+    """The verdict "met" needs at least one requirement, and every one met.
 
-    That takes no allowance for their number: if any is in truth missed, it is enough that its own
-    test is seldom fooled.
+    This is an intersection-union test (Berger, 1982), so it needs no correction for their number: a
+    wrong "met" requires the test of a truly missed requirement to pass.
     """
     verdicts = {requirement.verdict for requirement in requirements}
     if "missed" in verdicts:
@@ -152,7 +157,7 @@ def joint_verdict(requirements: Iterable[Requirement]) -> Verdict:
 
 
 def check_origin(origin: Origin) -> Iterator[Finding]:
-    """What reading the rows brought up. Those left out on request are still counted."""
+    """The findings from reading the rows, including how many were left out on request."""
     yield from (Finding(*caution) for caution in origin.cautions)
     if origin.dropped:
         rows = counted(origin.dropped, "row")
@@ -160,7 +165,7 @@ def check_origin(origin: Origin) -> Iterator[Finding]:
 
 
 def check_failures(failures: int, tries: int) -> Iterator[Finding]:
-    """Resamples that gave no rule are counted too."""
+    """Report the resamples or splits that gave no rule. Over half of them is grave."""
     if failures:
         message = (
             f"{failures:,} of {tries:,} resamples or splits gave no rule, because a class was "
@@ -176,7 +181,7 @@ def check_training_rows(rule: BaseRule | None, data: CheckedData) -> Iterator[Fi
 
 
 def check_lost_measure(tuning: Tuning | None) -> Iterator[Finding]:
-    """``tuning`` is that of a rule whose measure could not be had again."""
+    """``tuning`` is given only if the rule's custom measure could not be restored."""
     if tuning:
         yield Finding(
             "measure_not_saved",
@@ -186,7 +191,7 @@ def check_lost_measure(tuning: Tuning | None) -> Iterator[Finding]:
 
 
 def check_leakage(tuning: Tuning | None, data: CheckedData, counts: Counts) -> Iterator[Finding]:
-    """A rule keeps no rows, but their number, range and confusion matrix mark them well enough."""
+    """Recognise the tuning rows by their number, range of scores and confusion matrix."""
     # A plan's estimates are not optimistic, although the rule was chosen on them.
     if tuning is None or tuning.rows != data.origin.rows or data.origin.is_planned:
         return
@@ -203,7 +208,7 @@ def check_leakage(tuning: Tuning | None, data: CheckedData, counts: Counts) -> I
 
 
 def check_convention(where: str, goal: Goal, *, grave: bool = False) -> Iterator[Finding]:
-    """0/0 is never silent. ``where`` is empty if it did not arise."""
+    """Report how 0/0 was treated. ``where`` is empty if it did not arise."""
     if where:
         treated = "left out" if goal.zero_division == "skip" else f"taken as {goal.zero_division}"
         cause = f"0/0 arises in {where}, and is {treated}. "
@@ -226,7 +231,7 @@ def has_other_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> b
 
 
 def check_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> Iterator[Finding]:
-    """A verdict that turns on which share is meant is refused."""
+    """Report another prevalence than in tuning, or raise if a constraint depends on it."""
     if not (tuning and tuning.prevalence and has_other_prevalence(tuning, goal, counts)):
         return
     message = Message(
@@ -243,7 +248,7 @@ def check_prevalence(tuning: Tuning | None, goal: Goal, counts: Counts) -> Itera
 def check_intervals(
     outcomes: Outcomes, goal: Goal, shown: Iterable[Measure] = ()
 ) -> Iterator[Finding]:
-    """Where no method can be trusted."""
+    """Report the first reason, if any, why the intervals cannot be trusted."""
     measures = [goal.measure, *(constraint.measure for constraint in goal.constraints), *shown]
     if reason := next(outcomes.caveats(measures), None):
         message = Message("The intervals cannot be trusted: ", reason)

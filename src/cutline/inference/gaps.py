@@ -15,6 +15,7 @@ from cutline.measures.averages import GapMeasure
 
 # Stands in for a rate of 0, so that its logarithm is finite.
 LEAST_RATE = 1e-300
+# The number of pairs grows as the square of the groups, so only the clearest are listed.
 MAX_PAIRS = 20
 
 
@@ -52,13 +53,13 @@ class Gap(Estimate):
 def gap_between(
     groups: Mapping[Label, Outcomes], measure: GapMeasure, zero_division: ZeroDivision
 ) -> Gap:
-    """Of several rates, the value is the worst one's, and each end is the worst of theirs."""
-    found = [_of_one_rate(groups, rate, measure, zero_division) for rate in measure.rates]
-    defined = [each for each in found if not math.isnan(each.value)] or found
+    """The gap between groups. Over several rates, the value and each end are the worst of any."""
+    by_rate = [_of_one_rate(groups, rate, measure, zero_division) for rate in measure.rates]
+    defined = [rate_gap for rate_gap in by_rate if not math.isnan(rate_gap.value)] or by_rate
     worst = min if measure.is_ratio else max
     gap = worst(defined, key=float)
     gap = replace(gap, low=worst(g.low for g in defined), high=worst(g.high for g in defined))
-    undefined = tuple(dict.fromkeys(name for each in found for name in each.undefined))
+    undefined = tuple(dict.fromkeys(name for rate_gap in by_rate for name in rate_gap.undefined))
     if undefined and not math.isnan(gap.value):
         gap = replace(gap, low=0.0) if measure.is_ratio else replace(gap, high=1.0)
     return replace(gap, undefined=undefined)
@@ -67,23 +68,27 @@ def gap_between(
 def gap_after_tuning(
     groups: Mapping[Label, Outcomes], measure: GapMeasure, zero_division: ZeroDivision
 ) -> Gap:
-    """For thresholds that were set to make the rates on these rows agree.
+    """The gap to expect where thresholds were tuned to make these rows' rates agree.
 
-    Each true rate differs from the one seen by its sampling error, which tuning cannot even out.
-    So the value is the mean gap over those errors, taken as normal, and not the gap that was seen.
-    Tuning also favours cuts whose errors narrow the gap, so the interval takes half the risk.
+    Each true rate differs from the observed one by a sampling error that tuning cannot even out. So
+    the value is the mean gap over those errors, drawn as normal with a scale for each side, and not
+    the observed gap. Tuning also favours cuts whose errors narrow the gap, so the interval is made
+    at half the error rate: 97.5% in place of 95%.
     """
     sampling = next(iter(groups.values())).sampling
     level = (1 + sampling.confidence_level) / 2
     seen = gap_between(
-        {name: own.at_level(level) for name, own in groups.items()}, measure, zero_division
+        {name: group.at_level(level) for name, group in groups.items()}, measure, zero_division
     )
     if math.isnan(seen.value):
         return seen
     rng = sampling.generator("gaps")
     rates = np.array(
         [
-            [_ends(own, rate, sampling.confidence_level, zero_division) for own in groups.values()]
+            [
+                _ends(group, rate, sampling.confidence_level, zero_division)
+                for group in groups.values()
+            ]
             for rate in measure.rates
         ]
     )
@@ -100,9 +105,13 @@ def _of_one_rate(
     measure: GapMeasure,
     zero_division: ZeroDivision,
 ) -> Gap:
-    """Any pair may show a gap, so all are tested at Bonferroni's level. But the true gap is one
-    pair's, so the usual level bounds it from above."""
-    is_defined = {name: not math.isnan(own.value(rate, "skip")) for name, own in groups.items()}
+    """The gap in one rate, with an interval from the groups' own intervals.
+
+    Any pair of groups may differ by chance, so the limit nearer to equality has Bonferroni's
+    correction for all pairs and rates. The other limit needs none: it holds whenever the limit of
+    the one pair with the greatest true gap does.
+    """
+    is_defined = {name: not math.isnan(group.value(rate, "skip")) for name, group in groups.items()}
     names = [name for name in groups if is_defined[name]]
     undefined = tuple(name for name in groups if not is_defined[name])
     if len(names) < 2:
@@ -110,24 +119,24 @@ def _of_one_rate(
     level = groups[names[0]].sampling.confidence_level
     pairs = math.comb(len(names), 2) * len(measure.rates)
     usual, strict = (
-        np.array([_ends(groups[name], rate, own, zero_division) for name in names]).T
-        for own in (level, 1 - (1 - level) / pairs)
+        np.array([_ends(groups[name], rate, confidence, zero_division) for name in names]).T
+        for confidence in (level, 1 - (1 - level) / pairs)
     )
     values = usual[0]
     highest, lowest = names[values.argmax()], names[values.argmin()]
     if measure.is_ratio:
         usual, strict = _in_logs(usual), _in_logs(strict)
     least, most = max(_greatest_difference(strict, -1), 0), _greatest_difference(usual, 1)
-    found = Estimate.around(float(np.ptp(values)), least, min(most, 1))
+    gap = Estimate.around(float(np.ptp(values)), least, min(most, 1))
     if measure.is_ratio:
         ratio = float(values.min() / values.max()) if values.any() else math.nan
-        found = Estimate.around(ratio, math.exp(-most), math.exp(-least))
+        gap = Estimate.around(ratio, math.exp(-most), math.exp(-least))
     apart = tuple((names[higher], names[lower]) for higher, lower in _pairs_apart(strict))
-    return Gap(found.value, found.low, found.high, highest, lowest, undefined, apart)
+    return Gap(gap.value, gap.low, gap.high, highest, lowest, undefined, apart)
 
 
 def _pairs_apart(ends: Floats) -> list[list[int]]:
-    """Those whose difference exceeds Newcombe's allowance for it, by the most times first."""
+    """The pairs whose difference exceeds Newcombe's margin, in falling order of the ratio."""
     value, low, high = ends
     allowances = np.hypot((value - low)[:, None], high - value)
     times = np.subtract.outer(value, value) / np.maximum(allowances, LEAST_RATE)
@@ -141,12 +150,12 @@ def _ends(
     if level != outcomes.sampling.confidence_level:
         outcomes = outcomes.at_level(level)
     # Inside an average, 0/0 counts as it does in each group's own figure.
-    found = outcomes.estimate(rate, zero_division if rate.average else "skip")
-    return found.value, found.low, found.high
+    estimate = outcomes.estimate(rate, zero_division if rate.average else "skip")
+    return estimate.value, estimate.low, estimate.high
 
 
 def _in_logs(ends: Floats) -> Floats:
-    """A rate of 0 has no logarithm, so it stands at a tenth of its upper end."""
+    """The logs of values and ends. A value of 0 is replaced by a tenth of its upper end."""
     value, low, high = ends
     return np.asarray(
         np.log(np.maximum([np.where(value > 0, value, high / 10), low, high], LEAST_RATE))
@@ -154,7 +163,11 @@ def _in_logs(ends: Floats) -> Floats:
 
 
 def _greatest_difference(ends: Floats, side: int) -> float:
-    """Over all pairs, the greatest lower (-1) or upper (1) limit, by Newcombe's method."""
+    """The greatest lower (-1) or upper (1) limit of a difference, over all pairs.
+
+    By Newcombe (1998), the upper limit of p1 - p2 adds hypot(high1 - p1, p2 - low2) to it, and the
+    lower limit subtracts hypot(p1 - low1, high2 - p2).
+    """
     value, low, high = ends
     below, above = value - low, high - value
     first, second = (above, below) if side > 0 else (below, above)

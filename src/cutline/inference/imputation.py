@@ -1,14 +1,17 @@
 """How many rows are positive, where only some have labels. `PartialLabels` and `monitor` use it.
 
-The estimator is augmented inverse probability weighting. A logistic model gives each row a chance
-m of being positive, from its score's rank and any proxy. A labelled row has the weight w, which is
-one over its chance of a label, and the residual r = y - m. Of N rows of like weight, the positives
-are
+The estimator is augmented inverse probability weighting (Robins, Rotnitzky and Zhao, 1994). A
+logistic model gives each row a chance m of being positive, from its score's rank and any proxy. A
+labelled row has the weight w, which is one over its chance of a label, and the residual r = y - m.
+Among N rows of similar weight, the number of positives is
 
     sum(m) + N * sum(w * r) / sum(w).
 
-That is unbiased if either the weights or the model is right. Draws are a Bayesian bootstrap of the
-residuals, with pseudo-rows for the surprises that the labels happened not to show.
+That is consistent if either the weights or the model is right. Draws are a Bayesian bootstrap of
+the residuals, with pseudo-rows for large residuals that the labels happened not to include.
+
+A line is a row or a bin of rows. A gap holds the lines with no chance of a label. A tier holds
+lines of similar weight, and a stretch the lines between two neighbouring cuts.
 """
 
 from dataclasses import dataclass
@@ -25,24 +28,30 @@ from cutline.probability.calibration import expit, logit
 from cutline.search.logistic import fit_logistic
 from cutline.tally.strata import LABELS_DUE, label_shares
 
-# The prior deviations of the model's terms, in log-odds: its level; a line and a bend in the rank;
-# and each view of the proxy, which has a deviation of 1.
+# The prior standard deviations of the model's coefficients, in log-odds: the intercept, a linear
+# and a tanh term in the rank, and each standardised view of the proxy. Wider priors follow the
+# labels more closely, and overfit a few. The intercept's is widest, as the prevalence is unknown.
 LEVEL, SLOPE, BEND, PROXY = 4.0, 1.0, 1.0, 2.0
-# Groups with fewer labels cannot show their own chance of one, and are taken together.
+# Groups with fewer labels than this are pooled to estimate their chance of a label, unless they are
+# large enough to expect `LABELS_DUE`. Pooling trades the noise of a tiny count for some bias.
 MIN_LABELS = 5
-# A residual is that of a model fitted without its row: r / (1 - leverage).
+# Draws use leave-one-out residuals, r / (1 - leverage). This cap lets a residual double at most.
 MAX_LEVERAGE = 0.5
-# Labelled rows are drawn together if their residuals agree within this factor.
+# For speed, labelled rows share one draw if their residuals have the same sign and agree within
+# this factor. The last bucket takes all residuals under 1 / 128, which add little variance.
 BUCKET_RATIO = 2.0
 N_BUCKETS = 8
-# Rows whose weights agree within this factor are a tier, and each tier is estimated alone.
+# Each tier spans this factor in weight and is estimated alone, so that the residuals of sparsely
+# labelled rows do not correct well-labelled ones. Narrower tiers would have too few labels each.
 TIER_RATIO = 8.0
+# Greater weights join the last tier. This is TIER_RATIO ** 4, so there are at most five tiers.
 MAX_TIER_WEIGHT = 4096
+# Keeps divisions and logarithms finite.
 LEAST_CHANCE = 1e-100
 
-# For an interval, each side of a cut gets half a pseudo-row of each class, as under Jeffreys's
-# prior. It weighs what a row there would, or if "light", no more than labelled rows do. For a
-# "test", a side gets one whole mistake, as in the exact binomial test.
+# For an "interval", each side of a cut gets half a pseudo-row of each class, as under Jeffreys'
+# prior, with the mean weight of the rows there. "light" caps that weight at the labelled rows'
+# mean. For a "test", each side gets one whole mistake, as in the exact binomial test.
 Prior: TypeAlias = Literal["interval", "light", "test"]
 
 
@@ -81,15 +90,17 @@ class Lines:
     @cached_property
     def chance_of_label(self) -> Floats:
         if self.propensity is not None:
-            # Labels that were due and never came leave a gap, whatever their chance was.
+            # If the ranges with no labels should have had many, they are gaps, whatever propensity
+            # was given for them.
             is_bare = self.shares_by_score() == 0
             is_overdue = self.propensity[is_bare] @ self.rows[is_bare] >= LABELS_DUE
             return np.asarray(self.propensity * ~(is_bare & is_overdue))
         if self.key is None or not self.labelled.any():
             return self.shares_by_score()
-        rows, labelled = (np.bincount(self.key, own) for own in (self.rows, self.labelled))
+        rows, labelled = (np.bincount(self.key, counts) for counts in (self.rows, self.labelled))
         are_few = (labelled < MIN_LABELS) & (rows * labelled.sum() / rows.sum() < LABELS_DUE)
-        # Those that have no label between them may well have none by chance.
+        # If the pooled groups have no label at all, that may well be chance. The smallest group
+        # with labels then joins them, so that they do not become a gap.
         are_few |= (
             are_few.any() & (labelled[are_few].sum() == 0) & (rows == rows[labelled > 0].min())
         )
@@ -101,9 +112,11 @@ class Lines:
 
 
 class Sums(NamedTuple):
-    """Over some lines: with axes for the side, the tier, and the cut.
+    """Sums over the lines outside gaps, each of shape (sides, tiers, cuts).
 
-    ``rows`` leaves out those of gaps. ``expected`` and ``squares`` sum m and its square.
+    ``positives`` and ``negatives`` count labels. Over all rows, ``expected`` sums m, ``squares``
+    sums m ** 2, and ``row_weight`` sums w. Over labelled rows, ``weight`` sums w, and ``residual``
+    sums w * r.
     """
 
     rows: Floats
@@ -117,12 +130,17 @@ class Sums(NamedTuple):
 
     @property
     def estimate(self) -> Floats:
+        """The module's estimator of the positives, kept within what the known labels allow."""
         correction = self.rows * self.residual / np.where(self.weight > 0, self.weight, np.inf)
         return np.clip(self.expected + correction, self.positives, self.rows - self.negatives)
 
 
 class Sides(NamedTuple):
-    """What is flagged and what is not. Axes are draws, if any, and then cuts."""
+    """Totals for the flagged and the unflagged side. Axes are side, draw (if any) and cut.
+
+    ``rows`` and ``positives`` are outside gaps. ``unknown`` counts the rows in gaps, and
+    ``of_unknown`` the positives that the model expects among those.
+    """
 
     rows: Floats
     positives: Floats
@@ -136,7 +154,9 @@ class Sides(NamedTuple):
             known + (expected if share is None else share * unknown)
             for known, (share, unknown, expected) in zip(self.positives, fills, strict=True)
         )
-        above, below = (own + more for own, more in zip(self.rows, self.unknown, strict=True))
+        above, below = (
+            sampled + more for sampled, more in zip(self.rows, self.unknown, strict=True)
+        )
         return Counts(tp, np.maximum(above - tp, 0), fn, np.maximum(below - fn, 0))
 
     def extremes(self) -> list[Counts]:
@@ -146,11 +166,11 @@ class Sides(NamedTuple):
         return [self.counts(flagged, unflagged) for flagged in (0, 1) for unflagged in (0, 1)]
 
     def at(self, cut: int | Indices) -> "Sides":
-        return Sides(*(each[..., cut] for each in self))
+        return Sides(*(totals[..., cut] for totals in self))
 
 
 def _by_side(values: Floats) -> Floats:
-    """From sums by stretch, to those before and after each cut between them: a new first axis."""
+    """From sums by stretch, the totals before and after each cut, along a new first axis."""
     before = np.cumsum(values[..., :-1], axis=-1)
     after = np.cumsum(values[..., :0:-1], axis=-1)[..., ::-1]
     return np.array([before, after])
@@ -211,8 +231,10 @@ class Imputation:
         rows = lines.rows * ~self.is_in_gap
         of_rows = rows, lines.positives, lines.negatives, rows * chance, rows * chance**2
         residual = lines.positives - chance * lines.labelled
-        weighted = (weight * own for own in (rows, lines.labelled, residual))
-        return Sums(*(self._by_tier(stretch, n_stretches, own) for own in (*of_rows, *weighted)))
+        weighted = (weight * values for values in (rows, lines.labelled, residual))
+        return Sums(
+            *(self._by_tier(stretch, n_stretches, values) for values in (*of_rows, *weighted))
+        )
 
     def _in_gaps(self, stretch: Indices, n_stretches: int) -> list[Floats]:
         unknown = self.lines.rows * self.is_in_gap
@@ -220,7 +242,7 @@ class Imputation:
         return [_by_side(np.bincount(stretch, sums, n_stretches).astype(float)) for sums in values]
 
     def estimate(self, stretch: Indices, n_stretches: int) -> Sides:
-        """``stretch`` numbers each line's part. Cut k flags the parts from 0 to k."""
+        """``stretch`` gives each line's stretch. Cut k flags the stretches from 0 to k."""
         sums = self._sums(stretch, n_stretches)
         gaps = self._in_gaps(stretch, n_stretches)
         return Sides(sums.rows.sum(axis=1), sums.estimate.sum(axis=1), *gaps)
@@ -233,12 +255,17 @@ class Imputation:
         rng: np.random.Generator,
         prior: Prior,
     ) -> Sides:
-        """Of the population that these rows came from, as batches of this size."""
-        sums = Sums(*(each[:, :, None] for each in self._sums(stretch, n_stretches)))
+        """Draws of the totals in a batch of this size from the same population.
+
+        They vary with the resampled residuals, the prior's pseudo-rows, the mean of m on each side,
+        and the number of rows on each side.
+        """
+        sums = Sums(*(total[:, :, None] for total in self._sums(stretch, n_stretches)))
         weight, residual = self._resampled(stretch, n_stretches, n_draws, rng)
         rows = np.maximum(sums.rows, LEAST_CHANCE)
         mean = sums.expected / rows
-        # A pseudo-positive surprises in a typical negative, and a pseudo-negative the other way.
+        # The sizes of the pseudo-rows' residuals. A pseudo-positive has the mean m of the
+        # negatives, and so the residual 1 - m. A pseudo-negative has the mean m of the positives.
         rise = 1 - (sums.expected - sums.squares) / np.maximum(
             sums.rows - sums.expected, LEAST_CHANCE
         )
@@ -269,9 +296,10 @@ class Imputation:
     def _resampled(
         self, stretch: Indices, n_stretches: int, n_draws: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
-        """By side, tier, draw and cut: the sum of the labelled rows' weights, and of residuals.
+        """Bayesian bootstrap sums of w and of w * r, by side, tier, draw and cut.
 
-        Each row's weight is multiplied by an exponential variable. Over like rows, that is a gamma.
+        Each labelled row's weight is multiplied by an exponential variable. The mean of n of those
+        is a gamma variable of shape n, so each bucket of similar rows needs only one draw.
         """
         counts = np.r_[self.lines.positives[self.known], self.lines.negatives[self.known]]
         place = np.tile(np.arange(len(self.known)), 2)[counts > 0]
@@ -286,8 +314,8 @@ class Imputation:
         used, bucket = np.unique(keys, return_inverse=True)
         widened = surprise / (1 - self.leverage[place])
         weight, squares, residual, spread = (
-            np.bincount(bucket, counts * weights * own)[:, None]
-            for own in (1, weights, surprise, widened)
+            np.bincount(bucket, counts * weights * term)[:, None]
+            for term in (1, weights, surprise, widened)
         )
         effective = weight**2 / squares
         factors = rng.gamma(effective, 1 / effective, (len(used), n_draws))
@@ -305,7 +333,8 @@ def _pseudo_rows(
 ) -> Floats:
     """Pseudo-positives and pseudo-negatives, by side, tier, draw and cut.
 
-    A side's tiers share them as they share its variance, which goes by their rows' weights.
+    A pseudo-row falls in a tier with a chance proportional to the tier's sum of w over all rows,
+    which stands for the tier's share of the side's variance.
     """
     shares = row_weight / np.maximum(row_weight.sum(axis=1, keepdims=True), LEAST_CHANCE)
     sizes = [[0, 1], [1, 0]] if prior == "test" else np.full((2, 2), PRIOR_ROWS)
@@ -317,12 +346,19 @@ def _pseudo_rows(
 
 
 def _views_of(proxy: Floats | None) -> list[Floats]:
-    """Standardised. A probability says most through its log-odds, and a rating as it is."""
+    """The proxy as standardised features: its value, and the log-odds of its rank.
+
+    The value suits a rating, and the log-odds a probability. A proxy with two levels needs only the
+    first.
+    """
     if proxy is None or not np.ptp(proxy):
         return []
     levels, codes, sizes = np.unique(proxy, return_inverse=True, return_counts=True)
     ranks = (sizes.cumsum() - sizes / 2) / len(proxy)
     views = [levels / np.abs(levels).max()] + ([logit(ranks)] if len(levels) > 2 else [])
-    standardised = ((own - own.mean()) / own.std() for own in (view[codes] for view in views))
-    # A rare verdict must not get a prior so wide that one label settles it.
-    return [own / max(np.ptp(own) / 3, 1) for own in standardised]
+    standardised = (
+        (feature - feature.mean()) / feature.std() for feature in (view[codes] for view in views)
+    )
+    # Standardising makes a rare level huge, and so its prior so wide that one label would settle
+    # its effect. The range is therefore capped at 3.
+    return [feature / max(np.ptp(feature) / 3, 1) for feature in standardised]

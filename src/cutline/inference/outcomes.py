@@ -1,4 +1,4 @@
-"""What some flags or bands came to, kept in a form that can be resampled."""
+"""The outcomes of flags or bands, kept for each unit so that they can be resampled."""
 
 import math
 from abc import ABC, abstractmethod
@@ -35,17 +35,22 @@ from cutline.measures.goal import Constraint
 from cutline.messages import Message, Option, counted
 from cutline.search.pvalues import ClusteredCounts, share_pvalues
 
+# Each draw reweights every unit, so there are fewer than `DRAWS`, which this divides evenly. About
+# 25 fall in each tail of a 95% interval.
 UNIT_DRAWS = 1024
 
 
 class Outcomes(ABC):
-    """Additive results for each independent unit of rows. Measures see ``batch`` times them."""
+    """Results that add up over independent units of rows.
+
+    Counts are multiplied by ``batch`` before a measure is computed.
+    """
 
     sampling: Sampling
     batch: float = 1.0
 
     def as_large_as(self, other: "Outcomes") -> Self:
-        """So that a measure which counts rows, or money, is for a batch of the same size."""
+        """Rescaled to the size of ``other``, so that counts of rows or money are comparable."""
         scaled = copy(self)
         object.__setattr__(scaled, "batch", other.total.total / (self.total.total or 1))
         return scaled
@@ -66,7 +71,7 @@ class Outcomes(ABC):
         """One confusion matrix, over all units and all labels."""
 
     def total_for(self, measure: Measure) -> Counts:
-        """The one on which this measure is taken."""
+        """The confusion matrix that this measure is computed on."""
         return self.total
 
     @abstractmethod
@@ -111,10 +116,10 @@ class Outcomes(ABC):
 
 @dataclass(frozen=True)
 class RowDesign:
-    """How the rows were sampled, as far as one rule's intervals go.
+    """What a rule's intervals need to know about how the rows were sampled.
 
-    ``pseudo_count`` is the weight of the prior's half row in each cell, and 0 where the rule
-    cannot reach. ``skewness`` is that of the total cost, if costs differ by row.
+    ``pseudo_count`` is the weight of the prior's half row in each cell, and 0 in a cell that the
+    rule can never fill. ``skewness`` is that of the total cost, if costs differ by row.
     """
 
     pseudo_count: Counts
@@ -205,10 +210,12 @@ class BinaryOutcomes(Outcomes):
         return [bool(column.any()) for column in np.isnan(values).T]
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
-        found = self._without_cap(measure, zero_division)
+        uncapped = self._without_cap(measure, zero_division)
         if not self._is_capped(measure):
-            return found
-        return replace(found, high=max(min(found.high, self._at_the_cap(measure)), found.value))
+            return uncapped
+        return replace(
+            uncapped, high=max(min(uncapped.high, self._at_the_cap(measure)), uncapped.value)
+        )
 
     def proves(self, constraint: Constraint, guarantee: float) -> bool:
         measure = constraint.measure
@@ -239,31 +246,36 @@ class BinaryOutcomes(Outcomes):
                 level = self.sampling.confidence_level
                 ends = (
                     end
-                    for own in (rows, self._net_of_prior(rows))
+                    for counts in (rows, self._net_of_prior(rows))
                     for end in share_interval(
-                        getattr(own, share.part), getattr(own, share.whole), level
+                        getattr(counts, share.part), getattr(counts, share.whole), level
                     )
                 )
                 return Estimate.around(value, *ends)
-        draws = (self._measured(measure, each, zero_division) for each in self._draws)
+        draws = (self._measured(measure, drawn, zero_division) for drawn in self._draws)
         return self.sampling.interval(value, *draws)
 
     def _net_of_prior(self, rows: Counts) -> Counts:
-        """The prior's half row and the optimism that was moved into a cell both stand for mistakes
-        that were not seen. With both, an interval near 0 or 1 stops short of it too often."""
+        """The counts without up to half a row of what the correction added to each cell.
+
+        The prior's half row and the correction for optimism both stand for unseen mistakes. If both
+        are counted, an interval too often misses a true value near 0 or 1.
+        """
         if self.added is None:
             return rows
         added = self.added.times(1 / self.row_weight.tp)
         return rows.minus(added.map(lambda cell: np.minimum(cell, PRIOR_ROWS)))
 
     def expected(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
-        """Tuning may find the tip of a kink, as of ``abs(tpr - tnr)``, which no new rows will hit.
-        So a measure of unknown shape takes the mean of its plausible values."""
-        found = self.estimate(measure, zero_division)
+        """As `estimate`, but a custom measure of unknown shape gets its posterior mean.
+
+        Tuning may land on the tip of a kink, as of ``abs(tpr - tnr)``, which new rows will miss.
+        """
+        estimate = self.estimate(measure, zero_division)
         if measure.monotone or measure.is_saved_by_name:
-            return found
+            return estimate
         mean = float(mean_of(self._measured(measure, self._draws[0], zero_division)))
-        return Estimate.around(mean, found.low, found.high)
+        return Estimate.around(mean, estimate.low, estimate.high)
 
     def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
         sizes = {"positives": self.units.positives, "negatives": self.units.negatives}
@@ -294,9 +306,10 @@ class BinaryOutcomes(Outcomes):
 
     @cached_property
     def _draws(self) -> list[Counts]:
-        """Under a prior as light as the rows seen, and under the pseudo-counts' if it differs.
+        """Posterior draws under a light prior, and under the full pseudo-counts if they differ.
 
-        A heavy prior alone would pull both ends of an interval, where it should only widen it.
+        The light prior weighs no more than the rows seen in each cell. The heavy prior alone would
+        shift both ends of an interval, where it should only widen it.
         """
         pseudo_count = self.design.pseudo_count
         is_direct = self.design.independent
@@ -324,15 +337,18 @@ class BinaryOutcomes(Outcomes):
 
 
 def cell_row_weight(counts: Counts, squares: Counts, design: RowDesign) -> Counts:
-    """From the sums of weights and of their squares. An empty cell takes its pseudo-count's."""
-    weight, square = (np.array(each.map(np.sum).cells, dtype=float) for each in (counts, squares))
+    """Each cell's effective row weight, sum(w ** 2) / sum(w).
+
+    An empty cell takes the weight of its pseudo-count, or else 1.
+    """
+    weight, square = (np.array(sums.map(np.sum).cells, dtype=float) for sums in (counts, squares))
     pseudo_count = np.array(design.pseudo_count.cells)
     if_empty = np.where(pseudo_count > 0, pseudo_count, 1)
     return Counts(*np.where(weight > 0, square / np.maximum(weight, 1e-300), if_empty))
 
 
 def _moved(units: Counts, optimism: Counts) -> Counts:
-    """Each class keeps its total: what leaves one of its cells enters the other."""
+    """The counts minus the optimism. Rows move between a class's two cells, so totals stay."""
 
     def moved(flagged: Floats, unflagged: Floats, excess: float) -> tuple[Floats, Floats]:
         source = flagged if excess > 0 else unflagged
@@ -382,8 +398,11 @@ class Action:
 
 @dataclass(frozen=True)
 class BandOutcomes(Outcomes):
-    """Three sets of rows count as flagged in turn: those of the first action, those of any but the
-    last, and those between. Each measure is of the one that it judges."""
+    """The outcomes of bands, as three binary outcomes.
+
+    They count as flagged the rows of the ``first`` action, those of any action but the last, and
+    those ``between`` the first and the last. Each measure is computed on the one that it concerns.
+    """
 
     first: BinaryOutcomes
     not_last: BinaryOutcomes
@@ -396,10 +415,10 @@ class BandOutcomes(Outcomes):
         return (self.first if end_of(measure) == "flag" else self.not_last), measure
 
     def as_large_as(self, other: Outcomes) -> Self:
-        return self.with_flag_sets([each.as_large_as(other) for each in self.flag_sets])
+        return self.with_flag_sets([flag_set.as_large_as(other) for flag_set in self.flag_sets])
 
     def at_level(self, confidence_level: float) -> Self:
-        sets = [each.at_level(confidence_level) for each in self.flag_sets]
+        sets = [flag_set.at_level(confidence_level) for flag_set in self.flag_sets]
         return super().at_level(confidence_level).with_flag_sets(sets)
 
     @property

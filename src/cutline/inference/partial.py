@@ -1,4 +1,7 @@
-"""What a rule comes to where only some rows have labels, and what those show of each cut."""
+"""A rule's outcomes where only some rows have labels, and the evidence at each cut.
+
+A gap is a range of scores whose rows had no chance of a label, so nothing is known of them.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -19,24 +22,27 @@ from cutline.search.evidence import TestedEvidence
 from cutline.search.guarantee import passing_cuts
 from cutline.search.plausible import chance_of_breaking
 
+# Fifty draws fall in each tail of a 95% interval. More would trade time for steadier ends.
 N_DRAWS = 2000
-# A margin's level is high, so fewer draws place it well enough.
+# A margin tolerates a higher risk than a guarantee does, and a less extreme tail needs fewer draws.
 MARGIN_DRAWS = 500
-# A measure is known if the rows of gaps cannot move it by more than this.
+# A measure counts as known if the rows in gaps cannot move it by more than this share of its unit.
+# At 0, a single such row would leave recall unknown.
 MAX_UNKNOWN = 0.02
-# So many labels from the top show what one of them weighs there.
+# The typical weight of a label among the top scores is the mean over this many labelled lines.
+# Fewer would be noisy, and more would reach down to scores that are labelled at another rate.
 TOP_LABELS = 50
 
 
 def are_known(measure: Measure, sides: Sides) -> Bools:
-    """At each cut, whether the measure is much the same whatever the rows of gaps are."""
+    """At each cut, whether the measure is much the same however the rows in gaps are labelled."""
     values = np.array([measure(counts, 0) for counts in sides.extremes()])
     with np.errstate(invalid="ignore"):
         return np.asarray(~(np.ptp(values, axis=0) > MAX_UNKNOWN * measure.unit))
 
 
 def known_counts(sides: Sides) -> Counts:
-    """Of one cut. The cells of a side are NaN if gaps leave them unknown."""
+    """The counts at one cut. The cells of a side are NaN if gaps leave them unknown."""
     counts = sides.counts()
     is_unknown = sides.unknown > MAX_UNKNOWN * np.maximum(sides.positives[0], sides.positives)
     flagged, unflagged = np.where(is_unknown, np.nan, 1)
@@ -47,9 +53,10 @@ def known_counts(sides: Sides) -> Counts:
 
 @dataclass(frozen=True)
 class PartialOutcomes(Outcomes):
-    """``is_unflagged`` is for each of the imputation's lines.
+    """A rule's outcomes, estimated from partial labels.
 
-    ``optimism`` is by how much tuning raised each side's positives.
+    ``is_unflagged`` is 0 or 1 for each of the imputation's lines. ``optimism`` is by how much
+    tuning inflated the positives among the flagged rows, and among the unflagged.
     """
 
     imputation: Imputation
@@ -73,7 +80,7 @@ class PartialOutcomes(Outcomes):
 
     @cached_property
     def _draws(self) -> list[Counts]:
-        """A heavy prior alone would move both ends of an interval, and not only widen it."""
+        """Draws under both priors. The heavy one alone would shift an interval, not widen it."""
         return [*self._drawn("interval").extremes(), *self._drawn("light").extremes()]
 
     def less(self, optimism: Floats) -> Self:
@@ -99,11 +106,13 @@ class PartialOutcomes(Outcomes):
         return super().undefined(measure) if self.is_known(measure) else 0
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
-        """One that gaps leave unknown has no value, and its interval spans all that they allow."""
+        """If gaps leave the measure unknown, the value is NaN and the interval bounds it."""
         plain = over_two_classes(measure, zero_division)
         value = float(plain(self.sides.counts(), zero_division))
-        found = self.sampling.interval(value, *(plain(own, zero_division) for own in self._draws))
-        return found if self.is_known(measure) else replace(found, value=math.nan)
+        interval = self.sampling.interval(
+            value, *(plain(counts, zero_division) for counts in self._draws)
+        )
+        return interval if self.is_known(measure) else replace(interval, value=math.nan)
 
     def proves(self, constraint: Constraint, guarantee: float) -> bool:
         if constraint.asks_for_better:
@@ -114,25 +123,31 @@ class PartialOutcomes(Outcomes):
         lines = self.imputation.lines
         if lines.propensity is None:
             return
-        due, found = lines.propensity @ lines.rows, lines.labelled.sum()
+        due, n_labels = lines.propensity @ lines.rows, lines.labelled.sum()
         # Chances that are all off by one factor do no harm, unless some are 1.
         is_certain = lines.propensity == 1
-        if lines.labelled[is_certain].sum() < 0.9 * is_certain.sum() or found > 2 * due + 20:
+        if lines.labelled[is_certain].sum() < 0.9 * is_certain.sum() or n_labels > 2 * due + 20:
             yield (
                 f"the chances of a label would give about {due:,.0f} labels, and there are "
-                f"{found:,.0f}. Correct the chances, or leave them out to have them estimated."
+                f"{n_labels:,.0f}. Correct the chances, or leave them out to have them estimated."
             )
 
 
 def _pvalues(constraint: Constraint, draws: Iterable[Counts]) -> Floats:
-    """The share of the draws, along their first axis, in which it may be broken."""
-    holds = np.all([constraint.admits(constraint.measure(own)) for own in draws], axis=0)
+    """The share of draws (the first axis) in which any of the sets breaks the constraint.
+
+    Half a draw is added, so that no p-value is 0.
+    """
+    holds = np.all([constraint.admits(constraint.measure(counts)) for counts in draws], axis=0)
     return np.asarray(((~holds).sum(axis=0) + 0.5) / (len(holds) + 1))
 
 
 @dataclass(frozen=True)
 class PartialEvidence(TestedEvidence):
-    """At the cuts between some stretches of lines. Its tests are asymptotic."""
+    """Evidence on constraints at each cut between stretches of lines. The tests are asymptotic.
+
+    ``stretch`` gives each line's stretch, numbered from the first to be flagged.
+    """
 
     imputation: Imputation
     stretch: Indices
@@ -155,8 +170,8 @@ class PartialEvidence(TestedEvidence):
         """The labelled rows' own counts at each cut."""
         lines = self.imputation.lines
         tp, fp = (
-            np.bincount(self.stretch, own * weights, self.n_stretches).cumsum()
-            for own in (lines.positives, lines.negatives)
+            np.bincount(self.stretch, labels * weights, self.n_stretches).cumsum()
+            for labels in (lines.positives, lines.negatives)
         )
         return Counts(tp[:-1], fp[:-1], tp[-1] - tp[:-1], fp[-1] - fp[:-1])
 
@@ -181,5 +196,5 @@ class PartialEvidence(TestedEvidence):
         return _pvalues(constraint, self._draws)
 
     def passing(self, constraint: Constraint, risk: float) -> Bools:
-        """In the usual sequence, whose starts go by the labelled rows alone."""
+        """The cuts that pass `passing_cuts`, whose sequences are set by the labelled rows alone."""
         return passing_cuts(constraint, self.pvalues(constraint), self._labelled(1.0), risk)

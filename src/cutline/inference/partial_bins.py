@@ -14,7 +14,8 @@ from cutline.search.smooth import expect
 from cutline.tally.sources import in_full_if_few, refine, resolve_at
 from cutline.tally.tally import Tally
 
-# A coarse bin is split while it holds more than this share of the labels, and more than so many.
+# A coarse bin is split while it holds more than this share of the labels, and more than
+# `FEW_LABELS`. Finer bins show the labels' curve better, but splitting reads the scores again.
 HEAVY_SHARE = 1 / 16
 FEW_LABELS = 16
 
@@ -50,7 +51,7 @@ class Binned:
         data, n_bins = self.data, len(self.tally)
         bins, truth = self.tally.bin_of(data.scores[data.labelled]), data.truth[data.labelled]
         return np.array(
-            [np.bincount(bins, own * weights, n_bins) for own in (~truth, truth)], float
+            [np.bincount(bins, in_class * weights, n_bins) for in_class in (~truth, truth)], float
         )
 
     @property
@@ -69,7 +70,9 @@ class Binned:
         data = self.data
         if not self.is_by_row:
             return Imputation.of(self.by_bin)
-        labels = ((data.is_labelled & own).astype(float) for own in (data.truth, ~data.truth))
+        labels = (
+            (data.is_labelled & in_class).astype(float) for in_class in (data.truth, ~data.truth)
+        )
         lines = Lines(self.tally.bin_of(data.scores), np.ones(len(data.scores)), *labels)
         key = None if data.segments is None else data.segments.codes
         return Imputation.of(replace(lines, key=key, proxy=data.proxy, propensity=data.propensity))
@@ -80,8 +83,11 @@ class Binned:
 
     @cached_property
     def of_labels(self) -> Tally:
-        """The labelled rows alone. Picking rows by their score does not change P(positive | score),
-        so they are weighted only for whatever else their chance of a label depended on."""
+        """A tally of the labelled rows alone, for fitting P(positive | score).
+
+        Selecting rows by their score does not change that curve. So a row's weight is the chance of
+        a label given its score alone, over its actual chance of a label.
+        """
         rows = self.labels()
         sums = rows[None]
         if self.is_by_row and (self.data.propensity is not None or self.data.segments is not None):
@@ -93,13 +99,13 @@ class Binned:
 
     @cached_property
     def expected(self) -> Tally:
-        """All the rows, with each bin's positives as a smooth curve of the labels has them."""
+        """A tally of all the rows, with the positives that a smooth curve of the labels expects."""
         curve = expect(self.of_labels, self.data.scale)
         log_odds = (curve.log_odds + curve.sample.weight_shift)[0]
         rank = self.by_bin.rank
         at_labels = rank[self.by_bin.labelled > 0]
         chance = expit(np.interp(-rank, -at_labels, log_odds))
-        # Beyond the last label, the curve goes on as the imputation's model does.
+        # Beyond the last label the curve is flat, so the imputation's model caps it there.
         imputation = self.imputation
         modelled = (
             np.bincount(imputation.lines.bin, imputation.chance * imputation.lines.rows) / self.rows
@@ -111,7 +117,7 @@ class Binned:
 
 
 def binned(data: PartialData, *, descending: bool) -> Binned:
-    """Kept with the data, since tuning and judging both ask for it."""
+    """Cached on the data, since both tuning and evaluation need the bins."""
     kept: dict[bool, Binned] = vars(data).setdefault("_binned", {})
     if descending not in kept:
         kept[descending] = Binned.of(data, descending=descending)

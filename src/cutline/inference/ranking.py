@@ -1,6 +1,6 @@
 """Measures of the scores themselves, which no threshold changes: AUCs, and points on the curve.
 
-The threshold is itself estimated, so each draw of the rows finds its own.
+The threshold of a point on the curve is itself estimated, so it is chosen again in each draw.
 """
 
 from collections.abc import Iterator, Mapping
@@ -28,9 +28,13 @@ from cutline.inference.estimate import (
 from cutline.measures import Counts, Goal
 from cutline.tally.tally import SQUARE, WEIGHT, ScoreScale, Tally, cut_counts, kept_cuts
 
+# The work is draws times thinned bins, so both trade precision for time. At 1,000 draws, 25 fall in
+# each tail of a 95% interval. Thinning affects only the spread, and not the value.
 DRAWS = 1000
 BINS = 120
+# Deferring the measures keeps the tally in memory, so a larger tally is measured at once.
 MAX_DEFERRED_BINS = 20_000
+# More than `BINS`, since each draw chooses its own cut and needs fine steps near the best one.
 BINS_AROUND_A_POINT = 300
 # Partial AUC is the area up to this false positive rate, unless another is named after an @.
 USUAL_PART = 0.1
@@ -45,7 +49,7 @@ def score_measures(
     sampling: Sampling,
     by_cluster: SumsByUnit | None,
 ) -> Mapping[str, Estimate]:
-    """Those of a small tally wait until they are asked for, as most groups' never are."""
+    """The measures of the scores. A small tally's are computed lazily, as most go unread."""
     if by_cluster is None and len(tally) <= MAX_DEFERRED_BINS:
         return _Deferred(tally, scale, prevalence, sampling)
     return _score_measures(tally, scale, prevalence, sampling, by_cluster)
@@ -124,16 +128,16 @@ def along_roc(weight: Floats, parts: Mapping[str, float]) -> dict[str, Floats]:
         across, up = weight / weight.sum(axis=-1, keepdims=True)
         fpr = np.cumsum(across, axis=-1) - across
         tpr = np.cumsum(up, axis=-1) - up
-        found = {}
+        measures = {}
         for name, most in parts.items():
             bins = slice(int(np.count_nonzero(fpr < most, axis=-1).max(initial=0)) + 1)
             width = np.clip(most - fpr[:, bins], 0, across[:, bins])
             rise = up[:, bins] * width / np.maximum(across[:, bins], 1e-300)
-            found[name] = (width * (tpr[:, bins] + rise / 2)).sum(axis=-1)
-        # The curve meets the line on which both errors are equal in the last bin that starts below.
+            measures[name] = (width * (tpr[:, bins] + rise / 2)).sum(axis=-1)
+        # The curve crosses fpr = 1 - tpr in the last bin that starts with fpr + tpr < 1.
         at = np.arange(len(fpr)), np.maximum(np.count_nonzero(fpr + tpr < 1, axis=-1) - 1, 0)
-        found["eer"] = fpr[at] + across[at] * (1 - fpr[at] - tpr[at]) / (across[at] + up[at])
-    return found
+        measures["eer"] = fpr[at] + across[at] * (1 - fpr[at] - tpr[at]) / (across[at] + up[at])
+    return measures
 
 
 def ranking_measures(weight: Floats) -> dict[str, Floats]:
@@ -142,7 +146,7 @@ def ranking_measures(weight: Floats) -> dict[str, Floats]:
 
 
 def _mean_in_bins(loss: Floats, weight: Floats, starts: Indices) -> Floats:
-    """For each class in each thinned bin; where it has no row, what one there would lose."""
+    """Each class's mean loss in each thinned bin. With no row there, the loss at its start."""
     total = np.add.reduceat(weight, starts, axis=1)
     mean = np.add.reduceat(loss * weight, starts, axis=1) / np.maximum(total, 1e-300)
     return np.where(total > 0, mean, loss[:, starts])
@@ -162,7 +166,7 @@ def _losses(tally: Tally, scale: ScoreScale) -> dict[str, Floats]:
 def _statistics(
     weight: Floats, losses: dict[str, Floats], prevalence: float | None
 ) -> dict[str, Floats]:
-    """``weight`` has shape (2, draws, bins)."""
+    """AUCs and mean losses for each draw. ``weight`` has shape (2, draws, bins)."""
     with np.errstate(divide="ignore", invalid="ignore"):
         totals = weight.sum(axis=-1, keepdims=True)
         if prevalence is not None:
@@ -184,6 +188,7 @@ def _statistics(
 
 
 def redrawn(tally: Tally, sampling: Sampling, by_unit: Floats | None) -> Floats:
+    """Bayesian bootstrap draws of the tally's weights, of shape (2, draws, bins)."""
     if by_unit is not None:
         sums = by_unit[min(WEIGHT, len(by_unit) - 1)]
         return np.asarray(unit_weights(sums.sum(axis=-1), DRAWS, sampling) @ sums)
@@ -193,8 +198,11 @@ def redrawn(tally: Tally, sampling: Sampling, by_unit: Floats | None) -> Floats:
 
 
 def prior_rows(tally: Tally, starts: Indices, by_unit: Floats | None, sampling: Sampling) -> Floats:
-    """Half a row of each class, so that a perfect ranking leaves doubt. The positive is scored like
-    either class. The negative is scored like the positives, where precision would feel it."""
+    """Half a pseudo-row of each class, so that even a perfect ranking has some uncertainty.
+
+    The positive's bin is drawn from both classes' scores equally. The negative's is drawn from the
+    positives' scores, where it lowers precision.
+    """
     rng = sampling.generator("prior")
     least = np.zeros(2) if by_unit is None else cluster_weight(by_unit)
     weights = np.maximum(weight_in_bins(tally), least[:, None])
@@ -226,8 +234,8 @@ def measures_at_k(
 
     def mean(values: Floats, counted: Floats) -> Estimate:
         sums, totals = (
-            drawn @ np.bincount(units.of_row, each, units.count)
-            for each in (values * counted, counted)
+            drawn @ np.bincount(units.of_row, per_row, units.count)
+            for per_row in (values * counted, counted)
         )
         with np.errstate(invalid="ignore"):
             means = sums / totals
@@ -237,12 +245,12 @@ def measures_at_k(
             with_hit = (sums[1:] + added) / (totals[1:] + added)
         return sampling.interval(float(means[0]), with_miss, with_hit)
 
-    found = {}
+    estimates = {}
     for k in sorted(asked | {k for k in USUAL_K if k <= data.scores.label_count}):
         hits = np.bincount(rows[ranks < k], minlength=len(weights))
-        found[f"precision@{k}"] = mean(hits / k, weights)
-        found[f"recall@{k}"] = mean(hits / np.maximum(true, 1), weights * (true > 0))
-    return found
+        estimates[f"precision@{k}"] = mean(hits / k, weights)
+        estimates[f"recall@{k}"] = mean(hits / np.maximum(true, 1), weights * (true > 0))
+    return estimates
 
 
 def _ranks_of_hits(data: MultilabelData, descending: bool) -> tuple[Indices, Indices]:
@@ -254,13 +262,13 @@ def _ranks_of_hits(data: MultilabelData, descending: bool) -> tuple[Indices, Ind
         is_hit = data.hits[order]
         return scores.rows[order][is_hit], in_order[is_hit]
     matrix = scores.dense()
-    own = scores.values[data.hits][:, None]
+    hit_scores = scores.values[data.hits][:, None]
 
     def ranks(block: slice) -> Indices:
         others = matrix[rows[block]]
-        is_better = others > own[block] if descending else others < own[block]
+        is_better = others > hit_scores[block] if descending else others < hit_scores[block]
         is_earlier = np.arange(scores.label_count) < labels[block, None]
-        return np.asarray((is_better | ((others == own[block]) & is_earlier)).sum(axis=1))
+        return np.asarray((is_better | ((others == hit_scores[block]) & is_earlier)).sum(axis=1))
 
     return rows, np.concatenate([rows[:0], *map_blocks(ranks, len(rows), scores.label_count)])
 
@@ -277,7 +285,7 @@ def _merits(counts: Counts, goal: Goal) -> Floats:
 
 
 def _best(counts: Counts, goal: Goal) -> Floats:
-    """Where no cut will do, the rate is at its worst."""
+    """The measure at the best feasible cut, or its worst bound if no cut is feasible."""
     worst = goal.measure.sign * goal.measure.bounds[0 if goal.measure.greater_is_better else 1]
     return np.asarray(goal.measure.sign * np.maximum(_merits(counts, goal).max(axis=-1), worst))
 
@@ -291,5 +299,5 @@ def operating_point(
     sums = None if by_unit is None else by_unit(thinned, sampling.generator("units"))
     drawn = redrawn(thinned, sampling, sums)
     opened = drawn + prior_rows(tally, starts, sums, sampling)
-    draws, widened = (_best(cut_counts(each[None]), goal) for each in (drawn, opened))
+    draws, widened = (_best(cut_counts(weight[None]), goal) for weight in (drawn, opened))
     return Point(sampling.interval(float(_best(tally.counts, goal)), draws, widened), draws)

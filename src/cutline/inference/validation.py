@@ -1,4 +1,4 @@
-"""What a tuned rule will come to on new rows: its forecast, and the bootstrap of one cut."""
+"""How a tuned rule will do on new rows: its forecast, and the bootstrap of one threshold."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -29,21 +29,26 @@ from cutline.search.smooth import cuts_in_resamples
 from cutline.tally.sources import Resolved
 from cutline.tally.tally import ScoreScale, Tally, cut_counts
 
+# The tally is thinned to about this many bins for the bootstrap. More would place each resample's
+# cut more finely, at a cost in every resample.
 BINS = 600
 
-# Near its best, a measure is a parabola plus a random walk, and choosing the highest point gains
-# noise^(2/3). A resample has twice the noise, of which only its own half counts as its optimism:
-# 2^(2/3) / 2 of a sample's. This factor makes up the rest.
+# Near its best cut, an empirical measure is a parabola plus a random walk. Taking the maximum gains
+# an amount proportional to the walk's variance to the power 2/3 (cube-root asymptotics: Kim and
+# Pollard, 1990). A resample's walk has twice the variance, the sample's plus its own, and the
+# bootstrap sees only the half of the gain that is due to its own. That is 2^(2/3) / 2 of the
+# sample's optimism, and this factor is the inverse.
 SAMPLE_OVER_RESAMPLE = 2 ** (1 / 3)
 
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """``optimism`` is by how much the returned rule's counts exceed their true values.
+    """The resamples of one threshold.
 
-    For each resample there is its threshold (NaN if it gave no rule), and that threshold's counts
-    on all the rows (the returned rule's, if it gave none). ``held`` are the returned rule's counts
-    on the resample.
+    ``thresholds`` has each resample's threshold, or NaN if it gave no rule. ``counts`` has that
+    threshold's counts on all the rows, or the returned rule's if there was none. ``held`` has the
+    returned rule's counts on each resample. ``optimism`` estimates by how much the returned rule's
+    counts exceed their true values.
     """
 
     thresholds: Floats
@@ -59,7 +64,10 @@ class Bootstrap:
 def bootstrap(
     tally: Tally, cut: int, by_unit: Floats, scale: ScoreScale, goal: Goal, sampling: Sampling
 ) -> Bootstrap:
-    """``by_unit`` splits the thinned tally's sums into units: (channels, 2, units, bins)."""
+    """Resample the units, tune on each resample, and estimate the optimism of ``cut``.
+
+    ``by_unit`` splits the thinned tally's sums into units, with shape (channels, 2, units, bins).
+    """
     units = by_unit.shape[2]
     rng = sampling.generator("bootstrap")
     copies = rng.multinomial(units, np.full(units, 1 / units), sampling.n_resamples).astype(float)
@@ -69,22 +77,27 @@ def bootstrap(
     sums = np.moveaxis(copies @ by_unit, 2, 0)
     if goal.method == "smooth" and tally.counts.amounts is None:
         cuts = cuts_in_resamples(tally, sums, scale, goal)
-        placed = {own: place_threshold(tally, own, scale) for own in set(cuts.tolist()) - {-1}}
-        thresholds = np.array([placed.get(own, np.nan) for own in cuts.tolist()], float)
+        placed = {
+            index: place_threshold(tally, index, scale) for index in set(cuts.tolist()) - {-1}
+        }
+        thresholds = np.array([placed.get(index, np.nan) for index in cuts.tolist()], float)
     else:
-        chosen = [_choose_in(tally, own, scale, goal) for own in track(list(sums), "Resampling")]
+        chosen = [
+            _choose_in(tally, drawn, scale, goal) for drawn in track(list(sums), "Resampling")
+        ]
         thresholds = np.array([threshold for threshold, _ in chosen], float)
-        cuts = np.array([own for _, own in chosen])
-    found = ~np.isnan(thresholds)
-    cuts = np.where(found, cuts, cut)
+        cuts = np.array([index for _, index in chosen])
+    has_rule = ~np.isnan(thresholds)
+    cuts = np.where(has_rule, cuts, cut)
     # A resample's cut looks better in it, and worse on the rows it left out, than on all the rows.
     # The two gaps agree where many rows lie near the cut. Where few do, they bracket the truth.
     gaps = []
     for weights, sign in ((copies, 1), (1.0 * (copies == 0), -1)):
         part = cut_counts(weights @ by_unit)
-        excess = _mean_excess(part, tally.counts, cuts, found)
-        # At a fixed cut the excess is zero but for the noise of these draws, which this takes out.
-        noise = _mean_excess(part, tally.counts, np.full_like(cuts, cut), np.ones_like(found))
+        excess = _mean_excess(part, tally.counts, cuts, has_rule)
+        # A control variate: at a fixed cut the expected excess is zero, so the excess seen there is
+        # Monte Carlo noise.
+        noise = _mean_excess(part, tally.counts, np.full_like(cuts, cut), np.ones_like(has_rule))
         gaps.append(excess.minus(noise).times(sign))
     optimism = gaps[0].plus(gaps[1]).times(SAMPLE_OVER_RESAMPLE / 2)
     held = cut_counts(by_unit).at(cut).map(lambda cell: copies @ cell)
@@ -92,20 +105,29 @@ def bootstrap(
 
 
 def variance_inflation(tally: Tally, goal: Goal) -> Counts:
-    """The weight of one effective row among the decisions that the optimism stands for."""
+    """The weight of one effective row among those that the correction for optimism moves.
+
+    It is inflated under a constraint on a share whose denominator depends on the cut, such as
+    precision or NPV.
+    """
     tests = (constraint.measure.exact_test for constraint in goal.constraints)
     rests_on_a_run = any(test and test.grows for test in tests)
     return class_row_weight(tally).times(FLOOR_VARIANCE_INFLATION if rests_on_a_run else 1)
 
 
 def _mean_excess(part: Counts, actual: Counts, cuts: Indices, counted: Bools) -> Counts:
-    """How far each resample's counts at its cut lie above those of all the rows, on average."""
-    own = part.map(lambda cell: cell[np.arange(len(cuts)), cuts])
-    counted = counted & (own.positives > 0) & (own.negatives > 0)
-    own = own.at(counted)
+    """The mean, over resamples, of a resample's counts at its cut minus all rows' counts there.
+
+    Each resample is first rescaled to the class totals of all the rows.
+    """
+    resampled = part.map(lambda cell: cell[np.arange(len(cuts)), cuts])
+    counted = counted & (resampled.positives > 0) & (resampled.negatives > 0)
+    resampled = resampled.at(counted)
     true = actual.at(cuts[counted])
-    own = own.scaled(true.positives / own.positives, true.negatives / own.negatives)
-    return own.minus(true).map(lambda cell: cell.sum() / max(len(cell), 1))
+    resampled = resampled.scaled(
+        true.positives / resampled.positives, true.negatives / resampled.negatives
+    )
+    return resampled.minus(true).map(lambda cell: cell.sum() / max(len(cell), 1))
 
 
 def _choose_in(tally: Tally, sums: Floats, scale: ScoreScale, goal: Goal) -> tuple[float, int]:
@@ -145,12 +167,14 @@ class Period:
 
 @dataclass(frozen=True)
 class Drift:
-    """What time does to the returned rule.
+    """How change over time affects the returned rule.
 
-    ``now`` is what it comes to on the rows as they are, and ``shifted`` on rows moved to either
-    end of where a trend leads. If drift is clear, ``by_period`` is what it came to in each.
-    ``changing`` names the signal that moves most. ``misplaced`` is the share of rows that the
-    splits put far earlier than they are, with the rest of their cluster.
+    ``now`` has the rule's outcomes on the rows as they are. ``shifted`` has, for each trend, its
+    outcomes on rows reweighted to both ends of the trend's forecast. If drift is clear,
+    ``by_period`` has its outcomes in each period.
+
+    ``changing`` names the signal with the least p-value. ``misplaced`` is the share of rows that
+    the splits put over one period too early, to keep them with the rest of their cluster.
     """
 
     changing: str
@@ -161,16 +185,20 @@ class Drift:
     misplaced: float
 
     def ends(self, steady: Estimate, measure: Measure, zero_division: ZeroDivision) -> list[float]:
-        """The ends of intervals for the next period, from the one that would hold with no drift."""
+        """The ends of intervals for the next period, given the ``steady`` one for no drift.
+
+        Each trend moves the centre, and adds its own half-width in quadrature. The series in
+        ``by_period``, if any, is extrapolated too.
+        """
         ends = []
         for trend in self.shifted:
-            first, second = (each.value(measure, zero_division) for each in trend)
+            first, second = (outcomes.value(measure, zero_division) for outcomes in trend)
             centre = steady.value + (first + second) / 2 - self.now.value(measure, zero_division)
             reach = (second - first) / 2
             ends.append(centre - math.hypot(steady.value - steady.low, reach))
             ends.append(centre + math.hypot(steady.high - steady.value, reach))
         if self.by_period:
-            series = [each.estimate(measure, "skip") for each in self.by_period]
+            series = [outcomes.estimate(measure, "skip") for outcomes in self.by_period]
             follow = next_share if measure.bounds == (0, 1) else next_period
             ends += follow(series, self.now.sampling.confidence_level)
         return [float(end) for end in np.clip(ends, *measure.bounds)]
@@ -178,13 +206,16 @@ class Drift:
 
 @dataclass(frozen=True)
 class Forecast:
-    """``returned`` is what the returned rule came to on its own rows, less its optimism.
+    """What a tuned rule is expected to do on new rows.
 
-    ``retuned`` is how the value moves with the rows that are tuned on. ``tries`` is how many rules
-    were sought on resamples or splits. If the user asked for splits, ``on_splits`` is what their
-    rules came to on unseen rows. A single threshold also has its resampled range and its profile.
-    With ``too_rare``, a class has one row, so that no resample can show what another is like.
-    With ``by``, ``by_group`` has the returned rule's outcomes in each group.
+    ``returned`` has the returned rule's outcomes on its tuning rows, corrected for optimism.
+    ``retuned`` shows how the value varies with the tuning rows. ``tries`` counts the resamples or
+    splits on which a rule was sought. If the user asked for splits, ``on_splits`` has their rules'
+    outcomes on the held-out rows.
+
+    A single threshold also has its resampled range and its ``profile``. ``too_rare`` means that the
+    data are too few to resample or split, as when a class has only one row. With ``by``,
+    ``by_group`` has the returned rule's outcomes in each group.
     """
 
     returned: Outcomes
@@ -203,26 +234,32 @@ class Forecast:
 
     @property
     def outcomes(self) -> Outcomes:
-        """Those that give the estimates their values."""
+        """The outcomes that point estimates come from: the held-out ones, if there are any."""
         return self.on_splits or self.returned
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
-        """The interval is the returned rule's, widened by whatever the splits show besides."""
-        own = self.returned.expected(measure, zero_division)
+        """The returned rule's interval, widened for the splits or for drift if there are any."""
+        returned = self.returned.expected(measure, zero_division)
         if self.on_splits is None:
-            return own
+            return returned
         on_splits = self.on_splits.expected(measure, zero_division)
         if self.drift:
-            return Estimate.around(on_splits.value, *self.drift.ends(own, measure, zero_division))
-        return Estimate.around(on_splits.value, own.low, own.high, on_splits.low, on_splits.high)
+            return Estimate.around(
+                on_splits.value, *self.drift.ends(returned, measure, zero_division)
+            )
+        return Estimate.around(
+            on_splits.value, returned.low, returned.high, on_splits.low, on_splits.high
+        )
 
     def gap(self, measure: GapMeasure, zero_division: ZeroDivision, *, is_tuned_away: bool) -> Gap:
         """As `estimate`. With ``is_tuned_away``, each group's threshold was set to narrow gaps."""
-        own = (gap_after_tuning if is_tuned_away else gap_between)(
+        returned = (gap_after_tuning if is_tuned_away else gap_between)(
             self.by_group, measure, zero_division
         )
         if not self.by_group_on_splits:
-            return own
+            return returned
         on_splits = gap_between(self.by_group_on_splits, measure, zero_division)
-        both = Estimate.around(on_splits.value, own.low, own.high, on_splits.low, on_splits.high)
+        both = Estimate.around(
+            on_splits.value, returned.low, returned.high, on_splits.low, on_splits.high
+        )
         return replace(on_splits, low=both.low, high=both.high)

@@ -29,14 +29,21 @@ from cutline.rules import Finding
 from cutline.rules.sql import shortest
 from cutline.tally.disclosure import MIN_GROUP_ROWS
 
+# The most incidents, periods or groups to name, so that a message stays readable.
 MAX_SHOWN = 5
+# Standard errors added to each end of a group's rate, as for an interval of about 95%.
 GAP_ERRORS = 2
+# In an outage, the ratio of unscored to scored rows is over this many times the median period's. A
+# lower factor would catch milder outages, but also the ordinary swings of a patchy stream.
 OUTAGE_ODDS = 5
+# An outage also needs more unscored rows than this, so that a tiny period raises no alarm.
 FEW_UNSCORED = 20
 NO_CHANGE = "; the threshold needs no change"
-# A group has stopped if so many of its rows are overdue, which chance cannot explain.
+# A silent group has stopped if, at its usual rate, it would have sent this many rows. A lower count
+# would raise alarms on small groups that are merely quiet.
 OVERDUE_ROWS = 50
-# A day is stuck only if so many equal scores were less likely than this in tuning.
+# A day is stuck only if that many equal scores had a lower chance than this in tuning. It is tiny
+# since every day is tested, and some models give most rows the same score.
 STUCK_CHANCE = 1e-6
 RELABEL = Message(
     "label the rows that ", Wording("cutline.sample", "cutline sample"), " picks, and tune again"
@@ -149,8 +156,10 @@ def _overlap(first: Incident, second: Incident) -> bool:
 
 def _retune(watch: Watch, incident: Incident) -> Message:
     """For a user who says that only the share of positives can move."""
-    during = [own for own in watch.periods if own.name in incident.periods] or [watch]
-    now = sum(own.prevalence.value * own.rows for own in during) / sum(own.rows for own in during)
+    during = [part for part in watch.periods if part.name in incident.periods] or [watch]
+    now = sum(part.prevalence.value * part.rows for part in during) / sum(
+        part.rows for part in during
+    )
     return Message(
         f"That would mean {format_share(now)} of positives, against "
         f"{format_share(watch.tuned_prevalence)} in tuning. Tune again on the old rows with ",
@@ -191,10 +200,13 @@ def check_periods(watch: Watch, unscored: Mapping[Label | None, int]) -> Iterato
 
 
 def stuck_days(watch: Watch, counter: Counter) -> dict[Label, DayScores]:
-    """Days with but one score, which a longer period would hide."""
+    """The days on which all scores are equal, which a longer period would hide."""
     commonest = max(stratum.reference.shares.max() for stratum in watch._strata)
     known = {
-        period for each in watch.incidents if each.only_score is not None for period in each.periods
+        period
+        for incident in watch.incidents
+        if incident.only_score is not None
+        for period in incident.periods
     }
     return {
         name: day
@@ -215,8 +227,11 @@ def check_stuck_days(days: Mapping[Label, DayScores]) -> Iterator[Finding]:
 
 
 def check_stopped_groups(watch: Watch, counter: Counter) -> Iterator[Finding]:
-    """A group that sent rows for a whole cycle, such as a week, and has now been silent for over
-    twice as long as it ever was."""
+    """Report groups whose rows have stopped coming.
+
+    A group must have been active over a whole cycle, such as a week, and now be silent for over
+    twice its longest pause.
+    """
     places = {period.name: place for place, period in enumerate(watch.periods)}
     sent: dict[Label | None, dict[int, float]] = defaultdict(dict)
     for cell, counts in counter.cells.items() if places and watch.groups else ():
@@ -248,15 +263,17 @@ def check_band(action: str | None) -> Iterator[Finding]:
 
 def check_between_groups(watch: Watch) -> Iterator[Finding]:
     """Whether even the nearer ends of the groups' intervals break a limit on gaps."""
-    for each in watch._goal.gaps:
-        measure = each.gap
+    for limit in watch._goal.gaps:
+        measure = limit.gap
         for rate in measure.rates:
-            ends = [_reach_of(own, rate) for own in watch.groups]
+            ends = [_reach_of(group, rate) for group in watch.groups]
             top = max((low for low, _ in ends), default=0)
             bottom = min((high for _, high in ends), default=1)
-            if top > bottom and not each.admits(bottom / top if measure.is_ratio else top - bottom):
+            if top > bottom and not limit.admits(
+                bottom / top if measure.is_ratio else top - bottom
+            ):
                 message = (
-                    f"The rule was tuned for {each.words}, but the {rate.words} is now at least "
+                    f"The rule was tuned for {limit.words}, but the {rate.words} is now at least "
                     f"{format_value(top)} in one group, and at most {format_value(bottom)} in "
                     "another. To close the gap, "
                 )
@@ -265,23 +282,30 @@ def check_between_groups(watch: Watch) -> Iterator[Finding]:
 
 
 def _reach_of(reading: Reading, rate: Measure) -> tuple[float, float]:
-    """By the scores, an interval is for its own rows, so this adds the chance of drawing those."""
+    """A group's interval for a rate, widened by the sampling error of its rows.
+
+    An interval from scores alone is for these very rows, but a gap concerns their population. The
+    result is 0 to 1 if the rate is unknown, or needs labels that the group lacks.
+    """
     whole = rate._denominator
-    if not (reading.labelled or whole == "total") or math.isnan((found := reading[rate]).value):
+    if not (reading.labelled or whole == "total") or math.isnan((estimate := reading[rate]).value):
         return 0.0, 1.0
     rows = reading.rows if whole == "total" else getattr(reading._estimated.counts, whole)
-    # No share has a greater standard error than a half has.
+    # The standard error of a share of n rows is at most 0.5 / sqrt(n).
     reach = GAP_ERRORS * 0.5 / math.sqrt(max(rows, 1))
-    return found.low - reach, found.high + reach
+    return estimate.low - reach, estimate.high + reach
 
 
 def check_constraints(whole: Reading) -> Iterator[Finding]:
-    """By the scores alone. Those of a rule by group are for each group, unless it is joint."""
+    """Report constraints that the scores alone show to be missed, if there are no labels.
+
+    A rule by group is skipped unless it is joint, since its constraints are for each group.
+    """
     if (len(whole._strata) > 1 and not whole._goal.joint) or whole.labelled:
         return
     for constraint in whole._goal.constraints:
-        found = whole[constraint.measure]
-        is_missed = all(constraint.opposite.admits(end) for end in (found.low, found.high))
+        estimate = whole[constraint.measure]
+        is_missed = all(constraint.opposite.admits(end) for end in (estimate.low, estimate.high))
         if is_missed and not constraint.measure.counts_rows:
-            message = f"The rule was tuned for {constraint.words}; now expect {found}."
+            message = f"The rule was tuned for {constraint.words}; now expect {estimate}."
             yield Finding("requirement_missed", message)

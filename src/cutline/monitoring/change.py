@@ -1,9 +1,13 @@
 """Whether new scores differ from the tuning rows', and when and where they moved.
 
-Every test allows for chance in the tuning rows too, which no number of new rows can remove.
+Every test against the tuning rows allows for their sampling error, which no number of new rows can
+remove.
 
-Periods differ even when all is well. So a run of them is judged against the ordinary spread
-between the others, as in a random-effects meta-analysis, and the rest against the tuning rows.
+Periods differ even when all is well. So a run of consecutive periods is tested against the ordinary
+spread between the others, as in a random-effects meta-analysis. Periods that are in no such run are
+tested against the tuning rows.
+
+The tests are on the means of signals, which are the rows of `Reference.signals`.
 """
 
 from collections import defaultdict
@@ -28,23 +32,28 @@ from cutline.probability.calibration import expit, logit
 
 Change: TypeAlias = Literal["none", "prevalence", "scores"]
 
-# How the chance of a false alarm is shared among the signals. The first is the best test for a
-# moved share of positives.
+# Weights of Bonferroni's correction over the signals: the chance of a positive, the flag, and the
+# quantiles. The first gets most, since it is the best test for a change of prevalence.
 SIGNAL_SHARES = np.array([0.7, 0.15, *[0.15 / len(QUANTILES)] * len(QUANTILES)])
-# With rows enough anything is significant. The odds must also move by this share of themselves,
-# and by so many times the ordinary spread between periods.
+# With enough rows, any change is significant. So the log-odds must also move by `LEAST_MOVE`, about
+# 5% in the odds, and by `LEAST_SPREADS` standard deviations between periods. Raising either trades
+# the detection of small shifts for fewer alarms that call for no action.
 LEAST_MOVE = 0.05
 LEAST_SPREADS = 2.5
-# A quantile changes no decision, so it must move further.
+# A quantile changes no decision, so its odds must move further: by a factor of about 1.5.
 LEAST_MOVES = np.array([LEAST_MOVE, LEAST_MOVE, *[0.4] * len(QUANTILES)])
+# The p-value under which a change of prevalence is rejected as the cause. A higher level would more
+# often call a true change of prevalence a change of scores.
 MISFIT_LEVEL = 0.01
+# The usual least expected count for a chi-squared test.
 MIN_IN_A_BIN = 5
 
 
 class Rates(NamedTuple):
-    """The mean of each signal, along the last axis: in some new rows, and in tuning.
+    """The mean of each signal (the last axis): ``seen`` in new rows, and ``expected`` from tuning.
 
-    Each is as sure as a rate of so many independent ``rows``, or ``tuning_rows``.
+    ``rows`` and ``tuning_rows`` are their effective sample sizes: the n for which p (1 - p) / n is
+    the variance of the mean.
     """
 
     seen: Floats
@@ -56,11 +65,12 @@ class Rates(NamedTuple):
     def of(cls, strata: Sequence[Stratum]) -> "Rates":
         rows, seen, expected, variance, error, slack = np.sum(list(map(_sums, strata)), axis=0)
         if len(strata) > 1:
-            # Each threshold lies between two tuning rows, and that doubt adds up over many.
+            # A threshold lies somewhere between two tuning rows, so a stratum's expected rate may
+            # be off by half a row. That bias adds up over strata, so it is discounted.
             seen -= np.clip(seen - expected, -slack, slack)
         rate = np.clip(expected / rows, EPSILON, 1 - EPSILON)
         binomial = rows**2 * rate * (1 - rate)
-        # A signal that never varied in tuning is taken for a plain rate.
+        # A signal that was constant in tuning is treated as a plain binomial rate.
         varies = variance > 100 * EPSILON * rows
         plain = np.sum([(s.effective.sum(), s.reference.effective_rows) for s in strata], axis=0)
         sure = np.where(varies, binomial / np.maximum([variance, error], 1e-300), plain[:, None])
@@ -68,6 +78,12 @@ class Rates(NamedTuple):
 
 
 def _sums(stratum: Stratum) -> Floats:
+    """The terms of `Rates.of` that add up over strata, of shape (6, signals).
+
+    They are the number of new rows; the signal's sum over them; its expected sum; the variance of
+    the sum; the variance of the expected sum, due to the tuning rows; and the most that half a
+    tuning row can change the expected sum.
+    """
     reference = stratum.reference
     signals = reference.signals
     rows = stratum.rows.sum()
@@ -86,27 +102,35 @@ def _sums(stratum: Stratum) -> Floats:
 
 
 class Spread(NamedTuple):
-    """Of each signal's log-odds between periods: the variance, with its degrees of freedom, and
-    the correlation of one period with the next."""
+    """How each signal's log-odds vary between periods.
+
+    It has the variance, its degrees of freedom, and the lag-one autocorrelation.
+    """
 
     variance: Floats | float = 0.0
     freedom: float = np.inf
     correlation: Floats | float = 0.0
 
     def of_mean(self, periods: Floats | float) -> Floats:
-        """The variance of a mean over consecutive periods."""
+        """The variance of a mean of consecutive periods under AR(1), at most that of one period."""
         inflation = (1 + self.correlation) / (1 - self.correlation)
         return np.asarray(self.variance * np.minimum(inflation / periods, 1))
 
 
 def pvalue_of_move(rates: Rates, spread: Spread, *periods: Floats | float) -> float:
-    """Of any signal's move, where the two means are over so many ``periods``."""
+    """The least Bonferroni-adjusted p-value among the signals that moved enough to matter.
+
+    ``periods`` has the number of periods behind each of the two means. The root of the deviance,
+    allowing for the spread between periods, is referred to Student's t.
+    """
     from scipy.special import stdtr
 
     new, old, new_rows, old_rows = rates
     within = 1 / old_rows + 1 / new_rows
     between = sum(map(spread.of_mean, periods)) * old * (1 - old)
-    # The spread may be of the rates themselves, or come of rows in clusters. Their tails differ.
+    # The extra variance may come from rates that truly vary, which makes the expected rate less
+    # certain. Or it may come from clustered rows, which scales the deviance as in quasi-likelihood.
+    # The two differ in the tails, so the more cautious is used.
     of_rates = _deviance(rates._replace(tuning_rows=1 / (1 / old_rows + between)))
     deviance = np.minimum(of_rates, _deviance(rates) * within / (within + between))
     # Satterthwaite's degrees of freedom: only the part between periods is estimated.
@@ -119,7 +143,10 @@ def pvalue_of_move(rates: Rates, spread: Spread, *periods: Floats | float) -> fl
 
 
 def _deviance(rates: Rates) -> Floats:
-    """Two rates, by the likelihood ratio, whose far tails hold for small counts too."""
+    """The likelihood-ratio (G) statistic for two binomial rates.
+
+    Its far tail is more accurate for small counts than that of Pearson's statistic.
+    """
     from scipy.special import rel_entr
 
     new, old, new_rows, old_rows = rates
@@ -134,27 +161,38 @@ def _deviance(rates: Rates) -> Floats:
 
 
 def widest_gap(strata: Sequence[Stratum]) -> float:
-    """Between the two distributions of the scores."""
+    """The Kolmogorov-Smirnov distance between new and tuning scores, at the bins' edges.
+
+    Several strata are averaged, weighted by their rows.
+    """
     gaps = [np.abs(np.cumsum(s.rows - s.rows.sum() * s.reference.shares)).max() for s in strata]
-    return float(np.sum(gaps) / sum(each.rows.sum() for each in strata))
+    return float(np.sum(gaps) / sum(stratum.rows.sum() for stratum in strata))
 
 
 def is_mixture(strata: Sequence[Stratum]) -> bool:
-    """Whether some other share of positives, with each class's scores as they were, fits."""
+    """Whether label shift fits: another prevalence, with each class's scores as in tuning.
+
+    The deviance is tested both in total and in the worst stratum, and the two tests share the
+    level.
+    """
     from scipy.special import chdtrc
 
-    if not all(each.reference.has_labels for each in strata):
+    if not all(stratum.reference.has_labels for stratum in strata):
         return False
-    fits = [_best_fit(each) for each in strata if each.comparable]
+    fits = [_best_fit(stratum) for stratum in strata if stratum.comparable]
     deviance, freedom = np.sum([(0, 0), *fits], axis=0)
     if freedom <= 0:
         return True
-    worst = min(chdtrc(own, misfit) for misfit, own in fits if own > 0) * len(fits)
+    worst = min(chdtrc(dof, misfit) for misfit, dof in fits if dof > 0) * len(fits)
     return bool(min(chdtrc(freedom, deviance), worst) > MISFIT_LEVEL / min(len(fits), 2))
 
 
 def _best_fit(stratum: Stratum) -> tuple[float, int]:
-    """The least deviance over all shares of positives, and its degrees of freedom."""
+    """The least deviance over a grid of prevalences, and its degrees of freedom.
+
+    The mixture is estimated from the tuning rows, so this compares two samples. One degree of
+    freedom goes to the total, and one to the prevalence.
+    """
     from scipy.special import xlogy
 
     reference = stratum.reference
@@ -172,9 +210,9 @@ def _best_fit(stratum: Stratum) -> tuple[float, int]:
         (positive - negative) ** 2 * chance * (1 - chance) / np.maximum(reference.labelled, 1)
     )
     variance = mixed**2 / reference.sizes + reference.shares**2 * of_labels
-    mixed, variance = (np.add.reduceat(each, starts, axis=1) for each in (mixed, variance))
+    mixed, variance = (np.add.reduceat(by_bin, starts, axis=1) for by_bin in (mixed, variance))
     seen = np.add.reduceat(stratum.effective, starts)
-    # Each bin of the mixture is as sure as a count from this many rows.
+    # The effective number of tuning rows behind each bin's share of the mixture.
     known = mixed / variance
     pooled = (mixed * known + seen) / (known + rows)
     terms = xlogy(mixed * known, mixed / pooled) + xlogy(seen, seen / rows / pooled)
@@ -182,39 +220,49 @@ def _best_fit(stratum: Stratum) -> tuple[float, int]:
 
 
 def _wide_enough(rows: Floats) -> list[int]:
-    """Where to start bins so that each has rows enough."""
+    """Where merged bins start, so that each has `MIN_IN_A_BIN` rows. A remainder joins the last."""
     starts = [0]
     held = 0.0
-    for position, own in enumerate(rows.tolist(), start=1):
-        held += own
+    for position, in_bin in enumerate(rows.tolist(), start=1):
+        held += in_bin
         if held >= MIN_IN_A_BIN:
             starts.append(position)
             held = 0.0
     return starts[:-1] or [0]
 
 
-# A few periods show little of their spread, so it starts at a tenth, as if from three of them.
+# A few periods say little about their spread, so it is shrunk towards a standard deviation of 0.1
+# in log-odds, with 3 degrees of freedom. A wider prior would hide real shifts in short series, and
+# a narrower one would raise alarms on ordinary variation.
 PRIOR_SPREAD = Spread(0.1**2, 3)
-# More runs than this in a month are no incidents, but the way that the scores behave.
+# The search sets aside at most this many runs, plus one for every 30 periods. More than that are
+# taken to be how the scores ordinarily behave.
 RUNS_IN_A_MONTH = 3
-# Runs that reach the last period get one part in this many of the level, besides.
+# Runs that reach the last period share a further 1 / LASTING_TRIES of the level. `_tries` alone
+# would leave a long, lasting shift very little of it.
 LASTING_TRIES = 8
-# A period is far out if its odds differ by this factor, and by so many median deviations.
+# A period is an outlier if its odds differ from the median period's by this factor, and by this
+# many median absolute deviations. Outliers are left out of the estimate of the spread, so lower
+# limits would make the ordinary spread look too small.
 FAR_ODDS = 3
 FAR_DEVIATIONS = 8
-# So many rows with one score are no chance.
+# A period counts as stuck if it has at least this many rows, all with one score. A few rows may tie
+# by chance.
 MIN_STUCK = 50
-# The grid of runs steps by one part in so many of their length.
+# Runs are first tried on a grid whose step is about their length over this. A finer grid is slower.
 GRID_STEPS = 16
+# An autocorrelation from few periods is noisy. This cap keeps the factor (1 + r) / (1 - r) on the
+# variance of a mean to 9 at most.
 MAX_CORRELATION = 0.8
-# Some groups account for a move if the others' p-value is above this.
+# Some groups account for a move only if the other groups' p-value is above this conventional level.
 UNREMARKABLE = 0.05
 
 
 @dataclass(frozen=True)
 class Move:
-    """Cells whose scores moved. ``usual`` are those that they differ from, if not the tuning rows.
+    """Cells whose scores moved.
 
+    ``usual`` are the cells that they were compared with, and is empty for the tuning rows.
     ``groups`` is empty unless the move is confined to some.
     """
 
@@ -225,7 +273,11 @@ class Move:
 
 @dataclass(frozen=True)
 class Search:
-    """``places`` are the periods' positions in time. ``level`` is for each of the searches."""
+    """The search for moves, over time and by group.
+
+    ``places`` are the periods' positions in time. ``level`` is the chance of a false alarm allowed
+    to each of three searches: against the tuning rows, over time, and by group.
+    """
 
     counter: Counter
     places: dict[Label | None, int]
@@ -236,14 +288,19 @@ class Search:
         by_group: dict[Label | None, set[Cell]] = defaultdict(set)
         for cell in cells:
             by_group[cell.group].add(cell)
-        # A group is searched twice, as all rows are, and the groups share one level.
+        # The groups share one level, and each is tested twice: for runs, and against tuning.
         level = self.level / len(by_group) / 2
         groups = by_group if len(by_group) > 1 else {}
-        local = [run for name, own in groups.items() for run in self._runs(own, level, (name,))]
-        # Against the tuning rows the evidence is ample, so runs get most of the two levels.
+        local = [
+            run for name, members in groups.items() for run in self._runs(members, level, (name,))
+        ]
+        # The search for runs and the test against the tuning rows share two levels. The latter
+        # pools many rows and has power to spare, so runs get three quarters.
         runs = self._located(list(self._runs(cells, 1.5 * self.level)), local)
         rest = cells.difference(*(run.cells for run in runs))
-        parts = (Move(frozenset(own & rest), groups=(name,)) for name, own in groups.items())
+        parts = (
+            Move(frozenset(members & rest), groups=(name,)) for name, members in groups.items()
+        )
         candidates = [part for part in parts if part.cells]
         local = [part for part in candidates if self._pvalue(part) < level]
         everywhere = Move(frozenset(rest))
@@ -256,23 +313,24 @@ class Search:
         return runs + self._located([everywhere], local)
 
     def _located(self, general: Sequence[Move], local: Sequence[Move]) -> list[Move]:
-        """Each move once: as that of some groups if they account for it, and else of all."""
+        """Report each move once: for the groups that account for it, or else for all rows."""
         for move in general:
-            within = [own for own in local if own.cells & move.cells]
+            within = [part for part in local if part.cells & move.cells]
             if not (within and self._is_confined(move, within)):
-                local = [move, *(own for own in local if own not in within)]
+                local = [move, *(part for part in local if part not in within)]
         return list(local)
 
     def _is_confined(self, move: Move, within: Sequence[Move]) -> bool:
-        names = {name for own in within for name in own.groups}
+        """Whether the groups of ``within`` account for the move, as the others barely moved."""
+        names = {name for part in within for name in part.groups}
         cells, usual = (
-            frozenset(cell for cell in own if cell.group not in names)
-            for own in (move.cells, move.usual)
+            frozenset(cell for cell in side if cell.group not in names)
+            for side in (move.cells, move.usual)
         )
         if not cells or (move.usual and not usual):
             return False
         others = Move(cells, usual)
-        # Few rows are unremarkable whatever they do, so they must also have moved much less.
+        # A test on few rows is seldom significant, so the others' move must also be small.
         is_smaller = self._size(others) < min(map(self._size, within)) / 2
         return is_smaller and self._pvalue(others) > UNREMARKABLE
 
@@ -289,17 +347,17 @@ class Search:
         return float((abs(rates.seen - rates.expected) * rates.rows)[0])
 
     def _by_period(self, cells: Iterable[Cell]) -> tuple[list[list[Cell]], Rates]:
-        found = defaultdict(list)
+        cells_by_period = defaultdict(list)
         for cell in sorted(cells, key=lambda cell: (self.places[cell.period], str(cell.group))):
-            found[cell.period].append(cell)
-        periods = list(found.values())
-        return periods, Rates(*np.stack([self._rates(own) for own in periods], axis=1))
+            cells_by_period[cell.period].append(cell)
+        periods = list(cells_by_period.values())
+        return periods, Rates(*np.stack([self._rates(members) for members in periods], axis=1))
 
     def _pvalue(self, move: Move) -> float:
         if move.usual:
             return _pvalue_of_run(self._by_period(move.cells)[1], self._by_period(move.usual)[1])
         strata = self.counter.strata(move.cells, is_one_group=bool(move.groups))
-        if not (strata := tuple(each for each in strata if each.comparable)):
+        if not (strata := tuple(stratum for stratum in strata if stratum.comparable)):
             return 1.0
         rates = Rates.of(strata)
         if None in self.places:
@@ -312,13 +370,19 @@ class Search:
     def _runs(
         self, cells: Collection[Cell], level: float, groups: tuple[Label | None, ...] = ()
     ) -> Iterator[Move]:
-        """One incident can mask another, so a few are set aside before any is tested (Rosner)."""
+        """The runs of periods that differ significantly from the usual ones.
+
+        One incident can mask another by inflating the spread. So, as in the generalised ESD test
+        (Rosner, 1983), suspects are first set aside in turn, and then tested from the last to the
+        first. A suspect that is not significant, or that recurs with the calendar, rejoins the
+        usual periods.
+        """
         periods, series = self._by_period(cells)
-        places = np.array([self.places[own[0].period] for own in periods])
+        places = np.array([self.places[members[0].period] for members in periods])
         is_stuck = np.array(list(map(self._is_stuck, periods)))
         is_usual = ~(is_stuck | _are_far_out(series))
         is_usual |= not is_usual.any()
-        # However many these are, they must not pass for the ordinary spread.
+        # Stuck and outlying periods are all set aside, however many, lest they inflate the spread.
         suspects = [(1, run) for run in np.flatnonzero(~is_usual)[:, None]]
         n_unremarkable = 0
         for rank in range(1, RUNS_IN_A_MONTH + len(periods) // 30 + 1):
@@ -335,7 +399,7 @@ class Search:
             pvalue = _pvalue_of_run(_take(series, run), _take(series, is_usual))
             tries = rank**2 * _tries(len(run), len(periods))
             if run[-1] == len(periods) - 1:
-                # A shift that lasts can have begun in only so many places.
+                # A run that reaches the last period has only one free end, so there are fewer.
                 tries = np.minimum(tries, rank**2 * LASTING_TRIES * len(periods))
             is_clear = pvalue * tries < level
             if is_clear and (
@@ -359,14 +423,16 @@ class Search:
         are_peers[run] = False
         if len(run) >= cycle or not are_peers.any():
             return False
-        own, usual = (_log_odds_ratio(_pooled(_take(series, each))) for each in (run, is_usual))
+        in_run, usual = (
+            _log_odds_ratio(_pooled(_take(series, chosen))) for chosen in (run, is_usual)
+        )
         peers = np.median(_log_odds_ratio(series)[are_peers], axis=0)
-        signal = (np.abs(own - usual) * np.sqrt(_weights(series)[run].sum(axis=0))).argmax()
-        return bool(abs(own - peers)[signal] < abs(own - usual)[signal] / 2)
+        signal = (np.abs(in_run - usual) * np.sqrt(_weights(series)[run].sum(axis=0))).argmax()
+        return bool(abs(in_run - peers)[signal] < abs(in_run - usual)[signal] / 2)
 
 
 def _are_far_out(series: Rates) -> Bools:
-    """The periods that are far from the median one, and further than it from the tuning rows."""
+    """The outliers: periods far from the median period, and further from tuning than it is."""
     deviations = _log_odds_ratio(series)[:, 0]
     median = np.median(deviations)
     distances = np.abs(deviations - median)
@@ -376,16 +442,16 @@ def _are_far_out(series: Rates) -> Bools:
 
 
 def _take(series: Rates, periods: Bools | Indices) -> Rates:
-    return Rates(*(each[periods] for each in series))
+    return Rates(*(values[periods] for values in series))
 
 
 def _pooled(series: Rates) -> Rates:
-    seen, expected = (np.average(each, axis=0, weights=series.rows) for each in series[:2])
+    seen, expected = (np.average(rates, axis=0, weights=series.rows) for rates in series[:2])
     return Rates(seen, expected, series.rows.sum(axis=0), series.tuning_rows.max(axis=0))
 
 
 def _log_odds_ratio(rates: Rates) -> Floats:
-    """Of seen to expected, each with half a row more on either side."""
+    """The log odds ratio of seen to expected, with half a row added to each count."""
     seen, expected = (
         np.log((rate * rates.rows + 0.5) / ((1 - rate) * rates.rows + 0.5)) for rate in rates[:2]
     )
@@ -393,7 +459,7 @@ def _log_odds_ratio(rates: Rates) -> Floats:
 
 
 def _centred(series: Rates, usual: Rates) -> Floats:
-    """What each period would have, were it like the usual ones."""
+    """Each period's expected rates, moved by the usual periods' odds ratio to tuning."""
     whole = _pooled(usual)
     seen = (whole.seen * whole.rows + 0.5) / (whole.rows + 1)
     factor = seen / (1 - seen) * (1 - whole.expected) / whole.expected
@@ -401,19 +467,26 @@ def _centred(series: Rates, usual: Rates) -> Floats:
 
 
 def _weights(series: Rates) -> Floats:
-    """The precision of each period's log-odds, from its own rows alone."""
+    """The inverse sampling variance of each period's log-odds: n p (1 - p)."""
     centre = _centred(series, series)
     return np.asarray(series.rows * centre * (1 - centre))
 
 
 def _deviations(series: Rates) -> Floats:
-    """In log-odds, to the first order, which stays unbiased where counts are small."""
+    """Each period's deviation in log-odds, linearised as (seen - p) / (p (1 - p)).
+
+    Unlike the log of a small count, the linear form is unbiased.
+    """
     centre = _centred(series, series)
     return np.asarray((series.seen - centre) / (centre * (1 - centre)))
 
 
 def _spread(series: Rates) -> Spread:
-    """DerSimonian and Laird's estimate, shrunk towards the prior."""
+    """The spread between periods, shrunk towards `PRIOR_SPREAD`.
+
+    The variance is that of DerSimonian and Laird (1986),
+    (Q - df) / (sum(w) - sum(w ** 2) / sum(w)), where Q is Cochran's statistic.
+    """
     weights = _weights(series)
     freedom = len(weights) - 1
     total = weights.sum(axis=0)
@@ -423,30 +496,36 @@ def _spread(series: Rates) -> Spread:
     variance = np.maximum(excess, 0) / np.maximum(total - (weights**2).sum(axis=0) / total, 1e-12)
     both = freedom + PRIOR_SPREAD.freedom
     variance = (freedom * variance + PRIOR_SPREAD.freedom * PRIOR_SPREAD.variance) / both
-    # Sampling error is uncorrelated, so all of the covariance belongs to the excess. Taking out
-    # the mean biases a correlation by about one over the periods.
+    # Sampling errors are independent, so the lag-one covariance is divided by the excess variance
+    # alone. Centring biases an autocorrelation by about -1 / periods, which is added back.
     covariance = (residuals[1:] * residuals[:-1]).sum(axis=0) + squares / len(weights)
     correlation = np.clip(covariance / np.maximum(excess, 1), 0, MAX_CORRELATION)
     return Spread(variance, both, correlation)
 
 
 def _pvalue_of_run(run: Rates, usual: Rates) -> float:
-    own = _pooled(run)
-    against = Rates(own.seen, _centred(own, usual), own.rows, usual.rows.sum(axis=0))
+    pooled = _pooled(run)
+    against = Rates(pooled.seen, _centred(pooled, usual), pooled.rows, usual.rows.sum(axis=0))
     return pvalue_of_move(against, _spread(usual), len(run.rows), len(usual.rows))
 
 
 def _tries(length: int | Indices, periods: int) -> Floats:
-    """Runs of one period get half of the level, those of two a sixth, and so on."""
+    """The Bonferroni factor for a run of this length.
+
+    Runs of length k share 1 / (k (k + 1)) of the level: a half, a sixth, and so on, which sums to
+    at most 1. There are periods - k + 1 of them.
+    """
     return np.asarray(length * (length + 1) * (periods - length + 1))
 
 
 def _oddest_run(series: Rates) -> tuple[slice, bool]:
-    """The consecutive periods that differ most from the others, by a cumulative sum; and whether
-    they differ by more than the number of runs that were tried would explain.
+    """The run that differs most from the other periods, and whether it is remarkable.
 
-    Long runs that nearly coincide score nearly alike. So they are tried on a grid, and then every
-    run near the best of those.
+    This is a scan statistic: the squared z of the run's mean against the others', minus twice the
+    log of its Bonferroni factor. A run is remarkable if that is positive.
+
+    Long runs that nearly coincide score nearly alike. So runs are tried on a grid first, and then
+    every run near the best of those.
     """
     count = len(series.rows)
     weights = 1 / (1 / _weights(series) + _spread(series).variance)
@@ -460,7 +539,8 @@ def _oddest_run(series: Rates) -> tuple[slice, bool]:
         outside = running[:, -1:] - inside
         mean, others = inside[1] / inside[0], outside[1] / outside[0]
         statistic = (mean - others) ** 2 / (1 / inside[0] + 1 / outside[0])
-        # Of two halves, the one that moved is that which is further from the tuning rows.
+        # A run at either end ties with its complement. The one that moved is taken to be the one
+        # further from the tuning rows.
         is_half = ((start == 0) | (stop == count))[:, None]
         statistic[is_half & (np.abs(mean) < np.abs(others))] = -np.inf
         penalised = (statistic + 2 * np.log(SIGNAL_SHARES)).max(axis=1)
@@ -482,13 +562,13 @@ def _oddest_run(series: Rates) -> tuple[slice, bool]:
 
 
 def _joined(runs: Iterable[Indices], deviations: Floats) -> list[list[int]]:
-    """Runs that meet or nest, and lie about as far out, are one."""
+    """Merge runs that touch or nest, if their deviations differ by under half the larger."""
     joined: list[list[int]] = []
     for run in sorted(runs, key=min):
         last = joined[-1] if joined else []
         if last and run[0] <= last[-1] + 1:
-            before, own = deviations[last].mean(), deviations[run].mean()
-            if abs(before - own) < max(abs(before), abs(own)) / 2:
+            before, current = deviations[last].mean(), deviations[run].mean()
+            if abs(before - current) < max(abs(before), abs(current)) / 2:
                 last[:] = sorted([*last, *run.tolist()])
                 continue
         joined.append(run.tolist())

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from cutline.data.values import Label
 
-# A move that has gone on for so many periods is a lasting shift, and no longer an incident.
+# A move that has gone on for this many periods is a lasting shift, whose remedy is to tune again.
+# Fewer would advise that for passing faults, and more would delay the advice.
 LASTING = 5
 
 

@@ -1,7 +1,8 @@
-"""What the labels among new rows show, by the estimator that partial labels have.
+"""What the labels among new rows show, by the estimator of `cutline.inference.imputation`.
 
-Each side of the threshold is judged alone. Its labels are a sample, given the score, unless they
-were plainly picked for their class, as complaints are. Those only bound the number of positives.
+Each side of the threshold is judged alone. Its labels are taken as missing at random given the
+score, unless they were plainly picked for their class, as complaints are. Picked labels only bound
+the number of positives.
 """
 
 from collections.abc import Sequence
@@ -17,26 +18,32 @@ from cutline.inference.imputation import Imputation, Lines, Sides
 from cutline.measures import Counts
 from cutline.monitoring.reference import DRAWS, EPSILON, NEGATIVES, POSITIVES, ROWS, Stratum
 
-# Labels that are more deviations than this from what was expected disagree with it.
+# Labels disagree with the scores if their positives are over this many standard deviations from the
+# expected number. Under a normal approximation, chance does that about 1% of the time.
 AGREEMENT = 2.5
-# Labels that agree are passed over if their interval is this many times as wide as the scores'.
+# If labels agree with the scores, and their estimate has over this many times the standard error,
+# the scores fill in the unlabelled rows. A lower factor would rely on the scores' assumption more.
 FEW_LABELS = 3
-# Labels with more positives than expected were picked for it if such a share is positive. Flags are
-# often all but right, so the bar is higher for them unless the other side's were picked too.
+# Labels with more positives than expected count as picked if at least this share is positive. A
+# true sample of flags can be nearly all positive, so the bar is higher for flags, unless the
+# unflagged side's labels were picked too. Lower bars would discard more true samples.
 PICKED_SHARE = 0.9
 PICKED_SHARE_OF_FLAGS = 0.98
-# Negative labels were picked for it if their scores are so many times likelier that way.
+# The likelihood ratio above which negative labels on flags count as picked for their class. A true
+# sample exceeds a ratio of 20, against one fixed alternative, at most 5% of the time.
 PICKED_ODDS = 20
-# With such a share of its rows labelled, a side has no room for picking.
+# With this share of a side's rows labelled, too few are left for picking to bias the result much.
 NEARLY_ALL = 0.95
-# Known labels refute the scores if they rule out such a share of the draws.
+# Known labels refute the scores if they rule out over this share of the draws: all but one tail of
+# a 95% interval.
 REFUTING_SHARE = 0.975
 
 
 class Estimated(NamedTuple):
-    """The best guess, the draws, and whether labels settle what the scores alone could not.
+    """Estimated counts and their draws, and whether labels changed what the scores alone gave.
 
-    Where labels give only a bound, the draws stay at it, and ``furthest`` goes as far as it can.
+    Where labels refute the scores but give only a bound, ``draws`` stay at that bound, and
+    ``furthest`` has the opposite extreme. Elsewhere the two are equal.
     """
 
     counts: Counts
@@ -50,7 +57,7 @@ class Estimated(NamedTuple):
 
 
 class _Side(NamedTuple):
-    """Of one side of the threshold: the best guess, and then the draws."""
+    """One side of the threshold. Each array has the point estimate first, and then the draws."""
 
     rows: Floats
     positives: Floats
@@ -59,8 +66,12 @@ class _Side(NamedTuple):
 
 
 def _within_bounds(by_scores: Floats, rows: float, negatives: float, positives: float) -> _Side:
-    """However labels were picked, they may outnumber what the scores allow. The scores are then
-    refuted, and nothing limits the count from the other side."""
+    """The scores' estimate of the positives, clipped to what the known labels allow.
+
+    However labels were picked, there are at least ``positives`` and at most ``rows - negatives``.
+    If nearly all draws lie outside that range the scores are refuted, and the count may be anywhere
+    up to the other end of the range.
+    """
     bounded = np.clip(by_scores, positives, rows - negatives)
     is_refuted = bool(np.mean(bounded != by_scores) > REFUTING_SHARE)
     far_end = rows - negatives if by_scores[0] < positives else positives
@@ -76,7 +87,10 @@ class Picked(NamedTuple):
 
 
 class Regime(NamedTuple):
-    """One way in which labels arose. ``picked`` is as all its rows show, which a few cannot."""
+    """One way in which labels arose.
+
+    ``picked`` is decided on all the regime's rows, since one period or group may have too few.
+    """
 
     number: int = 0
     picked: Picked = Picked()
@@ -84,7 +98,7 @@ class Regime(NamedTuple):
 
 @dataclass(frozen=True)
 class Labels:
-    """Of some strata, whose bins lie end to end. All were labelled under one ``regime``."""
+    """The labels of strata that share one ``regime``, with the strata's bins concatenated."""
 
     strata: Sequence[Stratum]
     sampling: Sampling
@@ -134,9 +148,11 @@ class Labels:
         return bool(is_all_misses or positives - labelled @ chance > AGREEMENT * deviation)
 
     def _are_picked_negatives(self, side: Bools) -> bool:
-        """Dismissed flags have false alarms' scores; a random sample has those of all flags.
+        """Whether only dismissed flags were labelled, by a likelihood ratio of their scores.
 
-        If the model has become worse, its false alarms are a mixture of the two.
+        Dismissed flags have the scores of false alarms, while a random sample has those of all
+        flags. If the model has become worse, its false alarms are a mixture of the two, so the best
+        of five mixtures is tested against the random sample.
         """
         rows, negatives, positives = self.counts[:, side]
         if not negatives.any() or positives.sum() > (1 - PICKED_SHARE_OF_FLAGS) * negatives.sum():
@@ -173,7 +189,7 @@ class Labels:
 
     @cached_property
     def _in_gap(self) -> Bools:
-        """The bins that no sample of labels speaks for."""
+        """The bins whose rows had no chance of being in a sample of labels."""
         in_gap = np.ones(len(self.labelled), dtype=bool)
         if self._imputation is not None:
             in_gap[self.counts[ROWS] > 0] = self._imputation.is_in_gap
@@ -185,7 +201,7 @@ class Labels:
 
     @cached_property
     def _sampled(self) -> Sides | None:
-        """Of the bins outside gaps: the best guess, and then draws of the population."""
+        """Totals outside gaps: the point estimate, and then draws for the population."""
         if self._imputation is None:
             return None
         stretch = self.sides[1][self.counts[ROWS] > 0].astype(np.intp)
@@ -196,7 +212,7 @@ class Labels:
         return Sides(*(part * self.design_effect for part in joined))
 
     def estimated(self, chances: Sequence[Floats], rng: np.random.Generator) -> Estimated:
-        """``chances`` are by the scores, which stand in wherever labels say less."""
+        """``chances`` has each stratum's P(positive | bin), for use where labels are too few."""
         chance = np.hstack(list(chances))
         above, below = (self._of_side(place, chance, rng) for place in range(2))
 
@@ -209,6 +225,11 @@ class Labels:
         return Estimated(likely.at(0), likely.at(slice(1, None)), furthest, uses_labels)
 
     def _of_side(self, place: int, chance: Floats, rng: np.random.Generator) -> _Side:
+        """The positives on one side: by the labels, with the scores filling any gaps.
+
+        If the labels agree with the scores and are far less precise, the scores fill in every
+        unlabelled row instead.
+        """
         rows, negatives, positives = self.counts * self.sides[place]
         in_gap = rows * self._in_gap
 
@@ -230,10 +251,11 @@ class Labels:
         return _Side(size, by_labels, by_labels, uses_labels=True)
 
     def _by_scores(self, rows: Floats, chance: Floats, rng: np.random.Generator) -> Floats:
-        """The expected number, and then draws that include these rows' own sampling error."""
+        """The expected number of positives, and then draws that add binomial sampling error."""
         expected = chance @ rows
         if len(self.strata) > 1:
-            # A small group's draws lean towards its old prevalence, and over many that adds up.
+            # A small group's draws are biased towards its tuning prevalence. That adds up over many
+            # groups, so the draws are centred on the point estimate.
             expected[1:] += expected[0] - expected[1:].mean()
         total = rows.sum()
         units = int(np.ceil(total / self.design_effect))

@@ -47,7 +47,8 @@ from cutline.options import Options
 from cutline.rules import BaseRule, Finding, warn_of
 from cutline.rules.reading import NEEDS_BY, one_score
 
-# The chance of a false alarm, shared among all rows, the periods, the groups and the labels.
+# The chance of a false alarm, a little under the 5% that `Watch.alarm` states. It is split evenly
+# between the test of all rows and those of the periods, the groups and the labels, where given.
 LEVEL = 0.045
 
 
@@ -132,7 +133,7 @@ def monitor(
     >>> watch.change, round(watch.prevalence.value, 1)
     ('none', 0.1)
     """
-    own = watched(rule)
+    monitored = watched(rule)
     if rule._needs.features:
         data = y_score if data is None else data
         y_score = rule.scores(y_score)
@@ -142,27 +143,29 @@ def monitor(
         y_score, y_true = rule._as_margins(y_score, y_true, data)
         ignore_labels = None
     if by is None and data is not None:
-        by = own.rule._needs.by
-    if by is None and own.rule._needs.segments is not None:
+        by = monitored.rule._needs.by
+    if by is None and monitored.rule._needs.segments is not None:
         raise InputError(NEEDS_BY)
     options = with_intersections(Options.of(locals()))
     by, data = options.by, options.data
     columns = {"y_true": y_true, "by": by, "time": time, "groups": groups}
     require_same_order({"y_score": y_score, "data": data} | columns)
     if lazy_frame(data) is None:
-        y_score = one_score(y_score, data, own.rule._scale_tuning)
+        y_score = one_score(y_score, data, monitored.rule._scale_tuning)
     sampling = make_sampling(options)
-    counter = Counter(own, _calendar(period, options), options, sampling.seed)
+    counter = Counter(monitored, _calendar(period, options), options, sampling.seed)
     for start, block in row_blocks({"y_score": y_score} | columns, data):
         with counting_from(start):
             counter.add(block)
     if not counter.cells:
         raise InputError("There are no scores to monitor. Give at least one row.")
-    saved = own.tuning.saved_measure()
+    saved = monitored.tuning.saved_measure()
     wanted = find_measure(measure or saved or DEFAULT_MEASURE)
-    required = parse_constraints(own.tuning.constraints)
-    constraints = tuple(each for each in required if not each.measure.is_across_groups)
-    gaps = tuple(each for each in required if each.measure.is_across_groups)
+    required = parse_constraints(monitored.tuning.constraints)
+    constraints = tuple(
+        constraint for constraint in required if not constraint.measure.is_across_groups
+    )
+    gaps = tuple(constraint for constraint in required if constraint.measure.is_across_groups)
     if rule._needs.has_way_out:
         if measure and not wanted.is_about_answers:
             fault = "The rule's summary tells right answers from wrong, and not one class from"
@@ -171,13 +174,13 @@ def monitor(
         constraints = tuple(c for c in constraints if c.measure.is_about_answers)
     goal = Goal(
         wanted,
-        direction=own.rule.direction,
+        direction=monitored.rule.direction,
         constraints=constraints,
         gaps=gaps,
-        joint=own.tuning.joint,
+        joint=monitored.tuning.joint,
     )
     # A rule that was tuned on its flags' labels alone knows nothing of its misses.
-    goal = replace(goal, is_partly_labelled=math.isnan(own.tuning.counts.total))
+    goal = replace(goal, is_partly_labelled=math.isnan(monitored.tuning.counts.total))
     whole = Reading(
         name=None,
         _strata=counter.strata(counter.cells),
@@ -185,7 +188,7 @@ def monitor(
         _sampling=sampling,
         assume=None if assume is None else one_of("assume", assume, get_args(Assumption)),
     )
-    level = LEVEL / (1 + sum(given is not None for given in (y_true, by, time)))
+    level = LEVEL / (1 + sum(column is not None for column in (y_true, by, time)))
     watch = _watch(whole, counter, level)
     watch = replace(watch, rule=rule) if rule._needs.has_way_out else watch
     watch = replace(watch, _failed=tuple(period.name for period in failed_periods(watch, level)))
@@ -200,8 +203,8 @@ def monitor(
         *check_stopped_groups(watch, counter),
         *check_between_groups(watch),
         *check_constraints(watch),
-        *check_band(own.band),
-        *check_lost_measure(None if measure or saved else own.tuning),
+        *check_band(monitored.band),
+        *check_lost_measure(None if measure or saved else monitored.tuning),
         *check_origin(Origin(watch.rows, counter.dropped)),
     )
     findings = one_account(findings)
@@ -210,7 +213,7 @@ def monitor(
 
 
 def _arrived(y_true: Any, data: Any, ignore_labels: Iterable[Any] | None) -> Any:
-    """Several classes' labels, with None for those that stand for none yet."""
+    """Multiclass labels, with None in place of placeholders such as "pending"."""
     if y_true is None or ignore_labels is None:
         return y_true
     labels = encode(take_vector(y_true, "y_true", data))
@@ -227,7 +230,9 @@ def _calendar(period: Unit | None, options: Options) -> Calendar:
         return Calendar()
     unit = None if period is None else one_of("period", period, get_args(Unit))
     times = (block["time"] for _, block in row_blocks({"time": options.time}, options.data))
-    return Calendar.suited_to((keep(own, ~missing_mask(own.values)) for own in times), unit)
+    return Calendar.suited_to(
+        (keep(column, ~missing_mask(column.values)) for column in times), unit
+    )
 
 
 def _watch(whole: Reading, counter: Counter, level: float) -> Watch:
@@ -240,7 +245,7 @@ def _watch(whole: Reading, counter: Counter, level: float) -> Watch:
     in_time = {cell for move in moves if move.usual or not move.groups for cell in move.cells}
     confined = {name for move in moves for name in move.groups}
     incidents = [_incident(move, whole, counter, timeline) for move in moves]
-    has_moved = any(each.is_lasting and each.group is None for each in incidents)
+    has_moved = any(incident.is_lasting and incident.group is None for incident in incidents)
 
     regimes = regimes_of(counter, timeline, whole._sampling) if whole.labelled else {}
 
@@ -260,9 +265,11 @@ def _watch(whole: Reading, counter: Counter, level: float) -> Watch:
     return Watch(
         **vars(replace(whole, _regimes=by_regime(counter.cells), _has_moved=has_moved)),
         rule=counter.watched.rule,
-        periods=tuple(reading(n, own, False) for n, own in periods.items() if n is not None),
-        groups=tuple(reading(n, own, True) for n, own in groups.items() if n is not None),
-        incidents=tuple(sorted(incidents, key=lambda each: (each.has_ended, -each._excess))),
+        periods=tuple(reading(n, part, False) for n, part in periods.items() if n is not None),
+        groups=tuple(reading(n, part, True) for n, part in groups.items() if n is not None),
+        incidents=tuple(
+            sorted(incidents, key=lambda incident: (incident.has_ended, -incident._excess))
+        ),
         _timeline=tuple(timeline),
         _unit=counter.calendar.unit or "period",
     )
@@ -271,8 +278,8 @@ def _watch(whole: Reading, counter: Counter, level: float) -> Watch:
 def _incident(
     move: Move, whole: Reading, counter: Counter, timeline: list[Label | None]
 ) -> Incident:
-    own, usual = (replace(whole, _strata=counter.strata(c)) for c in (move.cells, move.usual))
-    expected = own.expected_flag_rate
+    moved, usual = (replace(whole, _strata=counter.strata(c)) for c in (move.cells, move.usual))
+    expected = moved.expected_flag_rate
     if move.usual:
         # As in the usual periods, for this mix of groups.
         expected = usual.flag_rate * (expected + EPSILON) / (usual.expected_flag_rate + EPSILON)
@@ -282,10 +289,10 @@ def _incident(
         periods=tuple(name for name in timeline if name in seen and move.usual),
         group=move.groups[0] if move.groups else None,
         has_ended=latest not in seen,
-        rows=own.rows,
-        flagged=own.flagged,
-        expected=min(expected, 1) * own.rows,
-        only_score=counter.only_score(move.cells) if own.rows > 1 else None,
+        rows=moved.rows,
+        flagged=moved.flagged,
+        expected=min(expected, 1) * moved.rows,
+        only_score=counter.only_score(move.cells) if moved.rows > 1 else None,
     )
 
 

@@ -1,6 +1,6 @@
 """What new rows say of a rule: by their labels, or else by assuming what stayed the same.
 
-Arrays have a row for the best guess, and then one for each of the reference's draws.
+Arrays have a row for the point estimate, and then one for each of the reference's draws.
 """
 
 import math
@@ -34,8 +34,10 @@ from cutline.tally.tally import cut_counts
 
 Assumption: TypeAlias = Literal["prevalence", "calibration"]
 
-# The odds of a positive may have moved by up to e to this power, either way.
+# The search lets the log-odds of a positive move this far either way: about 8,000 times in the
+# odds.
 WIDEST_LOG_FACTOR = 9.0
+# The bisection's last step is then about 1e-6 in log-odds, far below any sampling error.
 HALVINGS = 24
 PREVALENCE = Measure("prevalence", lambda counts: counts.positives / counts.total)
 
@@ -44,17 +46,23 @@ def chances_under(
     assumption: Assumption, strata: Sequence[Stratum], rng: np.random.Generator
 ) -> list[Floats]:
     """For each stratum, P(positive | bin) among the new rows."""
-    chances = [each.reference.drawn[1] for each in strata]
+    chances = [stratum.reference.drawn[1] for stratum in strata]
     if assumption == "calibration":
         return chances
     factor = _odds_factor(strata, 1.0, rng)
-    # The weights that tell best are the chances at the new prevalence itself.
+    # The most efficient weights are the chances at the new prevalence, so the estimate is made
+    # again with those that the first pass gives.
     factor = _odds_factor(strata, float(np.clip(factor[0], 0.1, 10)), rng)
-    return [with_odds_times(own, factor[:, None]) for own in chances]
+    return [with_odds_times(chance, factor[:, None]) for chance in chances]
 
 
 def _odds_factor(strata: Sequence[Stratum], guess: float, rng: np.random.Generator) -> Floats:
-    """The factor at which the two classes' old scores, mixed, have the new rows' mean weight."""
+    """The factor on the odds of a positive under label shift, by the method of moments.
+
+    Each bin's weight is its P(positive) with the odds multiplied by ``guess``. Bisection finds the
+    factor at which the two classes' tuning scores, mixed accordingly, have the same total weight as
+    the new rows. Each draw adds normal sampling error to that total.
+    """
     seen = 0.0
     variance = 0.0
     parts = []
@@ -68,7 +76,8 @@ def _odds_factor(strata: Sequence[Stratum], guess: float, rng: np.random.Generat
         parts.append([was, rows * of_positives, rows * of_negatives])
         total = float(stratum.rows @ weights)
         seen += total
-        # One more row, of the greatest weight, keeps a batch with no high score from being sure.
+        # One pseudo-row that spans the weights' range keeps the variance above 0 if all the new
+        # rows lie in one bin.
         squares = stratum.rows @ (weights - total / rows) ** 2 + np.ptp(weights) ** 2
         variance += squares * stratum.reference.design_effect
     drawn = seen + np.sqrt(variance) * np.r_[0, rng.standard_normal(DRAWS)]
@@ -137,17 +146,17 @@ class Reading:
     @property
     def rows(self) -> int:
         """How many rows there are."""
-        return int(sum(each.rows.sum() for each in self._strata))
+        return int(sum(stratum.rows.sum() for stratum in self._strata))
 
     @property
     def labelled(self) -> int:
         """How many of them have labels."""
-        return int(sum(each.counts[[NEGATIVES, POSITIVES]].sum() for each in self._strata))
+        return int(sum(stratum.counts[[NEGATIVES, POSITIVES]].sum() for stratum in self._strata))
 
     @property
     def flagged(self) -> int:
         """How many the rule flags."""
-        return int(sum(each.rows @ each.reference.is_flagged for each in self._strata))
+        return int(sum(stratum.rows @ stratum.reference.is_flagged for stratum in self._strata))
 
     @property
     def flag_rate(self) -> float:
@@ -167,12 +176,12 @@ class Reading:
         return self._as_tuned([s.reference.shares @ s.reference.seen_chance for s in self._strata])
 
     def _as_tuned(self, values: list[Floats]) -> float:
-        return float(np.average(values, weights=[each.rows.sum() for each in self._strata]))
+        return float(np.average(values, weights=[stratum.rows.sum() for stratum in self._strata]))
 
     @property
     def has_labels(self) -> bool:
         """Whether the rule was tuned on labels. Without them, every estimate is NaN."""
-        return all(each.reference.has_labels for each in self._strata)
+        return all(stratum.reference.has_labels for stratum in self._strata)
 
     @property
     def shift(self) -> float:
@@ -196,8 +205,10 @@ class Reading:
 
     def assuming(self, assumption: Assumption) -> "Reading":
         """The same rows, under the assumption "prevalence" or "calibration"."""
-        own = {part.name: getattr(self, part.name) for part in fields(Reading)}
-        other = Reading(**own | {"assume": one_of("assume", assumption, get_args(Assumption))})
+        attributes = {part.name: getattr(self, part.name) for part in fields(Reading)}
+        other = Reading(
+            **attributes | {"assume": one_of("assume", assumption, get_args(Assumption))}
+        )
         vars(other)["_labels"] = self._labels
         return other
 
@@ -227,7 +238,10 @@ class Reading:
         return [self._estimated, *(self.assuming(n)._estimated for n in others if not self.assume)]
 
     def _pvalue_of_shortfall(self, measure: Measure, floor: float | Floats) -> float:
-        """That labels would look so bad were a measure at ``floor``, under either assumption."""
+        """A one-sided p-value for the measure being worse than ``floor``, by the labels.
+
+        It is the greatest under the assumptions that count, and 1 if labels say nothing of it.
+        """
         from scipy.special import ndtr
 
         if not (self.has_labels and self.labelled and self._estimated.uses_labels):
@@ -239,12 +253,13 @@ class Reading:
             gaps = measure.sign * (measure(estimated.draws) - floor) + measure.slack(0)
             if not np.isfinite(gaps).all():
                 return 1.0
-            # The draws are too few for a far tail, which a normal one stands in for.
+            # The draws are too few to show a far tail, so the normal approximation's p-value counts
+            # too.
             pvalues += [np.mean(gaps >= 0), ndtr(gaps.mean() / (gaps.std() + EPSILON))]
         return float(max(pvalues))
 
     def _of_parts(self, parts: Sequence["Reading"]) -> "Reading":
-        """Some of its periods together."""
+        """One reading of several of this reading's periods together."""
         by_regime: dict[Regime, list[Stratum]] = defaultdict(list)
         for part in parts:
             for regime, strata in part._regimes.items():
@@ -259,7 +274,7 @@ class Reading:
 
     @cached_property
     def _as_in_tuning(self) -> Counts:
-        """What the tuning rows' population would give, for this mix of groups: value and draws."""
+        """The counts expected from tuning, for this mix of groups: the estimate, then draws."""
         cells = []
         for stratum in self._strata:
             shares, chances = stratum.reference.drawn
@@ -284,7 +299,7 @@ class Reading:
         return list(dict.fromkeys([*self._measures, *CATALOGUE]))
 
     def _is_unknown(self, measure: Measure) -> bool:
-        """Whether it needs the misses, of which neither tuning nor these rows had any labels."""
+        """Whether the measure needs labels on unflagged rows, which tuning and these rows lack."""
         is_of_flags = measure._denominator == "flagged" or measure.is_flag_rate
         if is_of_flags or not self._goal.is_partly_labelled:
             return False
@@ -304,8 +319,11 @@ class Reading:
     @cached_property
     def _measures(self) -> dict[str, Estimate]:
         """Prevalence, precision, recall, and the rule's own measure and constraints."""
-        own = [self._goal.measure, *(constraint.measure for constraint in self._goal.constraints)]
-        shown = by_name(*self._usual_measures, *own)
+        of_goal = [
+            self._goal.measure,
+            *(constraint.measure for constraint in self._goal.constraints),
+        ]
+        shown = by_name(*self._usual_measures, *of_goal)
         return {name: self[measure] for name, measure in shown.items()}
 
     @property
@@ -343,7 +361,7 @@ class Reading:
 
 
 def _summed(strata: Iterable[Stratum]) -> tuple[Stratum, ...]:
-    """One for each reference."""
+    """The strata, with those that share a reference added together."""
     by_reference = defaultdict(list)
     for stratum in strata:
         by_reference[stratum.reference].append(stratum)

@@ -34,11 +34,17 @@ from cutline.rules.summary import ScoreSummary
 from cutline.search.curves import fit_calibration
 from cutline.tally.tally import ScoreScale, Tally
 
+# About 12 draws fall in each tail of a 95% interval. Every period and group works through all of
+# them, so more would trade time for steadier ends.
 DRAWS = 500
-# A bin's own share of positives outweighs the smooth curve once its rarer class has this many rows.
+# A bin's observed share of positives outweighs the smooth curve once the curve expects this many
+# labels of the rarer class there. Fewer would follow noise, and more would smooth away real bends.
 CURVE_ROWS = 10
+# Keeps divisions and log-odds finite.
 EPSILON = 1e-9
-# The shares of the tuning rows, from the first to be flagged, whose sizes are monitored.
+# The quantiles of the tuning scores, from the first to be flagged, whose shares of new rows are
+# monitored. They span both tails and the middle. More would leave each a smaller share of the
+# level.
 QUANTILES = 0.02, 0.1, 0.3, 0.5, 0.8, 0.98
 
 # The rows of a table of counts: all rows, and those known to be negative and positive.
@@ -47,9 +53,10 @@ ROWS, NEGATIVES, POSITIVES = range(3)
 
 @dataclass(frozen=True)
 class Watched:
-    """``pooled`` is of all the tuning rows, cut where rows with no threshold of their own are.
+    """The rule to monitor, with the summaries of its tuning scores.
 
-    ``band`` is the action of ``rule``, if that is one of several.
+    ``pooled`` summarises all the tuning rows, at the threshold for groups that have none of their
+    own. If ``rule`` is one of several bands, ``band`` is its action.
     """
 
     rule: Rule | GroupRule
@@ -66,8 +73,8 @@ def watched(rule: BaseRule) -> Watched:
     rule = cast(Rule | GroupRule, monitored)
     pooled = _summary(rule.fallback) or _summary(rule)
     groups = getattr(rule, "groups", ())
-    own = {name: summary for name, each in groups if (summary := _summary(each))}
-    if rule.tuning is None or not (pooled or own):
+    by_group = {name: summary for name, group_rule in groups if (summary := _summary(group_rule))}
+    if rule.tuning is None or not (pooled or by_group):
         raise InputError(
             "This rule keeps no summary of its scores: it is for detections, an older Cutline "
             "saved it, or it was made or edited by hand. Tune it again on labelled rows. Or, "
@@ -75,11 +82,13 @@ def watched(rule: BaseRule) -> Watched:
             "and the new to ",
             Wording("carry_over.", "cutline carry-over."),
         )
-    if any(summary.positives for summary in own.values()):
+    if any(summary.positives for summary in by_group.values()):
         # The rule had labels, so a group with no positives had none, and not unknown ones.
-        for name, summary in own.items():
-            own[name] = replace(summary, positives=summary.positives or (0,) * len(summary.weights))
-    return Watched(rule, rule.tuning, pooled, own, band)
+        for name, summary in by_group.items():
+            by_group[name] = replace(
+                summary, positives=summary.positives or (0,) * len(summary.weights)
+            )
+    return Watched(rule, rule.tuning, pooled, by_group, band)
 
 
 def _summary(rule: BaseRule) -> ScoreSummary | None:
@@ -88,17 +97,22 @@ def _summary(rule: BaseRule) -> ScoreSummary | None:
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Arrays run over the bins, from the first to be flagged; draws have a row each."""
+    """One summary of tuning scores, and what is estimated from it.
+
+    Arrays run over the bins, from the first to be flagged. Draws have a row each.
+    """
 
     summary: ScoreSummary
     seed: int
-    # How many summaries the rule has. Allowances that lean one way would add up over them all.
+    # The number of groups with a summary. Priors are scaled down by it, since their bias would
+    # otherwise add up over the groups.
     siblings: int = 1
-    # That of all the groups together, if tuning found them alike.
+    # The reference of all the groups together, if tuning found them alike.
     common: "Reference | None" = None
     # Whether it is one of several groups that differ, and whose thresholds were pooled.
     is_pooled: bool = False
-    # How many rows of a cluster tell as much as one independent row, here as among the new rows.
+    # How many clustered rows count as one independent row. It is estimated from the new rows, and
+    # assumed for the tuning rows too.
     design_effect: float = 1.0
 
     @cached_property
@@ -112,8 +126,8 @@ class Reference:
 
     @cached_property
     def labelled(self) -> Floats:
-        own = self.summary.labelled
-        return self.sizes if own is None else np.divide(own, self.design_effect)
+        n_labels = self.summary.labelled
+        return self.sizes if n_labels is None else np.divide(n_labels, self.design_effect)
 
     @cached_property
     def is_flagged(self) -> Floats:
@@ -130,7 +144,10 @@ class Reference:
 
     @cached_property
     def chance(self) -> Floats:
-        """P(positive | bin). Smoothing also removes the noise that the threshold was tuned to."""
+        """P(positive | bin): the observed share of positives, shrunk towards a smooth curve.
+
+        Smoothing also removes the noise that the threshold was tuned to.
+        """
         curve = np.clip(self._curve(), EPSILON, 1 - EPSILON)
         trust = CURVE_ROWS / np.minimum(curve, 1 - curve)
         return np.asarray(
@@ -152,11 +169,14 @@ class Reference:
 
     def _common_curve(self, common: "Reference") -> Floats:
         """The mean chance of all groups' rows within each of these bins."""
-        own, edges = (np.array(each.summary.edges, dtype=float) for each in (self, common))
+        group_edges, edges = (
+            np.array(reference.summary.edges, dtype=float) for reference in (self, common)
+        )
         sign = -1 if edges[0] > edges[-1] else 1
         sums = np.cumsum([common.shares, common.shares * common.chance], axis=1)
         at_edges = [
-            np.r_[0, np.interp(sign * own, sign * edges, each[:-1]), each[-1]] for each in sums
+            np.r_[0, np.interp(sign * group_edges, sign * edges, cumulative[:-1]), cumulative[-1]]
+            for cumulative in sums
         ]
         rows, positives = np.diff(at_edges)
         return np.asarray((positives + EPSILON * self.seen_chance) / (rows + EPSILON))
@@ -167,7 +187,11 @@ class Reference:
 
     @cached_property
     def drawn(self) -> tuple[Floats, Floats]:
-        """Shares and chances that might have given the tuning rows. Row 0 is the best guess."""
+        """Posterior draws of each bin's share of rows, and of its P(positive).
+
+        The shares are normalised gamma variables, and the chances beta variables. Row 0 of each is
+        the point estimate.
+        """
         rng = np.random.default_rng(self.seed)
         shape = DRAWS, len(self.shares)
         shares = rng.gamma(self.sizes, size=shape) * self.shares / self.sizes
@@ -179,12 +203,14 @@ class Reference:
             (self.labelled + EPSILON) / (sides + EPSILON * len(sides)) / 2 / self.siblings
         )
         labelled = np.maximum(self.labelled, 1)
-        # The curve may be too smooth, and the rows too noisy, so each has half the draws.
+        # The curve may be too smooth and the observed shares too noisy. So half the draws are
+        # centred on the smoothed chances, and half nearer to the observed shares.
         rougher = self.chance + (self.seen_chance - self.chance) / np.sqrt(self.siblings)
         best = self.chance
         if self.is_pooled:
-            # A small group's curve is too flat, and over many groups that bias adds up. Its rows
-            # have the opposite bias, which is slight where the threshold rests on all groups.
+            # A small group's curve is too flat, and over many groups that bias adds up. Its
+            # observed shares have the opposite bias, which is slight since the threshold was tuned
+            # on all groups. So the estimate is half way between.
             rougher = self.seen_chance
             best = (self.chance + rougher) / 2
         centres = np.tile([self.chance, rougher], (DRAWS // 2, 1))
@@ -213,9 +239,10 @@ def with_odds_times(chances: Floats, factor: Floats | float) -> Floats:
 
 @dataclass(frozen=True)
 class Stratum:
-    """New rows that one summary speaks for. ``counts`` has shape (3, bins).
+    """The new rows that are compared with one summary. ``counts`` has shape (3, bins).
 
-    Groups that were tuned together may always have differed, so one of them is not ``comparable``.
+    A stratum is not ``comparable`` if it holds only some groups but has the summary of all the
+    tuning rows, since those groups may always have differed from the rest.
     """
 
     reference: Reference
@@ -228,12 +255,12 @@ class Stratum:
 
     @property
     def effective(self) -> Floats:
-        """The independent rows that would tell as much."""
+        """The effective number of independent rows in each bin."""
         return self.rows / self.reference.design_effect
 
 
 class Cell(NamedTuple):
-    """Either is None if the user gave none."""
+    """One period of one group. Either is None if the user gave none."""
 
     period: Label | None
     group: Label | None
@@ -264,7 +291,7 @@ class Counter:
         self.unscored: dict[Label | None, int] = defaultdict(int)
         self._pooled = Reference(watched.pooled, seed) if watched.pooled else None
         siblings = len(watched.by_group)
-        thresholds = {own.threshold for own in watched.rule._rules_for(list(watched.by_group))}
+        thresholds = {rule.threshold for rule in watched.rule._rules_for(list(watched.by_group))}
         # The default method gives groups one threshold only where nothing shows them to differ.
         are_alike = watched.tuning.method == "smooth" and siblings > 1 and len(thresholds) == 1
         common = self._pooled if are_alike else None
@@ -294,12 +321,14 @@ class Counter:
     def add(self, columns: Mapping[str, Column]) -> None:
         columns = {**columns, "y_score": as_numbers(columns["y_score"])}
         if self.options.drop_missing:
-            gaps = [missing_mask(own.values) for name, own in columns.items() if name != "y_true"]
+            gaps = [
+                missing_mask(column.values) for name, column in columns.items() if name != "y_true"
+            ]
             kept = ~np.logical_or.reduce(gaps)
             self.dropped += int(np.count_nonzero(~kept))
             if "time" in columns:
                 self._count_unscored(columns["y_score"], columns["time"])
-            columns = {name: keep(own, kept) for name, own in columns.items()}
+            columns = {name: keep(column, kept) for name, column in columns.items()}
         finite_range(columns["y_score"])
         scores = columns["y_score"].values
         if not len(scores):
@@ -348,8 +377,8 @@ class Counter:
         return np.asarray(states[coded.codes])
 
     def _are_positive(self, outcomes: list[Label], title: str) -> list[bool]:
-        given = self.options.pos_label
-        positive = self.watched.rule.pos_label if given is None else given
+        pos_label = self.options.pos_label
+        positive = self.watched.rule.pos_label if pos_label is None else pos_label
         try:
             return positives_among(outcomes, positive, title)[1]
         except ManyClassesError:
@@ -417,7 +446,11 @@ class Counter:
 
     @cached_property
     def _design_effect(self) -> float:
-        """By how much clusters widen the variance of the signal that they widen most."""
+        """The greatest design effect of any signal, and at least 1.
+
+        That is the variance of the signal's sum, estimated from pools of clusters, over what it
+        would be for independent rows.
+        """
         if not self._by_cluster:
             return 1.0
         ((rows, sums, squares),) = self._by_cluster
@@ -431,7 +464,10 @@ class Counter:
     @cached_property
     def _widened(self) -> dict[Reference, Reference]:
         effect = self._design_effect
-        return {own: replace(own, design_effect=effect) for own in self._references.values()}
+        return {
+            reference: replace(reference, design_effect=effect)
+            for reference in self._references.values()
+        }
 
     def strata(self, cells: Iterable[Cell], *, is_one_group: bool = False) -> tuple[Stratum, ...]:
         """Some cells, summed for each reference. All the rows must have been added."""
@@ -440,8 +476,12 @@ class Counter:
             tables[self.reference_of(cell.group)].append(self.cells[cell])
         is_everyone = not (is_one_group or self._own)
         return tuple(
-            Stratum(self._widened[own], np.sum(each, 0), is_everyone or own is not self._pooled)
-            for own, each in tables.items()
+            Stratum(
+                self._widened[reference],
+                np.sum(counts, 0),
+                is_everyone or reference is not self._pooled,
+            )
+            for reference, counts in tables.items()
         )
 
     def only_score(self, cells: Iterable[Cell]) -> float | None:

@@ -16,14 +16,15 @@ from cutline.monitoring.labels import Labels, Regime
 from cutline.monitoring.reference import NEGATIVES, POSITIVES, ROWS, Cell, Counter
 from cutline.tally.strata import label_shares
 
-# Shares of labelled rows that agree within this factor count as alike.
+# Shares of labelled rows are rounded to powers of this factor, and equal ones are pooled. A smaller
+# factor would pool less unlike rows, but leave fewer labels in each regime.
 LIKE_SHARES = 2.0
 
 
 def regimes_of(
     counter: Counter, timeline: Sequence[Label | None], sampling: Sampling
 ) -> dict[Cell, Regime]:
-    """Each cell's. One with no labels joins the rows that have fewest."""
+    """Each cell's regime. A regime with no labels joins the most sparsely labelled one."""
     cells = list(counter.cells)
     sums = np.array([_by_side(counter, cell) for cell in cells])
     if not sums[:, 1:].any():
@@ -52,15 +53,16 @@ def _by_side(counter: Counter, cell: Cell) -> Floats:
 
 
 def _levels(sums: Floats, key: Indices, *, in_order: bool = False) -> Floats:
-    """For each cell, how densely its period or group is labelled: flags, and the others.
+    """For each cell, the rounded log share of labelled rows in its period or group (``key``).
 
-    Of the others only negative labels count, since they show an audit and complaints do not.
+    The two columns are for flagged and unflagged rows. Among the unflagged only negative labels
+    count, since positive ones may be complaints, while negative ones show an audit.
     """
     totals = np.zeros((key.max() + 1, 3, 2))
     np.add.at(totals, key, sums)
     levels = np.zeros((len(totals), 2))
-    found = totals[:, [NEGATIVES, POSITIVES], 0].sum(axis=1), totals[:, NEGATIVES, 1]
-    for side, labelled in enumerate(found):
+    labels_by_side = totals[:, [NEGATIVES, POSITIVES], 0].sum(axis=1), totals[:, NEGATIVES, 1]
+    for side, labelled in enumerate(labels_by_side):
         rows = totals[:, ROWS, side]
         order = np.flatnonzero(rows)
         if not in_order:

@@ -21,9 +21,10 @@ from cutline.monitoring.reading import Reading
 from cutline.monitoring.watch import Watch
 from cutline.rules import Finding
 
-# Periods differ even when all is well, so one alone counts only if it lost this share of a value.
+# Periods differ even when all is well, so a single period or group raises an alarm by itself only
+# if it lost this share of its value in tuning. A lower share would also catch ordinary swings.
 COLLAPSE = 0.5
-# Some periods account for a shortfall if the others' p-value is above this.
+# Some periods account for a shortfall if the others' p-value is above this conventional level.
 UNREMARKABLE = 0.05
 RETUNE = Message("Check the model and its input. If they are sound, ", RELABEL, ".")
 
@@ -47,29 +48,29 @@ class Shortfall:
 
 
 def _lost(reading: Reading, measure: Measure, share: float) -> Shortfall:
-    """Whether it is worse than in tuning by this share of its value there."""
+    """Test whether the measure is worse than in tuning by over ``share`` of its value there."""
     tuned = measure(reading._as_in_tuning)
     floor = tuned[1:] - measure.sign * share * abs(tuned[0])
     return Shortfall(reading, measure, reading._pvalue_of_shortfall(measure, floor))
 
 
 def _fell(reading: Reading, measure: Measure) -> Shortfall:
-    """Whether it is clearly worse than in tuning, and seems so by `LEAST_MOVE` of its value."""
-    found = _lost(reading, measure, 0)
+    """Test for any fall since tuning. An estimated fall within `LEAST_MOVE` gets p = 1."""
+    shortfall = _lost(reading, measure, 0)
     tuned, now = float(measure(reading._as_in_tuning)[0]), float(measure(reading._estimated.counts))
     matters = measure.sign * (tuned - now) > LEAST_MOVE * abs(tuned)
-    return found if matters else replace(found, pvalue=1.0)
+    return shortfall if matters else replace(shortfall, pvalue=1.0)
 
 
 def _watched(reading: Reading) -> list[Measure]:
-    """Precision too, since it is all that labels on flags alone can show."""
+    """The measures to test. Precision is one, as labels on flags alone can show nothing else."""
     goal = reading._goal
     measures = [RISK] if goal.is_about_answers else [goal.measure, CATALOGUE["precision"]]
     return [measure for measure in by_name(*measures).values() if not measure.costs_by_row]
 
 
 def _broken(reading: Reading) -> Iterator[Shortfall]:
-    """A requirement counts if it is missed, and by more than tuning left likely."""
+    """Test each constraint against its bound or, in each draw, its tuning value if worse."""
     for constraint in reading._goal.constraints:
         if not constraint.measure.counts_rows:
             measure = replace(constraint.measure, greater_is_better=constraint.is_floor)
@@ -80,8 +81,10 @@ def _broken(reading: Reading) -> Iterator[Shortfall]:
 
 
 def _clearest(shortfalls: Sequence[Shortfall], level: float) -> Shortfall | None:
-    """The first that holds, with Bonferroni's correction."""
-    return next((found for found in shortfalls if found.pvalue * len(shortfalls) < level), None)
+    """The first shortfall that is significant after Bonferroni's correction."""
+    return next(
+        (shortfall for shortfall in shortfalls if shortfall.pvalue * len(shortfalls) < level), None
+    )
 
 
 def _shortfall(reading: Reading, level: float, *, is_required: bool) -> Shortfall | None:
@@ -100,7 +103,7 @@ def _is_for_each_group(watch: Watch) -> bool:
 
 
 def failed_periods(watch: Watch, level: float) -> list[Reading]:
-    """Those that collapsed; and any that fell less, if they account for a shortfall of the rest."""
+    """The periods that collapsed, and any that fell less but explain a shortfall of the rest."""
     periods = [period for period in watch.periods if period.labelled]
     if len(periods) < 2:
         return []
@@ -144,12 +147,16 @@ def _alarms(watch: Watch, level: float) -> Iterator[Message]:
             yield Message(in_others.in_words(f" in the other {watch._unit}s"), RETUNE)
         return
     groups = [group for group in watch.groups if all(s.comparable for s in group._strata)]
-    broken = [] if is_required else [found for group in watch.groups for found in _broken(group)]
+    broken = (
+        [] if is_required else [shortfall for group in watch.groups for shortfall in _broken(group)]
+    )
     collapses = (_collapse(group, level / len(groups)) for group in groups)
-    found = _clearest(broken, level / 2) or _shortfall(watch, level, is_required=is_required)
-    if found := found or next(filter(None, collapses), None):
-        name = found.reading.name
-        yield Message(found.in_words("" if name is None else f" in group {quoted(name)}"), RETUNE)
+    shortfall = _clearest(broken, level / 2) or _shortfall(watch, level, is_required=is_required)
+    if shortfall := shortfall or next(filter(None, collapses), None):
+        name = shortfall.reading.name
+        yield Message(
+            shortfall.in_words("" if name is None else f" in group {quoted(name)}"), RETUNE
+        )
 
 
 def _in_periods(
@@ -157,7 +164,7 @@ def _in_periods(
 ) -> Message:
     together = watch._of_parts(failed)
     lost = [_fell(together, measure) for measure in _watched(together)]
-    found = _clearest(lost, level) or min([*lost, *_broken(together)], key=lambda s: s.pvalue)
+    shortfall = _clearest(lost, level) or min([*lost, *_broken(together)], key=lambda s: s.pvalue)
     labelled = [period for period in watch.periods if period.labelled]
     n_latest = next(n for n, period in enumerate(labelled[::-1]) if period not in failed)
     remedy = RETUNE
@@ -170,11 +177,11 @@ def _in_periods(
         )
     elif n_latest < LASTING and are_others_sound:
         remedy = Message("It has not ended. Check the model's input before changing the threshold.")
-    return Message(found.in_words(f" {_when(labelled, failed, watch._unit)}"), remedy)
+    return Message(shortfall.in_words(f" {_when(labelled, failed, watch._unit)}"), remedy)
 
 
 def _when(periods: Sequence[Reading], failed: Sequence[Reading], unit: str) -> str:
-    """Every one is named, and three or more in a row by the first and the last."""
+    """The failed periods in words. Three or more in a row are named by the first and the last."""
     spans = []
     for has_failed, run in groupby(periods, key=failed.__contains__):
         names = [period_in_words(period.name, unit) for period in run] if has_failed else []
@@ -198,7 +205,7 @@ def _check_picked(watch: Watch) -> Iterator[Finding]:
 
 
 def _check_always_missed(watch: Watch, level: float) -> Iterator[Finding]:
-    """No alarm, since nothing shows a change; but the user asked for it to hold."""
+    """Report requirements that are missed but no worse than in tuning. These are no alarms."""
     for constraint in () if _is_for_each_group(watch) else watch._goal.constraints:
         measure = replace(constraint.measure, greater_is_better=constraint.is_floor)
         if (

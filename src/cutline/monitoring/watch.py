@@ -74,7 +74,7 @@ class Watch(Result, Reading):
     _unit: str = "period"
     # The periods in which labels show the rule to have failed.
     _failed: tuple[Label | None, ...] = ()
-    # Those with a day of stuck scores, or in which most rows have none.
+    # The periods with a day of stuck scores, or in which most rows have no score.
     _outages: tuple[Label | None, ...] = ()
 
     _made_by: ClassVar[str] = "monitor"
@@ -164,7 +164,7 @@ class Watch(Result, Reading):
 
     @property
     def _groups_for_page(self) -> list[Reading]:
-        """Without those whose counts would be single people's."""
+        """The groups, without those so small that their counts could identify a person."""
         return [group for group in self._alarms_first(self.groups) if group.rows >= MIN_GROUP_ROWS]
 
     def _groups_grid(self) -> Grid:
@@ -202,7 +202,7 @@ class Watch(Result, Reading):
             return
         name = self._goal.measure.words
         if better.is_needed:
-            wanted = " and ".join(each.words for each in self._goal.constraints)
+            wanted = " and ".join(constraint.words for constraint in self._goal.constraints)
             yield f"To meet {wanted} again, move the threshold to about {better.threshold:.4g}."
         elif better.gain > 0.005 * abs(better.value):
             yield (
@@ -217,7 +217,9 @@ class Watch(Result, Reading):
         first, second = (self.assuming(name)._measures for name in COLUMNS)
         if not self.assume and any(abs(first[n].value - second[n].value) > 0.02 for n in first):
             columns = dict(zip(COLUMNS.values(), (first, second), strict=True))
-        rows = [[in_words(name), *(str(own[name]) for own in columns.values())] for name in first]
+        rows = [
+            [in_words(name), *(str(column[name]) for column in columns.values())] for name in first
+        ]
         return Grid(
             f"Estimates, each with its {self._sampling.interval_name}", ["", *columns], rows
         )
@@ -226,14 +228,14 @@ class Watch(Result, Reading):
         names = [measure.name for measure in self._usual_measures] if self.has_labels else []
         rows = [
             [
-                str(own.name),
-                f"{own.rows:,}",
-                format_share(own.flag_rate),
-                format_share(own.expected_flag_rate),
-                *(format_value(own._measures[name].value) for name in names),
-                self._alarm_in(own),
+                str(part.name),
+                f"{part.rows:,}",
+                format_share(part.flag_rate),
+                format_share(part.expected_flag_rate),
+                *(format_value(part._measures[name].value) for name in names),
+                self._alarm_in(part),
             ]
-            for own in readings
+            for part in readings
         ]
         records = (_flat(reading).values() for reading in readings)
         return Grid(
@@ -268,11 +270,11 @@ def _then_and_now(whole: Reading, groups: Sequence[Reading]) -> Iterator[Picture
         caption += " This is for the largest group." if len(whole._strata) > 1 else ""
         yield replace(chart, caption=caption)
     bars = []
-    for own in groups[: MAX_BARS // 2]:
-        name = f"{own.name}, "
-        tone = "main" if own.change == "none" else "second"
-        bars.append(Bar(f"{name}now", own.flag_rate, format_share(own.flag_rate), tone=tone))
-        expected = own.expected_flag_rate
+    for group in groups[: MAX_BARS // 2]:
+        name = f"{group.name}, "
+        tone = "main" if group.change == "none" else "second"
+        bars.append(Bar(f"{name}now", group.flag_rate, format_share(group.flag_rate), tone=tone))
+        expected = group.expected_flag_rate
         bars.append(Bar(f"{name}expected", expected, format_share(expected), tone="other"))
     if bars:
         yield Bars("Share of rows flagged", "", bars)
@@ -305,7 +307,7 @@ def _over_time(
     up = Scale.holding("share of rows", 0, 1.1 * rates, 1.1 * expected, is_share=True)
     yield Chart("Flags over time", "", across, up, marks)
     if all(period.has_labels for period in periods):
-        values, lows, highs = with_gaps([astuple(own["precision"]) for own in periods])
+        values, lows, highs = with_gaps([astuple(reading["precision"]) for reading in periods])
         marks = [
             Mark("area", xs, highs, "main", "range of chance", floor=lows),
             Mark("line", xs, values, "main"),
