@@ -57,7 +57,7 @@ def map_ahead(work: Callable[[Block], T], blocks: Iterable[Block]) -> Iterator[T
             pending.append(pool.submit(work, block))
             if len(pending) > threads:
                 yield pending.popleft().result()
-        yield from (each.result() for each in pending)
+        yield from (future.result() for future in pending)
 
 
 def _thread_count() -> int:

@@ -78,11 +78,11 @@ class Options:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """Those among a function's arguments. A plan for lower scores brings its direction."""
-        own = {name: value for name, value in arguments.items() if name in DEFAULTS}
-        if own.get("plan") is not None and own.get("direction") in (None, "higher"):
-            own["direction"] = getattr(own["plan"], "direction", "higher")
-        return cls(**own)
+        """The options among a function's arguments. A plan for lower scores sets the direction."""
+        values = {name: value for name, value in arguments.items() if name in DEFAULTS}
+        if values.get("plan") is not None and values.get("direction") in (None, "higher"):
+            values["direction"] = getattr(values["plan"], "direction", "higher")
+        return cls(**values)
 
     def given(self) -> list[str]:
         """The names of those that differ from their defaults."""
@@ -109,7 +109,7 @@ def make_goal(
         one_of("method", options.method, get_args(Method)),
         one_of("direction", options.direction, get_args(Direction)),
         _optional(partial(one_of, choices=ZERO_DIVISIONS), "zero_division", options) or 0,
-        tuple(each for each in required if not each.measure.is_across_groups),
+        tuple(constraint for constraint in required if not constraint.measure.is_across_groups),
         _optional(share, "guarantee", options),
         _optional(share, "prevalence", options),
         None if options.per_label is None else bool(options.per_label),
@@ -118,7 +118,7 @@ def make_goal(
         _optional(partial(whole_number, least=least or 1), "max_labels", options),
         bool(options.joint),
         _optional(partial(one_of, choices=get_args(Combine)), "combine", options),
-        gaps=tuple(each for each in required if each.measure.is_across_groups),
+        gaps=tuple(constraint for constraint in required if constraint.measure.is_across_groups),
         per_group=bool(options.per_group),
         hold=_optional(whole_number, "hold", options),
         quiet=_optional(whole_number, "quiet", options),
@@ -151,7 +151,7 @@ def _require_testable(goal: Goal, options: Options, tests_means: bool) -> None:
             raise InputError(guarantee, reason, Option(name), ". Leave one of them out.")
     for constraint in (*goal.constraints, *goal.gaps):
         if not (tests_means or constraint.measure.is_testable) or not constraint.asks_for_better:
-            testable = ", ".join(name for name, each in CATALOGUE.items() if each.is_testable)
+            testable = ", ".join(name for name, measure in CATALOGUE.items() if measure.is_testable)
             raise InputError(
                 f"There is no exact test for {constraint}. ",
                 guarantee,

@@ -334,18 +334,18 @@ def _draw(
 
 def _draw_mark(ax: Axes, mark: Mark, up: Scale, label: str | None, style: dict[str, Any]) -> None:
     tone, _, fill = mark.tone.partition(" ")
-    own: dict[str, Any] = {"color": {"main": style["color"], "broken": ORANGE}.get(tone, GREY)}
-    own["label"] = mark.label or None
+    keywords: dict[str, Any] = {"color": {"main": style["color"], "broken": ORANGE}.get(tone, GREY)}
+    keywords["label"] = mark.label or None
     if tone == "main" and (mark.kind == "line" or fill):
-        own |= style | {"label": label or own["label"]}
+        keywords |= style | {"label": label or keywords["label"]}
     xs = np.asarray(mark.xs, dtype=float)
     if mark.kind == "area":
         low, high = (np.clip(np.asarray(end), up.low, up.high) for end in (mark.floor, mark.ys))
-        own = {"alpha": 0.55 if fill else 0.18, "linewidth": 0} | own
-        own.pop("linestyle", None)  # An area has no outline to dash.
-        ax.fill_between(xs, low, high, **own)
+        keywords = {"alpha": 0.55 if fill else 0.18, "linewidth": 0} | keywords
+        keywords.pop("linestyle", None)  # An area has no outline to dash.
+        ax.fill_between(xs, low, high, **keywords)
     else:
-        ax.plot(xs, mark.ys, **_LOOKS.get(mark.kind, {}) | own)
+        ax.plot(xs, mark.ys, **_LOOKS.get(mark.kind, {}) | keywords)
 
 
 def _labelled_axes(ax: Axes | None, across: str, up: str) -> Axes:

@@ -68,7 +68,7 @@ COMMANDS = {
 
 
 def make_app(wanted: Sequence[str] = ()) -> typer.Typer:
-    """With the command that is ``wanted``, or else with all: each takes a while to set up."""
+    """Build the app with only the ``wanted`` commands, or else all: each is slow to set up."""
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -76,7 +76,7 @@ def make_app(wanted: Sequence[str] = ()) -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(_overview)
-    for name in [each for each in wanted if each in COMMANDS] or COMMANDS:
+    for name in [word for word in wanted if word in COMMANDS] or COMMANDS:
         command = getattr(import_module(f"cutline.cli.{COMMANDS[name]}"), name.replace("-", "_"))
         app.command(name, cls=_Command)(with_flags(command))
     return app

@@ -76,8 +76,8 @@ OPTION_FLAGS = {
 
 def spelling_of(option: str) -> str:
     """The flag for one of the library's options."""
-    own = OPTION_FLAGS[option].spelling if option in OPTION_FLAGS else None
-    return own or (f"-{option}" if len(option) == 1 else f"--{option.replace('_', '-')}")
+    spelling = OPTION_FLAGS[option].spelling if option in OPTION_FLAGS else None
+    return spelling or (f"-{option}" if len(option) == 1 else f"--{option.replace('_', '-')}")
 
 
 @dataclass(frozen=True)
@@ -220,18 +220,24 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     stands for those flags, and holds the ones that were given, so defaults are the library's.
     """
     parameters = inspect.signature(command).parameters.values()
-    bundles = {each.name: bundle for each in parameters if (bundle := _bundled(each.annotation))}
+    bundles = {
+        parameter.name: bundle
+        for parameter in parameters
+        if (bundle := _bundled(parameter.annotation))
+    }
 
-    def run(**given: object) -> None:
+    def run(**arguments: object) -> None:
         for name, bundle in bundles.items():
-            values = {flag.name: given.pop(flag.name) for flag in bundle}
+            values = {flag.name: arguments.pop(flag.name) for flag in bundle}
             if isinstance(columns := values.get("by"), list):
                 values["by"] = BETWEEN.join(columns)
             kind = command.__annotations__[name]
-            given[name] = kind(**{key: value for key, value in values.items() if value is not None})
-        command(**given)
+            arguments[name] = kind(
+                **{key: value for key, value in values.items() if value is not None}
+            )
+        command(**arguments)
 
-    flags = [flag for each in parameters for flag in bundles.get(each.name, [each])]
+    flags = [flag for parameter in parameters for flag in bundles.get(parameter.name, [parameter])]
     flags.sort(key=_place_in_help)
     by_keyword = [flag.replace(kind=Parameter.KEYWORD_ONLY) for flag in flags]
     vars(run)["__signature__"] = inspect.Signature(by_keyword)

@@ -92,18 +92,18 @@ def evaluate(
         saved = saved if band is None else saved.band(band)
         if not (flags.label or flags.label_file or objects.truth or "plan" in options):
             flags = replace(flags, label=saved.label_column)
-        own = saved._reading_options()
+        rule_options = saved._reading_options()
         if objects.truth or objects.unit or objects.category:
             # What a rule for detections goes by is their category.
-            own.pop("by", None)
+            rule_options.pop("by", None)
             if objects.unit and not objects.category:
                 objects = replace(objects, category=saved._needs.by)
         if saved._needs.has_alarms:
             series, time = saved._needs.timeline
             lead = saved._needs.lead if objects.lead is None else objects.lead
             objects = replace(objects, events=True, series=objects.series or series, lead=lead)
-            own |= {"time": time} if time else {}
-        given = own | given
+            rule_options |= {"time": time} if time else {}
+        given = rule_options | given
     if "time" in options and not wants_events(objects):
         raise InputError("--time is for alarms in time. Add --events.")
     if len(threshold or ()) > 1 and not (given.keys() & {"combine", "order"} or flags.measure):

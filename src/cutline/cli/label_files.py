@@ -168,32 +168,37 @@ def with_misses(
         format = _format_for(roles["document"], flags.no_header)
         with opened(file, format, [*roles.values(), flags.label]) as labels:
             try:
-                own = {role: labels.find(name) for role, name in roles.items()}
+                in_labels = {role: labels.find(name) for role, name in roles.items()}
             except InputError as error:
                 reason = "A label with no result is a miss, so it needs its unit and any category. "
                 raise InputError(reason, error.message) from None
             label = _label_column(
-                labels, flags.label, *own.values(), *set(of_units) & {*labels.columns}
+                labels,
+                flags.label,
+                *in_labels.values(),
+                *set(of_units) & {*labels.columns},
             )
-            read = {role: key_text(labels, name) for role, name in own.items()}
+            read = {role: key_text(labels, name) for role, name in in_labels.items()}
             shared = (name for name in of_units if name in labels.columns)
             read |= {f"own {name}": key_text(labels, name) for name in shared}
             grade = classes(labels, label).expression.cast(pl.String)
             parts.append(labels.frame.select(**read, grade=grade).drop_nulls("grade").collect())
-    found = {role: table.find(name) for role, name in roles.items()}
+    in_run = {role: table.find(name) for role, name in roles.items()}
     ranking = table.frame.select(
-        *(key_text(table, found[role]).alias(role) for role in ("query", "document")),
+        *(key_text(table, in_run[role]).alias(role) for role in ("query", "document")),
         row=pl.int_range(pl.len()),
     ).collect()
     files = ", ".join(flags.label_file or ())
-    if any(own[role].has_nulls() for own in (ranking, *parts) for role in ("query", "document")):
+    if any(
+        frame[role].has_nulls() for frame in (ranking, *parts) for role in ("query", "document")
+    ):
         raise InputError(f"A row of {table.name} or {files} has no unit or no key. Fill it in.")
     both, caution = judged(ranking, pl.concat(parts, how="diagonal"), table.name, files)
     rows = table.frame.collect().select(pl.all().gather(both["row"]))
-    filled = {found["query"]: both["query"], label: both["grade"]}
-    if "category" in found:
-        category = key_text(table, found["category"]).fill_null(both["category"])
-        rows = rows.with_columns(category.alias(found["category"]))
+    filled = {in_run["query"]: both["query"], label: both["grade"]}
+    if "category" in in_run:
+        category = key_text(table, in_run["category"]).fill_null(both["category"])
+        rows = rows.with_columns(category.alias(in_run["category"]))
     rows = rows.with_columns(values.alias(name) for name, values in filled.items())
     for name in of_units:
         own_column = key_text(table, table.find(name))
@@ -201,12 +206,12 @@ def with_misses(
             own_column = own_column.fill_null(both[f"own {name}"])
         rows = rows.with_columns(own_column.alias(table.find(name)))
         spread = (
-            column(table.find(name)).forward_fill().backward_fill().over(column(found["query"]))
+            column(table.find(name)).forward_fill().backward_fill().over(column(in_run["query"]))
         )
         rows = rows.with_columns(spread.alias(table.find(name)))
         if (lacking := both["query"].filter(rows[table.find(name)].is_null())).len():
             raise InputError(
-                f"There is no {name} for {found['query']} {listed(lacking.unique(), most=3)}. If "
+                f"There is no {name} for {in_run['query']} {listed(lacking.unique(), most=3)}. If "
                 f"it has no results, give {files} a column {quoted(name)} too."
             )
     return replace(table, frame=rows.lazy()), label, caution
@@ -235,10 +240,12 @@ def require_new_sheet(output: Path) -> None:
 
 def sheet_of(table: Table, plan: Plan, label: str, hidden: Collection[str]) -> pl.DataFrame:
     """This round's rows in the plan's shuffled order: an id, an empty label, and their columns."""
-    own = {folded(name): name for name in table.columns if folded(name) in (ID, folded(label))}
-    if own:
-        say(f"The sheet has its own {listed(own.values())}, in place of that of {table.name}.")
-    shown = [column(name) for name in table.own_columns if name not in (*hidden, *own.values())]
+    clashing = {folded(name): name for name in table.columns if folded(name) in (ID, folded(label))}
+    if clashing:
+        say(f"The sheet has its own {listed(clashing.values())}, in place of that of {table.name}.")
+    shown = [
+        column(name) for name in table.own_columns if name not in (*hidden, *clashing.values())
+    ]
     table.require_decodable()
     rows = plan.rows.tolist()
     ids = pl.Series(ID, [row_id(plan, row) for row in rows])
@@ -298,13 +305,15 @@ def filled_in(
         if not flags.on:
             raise InputError(f"{fault} Give only this plan's sheets, with that column unchanged.")
         say(f"{fault} Left out {counted(len(others), 'such label')}, which could bias the result.")
-    found = {row: _as_label(texts[own]) for row, own in id_of.items() if own in texts}
+    label_by_row = {
+        row: _as_label(texts[row_key]) for row, row_key in id_of.items() if row_key in texts
+    }
     try:
-        plan._log.with_labels(found, revise=revise)
+        plan._log.with_labels(label_by_row, revise=revise)
     except InputError as error:
         # A sheet may have been sorted, so only its ids can point into it.
         raise error.with_rows(lambda row: f"for {key} {quoted(id_of[row])}") from None
-    return found
+    return label_by_row
 
 
 def _as_label(text: str) -> Label:

@@ -228,7 +228,7 @@ def read_arguments(
         data = rows.columns.collected()
         source = Source(cautions=rows.cautions, has_unjudged=bool(rows.cautions))
         found = [
-            Detections(rows.label, own, data=data, **named)._from(source) for own in rows.scores
+            Detections(rows.label, score, data=data, **named)._from(source) for score in rows.scores
         ]
         yield Arguments(found, rows.measure, rows.options)
 
@@ -257,7 +257,7 @@ def _partly_labelled(
             is_numeric = mostly_numbers(columns.table, columns.table.find(objects.proxy))
             extra["proxy"] = (columns.numbers if is_numeric else columns.keys)(objects.proxy)
         data = columns.collected()
-        systems = [PartialLabels(rows.label, own, data=data, **extra) for own in rows.scores]
+        systems = [PartialLabels(rows.label, score, data=data, **extra) for score in rows.scores]
         yield Arguments(systems, rows.measure, rows.options)
 
 
@@ -325,7 +325,7 @@ def read_labelled(
     if plan:
         options["plan"] = plan
         scores = [score or plan.score_column for score in scores]
-    named = [name for own in scores for name in (own if isinstance(own, list) else [own])]
+    named = [name for score in scores for name in (score if isinstance(score, list) else [score])]
     with opened(flags.file, flags, [flags.label, flags.on, *named, *taken]) as table:
         if not plan:
             refuse_sheet(table.columns, table.name)

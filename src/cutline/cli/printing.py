@@ -55,7 +55,7 @@ def _flag_words(option: str, value: object) -> list[str]:
     if isinstance(value, bool) and not OPTION_FLAGS[option].metavar:
         return [flag if value else spelling_of(option).rpartition("/")[2]]
     if isinstance(value, dict):
-        value = [f"{name}={own}" for name, own in value.items()]
+        value = [f"{name}={setting}" for name, setting in value.items()]
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     return [f"{flag}={text}"] if text.startswith("-") else [flag, text]
 

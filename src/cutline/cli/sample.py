@@ -100,7 +100,7 @@ def _continued(plan: Plan, columns: Selection, score: str, flags: _Flags, option
         flags.rounds,
         *(options.keys() - {"pos_label"}),
     )
-    if any(each is not None for each in settled):
+    if any(setting is not None for setting in settled):
         raise InputError(
             f"{flags.plan} exists, and already says what it is for. Leave out those options to go "
             "on with it, or name another --plan to start anew."
@@ -111,7 +111,7 @@ def _continued(plan: Plan, columns: Selection, score: str, flags: _Flags, option
     labels = filled_in(columns.table, plan, flags, flags.label, revise=flags.revise)
     # The same sheets again change nothing, so a command can safely be repeated.
     known = plan.labels
-    is_new = any(near_key(known.get(row, "")) != near_key(own) for row, own in labels.items())
+    is_new = any(near_key(known.get(row, "")) != near_key(label) for row, label in labels.items())
     if is_new or (flags.label_file and not labels):
         plan = plan.after(labels, revise=flags.revise)
     return plan if flags.count is None else plan.extended(flags.count)

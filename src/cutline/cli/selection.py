@@ -73,7 +73,7 @@ def named_or_guessed(table: Table, option: str, name: str | None, *taken: str | 
     if name is not None:
         return name if option == "score" and "*" in name else table.find(name)
     named = (other for other in taken if other and "*" not in other)
-    parts = (part for own in named for part in intersected(own, table.columns) or [own])
+    parts = (part for other in named for part in intersected(other, table.columns) or [other])
     others = list(map(table.find, parts))
     guess, reason = guess_column(table, option, others)
     table.require_whole([guess])
@@ -96,8 +96,8 @@ class Selection:
     def number_columns(self) -> list[str]:
         """The file's columns that are read as numbers."""
         schema = self.lazy().collect_schema()
-        read = (each for name, each in self.parsed.items() if schema[name].is_numeric())
-        return [name for each in read for name in each.meta.root_names()]
+        read = (expression for name, expression in self.parsed.items() if schema[name].is_numeric())
+        return [name for expression in read for name in expression.meta.root_names()]
 
     def numbers(self, name: str) -> str:
         return self._add(name, numbers(self.table, self.table.find(name)))
@@ -256,7 +256,7 @@ def known_classes(columns: Selection, label: str) -> list[Label]:
 
 
 def _require_classes(names: list[str], known: list[Label]) -> None:
-    if not {near_key(name) for name in names} & {near_key(each) for each in known}:
+    if not {near_key(name) for name in names} & {near_key(label) for label in known}:
         raise InputError(
             "--score takes one value, unless the columns are named as the classes. Give it once, "
             'or a pattern such as "p_*", or add --combine any.'
@@ -287,10 +287,12 @@ def _guess_class_columns(columns: Selection, label: str, pos_label: Label | None
     return found
 
 
-def _with_absent_classes(table: Table, found: Scores, label: str, present: int) -> Scores | None:
-    """All the columns, if other classes than these rows' have one: with them, rows sum to 1."""
-    if isinstance(found, str):
-        names = matching(table, found, label)
+def _with_absent_classes(
+    table: Table, class_scores: Scores, label: str, present: int
+) -> Scores | None:
+    """The score columns, with those of classes absent from these rows, if rows then sum to 1."""
+    if isinstance(class_scores, str):
+        names = matching(table, class_scores, label)
     else:
         names = [name for name in table.own_columns if name != label]
     names = [name for name in names if mostly_numbers(table, name)]
@@ -298,15 +300,15 @@ def _with_absent_classes(table: Table, found: Scores, label: str, present: int) 
         return None
     head = table.frame.head(HEAD_ROWS).select(numbers(table, name).alias(name) for name in names)
     values = head.collect()
-    shares = [each.name for each in values if each.is_between(0, 1).all()]
-    own = found if isinstance(found, list) else names
-    if not set(own) <= set(shares) or len(shares) <= present:
+    shares = [series.name for series in values if series.is_between(0, 1).all()]
+    required = class_scores if isinstance(class_scores, list) else names
+    if not set(required) <= set(shares) or len(shares) <= present:
         return None
     # Each probability may be rounded to two decimals.
     misses = (values.select(shares).sum_horizontal() - 1).abs()
     if not (misses <= 0.005 * len(shares)).all():
         return None
-    return found if isinstance(found, str) else shares
+    return class_scores if isinstance(class_scores, str) else shares
 
 
 def feature_kinds(
@@ -371,18 +373,20 @@ def guess_column(table: Table, option: str, taken: Collection[str | None]) -> tu
     head = table.frame.head(
         max(ROWS_TO_GUESS_BY * 10 // max(len(table.columns), 10), 100)
     ).collect()
-    free = [each for each in head if each.name not in taken and each.name not in table.virtual]
-    columns = [each for each in free if not each.dtype.is_nested()]
+    free = [
+        series for series in head if series.name not in taken and series.name not in table.virtual
+    ]
+    columns = [series for series in free if not series.dtype.is_nested()]
     if option == "label":
-        sure = [each.name for each in columns if not _is_free_text(each)]
+        sure = [series.name for series in columns if not _is_free_text(series)]
         # Rare positives may all come later, so failing all else a constant column will do.
         plausible = _with_classes(columns, 2) or _with_classes(columns, 1)
-        plausible += [each.name for each in columns if _is_damaged_truth(each)]
-        possible = (each.name for each in columns if 1 < len(_keys(each)) <= MAX_CHOICES)
+        plausible += [series.name for series in columns if _is_damaged_truth(series)]
+        possible = (series.name for series in columns if 1 < len(_keys(series)) <= MAX_CHOICES)
     else:
-        sure = [each.name for each in free]
-        plausible = [each.name for each in columns if _could_be_scores(each)]
-        possible = (each.name for each in columns if mostly_numbers(table, each.name))
+        sure = [series.name for series in free]
+        plausible = [series.name for series in columns if _could_be_scores(series)]
+        possible = (series.name for series in columns if mostly_numbers(table, series.name))
     usual = _called(sure, SURE[option]) or _called(plausible, LIKELY[option])
     # The file's own column comes before a field of the same name inside an object.
     usual = [name for name in usual if name not in table.nested] or usual
@@ -450,7 +454,11 @@ def class_columns(columns: Sequence[str], classes: Sequence[str]) -> list[str] |
     if set(classes) <= set(columns):
         return list(classes)
     prefixes = (name.removesuffix(classes[0]) for name in columns if name.endswith(classes[0]))
-    fitting = [start for start in prefixes if {start + each for each in classes} <= set(columns)]
+    fitting = [
+        start
+        for start in prefixes
+        if {start + class_name for class_name in classes} <= set(columns)
+    ]
     return f"{fitting[0]}*" if len(fitting) == 1 else None
 
 

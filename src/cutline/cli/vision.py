@@ -172,10 +172,12 @@ def _require_from_zero(rule: BaseRule, ids: Collection[str], caveat: str) -> Non
         raise InputError(f"{caveat}. Tune on the format that the rule will be applied to.")
 
 
-def _own_names(own: Mapping[str, Label] | None, tuned: Mapping[str, Label]) -> Mapping[str, Label]:
-    """A file's names for its ids prevail, if they are the rule's."""
-    places = match_names(list((own or {}).values()), list(dict.fromkeys(tuned.values())))
-    return own if own and set(places) != {None} else tuned
+def _own_names(
+    in_file: Mapping[str, Label] | None, tuned: Mapping[str, Label]
+) -> Mapping[str, Label]:
+    """The file's names for its ids, if the rule knows any of them, or else the rule's."""
+    places = match_names(list((in_file or {}).values()), list(dict.fromkeys(tuned.values())))
+    return in_file if in_file and set(places) != {None} else tuned
 
 
 def _without_lines(path: Path, dropped: Collection[int]) -> tuple[str, str]:
@@ -194,29 +196,31 @@ def _filter_run(rule: BaseRule, file: Path, output: Path | None) -> None:
 
 def _filter_labels(rule: BaseRule, folder: Path, output: Path | None) -> None:
     with _new_folder(folder, output) as draft:
-        found = YoloFolder.of(folder, has_scores=True)
+        predictions = YoloFolder.of(folder, has_scores=True)
         tuned = dict(rule._record.category_ids)
         prefix = IN_TEXT.format("")
         in_text = {key.removeprefix(prefix): tuned[key] for key in tuned if key.startswith(prefix)}
-        own = {str(number): name.strip() for number, name in enumerate(found.names or ())}
-        lines = [line for own_lines in found.lines.values() for line in own_lines]
+        class_names = {
+            str(number): name.strip() for number, name in enumerate(predictions.names or ())
+        }
+        lines = [line for own_lines in predictions.lines.values() for line in own_lines]
         scores = np.array([line.score for line in lines], dtype=float)
         ids = [str(line.category) for line in lines]
-        if ids and not own:
+        if ids and not class_names:
             _require_from_zero(
                 rule,
                 in_text or tuned,
                 "YOLO's text counts classes from 0, unlike the JSON of tuning",
             )
-        flags = _kept(rule, scores, ids, _own_names(own, in_text or tuned))
+        flags = _kept(rule, scores, ids, _own_names(class_names, in_text or tuned))
         are_kept = iter(flags)
-        for name, path in found.files.items():
-            dropped = {line.number for line in found.lines[name] if not next(are_kept)}
+        for name, path in predictions.files.items():
+            dropped = {line.number for line in predictions.lines[name] if not next(are_kept)}
             text, encoding = _without_lines(path, dropped)
             _place_in(draft, folder, path).write_bytes(text.encode(encoding))
         for path in (path for path in files_in(folder) if path.name in CLASS_FILES):
             shutil.copyfile(path, _place_in(draft, folder, path))
-    _name_unread(folder, found.unread)
+    _name_unread(folder, predictions.unread)
     say(f"Kept {flags.sum():,} of {counted(len(flags), 'detection')}.")
 
 

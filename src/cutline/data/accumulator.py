@@ -146,13 +146,13 @@ class Accumulator(DataObject):
             self.state = _with_weights(self.state)
         flat = self.state.reshape(len(self.state), -1)
         for start in range(0, len(truth), BLOCK):
-            own = slice(start, start + BLOCK)
-            cells = bins_of(scores[own])
+            block = slice(start, start + BLOCK)
+            cells = bins_of(scores[block])
             cells <<= 1
-            cells += truth[own]
+            cells += truth[block]
             if labels is not None:
-                cells = cells + 2 * BINS * labels[own]
-            channels = _channels(1.0 if weights is None else weights[own])
+                cells = cells + 2 * BINS * labels[block]
+            channels = _channels(1.0 if weights is None else weights[block])
             for sums, amounts in zip(flat, channels, strict=False):
                 np.add.at(sums, cells, amounts)
 
@@ -161,7 +161,7 @@ class Accumulator(DataObject):
     ) -> tuple[Array, Array, Floats | None, Array | None]:
         """The elements that count, flat: their truth, scores, weights and labels."""
         require_same_order({"y_true": y_true, "y_score": y_score, "sample_weight": sample_weight})
-        names, others = (list(column_names(own) or ()) for own in (y_true, y_score))
+        names, others = (list(column_names(argument) or ()) for argument in (y_true, y_score))
         if names != others and set(names) == set(others):
             raise InputError("y_true and y_score have their columns in other orders. Align them.")
         truth = to_array(y_true, "y_true")
@@ -233,11 +233,11 @@ class Accumulator(DataObject):
 
 
 def _without_class_axis(truth: Array, scores: Array) -> tuple[Array, Array]:
-    """One-hot rows would count each element's background as something to find."""
+    """Keep only class 1 of two one-hot classes, or the background would count as positive."""
     if truth.shape != scores.shape or truth.ndim < 2:
         return truth, scores
     # The last batch may be of one row, and must be read as the others were.
-    axes = [softmax_axis(own, first=1, least_places=1) for own in (truth, scores)]
+    axes = [softmax_axis(array, first=1, least_places=1) for array in (truth, scores)]
     axis = axes[0]
     if axis is None or (axes[1] != axis and (truth.shape[axis] > 2 or truth.size < MIN_ONE_HOT)):
         return truth, scores
@@ -307,8 +307,8 @@ class AccumulatedData(OneScoreData):
 class TalliedLabels(TalliedKeys):
     def __init__(self, tallies: Sequence[Tally], *, descending: bool) -> None:
         super().__init__(pooled(tallies).facing(descending=descending), tallies)
-        self.positives = np.array([own.weight[1].sum() for own in tallies])
-        self.stored = np.array([own.rows.sum() for own in tallies])
+        self.positives = np.array([tally.weight[1].sum() for tally in tallies])
+        self.stored = np.array([tally.rows.sum() for tally in tallies])
 
 
 @dataclass(frozen=True)

@@ -153,7 +153,7 @@ class BinaryData(OneScoreData):
 
     def with_scores(self, scores: Array) -> "BinaryData":
         """The same rows with another score."""
-        columns = {each.name: getattr(self, each.name) for each in fields(BinaryData)}
+        columns = {field.name: getattr(self, field.name) for field in fields(BinaryData)}
         scale = score_scale(Column(scores, "The score"))
         return replace(BinaryData(**columns), scores=scores, scale=scale)
 
@@ -370,7 +370,9 @@ def several_scores(
         if matrix.ndim not in (1, 2) or matrix.shape[1:] == (0,):
             raise InputError(f"y_score must have a column for each score; got {matrix.shape}.")
         values = matrix.T if matrix.ndim == 2 else [matrix]
-        return None, [as_numbers(Column(own, f"Score {key}")) for key, own in enumerate(values)]
+        return None, [
+            as_numbers(Column(vector, f"Score {key}")) for key, vector in enumerate(values)
+        ]
     by_text = {str(name): name for name in names}
     if len(by_text) < len(names):
         raise InputError(f"A score is named twice in {listed(names)}. Give each once.")
@@ -414,8 +416,8 @@ def read_priced(
     data = read_binary(y_true, y_score, options, measure, columns.values())
     kept = {side: keep(column, data.kept) for side, column in columns.items()}
     amounts = amounts_of(prices, kept, len(data.truth))
-    for side, own in amounts.items():
-        _require_known_beforehand(side, own > 0, data.truth)
+    for side, side_amounts in amounts.items():
+        _require_known_beforehand(side, side_amounts > 0, data.truth)
     return PricedData(**vars(data), fp=amounts["fp"], fn=amounts["fn"])
 
 

@@ -49,16 +49,18 @@ ONE_HOT = Caution(
 
 def require_same_order(arguments: Mapping[str, Any]) -> None:
     """Rows are paired by position, where pandas would pair them by index."""
-    given = {name: own for name, own in arguments.items() if hasattr(own, "iloc")}
+    indexed = {name: argument for name, argument in arguments.items() if hasattr(argument, "iloc")}
     for name, columns in arguments.items():
         if isinstance(columns, dict):
-            given |= {
-                f"{name}[{key!r}]": own for key, own in columns.items() if hasattr(own, "iloc")
+            indexed |= {
+                f"{name}[{key!r}]": column
+                for key, column in columns.items()
+                if hasattr(column, "iloc")
             }
     # Most arguments share one index, so each is held against the first alone.
-    first, *others = given or [""]
+    first, *others = indexed or [""]
     for second in others:
-        one, other = given[first].index, given[second].index
+        one, other = indexed[first].index, indexed[second].index
         if len(one) == len(other) and not one.equals(other) and one.isin(other).all():
             raise InputError(
                 f"{first} and {second} have the same index in another order. To pair the rows by "

@@ -19,7 +19,7 @@ def softmax_axis(values: Array, first: int = 0, least_places: int = MIN_PLACES) 
     if values.dtype.kind not in "biuf" or not values.size:
         return None
     whole = 255 if values.dtype == np.uint8 and values.max() > 1 else 1
-    for axis in sorted(range(first, values.ndim), key=lambda own: values.shape[own]):
+    for axis in sorted(range(first, values.ndim), key=lambda candidate: values.shape[candidate]):
         n_classes = values.shape[axis]
         if not (1 < n_classes <= MAX_CLASSES and values.size >= least_places * n_classes):
             continue
@@ -27,7 +27,7 @@ def softmax_axis(values: Array, first: int = 0, least_places: int = MIN_PLACES) 
         # One line settles it for nearly every axis.
         some = lines[(0,) * (lines.ndim - 1)], lines
         if all(
-            (np.abs(own.sum(axis=-1, dtype=float) / whole - 1) <= ROUNDING).all() for own in some
+            (np.abs(part.sum(axis=-1, dtype=float) / whole - 1) <= ROUNDING).all() for part in some
         ):
             return axis if values.min() >= 0 else None
     return None

@@ -272,11 +272,17 @@ def one_hot_classes(truth: Any, scores: Any) -> tuple[Array, ScoreTable] | None:
 def _column_classes(
     named: Sequence[Label] | None, seen: list[Label], columns: int, *, may_lack_zero: bool
 ) -> tuple[Label, ...]:
-    """Without a class 0, numbers may count from 1. But a training batch can lack any class."""
+    """The class of each score column.
+
+    Integer labels are taken as column positions only if 0 is among them, since they might count
+    from 1. ``may_lack_zero`` waives that, for a training batch, which can lack any class.
+    """
     if named is not None and len(named) == columns:
         are_numbers = all(type(label) is int for label in seen)
-        own = (int(name) if are_numbers and str(name).isdecimal() else name for name in named)
-        pairs = zip(match_names(named, seen), own, strict=True)
+        column_labels = (
+            int(name) if are_numbers and str(name).isdecimal() else name for name in named
+        )
+        pairs = zip(match_names(named, seen), column_labels, strict=True)
         return tuple(name if index is None else seen[index] for index, name in pairs)
     if len(seen) == columns:
         return tuple(seen)

@@ -112,7 +112,7 @@ def _intersections(by: Any, data: Any) -> Column | None:
     if not (names := column_names(by) or []):
         return None
     columns = [
-        take_vector(own, f"Column {quoted(n)}") for n, own in named_columns(by, names).items()
+        take_vector(vector, f"Column {quoted(n)}") for n, vector in named_columns(by, names).items()
     ]
     require_same_length(*columns)
     name = BETWEEN.join(map(str, names))
@@ -125,7 +125,7 @@ def _intersections(by: Any, data: Any) -> Column | None:
         return (
             None
             if any(map(is_missing, values))
-            else BETWEEN.join(whole_text(own) or own for own in texts)
+            else BETWEEN.join(whole_text(text) or text for text in texts)
         )
 
     values = list(map(joined, *(column.values.tolist() for column in columns)))
@@ -252,7 +252,9 @@ def to_array(values: Any, argument: str) -> Array:
         is_bfloat = values.dtype.type.__name__ == "bfloat16"
         return values.astype(np.float32) if is_bfloat else np.asarray(values)
     if names := column_names(values):
-        return _stack([take_vector(own, argument) for own in named_columns(values, names).values()])
+        return _stack(
+            [take_vector(vector, argument) for vector in named_columns(values, names).values()]
+        )
     if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype) and values.isna().any():
         return np.asarray(values.to_numpy(dtype=object, na_value=None))
     if _has_gaps_among_integers(values):

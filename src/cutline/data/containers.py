@@ -66,17 +66,17 @@ class ScoreTable(Column):
 
     def with_every_class(self, classes: Sequence[Label], *, descending: bool) -> "ScoreTable":
         """A class that a row leaves out scores worse than all. A row with none stays missing."""
-        own = self.classes or ()
-        places = match_names(classes, own)
+        scored_classes = self.classes or ()
+        places = match_names(classes, scored_classes)
         more = [name for name, place in zip(classes, places, strict=True) if place is None]
         values = np.pad(self.values, [(0, 0), (0, len(more))], constant_values=np.nan)
         is_absent = np.isnan(values)
-        given = values[~is_absent]
-        worst = given.max(initial=0) + 1
+        present = values[~is_absent]
+        worst = present.max(initial=0) + 1
         if descending:
-            worst = 0 if given.min(initial=1) > 0 else given.min() - (given.min() < 0)
+            worst = 0 if present.min(initial=1) > 0 else present.min() - (present.min() < 0)
         values[is_absent & ~is_absent.all(axis=1, keepdims=True)] = worst
-        return replace(self, values=values, classes=(*own, *more))
+        return replace(self, values=values, classes=(*scored_classes, *more))
 
 
 def read_scores(y_score: Any, data: Any, besides: object = None) -> ScoreTable:
@@ -109,7 +109,7 @@ def read_scores(y_score: Any, data: Any, besides: object = None) -> ScoreTable:
 def unpacked(source: Any) -> Any:
     """Rows of scores as a matrix, or as a mapping from label to score for each row."""
     if _is_multi_output(source):
-        return np.column_stack([each[:, 1] for each in source])
+        return np.column_stack([matrix[:, 1] for matrix in source])
     container = _container(source)
     if container == "labelled":
         return [_by_label(row, index) for index, row in enumerate(source)]
@@ -170,15 +170,17 @@ def _is_multi_output(source: Any) -> bool:
     """Whether this is ``predict_proba`` of many labels: both classes' probabilities for each."""
     if not (isinstance(source, list) and source):
         return False
-    if not all(getattr(each, "ndim", 0) == 2 and each.shape[1] <= 2 for each in source):
+    if not all(getattr(matrix, "ndim", 0) == 2 and matrix.shape[1] <= 2 for matrix in source):
         return False
-    widths = [each.shape[1] for each in source]
+    widths = [matrix.shape[1] for matrix in source]
     if set(widths) == {1, 2}:
         raise InputError(
             f"predict_proba gives label {widths.index(1)} one column, so the model saw only one of "
             "its values. Leave that label out, of the truth and of the scores."
         )
-    return all(each.shape[1] == 2 and _normalised_share(np.asarray(each)) == 1 for each in source)
+    return all(
+        matrix.shape[1] == 2 and _normalised_share(np.asarray(matrix)) == 1 for matrix in source
+    )
 
 
 def _normalised_share(pairs: Array) -> float:
@@ -245,16 +247,20 @@ class ScorePair:
         place: int = self.positive
         if table.classes is not None and self.classes is not None:
             place = _position(table, self.classes[place], self.classes[1 - place])
-        own, other = table.values[:, place], table.values[:, 1 - place]
-        are_probabilities = len(own) > 1 and np.allclose(own + other, 1) and own.min() >= 0
+        positive, negative = table.values[:, place], table.values[:, 1 - place]
+        are_probabilities = (
+            len(positive) > 1 and np.allclose(positive + negative, 1) and positive.min() >= 0
+        )
         if are_probabilities if self.is_difference else _normalised_share(table.values) < 0.5:
             kinds = "probabilities", "logits"
-            given, tuned = kinds if self.is_difference else kinds[::-1]
+            received, tuned = kinds if self.is_difference else kinds[::-1]
             raise InputError(
-                f"{table.title} holds two {given} a row, and the rule was not tuned on those. "
+                f"{table.title} holds two {received} a row, and the rule was not tuned on those. "
                 f"Give scores of the kind that it was tuned on, such as {tuned}, or tune again."
             )
-        values = np.subtract(own, other, dtype=np.float64) if self.is_difference else own
+        values = (
+            np.subtract(positive, negative, dtype=np.float64) if self.is_difference else positive
+        )
         return Column(values, table.title, table.name)
 
 
@@ -268,13 +274,13 @@ def _find_classes(wanted: list[Label], table: ScoreTable) -> list[int | None]:
 
 
 def _position(table: ScoreTable, positive: Label, negative: Label) -> int:
-    own, other = _find_classes([positive, negative], table)
-    if own is None and (other is None or table.container != "labelled"):
+    positive_place, negative_place = _find_classes([positive, negative], table)
+    if positive_place is None and (negative_place is None or table.container != "labelled"):
         raise InputError(
             f"The scores are for {listed(table.classes or ())}, and none is named after the "
             f"positive class {quoted(positive)}. Give that class's score alone."
         )
-    return 1 - (other or 0) if own is None else own
+    return 1 - (negative_place or 0) if positive_place is None else positive_place
 
 
 def with_both_classes(table: ScoreTable) -> ScoreTable:

@@ -156,18 +156,20 @@ def _read_grades(
     return truth[kept], positive, None if judged_kept is None else kept
 
 
-def read_detections(found: Detections, options: Options, known: Iterable[str] = ()) -> UnitData:
+def read_detections(
+    detections: Detections, options: Options, known: Iterable[str] = ()
+) -> UnitData:
     """``known`` are the categories of a rule that is to be judged."""
-    given = {name: vars(found)[name] for name in ("y_true", "y_score", "unit", "category")}
-    given |= {name: _of_each_line(found, name, options) for name in ("by", "groups")}
-    given = {name: own for name, own in given.items() if own is not None}
-    table = options.data if found.data is None else found.data
-    require_same_order(given | {"data": table})
-    table = in_memory(table, given.values())
-    columns = {name: take_vector(own, name, table) for name, own in given.items()}
+    arguments = {name: vars(detections)[name] for name in ("y_true", "y_score", "unit", "category")}
+    arguments |= {name: _of_each_line(detections, name, options) for name in ("by", "groups")}
+    arguments = {name: argument for name, argument in arguments.items() if argument is not None}
+    table = options.data if detections.data is None else detections.data
+    require_same_order(arguments | {"data": table})
+    table = in_memory(table, arguments.values())
+    columns = {name: take_vector(argument, name, table) for name, argument in arguments.items()}
     require_rows(*columns.values())
     labels, scores = columns["y_true"], as_numbers(columns["y_score"])
-    source = found._source
+    source = detections._source
     truth, positive, kept = _read_grades(labels, source, options)
     scores = keep(scores, kept)
     is_scored = ~np.isnan(scores.values)

@@ -192,7 +192,10 @@ def _from_records(records: Any, argument: str) -> Entries:
         if not isinstance(record, Mapping):
             fault = f"{argument} must map labels to scores in every row, but does not "
             raise InputError(fault, Row(row), ". Use an empty mapping for a row with no scores.")
-    labels = [[plain_label(name) for name in each if each[name] is not None] for each in records]
+    labels = [
+        [plain_label(name) for name in by_label if by_label[name] is not None]
+        for by_label in records
+    ]
     scores = (score for record in records for score in record.values() if score is not None)
     entries = from_lists(labels).holding(np.fromiter(scores, object))
     return replace(entries, values=as_numbers(entries.column(argument)).values)

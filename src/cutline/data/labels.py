@@ -186,7 +186,7 @@ def positive_class(classes: Sequence[Label], pos_label: Any, title: str) -> Labe
 def _too_many(classes: Sequence[Label], pos_label: Any, title: str) -> ManyClassesError:
     offers = list(_ways_to_two(classes, pos_label))
     first, *_ = offers
-    condition = next((each.value for each in offers if each.name == "pos_label"), None)
+    condition = next((offer.value for offer in offers if offer.name == "pos_label"), None)
     left_out = first.value if first.name == "ignore_labels" else ...
     against_the_rest = " To set some against the rest, use ", Option("pos_label", condition), "."
     return ManyClassesError(

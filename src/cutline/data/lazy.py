@@ -86,9 +86,11 @@ class LazyData(OneScoreData):
     @cached_property
     def by_segment(self) -> dict[Label, "LazyData"]:
         parts = {}
-        for name, own in zip(self.names, split_by_key(self.source, len(self.names)), strict=True):
-            origin = replace(self.origin, rows=int(own.overview().rows.sum()), dropped=0)
-            parts[name] = LazyData(own.frame, own, scale=self.scale, origin=origin)
+        for name, segment in zip(
+            self.names, split_by_key(self.source, len(self.names)), strict=True
+        ):
+            origin = replace(self.origin, rows=int(segment.overview().rows.sum()), dropped=0)
+            parts[name] = LazyData(segment.frame, segment, scale=self.scale, origin=origin)
         return parts
 
     @property
@@ -136,16 +138,16 @@ class LazyLabelData(CheckedData):
     def _in_units(self) -> tuple[Frame, Indices]:
         """The frame with its units, and the number of rows in each."""
         frame, units = with_units(self.frame, most_units(len(self.names)))
-        each, left_over = divmod(self.origin.rows, units)
-        return frame, each + (np.arange(units) < left_over)
+        unit_size, left_over = divmod(self.origin.rows, units)
+        return frame, unit_size + (np.arange(units) < left_over)
 
     def folds(self, rng: np.random.Generator) -> Iterator[tuple[Self, Selector]]:
         frame, sizes = self._in_units
         for fold in range(DEFAULT_FOLDS):
-            own = slice(fold, None, DEFAULT_FOLDS)
-            origin = replace(self.origin, rows=int(sizes.sum() - sizes[own].sum()))
+            held_out = slice(fold, None, DEFAULT_FOLDS)
+            origin = replace(self.origin, rows=int(sizes.sum() - sizes[held_out].sum()))
             others = frame.filter(nw.col("unit") % DEFAULT_FOLDS != fold)
-            yield replace(self, frame=others, origin=origin), own
+            yield replace(self, frame=others, origin=origin), held_out
 
     def counts_by_unit(
         self, thresholds: Sequence[float], units: Selector, *, descending: bool
@@ -153,13 +155,13 @@ class LazyLabelData(CheckedData):
         """For each unit and label. Units that are not selected have no counts."""
         frame, sizes = self._in_units
         chosen = np.arange(len(sizes))[units]
-        own = looked_up(KEY, dict(enumerate(map(float, thresholds))))
-        reached = own <= SCORE if descending else own >= SCORE
+        threshold = looked_up(KEY, dict(enumerate(map(float, thresholds))))
+        reached = threshold <= SCORE if descending else threshold >= SCORE
         lines = frame.filter(nw.col("unit").is_in(chosen.tolist()))
         lines = lines.with_columns(flagged=reached.fill_null(False).cast(nw.Int8))
-        *places, found = fetch(lines.group_by("truth", "flagged", "unit", "key").agg(nw.len()))
+        *places, n_rows = fetch(lines.group_by("truth", "flagged", "unit", "key").agg(nw.len()))
         sums = np.zeros((2, 2, len(sizes), len(self.names)))
-        sums[tuple(place.to_numpy().astype(np.intp) for place in places)] = found
+        sums[tuple(place.to_numpy().astype(np.intp) for place in places)] = n_rows
         (_, fp), (fn, tp) = sums
         rows = sizes * np.isin(np.arange(len(sizes)), chosen)
         return Counts(tp, fp, fn, rows[:, None] - tp - fp - fn)

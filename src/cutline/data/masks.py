@@ -103,10 +103,10 @@ class _Reader:
         truths, maps = self.masks.y_true, self.masks.y_score
         return map_ahead(self._image, ((n, truths[int(n)], maps[int(n)]) for n in numbers))
 
-    def _image(self, given: tuple[int, Any, Any]) -> _Image:
-        number, *pair = given
-        of_mask, title = (str(own) if is_path(own) else f"Image {number}" for own in pair)
-        truth, scores = (own.squeeze() for own in read_pair(pair[0], pair[1], title))
+    def _image(self, numbered_pair: tuple[int, Any, Any]) -> _Image:
+        number, *pair = numbered_pair
+        of_mask, title = (str(source) if is_path(source) else f"Image {number}" for source in pair)
+        truth, scores = (array.squeeze() for array in read_pair(pair[0], pair[1], title))
         if not {truth.dtype.kind, scores.dtype.kind} <= set("biuf"):
             raise InputError(f"{title} must have a number for each pixel, in both arrays.")
         positive = self.options.pos_label
@@ -119,7 +119,7 @@ class _Reader:
         marked = np.flatnonzero(
             np.logical_or(is_marked, np.isin(truth, ignored)) if ignored else is_marked
         )
-        marks, own = truth.ravel()[marked], scores.ravel()[marked]
+        marks, marked_scores = truth.ravel()[marked], scores.ravel()[marked]
         is_ignored = np.isin(marks, ignored)
         if positive is None:
             _require_one_class(marks[~is_ignored], f"The mask of {of_mask} holds")
@@ -127,7 +127,7 @@ class _Reader:
         every = np.sort(scores, axis=None)
         if not np.isfinite([every[:1], every[-1:]]).all():
             raise InputError(f"{title} has a score that is no finite number. Fill it in.")
-        sides = np.sort(own[~is_ignored]), np.sort(own[is_ignored])
+        sides = np.sort(marked_scores[~is_ignored]), np.sort(marked_scores[is_ignored])
         return _Image(every, *sides, scores.ndim, counting.max(initial=0).item(), depth, title)
 
     def edges(self, count: int) -> Floats | None:
@@ -135,10 +135,12 @@ class _Reader:
         distinct = np.zeros(0)
         entries = 0
         for image in self.images(range(count)):
-            own = image.every[run_starts(image.every)]
-            entries += len(own)
+            levels = image.every[run_starts(image.every)]
+            entries += len(levels)
             distinct = (
-                np.union1d(distinct, own[: MIN_BINS + 1]) if len(distinct) <= MIN_BINS else distinct
+                np.union1d(distinct, levels[: MIN_BINS + 1])
+                if len(distinct) <= MIN_BINS
+                else distinct
             )
             if entries > MAX_ENTRIES and len(distinct) > MIN_BINS:
                 break
@@ -154,7 +156,8 @@ class _Reader:
         even = np.linspace(every[0], every[-1], bins // 2)
         digits = 1 - int(np.floor(np.log10(even[1] - even[0] or 1)))
         seen = (
-            float(f"{own:.7g}") for own in (*every[tail], *every[-1 - tail], *positives[through])
+            float(f"{score:.7g}")
+            for score in (*every[tail], *every[-1 - tail], *positives[through])
         )
         return np.unique([0, 0.5, *np.round(even.astype(float), digits), *seen])
 
@@ -181,20 +184,25 @@ class _Reader:
         marks = set()
         by_depth: dict[int | None, str] = {}
         for unit, image in enumerate(track(self.images(numbers), "Reading images")):
-            own = image.every[run_starts(image.every)] if edges is None else edges
+            image_edges = image.every[run_starts(image.every)] if edges is None else edges
             # A score on an edge belongs to the bin that the edge, as a threshold, flags.
             sizes = [
                 np.diff(
-                    each.searchsorted(own, "left" if descending else "right"),
+                    sorted_scores.searchsorted(image_edges, "left" if descending else "right"),
                     prepend=0,
-                    append=len(each),
+                    append=len(sorted_scores),
                 )
-                for each in image[:3]
+                for sorted_scores in image[:3]
             ]
             filled = np.flatnonzero(sizes[0])
             ends = np.cumsum(sizes[0])[filled]
             low, high = image.every[ends - sizes[0][filled]], image.every[ends - 1]
-            columns = np.full(len(filled), unit), low, high, *(each[filled] for each in sizes)
+            columns = (
+                np.full(len(filled), unit),
+                low,
+                high,
+                *(bin_sizes[filled] for bin_sizes in sizes),
+            )
             parts.append(np.array(columns, dtype=float)[:, :: -1 if descending else 1])
             dimensions = max(dimensions, image.dimensions)
             marks.add(image.mark)
@@ -284,7 +292,7 @@ def _has_channels(truth: Array) -> bool:
 def _require_one_scale(by_depth: Mapping[int | None, str]) -> None:
     if len(by_depth) > 1:
         first, second, *_ = (
-            f"{title} has {scale_in_words(own)}" for own, title in by_depth.items()
+            f"{title} has {scale_in_words(depth)}" for depth, title in by_depth.items()
         )
         raise InputError(f"The maps are on two scales: {first}, and {second}. Save them all alike.")
 
@@ -317,7 +325,10 @@ class MaskData(UnitData):
 
     def exact_at(self, *thresholds: float) -> Self:
         side = np.less if self.descending else np.greater
-        if not any((side(self.low, own) != side(self.high, own)).any() for own in thresholds):
+        if not any(
+            (side(self.low, threshold) != side(self.high, threshold)).any()
+            for threshold in thresholds
+        ):
             return self
         assert self.edges is not None
         again = self.reader.read(self.numbers, np.union1d(self.edges, thresholds))

@@ -228,7 +228,9 @@ def _from_label_sets(
     kept = np.array([labels.isdisjoint(ignored) for labels in sets], dtype=bool)
     # The scores' names take part with no rows, so that they prevail even if no row has them so.
     usual = usual_spellings([*sizes, *scored], [*sizes.values(), *[0] * len(scored)], scored)
-    if respelt := {name: own for name, own in zip(sizes, usual, strict=False) if own != name}:
+    if respelt := {
+        name: spelling for name, spelling in zip(sizes, usual, strict=False) if spelling != name
+    }:
         sets = [{respelt.get(label, label) for label in labels} for labels in sets]
     entries = from_lists(
         [labels if is_kept else set() for labels, is_kept in zip(sets, kept, strict=True)]
@@ -272,8 +274,8 @@ def _aligned(scores: Entries, positives: Entries, *, open_ended: bool) -> tuple[
             )
         names = scores.names or positives.names
         return replace(scores, names=names), replace(positives, names=names)
-    own = scores.names or tuple(range(scores.label_count))
-    scored = Names(own)
+    score_names = scores.names or tuple(range(scores.label_count))
+    scored = Names(score_names)
     places = scored.find(true_names := positives.names or ())
     unscored = [name for name, place in zip(true_names, places, strict=True) if place is None]
     if len(set(places) - {None}) + len(unscored) < len(places):
@@ -284,13 +286,17 @@ def _aligned(scores: Entries, positives: Entries, *, open_ended: bool) -> tuple[
             "Spell each label one way."
         )
     if scores.stored_rows is None or scores.names is None:
-        unlabelled = [] if open_ended else [own[key] for key in set(range(len(own))) - set(places)]
+        unlabelled = (
+            []
+            if open_ended
+            else [score_names[key] for key in set(range(len(score_names))) - set(places)]
+        )
         if unscored or unlabelled:
             raise InputError(
                 f"Labels are matched by name, but {listed(unscored or unlabelled)} has no "
                 f"{'score' if unscored else 'truth'} column. Name the columns alike."
             )
-    names = (*own, *unscored)
+    names = (*score_names, *unscored)
     moved = positions(positives.names or (), names, "has no score column")
     starts = np.r_[scores.starts, np.full(len(unscored), scores.starts[-1])]
     placed = numbered(positives.rows, moved[positives.labels], len(scores), names)
@@ -405,8 +411,8 @@ class Marks:
             """Shape (2 kinds, units, labels)."""
             row, label = places
             cell = label if units == 1 else unit[row] * labels + label
-            own = None if weights is None else weights[row]
-            sums = np.bincount(2 * cell + kind, own, 2 * units * labels).astype(np.float64)
+            row_weights = None if weights is None else weights[row]
+            sums = np.bincount(2 * cell + kind, row_weights, 2 * units * labels).astype(np.float64)
             return np.moveaxis(sums.reshape(units, labels, 2), -1, 0)
 
         fp, tp = total(self.flagged, self.right)

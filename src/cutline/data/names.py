@@ -151,7 +151,8 @@ def usual_spellings(
     )
     usual = {keys[place]: names[place] for place in rarest_first}
     chosen = (
-        name if str(name) in kept else usual[own] for name, own in zip(names, keys, strict=True)
+        name if str(name) in kept else usual[its_key]
+        for name, its_key in zip(names, keys, strict=True)
     )
     return [name if str(name) in kept else _stripped(name) for name in chosen]
 

@@ -111,15 +111,19 @@ class PartialData(CheckedData):
 
 def read_partial(some: PartialLabels, options: Options) -> PartialData:
     table = options.data if some.data is None else some.data
-    given = {name: own for name, own in vars(some).items() if own is not None and name != "data"}
-    require_same_order(given | {"by": options.by, "data": table})
-    options = replace(options, data=in_memory(table, [*given.values(), options.by]))
+    arguments = {
+        name: argument
+        for name, argument in vars(some).items()
+        if argument is not None and name != "data"
+    }
+    require_same_order(arguments | {"by": options.by, "data": table})
+    options = replace(options, data=in_memory(table, [*arguments.values(), options.by]))
     labels = take_vector(some.y_true, "y_true", options.data)
     scores = with_both_classes(read_scores(some.y_score, options.data, besides=some.y_true))
     extra = {
-        name: take_vector(given[name], name, options.data)
+        name: take_vector(arguments[name], name, options.data)
         for name in ("proxy", "propensity")
-        if name in given
+        if name in arguments
     }
     side = side_columns(options)
     require_rows(labels, scores, *extra.values(), *side.values())
@@ -166,7 +170,7 @@ def read_partial(some: PartialLabels, options: Options) -> PartialData:
 
 
 def _read_proxy(column: Column, labelled: Indices, truth: Bools) -> Floats:
-    """Words are numbered from the one that is least often positive."""
+    """The proxy as numbers. Text verdicts are ranked, from the least often positive."""
     n_missing = int(missing_mask(column.values).sum())
     if n_missing:
         raise InputError(
@@ -183,7 +187,7 @@ def _read_proxy(column: Column, labelled: Indices, truth: Bools) -> Floats:
         fault = f"{column.title} has {n_verdicts:,} different texts."
         raise InputError(f"{fault} Give each row the judge's verdict alone, or a number.")
     positives, rows = (
-        np.bincount(verdicts.codes[labelled], own, n_verdicts) for own in (truth, None)
+        np.bincount(verdicts.codes[labelled], weights, n_verdicts) for weights in (truth, None)
     )
     order = np.argsort((positives + truth.mean()) / (rows + 1), kind="stable")
     return np.asarray(order.argsort()[verdicts.codes], dtype=float)

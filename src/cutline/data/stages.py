@@ -97,14 +97,16 @@ class StageData(CheckedData):
         return by_row if self.weights is None else by_row.times(self.weights)
 
 
-def _by_stage(given: object, role: str, table: Any) -> dict[str, Any]:
-    if isinstance(given, str):
-        if not (found := matching_columns(column_names(table) or [], given)):
-            raise InputError(f'No column fits {quoted(given)}. Give a pattern such as "{role}_*".')
-        return dict(found)
-    if not isinstance(given, Mapping):
-        raise must_be(role, 'a dict by stage, such as {"small": ..., "large": ...}', type(given))
-    return {str(name): own for name, own in given.items()}
+def _by_stage(argument: object, role: str, table: Any) -> dict[str, Any]:
+    if isinstance(argument, str):
+        if not (matches := matching_columns(column_names(table) or [], argument)):
+            raise InputError(
+                f'No column fits {quoted(argument)}. Give a pattern such as "{role}_*".'
+            )
+        return dict(matches)
+    if not isinstance(argument, Mapping):
+        raise must_be(role, 'a dict by stage, such as {"small": ..., "large": ...}', type(argument))
+    return {str(name): source for name, source in argument.items()}
 
 
 def _spelt_alike(
@@ -126,39 +128,42 @@ def _spelt_alike(
 
 def read_stages(stages: Stages, options: Options) -> StageData:
     table = options.data if stages.data is None else stages.data
-    given = {
+    by_role = {
         role: _by_stage(vars(stages)[role], role, table)
         for role in ("correct", "confidence", "cost")
     }
-    given = _spelt_alike(given, vars(stages))
-    names = list(given["correct"])
+    by_role = _spelt_alike(by_role, vars(stages))
+    names = list(by_role["correct"])
     # A table's columns may be in any order, but the user's own dict is in that of asking.
     is_pattern = isinstance(stages.correct, str)
-    if is_pattern and isinstance(stages.cost, Mapping) and set(given["cost"]) == set(names):
-        names, is_pattern = list(given["cost"]), False
+    if is_pattern and isinstance(stages.cost, Mapping) and set(by_role["cost"]) == set(names):
+        names, is_pattern = list(by_role["cost"]), False
     if not 2 <= len(names) <= MAX_STAGES:
         raise InputError(f"A cascade takes 2 to {MAX_STAGES} stages; got {listed(names)}.")
     sources: dict[str, Any] = {}
-    for role, own in given.items():
+    for role, by_stage in by_role.items():
         needed = names[:-1] if role == "confidence" else names
-        if odd := [name for name in (*needed, *own) if name not in own or name not in names]:
-            fault = f" has the stages {listed(own)}, and the cascade {listed(names)}. "
+        if odd := [
+            name for name in (*needed, *by_stage) if name not in by_stage or name not in names
+        ]:
+            fault = f" has the stages {listed(by_stage)}, and the cascade {listed(names)}. "
             raise InputError(Option(role), fault, f"Mend that for {quoted(odd[0])}.")
-        sources |= {f"The {role} of {quoted(name)}": own[name] for name in needed}
-    by_row = {title: own for title, own in sources.items() if not isinstance(own, Real)}
+        sources |= {f"The {role} of {quoted(name)}": by_stage[name] for name in needed}
+    by_row = {title: source for title, source in sources.items() if not isinstance(source, Real)}
     require_same_order(by_row | {"sample_weight": options.sample_weight, "data": table})
     beside = options.by, options.groups, options.sample_weight, options.frequency
     options = replace(options, data=in_memory(table, [*by_row.values(), *beside]))
     columns = {
-        title: as_numbers(take_vector(own, title, options.data)) for title, own in by_row.items()
+        title: as_numbers(take_vector(source, title, options.data))
+        for title, source in by_row.items()
     }
     if not columns:
         raise InputError("Give each stage's results for each row, and not one number.")
     side = side_columns(options)
     rows = len(next(iter(columns.values())))
     columns = {
-        title: columns[title] if title in columns else Column(np.full(rows, float(own)), title)
-        for title, own in sources.items()
+        title: columns[title] if title in columns else Column(np.full(rows, float(source)), title)
+        for title, source in sources.items()
     }
     require_rows(*columns.values(), *side.values())
     for name in names[:-1]:
@@ -176,7 +181,7 @@ def read_stages(stages: Stages, options: Options) -> StageData:
         if (over := np.flatnonzero(non_negative(column) > 1)).size:
             fault = f"{column.title} has {column.values[over[0]]:g} "
             raise InputError(fault, column.at(over[0]), ". Scale qualities to run from 0 to 1.")
-    if is_pattern and np.argmax([own.values.mean() for own in costs[::-1]]):
+    if is_pattern and np.argmax([cost.values.mean() for cost in costs[::-1]]):
         raise InputError(
             f"The columns put the stages in the order {listed(names)}, whose last is not the "
             "dearest. Name each stage, in the order of asking, in ",
@@ -192,6 +197,9 @@ def read_stages(stages: Stages, options: Options) -> StageData:
         scores=scores,
         costs=np.column_stack(list(map(non_negative, costs))),
         scales=scales,
-        columns=tuple(own.name or name for name, own in zip(names, confidences, strict=False)),
+        columns=tuple(
+            stage_column.name or name
+            for name, stage_column in zip(names, confidences, strict=False)
+        ),
     )
     return data.with_side_columns(side, kept)

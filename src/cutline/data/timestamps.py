@@ -278,11 +278,11 @@ def _in_order(names: list[Label], *, are_in_blocks: bool) -> tuple[Label, ...]:
     if they have none, or if the rows are in blocks of another order, as when W1 follows W52."""
 
     def numbers(name: Label) -> tuple[list[int], str]:
-        found = sorted(re.findall(r"\d+", str(name)), key=lambda digits: len(digits) != 4)
-        return list(map(int, found)), str(name)
+        digit_runs = sorted(re.findall(r"\d+", str(name)), key=lambda digits: len(digits) != 4)
+        return list(map(int, digit_runs)), str(name)
 
     by_number, by_text = sorted(names, key=numbers), sorted(names, key=str)
-    is_sorted = any(own in (names, names[::-1]) for own in (by_number, by_text))
+    is_sorted = any(ordered in (names, names[::-1]) for ordered in (by_number, by_text))
     have_numbers = all(numbers(name)[0] for name in names)
     return tuple(by_number if have_numbers and (is_sorted or not are_in_blocks) else names)
 

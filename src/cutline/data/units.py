@@ -95,11 +95,11 @@ class UnitData(CheckedData):
 
     @cached_property
     def by_category(self) -> dict[Label, Self]:
-        """Each with all the units."""
+        """The data of each category. Every part keeps all the units."""
         members = Coded(self.entries.category, list(self.names)).members()
         parts = {}
-        for name, own in zip(self.names, members, strict=True):
-            entries = self.entries.take(own)
+        for name, positions in zip(self.names, members, strict=True):
+            entries = self.entries.take(positions)
             # Sorting a category's few entries is faster than counting in all the bins.
             used, bins = np.unique(np.r_[entries.bin, len(self.low)], return_inverse=True)
             low, high = self.low[used[:-1]], self.high[used[:-1]]

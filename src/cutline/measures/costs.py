@@ -185,13 +185,13 @@ class CostMatrix(Measure):
 
     def class_costs(self, classes: Sequence[Any]) -> Floats:
         """The matrix with its rows and columns in this order."""
-        own = list(map(str, self.classes or classes))
-        if len(classes) != len(self.amounts) or set(own) != set(map(str, classes)):
+        matrix_classes = list(map(str, self.classes or classes))
+        if len(classes) != len(self.amounts) or set(matrix_classes) != set(map(str, classes)):
             raise InputError(
                 f"The cost matrix is for {listed(self.classes or range(len(self.amounts)))}, but "
                 f"the scores are for {listed(classes)}. Give a cost for each pair of those."
             )
-        order = [own.index(str(name)) for name in classes]
+        order = [matrix_classes.index(str(name)) for name in classes]
         return np.asarray(self.amounts[np.ix_(order, order)])
 
 

@@ -110,7 +110,9 @@ class Counts:
     def plus(self, other: Counts) -> Counts:
         """The matrix of both sets of rows together."""
         both = self.amounts and other.amounts and self.amounts.plus(other.amounts)
-        tp, fp, fn, tn = (own + more for own, more in zip(self.cells, other.cells, strict=True))
+        tp, fp, fn, tn = (
+            cell + other_cell for cell, other_cell in zip(self.cells, other.cells, strict=True)
+        )
         return Counts(tp, fp, fn, tn, both)
 
     def times(self, factor: Cell) -> Counts:

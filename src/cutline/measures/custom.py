@@ -67,8 +67,12 @@ def measure(
     _require_order(function, of)
     own_name = getattr(function, "__name__", "")
     name = name or (own_name if own_name.isidentifier() else "custom")
-    own = Measure(name, _UserFormula(function, of), greater_is_better, monotone)
-    return own if average is None else own.averaged(one_of("average", average, get_args(Average)))
+    wrapped = Measure(name, _UserFormula(function, of), greater_is_better, monotone)
+    return (
+        wrapped
+        if average is None
+        else wrapped.averaged(one_of("average", average, get_args(Average)))
+    )
 
 
 def _require_order(function: Callable[..., Any], of: str) -> None:

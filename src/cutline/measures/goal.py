@@ -160,14 +160,16 @@ class Goal:
 
     @property
     def with_margin(self) -> tuple[Constraint, ...]:
-        """Those that ``smooth`` meets with a margin for new rows: all but counts of these rows."""
+        """The constraints that ``smooth`` meets with a margin for new rows: all but row counts."""
         if self.method != "smooth" or self.guarantee is not None:
             return ()
-        return tuple(each for each in self.constraints if not each.measure.counts_rows)
+        return tuple(
+            constraint for constraint in self.constraints if not constraint.measure.counts_rows
+        )
 
     @property
     def is_about_answers(self) -> bool:
-        measures = self.measure, *(each.measure for each in self.constraints)
+        measures = self.measure, *(constraint.measure for constraint in self.constraints)
         return any(measure.is_about_answers for measure in measures)
 
     @property
@@ -182,7 +184,7 @@ class Goal:
 
     @property
     def requirements_in_words(self) -> str:
-        return " and ".join(each.words for each in (*self.constraints, *self.gaps))
+        return " and ".join(constraint.words for constraint in (*self.constraints, *self.gaps))
 
     @property
     def is_monotone(self) -> bool:

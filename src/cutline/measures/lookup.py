@@ -77,7 +77,7 @@ _OTHERS = (
     ALARMS_A_SERIES,
     MEAN_DELAY,
 )
-_NAMED = CATALOGUE | {each.name: each for each in _OTHERS}
+_NAMED = CATALOGUE | {measure.name: measure for measure in _OTHERS}
 _BY_KEY = {
     _key(spelling): measure
     for name, measure in _NAMED.items()

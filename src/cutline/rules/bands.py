@@ -161,7 +161,9 @@ class Bands(ExpressedRule):
         """No row gets the first action or the last, so all are left to those between."""
         never = off_threshold(self.direction)
         thresholds = never, *[-never] * (len(self.bands) - 1)
-        return self._with_bands(Rule(each, direction=self.direction) for each in thresholds)
+        return self._with_bands(
+            Rule(threshold, direction=self.direction) for threshold in thresholds
+        )
 
     def _with_bands(self, rules: Iterable[Rule]) -> Self:
         """In some group, a later band may be the stricter. No row then gets it, which is valid."""
@@ -187,8 +189,8 @@ class Bands(ExpressedRule):
         positives = np.diff([0, *(counts.tp for counts in cuts), whole.positives])
         negatives = np.diff([0, *(counts.fp for counts in cuts), whole.negatives])
         words = [
-            f"{format_count(own)} positive, {format_count(other)} negative"
-            for own, other in zip(positives, negatives, strict=True)
+            f"{format_count(n_positives)} positive, {format_count(n_negatives)} negative"
+            for n_positives, n_negatives in zip(positives, negatives, strict=True)
         ]
         return "action", "tuning rows", dict(zip(self.actions, words, strict=True))
 
@@ -207,8 +209,8 @@ class Bands(ExpressedRule):
     def describe(self, score: str = "score") -> str:
         steps = []
         for action, rule in self.bands:
-            own = rule.score_column if len(self._columns) > 1 else None
-            steps.append(f"{action} {rule._which_rows(own or score)}")
+            column = rule.score_column if len(self._columns) > 1 else None
+            steps.append(f"{action} {rule._which_rows(column or score)}")
         return ", else ".join([*steps, self.otherwise])
 
     def to_dict(self) -> dict[str, Any]:

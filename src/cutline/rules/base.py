@@ -386,8 +386,8 @@ class BaseRule(ABC):
 
     @property
     def _record(self) -> Tuning:
-        own = self.tuning or blank_record(self.pos_label)
-        return own if self.tuning else replace(own, label_column=self.label_column)
+        record = self.tuning or blank_record(self.pos_label)
+        return record if self.tuning else replace(record, label_column=self.label_column)
 
     def _moved(self, scores: TwoModels) -> Self:
         raise InputError(
@@ -472,18 +472,20 @@ class BaseRule(ABC):
 
     def facts(self) -> dict[str, Any]:
         """The rule and its tuning as one flat mapping, which is what ``--json`` prints."""
-        own = {name: value for name, value in self.to_dict().items() if name in _IN_FACTS}
+        rule_facts = {name: value for name, value in self.to_dict().items() if name in _IN_FACTS}
         tuning = self._tuned("facts")
         record = {field.name: getattr(tuning, field.name) for field in fields(tuning) if field.repr}
-        return {"threshold": self.threshold, **own, **record, "estimate": None}
+        return {"threshold": self.threshold, **rule_facts, **record, "estimate": None}
 
     def metrics(self, prefix: str = "") -> dict[str, float]:
         """The threshold, and in sample the value, counts, precision and recall: for a logger."""
-        own = self.threshold
-        own = dict(enumerate(own.tolist())) if isinstance(own, np.ndarray) else own
-        numbers = {"threshold": own}
-        if isinstance(own, dict):
-            numbers = {f"threshold/{name}": cut for name, cut in own.items()}
+        threshold = self.threshold
+        threshold = (
+            dict(enumerate(threshold.tolist())) if isinstance(threshold, np.ndarray) else threshold
+        )
+        numbers = {"threshold": threshold}
+        if isinstance(threshold, dict):
+            numbers = {f"threshold/{name}": cut for name, cut in threshold.items()}
         if self.tuning and not self.tuning.is_stale:
             numbers |= {self.tuning.measure: self.value, **self.counts.to_dict()}
             if self.counts.positives and not (self._needs.stages or self._needs.classes):
@@ -532,9 +534,9 @@ class BaseRule(ABC):
         return cls(**values)
 
     def _file(self) -> dict[str, object]:
-        own = self.to_dict()
-        checksum = {"checksum": checksum_of(own)} if has_record(own) else {}
-        return {"format": FORMAT, "version": VERSION, "kind": self.kind} | own | checksum
+        content = self.to_dict()
+        checksum = {"checksum": checksum_of(content)} if has_record(content) else {}
+        return {"format": FORMAT, "version": VERSION, "kind": self.kind} | content | checksum
 
     def to_json(self) -> str:
         """The text of the rule's file."""

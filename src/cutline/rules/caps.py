@@ -34,7 +34,7 @@ class Cap:
     def names_columns(per: Any, data: Any) -> bool:
         """Whether ``per`` is a list of names, and not of each row's value."""
         known = column_names(data) or () if data is not None else ()
-        return isinstance(per, list) and all(str(each) in known for each in per)
+        return isinstance(per, list) and all(str(name) in known for name in per)
 
     def batches(self, shape: tuple[int, ...]) -> Indices:
         """For each flag, the number of the day or group that it counts towards."""

@@ -74,7 +74,7 @@ class ClassRule(ExpressedRule):
         return (
             "class",
             "offset",
-            dict(zip(self.classes, (f"{own:+.3g}" for own in self.offsets), strict=True)),
+            dict(zip(self.classes, (f"{offset:+.3g}" for offset in self.offsets), strict=True)),
         )
 
     def describe(self, score: str = "score") -> str:

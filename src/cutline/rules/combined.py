@@ -137,7 +137,7 @@ class CombinedRule(ExpressedRule):
                 f"{len(scores):,}. Give a column for each, in the same order."
             )
         pairs = zip(scores, self.thresholds, strict=True)
-        return np.array([reaches(values, own, self.direction) for values, own in pairs])
+        return np.array([reaches(values, threshold, self.direction) for values, threshold in pairs])
 
     def _joined(self, votes: Bools) -> Bools:
         return np.asarray(votes.any(axis=0) if self.combine == "any" else votes.all(axis=0))
@@ -145,16 +145,16 @@ class CombinedRule(ExpressedRule):
     @property
     def _active(self) -> dict[str | int, float]:
         idle = off_threshold(self.direction) * (1 if self.combine == "any" else -1)
-        return {name: own for name, own in self.threshold.items() if own != idle}
+        return {name: threshold for name, threshold in self.threshold.items() if threshold != idle}
 
     def _in_words(self, threshold: float) -> str:
         return Rule(threshold, direction=self.direction).describe("").removeprefix("flag when  ")
 
     def _parts(self) -> tuple[str, str, dict[Any, str]]:
-        added = {each.score: f", which {each}" for each in self.added}
+        added = {contribution.score: f", which {contribution}" for contribution in self.added}
         words = dict.fromkeys(self._names, "plays no part")
-        for name, own in self._active.items():
-            words[name] = self._in_words(own) + added.get(name, "")
+        for name, threshold in self._active.items():
+            words[name] = self._in_words(threshold) + added.get(name, "")
         return "score", "flags when", words
 
     def _moved(self, scores: TwoModels) -> Self:
@@ -171,7 +171,9 @@ class CombinedRule(ExpressedRule):
             scores = counted(len(self.thresholds), "score")
             return f"{self._verb} when {self.combine} of {scores} reach their thresholds"
         prefix = "score " if self.columns is None else ""
-        conditions = (f"{prefix}{name} {self._in_words(own)}" for name, own in active.items())
+        conditions = (
+            f"{prefix}{name} {self._in_words(threshold)}" for name, threshold in active.items()
+        )
         return (
             f"{self._verb} when {(' or ' if self.combine == 'any' else ' and ').join(conditions)}"
         )

@@ -53,11 +53,11 @@ class RankedFrame:
             for place, name in enumerate(names)
         }
         row, merit = f"{DECISION} row", f"{DECISION} merit"
-        own = {
+        ranking_columns = {
             DECISION: flagged.cast(nw.Int64),
             merit: self.score * (-1 if direction == "higher" else 1),
         }
-        ranked = _with_row_numbers(self.frame, row).with_columns(**own, **keys)
+        ranked = _with_row_numbers(self.frame, row).with_columns(**ranking_columns, **keys)
         flags_so_far = nw.col(DECISION).cum_sum().over(*keys, order_by=[merit, row])
         is_flagged = nw.col(DECISION) == 1
         candidates = ranked.filter(is_flagged).with_columns(

@@ -61,8 +61,10 @@ class ExpressedRule(BaseRule):
     @property
     def _needs(self) -> Needs:
         """By default, the scores and the fields that its expression reads."""
-        scores = [each for each in self._inputs if isinstance(each, Score)]
-        fields = {each.column: each.column for each in self._inputs if isinstance(each, Field)}
+        scores = [needed for needed in self._inputs if isinstance(needed, Score)]
+        fields = {
+            needed.column: needed.column for needed in self._inputs if isinstance(needed, Field)
+        }
         if scores == [Score()]:
             return Needs(prices=fields or None)
         columns = tuple(score.column for score in scores if score.column)
@@ -157,7 +159,7 @@ def sql_writer(
     table: str | None,
 ) -> SqlWriter:
     needs, tuning = rule._needs, rule._scale_tuning
-    scores = [each for each in inputs_of(decision) if isinstance(each, Score)]
+    scores = [needed for needed in inputs_of(decision) if isinstance(needed, Score)]
     tunings: list[Tuning] = list(filter(None, (tuning, *(score.tuning for score in scores))))
     nested = [path for record in tunings for path in record.nested]
     sizes = [*_thresholds_in(decision), *(end for record in tunings for end in record.score_range)]

@@ -176,8 +176,10 @@ class Lookup:
     @cached_property
     def comparisons(self) -> list[Compare] | None:
         """The branches, if they differ in their thresholds alone."""
-        alike = [each for each in self.branches if isinstance(each, Compare)]
-        if len(alike) < len(self.branches) or any(each.value != alike[0].value for each in alike):
+        alike = [branch for branch in self.branches if isinstance(branch, Compare)]
+        if len(alike) < len(self.branches) or any(
+            branch.value != alike[0].value for branch in alike
+        ):
             return None
         return alike
 

@@ -81,11 +81,14 @@ class GradeRule(ExpressedRule):
 
     def _parts(self) -> tuple[str, str, dict[Any, str]]:
         comparison = OPERATORS[self.direction]
-        words = {name: f"{comparison} {shortest(own)}" for name, own in self.threshold.items()}
+        words = {
+            name: f"{comparison} {shortest(threshold)}"
+            for name, threshold in self.threshold.items()
+        }
         return "class", "score", dict(reversed(words.items())) | {self.classes[0]: "otherwise"}
 
     def _moved(self, scores: TwoModels) -> Self:
-        moved = (scores.moved(own, self.direction) for own in self.thresholds)
+        moved = (scores.moved(threshold, self.direction) for threshold in self.thresholds)
         return replace(self, thresholds=tuple(moved))
 
     def describe(self, score: str = "score") -> str:

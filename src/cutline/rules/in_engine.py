@@ -60,8 +60,10 @@ def decided_lazily(
     taken = set(map(str.casefold, columns))
     if clash := next((name for name in decisions if name.casefold() in taken), None):
         raise InputError(f"The frame already has a column {quoted(clash)}. Rename or drop it.")
-    inputs = dict.fromkeys(each for decision in decisions.values() for each in inputs_of(decision))
-    scores = [each for each in inputs if isinstance(each, Score)]
+    inputs = dict.fromkeys(
+        needed for decision in decisions.values() for needed in inputs_of(decision)
+    )
+    scores = [needed for needed in inputs if isinstance(needed, Score)]
     sources = locate(scores, named, needs, tuning, columns)
     writer = LazyWriter(frame, sources, None if by is None else plain_column(by, frame))
     writer.check(list(inputs), list(decisions.values()), tuning)
@@ -105,7 +107,7 @@ class LazyWriter:
             case Greatest():
                 return self._greatest(decision)
             case Lookup(comparisons=[first, *_] as alike):
-                thresholds = [float(each.threshold) for each in alike]
+                thresholds = [float(comparison.threshold) for comparison in alike]
                 return self._compare(first, self._by_group(decision, thresholds))
             case Lookup():
                 return self._in_each_branch(decision, list(map(self.value, decision.branches)))
@@ -173,7 +175,7 @@ class LazyWriter:
     def check(
         self, inputs: Sequence[Input], decisions: Sequence[Decision], tuning: Tuning | None
     ) -> None:
-        """This takes one pass at once: left for later, a NaN would be flagged on most engines."""
+        """Check the inputs now, in one pass: most engines would flag a NaN without complaint."""
         facts = {"rows": nw.len()}
         for place, needed in enumerate(inputs):
             own_tuning = needed.tuning if isinstance(needed, Score) and needed.tuning else tuning
@@ -186,7 +188,7 @@ class LazyWriter:
         answers = fetch(self.frame.select(**facts)).row(0, named=True)
         if answers.get("no group"):
             raise _lacking(str(self.by), answers["no group"])
-        always = {each for decision in decisions for each in inputs_of_every_row(decision)}
+        always = {input_ for decision in decisions for input_ in inputs_of_every_row(decision)}
         for place, needed in enumerate(inputs):
             lacking, huge, far, low, high = (answers[f"{name} {place}"] for name in _QUESTIONS)
             column = self._columns(needed)[0]
@@ -210,7 +212,7 @@ class LazyWriter:
 
     def _columns(self, needed: Input) -> list[str]:
         source = self.sources[needed] if isinstance(needed, Score) else needed
-        return [each.column for each in inputs_of(source) if isinstance(each, Field)]
+        return [part.column for part in inputs_of(source) if isinstance(part, Field)]
 
     def _questions(self, needed: Input, tuning: Tuning | None) -> dict[str, nw.Expr]:
         value = self._number(needed)
@@ -238,7 +240,7 @@ class LazyWriter:
             return nw.lit(needed in inputs_of(decision))
         if isinstance(decision, Lookup):
             return self._in_each_branch(
-                decision, [self._reads(each, needed) for each in decision.branches]
+                decision, [self._reads(branch, needed) for branch in decision.branches]
             )
         assert isinstance(decision, FirstOf)
         is_read, is_open = nw.lit(False), nw.lit(True)

@@ -65,7 +65,9 @@ def evaluate(decision: Decision, batch: Batch) -> Array:
             return reaches(number(decision.value, batch), decision.threshold, decision.direction)
         case Joined():
             join = np.logical_or if decision.combine == "any" else np.logical_and
-            return np.asarray(reduce(join, (evaluate(each, batch) for each in decision.conditions)))
+            return np.asarray(
+                reduce(join, (evaluate(condition, batch) for condition in decision.conditions))
+            )
         case FirstOf() if not decision.cases:
             return np.full(batch.rows, decision.otherwise)
         case FirstOf():

@@ -51,8 +51,11 @@ class SqlWriter:
         return sql.as_condition(value) if outcomes_of(decision) is None else value
 
     def _checked(self, decision: Decision, checked: frozenset[Input]) -> str:
-        """As a value, after a check of the inputs that every row needs and none has ``checked``."""
-        needed = [each for each in inputs_of_every_row(decision) if each not in checked]
+        """The decision as SQL, NULL if an input that every row needs is no number.
+
+        The inputs in ``checked`` have been tested already.
+        """
+        needed = [input_ for input_ in inputs_of_every_row(decision) if input_ not in checked]
         value = self._value(decision, checked.union(needed))
         fields = self._fields(needed)
         if len(fields) > MAX_ARGUMENTS:
@@ -61,9 +64,13 @@ class SqlWriter:
         return f"CASE WHEN {checks} THEN {value} END" if fields else value
 
     def _fields(self, inputs: Iterable[Input]) -> list[str]:
-        sources = (self.sources[each] if isinstance(each, Score) else each for each in inputs)
+        sources = (
+            self.sources[needed] if isinstance(needed, Score) else needed for needed in inputs
+        )
         fields = (field for source in sources for field in inputs_of(source))
-        return list(dict.fromkeys(self._field(each) for each in fields if isinstance(each, Field)))
+        return list(
+            dict.fromkeys(self._field(field) for field in fields if isinstance(field, Field))
+        )
 
     def _field(self, field: Field) -> str:
         name = self.sql.name(field.column)
@@ -92,17 +99,17 @@ class SqlWriter:
             case Joined():
                 join = " OR " if decision.combine == "any" else " AND "
                 return (
-                    f"({join.join(self._condition(each, checked) for each in decision.conditions)})"
+                    f"({join.join(self._condition(part, checked) for part in decision.conditions)})"
                 )
             case Lookup(comparisons=[first, *_] as alike) if self._has_plain_thresholds(decision):
-                thresholds = [self.sql.threshold(each.threshold) for each in alike]
+                thresholds = [self.sql.threshold(comparison.threshold) for comparison in alike]
                 threshold = by_group(self.sql, self.by, decision.groups, thresholds)
                 return f"{self._number(first.value)} {_COMPARISONS[first.direction]} {threshold}"
         return self.sql.as_condition(self._value(decision, checked))
 
     def _has_plain_thresholds(self, lookup: Lookup) -> bool:
         """Whether one comparison will do. Beside a double, a huge integer would be rounded."""
-        thresholds = [each.threshold for each in lookup.comparisons or ()]
+        thresholds = [comparison.threshold for comparison in lookup.comparisons or ()]
         return bool(thresholds) and all(abs(threshold) < 2**53 for threshold in thresholds)
 
     def _compare(self, compare: Compare) -> str:
@@ -153,7 +160,7 @@ class SqlWriter:
         literals = list(map(self.sql.literal, decision.outcomes))
         steps = []
         for condition, place in decision.cases:
-            needed = [each for each in inputs_of_every_row(condition) if each not in checked]
+            needed = [input_ for input_ in inputs_of_every_row(condition) if input_ not in checked]
             checked = checked.union(needed)
             steps.append(self._null_if_lacking(self._fields(needed)))
             steps.append(f"WHEN {self._condition(condition, checked)} THEN {literals[place]}")

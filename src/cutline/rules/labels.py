@@ -236,8 +236,8 @@ class LabelRule(ManyLabels):
 
     def _flags(self, scores: Entries) -> Bools:
         flags = np.empty(len(scores.values), dtype=bool)
-        for label, own in enumerate(self._positions(scores)):
-            threshold = self._for_unseen if own is None else self.thresholds[own]
+        for label, place in enumerate(self._positions(scores)):
+            threshold = self._for_unseen if place is None else self.thresholds[place]
             span = scores.span(label)
             flags[span] = reaches(scores.values[span], threshold, self.direction)
         always, never = forced_by_rank(scores, self.min_labels, self.max_labels, self.direction)
@@ -296,14 +296,14 @@ class LabelRule(ManyLabels):
         off = match_names(self.switched_off, scores.keys)
         on = scores.only([place for place in range(len(scores.keys)) if place not in off])
         shared = on.moved(self.shared, self.direction)
-        thresholds = tuple(shared if own == self.shared else own for own in self.thresholds)
+        thresholds = tuple(shared if cut == self.shared else cut for cut in self.thresholds)
         return replace(self, thresholds=thresholds, shared=shared)
 
     def describe(self, score: str = "score") -> str:
         threshold = "its own threshold" if self.shared is None else shortest(self.shared)
-        each = f"each of {counted(len(self.thresholds), 'label')}"
+        which_labels = f"each of {counted(len(self.thresholds), 'label')}"
         condition = f"its score {OPERATORS[self.direction]} {threshold}"
-        return f"flag {each} when {condition}{self._bounds_in_words()}"
+        return f"flag {which_labels} when {condition}{self._bounds_in_words()}"
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -349,8 +349,8 @@ class RowRule(ManyLabels):
 
     def _flags(self, scores: Entries) -> Bools:
         probabilities: Array = np.zeros(len(scores.values))
-        for label, own in enumerate(self._positions(scores)):
-            if own is not None and (calibration := self.calibrations[own]):
+        for label, place in enumerate(self._positions(scores)):
+            if place is not None and (calibration := self.calibrations[place]):
                 span = scores.span(label)
                 probabilities[span] = expit(calibration.log_odds_of(scores.values[span]))
         options = self.beta, self.zero_division, self.min_labels, self.max_labels

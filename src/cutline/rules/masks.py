@@ -61,7 +61,7 @@ class MaskRule(BaseRule):
 
     def _decide(self, y_score: Any, data: Any, by: Any, cap: Cap | None) -> Bools | list[Any]:
         if isinstance(y_score, list | tuple) and y_score and np.ndim(y_score[0]) >= self.dimensions:
-            return [self._decide(own, data, by, cap) for own in y_score]
+            return [self._decide(score_map, data, by, cap) for score_map in y_score]
         scores = to_array(y_score, "y_score")
         if scores.dtype.kind not in "biuf" or not np.isfinite(scores).all():
             raise InputError("A map has a value that is no finite number. Give each pixel a score.")

@@ -33,7 +33,7 @@ FEW_LEVELS = 50
 def read_features(table: Any, is_category: Mapping[str, bool]) -> dict[str, Feature]:
     """The named columns of a frame."""
     held = named_columns(table, is_category)
-    columns = {name: take_vector(name, name, {name: own}) for name, own in held.items()}
+    columns = {name: take_vector(name, name, {name: values}) for name, values in held.items()}
     return {n: _levels(c) if is_category[n] else _numbers(c) for n, c in columns.items()}
 
 

@@ -35,7 +35,7 @@ def as_one_row(
     """A batch of one, if that is what was given."""
     if isinstance(y_score, str) and hasattr(data, "iloc") and data.ndim == 1:
         data = dict(data.items())
-    y_score, data, by = (_as_mapping(each, needs, tuning) for each in (y_score, data, by))
+    y_score, data, by = (_as_mapping(argument, needs, tuning) for argument in (y_score, data, by))
     if _is_row_of_scores(y_score, needs, tuning):
         by = [by] if by is not None and _is_single(by) and data is None else by
         return OneRow(_as_numbers(y_score)[None], data, by)

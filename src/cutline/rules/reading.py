@@ -56,8 +56,8 @@ class Reader:
         self, decision: Decision, inputs: Sequence[Input], needs: Needs, tuning: Tuning | None
     ) -> None:
         self.decision = decision
-        self.scores = [each for each in inputs if isinstance(each, Score)]
-        self.fields = [each for each in inputs if isinstance(each, Field)]
+        self.scores = [needed for needed in inputs if isinstance(needed, Score)]
+        self.fields = [needed for needed in inputs if isinstance(needed, Field)]
         self.needs = needs
         self.tuning = tuning
 
@@ -212,9 +212,9 @@ def one_score(y_score: Any, data: Any, tuning: Tuning | None) -> Column:
         return pair.score(table)
     are_probabilities = table.width == 2 and np.allclose(table.values.sum(axis=1), 1, atol=ROUNDING)
     if tuning and table.width == 2 and (are_probabilities or pair):
-        own = tuning.pair_for(table) or pair
-        if own is not None:
-            return replace(own, is_difference=bool(pair and pair.is_difference)).score(table)
+        reading = tuning.pair_for(table) or pair
+        if reading is not None:
+            return replace(reading, is_difference=bool(pair and pair.is_difference)).score(table)
     # Any other matrix gets a decision for each element, as tags or pixels do.
     if (are_probabilities and len(table) > 1) or (
         table.width > 1 and table.container not in ("columns", "list")

@@ -112,9 +112,9 @@ class Finding:
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """The grave first, and those on groups or systems that say the same thing as one."""
+    """Put grave findings first, and merge those of one code on several groups or systems."""
     kinds: dict[object, list[Finding]] = {}
-    for finding in sorted(findings, key=lambda each: not each.grave):
+    for finding in sorted(findings, key=lambda candidate: not candidate.grave):
         kinds.setdefault(
             (finding.code, finding.grave, finding.subject != "" or finding.message), []
         ).append(finding)
@@ -123,7 +123,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 def _standing_for(first: Finding, *others: Finding) -> Finding:
     subjects = [
-        name for name in dict.fromkeys(each.subject for each in others) if name != first.subject
+        name for name in dict.fromkeys(other.subject for other in others) if name != first.subject
     ]
     if not subjects:
         return first

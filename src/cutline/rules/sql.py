@@ -194,8 +194,8 @@ def _keywords() -> frozenset[str]:
     from sqlglot import Dialect as Known
 
     dialects = [Known.get_or_raise(name) for name in (*get_args(Dialect)[1:], "redshift")]
-    reserved = [word for each in dialects for word in each.generator_class.RESERVED_KEYWORDS]
-    known = [word for each in dialects for word in each.tokenizer_class.KEYWORDS]
+    reserved = [word for dialect in dialects for word in dialect.generator_class.RESERVED_KEYWORDS]
+    known = [word for dialect in dialects for word in dialect.tokenizer_class.KEYWORDS]
     return frozenset(word for phrase in (*reserved, *known) for word in phrase.lower().split())
 
 

@@ -83,9 +83,9 @@ def _by_any_name(sql: Sql, column: str, values: Mapping[Label, str], otherwise: 
     end = "|" if sql.dialect == "tsql" else ""
     whole = f"{text} + {sql.literal(end)}" if end else _binary(sql, text)
     stages = [
-        (whole, {sql.literal(each + end): group for each, group in exact.items()}),
-        (_binary(sql, folded), {sql.literal(each): group for each, group in words.items()}),
-        (_as_number(sql, folded), {sql.double(each): group for each, group in numbers.items()}),
+        (whole, {sql.literal(name + end): group for name, group in exact.items()}),
+        (_binary(sql, folded), {sql.literal(word): group for word, group in words.items()}),
+        (_as_number(sql, folded), {sql.double(number): group for number, group in numbers.items()}),
     ]
     for subject, by_literal in reversed(stages):
         cases = {literal: values[group] for literal, group in by_literal.items()}
@@ -151,10 +151,12 @@ def _folded(sql: Sql, text: str, names: Collection[str]) -> str:
     """As `folded_text`. Some engines lower only ASCII, so the other letters are spelt out."""
     letters = {form for letter in "".join(names) for form in (letter, letter.upper())}
     capitals = {
-        each for each in letters if len(each) == 1 and not each.isascii() and each.isupper()
+        letter
+        for letter in letters
+        if len(letter) == 1 and not letter.isascii() and letter.isupper()
     }
     changes = dict.fromkeys(OTHER_SPACES, " ") | {
-        each: folded_text(each) for each in sorted(capitals)
+        capital: folded_text(capital) for capital in sorted(capitals)
     }
     for old, new in changes.items():
         text = f"REPLACE({text}, {sql.literal(old)}, {sql.literal(new)})"

@@ -72,10 +72,10 @@ class ScoreSummary:
         return first >= last if direction == "higher" else first <= last
 
     def share_above(self, score: float) -> float:
-        """Of the weight, in bins that lie wholly above a score."""
+        """The share of the weight in bins that lie wholly above a score."""
         is_descending = self.edges[:1] >= self.edges[-1:]
         weights = self.weights if is_descending else self.weights[1:]
-        above = (own for own, edge in zip(weights, self.edges, strict=False) if edge > score)
+        above = (weight for weight, edge in zip(weights, self.edges, strict=False) if edge > score)
         return sum(above) / sum(self.weights)
 
 

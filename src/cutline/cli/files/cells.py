@@ -135,7 +135,9 @@ def classes(table: Table, name: str) -> Classes:
     """Read a label column, with one spelling for each class."""
     spellings, sizes = _spellings(table, name)
     if spellings.dtype.is_numeric() or spellings.dtype == pl.Boolean:
-        return Classes(column(name), {near_key(each): plain_label(each) for each in spellings})
+        return Classes(
+            column(name), {near_key(spelling): plain_label(spelling) for spelling in spellings}
+        )
     texts = spellings.cast(pl.String).to_list()
     usual = usual_spellings(texts, sizes, key=near_key)
     by_key = {near_key(label): label for label in usual}

@@ -80,8 +80,10 @@ class Columnar:
         ) as writer:
             done = 0
             for rows in filter(len, self.batches()):
-                own = decisions.slice(done, len(rows))
-                writer.write_table(pa.table([*rows.columns, *own.columns], schema=schema))
+                batch_decisions = decisions.slice(done, len(rows))
+                writer.write_table(
+                    pa.table([*rows.columns, *batch_decisions.columns], schema=schema)
+                )
                 done += len(rows)
         _require_same_types(self.stored_types, written[0])
 
@@ -96,18 +98,18 @@ class Columnar:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """Parts written at different times may differ, as Int32 does from Int64."""
+        """One schema for all the parts, whose types may differ, as Int32 does from Int64."""
         folders = [pa.field(column.name, column.to_arrow().type) for column in self._partitions]
         try:
-            own = pa.unify_schemas(self._schemas, promote_options="permissive")
+            unified = pa.unify_schemas(self._schemas, promote_options="permissive")
         except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
             raise InputError(
                 f"The columns of {self.name} do not make one table ({error}). Give each column "
                 "its own name, and one type in every file."
             ) from None
         if len(self._schemas) > 1:
-            own = pa.schema([field.with_nullable(True) for field in own], own.metadata)
-        return pa.schema([*own, *folders], own.metadata)
+            unified = pa.schema([field.with_nullable(True) for field in unified], unified.metadata)
+        return pa.schema([*unified, *folders], unified.metadata)
 
     @cached_property
     def stored_types(self) -> list[tuple[str, str, str]]:
@@ -139,8 +141,8 @@ class Columnar:
 
     @cached_property
     def _partitions(self) -> list[pl.Series]:
-        own = {name for schema in self._schemas for name in schema.names}
-        return partition_columns(self.paths, own) if self.are_parts else []
+        stored_names = {name for schema in self._schemas for name in schema.names}
+        return partition_columns(self.paths, stored_names) if self.are_parts else []
 
     @cached_property
     def _time_unit(self) -> str:

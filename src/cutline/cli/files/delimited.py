@@ -88,7 +88,7 @@ class Delimited:
         first, *_, last = lines.split("\n")
         numeric = list(map(is_number, record.cells))
         alone = (list(map(is_number, line.split(self.separator))) for line in (first, last))
-        return any(numeric) and all(own == numeric for own in alone)
+        return any(numeric) and all(line_numeric == numeric for line_numeric in alone)
 
     def place(self, row: int) -> str:
         return f"on line {next(islice(self.rows(), row, None)).line:,}"
@@ -227,7 +227,7 @@ def _fit(
 ) -> tuple[_Merit, Delimited] | None:
     head: list[Record] = []
     with suppress(InputError):
-        filled = (each for each in read_records(file, separator, quotes) if not each.is_empty)
+        filled = (record for record in read_records(file, separator, quotes) if not record.is_empty)
         head.extend(islice(filled, HEAD_ROWS))
     if not head:
         return None

@@ -126,18 +126,19 @@ def with_nested_fields(
     wanted = set(map(folded, names))
     head = frame.head(HEAD_ROWS).select(pl.selectors.string() | pl.selectors.struct()).collect()
     objects = (
-        each.filter(each.str.starts_with("{")) if each.dtype == pl.String else each for each in head
+        series.filter(series.str.starts_with("{")) if series.dtype == pl.String else series
+        for series in head
     )
-    cells = ((each.name, _parsed(cell)) for each in objects for cell in each.to_list())
+    cells = ((series.name, _parsed(cell)) for series in objects for cell in series.to_list())
     paths = (path for name, cell in cells for path in _paths(cell, name))
-    found = {
+    path_by_name = {
         name: path
         for path in paths
         if (name := ".".join(path)) not in schema
         and (folded(name) in wanted or folded(path[-1]) in EVERY_SURE_NAME)
     }
-    fields = {name: _field(schema, *path) for name, path in found.items()}
-    return frame.with_columns(**fields), found
+    fields = {name: _field(schema, *path) for name, path in path_by_name.items()}
+    return frame.with_columns(**fields), path_by_name
 
 
 def _field(schema: pl.Schema, outer: str, *keys: str) -> pl.Expr:

@@ -48,19 +48,23 @@ class Parts:
         # JSON leaves out a key that has no value, so its parts may well differ.
         if not all(isinstance(layout, JsonRows) for layout in self.layouts.values()):
             self._require_same_columns(names)
-        folders = partition_columns(list(self.layouts), {name for own in names for name in own})
+        folders = partition_columns(
+            list(self.layouts), {name for header in names for name in header}
+        )
         whole = (
-            frame.with_columns(pl.lit(each[part], each.dtype).alias(each.name) for each in folders)
+            frame.with_columns(
+                pl.lit(folder[part], folder.dtype).alias(folder.name) for folder in folders
+            )
             for part, frame in enumerate(frames)
         )
         return pl.concat(whole, how="diagonal")
 
     def _require_same_columns(self, names: list[list[str]]) -> None:
         first = next(iter(self.layouts))
-        for path, own in zip(self.layouts, names, strict=True):
-            if set(own) != set(names[0]):
+        for path, header in zip(self.layouts, names, strict=True):
+            if set(header) != set(names[0]):
                 raise InputError(
-                    f"{path} has the columns {listed(own)}, but {first} has {listed(names[0])}. "
+                    f"{path} has the columns {listed(header)}, but {first} has {listed(names[0])}. "
                     'Name only the parts of one table, as in "folder/part-*.csv". If their first '
                     "lines are data, add --no-header."
                 )
@@ -94,13 +98,13 @@ class Table:
 
     @property
     def text_layouts(self) -> list[Delimited | JsonRows | Sheet]:
-        """That of each file whose cells are read as text."""
+        """The layout of each file whose cells are read as text."""
         layouts = self.layout.layouts.values() if isinstance(self.layout, Parts) else [self.layout]
-        return [each for each in layouts if isinstance(each, Delimited | JsonRows | Sheet)]
+        return [layout for layout in layouts if isinstance(layout, Delimited | JsonRows | Sheet)]
 
     @property
     def separator(self) -> str | None:
-        delimited = (each for each in self.text_layouts if isinstance(each, Delimited))
+        delimited = (layout for layout in self.text_layouts if isinstance(layout, Delimited))
         return next((layout.separator for layout in delimited), None)
 
     @cached_property
@@ -149,7 +153,7 @@ class Table:
         if not any(isinstance(layout, Delimited | Sheet) for layout in self.text_layouts):
             return
         head = self.frame.head(HEAD_ROWS).select(pl.selectors.string()).collect()
-        numeric = [each.name for each in head if any(map(is_number, each.drop_nulls()))]
+        numeric = [series.name for series in head if any(map(is_number, series.drop_nulls()))]
         if numeric and all(is_number(as_headed(name)) for name in numeric):
             raise no_header_error(self.name)
 
@@ -159,7 +163,7 @@ class Table:
         if not self._files_read_leniently:
             return
         texts = [column(name) for name in names if self.schema[name] == pl.String]
-        is_garbled = pl.any_horizontal(False, *(each.str.contains(UNDECODED) for each in texts))
+        is_garbled = pl.any_horizontal(False, *(text.str.contains(UNDECODED) for text in texts))
         garbled_rows = self.frame.filter(is_garbled).head(1).collect(engine="streaming")
         if UNDECODED in "".join(names) or garbled_rows.height:
             self.require_decodable()
@@ -276,7 +280,9 @@ def _with_virtual_columns(table: Table, expected: Sequence[str], scratch: Path) 
     if FILE_NAME in wanted:
         filled = [path for path in table.paths if path.stat().st_size]
         layouts = (_layout((path,), str(path), False, table.format, expected) for path in filled)
-        sizes = pl.Series(each.scan(scratch).select(pl.len()).collect().item() for each in layouts)
+        sizes = pl.Series(
+            layout.scan(scratch).select(pl.len()).collect().item() for layout in layouts
+        )
         names = pl.Series([path.name.partition(".")[0] for path in filled])
         columns[FILE_NAME] = pl.lit(names).gather(
             pl.lit(sizes.cum_sum()).search_sorted(row, "left")

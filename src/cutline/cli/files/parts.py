@@ -37,12 +37,14 @@ def locate(source: str, scratch: Path) -> list[Path]:
         return [path]
     if path.is_dir():
         root = path
-        found = list(path.rglob("*"))
+        entries = list(path.rglob("*"))
     else:
         root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
         # Path.glob takes no absolute pattern.
-        found = list(map(Path, glob.glob(source, recursive=True)))  # noqa: PTH207
-    paths = sorted(each for each in found if each.is_file() and not _is_bookkeeping(each, root))
+        entries = list(map(Path, glob.glob(source, recursive=True)))  # noqa: PTH207
+    paths = sorted(
+        entry for entry in entries if entry.is_file() and not _is_bookkeeping(entry, root)
+    )
     if not paths:
         raise InputError(f"There is no file at {source}. Check the path.")
     _refuse_table_formats(paths)
@@ -80,11 +82,11 @@ def _pairs(path: Path) -> list[tuple[str, str]]:
 
 
 def _typed(texts: pl.Series) -> pl.Series:
-    """Another type only if it spells every value as the folder does: PyArrow reads 007 as 7."""
+    """Cast folder values only to a type that keeps their spelling: PyArrow reads 007 as 7."""
     candidates = (
         texts.cast(pl.Int64, strict=False),
         texts.cast(pl.Float64, strict=False),
         texts.str.to_date("%Y-%m-%d", strict=False),
         texts == "true",
     )
-    return next((each for each in candidates if each.cast(pl.String).equals(texts)), texts)
+    return next((typed for typed in candidates if typed.cast(pl.String).equals(texts)), texts)

@@ -61,7 +61,7 @@ class Sheet:
 
     @cached_property
     def uncomputed_columns(self) -> set[str]:
-        """A library that writes formulas leaves 0 or nothing for a spreadsheet to replace."""
+        """The columns of formulas that were never computed: a library saves 0 or nothing."""
         asks_to_compute = _holds(self.path, "workbook.xml", b'fullCalcOnLoad="(1|true)"')
         if not (asks_to_compute and _holds(self.path, "worksheets/", b"<f[ >]")):
             return set()
@@ -75,7 +75,7 @@ class Sheet:
                     # Only a formula differs from the value that was saved for its cell.
                     if number > self.header_row and cell != value:
                         results[name].add(value)
-        return {name for name, own in results.items() if own <= {0, None}}
+        return {name for name, saved_values in results.items() if saved_values <= {0, None}}
 
     def scan(self, scratch: Path) -> pl.LazyFrame:
         rows = ([None if cell is None else str(cell) for cell in row] for row in self.rows())
@@ -85,16 +85,18 @@ class Sheet:
 def find_sheet(path: Path, name: str, format: Format, expected: Sequence[str]) -> Sheet:
     """The sheet named, or else the only one with the expected columns."""
     with _opened(path, name, data_only=True) as book:
-        heads = {each.title: dict(islice(_filled_rows(each), HEAD_ROWS)) for each in book}
+        heads = {sheet.title: dict(islice(_filled_rows(sheet), HEAD_ROWS)) for sheet in book}
         headers = {title: _header(head, format, expected) for title, head in heads.items() if head}
         if not headers:
             raise InputError(f"{name} is empty. It needs a header and at least one row.")
-        found = {title: names_found(header, expected) for title, (_, header) in headers.items()}
-        best = [title for title in found if found[title] == max(found.values())]
+        n_expected = {
+            title: names_found(header, expected) for title, (_, header) in headers.items()
+        }
+        best = [title for title in n_expected if n_expected[title] == max(n_expected.values())]
         title, *rivals = best if format.sheet is None else [format.sheet]
-        if rivals or title not in found:
+        if rivals or title not in n_expected:
             raise InputError(
-                f"{name} has tables in the sheets {listed(found)}. Choose one with --sheet."
+                f"{name} has tables in the sheets {listed(n_expected)}. Choose one with --sheet."
             )
         start, header = headers[title]
         values = {number: row for number, row in _filled_rows(book[title]) if number > start}

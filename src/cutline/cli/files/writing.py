@@ -109,9 +109,11 @@ def write_table(
 
 
 def _is_ascii(added: pl.DataFrame) -> bool:
-    """Such text is written alike in UTF-8 and in any code page."""
+    """Whether the added text is ASCII, and so the same in UTF-8 and in any code page."""
     texts = (
-        each.unique().cast(pl.String).drop_nulls() for each in added if each.dtype != pl.Boolean
+        series.unique().cast(pl.String).drop_nulls()
+        for series in added
+        if series.dtype != pl.Boolean
     )
     return all(text.isascii() for text in chain(added.columns, *texts))
 
@@ -202,19 +204,21 @@ def _extended_blocks(layout: Delimited, added: pl.DataFrame) -> Iterator[bytes]:
     header = pl.DataFrame({name: [name] for name in added.columns})
     cells = pl.concat([header, added.cast(pl.String)])
     as_written = (
-        own.replace_strict({cell: _as_fields((cell,), layout.separator) for cell in own.unique()})
-        for own in cells
+        series.replace_strict(
+            {cell: _as_fields((cell,), layout.separator) for cell in series.unique()}
+        )
+        for series in cells
     )
     fields = reduce(operator.add, as_written)
     with layout.file.binary() as stream:
         while block := (stream.read(BLOCK_BYTES) + stream.readline()).decode():
             text = block.removesuffix("\n")
             lines = pl.Series([text]).str.split("\n").item()
-            own, fields = fields[: len(lines)], fields[len(lines) :]
+            suffixes, fields = fields[: len(lines)], fields[len(lines) :]
             if "\r" in text:
-                own += lines.str.extract(r"(\r*)$")
+                suffixes += lines.str.extract(r"(\r*)$")
                 lines = lines.str.strip_chars_end("\r")
-            yield ((lines + own).str.join("\n").item() + block[len(text) :]).encode()
+            yield ((lines + suffixes).str.join("\n").item() + block[len(text) :]).encode()
 
 
 def _extended_records(layout: Delimited, added: pl.DataFrame) -> Iterator[str]:
@@ -289,9 +293,9 @@ def _convert(
 ) -> None:
     _require_held(table, kind)
     is_text = kind in ("csv", "tsv")
-    own = table.frame.select(map(column, table.own_columns))
-    own = own if is_text else typed_frame(table, number_columns)
-    frame = pl.concat([own, added.lazy()], how="horizontal")
+    original = table.frame.select(map(column, table.own_columns))
+    original = original if is_text else typed_frame(table, number_columns)
+    frame = pl.concat([original, added.lazy()], how="horizontal")
     if kind == "parquet":
         frame.sink_parquet(stream)
     elif is_text:

@@ -60,9 +60,9 @@ class Annotations:
         """A field that holds an id. The classes are its keys, in the order of the file."""
         places: dict[Any, int] = {}
         try:
-            codes = [places.setdefault(own[name], len(places)) for own in self.records]
+            codes = [places.setdefault(record[name], len(places)) for record in self.records]
         except (KeyError, TypeError):
-            lacking = self._first(lambda own: not isinstance(own.get(name), Real | str))
+            lacking = self._first(lambda record: not isinstance(record.get(name), Real | str))
             raise InputError(f'{lacking} needs a number or a name as its "{name}".') from None
         return Coded(np.array(codes, dtype=np.intp), list(map(name_key, places)))
 
@@ -76,15 +76,15 @@ class Annotations:
 
     @cached_property
     def scores(self) -> Floats:
-        scores = _finite([own.get("score") for own in self.records])
+        scores = _finite([record.get("score") for record in self.records])
         if scores is None:
-            lacking = self._first(lambda own: _finite([own.get("score")]) is None)
+            lacking = self._first(lambda record: _finite([record.get("score")]) is None)
             raise InputError(f'{lacking} needs a number as its "score". {_SWAPPED}')
         return scores
 
     @cached_property
     def has_boxes(self) -> bool:
-        return all("bbox" in own for own in self.records)
+        return all("bbox" in record for record in self.records)
 
     @cached_property
     def boxes(self) -> Floats:
@@ -99,15 +99,15 @@ class Annotations:
             return _finite(list(chain.from_iterable(boxes))) if are_fours else None
 
         if (boxes := numbers_of(self.records)) is None:
-            wrong = self._first(lambda own: numbers_of([own]) is None)
+            wrong = self._first(lambda record: numbers_of([record]) is None)
             raise InputError(f'{wrong} needs four finite numbers as its "bbox", with no quotes.')
         return boxes.reshape(-1, 4)
 
     def marked(self, name: str) -> Bools:
         """A field of 0 or 1. pycocotools would take the text "0" for true."""
-        marks = [own.get(name) or 0 for own in self.records]
+        marks = [record.get(name) or 0 for record in self.records]
         if any(mark not in (0, 1) for mark in marks):
-            wrong = self._first(lambda own: (own.get(name) or 0) not in (0, 1))
+            wrong = self._first(lambda record: (record.get(name) or 0) not in (0, 1))
             raise InputError(f'{wrong} needs 0 or 1 as its "{name}", with no quotes.')
         return np.array(marks, dtype=bool)
 
@@ -116,7 +116,7 @@ class Annotations:
         return f"Record {index + 1:,} of {self.title}, for image {image},"
 
     def _first(self, is_wrong: Callable[[Json], bool]) -> str:
-        return self.place(next(i for i, own in enumerate(self.records) if is_wrong(own)))
+        return self.place(next(i for i, record in enumerate(self.records) if is_wrong(record)))
 
     @cached_property
     def image_places(self) -> Indices:
@@ -178,8 +178,12 @@ def annotations_in(content: Any, title: str) -> Annotations:
     records: Any = whole.get("annotations") if whole else content
     is_list = isinstance(records, list | tuple)
     for keys, kind in _OTHER_JSON.items():
-        for own in (whole, *(records[:1] if is_list else ())):
-            if isinstance(own, Mapping) and set(keys) <= set(own) and "bbox" not in own:
+        for candidate in (whole, *(records[:1] if is_list else ())):
+            if (
+                isinstance(candidate, Mapping)
+                and set(keys) <= set(candidate)
+                and "bbox" not in candidate
+            ):
                 raise not_read(title, kind)
     if not (is_list and all(issubclass(kind, Mapping) for kind in set(map(type, records)))):
         raise InputError(
@@ -194,11 +198,12 @@ def _with_ids(whole: Mapping[str, Any], name: str, title: str) -> Sequence[Json]
     if not (records := whole.get(name)):
         return None
     has_ids = isinstance(records, list | tuple) and all(
-        isinstance(own, Mapping) and isinstance(own.get("id"), Real | str) for own in records
+        isinstance(record, Mapping) and isinstance(record.get("id"), Real | str)
+        for record in records
     )
     if not has_ids:
         raise InputError(f'The "{name}" of {title} must be a list of objects, each with an "id".')
-    times = Counter(name_key(own["id"]) for own in records)
+    times = Counter(name_key(record["id"]) for record in records)
     if repeated := [key for key, count in times.items() if count > 1]:
         raise InputError(
             f'The "{name}" of {title} repeat the id {listed(repeated, most=3)}. List each once. '
@@ -208,7 +213,7 @@ def _with_ids(whole: Mapping[str, Any], name: str, title: str) -> Sequence[Json]
 
 
 def _names(categories: Sequence[Json]) -> dict[str, Label]:
-    names = {name_key(each["id"]): _as_name(each) for each in categories}
+    names = {name_key(category["id"]): _as_name(category) for category in categories}
     times = Counter(names.values())
     return {key: name if times[name] == 1 else f"{name} ({key})" for key, name in names.items()}
 

@@ -56,7 +56,7 @@ def read_pair(mask: Any, scores: Any, title: str) -> tuple[Array, Array]:
     if ending_of(Path(scores)) in VOLUMES:
         orientations = _nibabel().orientations
         start, end = (
-            orientations.io_orientation(open_volume(own).affine) for own in (scores, mask)
+            orientations.io_orientation(open_volume(path).affine) for path in (scores, mask)
         )
         if values.ndim >= len(start):
             values = orientations.apply_orientation(values, orientations.ornt_transform(start, end))
@@ -232,7 +232,9 @@ class ImageFolder(NamedTuple):
         """Where a name has an .npz file too, as from nnU-Net, that has the probabilities."""
         every = list(files_in(folder)) if folder.is_dir() else []
         images: dict[str, Path] = {}
-        for path in sorted(filter(is_image_file, every), key=lambda own: ending_of(own) != ".npz"):
+        for path in sorted(
+            filter(is_image_file, every), key=lambda file: ending_of(file) != ".npz"
+        ):
             first = images.setdefault(name_in(folder, path), path)
             if first != path and ending_of(first) != ".npz":
                 raise InputError(f"{first} and {path} are two images of one name. Remove one.")

@@ -94,7 +94,7 @@ def match_yolo(truth: FilePath, found: CocoFile, iou: float, match: Shape | None
     needs_sizes = predictions.values_a_keypoint and match in (None, "keypoints")
     size_of = labels.true_size if needs_sizes else lambda _: NOMINAL_SIZE
     names = [*images, *unlabelled]
-    objects, results = (each.annotations(names, size_of) for each in (labels, predictions))
+    objects, results = (folder.annotations(names, size_of) for folder in (labels, predictions))
     if unlabelled:
         empty = f"{counted(len(unlabelled), 'image')} ({listed(unlabelled, most=3)})"
         note = f"As in YOLO, {empty} with no file of labels are taken to have no objects."
@@ -124,8 +124,8 @@ class _Matching:
         names, found, true = self._categories
         misreading.require_same_classes(scene, self._surest, found, true)
         self._require_known_categories()
-        own = pairs.take(found[pairs.detection] == true[pairs.target])
-        matched = scene.matches(own, true, self.iou)
+        same_category = pairs.take(found[pairs.detection] == true[pairs.target])
+        matched = scene.matches(same_category, true, self.iou)
         is_right = matched >= 0
         if not is_right.any() and len(found) + len(true) > MIN_TO_MATCH and not self._boxes_meet:
             raise InputError(
@@ -169,12 +169,14 @@ class _Matching:
     def _shape(self) -> Shape:
         def has(file: Annotations, shape: Shape) -> bool:
             field = FIELDS[shape]
-            return any(len(own.get(field) or ()) for own in file.records if field in own)
+            return any(len(record.get(field) or ()) for record in file.records if field in record)
 
         if self.match is not None:
             one_of("match", self.match, tuple(FIELDS))
         finer: list[Shape] = ["keypoints", "mask"]
-        shape = self.match or next((each for each in finer if has(self.found, each)), "box")
+        shape = self.match or next(
+            (candidate for candidate in finer if has(self.found, candidate)), "box"
+        )
         for file in (self.found, self.truth) if shape != "box" else ():
             if file.records and not has(file, shape):
                 fault = (
@@ -185,11 +187,14 @@ class _Matching:
 
     @cached_property
     def _scene(self) -> tuple[Scene, Pairs]:
-        """Both ids and file names may be numbers. The wrong reading would match next to nothing."""
+        """The scene and its pairs, under the reading of image ids that overlaps most objects.
+
+        A number may be an id or a file name, and the wrong reading matches next to nothing.
+        """
         readings = _image_readings(self.truth, self.found)
-        scenes = [Scene(self.truth, self.found, own, self._shape) for own in readings]
+        scenes = [Scene(self.truth, self.found, reading, self._shape) for reading in readings]
         paired = ((scene, scene.pairs(self.iou)) for scene in scenes)
-        return max(paired, key=lambda own: len(np.unique(own[1].target)))
+        return max(paired, key=lambda scene_and_pairs: len(np.unique(scene_and_pairs[1].target)))
 
     @property
     def _boxes_meet(self) -> bool:
@@ -219,16 +224,18 @@ class _Matching:
     def _ids(self) -> tuple[tuple[str, Label], ...]:
         """The truth's name for each id that the detections may use."""
         true = dict(self.truth.categories or {})
-        own = self.found.categories or {}
+        detected = self.found.categories or {}
         if self.truth.has_names and self.found.has_names:
             names = list(true.values())
-            places = match_names(list(own.values()), names)
-            named = {key: names[at] for key, at in zip(own, places, strict=True) if at is not None}
+            places = match_names(list(detected.values()), names)
+            named = {
+                key: names[at] for key, at in zip(detected, places, strict=True) if at is not None
+            }
             if named:
                 return tuple(named.items())
         if not self.truth.has_names:
             # Such labels list no classes, so a model may know some that they never use.
-            keys = [key for key in (*self.found.category_ids.classes, *own) if key.isdecimal()]
+            keys = [key for key in (*self.found.category_ids.classes, *detected) if key.isdecimal()]
             true = {str(int(key) - self._shift): int(key) - self._shift for key in keys} | true
         if not self._shift:
             return tuple(true.items())
@@ -237,12 +244,14 @@ class _Matching:
 
     @cached_property
     def _categories(self) -> tuple[list[Label], Indices, Indices]:
-        """Their names, and each detection's and each object's place among those."""
+        """The category names, and each detection's and each object's position among them."""
         places: dict[Label, int] = {}
 
         def numbered(ids: Coded, names: Mapping[str, Label]) -> Indices:
-            own = (names.get(key, f"unknown {key}") for key in ids.classes)
-            return np.array([places.setdefault(name, len(places)) for name in own], int)[ids.codes]
+            id_names = (names.get(key, f"unknown {key}") for key in ids.classes)
+            return np.array([places.setdefault(name, len(places)) for name in id_names], int)[
+                ids.codes
+            ]
 
         true = numbered(self.truth.category_ids, self.truth.categories or {})
         found = numbered(self.found.category_ids, dict(self._ids))
@@ -271,9 +280,11 @@ class _Matching:
         of_id = {key: place.get(name) for key, name in (self.truth.categories or {}).items()}
 
         def cells(field: str) -> list[int]:
-            listing = ((at, key) for at, own in enumerate(images) for key in own.get(field) or ())
-            own = ((at, of_id.get(name_key(key))) for at, key in listing)
-            return [at * len(names) + category for at, category in own if category is not None]
+            listing = (
+                (at, key) for at, image in enumerate(images) for key in image.get(field) or ()
+            )
+            placed = ((at, of_id.get(name_key(key))) for at, key in listing)
+            return [at * len(names) + category for at, category in placed if category is not None]
 
         detected = self._scene[0].image * len(names) + found
         checked = np.r_[self.truth.image_places * len(names) + true, cells("neg_category_ids")]
@@ -315,11 +326,13 @@ def _image_readings(truth: Annotations, found: Annotations) -> list[Indices]:
     stems = list(map(_stem, images))
     if found.images and all(map(_stem, found.images)) and all(stems):
         used, of_record = np.unique(found.image_places, return_inverse=True)
-        own = [found.images[place] for place in used]
+        used_images = [found.images[place] for place in used]
         for name_of in (_path, _stem):
-            if (places := _places(list(map(name_of, own)), list(map(name_of, images)))) is not None:
+            if (
+                places := _places(list(map(name_of, used_images)), list(map(name_of, images)))
+            ) is not None:
                 return [places[of_record]]
-        absent = next(image for image in own if stems.count(_stem(image)) != 1)
+        absent = next(image for image in used_images if stems.count(_stem(image)) != 1)
         raise InputError(
             f"{found.title} has the image {quoted(_file_name(absent).name)}, which names no one "
             f"image of the truth. That has {listed((_file_name(i).name for i in images), most=3)}. "
@@ -329,7 +342,7 @@ def _image_readings(truth: Annotations, found: Annotations) -> list[Indices]:
     ids = [_plain(name_key(image["id"])) for image in images]
     names = [_plain(_file_name(image).name) for image in images]
     fitting = (_places(keys, known) for known in (ids, stems, names))
-    readings = {tuple(own.tolist()): own for own in fitting if own is not None}
+    readings = {tuple(reading.tolist()): reading for reading in fitting if reading is not None}
     if not readings:
         known = {*ids, *stems, *names}
         example = next((key for key in keys if key not in known), keys[0])

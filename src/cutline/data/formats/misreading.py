@@ -72,8 +72,8 @@ def require_same_classes(scene: Scene, surest: Pairs, found: Indices, true: Indi
         return
     ids = scene.found.category_ids, scene.truth.category_ids
     found_ids, true_ids = (
-        np.array(own.classes)[own.codes[places]].tolist()
-        for own, places in zip(ids, (surest.detection, surest.target), strict=True)
+        np.array(coded.classes)[coded.codes[places]].tolist()
+        for coded, places in zip(ids, (surest.detection, surest.target), strict=True)
     )
     opening = (
         f"Of {len(true_ids):,} objects that a detection overlaps, it has the right category for "
@@ -110,13 +110,17 @@ def require_same_boxes(scene: Scene, *, are_centred: bool) -> None:
     def agreement(found_boxes: Floats, true_boxes: Floats) -> float:
         """Squared overlaps, of as many of the surest detections as an image has objects."""
         best = (
-            box_overlaps(found_boxes[own[: len(true)]], true_boxes[true], np.zeros(len(true), bool))
-            for _, own, true in sample
+            box_overlaps(
+                found_boxes[detections[: len(true)]], true_boxes[true], np.zeros(len(true), bool)
+            )
+            for _, detections, true in sample
         )
-        return sum(float((np.nan_to_num(each).clip(0, 1).max(axis=0) ** 2).sum()) for each in best)
+        return sum(
+            float((np.nan_to_num(overlaps).clip(0, 1).max(axis=0) ** 2).sum()) for overlaps in best
+        )
 
-    given = agreement(found.boxes, truth.boxes)
-    if not is_far_more(sum(len(true) for *_, true in sample), given):
+    as_written = agreement(found.boxes, truth.boxes)
+    if not is_far_more(sum(len(true) for *_, true in sample), as_written):
         return _require_inside(scene)
     sizes = _sizes(scene)
     readings = [
@@ -130,7 +134,7 @@ def require_same_boxes(scene: Scene, *, are_centred: bool) -> None:
         ),
     ]
     most, file, kind = max(readings, key=lambda reading: reading[0])
-    if is_far_more(most, given):
+    if is_far_more(most, as_written):
         remedy = "Give each box's centre, width and height." if are_centred else _IN_PIXELS
         raise InputError(
             f"The boxes in {file.title} seem to be {kind}: read so, they match far more. {remedy}"
@@ -150,8 +154,10 @@ def _other_readings(
 
 
 def _sizes(scene: Scene) -> Floats:
-    sides = [[own.get(side) for side in ("width", "height")] for own in scene.truth.images or ()]
-    return np.array([[s if isinstance(s, int | float) else np.nan for s in own] for own in sides])
+    sides = [
+        [image.get(side) for side in ("width", "height")] for image in scene.truth.images or ()
+    ]
+    return np.array([[s if isinstance(s, int | float) else np.nan for s in size] for size in sides])
 
 
 def _require_inside(scene: Scene) -> None:

@@ -83,8 +83,8 @@ class Scene:
         """The objects that need not be found. A detection that matches one counts for nothing."""
         ignored = self.are_crowds | self.truth.marked("ignore")
         if self.shape == "keypoints":
-            points = (own.get("keypoints") or () for own in self.truth.records)
-            ignored |= np.array([not any(own[2::3]) for own in points], dtype=bool)
+            points = (record.get("keypoints") or () for record in self.truth.records)
+            ignored |= np.array([not any(keypoints[2::3]) for keypoints in points], dtype=bool)
         return ignored
 
     @cached_property
@@ -118,7 +118,7 @@ class Scene:
         if self.shape == "keypoints":
             return self._similarities(found, true)
         sides = (self.found, found), (self.truth, true)
-        codes = [[self._run_lengths(own, i, image) for i in places] for own, places in sides]
+        codes = [[self._run_lengths(file, i, image) for i in places] for file, places in sides]
         if len({tuple(code["size"]) for side in codes for code in side}) > 1:
             raise InputError(
                 f"{self.found.place(found[0])} has a mask of another size than the truth's. Export "
@@ -155,7 +155,9 @@ class Scene:
     @cached_property
     def n_keypoints(self) -> int:
         files = self.found, self.truth
-        lengths = {len(own.get("keypoints") or ()) for file in files for own in file.records} - {0}
+        lengths = {
+            len(record.get("keypoints") or ()) for file in files for record in file.records
+        } - {0}
         if len(lengths) != 1 or min(lengths) % 3:
             raise InputError(
                 'All "keypoints" must have one length, with x, y and a third value for each point. '
@@ -197,19 +199,24 @@ class Scene:
         matched = np.full(len(self.found.records), -1)
         crowds, ignored = self.are_crowds.tolist(), self.are_ignored.tolist()
         for detections, targets, overlaps in _blocks(pairs, category):
-            found = {own: place for place, own in enumerate(dict.fromkeys(detections))}
-            true = {own: place for place, own in enumerate(sorted(set(targets)))}
-            matrix = np.zeros((len(found), len(true)))
-            matrix[[found[own] for own in detections], [true[own] for own in targets]] = overlaps
+            row_of = {detection: place for place, detection in enumerate(dict.fromkeys(detections))}
+            column_of = {target: place for place, target in enumerate(sorted(set(targets)))}
+            matrix = np.zeros((len(row_of), len(column_of)))
+            matrix[
+                [row_of[detection] for detection in detections],
+                [column_of[target] for target in targets],
+            ] = overlaps
             # Detections are in order already. pycocotools takes an id of 0 for no match.
-            evaluator._dts[0, 0] = [{"id": own + 1, "score": 0, "area": 1} for own in found]
+            evaluator._dts[0, 0] = [
+                {"id": detection + 1, "score": 0, "area": 1} for detection in row_of
+            ]
             evaluator._gts[0, 0] = [
-                {"id": own + 1, "area": 1, "iscrowd": crowds[own], "ignore": ignored[own]}
-                for own in true
+                {"id": target + 1, "area": 1, "iscrowd": crowds[target], "ignore": ignored[target]}
+                for target in column_of
             ]
             evaluator.ious[0, 0] = matrix
-            matched[list(found)] = (
-                evaluator.evaluateImg(0, 0, (0, 2), len(found))["dtMatches"][0] - 1
+            matched[list(row_of)] = (
+                evaluator.evaluateImg(0, 0, (0, 2), len(row_of))["dtMatches"][0] - 1
             )
         return matched
 
@@ -227,11 +234,11 @@ def _blocks(pairs: Pairs, category: Indices) -> Iterator[tuple[list[int], list[i
 
 def _polygons(record: Json, reach: int) -> Sequence[list[float]]:
     """An object with a box alone fills it. pycocotools would take four numbers for a box."""
-    given = record.get("segmentation")
-    if not given:
+    outlines = record.get("segmentation")
+    if not outlines:
         x, y, width, height = record["bbox"]
-        given = [[x, y, x + width, y, x + width, y + height, x, y + height]]
-    polygons = [np.array(own, dtype=float).ravel() for own in given]
-    if not all(len(own) % 2 == 0 and (np.abs(own) < reach).all() for own in polygons):
+        outlines = [[x, y, x + width, y, x + width, y + height, x, y + height]]
+    polygons = [np.array(outline, dtype=float).ravel() for outline in outlines]
+    if not all(len(polygon) % 2 == 0 and (np.abs(polygon) < reach).all() for polygon in polygons):
         raise ValueError("a polygon must have pairs of coordinates, in or near the image")
-    return [own.tolist() for own in polygons if len(own) > 4] or [[0.0] * 6]
+    return [polygon.tolist() for polygon in polygons if len(polygon) > 4] or [[0.0] * 6]

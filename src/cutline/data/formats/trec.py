@@ -83,7 +83,10 @@ def match_trec(qrels: FilePath, run: FilePath) -> Lines:
 def judged(
     ranking: "pl.DataFrame", judgments: "pl.DataFrame", run: str, qrels: str
 ) -> tuple["pl.DataFrame", Caution]:
-    """A row for each `KEY` of either table, with its ``grade`` or null; and what that took."""
+    """Join results to judgments by `KEY`, with a null ``grade`` where there is no judgment.
+
+    Queries with no judgments are left out. The caution counts what did not match.
+    """
     import polars as pl
 
     judgments = judgments.unique([*KEY, "grade"], maintain_order=True)
@@ -97,7 +100,8 @@ def judged(
     n_unjudged = both["grade"].null_count()
     if n_unjudged == kept.height:
         examples = (
-            listed(map(" ".join, own.select(KEY).head(2).rows())) for own in (ranking, judgments)
+            listed(map(" ".join, lines.select(KEY).head(2).rows()))
+            for lines in (ranking, judgments)
         )
         raise InputError(
             "No line of {} is judged in {}: one has {}, and the other {}. ".format(

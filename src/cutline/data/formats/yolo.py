@@ -112,7 +112,7 @@ class YoloFolder:
         return 2 if extra % 2 == 0 and _by_the_box(rows, 2) and not _are_polygons(rows) else 0
 
     def annotations(self, images: Sequence[str], size_of: Callable[[str], Size]) -> Annotations:
-        """For some images, which include those that it has files for."""
+        """The labels as COCO records. ``images`` must include every image with a label file."""
         sizes = {name: size_of(name) for name in images}
         records = [
             self._record(name, line, sizes[name])
@@ -123,7 +123,9 @@ class YoloFolder:
             {"id": name, "file_name": f"{name}.txt", "width": width, "height": height}
             for name, (width, height) in sizes.items()
         ]
-        categories: dict[str, Label] = {str(n): n for n in {own["category_id"] for own in records}}
+        categories: dict[str, Label] = {
+            str(n): n for n in {record["category_id"] for record in records}
+        }
         categories |= {str(n): name.strip() for n, name in enumerate(self.names or ())}
         others = [path.name for path in self.unread if path not in self.pictures.values()]
         unread = f"Did not read {counted(len(others), 'file')} in {self.folder}: "
@@ -142,7 +144,9 @@ class YoloFolder:
         elif len(line.values) % 2 == 0:
             xs, ys = [x * width for x in line.values[::2]], [y * height for y in line.values[1::2]]
             record["bbox"] = [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
-            record["segmentation"] = [[own for pair in zip(xs, ys, strict=True) for own in pair]]
+            record["segmentation"] = [
+                [coordinate for pair in zip(xs, ys, strict=True) for coordinate in pair]
+            ]
         else:
             raise _wrong_length(self.files[image], line.number, line.score is not None)
         if step:
