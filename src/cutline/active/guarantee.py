@@ -109,25 +109,25 @@ class HypergeometricTest:
             return from_side(side, part.positives if side == "top" else part.negatives)
 
         known = right_in(self.pool)
-        own = [check for check in self.checks if check.side == side]
-        if not own:
+        side_checks = [check for check in self.checks if check.side == side]
+        if not side_checks:
             return known[cuts]
         nearer = np.minimum if side == "top" else np.maximum
-        within = nearer(cuts, own[-1].cut)
+        within = nearer(cuts, side_checks[-1].cut)
         unasked = from_side(side, self.pool.rows)[within]
-        earlier, drawn, found = np.zeros((3, len(cuts)))
+        earlier, drawn, drawn_right = np.zeros((3, len(cuts)))
         for batch, check in self.batches:
             covers = nearer(within, check.cut) == within if check and check.side == side else False
             asked = from_side(side, batch.rows)[within]
             right = right_in(batch)[within]
             # A blank in a check counts as drawn and not right, which is the worst it could be.
             drawn += np.where(covers, asked, 0)
-            found += np.where(covers, right, 0)
+            drawn_right += np.where(covers, right, 0)
             unasked -= np.where(covers, 0, asked)
             earlier += np.where(covers, 0, right)
-            if check is own[-1]:
+            if check is side_checks[-1]:
                 break
-        bound = earlier + least_in_population(unasked, drawn, found, risk)
+        bound = earlier + least_in_population(unasked, drawn, drawn_right, risk)
         return np.maximum(bound + known[cuts] - known[within], known[cuts])
 
 
@@ -199,7 +199,9 @@ def blind_checks(
     pool: Pool, goal: Goal, strata: Indices, unasked: Floats, size: int
 ) -> list[Check]:
     """With no label to go by: ever wider checks of the top, and one of all rows for the bottom."""
-    shares_of = {test.whole for each in goal.constraints if (test := each.measure.exact_test)}
+    shares_of = {
+        test.whole for constraint in goal.constraints if (test := constraint.measure.exact_test)
+    }
     # Accuracy counts the right decisions on both sides of the cut.
     needs_both = any(constraint.measure.has_a_peak for constraint in goal.constraints)
     needs_top = needs_both or bool(shares_of - {"unflagged"})
@@ -211,7 +213,10 @@ def blind_checks(
     reach = np.geomspace(max(sizes[0], 1) * 2, max(above[-1] / 4, 1), BLIND_CHECKS)
     reach = np.minimum(np.maximum(np.sort(reach), np.cumsum(sizes)), above[-1])
     cuts = edges[above.searchsorted(reach)]
-    checks = [Check("top", *each) for each in zip(cuts.tolist(), sizes.tolist(), strict=True)]
+    checks = [
+        Check("top", *cut_and_size)
+        for cut_and_size in zip(cuts.tolist(), sizes.tolist(), strict=True)
+    ]
     return [check for check in (*checks, Check("bottom", 0, bottom_size)) if check.size]
 
 

@@ -136,7 +136,7 @@ class LabelLog:
         is_positive = is_labelled & np.array([label == self.positive for label in labels], bool)
         bins = pool.high.searchsorted([self.survey.score_of[row] for row in rows])
         chosen = bins, bins[is_positive], bins[is_labelled & ~is_positive]
-        sums = (np.bincount(each, minlength=len(pool)).astype(float) for each in chosen)
+        sums = (np.bincount(row_bins, minlength=len(pool)).astype(float) for row_bins in chosen)
         return Pool(pool.low, pool.high, *sums)
 
 
@@ -206,29 +206,30 @@ def _at_asked_rows(y_true: Any, data: Any, log: LabelLog, score_column: str | No
     """A lazy frame's scores come in the same query, to show that its rows are where they were."""
     is_lazy = isinstance(y_true, str) and lazy_frame(data) is not None
     has_scores = is_lazy and score_column in (column_names(data) or ())
-    given = {"y_true": y_true, "y_score": score_column if has_scores else None}
-    found: dict[str, list[Any]] = {"y_true": [], "y_score": []}
+    sources = {"y_true": y_true, "y_score": score_column if has_scores else None}
+    at_asked: dict[str, list[Any]] = {"y_true": [], "y_score": []}
     length = 0
-    for start, block in row_blocks(given, data if isinstance(y_true, str) else None):
+    for start, block in row_blocks(sources, data if isinstance(y_true, str) else None):
         length = start + len(block["y_true"])
         rows = log.asked[(log.asked >= start) & (log.asked < length)] - start
         for argument, column in block.items():
-            found[argument] += column.values[rows].tolist()
+            at_asked[argument] += column.values[rows].tolist()
     if length != log.survey.rows:
         title = f"Column {quoted(y_true)}" if isinstance(y_true, str) else "y_true"
         raise InputError(
             f"{title} has {length:,} entries, but the plan is for {log.survey.rows:,} rows. "
             "Give one for every row, missing where unlabelled, or a dict of labels by position."
         )
-    pairs = zip(log.asked.tolist(), found["y_score"], strict=False)
+    pairs = zip(log.asked.tolist(), at_asked["y_score"], strict=False)
     if any(
-        is_missing(own) or abs(float(own)) != abs(log.survey.score_of[row]) for row, own in pairs
+        is_missing(score) or abs(float(score)) != abs(log.survey.score_of[row])
+        for row, score in pairs
     ):
         raise InputError(
             "The lazy frame gave its rows in another order than the plan was made for. Sort it by "
             "a key, or collect it, both to make the plan and to use it."
         )
-    return found["y_true"]
+    return at_asked["y_true"]
 
 
 def require_in_place(y_true: Any, data: Any, log: LabelLog, wanted: Indices) -> None:

@@ -326,7 +326,9 @@ class Plan(PlanState):
 
     def to_dict(self) -> dict[str, Any]:
         """The plan's fields as plain JSON values, as its file holds them."""
-        content = to_plain_object({own.name: getattr(self, own.name) for own in fields(PlanState)})
+        content = to_plain_object(
+            {attribute.name: getattr(self, attribute.name) for attribute in fields(PlanState)}
+        )
         content[LOG_KEY] = content.pop("_log")
         return content
 
@@ -350,19 +352,22 @@ class Plan(PlanState):
 
 
 def of_plan(pool: Pool) -> Iterator[Chart]:
-    """By rank, since a plan spends most of its labels among the first few rows."""
+    """Chart the labels against log rank, since a plan spends most of them on the top rows."""
     ranks = np.cumsum(pool.rows)
     across = Scale("rows, from the first to be flagged", 1, max(float(ranks[-1]), 10), is_log=True)
-    found = {"labels": np.cumsum(pool.labelled), "positives among them": np.cumsum(pool.positives)}
+    cumulative = {
+        "labels": np.cumsum(pool.labelled),
+        "positives among them": np.cumsum(pool.positives),
+    }
     marks = [
-        Mark("line", ranks, own, tone, name)
-        for (name, own), tone in zip(found.items(), TONES, strict=False)
+        Mark("line", ranks, totals, tone, name)
+        for (name, totals), tone in zip(cumulative.items(), TONES, strict=False)
     ]
     caption = "Labels go where the threshold may be. Where the lines part, the positives run out."
     yield Chart(
         "Where the labels went",
         caption,
         across,
-        Scale.holding("labels so far", 0, found["labels"]),
+        Scale.holding("labels so far", 0, cumulative["labels"]),
         marks,
     )

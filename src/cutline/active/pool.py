@@ -291,7 +291,7 @@ def plausible_curves(pool: Pool, rng: np.random.Generator) -> Floats:
     """Draws of each bin's chance of a positive, with shape (`CURVES`, bins)."""
     shapes = product(_centres(pool), STEP_WIDTHS, WAVE_SIZES)
     designs, offsets = map(
-        np.array, zip(*(_shape(pool.position, *each) for each in shapes), strict=True)
+        np.array, zip(*(_shape(pool.position, *parameters) for parameters in shapes), strict=True)
     )
     seen = pool.labelled > 0
     fits = fit_logistic(
@@ -381,10 +381,11 @@ class Posterior:
         return self.pool.filled_in(self.chance)
 
     def pools(self, cut: int = 0) -> tuple[Pool, list[Floats]]:
-        """The cells, parted at this cut too, and sets of draws of the positives in each.
+        """The cells, also split at ``cut``, and sets of draws of the positives in each cell.
 
-        The first is as the curves have them. In case those are wrong, the others go by the labels
-        alone: as they are, and with positives that they missed. Those may only widen an interval.
+        The first set is drawn from the fitted curves. In case the curves are wrong, the others use
+        the labels alone: as observed, and with an allowance for positives that the labels missed.
+        These other sets may only widen an interval.
         """
         starts = np.union1d(self.starts, [cut % len(self.pool)])
         cells = self.pool.merged(starts)
@@ -393,7 +394,7 @@ class Posterior:
         drawn = [rng.binomial(np.rint(cells.unlabelled).astype(int), curves).astype(float)]
         if cells.labelled.any():
             drawn += _without_curve(cells, curves.mean(axis=0), len(curves), rng)
-        return cells, [cells.positives + np.clip(each, 0, cells.unlabelled) for each in drawn]
+        return cells, [cells.positives + np.clip(draws, 0, cells.unlabelled) for draws in drawn]
 
     @cached_property
     def counts(self) -> Counts:

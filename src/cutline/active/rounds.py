@@ -197,7 +197,8 @@ def ranking_estimates(posterior: Posterior, sampling: Sampling) -> dict[str, Est
     draws = [measured(cells, positives) for positives in drawn]
     return {
         name: sampling.interval(
-            value.item(), *(np.clip(each[name] + value - centres[name], 0, 1) for each in draws)
+            value.item(),
+            *(np.clip(measures[name] + value - centres[name], 0, 1) for measures in draws),
         )
         for name, value in values.items()
     }
@@ -260,17 +261,22 @@ def outlook_of(log: LabelLog, goal: Goal, more: int) -> Outlook | None:
 
 
 def _regret_after(posterior: Posterior, goal: Goal, more: int) -> float:
-    """Rehearsed: rows are drawn as in a round, and labelled by plausible curves."""
+    """The expected regret after ``more`` labels, by simulation.
+
+    Rows are drawn as in a real round, and their labels from the posterior's curves.
+    """
     cells = posterior.cells
     shares = np.add.reduceat(later_shares(posterior, goal), posterior.starts)
     rng = np.random.default_rng([posterior.seed, *b"rehearsal"])
-    labelled, left = (each.astype(np.intp) for each in (cells.labelled, cells.unlabelled))
+    labelled, left = (counts.astype(np.intp) for counts in (cells.labelled, cells.unlabelled))
     regrets = []
     for curve in rng.choice(posterior.curves, REHEARSALS):
         asked = allotted(shares, labelled, left, more, rng)
-        found = rng.binomial(asked, curve)
+        new_positives = rng.binomial(asked, curve)
         later = replace(
-            cells, positives=cells.positives + found, negatives=cells.negatives + asked - found
+            cells,
+            positives=cells.positives + new_positives,
+            negatives=cells.negatives + asked - new_positives,
         )
         regrets.append(Posterior(later, posterior.seed).regret(goal))
     return float(mean_of(np.array(regrets)))

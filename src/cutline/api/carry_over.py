@@ -147,7 +147,9 @@ def _require_movable(rule: BaseRule) -> None:
 
 def _check_placing(thresholds: list[float]) -> Iterator[Finding]:
     if thresholds:
-        shown = listed((float(f"{each:.4g}") for each in dict.fromkeys(thresholds)), most=5)
+        shown = listed(
+            (float(f"{threshold:.4g}") for threshold in dict.fromkeys(thresholds)), most=5
+        )
         yield Finding(
             "few_rows_to_match",
             f"Fewer than {MIN_TO_MATCH} of these rows lie on one side of the old threshold "
@@ -184,7 +186,9 @@ def _changes(before: Any, after: Any, names: Names) -> tuple[int, int, list[int]
 def _tags(decisions: Any, names: Names) -> tuple[int, set[tuple[int, str]]]:
     """The number of rows, and each flag's row and label, from any form that `predict` gives."""
     if isinstance(decisions, list):
-        return len(decisions), {(row, str(tag)) for row, own in enumerate(decisions) for tag in own}
+        return len(decisions), {
+            (row, str(tag)) for row, row_tags in enumerate(decisions) for tag in row_tags
+        }
     entries = read_entries(decisions, "decisions")
     known = list(map(str, entries.names or names or range(entries.label_count)))
     rows, labels = entries.places(entries.values.astype(bool))
@@ -445,7 +449,7 @@ def _of_columns(rule: BaseRule, old_scores: Any, new_scores: Any, data: Any) -> 
         fault = f"There are {len(old):,} rows of old scores, and {len(new):,} of new ones."
         raise InputError(f"{fault} Give both models' scores for the same rows.")
     olds, news = (_by_name(entries, names) for entries in (old, new))
-    by_key = {name: (own, news[name]) for name, own in olds.items() if name in news}
+    by_key = {name: (old_column, news[name]) for name, old_column in olds.items() if name in news}
     if old.stored_rows is None and new.stored_rows is None:
         _require_same_direction(by_key.values())
     values = (_checked(entries.column("The scores")).values for entries in (old, new))

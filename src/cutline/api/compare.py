@@ -145,9 +145,9 @@ def compare(
         options = replace(options, subject_to=terms[1], method="exact")
     prepared = {}
     for name, way in _directions(direction, scores).items():
-        own = replace(options, direction=way, alongside=tuple(scores.values()))
+        system_options = replace(options, direction=way, alongside=tuple(scores.values()))
         first, second = (scores[name], None) if are_objects else (y_true, scores[name])
-        prepared[name] = prepare(first, second, measure, own)
+        prepared[name] = prepare(first, second, measure, system_options)
     if len({(type(data), data.truth_by_unit) for _, data in prepared.values()}) > 1:
         raise InputError(
             "The systems are not judged on the same units. Give each all of them, with the same "
@@ -165,10 +165,13 @@ def _at_point(
 ) -> Comparison:
     """The values are of each system's curve at that point, and not of a threshold on new rows."""
     points = {
-        own: family.point(data, name, result._sampling) for own, (family, data) in prepared.items()
+        system: family.point(data, name, result._sampling)
+        for system, (family, data) in prepared.items()
     }
     gaps = point_differences(points, result._sampling)
-    systems = {own: replace(result[own], tuned=found.estimate) for own, found in points.items()}
+    systems = {
+        system: replace(result[system], tuned=point.estimate) for system, point in points.items()
+    }
     pairs = tuple(replace(pair, tuned=gaps[pair.first, pair.second]) for pair in result.pairs)
     return replace(result, systems=systems, pairs=pairs)
 

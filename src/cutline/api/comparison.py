@@ -248,25 +248,27 @@ class Comparison(Result):
         return [
             Explorer(
                 f"Try other thresholds for {name}",
-                own._profile,
+                system._profile,
                 name,
-                class_name(own.rule.pos_label),
-                own.rule,
-                own.rule.tuning,
+                class_name(system.rule.pos_label),
+                system.rule,
+                system.rule.tuning,
             )
-            for name, own in self.systems.items()
-            if own._profile and own.rule.tuning
+            for name, system in self.systems.items()
+            if system._profile and system.rule.tuning
         ]
 
     def _pictures(self) -> Iterator[Picture]:
         measure = self._goal.measure
         words = sentence_case(measure.words)
-        tuned = {name: own.tuned for name, own in self.systems.items()}
+        tuned = {name: system.tuned for name, system in self.systems.items()}
         yield estimate_bars(f"{words}, tuned alike", tuned, measure)
-        if given := {name: own.given for name, own in self.systems.items() if own.given}:
-            yield estimate_bars(f"{words} at their own thresholds", given, measure)
+        if as_given := {
+            name: system.given for name, system in self.systems.items() if system.given
+        }:
+            yield estimate_bars(f"{words} at their own thresholds", as_given, measure)
         yield from overlaid(
-            {name: own._profile for name, own in self.systems.items() if own._profile}
+            {name: system._profile for name, system in self.systems.items() if system._profile}
         )
 
     def _systems_grid(self) -> Grid:
@@ -278,9 +280,11 @@ class Comparison(Result):
         title = f"{measure} of each system, with its {self._sampling.interval_name}"
         header = ["", *PARTS.values()][: len(rows[0])]
         thresholds = [system.rule.threshold for system in self.systems.values()]
-        if all(isinstance(own, int | float) for own in thresholds):
+        if all(isinstance(threshold, int | float) for threshold in thresholds):
             header.append("tuned threshold")
-            rows = [[*row, shortest(own)] for row, own in zip(rows, thresholds, strict=True)]
+            rows = [
+                [*row, shortest(threshold)] for row, threshold in zip(rows, thresholds, strict=True)
+            ]
         return Grid(title, header, rows)
 
     def _gaps_grid(self) -> Grid:

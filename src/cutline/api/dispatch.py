@@ -67,15 +67,15 @@ def prepare(
     options = with_intersections(options)
     if tunes and measure is None and isinstance(options.plan, Plan):
         measure, options = _as_planned(options.plan, options)
-    if own := family_of(y_true):
+    if object_family := family_of(y_true):
         if options.zero_division is None:
-            options = replace(options, zero_division=own.default_zero_division)
-        measure = own.default_measure if measure is None else measure
+            options = replace(options, zero_division=object_family.default_zero_division)
+        measure = object_family.default_measure if measure is None else measure
     elif y_score is None and options.plan is None:
         raise InputError("Give labels and scores, or one object such as Detections or Masks.")
-    goal = make_goal(measure, options, tests_means=own in (Cascade, Alarms))
+    goal = make_goal(measure, options, tests_means=object_family in (Cascade, Alarms))
     inputs = Inputs.of(y_true, y_score, goal, options, wanted or Needs())
-    kind = own or pick_family(inputs, goal, tunes=tunes)
+    kind = object_family or pick_family(inputs, goal, tunes=tunes)
     if tunes and measure is None:
         goal = replace(goal, measure=find_measure(kind.default_measure))
     family = kind.of(goal, inputs)
@@ -155,7 +155,7 @@ def family_of(y_true: Any) -> type[AnyFamily] | None:
         return None
     if isinstance(y_true, Accumulator) and y_true.labels:
         return AccumulatedLabels
-    return next(each for each in OF_OBJECTS if isinstance(y_true, each.data_type))
+    return next(family for family in OF_OBJECTS if isinstance(y_true, family.data_type))
 
 
 def after_the_data(y_true: Any, second: Any, third: Any) -> tuple[Any, Any]:

@@ -163,34 +163,34 @@ def evaluate(
     """
     options = Options.of(locals() | {"direction": direction or "higher", "wants_intervals": True})
     y_score, rule = after_the_data(y_true, y_score, rule)
-    given = rule if isinstance(rule, BaseRule) else None
-    if given:
-        if direction not in (None, given.direction):
-            fault = f"The rule flags {given.direction} scores, so leave out "
+    given_rule = rule if isinstance(rule, BaseRule) else None
+    if given_rule:
+        if direction not in (None, given_rule.direction):
+            fault = f"The rule flags {given_rule.direction} scores, so leave out "
             remedy = ". If these run the other way, tune a rule on them."
             raise InputError(fault, Option("direction"), remedy)
-        if given._needs.features:
+        if given_rule._needs.features:
             table = data if y_score is None else y_score
             options = replace(options, data=table if data is None else data)
-            y_score = given.scores(table)
-        rule = given._on_scores()
+            y_score = given_rule.scores(table)
+        rule = given_rule._on_scores()
         has_rows = isinstance(y_true, Stages | PartialLabels | Events)
         if has_rows and data is None:
             options = replace(options, data=y_true.data)
         options = as_tuned(rule, y_score, options, has_rows=has_rows)
     if rule is None and y_score is not None and options.plan is None:
         y_score = as_scores(y_true, y_score, options.data)
-    tuning = given.tuning if given else None
+    tuning = given_rule.tuning if given_rule else None
     shown = asked_for(show)
     if isinstance(measure, str) and (
         operating_point_terms(measure) or find_measure(measure).is_across_groups
     ):
         shown, measure = (measure, *shown), None
-    wanted = given._saved_measure() if given and measure is None else measure
+    wanted = given_rule._saved_measure() if given_rule and measure is None else measure
     if max_flagged is None and per is None:
         family, rows = prepare(y_true, y_score, wanted, options, _wanted(rule), tunes=False)
     else:
-        rule = rule if given else Rule(rule, direction=options.direction)
+        rule = rule if given_rule else Rule(rule, direction=options.direction)
         if baseline is not None:
             raise InputError(Option("max_flagged"), _NOT_FOR_A_CAP)
         family, rows = _under_a_cap(y_true, y_score, rule, wanted, options, max_flagged, per)
@@ -205,11 +205,11 @@ def evaluate(
     result = _with_baseline(_evaluation(family, rows, accepted, sampling), family, rows, baseline)
     if rule is None or rows.scale.is_zero_or_one:
         result = _of_predictions(result)
-    result = replace(result, show=shown, _given=given)
+    result = replace(result, show=shown, _given=given_rule)
     for name in set(shown) - {"all"}:
         result[name]  # An unknown name is an error now, and not when the result is printed.
     leaks = [
-        *check_training_rows(given, rows),
+        *check_training_rows(given_rule, rows),
         *check_leakage(tuning, rows, result.counts),
         *check_tuned_on_checks(tuning, result._origin, result._goal),
     ]
@@ -217,7 +217,7 @@ def evaluate(
         raise InputError(
             Option("guarantee"), " needs rows that did not shape the rule. ", leaks[0].message
         )
-    own = saved_requirements(result, tuning)
+    rule_requirements = saved_requirements(result, tuning)
     findings = (
         *leaks,
         *_check_undefined(result),
@@ -225,13 +225,15 @@ def evaluate(
         *check_lost_measure(None if wanted else tuning),
         *_check_intervals(result),
         *result.findings,
-        *check_saved_requirements(own),
+        *check_saved_requirements(rule_requirements),
         *_check_small_groups(result),
         *_check_undefined_gaps(result),
         *check_origin(result._origin),
     )
     warn_of(findings)
-    return with_requirements(replace(result, findings=findings, _own_requirements=own))
+    return with_requirements(
+        replace(result, findings=findings, _own_requirements=rule_requirements)
+    )
 
 
 def _under_a_cap(
@@ -283,12 +285,12 @@ def _evaluation(
 ) -> Evaluation:
     by = {}
     segments = family.segments(data, rule)
-    for name, own_family, part, own_rule in track(segments, "Evaluating groups"):
+    for name, segment_family, part, segment_rule in track(segments, "Evaluating groups"):
         try:
-            own = own_family.assess(part, own_rule, sampling)
+            assessment = segment_family.assess(part, segment_rule, sampling)
         except OneClusterError as error:
             raise InputError(f"Within {quoted(name)}: ", error.message) from None
-        by[name] = Evaluation(**vars(own), _clusters=_cluster_count(part))
+        by[name] = Evaluation(**vars(assessment), _clusters=_cluster_count(part))
     whole = family.assess(data, rule, sampling)
     return Evaluation(
         **vars(whole),
@@ -334,18 +336,20 @@ def _require_plain_rows(rule: BaseRule, options: Options) -> None:
 
 def _of_predictions(result: Evaluation) -> Evaluation:
     """Decisions that were already made have no ranking or probabilities to measure."""
-    by = {segment: _of_predictions(own) for segment, own in result.by.items()}
+    by = {segment: _of_predictions(evaluation) for segment, evaluation in result.by.items()}
     return replace(result, of_scores={}, by=by)
 
 
 def _check_intervals(result: Evaluation) -> Iterator[Finding]:
-    """Of all rows together, or else of the first group that has a caveat."""
+    """At most one caveat on the intervals: for all rows, or else the first that a group has."""
     caveats = list(check_intervals(result._outcomes, result._goal, result._measures))
     if result._outcomes.sampling.classical and "roc_auc" in result.of_scores:
         caveats += check_delong(result["roc_auc"].value, result.counts)
     # Among many categories some are always rare, and their own intervals show that.
-    for name, own in result.by.items() if result._has_groups else ():
-        caveats += [caveat.about(f"Group {quoted(name)}") for caveat in _check_intervals(own)]
+    for name, group_result in result.by.items() if result._has_groups else ():
+        caveats += [
+            caveat.about(f"Group {quoted(name)}") for caveat in _check_intervals(group_result)
+        ]
     return iter(caveats[:1])
 
 
@@ -354,9 +358,9 @@ def _check_small_groups(result: Evaluation) -> Iterator[Finding]:
     wholes = {rate._denominator if result._is_plain else "total" for rate in rates}
     small = [
         name
-        for name, own in result.by.items()
+        for name, group in result.by.items()
         if any(
-            getattr(own.counts, whole) * own.rows < FEW_TO_JUDGE * own.counts.total
+            getattr(group.counts, whole) * group.rows < FEW_TO_JUDGE * group.counts.total
             for whole in wholes
         )
     ]
@@ -382,7 +386,7 @@ def _check_undefined_gaps(result: Evaluation) -> Iterator[Finding]:
 
 
 def _groups_with_undefined(result: Evaluation) -> list[Label]:
-    parts = [own._outcomes for own in result.by.values()]
+    parts = [group_result._outcomes for group_result in result.by.values()]
     if not parts:
         return []
     return list(compress(result.by, parts[0].have_undefined(parts, result._measures)))
@@ -401,10 +405,14 @@ def _check_undefined(result: Evaluation) -> Iterator[Finding]:
 def with_requirements(result: "Evaluation") -> "Evaluation":
     """Each group, and each label's record, gets its own verdict too."""
     constraints = (*result._goal.constraints, *result._goal.gaps)
-    each = replace(result._goal, constraints=(), guarantee=None) if result._goal.joint else None
+    group_goal = (
+        replace(result._goal, constraints=(), guarantee=None) if result._goal.joint else None
+    )
     by = {
-        segment: with_requirements(replace(own, _goal=replace(each or own._goal, gaps=())))
-        for segment, own in result.by.items()
+        segment: with_requirements(
+            replace(group_result, _goal=replace(group_goal or group_result._goal, gaps=()))
+        )
+        for segment, group_result in result.by.items()
     }
     guarantee = result._goal.guarantee
     checked = [pair for one in constraints for pair in _checked(one, result, guarantee)]
@@ -412,10 +420,11 @@ def with_requirements(result: "Evaluation") -> "Evaluation":
     for label, requirement in checked:
         by_label[label].append(requirement)
     labels = tuple(
-        record | {"verdict": joint_verdict(own) if (own := by_label.get(record["label"])) else None}
+        record
+        | {"verdict": joint_verdict(checks) if (checks := by_label.get(record["label"])) else None}
         for record in result.labels
     )
-    return replace(result, requirements=tuple(found for _, found in checked), by=by, labels=labels)
+    return replace(result, requirements=tuple(check for _, check in checked), by=by, labels=labels)
 
 
 def _checked(
@@ -436,10 +445,12 @@ def _checked(
     parts: dict[Label | None, Outcomes] = {None: result._outcomes}
     is_for_each = constraint.is_for_each_key or result._has_groups
     if result.by and is_for_each and not result._goal.joint:
-        for name, own in result.by.items():
-            if name in result.rule.switched_off and own._outcomes.undefined(constraint.measure):
+        for name, of_group in result.by.items():
+            if name in result.rule.switched_off and of_group._outcomes.undefined(
+                constraint.measure
+            ):
                 continue
-            yield from _checked(constraint, own, guarantee, group=name)
+            yield from _checked(constraint, of_group, guarantee, group=name)
         return
     if result.labels and constraint.is_for_each_key and not constraint.measure.is_about_answers:
         parts = dict(result._each_label().items())
@@ -466,14 +477,18 @@ def saved_requirements(result: "Evaluation", tuning: Tuning | None) -> tuple[Req
     if tuning is None:
         return ()
     constraints = parse_constraints(tuning.constraints)
-    has_gaps = any(each.measure.is_across_groups for each in constraints)
+    has_gaps = any(constraint.measure.is_across_groups for constraint in constraints)
     if not (result._has_own_keys or has_gaps):
         result = replace(result, by={})  # It was tuned for all rows together.
     if has_other_prevalence(tuning, result._goal, result.counts):
-        constraints = tuple(each for each in constraints if not each.measure.depends_on_prevalence)
+        constraints = tuple(
+            constraint for constraint in constraints if not constraint.measure.depends_on_prevalence
+        )
     # A count of rows means something only for a batch the size of the tuning set.
-    rates = (each for each in constraints if not each.measure.counts_rows)
-    return tuple(found for each in rates for _, found in _checked(each, result))
+    rates = (constraint for constraint in constraints if not constraint.measure.counts_rows)
+    return tuple(
+        requirement for constraint in rates for _, requirement in _checked(constraint, result)
+    )
 
 
 def check_saved_requirements(requirements: Iterable[Requirement]) -> Iterator[Finding]:

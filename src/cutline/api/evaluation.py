@@ -151,8 +151,10 @@ class Evaluation(Assessment, Result):
     def _failures(self) -> list[Requirement]:
         """The requirements that keep it from passing."""
         if self._goal.requirements:
-            return [each for each in self.requirements if not each.met]
-        return [each for each in self._own_requirements if each.verdict == "missed"]
+            return [requirement for requirement in self.requirements if not requirement.met]
+        return [
+            requirement for requirement in self._own_requirements if requirement.verdict == "missed"
+        ]
 
     @property
     def zero_division(self) -> ZeroDivision:
@@ -171,7 +173,9 @@ class Evaluation(Assessment, Result):
         macro = find_measure("f1_macro")
         if not (self.labels and self._outcomes.undefined(macro)):
             return {}
-        return {each: self._outcomes.value(macro, each) for each in ZERO_DIVISIONS}
+        return {
+            convention: self._outcomes.value(macro, convention) for convention in ZERO_DIVISIONS
+        }
 
     _made_by: ClassVar[str] = "evaluate"
 
@@ -181,7 +185,7 @@ class Evaluation(Assessment, Result):
             wanted = find_measure(measure, self._measures)
             if isinstance(wanted, GapMeasure) and self.by:
                 wanted.require_same_at(self._goal.prevalence)
-                by_group = {name: own._outcomes for name, own in self.by.items()}
+                by_group = {name: group_result._outcomes for name, group_result in self.by.items()}
                 return gap_between(by_group, wanted, self.zero_division)
             if not (self._goal.has_true_negatives or self.rule._needs.has_alarms):
                 wanted.require_no_true_negatives()
@@ -228,9 +232,9 @@ class Evaluation(Assessment, Result):
         }
 
     def _numbers(self) -> dict[str, float | Estimate | None]:
-        own = self.rule._without_tuning().metrics()
+        rule_metrics = self.rule._without_tuning().metrics()
         return {
-            **own,
+            **rule_metrics,
             "rows": self.rows,
             **self.counts.to_dict(),
             **{name: self[name] for name in self},
@@ -250,8 +254,8 @@ class Evaluation(Assessment, Result):
                 for words, name in (every | {w: w for w in self.show if w != "all"}).items()
             }
         required = [constraint.measure for constraint in self._goal.constraints]
-        own = by_name(
-            self._measures[0], *(each for each in required if each.name in every.values())
+        leading = by_name(
+            self._measures[0], *(measure for measure in required if measure.name in every.values())
         )
         plain = (
             ["coverage", "risk", "aurc", "roc_auc"]
@@ -259,9 +263,10 @@ class Evaluation(Assessment, Result):
             else USUALLY_SHOWN.split()
         )
         usual = [name for name in (plain if self._is_plain else self) if name in every.values()]
-        names = list(dict.fromkeys([*own, *usual]))[:MAX_SHOWN]
+        names = list(dict.fromkeys([*leading, *usual]))[:MAX_SHOWN]
         return {
-            own[name].words if name in own else self._words_for(name): self[name] for name in names
+            leading[name].words if name in leading else self._words_for(name): self[name]
+            for name in names
         }
 
     @property
@@ -271,13 +276,13 @@ class Evaluation(Assessment, Result):
 
     @cached_property
     def _gaps_shown(self) -> list[GapMeasure]:
-        """Those that were asked for; or else the usual ones."""
+        """The gaps between groups to show: those that were asked for, or else the usual ones."""
         named = (name for name in self.show if name != "all" and not threshold_free_name(name))
         asked = [
-            *(each.measure for each in self._goal.gaps),
+            *(constraint.measure for constraint in self._goal.gaps),
             *(find_measure(name, self._measures) for name in named),
         ]
-        gaps = [each for each in asked if each.is_across_groups] or self._usual_gaps()
+        gaps = [measure for measure in asked if measure.is_across_groups] or self._usual_gaps()
         return cast(list[GapMeasure], list(by_name(*gaps).values()) if self.by else [])
 
     def _usual_gaps(self) -> list[Measure]:
@@ -322,30 +327,32 @@ class Evaluation(Assessment, Result):
             number of ``clusters``. A measure that is 0/0, as sensitivity is in a group with no
             positives, is NaN.
         """
-        parts = [(None, self), *((str(name), own) for name, own in self.by.items())]
+        parts = [(None, self), *((str(name), result) for name, result in self.by.items())]
         records = [
-            {"group": group, "rows": own.rows, "measure": name} | own._figures_of(name)
-            for group, own in parts
+            {"group": group, "rows": result.rows, "measure": name} | result._figures_of(name)
+            for group, result in parts
             for name in names or DIAGNOSTIC
         ]
-        return frame_of({name: [each[name] for each in records] for name in records[0]}, backend)
+        return frame_of(
+            {name: [record[name] for record in records] for name in records[0]}, backend
+        )
 
     def _figures_of(self, name: str) -> dict[str, object]:
         is_gap = (
             not threshold_free_name(name) and find_measure(name, self._measures).is_across_groups
         )
-        found = (self[name] if self.by else UNKNOWN) if is_gap else self._unless_undefined(name)
+        estimate = (self[name] if self.by else UNKNOWN) if is_gap else self._unless_undefined(name)
         share = None if threshold_free_name(name) else find_measure(name, self._measures).exact_test
         # At another prevalence, most shares are no ratio of these counts.
         if share and self._goal.prevalence and share.whole not in ("positives", "negatives"):
             share = None
         n, whole = (
-            (float(getattr(self.counts, own)) for own in (share.part, share.whole))
+            (float(getattr(self.counts, count_name)) for count_name in (share.part, share.whole))
             if share
             else (None, None)
         )
         clusters = {"clusters": self._clusters} if self._origin.clustered else {}
-        ends = {"value": found.value, "low": found.low, "high": found.high}
+        ends = {"value": estimate.value, "low": estimate.low, "high": estimate.high}
         return {**ends, "n": n, "N": whole, **clusters}
 
     def _unless_undefined(self, measure: str | Measure) -> Estimate:
@@ -385,7 +392,7 @@ class Evaluation(Assessment, Result):
     def summary(self) -> Summary:
         """The result in words and tables."""
         shown = self.shown
-        rows = [[name, found.in_words, found.span] for name, found in shown.items()]
+        rows = [[name, estimate.in_words, estimate.span] for name, estimate in shown.items()]
         grids = [words.actions(self.actions)] if self.actions else []
         grids += words.confusion_of(self.rule, self.counts, "", self._origin.pos_label, self._goal)
         grids.append(Grid("Measures", ["", "value", self._outcomes.sampling.interval_name], rows))
@@ -397,9 +404,11 @@ class Evaluation(Assessment, Result):
         touched = max(counts, default=0) if self._goal.unit else sum(counts)
         if table and self.by and not table.asked:
             groups = self.by.values()
-            touched += sum(own._outcomes.undefined(m) for own in groups for m in table.measures)
+            touched += sum(group._outcomes.undefined(m) for group in groups for m in table.measures)
         findings = [
-            each for each in self.findings if each.code != "undefined_measure" or each.grave
+            finding
+            for finding in self.findings
+            if finding.code != "undefined_measure" or finding.grave
         ]
         title = words.headline(self.rule, self._origin.score_column, self._goal)
         sentences, notes = list(self._sentences()), list(self._notes(touched))
@@ -410,18 +419,20 @@ class Evaluation(Assessment, Result):
         return audit.added_to(summary)
 
     def _sentences(self) -> Iterator[str]:
-        bounds = [each.bound for each in (*self._goal.constraints, *self._goal.gaps)]
+        bounds = [constraint.bound for constraint in (*self._goal.constraints, *self._goal.gaps)]
         if self.verdict:
             yield VERDICTS[self.verdict]
         if self.verdict == "unsure":
             yield from self._what_would_settle()
-        for each in sorted(self.requirements, key=lambda each: each.met)[:MAX_REQUIREMENTS]:
-            outcome = OUTCOMES.get((each.met, each.verdict), "is NOT met")
-            value = format_beside(each.estimate.value, bounds)
-            found = str(each.estimate).replace(format_value(each.estimate.value), value, 1)
-            yield f"{sentence_case(each.words)} {outcome}: it is {found}."
+        for check in sorted(self.requirements, key=lambda r: r.met)[:MAX_REQUIREMENTS]:
+            outcome = OUTCOMES.get((check.met, check.verdict), "is NOT met")
+            value = format_beside(check.estimate.value, bounds)
+            estimate_text = str(check.estimate).replace(
+                format_value(check.estimate.value), value, 1
+            )
+            yield f"{sentence_case(check.words)} {outcome}: it is {estimate_text}."
         if len(self.requirements) > MAX_REQUIREMENTS:
-            met = sum(each.met for each in self.requirements)
+            met = sum(requirement.met for requirement in self.requirements)
             yield f"In all, {met:,} of {len(self.requirements):,} checks are met."
         measure = self._measures[0]
         main = self[measure]
@@ -478,19 +489,20 @@ class Evaluation(Assessment, Result):
             named = (name for name in self.show if name != "all" and not threshold_free_name(name))
             asked = (replace(find_measure(name, self._measures), said_as=name) for name in named)
             rates = [rate for gap in self._gaps_shown for rate in gap.rates]
-            plain = [each for each in asked if not each.is_across_groups]
+            plain = [measure for measure in asked if not measure.is_across_groups]
             table = replace(table, asked=plain or (rates if self.show else []), gap_rates=rates)
             groups = [self.by[name] for name in self._breakdown.names]
             estimate = Evaluation._unless_undefined if table.asked else Evaluation.__getitem__
             estimates = {
-                each.name: [estimate(own, each) for own in groups] for each in table.measures
+                measure.name: [estimate(group, measure) for group in groups]
+                for measure in table.measures
             }
             return replace(
-                table, estimates=estimates, remarks={"verdict": [own.verdict for own in groups]}
+                table, estimates=estimates, remarks={"verdict": [group.verdict for group in groups]}
             )
         if not self.labels:
             return table
-        by_label = {own["label"]: own for own in self.labels}
+        by_label = {record["label"]: record for record in self.labels}
         # A way out that is no class has no record.
         records = [by_label.get(name, {}) for name in self._breakdown.names]
         floods = ["flags far too many" if record.get("platypus") else None for record in records]

@@ -70,8 +70,8 @@ def load(
     readers |= {name: rule._from_dict for name, rule in KINDS.items()}
     saved = read_saved(path, readers)
     if kind is not None and not isinstance(saved, kind):
-        found, wanted = (_NOUNS.get(each.__name__, each.__name__) for each in (type(saved), kind))
-        raise InputError(f"{path} holds a {found}, where a {wanted} is needed. Name another file.")
+        held, wanted = (_NOUNS.get(cls.__name__, cls.__name__) for cls in (type(saved), kind))
+        raise InputError(f"{path} holds a {held}, where a {wanted} is needed. Name another file.")
     return saved
 
 

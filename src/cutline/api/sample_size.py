@@ -90,7 +90,7 @@ def sample_size(
 
 def _require_rate(measure: Measure) -> None:
     if not measure.is_testable:
-        rates = ", ".join(name for name, each in CATALOGUE.items() if each.is_testable)
+        rates = ", ".join(name for name, candidate in CATALOGUE.items() if candidate.is_testable)
         raise InputError(f"{measure.name} is no share of some rows. Choose from: {rates}.")
 
 

@@ -318,7 +318,9 @@ class Validation(Result):
     def _pictures(self) -> Iterator[Picture]:
         yield from self._display.pictures
         if self.periods:
-            by_period = {f"{own.start} to {own.end}": own.estimate for own in self.periods}
+            by_period = {
+                f"{period.start} to {period.end}": period.estimate for period in self.periods
+            }
             measure = self._goal.measure
             yield estimate_bars(f"{sentence_case(measure.words)} by period", by_period, measure)
         if table := self._parts_table():
@@ -380,8 +382,8 @@ class Validation(Result):
 
     @property
     def _gaps(self) -> dict[str, Estimate]:
-        """Those that the rule was to keep within limits."""
-        return {each.measure.name: self[each.measure] for each in self._goal.gaps}
+        """Estimates of the gaps between groups that the goal limits, by name."""
+        return {constraint.measure.name: self[constraint.measure] for constraint in self._goal.gaps}
 
     def _threshold_range(self) -> Iterator[str]:
         if (cut := self.threshold) and not math.isnan(cut.low):

@@ -164,10 +164,10 @@ class PluginClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # t
         self.estimator_, rows, raw = self._fit_and_score(training, target, splits)
         if costs := {name: side[name].values[rows] for name in goal.measure.costs_by_row}:
             goal = replace(goal, measure=replace(goal.measure, **cast(dict[str, Any], costs)))
-        own: dict[str, Any] = {
+        row_options: dict[str, Any] = {
             name: side[name].values[rows] for name in ("sample_weight", "groups") if name in side
         }
-        options = replace(options, **target.options | own, checks_fit=False)
+        options = replace(options, **target.options | row_options, checks_fit=False)
         family, data = prepare(y[rows], target.scores(raw), goal.measure, options, target.needs)
         rule: BaseRule = family.fit_or_explain(data).rule
         self.rule_ = rule._noting([*target.findings, *routed.findings, *split_findings])

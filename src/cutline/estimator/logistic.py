@@ -155,11 +155,11 @@ class TableLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _joined(designs: list[Any]) -> Any:
-    """Sparse if it is mostly indicators, since those of many levels would fill the memory."""
+    """Join the design matrices, sparsely if wide: dense indicators could fill the memory."""
     width = sum(design.shape[1] for design in designs)
     if width > SPARSE_FROM * len(designs):
         return sparse.hstack([sparse.csr_array(design) for design in designs], format="csr")
-    return np.hstack([each.toarray() if sparse.issparse(each) else each for each in designs])
+    return np.hstack([block.toarray() if sparse.issparse(block) else block for block in designs])
 
 
 @dataclass(frozen=True)

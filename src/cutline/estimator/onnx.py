@@ -76,7 +76,7 @@ def _threshold_in_graph(rule: Rule, probabilities: Any) -> float:
     # rule's histogram show that, since each has at least a few rows between it and the threshold.
     summary = rule.tuning.summary if rule.tuning else None
     landmarks = {0, 1, *(summary.edges if summary else ())} - {threshold}
-    room = min(threshold, 1 - threshold, *(abs(threshold - each) for each in landmarks))
+    room = min(threshold, 1 - threshold, *(abs(threshold - landmark) for landmark in landmarks))
     if room < MIN_STEPS_OF_ROOM * step:
         raise InputError(
             f"The probabilities around the threshold, {threshold!r}, differ by less than the "

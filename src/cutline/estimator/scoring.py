@@ -130,22 +130,24 @@ class Scorer:
     def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
         scores: Any = raw_scores(estimator, X)
         classes = getattr(estimator, "classes_", None)
-        own: dict[str, Any] = {"sample_weight": sample_weight}
+        row_options: dict[str, Any] = {"sample_weight": sample_weight}
         if width(y_true) == 1 and classes is not None:
-            labels = [plain_label(each) for each in classes]
+            labels = [plain_label(label) for label in classes]
             if len(labels) == 1:
                 raise InputError(
                     "The model knows one class. If it is a RidgeClassifierCV, whose leave-one-out "
                     "search gives no scorer the labels of two classes, add cv=5."
                 )
             if len(labels) > 2:
-                own["classes"] = tuple(labels)
+                row_options["classes"] = tuple(labels)
             else:
-                own["pos_label"] = positive_class(labels, self.options.get("pos_label"), "y")
+                row_options["pos_label"] = positive_class(
+                    labels, self.options.get("pos_label"), "y"
+                )
                 # A decision function is for the second class alone.
                 both = scores if scores.shape[1:] == (2,) else np.column_stack([-scores, scores])
                 scores = dict(zip(labels, both.T, strict=True))
-        return self._value(y_true, scores, own)
+        return self._value(y_true, scores, row_options)
 
     def of_scores(self, y_true: Any, y_score: Any = None, sample_weight: Any = None) -> float:
         """The same value from labels and scores, or from an `Accumulator` alone."""

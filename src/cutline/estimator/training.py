@@ -80,7 +80,9 @@ def raw_scores(model: Any, X: Any) -> Array:
             return np.asarray(probabilities)
         # Some models of many labels give a matrix for each, with a column for each value seen.
         pairs = zip(probabilities, model.classes_, strict=True)
-        return np.column_stack([each[:, np.asarray(seen) == 1].sum(axis=1) for each, seen in pairs])
+        return np.column_stack(
+            [matrix[:, np.asarray(seen) == 1].sum(axis=1) for matrix, seen in pairs]
+        )
     if hasattr(model, "decision_function"):
         _require_a_score_for_each_class(model)
         return np.asarray(model.decision_function(X))
@@ -163,8 +165,8 @@ def train(
         )
     warn_of((check or tuned.rule).findings)
     final = fitted if keep else training.fit()
-    own = final.predict_proba(table)[:, 1]
-    trained_on = len(own), float(own.min()), float(own.max())
+    final_scores = final.predict_proba(table)[:, 1]
+    trained_on = len(final_scores), float(final_scores.min()), float(final_scores.max())
     model = TableModel(scorer=final.scorer_, rule=tuned.rule, trained_on=trained_on)
     return model, check, check.summary() if check else rule_summary(tuned.rule, goal, {})
 

@@ -109,15 +109,18 @@ def _hides_differences(tally: Tally) -> bool:
 
 
 def _on_edge(threshold: float, rule: BaseRule, *, outwards: bool) -> float:
-    """The edge that takes in the threshold's own bin, or else the one that leaves it out."""
+    """Move a threshold to a bin edge. Its bin is flagged if ``outwards``, and otherwise not.
+
+    A threshold that is already on an edge stays there.
+    """
     if math.isinf(threshold):
         return threshold
     is_lower = rule.direction == "lower"
-    own = bins_of(np.array([threshold], dtype=float))
-    edge = float(edges(own, upper=is_lower)[0])
+    threshold_bin = bins_of(np.array([threshold], dtype=float))
+    edge = float(edges(threshold_bin, upper=is_lower)[0])
     if outwards or edge == threshold:
         return edge
-    return float(edges(own + (-1 if is_lower else 1), upper=is_lower)[0])
+    return float(edges(threshold_bin + (-1 if is_lower else 1), upper=is_lower)[0])
 
 
 class Accumulated(Threshold):
@@ -180,6 +183,11 @@ class AccumulatedLabels(ByLabel):
 
 
 def _on_edges(rule: LabelRule, *, outwards: bool) -> LabelRule:
-    moved = {own: _on_edge(own, rule, outwards=outwards) for own in set(rule.thresholds)}
+    moved = {
+        threshold: _on_edge(threshold, rule, outwards=outwards)
+        for threshold in set(rule.thresholds)
+    }
     shared = None if rule.shared is None else _on_edge(rule.shared, rule, outwards=outwards)
-    return replace(rule, thresholds=tuple(moved[own] for own in rule.thresholds), shared=shared)
+    return replace(
+        rule, thresholds=tuple(moved[threshold] for threshold in rule.thresholds), shared=shared
+    )

@@ -96,8 +96,10 @@ class Alarms(Family[EventData, AlarmRule]):
         events = inputs.y_true
         if isinstance(inputs.rule, AlarmRule):
             for name in ("hold", "quiet"):
-                if getattr(self.goal, name) not in (None, own := getattr(inputs.rule, name)):
-                    raise InputError(f"The rule has a {name} of {own}, so leave out ", Option(name))
+                if getattr(self.goal, name) not in (None, duration := getattr(inputs.rule, name)):
+                    raise InputError(
+                        f"The rule has a {name} of {duration}, so leave out ", Option(name)
+                    )
             events = _with_columns_of(inputs.rule, events, inputs.options.data)
         data = read_events(events, inputs.options)
         for measure in (self.goal.measure, *(c.measure for c in self.goal.constraints)):
@@ -266,9 +268,11 @@ class Alarms(Family[EventData, AlarmRule]):
 def _with_columns_of(rule: AlarmRule, events: Events, data: Any) -> Events:
     """Events that name no series or time take the rule's, as `predict` does."""
     present = column_names(data if events.data is None else events.data) or ()
-    own = {"series": rule.series_column, "time": rule.time_column}
+    rule_columns = {"series": rule.series_column, "time": rule.time_column}
     missing = {
-        key: name for key, name in own.items() if getattr(events, key) is None and name in present
+        key: name
+        for key, name in rule_columns.items()
+        if getattr(events, key) is None and name in present
     }
     return replace(events, **missing)  # type: ignore[arg-type]
 

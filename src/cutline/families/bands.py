@@ -79,10 +79,10 @@ class Triage(CompoundFamily[BinaryData, Bands]):
         return self.summarised(choice, tuning)
 
     def _rule_from(self, data: BinaryData, given: Any) -> Bands:
-        """From the threshold to flag by, and the one to review by."""
+        """Build the bands from a pair of thresholds: one for flagging, then one for review."""
         if np.shape(given) != (2,):
             raise InputError("review_rate judges bands. Give those, or their two thresholds.")
-        flag, review = (Rule(each, direction=self.goal.direction) for each in given)
+        flag, review = (Rule(threshold, direction=self.goal.direction) for threshold in given)
         return Bands({FLAG: flag, REVIEW: review}, otherwise=CLEAR)
 
     def _chosen(self, data: BinaryData, bands: Bands) -> Indices:
@@ -97,7 +97,9 @@ class Triage(CompoundFamily[BinaryData, Bands]):
         last = len(tried[0][0].bands)
 
         def of_actions(start: int, stop: int) -> BinaryOutcomes:
-            decided = (((start <= own) & (own < stop), rows) for own, rows in chosen)
+            decided = (
+                ((start <= positions) & (positions < stop), rows) for positions, rows in chosen
+            )
             near = [
                 bands.bands[band][1]._typical_threshold
                 for bands, _ in tried
@@ -121,7 +123,7 @@ class Triage(CompoundFamily[BinaryData, Bands]):
         )
         actions = {}
         for position, name in enumerate(rule.actions):
-            decided = ((own == position, rows) for own, rows in chosen)
+            decided = ((positions == position, rows) for positions, rows in chosen)
             of_action = self.outcomes_of(data, decided, near, sampling)
             actions[name] = Action.of(of_action, clears=name == rule.otherwise)
         shown = by_name(self.goal.measure, REVIEW_RATE, *(CATALOGUE[name] for name in SHOWN))
@@ -132,7 +134,7 @@ class Triage(CompoundFamily[BinaryData, Bands]):
         return Assessment(rule, self.goal, origin, outcomes, measures, findings, actions=actions)
 
     def group_measures(self, data: BinaryData) -> Sequence[Measure]:
-        required = [each.measure for each in self.goal.constraints]
+        required = [constraint.measure for constraint in self.goal.constraints]
         return [REVIEW_RATE, *(required or (CATALOGUE["precision"], CATALOGUE["recall"]))]
 
     def breakdown(self, data: BinaryData, rule: Bands, sampling: Sampling) -> Breakdown:

@@ -177,20 +177,23 @@ class Family(ABC, Generic[DataT, RuleT]):
 
     def require_supported(self, options: Options, *, tunes: bool) -> None:
         """Refuse whatever the class's attributes do not allow."""
-        given = options.given()
+        given_options = options.given()
         if tunes and self.goal.gaps and "by" in self.options and not self.takes_gaps:
             raise InputError(self._refusal("gaps", str(self.goal.gaps[0]), GIVE_TO_EVALUATE))
-        for name in given:
+        for name in given_options:
             if name not in self.options:
                 raise InputError(self._refusal(name))
             if tunes and name in self.judging_options:
                 raise InputError(self._refusal(name, remedy=GIVE_TO_EVALUATE))
         if tunes and self.goal.method == "prior" and not self.takes_prior:
             raise InputError(self._refusal("prior", PRIOR))
-        if tunes and {"guarantee", "groups"} <= set(given) and not self.tests_clusters:
+        if tunes and {"guarantee", "groups"} <= set(given_options) and not self.tests_clusters:
             both = Message(Option("guarantee"), " with ", Option("groups"))
             raise InputError(self._refusal("clusters", both, GIVE_TO_EVALUATE))
-        for measure in (self.goal.measure, *(each.measure for each in self.goal.constraints)):
+        for measure in (
+            self.goal.measure,
+            *(constraint.measure for constraint in self.goal.constraints),
+        ):
             for kind_of_data, advice in measure.special_data.items():
                 if kind_of_data not in self.special_measures:
                     raise InputError(advice.format(self.subject))
@@ -241,9 +244,9 @@ class Family(ABC, Generic[DataT, RuleT]):
         try:
             tuned = self.fit_or_explain(data)
         except InfeasibleError as error:
-            caveats = [each.require_forward() for each in self.rankings(data)]
+            caveats = [scores.require_forward() for scores in self.rankings(data)]
             raise in_context(error, *caveats) from None
-        # Healthy rows are spared the look.
+        # Check the direction of the scores only if the tuned rule suggests that it is wrong.
         if self._may_be_reversed(tuned.rule):
             for ranking in self.rankings(data):
                 ranking.require_forward()
@@ -344,8 +347,8 @@ class Family(ABC, Generic[DataT, RuleT]):
         return replace(of_first, _outcomes=outcomes, _profile=None, findings=(), added=())
 
     def group_measures(self, data: DataT) -> Sequence[Measure]:
-        """What a table by group shows; none where a group's confusion matrix gives any measure."""
-        return [self.goal.measure, *(each.measure for each in self.goal.constraints)]
+        """The measures for a table by group. Empty if a group's confusion matrix gives them all."""
+        return [self.goal.measure, *(constraint.measure for constraint in self.goal.constraints)]
 
     def baseline(
         self,

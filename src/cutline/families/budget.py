@@ -58,26 +58,30 @@ class BudgetByGroup(ByGroup):
         borrowed = self._borrowed(cast(OneScoreData, data), fallback)
         keys = KeyRules(are_pooled=bool(borrowed))
         for name, part in parts.items():
-            # The fallback keeps a rate for a few rows, and their own threshold would be a score.
+            # A tiny group uses the fallback: a threshold of its own would reveal a row's score.
             if name in borrowed and not part.is_tiny:
                 choice = self.family.choice_at(part, borrowed[name])
                 keys.own[name] = self._pooled_rule(part, choice)
             elif name not in borrowed:
                 try:
-                    own = self.family.fit(part).rule
-                    keys.own[name] = own._without_tuning() if part.is_tiny else own
+                    group_rule = self.family.fit(part).rule
+                    keys.own[name] = group_rule._without_tuning() if part.is_tiny else group_rule
                 except InfeasibleError as error:
                     keys.refused |= {} if part.is_tiny else {name: error}
         return keys
 
     def _borrowed(self, data: OneScoreData, fallback: ExpressedRule | None) -> dict[Label, float]:
-        """The thresholds of the groups that go by all the rows, and not by their own alone."""
+        """Thresholds estimated from all groups' rows, for the groups that are not tuned alone."""
         goal, parts = self.goal, data.filled_segments
         if fallback is None or goal.with_margin != goal.constraints:
             return {}
         sources = [part.source for part in parts.values()]
         thresholds = pooled_budgets(data.source, sources, fallback.threshold, data.scale, goal)
-        return {name: own for name, own in zip(parts, thresholds, strict=True) if own is not None}
+        return {
+            name: threshold
+            for name, threshold in zip(parts, thresholds, strict=True)
+            if threshold is not None
+        }
 
     def _check_total(self, total: Counts) -> Iterator[Finding]:
         return iter(())

@@ -118,14 +118,14 @@ class Cascade(Family[StageData, CascadeRule]):
 
     @classmethod
     def of(cls, goal: Goal, inputs: Inputs) -> Self:
-        for measure in (goal.measure, *(each.measure for each in goal.constraints)):
+        for measure in (goal.measure, *(constraint.measure for constraint in goal.constraints)):
             _require_of_stages(measure)
         return cls(replace(goal, unit="row"))
 
     def conflicts(self) -> Iterator[Message]:
         goal = self.goal
         if (
-            all(each.measure == STAGE_COST for each in goal.constraints)
+            all(limit.measure == STAGE_COST for limit in goal.constraints)
             and goal.measure == STAGE_COST
         ):
             yield Message(
@@ -230,7 +230,7 @@ class Cascade(Family[StageData, CascadeRule]):
             return RowMeans.of(data, counts, np.arange(len(shares)), sampling).estimate(ACCURACY, 0)
 
         outcomes = self.outcomes(data, [(rule, ALL_ROWS)], sampling)
-        accuracy, cost = (outcomes.estimate(each, 0) for each in (ACCURACY, STAGE_COST))
+        accuracy, cost = (outcomes.estimate(measure, 0) for measure in (ACCURACY, STAGE_COST))
         costs, chosen = data.mean(data.costs), rule._answering(data.scores)
         gates = {place: shortest(rule.thresholds[place]) for place in rule._gates}
         answering = [[rule.stages[place], "skipped", ""] for place in range(len(rule.stages))]
@@ -283,7 +283,7 @@ def _saving(cost: Estimate, of_last: float) -> str:
     return f"{words} on these rows ({span})"
 
 
-def _chart(data: StageData, path: tuple[Floats, Floats], own: tuple[float, float]) -> Chart:
+def _chart(data: StageData, path: tuple[Floats, Floats], rule_point: tuple[float, float]) -> Chart:
     costs, accuracies = data.mean(data.costs), data.mean(data.correct)
     # Sending each row to one of two models at random reaches the line between them.
     across = np.unique(costs)
@@ -297,7 +297,7 @@ def _chart(data: StageData, path: tuple[Floats, Floats], own: tuple[float, float
             Mark("dots", [cost], [accuracy], f"{tone} large", f"{name} alone")
             for name, cost, accuracy, tone in zip(data.names, costs, accuracies, cycle(STAGE_TONES))
         ),
-        Mark("dots", [own[0]], [own[1]], "second large", "this rule"),
+        Mark("dots", [rule_point[0]], [rule_point[1]], "second large", "this rule"),
     ]
     axes = (
         Scale.holding("cost a row", 0, costs, path[0]),

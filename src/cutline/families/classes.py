@@ -180,11 +180,11 @@ class ClassOffsets(ClassFamily[ClassRule]):
         seen = np.unique(data.truth).tolist()
         stacks = stacked_keys((key, tally_of([key])) for key in seen)
         whole = tally_of(seen[:MAX_CLASSES_POOLED])
-        common = fit_pooled(whole, [each.stack for each in stacks], data.scale)
+        common = fit_pooled(whole, [key_stack.stack for key_stack in stacks], data.scale)
         columns = np.zeros(data.scores.shape)
-        for each in stacks:
-            expected = Expected.of(each.stack, common.curve.axis, common)
-            for place, key in enumerate(each.keys):
+        for batch in stacks:
+            expected = Expected.of(batch.stack, common.curve.axis, common)
+            for place, key in enumerate(batch.keys):
                 columns[:, key] = expit(
                     expected.calibration(place).log_odds_of(data.scores[:, key])
                 )
@@ -209,7 +209,11 @@ class ClassOffsets(ClassFamily[ClassRule]):
 
 
 def _with_temperature(by_curves: Floats, merits: Floats, data: MulticlassData) -> Floats:
-    """Curves suit any scores, and a softmax is surer where it fits. Half of each serves both."""
+    """Average the calibration curves' probabilities with those of a temperature-scaled softmax.
+
+    Curves suit any scores, while the softmax is more precise where it fits. The curves are used
+    alone if the softmax's log loss is over `MAX_LOG_LOSS_RATIO` times theirs.
+    """
     is_least = merits == merits.min()
     if 1 < is_least.sum() < merits.size:
         # A probability of 0, or a masked logit, counts as half of the least other probability.
@@ -217,8 +221,8 @@ def _with_temperature(by_curves: Floats, merits: Floats, data: MulticlassData) -
     by_softmax = scaled_probabilities(merits, data.truth, data.weights)
     rows = np.arange(len(merits))
     of_curves, of_softmax = (
-        np.average(-np.log(each[rows, data.truth] + 1e-12), weights=data.weights)
-        for each in (by_curves, by_softmax)
+        np.average(-np.log(probabilities[rows, data.truth] + 1e-12), weights=data.weights)
+        for probabilities in (by_curves, by_softmax)
     )
     return (
         by_curves if of_softmax > MAX_LOG_LOSS_RATIO * of_curves else (by_curves + by_softmax) / 2
@@ -298,7 +302,7 @@ class CutPoints(ClassFamily[GradeRule]):
         return tally.facing(descending=descending), weights[:, ::-1] if descending else weights
 
     def _expected(self, data: MulticlassData, tally: Tally, weights: Floats) -> Floats:
-        """From a curve, for each class, of the chance of that class or a higher one."""
+        """The expected weight of each class in each bin, from curves of P(class >= k | score)."""
         at_least = np.zeros((len(weights) + 1, len(tally)))
         at_least[0] = 1
         for grade in np.flatnonzero(weights.any(axis=1)):
@@ -308,8 +312,8 @@ class CutPoints(ClassFamily[GradeRule]):
                 rows = BinaryData(
                     truth, data.scores, weights=data.weights, scale=data.scale, origin=data.origin
                 ).source
-                own = rows.by_score().facing(descending=self.goal.descending)
-                chance = expit(fit_calibration(own, data.scale).log_odds_of(tally.centres))
+                grade_tally = rows.by_score().facing(descending=self.goal.descending)
+                chance = expit(fit_calibration(grade_tally, data.scale).log_odds_of(tally.centres))
             at_least[: grade + 1] = np.maximum(at_least[: grade + 1], chance)
         return np.asarray(-np.diff(at_least, axis=0) * weights.sum(axis=0))
 

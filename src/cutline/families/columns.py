@@ -50,15 +50,15 @@ def about_labels(
 def platypuses(sources: KeyedSources, counts: Counts) -> dict[int, Flood]:
     """Labels that flood the rows with flags, although their scores say little or the opposite."""
     floods = (counts.fp >= SUSPECT_RATE * counts.negatives) & (counts.fp > 2 * counts.tp)
-    found = {}
+    flooding = {}
     for label in np.flatnonzero(floods).tolist():
-        own = counts.at(label)
-        if finding := weak_scores(sources.overview(label), own, "It"):
-            found[label] = Flood(finding.code, finding.grave)
-        elif own.fp >= FLOOD_RATE * own.negatives:
-            # With a positive or none, these rows cannot judge its scores. The flood is plain.
-            found[label] = Flood("uninformative", grave=True)
-    return found
+        label_counts = counts.at(label)
+        if finding := weak_scores(sources.overview(label), label_counts, "It"):
+            flooding[label] = Flood(finding.code, finding.grave)
+        elif label_counts.fp >= FLOOD_RATE * label_counts.negatives:
+            # Too few positives to test its scores, but it flags half of its negatives or more.
+            flooding[label] = Flood("uninformative", grave=True)
+    return flooding
 
 
 def check_labels(
@@ -90,10 +90,10 @@ def _flooded(
     names: Sequence[Label], counts: Counts, flooding: Mapping[int, Flood], remedy: str
 ) -> Finding:
     worst, *others = sorted(flooding, key=lambda label: -counts.fp[label])
-    own = counts.at(worst)
-    rate = own.flagged / own.total
+    cells = counts.at(worst)
+    rate = cells.flagged / cells.total
     example = (
-        f"{quoted(names[worst])}: {rate:.0%} of rows, for {counted(own.positives, 'positive')}"
+        f"{quoted(names[worst])}: {rate:.0%} of rows, for {counted(cells.positives, 'positive')}"
     )
     if others:
         example += f"; also {listed((names[label] for label in others), most=MAX_NAMED)}"
@@ -147,14 +147,14 @@ class ColumnFamily(Family[DataT, RuleT]):
 
     def _measures(self, data: DataT) -> tuple[Measure, ...]:
         # The default measure says nothing of which average is wanted.
-        own = [] if self.goal.measure is DEFAULT_MEASURE else [self.goal.measure]
+        asked = [] if self.goal.measure is DEFAULT_MEASURE else [self.goal.measure]
         # Lazy tables are counted by label, and not by row.
         usual = (
-            each
-            for each in map(find_measure, self.usual_measures)
-            if not (data.is_lazy and each.average == "samples")
+            measure
+            for measure in map(find_measure, self.usual_measures)
+            if not (data.is_lazy and measure.average == "samples")
         )
-        return tuple(by_name(*own, *usual).values())
+        return tuple(by_name(*asked, *usual).values())
 
     def group_measures(self, data: DataT) -> Sequence[Measure]:
         return self._measures(data)[:3]

@@ -105,13 +105,13 @@ class Ranking:
     clear_auc: float = 0.4
 
     def require_forward(self) -> str:
-        """Raise if they clearly run backwards. Returns a sentence if they only may, or else ""."""
+        """Raise if the scores are clearly reversed. Return a caveat if they may be, or else ""."""
         scored = (replace(tally, fixed=None) for tally in self.tallies)
         judged = [(roc_auc(tally), tally) for tally in scored if tally.effective_rows.all()]
         if not judged:
             return ""
-        auc = float(np.mean([own for own, _ in judged]))
-        z = sum(auc_z(own, tally) for own, tally in judged) / math.sqrt(len(judged))
+        auc = float(np.mean([area for area, _ in judged]))
+        z = sum(auc_z(area, tally) for area, tally in judged) / math.sqrt(len(judged))
         remedy = self.remedy or _other_way(self.tallies[0])
         cause = f"{self.subject} has scores that run the wrong way (ROC AUC {auc:.2f}). "
         # A small worked example is answered as it was asked, with a finding.
@@ -301,7 +301,7 @@ _CAP_EACH_DAY = Wording(
 
 
 def check_weighted_count(choice: Choice, origin: Origin, goal: Goal) -> Iterator[Finding]:
-    if origin.weighted and any(each.measure.counts_rows for each in goal.constraints):
+    if origin.weighted and any(constraint.measure.counts_rows for constraint in goal.constraints):
         rows = counted(choice.tally.rows[:, : choice.cut].sum(), "row")
         money = Wording('cutline.cost(fp=..., fn="amount"). ', "--cost-fp N --cost-fn COL. ")
         cause = f"With weights, the limit on flags is on their total weight: {rows} reach it. "
@@ -333,7 +333,7 @@ def _check_rivals(choice: Choice, scale: ScoreScale, goal: Goal) -> Iterator[Fin
 def check_prior(goal: Goal) -> Iterator[Finding]:
     """Whether the prior is the wrong cut for the measure."""
     if goal.method == "prior" and not goal.measure.best_at_prior:
-        right = " and ".join(name for name, each in CATALOGUE.items() if each.best_at_prior)
+        right = " and ".join(name for name, measure in CATALOGUE.items() if measure.best_at_prior)
         cause = f"Cutting at the prior is right for {right}, not for {goal.measure.name}. "
         yield Finding("prior_mismatch", Message(cause, "Leave out ", Option("method")), grave=True)
 

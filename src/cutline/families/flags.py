@@ -244,9 +244,9 @@ class AnyOrAll(FlagSearchFamily[CombinedData, CombinedRule]):
         ]
 
     def _reversed(self, data: CombinedData) -> Iterator[Finding]:
-        for each in self.rankings(data):
-            tally = each.tallies[0]
-            finding = weak_scores(tally, tally.counts.at(0), each.subject, each.remedy)
+        for ranking in self.rankings(data):
+            tally = ranking.tallies[0]
+            finding = weak_scores(tally, tally.counts.at(0), ranking.subject, ranking.remedy)
             if finding and finding.code == "reversed_scores":
                 yield finding
 
@@ -294,9 +294,9 @@ class AnyOrAll(FlagSearchFamily[CombinedData, CombinedRule]):
         sign = 1 if rule.combine == "any" else -1
         added = []
         for key, name in enumerate(rule.threshold):
-            own = data.rows.counts_of(flags != rule._joined(np.delete(votes, key, axis=0)))
-            own = own.times(sign).plain()
-            added.append(Contribution(name, own.tp, own.fp))
+            marginal = data.rows.counts_of(flags != rule._joined(np.delete(votes, key, axis=0)))
+            marginal = marginal.times(sign).plain()
+            added.append(Contribution(name, marginal.tp, marginal.fp))
         return tuple(added)
 
     def assess(self, data: CombinedData, rule: CombinedRule, sampling: Sampling) -> Assessment:

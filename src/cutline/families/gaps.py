@@ -72,7 +72,10 @@ def _even_cuts(tally: Tally, most: int) -> Indices:
     if len(tally) <= most:
         return np.arange(len(tally) + 1)
     counts = tally.counts
-    even = (own.searchsorted(np.linspace(0, own[-1], most // 2)) for own in (counts.tp, counts.fp))
+    even = (
+        cumulative.searchsorted(np.linspace(0, cumulative[-1], most // 2))
+        for cumulative in (counts.tp, counts.fp)
+    )
     return np.unique(np.concatenate([*even, [len(tally)]]))
 
 
@@ -90,11 +93,13 @@ class WithinGaps(JointGroups):
             reason = "no exact test covers thresholds that were set to make rates agree"
             subject = "thresholds under gaps between groups"
             yield refusal_of(Option("guarantee"), subject, reason, GIVE_TO_EVALUATE)
-        for each in self.goal.gaps:
-            if any(rate.average or rate.needs_bands for rate in each.gap.rates):
-                yield Message(f"{each} cannot be tuned for. Limit the gap in a rate such as fpr.")
-            if not each.asks_for_better:
-                yield Message(f"{each} asks for the groups to differ. Swap >= and <=.")
+        for constraint in self.goal.gaps:
+            if any(rate.average or rate.needs_bands for rate in constraint.gap.rates):
+                yield Message(
+                    f"{constraint} cannot be tuned for. Limit the gap in a rate such as fpr."
+                )
+            if not constraint.asks_for_better:
+                yield Message(f"{constraint} asks for the groups to differ. Swap >= and <=.")
 
     def _solve(self, data: OneScoreData, goal: Goal, most: int) -> Solution:
         parts = data.filled_segments.values()
@@ -134,8 +139,8 @@ class WithinGaps(JointGroups):
         self, data: OneScoreData, tallies: Sequence[Tally], goal: Goal, most: int
     ) -> WithMargin:
         are_all = sum(map(len, tallies)) <= most
-        each = most if are_all else max(min(most, FEWER_CUTS) // len(tallies), LEAST_CUTS)
-        kept = [_even_cuts(tally, each) for tally in tallies]
+        cuts_per_group = most if are_all else max(min(most, FEWER_CUTS) // len(tallies), LEAST_CUTS)
+        kept = [_even_cuts(tally, cuts_per_group) for tally in tallies]
         seen = aimed = [tally.counts.at(cuts) for tally, cuts in zip(tallies, kept, strict=True)]
         if goal.method == "smooth":
             keys = [
@@ -147,13 +152,13 @@ class WithinGaps(JointGroups):
                 data.segment_sources(descending=goal.descending), data.scale, goal, keys
             )
             thinned = (tally.merged(cuts[:-1]) for tally, cuts in zip(tallies, kept, strict=True))
-            aimed = [(curves.expect(own) or own).counts for own in thinned]
+            aimed = [(curves.expect(coarse) or coarse).counts for coarse in thinned]
 
         def with_margin(margin: float) -> Solution | None:
             search = GapSearch(seen, aimed, goal, margin)
             if (places := search.best()) is None:
                 return None
-            cuts = [int(own[place]) for own, place in zip(kept, places, strict=True)]
+            cuts = [int(group_cuts[place]) for group_cuts, place in zip(kept, places, strict=True)]
             every = [tally.counts for tally in tallies]
             if not are_all and most == EXACT_CUTS:
                 cuts = GapSearch(every, every, goal).ascended(cuts)
@@ -219,34 +224,36 @@ class WithinGaps(JointGroups):
         parts = data.filled_segments
         if goal.method == "smooth":
             _require_enough_rows(parts, goal)
-        found = self._solve(data, goal, EXACT_CUTS if goal.method == "exact" else FEWER_CUTS)
-        total = found.groups.map(np.sum)
+        solution = self._solve(data, goal, EXACT_CUTS if goal.method == "exact" else FEWER_CUTS)
+        total = solution.groups.map(np.sum)
         value = float(goal.value(total))
         findings = [
             *check_sample_size(self.family.overview(data)),
             *self._check_useful(data, total),
-            *_check_groups(list(parts), found, goal),
+            *_check_groups(list(parts), solution, goal),
         ]
         undefined = math.isnan(goal.measure(total))
         tuning = record(data, self.goal, total, value, undefined, findings)
-        tuning = replace(tuning, joint=goal.joint, best_possible=value if found.is_exact else None)
+        tuning = replace(
+            tuning, joint=goal.joint, best_possible=value if solution.is_exact else None
+        )
         if not goal.per_group:
             return Tuned(
-                self.family.summarised(self.family.choice_at(data, found.thresholds[0]), tuning)
+                self.family.summarised(self.family.choice_at(data, solution.thresholds[0]), tuning)
             )
-        own = [
-            self._own_rule(part, threshold, found.groups.at(place))
+        group_rules = [
+            self._own_rule(part, threshold, solution.groups.at(place))
             for place, (part, threshold) in enumerate(
-                zip(parts.values(), found.thresholds, strict=True)
+                zip(parts.values(), solution.thresholds, strict=True)
             )
         ]
         # A group that was not seen is treated as the typical row is.
         typical = np.quantile(
-            found.thresholds, 0.5, weights=found.groups.total, method="inverted_cdf"
+            solution.thresholds, 0.5, weights=solution.groups.total, method="inverted_cdf"
         )
         fallback = Rule(float(typical), direction=goal.direction)
         pooled = self.family.summarised(self.family.choice_at(data, fallback.threshold), tuning)
-        groups = tuple(zip(parts, own, strict=True))
+        groups = tuple(zip(parts, group_rules, strict=True))
         column = data.origin.by_column
         return Tuned(
             GroupRule(groups=groups, fallback=fallback, column=column, tuning=pooled.tuning)
@@ -261,25 +268,26 @@ class WithinGaps(JointGroups):
         if not goal.gaps:
             return Display()
         names = list(data.filled_segments)
-        own = stacked(self._by_segment(data, rule))
+        limited = stacked(self._by_segment(data, rule))
         free = self._solve(data, _allowing(goal, [None] * len(goal.gaps)), FEWER_CUTS).groups
-        values = [float(goal.value(each.map(np.sum))) for each in (own, free)]
-        price = _price(goal, own, free, data.origin.rows)
-        own, free = (each.at_prevalence(goal.prevalence) for each in (own, free))
+        values = [float(goal.value(by_group.map(np.sum))) for by_group in (limited, free)]
+        price = _price(goal, limited, free, data.origin.rows)
+        limited, free = (by_group.at_prevalence(goal.prevalence) for by_group in (limited, free))
         sentences = [
-            f"On these rows, the {limit.gap.words} is {format_value(float(limit.gap.across(own)))} "
+            f"On these rows, the {limit.gap.words} is "
+            f"{format_value(float(limit.gap.across(limited)))} "
             f"with the limit, and {format_value(float(limit.gap.across(free)))} without."
             for limit in goal.gaps
         ]
         sentences.append(price)
         rates = list({limit.rate.name: limit.rate for limit in limits_of(goal)}.values())
         for rate in rates:
-            sentences += _levelled_down(names, rate, own, free)
+            sentences += _levelled_down(names, rate, limited, free)
         shown = {rate.name: rate for rate in (*rates, CATALOGUE["recall"], CATALOGUE["flag_rate"])}
         columns = {
             f"{rate.words}{case}": list(map(format_value, rate(counts).tolist()))
             for rate in shown.values()
-            for case, counts in (("", own), (", with no limit", free))
+            for case, counts in (("", limited), (", with no limit", free))
         }
         rows = list(zip(map(str, names), *columns.values(), strict=True))
         grid = Grid("What the limit on gaps changes", ["group", *columns], rows, is_long=True)
@@ -298,7 +306,7 @@ class WithinGaps(JointGroups):
         bounds = np.union1d(np.linspace(*ends, ALLOWANCES), [first.bound])
         values = np.full(len(bounds), np.nan)
         for place, bound in enumerate(bounds.tolist()):
-            allowing = _allowing(goal, [bound, *(each.bound for each in others)])
+            allowing = _allowing(goal, [bound, *(constraint.bound for constraint in others)])
             with suppress(InfeasibleError):
                 values[place] = goal.value(
                     self._solve(data, allowing, FEWER_CUTS).groups.map(np.sum)
@@ -330,10 +338,10 @@ def _require_enough_rows(parts: Mapping[Label, OneScoreData], goal: Goal) -> Non
 
 
 def _allowing(goal: Goal, bounds: Sequence[float | None]) -> Goal:
-    """With other bounds on its gaps. None is for any gap at all."""
+    """The goal with new bounds on its gaps. A bound of None allows any gap."""
     gaps = (
-        replace(each, bound=float(not each.is_floor) if bound is None else bound)
-        for each, bound in zip(goal.gaps, bounds, strict=True)
+        replace(constraint, bound=float(not constraint.is_floor) if bound is None else bound)
+        for constraint, bound in zip(goal.gaps, bounds, strict=True)
     )
     return replace(goal, gaps=tuple(gaps))
 
@@ -362,11 +370,14 @@ def _price(goal: Goal, limited: Counts, free: Counts, n_rows: int) -> str:
 
 
 def _levelled_down(
-    names: Sequence[Label], rate: Measure, own: Counts, free: Counts
+    names: Sequence[Label], rate: Measure, limited: Counts, free: Counts
 ) -> Iterator[str]:
-    """Being flagged may be good or bad, so for a flag rate this is about the lowest."""
+    """Say so if the limit made some groups worse off without helping the worst-off group.
+
+    Being flagged may be good or bad. For a flag rate, a lower rate is taken to be worse.
+    """
     sign = 1 if rate.is_flag_rate else rate.sign
-    now, before = sign * rate(own), sign * rate(free)
+    now, before = sign * rate(limited), sign * rate(free)
     fell = [name for name, change in zip(names, now - before, strict=True) if change < -0.005]
     if fell and np.nanmin(now) <= np.nanmin(before) + 0.005:
         way = "lowering" if sign > 0 else "raising"
@@ -376,8 +387,8 @@ def _levelled_down(
         )
 
 
-def _check_groups(names: Sequence[Label], found: Solution, goal: Goal) -> Iterator[Finding]:
-    groups = found.groups
+def _check_groups(names: Sequence[Label], solution: Solution, goal: Goal) -> Iterator[Finding]:
+    groups = solution.groups
     unflagged = [name for name, flags in zip(names, groups.flagged, strict=True) if not flags]
     if goal.per_group and goal.gaps and 0 < len(unflagged) < len(names):
         message = (
@@ -387,7 +398,9 @@ def _check_groups(names: Sequence[Label], found: Solution, goal: Goal) -> Iterat
         yield Finding("groups_unserved", message)
     for limit in limits_of(goal):
         if lacking := [
-            n for n, own in zip(names, limit.rate(groups), strict=True) if np.isnan(own)
+            n
+            for n, group_rate in zip(names, limit.rate(groups), strict=True)
+            if np.isnan(group_rate)
         ]:
             message = (
                 f"The {limit.rate.words} of {listed(lacking)} is 0/0, and so is held to no gap."

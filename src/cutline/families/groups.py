@@ -163,7 +163,7 @@ class ByGroup(PerKey):
 
     def _by_segment(self, data: OneScoreData, rule: BaseRule) -> list[Counts]:
         parts = data.filled_segments
-        thresholds = (own.threshold for own in rule._rules_for(list(parts)))
+        thresholds = (group_rule.threshold for group_rule in rule._rules_for(list(parts)))
         return list(map(self._counts_in, parts.values(), thresholds))
 
     def _in_sample(self, data: CheckedData, rule: BaseRule) -> tuple[Counts, float, int]:
@@ -196,9 +196,9 @@ class ByGroup(PerKey):
         return None
 
     def breakdown(self, data: CheckedData, rule: BaseRule, sampling: Sampling) -> Breakdown:
-        """From tallies alone."""
+        """Each group's threshold and counts, computed from its tally alone."""
         parts = data.filled_segments
-        thresholds = tuple(own.threshold for own in rule._rules_for(list(parts)))
+        thresholds = tuple(group_rule.threshold for group_rule in rule._rules_for(list(parts)))
         counts = stacked(self._by_segment(cast(OneScoreData, data), rule))
         are_tiny = tuple(part.is_tiny for part in parts.values())
         return Breakdown("group", tuple(parts), thresholds, counts, are_tiny=are_tiny)
@@ -261,14 +261,16 @@ class ByGroup(PerKey):
         optimism = returned.total.map(lambda cell: 0.0)
         failures = 0
         for key, (name, choice) in enumerate(track(list(tuned.choices.items()), "Resampling")):
-            own = replace(sampling, n_resamples=count, seed=sampling.seed + key)
-            resamples = self.family.resampled(data.by_segment[cast(Label, name)], choice, own)
+            segment_sampling = replace(sampling, n_resamples=count, seed=sampling.seed + key)
+            resamples = self.family.resampled(
+                data.by_segment[cast(Label, name)], choice, segment_sampling
+            )
             moved = moved.plus(resamples.counts).minus(choice.counts)
             held = held.plus(resamples.held).minus(choice.counts)
             failures += resamples.failures
             if math.isfinite(choice.threshold):
                 optimism = optimism.plus(resamples.optimism)
-        moved, held = (each.map(lambda cell: np.maximum(cell, 0)) for each in (moved, held))
+        moved, held = (counts.map(lambda cell: np.maximum(cell, 0)) for counts in (moved, held))
         retuned = Retuned.of_cuts(moved, held, self.family.plain_goal)
         returned = returned.subtract_optimism(
             optimism, variance_inflation(self.family.overview(data), self.goal)
@@ -290,35 +292,35 @@ class JointGroups(ByGroup):
         parts = cast(dict[Label, BinaryData], data.filled_segments)
         clusters = [part.counted.clusters.codes for part in parts.values() if part.counted.clusters]
         search = SharedBudget([part.source for part in parts.values()], goal, clusters)
-        found = search.best()
-        by_segment = search.counts(found.thresholds)
-        own = {}
+        solution = search.best()
+        by_segment = search.counts(solution.thresholds)
+        group_rules = {}
         for (name, part), threshold, counts in zip(
-            parts.items(), found.thresholds, by_segment, strict=False
+            parts.items(), solution.thresholds, by_segment, strict=False
         ):
             if not part.is_tiny and (goal.method == "smooth" or is_large(part.source)):
-                own[name] = self._own_rule(part, threshold, counts)
+                group_rules[name] = self._own_rule(part, threshold, counts)
         n_tiny = sum(part.is_tiny for part in parts.values())
-        small = [name for name, part in parts.items() if not (part.is_tiny or name in own)]
+        small = [name for name, part in parts.items() if not (part.is_tiny or name in group_rules)]
         total = reduce(Counts.plus, by_segment)
         undefined = math.isnan(goal.measure(total))
         findings = [
             *self._check_decisions(data, total),
             *check_sample_size(self.family.overview(data)),
             *check_undefined(goal, undefined),
-            *check_alike(found.thresholds[:-1] if goal.method == "smooth" else (), "groups"),
+            *check_alike(solution.thresholds[:-1] if goal.method == "smooth" else (), "groups"),
             *check_small(small, n_tiny, replace(goal, constraints=(), guarantee=None)),
-            *check_starved([name for name, rule in own.items() if not rule.counts.flagged]),
+            *check_starved([name for name, rule in group_rules.items() if not rule.counts.flagged]),
         ]
         tuning = record(
-            data, self.goal, total, float(goal.value(total)), undefined, findings, together=found
+            data, self.goal, total, float(goal.value(total)), undefined, findings, together=solution
         )
-        fallback = Rule(found.thresholds[-1], direction=goal.direction)
+        fallback = Rule(solution.thresholds[-1], direction=goal.direction)
         pooled = self.family.summarised(self.family.choice_at(data, fallback.threshold), tuning)
         column = data.origin.by_column
         return Tuned(
             GroupRule(
-                groups=kept_apart(own, parts, fallback),
+                groups=kept_apart(group_rules, parts, fallback),
                 fallback=fallback,
                 column=column,
                 tuning=pooled.tuning,

@@ -99,7 +99,10 @@ def fit_on_each(
 def retuned_on_halves(
     family: AnyFamily, data: CheckedData, returned: BaseRule, sampling: Sampling
 ) -> Retuned:
-    """Random halves of a sample vary about as much as new samples would."""
+    """Retune on random halves, and score both the new rule and ``returned`` on each half.
+
+    Random halves of a sample vary about as much as new samples would.
+    """
     if not sampling.paired:
         return NOT_TUNED
     # A half's own margin would be wider than the sample's, and move it to where values vary less.
@@ -111,8 +114,13 @@ def retuned_on_halves(
     for attempt in range(RETUNES):
         half, _ = folds(data.strata, data.origin.rows, 2, data.clusters, rng)[0]
         for rule, _ in fit_on_each(family, data, [(data.take(half), half)]):
-            both = (family.outcomes(data, [(own, half)], sampling) for own in (rule, returned))
-            values[attempt] = [each.value(goal.measure, goal.zero_division) for each in both]
+            both = (
+                family.outcomes(data, [(candidate, half)], sampling)
+                for candidate in (rule, returned)
+            )
+            values[attempt] = [
+                outcomes.value(goal.measure, goal.zero_division) for outcomes in both
+            ]
     return Retuned(*values.T)
 
 
@@ -140,11 +148,16 @@ def forecast_by_folds(
         tally = cast(OneScoreData, data).plain.overview(descending=family.goal.descending)
         inflation = variance_inflation(tally, family.goal)
         held_out = family.outcomes(data, tried, sampling)
-        on_all = [family.outcomes(data, [(own, ALL_ROWS)], sampling) for own, _ in tried]
+        on_all = [
+            family.outcomes(data, [(fold_rule, ALL_ROWS)], sampling) for fold_rule, _ in tried
+        ]
         alike = cast(list[BinaryOutcomes | BandOutcomes], [returned, held_out, *on_all])
-        by_part = zip(*(each.flag_sets for each in alike), strict=True)
+        by_part = zip(*(outcomes.flag_sets for outcomes in alike), strict=True)
         returned = returned.with_flag_sets(
-            [_less_optimism(own, unseen, seen, inflation) for own, unseen, *seen in by_part]
+            [
+                _less_optimism(in_sample, unseen, seen, inflation)
+                for in_sample, unseen, *seen in by_part
+            ]
         )
     retuned = retuned_on_halves(family, data, rule, sampling)
     return Forecast(returned, retuned, "splits", tries, tries - len(tried))
@@ -156,12 +169,15 @@ def _less_optimism(
     on_all: list[BinaryOutcomes],
     inflation: Counts,
 ) -> BinaryOutcomes:
-    """By how much better the folds' rules do on all the rows than on those that they left out."""
+    """Subtract the optimism of ``returned``.
+
+    It is estimated from how much better the folds' rules do on all rows than on held-out rows.
+    """
     whole, unseen = returned.total, held_out.total
     if not (unseen.positives and unseen.negatives):
         return returned
     unseen = unseen.scaled(whole.positives / unseen.positives, whole.negatives / unseen.negatives)
-    seen = reduce(Counts.plus, (each.total for each in on_all)).times(1 / len(on_all))
+    seen = reduce(Counts.plus, (outcomes.total for outcomes in on_all)).times(1 / len(on_all))
     optimism = seen.minus(unseen).times(gap_to_optimism(DEFAULT_FOLDS))
     return returned.subtract_optimism(optimism, inflation)
 
@@ -194,8 +210,8 @@ def _forecast_labels(
         return Forecast(held_out, retuned, "splits", count, count - len(tried))
     factor = gap_to_optimism(count)
     returned = seen.plus(held_out, factor)
-    for own, _ in tried:
-        returned = returned.plus(outcomes([(own, ALL_ROWS)]), -factor / count)
+    for fold_rule, _ in tried:
+        returned = returned.plus(outcomes([(fold_rule, ALL_ROWS)]), -factor / count)
     return Forecast(returned, retuned, "splits", count)
 
 
@@ -217,10 +233,13 @@ def _periods(
 def _drift(
     family: AnyFamily, data: CheckedData, rule: BaseRule, splits: list[Split], sampling: Sampling
 ) -> Drift:
-    """Splits keep a cluster whole, in the period of its first row. Drift goes by each row's own."""
+    """Test for drift, with each row in the period of its own timestamp.
+
+    ``splits`` differ from that: they keep a cluster whole, in the period of its first row.
+    """
     assert data.time is not None
-    own_splits = splits if data.clusters is None else splits_in_time(data.time, None, len(splits))
-    period = _period_of_each(own_splits, data.origin.rows)
+    row_splits = splits if data.clusters is None else splits_in_time(data.time, None, len(splits))
+    period = _period_of_each(row_splits, data.origin.rows)
     signals = family.drift_signals(data)
     series = [Series.of(signal, period, cluster_numbers(data)) for signal in signals]
     changing, pvalue = clearest_change(series)
@@ -234,8 +253,8 @@ def _drift(
     ]
     is_followed = pvalue < DRIFT_LEVEL or positives_trend(series)
     drifting = range(period.max() + 1 if is_followed else 0)
-    by_period = (family.outcomes(data, [(rule, period == each)], sampling) for each in drifting)
-    as_large = tuple(each.as_large_as(now) for each in by_period if each.total.total)
+    by_period = (family.outcomes(data, [(rule, period == number)], sampling) for number in drifting)
+    as_large = tuple(outcomes.as_large_as(now) for outcomes in by_period if outcomes.total.total)
     misplaced = np.mean(period > _period_of_each(splits, data.origin.rows) + 1)
     return Drift(changing, pvalue, now, shifted, as_large, float(misplaced))
 

@@ -159,20 +159,20 @@ def _squeezed_shape(values: Any) -> tuple[int, ...]:
 
 
 def as_tuned(rule: BaseRule, y_score: Any, options: Options, *, has_rows: bool = False) -> Options:
-    """Whatever the user left out of the way to read the rows, as the rule was tuned.
+    """Fill in the reading options that the user left out with those the rule was tuned with.
 
     With ``has_rows``, the data is an object whose rows are those of a table.
     """
-    own: dict[str, Any] = {"classes": rule._needs.classes, "score_pair": rule._score_pair}
-    own |= rule._reading_options()
+    rule_options: dict[str, Any] = {"classes": rule._needs.classes, "score_pair": rule._score_pair}
+    rule_options |= rule._reading_options()
     # There must be a table in which to find the column, and detections' keys are their categories.
     if options.data is None or (y_score is None and not has_rows):
-        own["by"] = None
+        rule_options["by"] = None
     if not isinstance(y_score, str):  # A long table's scores come by name, and a matrix is none.
-        own["row_id"] = own["label_name"] = None
+        rule_options["row_id"] = rule_options["label_name"] = None
         # One threshold may serve many labels, which have no positive class.
         if rule._needs.has_one_score and width(resolved(y_score, options.data)) > 2:
-            own["pos_label"] = None
-    given = set(options.given())
-    left_out = {name: value for name, value in own.items() if name not in given}
+            rule_options["pos_label"] = None
+    user_options = set(options.given())
+    left_out = {name: value for name, value in rule_options.items() if name not in user_options}
     return replace(options, direction=rule.direction, **left_out)

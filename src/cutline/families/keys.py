@@ -146,15 +146,19 @@ class PerKey(Family[Any, BaseRule]):
         if not self.keeps_records:
             return Tuned(rule)
         total, value, undefined = self._in_sample(data, rule)
-        for name, own in keys.own.items():
-            if own is not fallback:
-                findings += [each.about(f"Group {quoted(name)}") for each in own.findings]
+        for name, group_rule in keys.own.items():
+            if group_rule is not fallback:
+                findings += [
+                    finding.about(f"Group {quoted(name)}") for finding in group_rule.findings
+                ]
         tiny = [name for name, part in parts.items() if part.is_tiny and name not in rules]
-        are_alike = keys.are_pooled and len({own._decision for own in rules.values()}) == 1
+        are_alike = (
+            keys.are_pooled and len({kept_rule._decision for kept_rule in rules.values()}) == 1
+        )
         are_alike = are_alike and len(rules) > 1
         if tiny or keys.small or are_alike:
-            grave = (each for each in fallback.findings if each.grave)
-            findings += [each.about("All rows together") for each in grave]
+            grave = (finding for finding in fallback.findings if finding.grave)
+            findings += [finding.about("All rows together") for finding in grave]
         elif keys.are_pooled:
             findings += self._check_total(total)
         findings += [all_alike("groups")] if are_alike else []
@@ -185,22 +189,24 @@ class PerKey(Family[Any, BaseRule]):
                 if isinstance(part, BinaryData) and _scarce_class(part) is not None:
                     self._fit_small(keys, name, cast(BinaryData, data), fallback)
                     continue
-                own = self.family.for_rows(part).fit(part).rule
+                group_rule = self.family.for_rows(part).fit(part).rule
             except InfeasibleError as error:
                 keys.refused[name] = error
             except OneClassError:
                 keys.small.append(name)
             else:
-                if keys.are_pooled and fallback and not self._gains(part, own, fallback):
-                    own = fallback
-                keys.own[name] = own
+                if keys.are_pooled and fallback and not self._gains(part, group_rule, fallback):
+                    group_rule = fallback
+                keys.own[name] = group_rule
         return keys
 
-    def _gains(self, part: CheckedData, own: BaseRule, shared: BaseRule) -> bool:
+    def _gains(self, part: CheckedData, group_rule: BaseRule, shared: BaseRule) -> bool:
         """Whether a group's own rule is the better one there, by the jackknife."""
         part = part.counted.in_order_of_content()
         try:
-            both = [self.family.outcomes(part, [(r, ALL_ROWS)], COUNTING) for r in (own, shared)]
+            both = [
+                self.family.outcomes(part, [(r, ALL_ROWS)], COUNTING) for r in (group_rule, shared)
+            ]
         except OneClusterError:
             return False
         return is_clear_gain(both[0], both[1], self.goal, CLEAR_GAIN)
@@ -216,10 +222,12 @@ class PerKey(Family[Any, BaseRule]):
             tries = islice(self._rows_for_small(data, name), 1 if goal.guarantee else None)
             for rows, is_shown in tries:
                 with suppress(InfeasibleError, OneClassError, OneClusterError):
-                    own = self.family.for_rows(rows).fit_small(rows)
-                    if self._keeps(part, own) and not own._is_switched_off:
+                    group_rule = self.family.for_rows(rows).fit_small(rows)
+                    if self._keeps(part, group_rule) and not group_rule._is_switched_off:
                         # Its record would count borrowed rows as the group's.
-                        keys.own[name] = own if rows is part else own._without_tuning()
+                        keys.own[name] = (
+                            group_rule if rows is part else group_rule._without_tuning()
+                        )
                         keys.small += [] if is_shown else [name]
                         return
             if not self._keeps(part, fallback):
@@ -227,10 +235,13 @@ class PerKey(Family[Any, BaseRule]):
         keys.small.append(name)
 
     def _rows_for_small(self, data: BinaryData, name: Label) -> Iterator[tuple[BinaryData, bool]]:
-        """What to tune such a group on, and whether each requirement then rests on its own rows."""
+        """Yield sets of rows on which to tune a group with a scarce class, in the order to try.
+
+        Each comes with whether all the requirements are then measured on the group's own rows.
+        """
         part = data.by_segment[name]
         scarce = _scarce_class(part)
-        rates = [each.measure.exact_test for each in self.goal.constraints]
+        rates = [constraint.measure.exact_test for constraint in self.goal.constraints]
         wholes = {rate and rate.whole for rate in rates}
         if wholes <= {"positives", "negatives"}:
             # A rate within one class is the same whatever the other's rows are.
@@ -297,17 +308,17 @@ class PerKey(Family[Any, BaseRule]):
             return [rule] * len(names)
         kinds = self.family.rule_types
         return [
-            own if isinstance(own, kinds) else self.family.accept(data, own)
-            for own in rule._rules_for(names)
+            group_rule if isinstance(group_rule, kinds) else self.family.accept(data, group_rule)
+            for group_rule in rule._rules_for(names)
         ]
 
     def segments(self, data: CheckedData, rule: BaseRule) -> list[Segment]:
         parts = data.filled_segments
         rules = zip(parts, self._rules_in(data, rule, list(parts)), strict=True)
-        return [Segment(name, self.family, parts[name], own) for name, own in rules]
+        return [Segment(name, self.family, parts[name], group_rule) for name, group_rule in rules]
 
     def _by_rows(self, data: CheckedData, tried: Trials[BaseRule]) -> Trials[BaseRule]:
-        """With each rule by group taken apart, into its groups' rules on their rows."""
+        """Split each trial of a rule by group into one trial a group: its rule, on its rows."""
         if not any(self.family.is_by_group(rule) for rule, _ in tried):
             return tried
         assert data.segments is not None
@@ -316,7 +327,9 @@ class PerKey(Family[Any, BaseRule]):
         for rule, rows in tried:
             rules = self._rules_in(data, rule, data.segments.classes)
             members = zip(rules, data.segments[rows].members(), strict=True)
-            apart += [(own, index[rows][places]) for own, places in members if len(places)]
+            apart += [
+                (group_rule, index[rows][places]) for group_rule, places in members if len(places)
+            ]
         return apart
 
     def outcomes(self, data: CheckedData, tried: Trials[BaseRule], sampling: Sampling) -> Outcomes:
@@ -333,14 +346,16 @@ class PerKey(Family[Any, BaseRule]):
         for rule, rows in tried:
             is_judged = np.zeros(data.origin.rows if members else 0, dtype=bool)
             is_judged[rows] = True
-            for name, own in zip(parts, self._rules_in(data, rule, list(parts)), strict=True):
+            for name, group_rule in zip(
+                parts, self._rules_in(data, rule, list(parts)), strict=True
+            ):
                 if rows is ALL_ROWS or (places := np.flatnonzero(is_judged[members[name]])).size:
-                    trials[name].append((own, rows if rows is ALL_ROWS else places))
+                    trials[name].append((group_rule, rows if rows is ALL_ROWS else places))
         try:
             return {
-                name: self._outcomes_in(parts[name], own, sampling)
-                for name, own in trials.items()
-                if own
+                name: self._outcomes_in(parts[name], group_trials, sampling)
+                for name, group_trials in trials.items()
+                if group_trials
             }
         except OneClusterError:
             return {}
@@ -362,8 +377,8 @@ class PerKey(Family[Any, BaseRule]):
         # Each family that can be tuned by group makes one decision a row.
         index = np.arange(data.origin.rows)
         wrong = [
-            index[rows][self.family.mistakes(data.take(rows), own, labels)]
-            for own, rows in self._by_rows(data, [(rule, ALL_ROWS)])
+            index[rows][self.family.mistakes(data.take(rows), group_rule, labels)]
+            for group_rule, rows in self._by_rows(data, [(rule, ALL_ROWS)])
         ]
         return np.sort(np.concatenate(wrong))
 
@@ -372,7 +387,7 @@ class PerKey(Family[Any, BaseRule]):
             return self.family._alternative(data, rule)
         shared = cast(ExpressedRule, rule._of_other_groups)
         rules = cast(Sequence[ExpressedRule], rule._rules_for(list(data.by_segment)))
-        if all(own._decision == shared._decision for own in rules):
+        if all(group_rule._decision == shared._decision for group_rule in rules):
             return self.family._alternative(data, shared)
         return f"one {shared._noun} for all groups", shared
 
@@ -382,21 +397,23 @@ class PerKey(Family[Any, BaseRule]):
         measures = by_name(*self.family.group_measures(data)).values()
         # No interval is drawn from these, so a group may well be a single cluster.
         outcomes = [
-            self._outcomes_in(each.data.as_independent(), [(each.rule, ALL_ROWS)], COUNTING)
-            for each in segments
+            self._outcomes_in(segment.data.as_independent(), [(segment.rule, ALL_ROWS)], COUNTING)
+            for segment in segments
         ]
         zero_division = self.goal.zero_division
         thresholds = [segment.rule.threshold for segment in segments]
         are_numbers = all(isinstance(threshold, int | float) for threshold in thresholds)
-        words = tuple(each.rule.describe(data.origin.score_column or "score") for each in segments)
+        words = tuple(
+            segment.rule.describe(data.origin.score_column or "score") for segment in segments
+        )
         return Breakdown(
             "group",
             tuple(segment.name for segment in segments),
             tuple(thresholds) if are_numbers else (None,) * len(segments),
-            stacked([Counts(*each.total.cells, each.total.amounts) for each in outcomes]),
+            stacked([Counts(*group.total.cells, group.total.amounts) for group in outcomes]),
             are_tiny=tuple(part.is_tiny for part in parts),
             rows=tuple(part.total_weight for part in parts) if measures else (),
-            values=[(m, [each.value(m, zero_division) for each in outcomes]) for m in measures],
+            values=[(m, [group.value(m, zero_division) for group in outcomes]) for m in measures],
             rules=() if are_numbers or len(set(words)) == 1 else words,
         )
 

@@ -142,9 +142,9 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
 
     def _fit(self, data: LabelData, sources: Sources) -> ManyLabels:
         goal = self.goal
-        each = goal.keeping(lambda constraint: constraint.is_for_each_key)
+        label_goal = goal.keeping(lambda constraint: constraint.is_for_each_key)
         scored = np.flatnonzero(sources.stored > 0).tolist()
-        search = KeySearch(sources, data.scale, each, scored, LABEL_PULL)
+        search = KeySearch(sources, data.scale, label_goal, scored, LABEL_PULL)
         search = search.for_those_it_can_tune(sources.positives > 0)
         common: dict[str, Any] = {
             "labels": data.given_names,
@@ -164,21 +164,21 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         refused: dict[int, InfeasibleError] = {}
         if goal.per_label and goal.measure.joins_labels and search.keys:
             together = MacroAndMicro(search, self._overall).best()
-            found = meeting(search, dict(enumerate(together.thresholds)))
+            threshold_of = meeting(search, dict(enumerate(together.thresholds)))
             shared = None
         else:
-            found, shared = self._thresholds(search, refused)
-        thresholds = tuple(found.get(key, off) for key in range(len(sources)))
+            threshold_of, shared = self._thresholds(search, refused)
+        thresholds = tuple(threshold_of.get(key, off) for key in range(len(sources)))
         unserved = {
-            data.names[key]: refused.get(key) or unmet(each, "threshold", is_certain=False)
+            data.names[key]: refused.get(key) or unmet(label_goal, "threshold", is_certain=False)
             for key in np.flatnonzero(sources.positives > 0).tolist()
-            if each.constraints and key not in found
+            if label_goal.constraints and key not in threshold_of
         }
-        findings = list(switch_off(unserved, len(found), "label", each))
+        findings = list(switch_off(unserved, len(threshold_of), "label", label_goal))
         by_label = LabelRule(thresholds=thresholds, shared=shared, **common)
         rule = self._recorded(data, sources, by_label, findings, search.serves_all, together)
         is_pooled = goal.per_label and search.borrows and not goal.constraints
-        return rule._noting(check_alike(list(found.values()), "labels") if is_pooled else ())
+        return rule._noting(check_alike(list(threshold_of.values()), "labels") if is_pooled else ())
 
     @property
     def _overall(self) -> Goal:
@@ -268,8 +268,8 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
             values = list(given.values())
             given = [values[index] for index in positions(names, list(given), "has no threshold")]
         shared = None if np.ndim(given) else checked_threshold(given)
-        each = given if shared is None else [shared] * len(names)
-        rule = LabelRule(thresholds=tuple(map(checked_threshold, each)), labels=names)
+        thresholds = given if shared is None else [shared] * len(names)
+        rule = LabelRule(thresholds=tuple(map(checked_threshold, thresholds)), labels=names)
         return replace(rule, shared=shared, direction=self.goal.direction)
 
     def _counts(
@@ -283,7 +283,9 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         thresholds = rule._thresholds_for(data.names)
         if not self.goal.per_label:
             sources.prefetch(lambda key, tally: tally.holds(thresholds[key]))
-        cells = [sources.counts_at(key, own).cells for key, own in enumerate(thresholds)]
+        cells = [
+            sources.counts_at(key, threshold).cells for key, threshold in enumerate(thresholds)
+        ]
         return Counts(*np.array(cells).T), None
 
     def outcomes(
@@ -315,7 +317,8 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         hits = data.hits
         ranks = ranks_within(scores.values, hits)
         by_row = (
-            np.bincount(scores.rows, each, len(scores)) for each in (hits, ranks * hits, ranks)
+            np.bincount(scores.rows, weights, len(scores))
+            for weights in (hits, ranks * hits, ranks)
         )
         return Signals(*(sums.astype(float) for sums in by_row))
 
@@ -323,8 +326,8 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         marks = _marks(data, rule)
         common = positions(data.names, labels, "is unknown")
         flagged, true = (
-            rows.astype(np.intp) * len(labels) + common[own]
-            for rows, own in (marks.flagged, marks.positives)
+            rows.astype(np.intp) * len(labels) + common[columns]
+            for rows, columns in (marks.flagged, marks.positives)
         )
         return np.asarray(np.setxor1d(flagged, true))
 

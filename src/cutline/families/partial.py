@@ -130,13 +130,15 @@ class PartlyLabelled(Family[PartialData, Rule]):
             tally = bins.tally
             edge = tally.low[cut - 1] if tally.descending else tally.high[cut - 1]
             if (finer := bins.resolved_at(edge)) is not bins:
-                counts_rows = any(each.measure.counts_rows for each in self.goal.constraints)
+                counts_rows = any(
+                    constraint.measure.counts_rows for constraint in self.goal.constraints
+                )
                 bins = finer
                 cut = self._best_cut(bins) if counts_rows else int(bins.tally.cut_at(edge))
         return place_threshold(bins.tally, cut, data.scale), bins
 
     def _candidates(self, bins: Binned) -> Indices:
-        """Every cut; or for tests, some hundreds that lie evenly through the labels."""
+        """The cuts to try: all, or under constraints a few hundred spread over the labels."""
         every = np.arange(len(bins.tally) + 1)
         if not self.goal.constraints or len(every) <= TESTED_CUTS:
             return every
@@ -146,11 +148,11 @@ class PartlyLabelled(Family[PartialData, Rule]):
         ranks = flagged[-1] * np.linspace(0, 1, TESTED_CUTS // 6) ** 2
         # A limit on the flags is spent in full.
         limits = [
-            each.bound * (flagged[-1] if each.measure.is_flag_rate else 1)
-            for each in self.goal.constraints
-            if each.measure.counts_rows or each.measure.is_flag_rate
+            constraint.bound * (flagged[-1] if constraint.measure.is_flag_rate else 1)
+            for constraint in self.goal.constraints
+            if constraint.measure.counts_rows or constraint.measure.is_flag_rate
         ]
-        # A margin stops somewhat short of it.
+        # With a safety margin the cut falls short of the limit, so try 80% to 100% of it.
         near_limits = np.outer(limits, np.linspace(0.8, 1, 21)).ravel()
         by_rank = flagged.searchsorted([*ranks, *near_limits], side="right") - 1
         return np.unique(np.r_[by_labels, with_labels[-1] + 1, by_rank.clip(0)])
@@ -246,18 +248,21 @@ class PartlyLabelled(Family[PartialData, Rule]):
 class PartlyLabelledByGroup(PerKey):
     """A group's rule is tuned on its own labels, and its optimism is found by hiding some."""
 
-    def _gains(self, part: CheckedData, own: BaseRule, shared: BaseRule) -> bool:
-        """By the doubt in the difference, which only the rows between the two thresholds have."""
+    def _gains(self, part: CheckedData, group_rule: BaseRule, shared: BaseRule) -> bool:
+        """Whether the group's rule beats the shared one by `GROUP_GAIN` standard errors.
+
+        Both are scored on the same draws of the missing labels, so the comparison is paired.
+        """
         assert isinstance(part, PartialData)
         bins = binned(part, descending=self.goal.descending)
-        bins = bins.resolved_at(own.threshold).resolved_at(shared.threshold)
+        bins = bins.resolved_at(group_rule.threshold).resolved_at(shared.threshold)
         cuts, places = np.unique(
-            bins.tally.cut_at([own.threshold, shared.threshold]), return_inverse=True
+            bins.tally.cut_at([group_rule.threshold, shared.threshold]), return_inverse=True
         )
         rng = np.random.default_rng(0)
         drawn = bins.imputation.draws(bins.stretches(cuts), len(cuts) + 1, 200, rng, "light")
-        of_own, of_shared = self.goal.for_two_classes().merit(drawn.counts())[:, places].T
-        gains = np.nan_to_num(of_own - of_shared, posinf=0, neginf=0)
+        of_group, of_shared = self.goal.for_two_classes().merit(drawn.counts())[:, places].T
+        gains = np.nan_to_num(of_group - of_shared, posinf=0, neginf=0)
         return bool(gains.mean() > GROUP_GAIN * gains.std())
 
     def forecast(self, data: CheckedData, tuned: Tuned[BaseRule], sampling: Sampling) -> Forecast:
@@ -271,13 +276,16 @@ class PartlyLabelledByGroup(PerKey):
 def _forecast(
     family: Family[Any, Any], data: PartialData, rule: BaseRule, sampling: Sampling
 ) -> Forecast:
-    """Each fold's labels are hidden in turn. A rule that is tuned on the rest looks better by those
-    than by all, and the gap is its optimism times the share that was hidden."""
+    """Estimate the optimism by hiding each fold's labels in turn.
 
-    def outcomes(rows: PartialData, own: BaseRule) -> PartialOutcomes:
-        found = family.outcomes(rows, [(own, ALL_ROWS)], sampling)
-        assert isinstance(found, PartialOutcomes)
-        return found
+    A rule tuned on the remaining labels looks better on them than on all labels. The gap is its
+    optimism times the share of labels hidden.
+    """
+
+    def outcomes(rows: PartialData, judged_rule: BaseRule) -> PartialOutcomes:
+        judged = family.outcomes(rows, [(judged_rule, ALL_ROWS)], sampling)
+        assert isinstance(judged, PartialOutcomes)
+        return judged
 
     by_score = data.labelled[np.lexsort((data.scores[data.labelled], data.truth[data.labelled]))]
     fold = sampling.generator("folds").permutation(len(by_score)) % DEFAULT_FOLDS
@@ -285,10 +293,12 @@ def _forecast(
     for number in range(DEFAULT_FOLDS):
         fewer = data.without_labels(by_score[fold == number])
         with suppress(InfeasibleError, InputError):
-            own = family.fit_for_fold(fewer)
+            fold_rule = family.fit_for_fold(fewer)
             # At the returned rule the gaps cancel but for noise, which this takes out.
             seen, whole, seen_there, whole_there = (
-                outcomes(rows, each).sides for each in (own, rule) for rows in (fewer, data)
+                outcomes(rows, candidate).sides
+                for candidate in (fold_rule, rule)
+                for rows in (fewer, data)
             )
             gaps.append(
                 seen.positives - whole.positives - seen_there.positives + whole_there.positives

@@ -242,10 +242,10 @@ class TopClass(ClassFamily[TopClassRule]):
         return replace(outcomes, way_out=data.way_out, is_a_class=data.is_a_class)
 
     def _measures(self, data: MulticlassData) -> tuple[Measure, ...]:
-        own = [] if self.goal.measure is DEFAULT_MEASURE else [self.goal.measure]
+        asked = [] if self.goal.measure is DEFAULT_MEASURE else [self.goal.measure]
         usual = list(map(find_measure, self.usual_measures))
         first = usual[:1] if cast(TopClassData, data).is_a_class else []
-        return tuple(by_name(*own, *first, COVERAGE, RISK, *usual).values())
+        return tuple(by_name(*asked, *first, COVERAGE, RISK, *usual).values())
 
     def assess_together(
         self, data: MulticlassData, tried: Trials[TopClassRule], sampling: Sampling

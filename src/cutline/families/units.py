@@ -122,7 +122,7 @@ class UnitFamily(Family[UnitData, UnitRule]):
         )
 
     def flags(self, data: UnitData, rule: UnitRule) -> Bools:
-        """For each entry."""
+        """Whether the rule flags each entry."""
         entries, tally = data.entries, data.tally
         if rule.direction != self.goal.direction:
             raise InputError(
@@ -131,7 +131,10 @@ class UnitFamily(Family[UnitData, UnitRule]):
         if not isinstance(rule, MaskRule):
             rules = rule._rules_for(data.names or [None])
             return np.asarray(
-                entries.bin < tally.cut_at([own.threshold for own in rules])[entries.category]
+                entries.bin
+                < tally.cut_at([category_rule.threshold for category_rule in rules])[
+                    entries.category
+                ]
             )
         flags = entries.bin < tally.cut_at(rule.threshold)
         pixels = entries.negatives + entries.positives + entries.ignored
@@ -154,17 +157,19 @@ class UnitFamily(Family[UnitData, UnitRule]):
             pool = pools.of_row[rows]
             places = pool[entries.unit] * categories + entries.category
             of_unit.append(pool)
-            units.append([np.bincount(entries.unit, own, len(pool)) for own in counts.cells])
+            units.append([np.bincount(entries.unit, cell, len(pool)) for cell in counts.cells])
             by_pool.append(
-                [np.bincount(places, own, pools.count * categories) for own in counts.cells]
+                [np.bincount(places, cell, pools.count * categories) for cell in counts.cells]
             )
         totals = np.sum(by_pool, axis=0, dtype=float).reshape(4, pools.count, categories)
         independent = int(cluster_numbers(data).max()) + 1
-        each = Counts(*np.concatenate(units, axis=1, dtype=float))
-        return UnitOutcomes(each, np.concatenate(of_unit), Counts(*totals), independent, sampling)
+        unit_counts = Counts(*np.concatenate(units, axis=1, dtype=float))
+        return UnitOutcomes(
+            unit_counts, np.concatenate(of_unit), Counts(*totals), independent, sampling
+        )
 
     def _profile(self, data: UnitData, rule: UnitRule, sampling: Sampling) -> Profile | None:
-        """For one plain threshold. Its measures are those of the counts at each cut."""
+        """The measures at every cut. None if the rule has several thresholds or a minimum size."""
         threshold, *others = set(_thresholds_of(rule))
         has_gate = isinstance(rule, MaskRule) and rule.min_size > 1
         goal = self.goal
@@ -179,7 +184,10 @@ class UnitFamily(Family[UnitData, UnitRule]):
             curve = ValuesAtCuts(data.tally.counts.flagged, means)
             return replace(measure, formula=curve, average=None, monotone=False)
 
-        constraints = tuple(replace(each, measure=plain(each.measure)) for each in goal.constraints)
+        constraints = tuple(
+            replace(constraint, measure=plain(constraint.measure))
+            for constraint in goal.constraints
+        )
         goal = replace(goal, measure=plain(goal.measure), constraints=constraints)
         return Profile.of(data.tally, threshold, data.scale, goal, sampling)
 
@@ -209,7 +217,7 @@ class UnitFamily(Family[UnitData, UnitRule]):
     def usual_measures(self, data: UnitData) -> list[Measure]: ...
 
     def group_measures(self, data: UnitData) -> Sequence[Measure]:
-        required = (each.measure for each in self.goal.constraints)
+        required = (constraint.measure for constraint in self.goal.constraints)
         return [self.goal.measure, *required, *_USUAL[1:]]
 
     def check_scores(self, data: UnitData) -> Iterator[Finding]:
@@ -228,7 +236,10 @@ class UnitFamily(Family[UnitData, UnitRule]):
 def _thresholds_of(rule: UnitRule) -> list[float]:
     if isinstance(rule, MaskRule):
         return [rule.threshold, *([] if rule.min_peak is None else [rule.min_peak])]
-    return [own.threshold for own in (rule.fallback, *dict(getattr(rule, "groups", ())).values())]
+    return [
+        category_rule.threshold
+        for category_rule in (rule.fallback, *dict(getattr(rule, "groups", ())).values())
+    ]
 
 
 def _average_precision(data: UnitData, outcomes: UnitOutcomes) -> Estimate:
@@ -245,8 +256,8 @@ def _average_precision(data: UnitData, outcomes: UnitOutcomes) -> Estimate:
     entries = data.entries
     weights = np.vstack([np.ones(outcomes.unit_count), outcomes.weights])
     tp, fp = (
-        weights @ data.cumulated(own, cuts, outcomes.pool)
-        for own in (entries.positives, entries.negatives)
+        weights @ data.cumulated(class_counts, cuts, outcomes.pool)
+        for class_counts in (entries.positives, entries.negatives)
     )
     centre, *draws = area(tp, fp, weights @ outcomes.by_cluster.positives)
     return outcomes.sampling.interval(value, np.clip(np.array(draws) + value - centre, 0, 1))
@@ -344,12 +355,12 @@ class Detection(UnitFamily):
 
     @classmethod
     def of(cls, goal: Goal, inputs: Inputs) -> Self:
-        found = inputs.y_true
-        unit = "row" if found.unit is None else found._source.unit
-        for measure in (goal.measure, *(each.measure for each in goal.constraints)):
+        detections = inputs.y_true
+        unit = "row" if detections.unit is None else detections._source.unit
+        for measure in (goal.measure, *(constraint.measure for constraint in goal.constraints)):
             measure.require_no_true_negatives()
             needed = {"samples": "unit", "macro": "category"}.get(measure.average or "")
-            if needed and getattr(found, needed) is None:
+            if needed and getattr(detections, needed) is None:
                 raise InputError(f"{measure.name} needs each detection's ", Option(needed))
         return cls(
             replace(goal, measure=_worded(goal.measure), unit=unit, has_true_negatives=False)
@@ -404,7 +415,7 @@ class Detection(UnitFamily):
 
     def _shared(self, data: UnitData) -> Rule:
         goal = self.goal
-        if any(each.measure.average == "macro" for each in goal.constraints):
+        if any(constraint.measure.average == "macro" for constraint in goal.constraints):
             raise InputError('A constraint is for each category or for all, so leave out "_macro".')
         pooled = (replace(c, measure=_unaveraged(c.measure, "micro")) for c in goal.constraints)
         goal = replace(goal, measure=_unaveraged(goal.measure, "micro"), constraints=tuple(pooled))
@@ -419,18 +430,20 @@ class Detection(UnitFamily):
             raise InputError(
                 Option("per_label"), ' needs categories, and a measure such as "f1_macro".'
             )
-        if overall := [each for each in goal.constraints if not each.is_for_each_key]:
+        if overall := [
+            constraint for constraint in goal.constraints if not constraint.is_for_each_key
+        ]:
             raise InputError(
                 f"{overall[0]} is for all categories together, which must then share a cut. Add ",
                 Option("per_label", False),
             )
-        own, of_unserved = self._own_thresholds(data)
+        rule, of_unserved = self._own_thresholds(data)
         findings = [*check_guarantee(goal, "category"), *of_unserved]
         if goal.method == "exact" or goal.constraints:
-            return own, findings
-        if len(set(own.threshold.values())) == 1:
-            return own, [all_alike("categories")]
-        return own, [
+            return rule, findings
+        if len(set(rule.threshold.values())) == 1:
+            return rule, [all_alike("categories")]
+        return rule, [
             Finding("categories_differ", "The categories differ, so each has its own threshold.")
         ]
 
@@ -469,7 +482,7 @@ class Detection(UnitFamily):
                         error if isinstance(error, InfeasibleError) else unmet(goal, "threshold")
                     )
         findings = list(switch_off(refused, len(parts) - len(refused), "category", goal))
-        rules = (Rule(own, direction=goal.direction) for own in thresholds.values())
+        rules = (Rule(threshold, direction=goal.direction) for threshold in thresholds.values())
         groups = tuple(zip(data.names, rules, strict=True))
         return GroupRule(
             groups=groups, fallback=shared, column=data.origin.by_column or "category"
@@ -496,12 +509,18 @@ class Detection(UnitFamily):
         goal = replace(self.goal, measure=_unaveraged(self.goal.measure, "macro"), per_label=False)
         family = Detection(goal.keeping(lambda constraint: constraint.is_for_each_key))
         rules = zip(data.names, cast(GroupRule, rule)._rules_for(data.names), strict=True)
-        return [Segment(name, family, data.by_category[name], own) for name, own in rules]
+        return [
+            Segment(name, family, data.by_category[name], category_rule)
+            for name, category_rule in rules
+        ]
 
     def breakdown(self, data: UnitData, rule: UnitRule, sampling: Sampling) -> Breakdown | None:
         if not data.names:
             return None
-        thresholds = tuple(own.threshold for own in cast(GroupRule, rule)._rules_for(data.names))
+        thresholds = tuple(
+            category_rule.threshold
+            for category_rule in cast(GroupRule, rule)._rules_for(data.names)
+        )
         counts = self.outcomes(data, [(rule, ALL_ROWS)], sampling).pools.map(
             lambda cell: cell.sum(0)
         )

@@ -55,7 +55,9 @@ def notes(data: EventData) -> Iterator[str]:
 def trade_off(data: EventData, by_cut: EventCounts, total: EventCounts) -> Chart:
     """``by_cut`` is for the rule's own durations. It stops where alarms begin to run together."""
     is_timed = data.seconds is not None and total.days > 0
-    exposure, each = (total.days, "a day") if is_timed else (total.rows / 1000, "in 1,000 rows")
+    exposure, per_exposure = (
+        (total.days, "a day") if is_timed else (total.rows / 1000, "in 1,000 rows")
+    )
     shown = by_cut.at(slice(int(by_cut.tp.argmax()) + 1))
     marks = [
         Mark("line", shown.fp / exposure, shown.tp / total.positives, "main", "other thresholds"),
@@ -67,7 +69,7 @@ def trade_off(data: EventData, by_cut: EventCounts, total: EventCounts) -> Chart
     return Chart(
         "Events caught against false alarms",
         "The nearer the top left corner, the better.",
-        Scale(f"false alarms {each}", 0, furthest / exposure),
+        Scale(f"false alarms {per_exposure}", 0, furthest / exposure),
         Scale("share of events caught", 0, 1, is_share=True),
         marks,
     )

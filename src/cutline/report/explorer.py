@@ -64,7 +64,7 @@ class Explorer:
         usual = [COVERAGE, RISK] if self.goal.is_about_answers else usual
         shown = by_name(self.goal.measure, *required, *usual).values()
         has_all = self.goal.has_true_negatives
-        return [each for each in shown if has_all or not each.needs_true_negatives][:4]
+        return [measure for measure in shown if has_all or not measure.needs_true_negatives][:4]
 
     @property
     def _cells(self) -> list[str]:
@@ -98,11 +98,11 @@ class Explorer:
     @cached_property
     def stops(self) -> list[dict[str, object]]:
         """Sliding to the right always raises the threshold."""
-        values = [(each, each(self.profile.counts)) for each in self._measures]
+        values = [(measure, measure(self.profile.counts)) for measure in self._measures]
         stops: list[dict[str, object]] = []
         for threshold, cut in self.profile.stops.items():
             cells = (getattr(self._shown[0], name)[cut] for name in self._cells)
-            measures = (self._formatted(each, own[cut]) for each, own in values)
+            measures = (self._formatted(measure, by_cut[cut]) for measure, by_cut in values)
             status, is_broken = self._status(threshold, cut)
             stops.append(
                 {
@@ -120,7 +120,11 @@ class Explorer:
         return stops
 
     def _formatted(self, measure: Measure, value: float) -> str:
-        bounds = [each.bound for each in self.goal.constraints if each.measure == measure]
+        bounds = [
+            constraint.bound
+            for constraint in self.goal.constraints
+            if constraint.measure == measure
+        ]
         return format_beside(value, bounds, as_share=measure.exact_test is not None)
 
     @property
@@ -128,10 +132,14 @@ class Explorer:
         return list(self.profile.stops).index(self.profile.threshold)
 
     def _status(self, threshold: float, cut: int) -> tuple[str, bool]:
-        """In words, and whether it is bad news."""
+        """The status in words, and whether a requirement is broken or the guarantee lost."""
         counts = self.profile.counts.at(cut)
         constraints = self.goal.constraints
-        broken = [each.words for each in constraints if not each.admits(each.measure(counts))]
+        broken = [
+            constraint.words
+            for constraint in constraints
+            if not constraint.admits(constraint.measure(counts))
+        ]
         status = f"This breaks the requirement: {' and '.join(broken)}." if broken else ""
         if constraints and not broken:
             status = f"On these rows, this keeps to {self.goal.requirements_in_words}."
@@ -148,10 +156,10 @@ class Explorer:
     def _file_at(self, threshold: float, cut: int) -> dict[str, object]:
         """A threshold that was picked by hand has no requirement, and no guarantee."""
         profile = self.profile
-        own = self.rule._scale_tuning
+        saved_tuning = self.rule._scale_tuning
         # Categories that share a threshold are saved as that one, at every stop alike.
         is_as_tuned = threshold == profile.threshold and self.rule._needs.segments is None
-        if is_as_tuned and own and (own.summary or self.goal.unit):
+        if is_as_tuned and saved_tuning and (saved_tuning.summary or self.goal.unit):
             return self.rule._file()
         # A plan's counts are only as sure as its labels make them.
         share = self.tuning.labelled and self.tuning.labelled / self.tuning.rows
@@ -264,11 +272,11 @@ def _trade_off(profile: Profile, title: str, caption: str, across: Measure, up: 
 
 def _forbidden(goal: Goal, measure: Measure) -> Iterator[tuple[float, float]]:
     """The ranges of a share that a constraint rules out."""
-    for each in goal.constraints:
-        if each.measure == measure:
-            yield (0, each.bound) if each.is_floor else (each.bound, 1)
-        elif each.measure == _COMPLEMENTS.get(measure):
-            yield (1 - each.bound, 1) if each.is_floor else (0, 1 - each.bound)
+    for constraint in goal.constraints:
+        if constraint.measure == measure:
+            yield (0, constraint.bound) if constraint.is_floor else (constraint.bound, 1)
+        elif constraint.measure == _COMPLEMENTS.get(measure):
+            yield (1 - constraint.bound, 1) if constraint.is_floor else (0, 1 - constraint.bound)
 
 
 def reliability_chart(profile: Profile, score: str, positive: str) -> Chart:
@@ -285,7 +293,7 @@ def reliability_chart(profile: Profile, score: str, positive: str) -> Chart:
 
 
 def decision_chart(profile: Profile) -> Chart:
-    risks, own, everyone = profile.decision_curve()
+    risks, by_score, everyone = profile.decision_curve()
     marks = [
         Mark(
             "dashes",
@@ -294,12 +302,12 @@ def decision_chart(profile: Profile) -> Chart:
             "other",
             "acting on every row",
         ),
-        Mark("line", risks, own, "main", "acting by the score"),
+        Mark("line", risks, by_score, "main", "acting by the score"),
     ]
     caption = "The gain over doing nothing, for someone who would act at a given risk."
     axes = (
         Scale("risk at which acting is worthwhile", 0, 1),
-        Scale.holding("net benefit", 0, np.maximum(own, 0)),
+        Scale.holding("net benefit", 0, np.maximum(by_score, 0)),
     )
     return Chart("Decision curve", caption, *axes, marks, (profile.thresholds, None))
 

@@ -24,19 +24,21 @@ WHISKERS = "Each line is the range that chance allows."
 
 def estimate_bars(title: str, estimates: Mapping[str, Estimate], measure: Measure) -> Bars:
     bars = [
-        Bar(name, own.value, format_value(own.value), own.low, own.high)
-        for name, own in estimates.items()
+        Bar(name, estimate.value, format_value(estimate.value), estimate.low, estimate.high)
+        for name, estimate in estimates.items()
     ]
     return Bars(title, WHISKERS, bars, full=float(measure.bounds[1] == 1))
 
 
-def gain_bars(measure: Measure, own: Estimate, baseline: Baseline | None) -> Iterator[Bars]:
+def gain_bars(measure: Measure, estimate: Estimate, baseline: Baseline | None) -> Iterator[Bars]:
     if baseline:
-        found = estimate_bars(
-            f"{sentence_case(measure.words)}, beside the alternative", {"this rule": own}, measure
+        chart = estimate_bars(
+            f"{sentence_case(measure.words)}, beside the alternative",
+            {"this rule": estimate},
+            measure,
         )
         other = Bar(baseline.name, baseline.value, format_value(baseline.value), tone="other")
-        yield replace(found, bars=[*found.bars, other])
+        yield replace(chart, bars=[*chart.bars, other])
 
 
 def of_parts(table: PartsTable, score: str, positive: str) -> Iterator[Picture]:
@@ -95,8 +97,10 @@ def _by_part(table: PartsTable, measure: Measure) -> Picture:
         title += f", the worst {len(shown)} of {len(parts.names):,}"
     unsure = [Estimate(value, math.nan, math.nan) for value in table.values(measure)]
     estimates = table.estimates.get(measure.name, unsure)
-    found = estimate_bars(title, {str(parts.names[own]): estimates[own] for own in shown}, measure)
-    return found if table.estimates else replace(found, caption="")
+    chart = estimate_bars(
+        title, {str(parts.names[place]): estimates[place] for place in shown}, measure
+    )
+    return chart if table.estimates else replace(chart, caption="")
 
 
 def flag_rate_chart(title: str, summaries: Mapping[str, ScoreSummary], threshold: float) -> Chart:

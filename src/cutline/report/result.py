@@ -50,8 +50,8 @@ def page(
     summary: Summary, explorers: Sequence[Explorer], pictures: Sequence[Picture], source: Provenance
 ) -> str:
     findings = [
-        replace(each, message=_without_code(each.worded or each.message))
-        for each in merged(summary.findings)
+        replace(finding, message=_without_code(finding.worded or finding.message))
+        for finding in merged(summary.findings)
     ]
     summary = replace(
         summary,
@@ -141,7 +141,9 @@ class Result(ABC):
         flat: dict[str, object] = {}
         for name, number in self._numbers().items():
             parts = vars(number) if isinstance(number, Estimate) else {"value": number}
-            flat |= {f"{name}_{part}".removesuffix("_value"): own for part, own in parts.items()}
+            flat |= {
+                f"{name}_{part}".removesuffix("_value"): value for part, value in parts.items()
+            }
         return for_loggers(flat, prefix)
 
     def to_json(self) -> str:
@@ -157,7 +159,7 @@ class Result(ABC):
         table = self._parts_table()
         frame = self.to_frame(parts=table is not None)
         cells = [
-            [format_value(own) if isinstance(own, float) else str(own) for own in row]
+            [format_value(cell) if isinstance(cell, float) else str(cell) for cell in row]
             for row in frame.rows()
         ]
         return frame, replace(table.grid("") if table else Grid("", frame.columns, cells), title="")
@@ -190,7 +192,9 @@ class Result(ABC):
                 )
             return frame_of(table.columns(), backend)
         records = self._records()
-        return frame_of({name: [each[name] for each in records] for name in records[0]}, backend)
+        return frame_of(
+            {name: [record[name] for record in records] for name in records[0]}, backend
+        )
 
     def __repr__(self) -> str:
         return as_text(self.summary())

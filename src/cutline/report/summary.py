@@ -38,7 +38,7 @@ class Scale:
 
     @classmethod
     def holding(cls, title: str, *values: ArrayLike, is_share: bool = False) -> "Scale":
-        every = np.concatenate([np.ravel(np.asarray(each, dtype=float)) for each in values])
+        every = np.concatenate([np.ravel(np.asarray(array, dtype=float)) for array in values])
         finite = every[np.isfinite(every)]
         low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
         return cls(title, low, high if high > low else low + max(abs(low), 1), is_share)

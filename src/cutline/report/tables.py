@@ -58,18 +58,18 @@ class PartsTable:
             return list(self.asked or (measure for measure, _ in self.parts.values))
         if self.parts.kind == "group":
             goal = self.goal.for_two_classes()
-            own = [goal.measure, *(each.measure for each in goal.constraints)]
-            own += [rate for each in goal.gaps for rate in each.gap.rates]
-            own += self.gap_rates
-            suited = [each for each in own if not each.needs_bands]
+            relevant = [goal.measure, *(constraint.measure for constraint in goal.constraints)]
+            relevant += [rate for constraint in goal.gaps for rate in constraint.gap.rates]
+            relevant += self.gap_rates
+            suited = [measure for measure in relevant if not measure.needs_bands]
             return list(by_name(*(self.asked or (*suited, *usual))).values())
         return list(usual) if self.parts.kind in ("score", "action") else [CATALOGUE["f1"], *usual]
 
     def values(self, measure: Measure) -> list[float]:
-        if found := self.estimates.get(measure.name):
-            return [each.value for each in found]
-        for own, values in self.parts.values:
-            if own is measure:
+        if estimates := self.estimates.get(measure.name):
+            return [estimate.value for estimate in estimates]
+        for stored_measure, values in self.parts.values:
+            if stored_measure is measure:
                 return list(values)
         counts = self.parts.counts.at_prevalence(self.goal.prevalence)
         return list(measure(counts, self.goal.zero_division).tolist())
@@ -100,7 +100,9 @@ class PartsTable:
         columns: dict[str, list[object]] = {parts.kind: list(map(str, parts.names))}
         if any(threshold is not None for threshold in parts.thresholds):
             title = "offset" if parts.are_offsets else "threshold"
-            columns[title] = [None if own is None else float(own) for own in parts.thresholds]
+            columns[title] = [
+                None if threshold is None else float(threshold) for threshold in parts.thresholds
+            ]
         sizes = {"rows": counts.total, "positives": counts.positives, "flagged": counts.flagged}
         if parts.rows:
             sizes = {"rows": np.array(parts.rows)}
@@ -108,19 +110,21 @@ class PartsTable:
             sizes = {"rows": counts.flagged, "positives": counts.tp}
         elif parts.kind != "group":
             del sizes["rows"]
-        columns |= {name: _whole_if_possible(own) for name, own in sizes.items()}
+        columns |= {name: _whole_if_possible(size) for name, size in sizes.items()}
         if parts.answered:
             columns["answered"] = [None if math.isnan(share) else share for share in parts.answered]
         for measure in self.measures:
             columns[measure.name] = list(self.values(measure))
-            if found := self.estimates.get(measure.name):
-                columns[f"{measure.name}_low"] = [each.low for each in found]
-                columns[f"{measure.name}_high"] = [each.high for each in found]
+            if estimates := self.estimates.get(measure.name):
+                columns[f"{measure.name}_low"] = [estimate.low for estimate in estimates]
+                columns[f"{measure.name}_high"] = [estimate.high for estimate in estimates]
         columns |= {"rule": list(parts.rules)} if parts.rules else {}
-        return columns | {name: list(own) for name, own in self.remarks.items() if any(own)}
+        return columns | {
+            name: list(remarks) for name, remarks in self.remarks.items() if any(remarks)
+        }
 
     def for_page(self) -> "PartsTable":
-        """Without the groups whose counts would be single people's."""
+        """The table without the groups so small that their counts could identify a person."""
         parts = self.parts
         if not any(parts.are_tiny):
             return self
@@ -134,11 +138,15 @@ class PartsTable:
                 counts=parts.counts.map(lambda cell: cell[shown]),
                 are_tiny=(),
                 rows=tuple(compress(parts.rows, shown)),
-                values=[(measure, list(compress(each, shown))) for measure, each in parts.values],
+                values=[
+                    (measure, list(compress(column, shown))) for measure, column in parts.values
+                ],
                 rules=tuple(compress(parts.rules, shown)),
             ),
-            estimates={name: list(compress(each, shown)) for name, each in self.estimates.items()},
-            remarks={name: list(compress(each, shown)) for name, each in self.remarks.items()},
+            estimates={
+                name: list(compress(column, shown)) for name, column in self.estimates.items()
+            },
+            remarks={name: list(compress(column, shown)) for name, column in self.remarks.items()},
         )
 
     def csv(self) -> str:

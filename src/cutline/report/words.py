@@ -77,11 +77,11 @@ def in_plain_words(
         yield from _of_actions(parts, pos_label, goal.prevalence)
     elif rule._needs.has_one_matrix and not rule._needs.has_labels:
         batch = _batch(counts)
-        each = counts.times(batch / counts.total)
+        per_batch = counts.times(batch / counts.total)
         yield (
-            f"Of every {batch:,} rows, {each.positives:,.0f} are {class_name(pos_label)}. "
-            f"{sentence_case(it('flag'))} {each.tp:,.0f} of those, "
-            f"and {each.fp:,.0f} of the others."
+            f"Of every {batch:,} rows, {per_batch.positives:,.0f} are {class_name(pos_label)}. "
+            f"{sentence_case(it('flag'))} {per_batch.tp:,.0f} of those, "
+            f"and {per_batch.fp:,.0f} of the others."
         )
 
 
@@ -90,14 +90,14 @@ def _of_actions(
 ) -> Iterator[str]:
     counts = parts.counts.at_prevalence(prevalence)
     batch = _batch(counts.at(0))
-    each = counts.times(batch / counts.total)
+    per_batch = counts.times(batch / counts.total)
     shares = (
         f"{rows:,.0f} get {quoted(name)} ({positives:,.0f} of them {class_name(pos_label)})"
-        for name, rows, positives in zip(parts.names, each.flagged, each.tp, strict=True)
+        for name, rows, positives in zip(parts.names, per_batch.flagged, per_batch.tp, strict=True)
     )
     yield f"Of every {batch:,} rows{'' if prevalence else ' like these'}, {', '.join(shares)}."
     if len(parts.names) > 2:
-        ends = each.flagged[0] + each.flagged[-1]
+        ends = per_batch.flagged[0] + per_batch.flagged[-1]
         settled = format_share(ends / batch)
         yield f"Against reviewing every row, the first and last actions save {settled} of the work."
 
@@ -120,26 +120,34 @@ def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal)
     has_keys = rule._needs.has_labels or goal.unit
     is_plain = rule._needs.has_one_matrix and not has_keys and counts.positives
     if is_plain and counts.flagged and counts.unflagged and not goal.is_about_answers:
-        each = counts.times(_batch(counts) / counts.total)
-        yield f"{name} would flag {each.tp:,.0f} of those, and {each.fp:,.0f} of the others."
+        scaled = counts.times(_batch(counts) / counts.total)
+        yield f"{name} would flag {scaled.tp:,.0f} of those, and {scaled.fp:,.0f} of the others."
     is_of_all_rows = goal.joint or rule._needs.segments is None
     constraints = goal.for_two_classes().constraints if is_plain else goal.constraints
     checked = [
-        each
-        for each in constraints
+        constraint
+        for constraint in constraints
         if is_of_all_rows
-        and (is_plain or (goal.unit and each.measure.exact_test and not each.measure.average))
+        and (
+            is_plain
+            or (goal.unit and constraint.measure.exact_test and not constraint.measure.average)
+        )
     ]
-    broken = [each.words for each in checked if not each.admits(each.measure(counts))]
+    broken = [
+        constraint.words
+        for constraint in checked
+        if not constraint.admits(constraint.measure(counts))
+    ]
     if broken:
         yield f"{name} would not keep to {' and '.join(broken)}."
     elif measure.is_money:
-        own, other, saved = (
-            format_count(float(f"{1000 * each:.3g}")) for each in (value, baseline.value, abs(gain))
+        cost, other, saved = (
+            format_count(float(f"{1000 * per_row:.3g}"))
+            for per_row in (value, baseline.value, abs(gain))
         )
         outcome = f"a saving of {saved}" if gain >= 0 else f"a loss of {saved}"
         yield (
-            f"Mistakes cost {own} for every 1,000 rows, against {other} with {baseline.name}: "
+            f"Mistakes cost {cost} for every 1,000 rows, against {other} with {baseline.name}: "
             f"{outcome}."
         )
     elif not math.isnan(gain):
@@ -303,15 +311,18 @@ def convention(goal: Goal, undefined: int) -> str:
 def actions(by_action: Mapping[str, Action]) -> Grid:
     *_, last = by_action
     rows = [
-        [name, *map(str, (own.share, own.purity, own.of_positives))]
-        for name, own in by_action.items()
+        [name, *map(str, (action.share, action.purity, action.of_positives))]
+        for name, action in by_action.items()
     ]
     title = f"Actions (purity is the share of positives, but for {quoted(last)} of negatives)"
     return Grid(title, ["", "share of rows", "purity", "share of positives"], rows)
 
 
 def contributions(added: Sequence[Contribution]) -> Grid:
-    rows = [[str(each.score), format_count(each.tp), format_count(each.fp)] for each in added]
+    rows = [
+        [str(contribution.score), format_count(contribution.tp), format_count(contribution.fp)]
+        for contribution in added
+    ]
     return Grid("What each score adds to the others' flags", ["", "true", "false"], rows)
 
 
@@ -377,8 +388,8 @@ def _exact_optimum(rule: BaseRule, exact: BaseRule | None, goal: Goal) -> Iterat
 def _measures_grid(tuning: Tuning, goal: Goal, beside: Mapping[str, Counts], scope: str) -> Grid:
     columns = {"this rule": tuning.counts, **beside}
     scaled = [counts.at_prevalence(tuning.prevalence) for counts in columns.values()]
-    own = [goal.measure, *(constraint.measure for constraint in goal.constraints)]
-    plain = [each for each in own if not (each.average or each.costs_by_row)]
+    goal_measures = [goal.measure, *(constraint.measure for constraint in goal.constraints)]
+    plain = [measure for measure in goal_measures if not (measure.average or measure.costs_by_row)]
     usual = [CATALOGUE[name] for name in (MAIN_MEASURES[:3] if goal.unit else MAIN_MEASURES)]
     usual = [COVERAGE, RISK] if goal.is_about_answers else usual
     measures = list(by_name(*plain, *usual).values())
