@@ -17,7 +17,7 @@ from cutline.search.pvalues import ClusteredCounts, mean_pvalues, share_pvalues
 
 @dataclass(frozen=True)
 class _CostOfEvents:
-    """For each row watched. Counts of events have no true negatives to make up the rows."""
+    """The cost per row watched. Events have no true negatives, so their total is not the rows."""
 
     fp: float
     fn: float
@@ -28,7 +28,7 @@ class _CostOfEvents:
 
 
 def for_events(measure: Measure) -> Measure:
-    """The same measure, if it has a meaning for events."""
+    """The measure as it applies to events. Raises `InputError` if it has no meaning for them."""
     if isinstance(measure, Cost) and not measure.differs_by_row:
         return replace(measure, formula=_CostOfEvents(measure.fp, measure.fn))
     if not isinstance(measure.formula, EventRate):
@@ -39,8 +39,12 @@ def for_events(measure: Measure) -> Measure:
 
 
 def pvalues_by_unit(constraint: Constraint, units: EventCounts) -> Floats:
-    """The first axis of the counts is for units. It is the greater of two p-values: one that takes
-    alarms to be independent, and Gaffke's, which takes only the units to be."""
+    """A constraint's p-values, from counts whose first axis is for independent series or blocks.
+
+    Gaffke's test takes only those units to be independent. A share must also pass the binomial
+    test, and a ceiling on a rate of false alarms the Poisson test, so those get the greater
+    p-value.
+    """
     from scipy.special import pdtr
 
     measure, total = constraint.measure, units.map(lambda cell: cell.sum(axis=0))

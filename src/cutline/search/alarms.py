@@ -27,17 +27,23 @@ from cutline.search.requirements import admit
 from cutline.tally.alarms import catches, held_and_before, starts_of, sums_by_level
 from cutline.tally.tally import Tally
 
+# The durations that are tried, in rows. Each pair costs a pass, so their spacing grows with them.
 HOLDS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32
 QUIETS = 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024
+# The thresholds that the default method tries. Counts are kept for each pair, unit and cut, so
+# finer thresholds cost memory.
 N_CUTS = 256
-# A cut's merit is averaged with its neighbours', over this deviation in cuts.
+# The standard deviation, in cuts, of the Gaussian kernel that smooths the merits. A wider one
+# removes more noise, and blurs a sharp optimum.
 SMOOTHING = 2.0
 # Each duration above 1 must gain this share of the measure's standard error. It was chosen with
 # NAB's detectors and simulated series in view.
 TOLL = 0.2
-# Thousands of rules are tried, so each is tested at this share of a margin's risk.
+# Thousands of rules are tried and some pass by luck, so each is tested at this share of a margin's
+# risk. A smaller share breaks constraints less often, and refuses more often.
 SHARE_OF_RISK = 0.5
-# For a guarantee, one unit in so many picks the durations and the order of the tests.
+# For a guarantee, one unit in so many picks the durations and the order of the tests. Those units
+# are lost to the tests, so a better choice is traded against power.
 SHAPING = 3
 # The merit of a rule whose measure is 0/0. It is finite, so that such a rule is still allowed.
 UNDEFINED = -1e300
@@ -59,7 +65,10 @@ class Levels:
 
     @classmethod
     def of(cls, data: EventData, goal: Goal, *, are_all: bool) -> Self:
-        """One for each score; or some hundreds, as closely spaced among the highest scores."""
+        """With ``are_all``, a level for each distinct score; otherwise at most `N_CUTS` levels.
+
+        Three quarters of those are spaced geometrically in rank, to be densest at the top scores.
+        """
         scores = data.scores.astype(np.float64)
         scores = scores if goal.descending else -scores
         ordered = np.sort(scores)
@@ -78,7 +87,7 @@ class Levels:
         return place_threshold(self.tally, cut, data.scale)
 
     def past_all(self, data: EventData) -> float:
-        """A threshold that no row reaches, by half the step between the two most extreme."""
+        """A threshold beyond every score, by about half the step between the top two levels."""
         tally = self.tally
         extremes = (tally.high if tally.descending else tally.low)[:2]
         step = extremes[0] - extremes[-1] or (1 if tally.descending else -1)
@@ -91,7 +100,10 @@ class Levels:
 def counts_by_unit(
     data: EventData, held: Array, before: Array, n_levels: int, unit: Indices
 ) -> EventCounts:
-    """Shape (units, cuts), from each row's two levels. ``unit`` is the data's own, or all 0."""
+    """Counts with shape (units, cuts). ``unit`` is the data's own array, or all 0 for totals.
+
+    A row starts an alarm at the levels above its ``before``, up to and including its ``held``.
+    """
     shape = data.n_units if unit is data.unit else 1, n_levels
     starts = starts_of(held, before)
     is_false = ~data.is_in_window[starts.row]
@@ -144,7 +156,7 @@ class AlarmSearch:
 
     @cached_property
     def tables(self) -> list[EventCounts]:
-        """For each pair, with shape (units, cuts)."""
+        """The counts for each pair of durations, with shape (units, cuts)."""
         return list(self._counted(self.levels, self.data.unit))
 
     def best(self) -> tuple[float, int, int]:
@@ -160,13 +172,17 @@ class AlarmSearch:
             levels, pair = self.levels, 0
             allowed = admit(EventEvidence(self.tables[0]), self.goal)
             cut = self._last_of_first_run(allowed, self.tables[0].fp.sum(axis=0))
-        # With no false alarm to spare, a budget must still be able to alarm on something new.
+        # A budget that allows no alarm on these rows still gets a finite threshold, so that a more
+        # extreme score can raise one.
         if not (cut or has_events):
             return levels.past_all(self.data), *self.pairs[pair]
         return levels.threshold(cut, self.data), *self.pairs[pair]
 
     def _merits(self, counts: EventCounts) -> Floats:
-        """A rule that catches nothing has no delay, and certainly not the least."""
+        """Each rule's merit. If the measure is minimised, an undefined value counts as the worst.
+
+        Otherwise a rule that catches nothing would seem to have the least delay.
+        """
         goal = self.goal if self.goal.measure.sign > 0 else replace(self.goal, zero_division="skip")
         return np.maximum(goal.merit(counts), UNDEFINED)
 
@@ -185,7 +201,11 @@ class AlarmSearch:
         return chosen or self._refuse(is_met=False)
 
     def _last_of_first_run(self, allowed: Bools, false_alarms: Cell) -> int:
-        """Below some threshold an alarm is always on, and so seldom starts. That is no budget."""
+        """The last cut before the first that is not allowed, or else that with most false alarms.
+
+        At a very loose threshold an alarm is always on, and so seldom starts. Such a cut keeps to a
+        budget of false alarms, but is useless.
+        """
         n_allowed = int(np.logical_and.accumulate(allowed).sum())
         if not n_allowed:
             self._refuse(is_met=True)
@@ -203,7 +223,7 @@ class AlarmSearch:
     # By unit
 
     def choose(self, units: Indices) -> Candidate:
-        """On some of the units."""
+        """The rule that is chosen from these units alone."""
         if self.goal.guarantee is not None:
             return self._guaranteed(units)
         return self._likely_best(units, self.goal)
@@ -213,8 +233,9 @@ class AlarmSearch:
         return self.tables[pair].map(lambda cell: weights @ cell)
 
     def _likely_best(self, units: Indices, goal: Goal) -> Candidate:
+        """The best allowed rule. Under `smooth`, each duration above 1 is penalised by `TOLL`."""
         tested = replace(goal, margin_risk=SHARE_OF_RISK * goal.margin_risk)
-        found, is_met = [], False
+        best_by_pair, is_met = [], False
         for pair, table in enumerate(self.tables):
             counts = self._totals(pair, units)
             merits = self._merits(counts)
@@ -228,12 +249,12 @@ class AlarmSearch:
             hoped = np.full(len(merits), -np.inf)
             is_smoothed = goal.method == "smooth" and not goal.constraints
             hoped[cuts] = (_smoothed(merits) if is_smoothed else merits)[cuts]
-            found.append((hoped.max(), Candidate(pair, _cleanest(hoped, counts))))
-        if not found:
+            best_by_pair.append((hoped.max(), Candidate(pair, _cleanest(hoped, counts))))
+        if not best_by_pair:
             self._refuse(is_met=is_met)
-        _, best = max(found, key=lambda item: item[0])
+        _, best = max(best_by_pair, key=lambda item: item[0])
         toll = TOLL * self._standard_error(best, units) if goal.method == "smooth" else 0
-        return max(found, key=lambda item: item[0] - toll * self._n_durations(item[1]))[1]
+        return max(best_by_pair, key=lambda item: item[0] - toll * self._n_durations(item[1]))[1]
 
     def _n_durations(self, candidate: Candidate) -> int:
         return sum(duration > 1 for duration in self.pairs[candidate.pair])
@@ -242,7 +263,7 @@ class AlarmSearch:
         return self.tables[candidate.pair].at(candidate.cut).map(np.array)  # type: ignore[return-value]
 
     def _standard_error(self, candidate: Candidate, units: Indices) -> float:
-        """Of its merit, by the jackknife."""
+        """The jackknife standard error of a candidate's merit, leaving out one unit at a time."""
         all_but_one = 1 - np.eye(len(units))
         counts = self.of_units(candidate).map(lambda cell: all_but_one @ cell[units])
         merits = self._merits(counts)
@@ -250,8 +271,11 @@ class AlarmSearch:
         return float(np.sqrt((len(units) - 1) * np.var(defined))) if defined.size else 0.0
 
     def _guaranteed(self, units: Indices) -> Candidate:
-        """Some units pick the durations, the safest cut and the way to go from it. The others test
-        the cuts in that order until one fails, which spends the risk only once."""
+        """The best rule that passes a fixed-sequence test, by sample splitting.
+
+        Some units pick the durations, the safest cut and the direction to go from it. The other
+        units test the cuts in that order until one fails, which spends the risk only once.
+        """
         shaping, testing = units[::SHAPING], np.delete(units, np.s_[::SHAPING])
         if not testing.size:
             raise InputError(
@@ -283,7 +307,11 @@ def _limits_false_alarms(goal: Goal) -> bool:
 
 
 def _smoothed(merits: Floats) -> Floats:
-    """Cut 0, which never alarms, is no neighbour; nor are cuts that many ties put far apart."""
+    """The merits under a Gaussian kernel, leaving out cut 0, which never alarms.
+
+    Nothing is smoothed if a merit is undefined, or if ties leave few cuts, which then lie far
+    apart.
+    """
     from scipy.ndimage import gaussian_filter1d
 
     if len(merits) < N_CUTS / 4 or merits[1:].min() <= UNDEFINED:
@@ -292,7 +320,10 @@ def _smoothed(merits: Floats) -> Floats:
 
 
 def _cleanest(merits: Floats, counts: EventCounts) -> int:
-    """Of the best cuts, those with the fewest false alarms and misses; and of those the middle."""
+    """Of the best cuts, take those with the fewest errors, and return their first run's middle.
+
+    Cut 0 is returned if it is among them.
+    """
     best = merits.max()
     tied = np.flatnonzero(merits >= best - TOLERANCE * abs(best))
     mistakes = (counts.fp + counts.fn)[tied]

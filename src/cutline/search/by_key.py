@@ -1,6 +1,7 @@
 """A threshold for each key, be it a segment or a label: each alone, or for a micro average.
 
-Under the default method, each key's curve borrows from that of all (`search/pooling.py`).
+Under the default method, each key's curve borrows from that of all (`search/pooling.py`). A key's
+*level* is its break-even probability, at which one more flag neither gains nor loses.
 """
 
 import math
@@ -38,13 +39,18 @@ from cutline.tally.tally import ScoreScale, Tally, pooled
 
 # So many keys' curves are fitted at once, which bounds memory.
 KEYS_IN_A_STACK = 512
+# Keys share a stack only if their numbers of rows are within this factor. A smaller factor wastes
+# less on padding, and makes more stacks to fit.
 SIZE_RATIO = 8
 # Expected probabilities are pooled on a grid this fine in the log-odds, which bounds memory.
 LEVEL_STEP = 0.01
+# The grid on which a curve is followed past a key's own scores. More steps would only place such an
+# extrapolated threshold more finely.
 STEPS_BEYOND = 200
 # How far each key's level moves towards the common one. It is the one setting in which groups
 # differ from labels and categories. All rows together count as much as each group does, so a group
-# goes half way. Of labels only the macro average was asked for, so they just stop flooding.
+# goes half way. Labels are tuned for the macro average alone, so they move only enough to keep a
+# weak label from being flagged wholesale. The eighth was chosen on the benchmarks' multilabel sets.
 GROUP_PULL = 1 / 2
 LABEL_PULL = 1 / 8
 
@@ -68,8 +74,8 @@ def stacked_keys(tallies: Iterable[tuple[int, Tally]]) -> list[KeyStack]:
     for keys in by_size.values():
         for start in range(0, len(keys), KEYS_IN_A_STACK):
             some = keys[start : start + KEYS_IN_A_STACK]
-            own = [thin[key] for key in some]
-            stacks.append(KeyStack(some, own, Stack.of(own)))
+            key_tallies = [thin[key] for key in some]
+            stacks.append(KeyStack(some, key_tallies, Stack.of(key_tallies)))
     return stacks
 
 
@@ -77,7 +83,8 @@ def stacked_keys(tallies: Iterable[tuple[int, Tally]]) -> list[KeyStack]:
 class KeySearch:
     """The keys' rows, the goal for each one, and the keys that are to get a threshold.
 
-    ``pull`` is how far each key's level moves towards the common one, where that prevents floods.
+    ``pull`` is the share of the way that each key's level moves towards the common one. It applies
+    to measures that ignore true negatives, which would otherwise flag a weak key wholesale.
     """
 
     sources: KeyedSources
@@ -89,17 +96,17 @@ class KeySearch:
 
     @cached_property
     def borrows(self) -> bool:
-        """Whether each key's curve is shrunk towards that of all. Costs by row have their own."""
+        """Whether each key's curve is shrunk towards the pooled one. Never with costs by row."""
         if not self.may_borrow or self.goal.method != "smooth" or self.goal.measure.costs_by_row:
             return False
-        # Where each key's classes separate, though not at one common score, the rows have spoken.
-        stacks = (each.stack for each in self._stacks)
+        # Do not pool if the classes separate perfectly within every key, but at no common score.
+        stacks = (key_stack.stack for key_stack in self._stacks)
         are_separated = all((_are_separated(s) | ~s.weight[1].any(axis=-1)).all() for s in stacks)
         return not are_separated or bool(_are_separated(Stack.of([self._whole]))[0])
 
     @property
     def serves_all(self) -> bool:
-        """Whether a key with no positives can be tuned: on the others' curve, and its negatives."""
+        """Whether a key with no positives can be tuned, from the pooled curve and its negatives."""
         return not self.goal.constraints and self.borrows
 
     def for_those_it_can_tune(self, has_positives: Bools) -> "KeySearch":
@@ -114,7 +121,7 @@ class KeySearch:
 
     @cached_property
     def pooled_curve(self) -> Pooled:
-        return fit_pooled(self._whole, [each.stack for each in self._stacks], self.scale)
+        return fit_pooled(self._whole, [key_stack.stack for key_stack in self._stacks], self.scale)
 
     @cached_property
     def _stacks(self) -> list[KeyStack]:
@@ -126,27 +133,27 @@ class KeySearch:
         """Every key's curve, shrunk towards the pooled one."""
         pooled = self.pooled_curve
         return [
-            (each, Expected.of(each.stack, pooled.curve.axis, pooled))
-            for each in track(self._stacks, "Fitting curves")
+            (key_stack, Expected.of(key_stack.stack, pooled.curve.axis, pooled))
+            for key_stack in track(self._stacks, "Fitting curves")
         ]
 
     def calibrations(self) -> dict[int, Calibration]:
         return {
             key: expected.calibration(place)
-            for each, expected in self.fitted
-            for place, key in enumerate(each.keys)
+            for key_stack, expected in self.fitted
+            for place, key in enumerate(key_stack.keys)
         }
 
     @cached_property
     def common(self) -> tuple[float, float]:
-        """The threshold of all keys as one, and the probability at which it starts to flag."""
+        """The best single threshold for all the keys' rows together, and its level."""
         goal = replace(self.goal, measure=replace(self.goal.measure, average=None))
         choice = choose(self.sources.source(None), self._whole, self.scale, goal)
         return choice.threshold, float(_level_at(choice.counts, goal))
 
     @cached_property
     def meets_as_one(self) -> bool:
-        """Whether the keys are so alike that all their rows can show a requirement for each."""
+        """Whether the keys are so alike that their pooled rows can show the margin for each."""
         goal = self.goal
         if not (goal.constraints and goal.with_margin == goal.constraints and self.borrows):
             return False
@@ -158,7 +165,7 @@ class KeySearch:
         return meet_alike(by_key, goal) and self.pooled_curve.are_alike
 
     def expect(self, tally: Tally) -> Expected | None:
-        """The counts by a curve that borrows, if the method asks for one."""
+        """A key's expected counts under a curve that borrows, or None if keys do not borrow."""
         return expect(tally, self.scale, self.pooled_curve) if self.borrows else None
 
 
@@ -187,7 +194,7 @@ def each_alone(search: KeySearch) -> Iterator[tuple[int, Choice | InfeasibleErro
 
 
 def _within_constraints(search: KeySearch, tally: Tally) -> Choice:
-    """On all of a key's cuts, since a constraint may bind at any one."""
+    """One key's choice from its unthinned tally, since a constraint may bind at any cut."""
     goal = search.goal
     allowed = merits(tally.counts, goal) > -np.inf
     if not allowed.any():
@@ -198,29 +205,37 @@ def _within_constraints(search: KeySearch, tally: Tally) -> Choice:
 
 
 def _on_shared_curve(search: KeySearch) -> Iterator[tuple[int, Choice]]:
+    """Each key's choice on its shrunk curve, for a goal with no constraints.
+
+    If the keys are alike, those that do not stray from the pooled curve get the common threshold.
+    """
     goal, scale = search.goal, search.scale
     if not search.fitted:
         return
     best = [smooth_cuts(expected, goal) for _, expected in search.fitted]
     at_best = [
-        at_cuts(own.of_each, cuts) for (_, own), (cuts, _) in zip(search.fitted, best, strict=True)
+        at_cuts(fit.of_each, cuts) for (_, fit), (cuts, _) in zip(search.fitted, best, strict=True)
     ]
     shared, common_level = search.common
-    # One threshold does badly on keys that lie apart, and then its level would be too low.
+    # One threshold does badly on keys whose scores lie apart, which makes its level too low. So
+    # take the level of the keys' summed optima if that is higher.
     total = reduce(Counts.plus, (counts.map(np.sum) for counts in at_best))
     common_level = float(np.fmax(common_level, _level_at(total, goal)))
-    for (each, expected), (cuts, aims), counts in zip(search.fitted, best, at_best, strict=True):
+    for (key_stack, expected), (cuts, aims), counts in zip(
+        search.fitted, best, at_best, strict=True
+    ):
         levels = _level_at(counts, goal)[:, 0]
         has_level = ~np.isnan(levels)
         if not (np.isnan(common_level) or goal.measure.needs_true_negatives):
-            # Such a measure loses next to nothing by flooding a weak key, though all together do.
+            # A measure that ignores true negatives loses little by flagging a weak key wholesale,
+            # though the measure of all keys together suffers.
             levels += search.pull * (common_level - levels)
             pulled = smooth_cuts(expected, _at_levels(np.nan_to_num(levels, nan=0.5)))
             cuts, aims = (
                 np.where(has_level, *both) for both in zip(pulled, (cuts, aims), strict=True)
             )
         shares = has_level & search.pooled_curve.are_alike & ~strays(expected)
-        for place, (key, tally) in enumerate(zip(each.keys, each.tallies, strict=True)):
+        for place, (key, tally) in enumerate(zip(key_stack.keys, key_stack.tallies, strict=True)):
             cut = max(int(cuts[place]), 0)
             if shares[place]:
                 yield key, Choice(tally, int(tally.cut_at(shared)), shared)
@@ -234,7 +249,7 @@ def _on_shared_curve(search: KeySearch) -> Iterator[tuple[int, Choice]]:
 
 
 def _at_levels(levels: Floats) -> Goal:
-    """For a stack: to flag in each tally wherever the probability reaches its own level."""
+    """A goal whose optimum flags, in each tally, the bins whose probability reaches its level."""
     level = levels[:, None]
 
     def saving(counts: Counts) -> Floats:
@@ -244,7 +259,7 @@ def _at_levels(levels: Floats) -> Goal:
 
 
 def _level_at(counts: Counts, goal: Goal) -> Floats:
-    """The probability at which one more flag neither gains nor loses; NaN if there is none."""
+    """The break-even probability, loss / (gain + loss). NaN unless both slopes are positive."""
     gain, loss = goal.slopes_of_each(counts)
     return np.asarray(loss / np.where((gain > 0) & (loss > 0), gain + loss, np.nan))
 
@@ -252,7 +267,12 @@ def _level_at(counts: Counts, goal: Goal) -> Floats:
 def _beyond_own_scores(
     search: KeySearch, tally: Tally, curve: Calibration, cut: int, level: float
 ) -> float:
-    """A key may have no row here that is worth a flag, and one next week; or the other way."""
+    """The threshold for a key whose best cut flags none of its rows, or all of them.
+
+    New rows may be more extreme than any of the key's tuning rows. So the threshold goes where the
+    curve crosses ``level``, between the key's last score and the last of all keys, if it does. A
+    curve on ranks says nothing there, so flagging none then gives a threshold just past the scores.
+    """
     scale = search.scale
     if search.pooled_curve.is_by_rank and cut == 0:
         return just_beyond(tally, scale)
@@ -273,11 +293,19 @@ def _beyond_own_scores(
 def pooled_budgets(
     whole: Source, parts: Sequence[Source], shared: float, scale: ScoreScale, goal: Goal
 ) -> list[float | None]:
-    """With no labels: each key's threshold from all the rows, or None if its own rows suffice."""
-    every, *tallies = (each.finest().facing(descending=goal.descending) for each in (whole, *parts))
+    """For a budget with no labels: each key's threshold, estimated from all the keys' rows.
+
+    If nothing shows the keys to differ, all get the ``shared`` threshold. Otherwise a key gets None
+    if it has enough rows to show the margin alone.
+    """
+    every, *tallies = (
+        source.finest().facing(descending=goal.descending) for source in (whole, *parts)
+    )
     flagged = every.counts.flagged / every.counts.total
     shares = shares_by_shift(every, tallies, flagged[every.cut_at(shared)], goal)
-    is_common = shares is None and meet_alike([_counts_at(own, shared) for own in tallies], goal)
+    is_common = shares is None and meet_alike(
+        [_counts_at(tally, shared) for tally in tallies], goal
+    )
     if is_common:
         return [shared] * len(parts)
     thresholds: list[float | None] = []
@@ -344,7 +372,12 @@ def _as_fixed(start: Counts, observed: Counts) -> Floats:
 
 
 def _hull(search: KeySearch, tally: Tally) -> tuple[Tally, Indices]:
-    """One key's stretches, and the cut that ends each. Channels: observed, then expected."""
+    """The segments of one key's ROC convex hull, as a tally, and the cut that ends each.
+
+    Isotonic regression of precision along the allowed cuts gives the hull. A segment's score is its
+    precision or, with a curve, the log-odds of that in steps of `LEVEL_STEP`. The tally's two
+    channels are the observed counts and the expected ones.
+    """
     from scipy.optimize import isotonic_regression
 
     counts = tally.counts

@@ -1,10 +1,11 @@
 """The thresholds of a cascade, chosen together.
 
-A row that passes a stage changes the totals by what the next stage costs, and by how much better
-that does. So the totals at every combination of cuts are cumulative sums of histograms.
+A row that a stage passes on adds the next stage's cost to the total, and changes the total quality
+by the difference between the two stages' answers. So the totals at every combination of cuts are
+cumulative sums of histograms.
 
-For new rows, the search is narrowed to one path from cheap to accurate, laid out on smooth curves.
-The rows as they are then test each point of it.
+For new rows, the search is narrowed to one *path* of rules from cheap to accurate: the Pareto front
+of cost and smoothed quality. Each rule on the path is then tested on the observed rows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -37,23 +38,29 @@ from cutline.tally.tally import Tally
 # For each stage that is asked, in order, how many of its distinct confidences it answers at.
 Cuts: TypeAlias = dict[int, int]
 
-# The combinations of cuts in one table: for the best on these rows, and for a path.
+# The combinations of cuts in one table, which bounds time and memory: for the best on these rows,
+# and for a path. A path keeps only PATH_POINTS rules, so a coarser table serves.
 EXACT_CELLS = 1_000_000
 PATH_CELLS = 100_000
+# Each rule of a path is tested in a pass over the rows, so a finer path takes longer.
 PATH_POINTS = 80
-# Any number gives the same path. With this many, few points are left to sort.
+# For the filter in `_pareto_front`. Any number gives the same front; this many leave little to
+# sort.
 COST_BINS = 4096
-# Under a guarantee, the share of the rows that lay out the path, and so cannot test it.
+# Under a guarantee, the share of the rows that lay out the path, and so cannot test it. A larger
+# share gives a better path and weaker tests.
 LAYING_SHARE = 1 / 4
-# With so many rows, they count as much as the curves do.
+# With n effective rows, observed quality has the weight n / (n + ROWS_LIKE_A_CURVE) and the curves
+# have the rest. So the curves remove noise from small samples, and their bias fades in large ones.
 ROWS_LIKE_A_CURVE = 10_000
+# The curves have few coefficients, so they are fitted to a subsample of at most about this size.
 CURVE_ROWS = 20_000
 # In simulation, choosing which stages to ask flatters a rule as much as this many thresholds do.
 CHOICE_OF_STAGES = 0.5
 
 
 def row_counts(data: StageData, rule: CascadeRule) -> CascadeCounts:
-    """What a rule comes to in each row, times the row's weight."""
+    """Each row's quality and cost under a rule, times the row's weight."""
     chosen = rule._answering(data.scores)
     is_asked = [name not in rule.skipped for name in data.names]
     paid = np.cumsum(data.costs * is_asked, axis=1)
@@ -66,7 +73,7 @@ def row_counts(data: StageData, rule: CascadeRule) -> CascadeCounts:
 def row_pvalue(
     constraint: Constraint, values: Floats, weights: Floats | None, clusters: Indices
 ) -> float:
-    """For the weighted mean of a value of each row."""
+    """The p-value of a constraint on the weighted mean of the rows' ``values``."""
     if constraint.measure.is_price and np.ptp(values) <= constraint.measure.slack(values[0]):
         # One stage at a fixed price costs the same on any rows.
         return float(not constraint.admits(values[0]))
@@ -100,7 +107,10 @@ class PathEvidence(TestedEvidence):
         return np.asarray(np.all([everywhere, *(self._is_met[c] for c in goal.constraints)], 0))
 
     def risk(self, goal: Goal) -> Floats | None:
-        """The path was laid out on these rows, so each of its choices counts as a test."""
+        """Each rule's summed p-values, with Sidak's correction for choosing it on these rows.
+
+        The risk is 1 - (1 - p)^k, where k is the number of thresholds plus `CHOICE_OF_STAGES`.
+        """
         if not goal.constraints:
             return None
         pvalues = np.minimum(sum(map(self.pvalues, goal.constraints)), 1)
@@ -160,7 +170,7 @@ class CascadeSearch:
 
     @cached_property
     def _ranked(self) -> list[tuple[Tally, Indices]]:
-        """For each stage: its distinct confidences, from the surest, and each row's among them."""
+        """For each stage: a tally of its distinct confidences, surest first, and each row's bin."""
         ranked = []
         for scores in self.data.scores.T:
             levels, bins = np.unique(scores, return_inverse=True)
@@ -201,7 +211,11 @@ class CascadeSearch:
                     yield self._table(stages, cuts, quality)
 
     def _even_cuts(self, stage: int, most: int) -> Indices:
-        """Each answers some rows and passes some on. Else the stage is the last, or skipped."""
+        """Up to ``most`` cuts of a stage, evenly spaced in rows.
+
+        Each answers some rows and passes some on. A stage that answers all or none is the last or
+        is skipped, which other tables cover.
+        """
         tally = self._ranked[stage][0]
         if len(tally) <= most:
             return np.arange(1, len(tally))
@@ -212,6 +226,12 @@ class CascadeSearch:
         return np.asarray(cuts[cuts < len(tally)])
 
     def _table(self, stages: tuple[int, ...], cuts: Sequence[Indices], quality: Floats) -> Table:
+        """The mean quality and cost at every combination of ``cuts``.
+
+        A row is passed on by a stage only if it lies beyond the cut of that stage and of every
+        earlier one. So its changes are binned by all those stages, and summed from the far end of
+        each axis.
+        """
         costs, rows = self.data.costs, self.data.origin.rows
         shape = tuple(map(len, cuts))
         totals = [
@@ -232,7 +252,10 @@ class CascadeSearch:
         return Table(stages, cuts, *totals)
 
     def exact(self) -> CascadeRule:
-        """The very best, if a table can hold every cut. Else tables close in on the best."""
+        """The best rule on these rows, if a table can hold every cut.
+
+        Otherwise the grid is refined around its best cell, which may give a local optimum.
+        """
         correct = self.data.correct
         bests = [(*self._best_in(table), table) for table in self._tables(correct, EXACT_CELLS)]
         key, place, table = max(bests, key=itemgetter(0))
@@ -257,7 +280,10 @@ class CascadeSearch:
         return self.rule_at(table.at(place))
 
     def _best_in(self, table: Table) -> tuple[tuple[float, ...], int]:
-        """Of equal optima, the more accurate and then the cheaper. Sums are rounded, to tie."""
+        """The best cell's sort key and index. Ties go to the more accurate, then the cheaper.
+
+        The keys are rounded, so that floating-point error breaks no tie.
+        """
         quality, cost = table.quality.ravel(), table.cost.ravel()
         counts = CascadeCounts.of(quality, cost, self.data.mean(self.data.correct[:, -1]))
         merit = merits(counts, replace(self.goal, method="exact", guarantee=None))
@@ -283,7 +309,11 @@ class CascadeSearch:
         return [self.rule_at(tables[owner].at(place)) for owner, place in places]
 
     def _expected_quality(self) -> Floats:
-        """Each stage's, given all the confidences: logistic in their ranks, with a bend."""
+        """The smoothed quality of each stage's answer to each row, with shape (rows, stages).
+
+        Each stage has a logistic regression on the log-odds of every stage's rank of confidence,
+        with a tanh term for curvature. Its predictions are blended with the observed quality.
+        """
         data = self.data
         ranks = [
             (tally.counts.flagged[1:] - tally.rows[1] / 2)[bins] for tally, bins in self._ranked

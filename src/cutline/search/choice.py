@@ -61,8 +61,8 @@ def choose(
 ) -> Choice:
     """Choose from a tally of ``source`` that faces the goal's direction.
 
-    ``allowed`` is what `admit` made of other evidence than the tally's counts. It must allow some
-    cut, and the tally must have no coarse bin.
+    ``allowed`` marks the cuts that passed `admit` on other evidence than the tally's counts. If it
+    is given, some cut must be allowed, and the tally must have no coarse bin.
     """
     if allowed is None:
         return _METHODS[goal.method](source, tally, scale, goal)
@@ -92,7 +92,7 @@ def _smooth(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choi
 
 
 def _settle(source: Source, tally: Tally, scale: ScoreScale, cut: int, aim: float | None) -> Choice:
-    """Give a cut its threshold, which takes the exact scores on either side of it."""
+    """Place a cut's threshold, after splitting bins until the scores on both sides are exact."""
     if 0 < cut < len(tally):
         edge = tally.low[cut - 1] if tally.descending else tally.high[cut - 1]
         tally = resolve_at(source, tally, edge)
@@ -116,7 +116,7 @@ _METHODS = {"exact": _exact, "smooth": _smooth, "prior": _prior}
 
 
 def loosest_within(source: Source, tally: Tally, scale: ScoreScale, goal: Goal) -> Choice:
-    """The cut that flags most. Every constraint is a ceiling, so all cuts before it pass too."""
+    """The allowed cut that flags most. All constraints are ceilings, so stricter cuts pass too."""
 
     def last_allowed(current: Tally) -> int:
         allowed = admit(current.counts, goal)
@@ -140,7 +140,7 @@ def nearest_allowed(
     def nearest(current: Tally) -> int:
         aimed = int(current.cut_at(aim))
         cuts = np.flatnonzero(allowed(current.counts))
-        # Moving to flag none of the rows would keep a requirement only for want of any flag.
+        # Do not move to the cut that flags nothing if that cut itself fails the constraints.
         if aimed and not goal.feasible(current.counts.at(0)):
             cuts = cuts[cuts > 0]
         if not cuts.size:
@@ -159,7 +159,8 @@ def nearest_count(source: Source, tally: Tally, scale: ScoreScale, count: float)
     choice = _choice(source, tally, scale, nearest)
     if choice.cut < len(choice.tally):
         return choice
-    # Rows beyond these were not all flagged before, so nor should they be now.
+    # Every row is flagged. An infinite threshold would flag any new score too, so stop just past
+    # the last score.
     turned = choice.tally.facing(descending=not tally.descending)
     last = float(choice.tally.centres[-1])
     beyond = just_beyond(turned, scale)
@@ -197,7 +198,10 @@ def _too_few(tally: Tally, goal: Goal) -> InfeasibleError:
 
 
 def goal_for_end(goal: Goal, end: End) -> Goal:
-    """One end alone decides as many rows as its constraints allow, on their share of the risk."""
+    """The goal for one end of triage: to decide as many rows as that end's constraints allow.
+
+    The constraints keep their share of the whole goal's risk.
+    """
     end_goal = goal.only(*(c for c in goal.constraints if end_of(c.measure) == end))
     flag_rate = CATALOGUE["flag_rate"]
     if end == "flag":
@@ -206,7 +210,10 @@ def goal_for_end(goal: Goal, end: End) -> Goal:
 
 
 def best_ends(tally: Tally, scale: ScoreScale, goal: Goal) -> tuple[Choice, Choice]:
-    """``tally`` has a bin for each score. An end that no rows can have is left empty."""
+    """The cuts for flagging and for clearing that leave the fewest rows to review.
+
+    ``tally`` has a bin for each score. An end whose constraints no cut meets is left empty.
+    """
     expected = expect(tally, scale).counts if goal.method == "smooth" else None
     flag_cuts = _allowed(tally, goal_for_end(goal, "flag"), empty=0)
     clear_cuts = _allowed(tally, goal_for_end(goal, "clear"), empty=len(tally))
@@ -219,7 +226,7 @@ def best_ends(tally: Tally, scale: ScoreScale, goal: Goal) -> tuple[Choice, Choi
     if not (clear_cuts - flag_cuts < len(tally)).any():
         _refuse(tally, goal)
     is_fewest = reviewed <= reviewed.min() + TOLERANCE * counts.total[0]
-    # Where the ends could overlap, many pairs review nothing.
+    # Where the ends could overlap, many pairs review nothing. Take the one with the fewest errors.
     aimed = (expected or tally.counts).at_prevalence(goal.prevalence)
     best = np.where(is_fewest, aimed.fp[flag_cuts] + aimed.fn[clear_cuts], np.inf).argmin()
     flag, clear = (

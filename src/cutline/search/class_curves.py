@@ -20,10 +20,13 @@ from cutline.search.curves import fit_calibration
 from cutline.search.exact import place_threshold
 from cutline.tally.tally import Tally
 
+# The bins of a `ScoreGrid`. More give finer thresholds, and enlarge arrays that have every class.
 N_BINS = 160
-# A class's scores are taken to lie as its own rows do, and as this many rows of all classes.
+# A class's histogram of scores is smoothed with this many rows spread as all classes' scores are.
+# That fills the empty bins of a rare class, and barely changes a common one.
 PRIOR_ROWS = 4.0
-# Even where nothing shows classes to differ, one may be off by so much, in log-odds.
+# The least prior standard deviation of a class's intercept, in log-odds, since classes may differ
+# by more than the rows show. It equals the least positive value of `pooling.SPREADS`.
 LEAST_SPREAD = 0.2
 
 
@@ -60,7 +63,10 @@ class ScoreGrid:
 
 @dataclass(frozen=True)
 class ClassCurves:
-    """For ``rows`` whose truth is some event, and whose segments are their ``top`` classes."""
+    """Each class's curve of the chance of some event, such as a right answer, given the score.
+
+    The truth of ``rows`` is that event, and their segments are their ``top`` classes.
+    """
 
     rows: BinaryData
     top: Indices
@@ -104,7 +110,7 @@ class ClassCurves:
         return log_odds
 
     def at_rows(self, top: Indices, scores: Floats) -> Floats:
-        """The log-odds at any rows, between those of the bins."""
+        """The log-odds for rows with these top classes and scores, interpolated between bins."""
         n_bins = len(self.grid.centres)
         places = np.interp(-scores, -self.grid.centres, np.arange(n_bins))
         before = np.minimum(places.astype(np.intp), max(n_bins - 2, 0))
@@ -114,7 +120,12 @@ class ClassCurves:
         return np.asarray(first + (places - before) * (second - first))
 
     def variance(self, row_weight: float) -> Floats:
-        """Of each class's level, given its own rows. ``row_weight`` counts as one row."""
+        """The posterior variance of each class's intercept, by Laplace's approximation.
+
+        It is 1 / (I + 1 / spread^2) plus the variance of the common curve's intercept. I is the
+        class's Fisher information, the sum of p (1 - p), with a weight of ``row_weight`` counting
+        as one row.
+        """
         chance = expit(self.at_rows(self.top, self.rows.scores))
         weights = 1.0 if self.rows.weights is None else self.rows.weights
         n_classes = len(self.log_odds)
@@ -124,7 +135,11 @@ class ClassCurves:
         return np.asarray(1 / (information + spread**-2) + of_common_curve)
 
     def held_out(self, row_weight: float) -> Floats:
-        """Each row's log-odds, were its class's level fitted without it and its cluster."""
+        """Each row's log-odds, as if its class's intercept were fitted without its cluster.
+
+        One Newton step approximates the refit: it subtracts the intercept's variance times the
+        residual of the row, or the summed residuals of its cluster's rows in that class.
+        """
         log_odds = self.at_rows(self.top, self.rows.scores)
         weights = 1.0 if self.rows.weights is None else self.rows.weights
         residual = weights * (self.rows.truth - expit(log_odds))
@@ -139,17 +154,20 @@ class ClassCurves:
         """For each class, the score from which its log-odds are at least ``level``."""
         rising = np.maximum.accumulate(self.log_odds[:, ::-1], axis=1)
         scores = self.grid.centres[::-1]
-        found = (np.interp(level, curve, scores, left=-np.inf, right=np.inf) for curve in rising)
+        crossings = (
+            np.interp(level, curve, scores, left=-np.inf, right=np.inf) for curve in rising
+        )
         digits = 4 - int(np.floor(np.log10(np.ptp(scores) or 1)))
         # Where scores crowd, as they do near 1, a short threshold would move many rows.
         finest = int(-np.floor(np.log10(np.diff(scores).min(initial=1)))) + 1
-        return np.array([round(float(score), max(digits, finest)) for score in found])
+        return np.array([round(float(score), max(digits, finest)) for score in crossings])
 
     def likely_precise(self, bound: float, risk: float, row_weight: float) -> Bools:
-        """Shape (classes, cuts of the grid): where the precision of a class likely reaches a bound.
+        """Shape (classes, cuts of the grid): where a class's precision likely reaches ``bound``.
 
-        Its precision is the mean chance of the rows that it answers. The variance is by the delta
-        method: that of the class's level, and that of where its scores lie.
+        Precision is estimated by the mean of the curve over the rows that the class answers. Its
+        variance, by the delta method, comes from the class's intercept and from the sampling of its
+        scores. The one-sided lower limit at level ``risk`` is taken on the log-odds scale.
         """
         from scipy.special import ndtri
 

@@ -4,8 +4,8 @@ As one offset rises, rows leave their best other class in the order of their mar
 changes the counts of two classes only, so one pass gives the measure at every offset.
 
 A cost for each true and chosen class adds up over the rows, so dynamic programming finds its least
-sum. Weighted kappa is one minus a ratio of two such sums, which Dinkelbach's iteration turns into a
-few problems of the first kind.
+sum. Weighted kappa is one minus a ratio of two such sums. Dinkelbach's (1967) iteration minimises
+that ratio by minimising a few plain sums.
 """
 
 import math
@@ -22,12 +22,16 @@ from cutline.progress import track
 from cutline.search.labels import merit_of, running
 from cutline.tally.tally import run_starts
 
+# A bound on time: the ascent stops sooner once no class can gain.
 MAX_SWEEPS = 20
-# In one move a class can grow to this many times its size, and always to this many rows.
+# In one move a class can grow to this many times the larger of its present and its true size, and
+# always to MIN_CANDIDATES rows. Only those rows are sorted. Further growth takes further sweeps.
 MAX_GROWTH = 4
 MIN_CANDIDATES = 1024
+# Margins that differ by no more than this are tied: the difference is floating-point error.
 ROUNDING = 1e-12
-# As a share of the measure: far under the sampling error of any likely number of rows.
+# A smooth ascent stops once a sweep gains under this share of the measure, which is far under the
+# sampling error of any likely number of rows.
 LEAST_GAIN = 1e-4
 
 
@@ -98,10 +102,11 @@ class OffsetObjective:
 
 
 def best_offsets(scores: Floats, objective: OffsetObjective, *, is_smooth: bool) -> Floats:
-    """Ascend from plain argmax, and from offsets that even out the classes' typical scores.
+    """The offsets with the best measure that coordinate ascent finds, from two starts.
 
-    Expected counts make a smooth objective, whose two ascents end alike. Then only the better start
-    is climbed, and only while a sweep gains something that matters.
+    One start is plain argmax, and the other evens out the classes' mean softmax probabilities. With
+    ``is_smooth``, the counts are expected ones and both ascents would end alike. Then only the
+    better start is climbed, until a sweep gains under `LEAST_GAIN`.
     """
 
     def weighted_shares(block: slice) -> Floats:
@@ -122,7 +127,7 @@ def best_offsets(scores: Floats, objective: OffsetObjective, *, is_smooth: bool)
 
 
 class _Ascent:
-    """It keeps each row's best class and its runner-up, so that a move never scans all scores."""
+    """One coordinate ascent. Each row's top two classes are kept, so no move scans all scores."""
 
     def __init__(
         self, scores: Floats, by_class: Floats, objective: OffsetObjective, offsets: Floats
@@ -157,12 +162,12 @@ class _Ascent:
 
     def _rank(self, rows: Indices) -> None:
         def rank(block: slice) -> None:
-            own = rows[block]
-            raised = self.scores[own] + self.offsets
+            block_rows = rows[block]
+            raised = self.scores[block_rows] + self.offsets
             for place in range(2):
-                best = np.arange(len(own)), raised.argmax(axis=1)
-                self.leaders[place, own] = best[1]
-                self.heights[place, own] = raised[best]
+                best = np.arange(len(block_rows)), raised.argmax(axis=1)
+                self.leaders[place, block_rows] = best[1]
+                self.heights[place, block_rows] = raised[best]
                 raised[best] = -np.inf
 
         list(map_blocks(rank, len(rows), len(self.offsets)))
@@ -199,7 +204,10 @@ class _Ascent:
         return rows[np.argsort(margins[rows])], float(margins[parted[most]])
 
     def _merits(self, moved: int, rows: Indices, rivals: Indices, is_held: Bools) -> Floats:
-        """The merit if the class had none of these rows, the first one, the first two..."""
+        """For each k from 0: the merit if class ``moved`` wins just the first k of these rows.
+
+        ``rivals`` has the class that each row goes to otherwise.
+        """
         objective = self.objective
         without = self.sums + objective.by_class(rows[is_held], rivals[is_held])
         without[:, moved] = 0
@@ -233,9 +241,11 @@ class _Ascent:
 
 
 def best_cut_points(weights: Floats, costs: Floats, *, against_chance: bool) -> Indices:
-    """For each class but the lowest, its first bin.
+    """The first bin of each class but the lowest, for the least total cost.
 
-    ``weights`` has shape (classes, bins), from the bin that should get the lowest class.
+    ``weights`` has shape (classes, bins), from the bin that should get the lowest class. With
+    ``against_chance``, what is minimised is the ratio of the cost to that expected of independent
+    predictions, which maximises weighted kappa.
     """
     before = np.c_[np.zeros(len(weights)), np.cumsum(weights, axis=1)]
     # For each class and cut: the cost of giving that class to all the bins before the cut.
@@ -253,12 +263,14 @@ def best_cut_points(weights: Floats, costs: Floats, *, against_chance: bool) -> 
 
 
 def _cheapest(paid: Floats) -> Indices:
-    # For each class and cut: the least cost so far if it starts there, less its own cost before.
+    """The cut points with the least total cost, by dynamic programming over the classes."""
+    # An entry has, for each cut at which a class could start, the least cost of the earlier classes
+    # up to there, less this class's cumulative cost there.
     entries = []
     best = paid[0]
-    for own in paid[1:]:
-        entries.append(best - own)
-        best = own + np.minimum.accumulate(entries[-1])
+    for class_paid in paid[1:]:
+        entries.append(best - class_paid)
+        best = class_paid + np.minimum.accumulate(entries[-1])
     cuts = [paid.shape[1] - 1]
     for entry in reversed(entries):
         cuts.append(int(entry[: cuts[-1] + 1].argmin()))

@@ -1,9 +1,16 @@
-"""Fitting P(positive | score) to a stack of tallies, of which a single tally is the smallest.
+"""Fitting P(positive | score) to a stack of tallies. A single tally is a stack of one.
 
-No one amount of smoothing suits all scores, so several curves are fitted and then averaged by
-their evidence. Each is a starting curve in the log-odds plus waves, damped more or less. The
-starts are rising lines in several views of the score, the curve of two Gaussian classes,
-and, for probabilities, the score itself. docs/methods.md says how the constants were chosen.
+No one amount of smoothing suits all scores, so several Bayesian logistic regressions are fitted and
+averaged by their evidence (Bayesian model averaging). Each has the form
+
+    log-odds = start + a + b * view + sum over k of c_k * cos(pi * k * phase)
+
+A *view* is an increasing transform of the score, such as its rank, and the phase is that view
+rescaled to lie within 0 to 1. The cosines are called *waves*. The *start* is a fixed offset: a
+rising line in the view, the curve of two Gaussian classes or, for probabilities, the score itself.
+The coefficients have independent normal priors with mean 0, which shrink the curve to its start.
+
+The priors' constants are empirical. docs/methods.md names the data that they were chosen on.
 
 Arrays have an axis for the tallies, and last one for their bins or points.
 """
@@ -21,12 +28,18 @@ from cutline.search.logistic import Fits, fit_logistic, refit_logistic
 from cutline.tally.stack import Stack, at_places, padding
 from cutline.tally.tally import ScoreScale, Tally
 
-# In log posterior odds.
+# A model this far below the best in log posterior odds has about 1/8,000 of its weight, and is not
+# refitted to resamples.
 RULED_OUT = 9
 
 
 class Prior(NamedTuple):
-    """How far a curve may stray, in log-odds, and how likely it is beforehand."""
+    """The prior of one model: standard deviations of its coefficients, in log-odds.
+
+    ``level`` is that of the intercept, and ``slope`` that of the view's coefficient. ``waves``
+    scales those of the cosines, which fall off from the frequency ``damped_from`` (see `_spread`).
+    ``odds`` is the model's prior weight in the average.
+    """
 
     level: float
     slope: float
@@ -35,39 +48,56 @@ class Prior(NamedTuple):
     odds: float
 
 
+# From nearly straight to very flexible, so that the evidence chooses the amount of smoothing.
 LINE_PRIORS = (Prior(5, 1, 0.3, 1, 1), Prior(5, 1, 4, 3, 1), Prior(5, 1, 5, 5, 1))
+# For probabilities that are calibrated, or roughly so. Both are favoured 4 to 1 over a line.
 CALIBRATED_PRIORS = (Prior(0.2, 0.4, 0.1, 3, 4), Prior(1.2, 2.4, 0.6, 3, 4))
+# This start is itself fitted to the rows, so its level and slope need less room than a line's.
 BINORMAL_PRIORS = (
     Prior(1.5, 0.7, 0.3, 3, 0.2),
     Prior(1.5, 0.7, 4, 4, 0.2),
     Prior(1.5, 0.7, 4, 8, 0.2),
 )
-# A key may also stray from the pooled curve further than most do, or have a curve of its own.
+# A key may stray from the pooled curve further than most do, or have a curve of its own. Both get
+# low prior odds. Higher ones would follow an unusual key sooner, and the noise of small keys too.
 STRAYING_PRIOR = Prior(1, 1, 0.5, 3, 0.05)
 OWN_CURVE_ODDS = 0.02
+# The prior mean of a line's slope, in log-odds per standard deviation of the view. It is positive
+# since a classifier's score should rise with the chance of a positive.
 USUAL_SLOPE = 2.0
+# The prior odds of a single step against all smooth curves. Higher odds would find a real step in
+# fewer rows, and more often take noise for one.
 STEP_ODDS = 0.05
+# The prior odds of a line in the log-odds of the rank, against a line in the score. Ranks are proof
+# against an awkward scale, but discard the distances between scores.
 RANK_ODDS = 0.25
 # A sharp bend in the log-odds is often a gentle one in the plain rank, or in the probability.
 BEND_PRIORS = LINE_PRIORS[1:]
 BEND_ODDS = 0.25
-# Beyond this many spreads from the middle, scores are drawn in, so that outliers have no lever.
+# Scores beyond this many spreads from the median are compressed (see `_drawn_in`). A smaller reach
+# gives outliers less leverage, but bends the scale of ordinary scores more.
 LINEAR_REACH = 4.0
+# Every cosine is flat at a phase of 0 and of 1. This margin keeps the scores away from both, so
+# that the waves can still change the slope at the extreme scores.
 WAVE_MARGIN = 0.05
+# Bounds on the number of waves, which grows as the fourth root of the smaller class. More waves can
+# follow finer detail, and make each Newton step dearer. A key that borrows from the pooled curve
+# takes most of its shape from there, so needs fewer.
 MIN_WAVES = 12
-# A key that borrows takes most of its shape from the others.
 MIN_POOLED_WAVES = 6
 MAX_WAVES = 32
+# Each view is cut into this many steps for each wave, so that joining bins into points hides little
+# of even the shortest wave.
 POINTS_A_WAVE = 4
 
 
 @dataclass(frozen=True)
 class Pooled:
-    """The curve of a typical key, and the deviation of the keys' intercepts around it.
+    """The curve of a typical key, and the standard deviation of the keys' intercepts around it.
 
-    With ``is_by_rank``, its knots are the log-odds of a score's rank within its own key, and not
-    scores. With ``are_alike``, nothing shows the keys to differ, in their scores, their curves or
-    their prevalences.
+    With ``is_by_rank``, the curve's knots are the log-odds of a score's rank within its own key,
+    and not scores. With ``are_alike``, no test shows the keys to differ in their scores, their
+    curves or their prevalences.
     """
 
     curve: Calibration
@@ -81,7 +111,7 @@ class Pooled:
         return Prior(self.spread, self.spread / 4, self.spread / 10, 3, 1), STRAYING_PRIOR
 
     def log_odds_at(self, position: Floats, rank: Floats, sign: int) -> Floats:
-        """From places as a `CurveSample` has them."""
+        """The pooled curve at bins with this ``position`` and ``rank``, as in `CurveSample`."""
         place = rank if self.is_by_rank else position * sign
         return np.asarray(np.interp(place, self.curve.knots, self.curve.log_odds))
 
@@ -90,8 +120,9 @@ class Pooled:
 class CurveSample:
     """Bins in the order of flagging, each class scaled to its effective number of rows.
 
-    ``position`` falls along the bins: it is the axis times ``sign``. ``row_weight`` takes
-    each class back to its weight. Padding has no rows.
+    ``position`` is each bin's place on the `Axis` times ``sign``, so that it always falls along the
+    bins. ``row_weight`` is the weight of one effective row of each class, which undoes the scaling.
+    Padding has no rows.
     """
 
     position: Floats
@@ -115,7 +146,7 @@ class CurveSample:
 
     @property
     def weight_shift(self) -> Floats:
-        """What weighing the classes adds to each tally's log-odds."""
+        """What to add to log-odds in effective rows to get log-odds in weight, for each tally."""
         return np.asarray(np.log(self.row_weight[1] / self.row_weight[0]))
 
     @cached_property
@@ -131,9 +162,9 @@ class CurveSample:
 
 
 class Curves(NamedTuple):
-    """For each tally: falling knots, the log-odds at each, and the log evidence.
+    """For each tally: the knots in falling order, the log-odds at each, and the log evidence.
 
-    ``point`` is the knot that each bin was joined to. Knots are padded as bins are.
+    ``point`` is the index of the knot that each bin was joined to. Knots are padded as bins are.
     """
 
     knots: Floats
@@ -142,22 +173,22 @@ class Curves(NamedTuple):
     point: Indices
 
     def at_bins(self, sample: CurveSample) -> Floats:
-        """Linear between the knots."""
+        """The log-odds at each bin, by linear interpolation between the knots."""
         if len(self.knots) == 1:
             falling, knots = -sample.position[0], -self.knots[0]
             return np.array([np.interp(falling, knots, curve) for curve in self.log_odds])
-        own = at_places(self.knots, self.point)
-        step = np.where(sample.position < own, 1, -1)
+        bin_knot = at_places(self.knots, self.point)
+        step = np.where(sample.position < bin_knot, 1, -1)
         neighbour = np.clip(self.point + step, 0, self.knots.shape[1] - 1)
-        width = at_places(self.knots, neighbour) - own
-        along = (sample.position - own) / np.where(width == 0, np.inf, width)
-        near, far = (at_places(self.log_odds, each) for each in (self.point, neighbour))
+        width = at_places(self.knots, neighbour) - bin_knot
+        along = (sample.position - bin_knot) / np.where(width == 0, np.inf, width)
+        near, far = (at_places(self.log_odds, point) for point in (self.point, neighbour))
         return np.asarray(near + along * (far - near))
 
     def calibration(
         self, place: int, sample: CurveSample, axis: Axis, pooled: Pooled | None
     ) -> Calibration:
-        """One tally's curve. Beyond a key's own scores, it runs beside the ``pooled`` one."""
+        """One tally's curve. Beyond a key's own scores, it runs parallel to the ``pooled`` one."""
         n_points = self.point[place, -1] + 1
         knots = self.knots[place, :n_points]
         log_odds = self.log_odds[place, :n_points] + sample.weight_shift[place]
@@ -182,6 +213,10 @@ def fit_calibration(tally: Tally, scale: ScoreScale, pooled: Pooled | None = Non
 
 
 def fit_curves(sample: CurveSample, *, calibrated: bool, pooled: Pooled | None = None) -> Curves:
+    """Fit every model to each tally, and average the models by their posterior probabilities.
+
+    ``calibrated`` adds the models that take the scores to be probabilities.
+    """
     points = Points.of(sample, MIN_POOLED_WAVES if pooled else MIN_WAVES)
     models = Models.fitted(points, _starts(points, sample, calibrated, pooled))
     shape = (len(models.odds), len(sample.rows))
@@ -191,9 +226,12 @@ def fit_curves(sample: CurveSample, *, calibrated: bool, pooled: Pooled | None =
 
 
 def or_step(log_odds: Floats, log_evidence: Floats, positives: Floats, rows: Floats) -> Floats:
-    """A smooth curve at each bin, averaged by evidence with a single step down at an unknown cut.
+    """Average a smooth curve with a step function, by their evidence. Bins are the last axis.
 
-    No smooth curve can follow a step, such as a hard limit makes. Bins are the last axis.
+    No smooth curve can follow a step, such as a hard limit makes. The step model has one change
+    point, uniform over the cuts, and a rate of positives on each side with a uniform prior. Its
+    evidence at a cut is the product over both sides of B(positives + 1, negatives + 1). Only cuts
+    at which the estimated rate falls are counted. Returns the log-odds at each bin.
     """
     from scipy.special import betaln, logsumexp, softmax
 
@@ -216,7 +254,10 @@ def or_step(log_odds: Floats, log_evidence: Floats, positives: Floats, rows: Flo
 
 
 def fit_resampled_curves(sample: CurveSample, weights: Floats, *, calibrated: bool) -> Curves:
-    """For resamples of one tally, whose weights have shape (2, resamples, the tally's bins)."""
+    """The curves of many resamples of one tally, each refitted from the fit to the tally itself.
+
+    ``weights`` has shape (2, resamples, the tally's bins).
+    """
     points = Points.of(sample, MIN_WAVES)
     models = Models.fitted(points, _starts(points, sample, calibrated, None))
     starts = np.flatnonzero(np.diff(points.of_bin[0], prepend=-1))
@@ -225,8 +266,10 @@ def fit_resampled_curves(sample: CurveSample, weights: Floats, *, calibrated: bo
     offsets = np.repeat(models.offsets[:, None], len(rows), axis=1)
     # The curve of two Gaussians is itself fitted to the rows, so each resample has its own.
     line = points.by_score
-    own = _binormal(line, positives, rows) - _binormal(line, points.positives, points.rows)
-    offsets[-len(BINORMAL_PRIORS) :] += own
+    binormal_change = _binormal(line, positives, rows) - _binormal(
+        line, points.positives, points.rows
+    )
+    offsets[-len(BINORMAL_PRIORS) :] += binormal_change
     # A curve that the sample all but rules out would not count in a resample either.
     evidence = models.fits.log_evidence + np.log(models.odds)
     kept = evidence > evidence.max() - RULED_OUT
@@ -237,9 +280,9 @@ def fit_resampled_curves(sample: CurveSample, weights: Floats, *, calibrated: bo
 
 
 def _averaged(log_odds: Floats, log_evidence: Floats, odds: Floats) -> tuple[Floats, Floats]:
-    """The log-odds and the log evidence over all the models, which are the first axis."""
+    """The model average's log-odds and log evidence. The first axis is for the models."""
     posterior = (np.exp(log_evidence - log_evidence.max(axis=0)) * odds[:, None])[..., None]
-    # Each class's probability is averaged apart, which keeps the digits of both tails.
+    # Averaging P(positive) and P(negative) separately avoids the rounding of 1 - p in the tails.
     positive, negative = ((posterior * expit(sign * log_odds)).sum(axis=0) for sign in (1, -1))
     evidence = log_evidence.max(axis=0) + np.log(posterior.sum(axis=0)[..., 0] / odds.sum())
     return np.log(positive) - np.log(negative), evidence
@@ -249,8 +292,9 @@ def _averaged(log_odds: Floats, log_evidence: Floats, odds: Floats) -> tuple[Flo
 class Points:
     """Neighbouring bins that are close in every view, joined so that a fit's cost is bounded.
 
-    ``knots`` and ``rank`` are means of the sample's own. ``by_score`` and ``by_rank`` are views of
-    those, with a mean of 0 and a deviation of 1. ``of_bin`` is each bin's point.
+    ``knots`` and ``rank`` are the mean position and rank of each point's rows. ``by_score`` and
+    ``by_rank`` are the views made from those, standardised with both classes weighted equally.
+    ``of_bin`` is each bin's point.
     """
 
     knots: Floats
@@ -287,7 +331,9 @@ class Points:
     @cached_property
     def base(self) -> Floats:
         """Each tally's log-odds of a positive."""
-        positives, rows = (each.sum(axis=-1, keepdims=True) for each in (self.positives, self.rows))
+        positives, rows = (
+            counts.sum(axis=-1, keepdims=True) for counts in (self.positives, self.rows)
+        )
         return logit((positives + 1e-9) / (rows + 2e-9))
 
     def line(self, view: Floats, priors: tuple[Prior, ...], odds: float) -> "Start":
@@ -299,7 +345,10 @@ class Points:
 
 
 class Start(NamedTuple):
-    """A starting curve, the view in which it may bend, and the odds of its priors together."""
+    """A starting curve, the view in which it may bend, and a model for each of its ``priors``.
+
+    ``odds`` multiplies the prior odds of each of those models.
+    """
 
     view: Floats
     log_odds: Floats
@@ -348,13 +397,17 @@ class Models(NamedTuple):
                 odds.append(start.odds * prior.odds)
         design, offset = np.concatenate(designs), np.concatenate(offsets)
         positives, rows = (
-            np.tile(each, (len(odds), 1)) for each in (points.positives, points.rows)
+            np.tile(counts, (len(odds), 1)) for counts in (points.positives, points.rows)
         )
         return cls(design, offset, np.array(odds), fit_logistic(design, offset, positives, rows))
 
 
 def _binormal(line: Floats, positives: Floats, rows: Floats) -> Floats:
-    """The log likelihood ratio of two Gaussians, the classic model of ROC analysis."""
+    """The log likelihood ratio of two Gaussians fitted to the classes: the binormal ROC model.
+
+    With z standardised on the negatives, and m and v the positives' mean and variance of z, the
+    ratio is (z^2 - (z - m)^2 / v - log v) / 2.
+    """
     negatives = np.maximum(rows - positives, 1e-12)
     shares = negatives / _total(negatives)
     centred = line - _total(shares * line)
@@ -376,7 +429,11 @@ def _basis(view: Floats, n_waves: int) -> Floats:
 
 @cache
 def _spread(prior: Prior, n_waves: int) -> Floats:
-    """Each term's prior deviation. The waves' spectrum is that of a Matern 5/2 process."""
+    """The prior standard deviation of each term of `_basis`.
+
+    Wave k has waves * (1 + (k / d)^2)^(-3/2) / sqrt(d), where d is ``damped_from``. The variances
+    follow the spectral density of a Matern 5/2 process, so the sum approximates that process.
+    """
     frequency = np.arange(1, n_waves + 1) / prior.damped_from
     damped = prior.waves * (1 + frequency**2) ** -1.5 / np.sqrt(prior.damped_from)
     return np.concatenate([[prior.level, prior.slope], damped])
@@ -409,6 +466,10 @@ def _zero_to_one(falling: Floats) -> Floats:
 
 
 def _drawn_in(sample: CurveSample) -> Floats:
+    """The positions with outliers compressed: arcsinh((x - median) / (LINEAR_REACH * spread)).
+
+    The spread is the distance between the 15% and 85% quantiles, with the classes weighted equally.
+    """
     position = sample.position
     reached = _balanced(sample.positives, sample.rows).cumsum(axis=-1)
     ranks = np.column_stack([(reached < share).sum(axis=-1) for share in (0.15, 0.5, 0.85)])

@@ -19,7 +19,8 @@ from cutline.search.plausible import chance_of_breaking
 from cutline.search.pvalues import ClusteredCounts, proportion_of, share_pvalues
 from cutline.tally.tally import Tally, cut_counts, kept_cuts
 
-# Each cluster is counted at each cut, so a test by cluster keeps so many cuts from either end.
+# A test by cluster counts every cluster at every cut, so it keeps only about this many cuts for
+# each end of the tally. More would place the threshold more finely, at a cost in memory.
 CLUSTERED_CUTS = 600
 
 
@@ -28,15 +29,15 @@ class Evidence(ABC):
 
     @abstractmethod
     def feasible(self, goal: Goal) -> Bools:
-        """Which meet every constraint on the data as they are."""
+        """Which candidates meet every constraint on the tuning data, with no margin."""
 
     @abstractmethod
     def risk(self, goal: Goal) -> Floats | None:
-        """How likely each is to break a constraint on new data. None if none takes a margin."""
+        """Each candidate's risk of breaking a constraint on new data; None if none has a margin."""
 
     @abstractmethod
     def proven(self, goal: Goal) -> Bools:
-        """Which pass the tests of the goal's guarantee, allowing for the choice among them."""
+        """Which candidates pass the guarantee's tests, corrected for multiple testing."""
 
 
 class TestedEvidence(Evidence):
@@ -44,11 +45,11 @@ class TestedEvidence(Evidence):
 
     @abstractmethod
     def pvalues(self, constraint: Constraint) -> Floats:
-        """Of each candidate, as if it were the only one."""
+        """Each candidate's p-value, with no correction for multiple testing."""
 
     @abstractmethod
     def passing(self, constraint: Constraint, risk: float) -> Bools:
-        """Which pass, such that the chance of passing any that breaks it is at most ``risk``."""
+        """Which candidates pass, with a family-wise error rate of at most ``risk``."""
 
     def proven(self, goal: Goal) -> Bools:
         passed = self.feasible(goal)
@@ -78,7 +79,7 @@ class CountEvidence(TestedEvidence):
 
 
 class CutEvidence(CountEvidence):
-    """The counts at the cuts of one score, from the strictest. A first axis is for resamples."""
+    """The counts at the cuts of one score, from the strictest. Any first axis is for resamples."""
 
     def risk(self, goal: Goal) -> Floats | None:
         if (tested := super().risk(goal)) is None:
@@ -94,7 +95,7 @@ class CutEvidence(CountEvidence):
 
 @dataclass(frozen=True, kw_only=True)
 class ClusteredTally(Tally):
-    """A tally whose cuts are tested by cluster. It must not be split, turned or merged."""
+    """A tally whose cuts are tested by cluster. It must not be split, reversed or merged."""
 
     by_cluster: Counts
 
@@ -106,7 +107,7 @@ class ClusteredTally(Tally):
 def thinned_by_cluster(
     tally: Tally, sums_by_unit: Callable[[Tally], Floats], *wanted_cuts: int
 ) -> tuple[ClusteredTally, Indices]:
-    """A tally of a few hundred cuts that are tested by cluster, and which of the cuts they are."""
+    """Thin a tally for testing by cluster. Also returns the original index of each cut kept."""
     from_ends = (kept_cuts(tally, end, CLUSTERED_CUTS) for end in (0, len(tally)))
     cuts = np.unique(np.concatenate([*from_ends, [*wanted_cuts, len(tally)]]))
     thinned = tally.merged(cuts[:-1])
@@ -115,7 +116,7 @@ def thinned_by_cluster(
 
 
 def risk_of_breaking(counts: Counts, goal: Goal) -> Floats:
-    """The sum of the p-values of the rates that take a margin, since any one may break."""
+    """The summed p-values of the rates that take a margin: a union bound on any one breaking."""
     risk = np.zeros(np.shape(counts.tp))
     if not goal.with_margin:
         return risk
@@ -124,8 +125,9 @@ def risk_of_breaking(counts: Counts, goal: Goal) -> Floats:
     if goal.prevalence is not None:
         negative = negative * scaled.negatives / counts.negatives
         positive = positive * scaled.positives / counts.positives
-    for constraint in (each for each in goal.with_margin if each.measure.proportion):
-        # Where the classes weigh differently, each counts by its share of the variance.
+    for constraint in (c for c in goal.with_margin if c.measure.proportion):
+        # The binomial test needs effective rows. Where a rate mixes two classes of different row
+        # weights, each class's weight counts by its share of the rate's variance.
         bound = constraint.bound
         weight = {
             "positives": positive,

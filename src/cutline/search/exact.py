@@ -23,7 +23,8 @@ from cutline.search.requirements import admit
 from cutline.tally.sources import Source, every_score, refine
 from cutline.tally.tally import ScoreScale, Tally
 
-# A share of the range of the scores.
+# `just_beyond` goes up to this share of the scores' range past the most extreme score: enough to
+# find a short decimal, and little enough that a clearly more extreme score is flagged.
 SLIGHTLY = 0.01
 
 
@@ -32,7 +33,8 @@ def resolve_optima(source: Source, tally: Tally, goal: Goal) -> Tally:
     required = [constraint.measure for constraint in goal.constraints]
     needs_a_grid = goal.guarantee is not None and any(measure.has_a_peak for measure in required)
     if all(measure.monotone for measure in (goal.measure, *required)) and not needs_a_grid:
-        # The floor only rises, so a bin that was dropped stays so; a guarantee's tests may not.
+        # The floor only rises, so a dropped bin is never needed again. Under a guarantee it may be,
+        # since splitting bins can change which cuts pass.
         settles = goal.guarantee is None
         return refine(source, tally, lambda current: promising(current, goal), settles=settles)
     return every_score(source, tally)
@@ -106,7 +108,7 @@ def promising(tally: Tally, goal: Goal) -> Bools:
         could_win &= (constraint.admits(values) | np.isnan(values)).any(axis=0)
     keep = np.zeros(len(tally), dtype=bool)
     keep[coarse] = could_win
-    if goal.guarantee is None and all(each.asks_for_better for each in goal.constraints):
+    if goal.guarantee is None and all(c.asks_for_better for c in goal.constraints):
         # Deep in a run of negatives every cut is dominated, though it may tie (as recall does).
         has_positives = tally.rows[1] > 0
         keep[1:] &= has_positives[1:] | has_positives[:-1]
@@ -159,7 +161,10 @@ def just_beyond(tally: Tally, scale: ScoreScale) -> float:
 
 
 def short_decimal(below: float, above: float, own_type: Any, aim: float | None) -> float:
-    """The shortest decimal near the middle that separates the two in their own dtype too."""
+    """The shortest decimal between two scores, near ``aim`` or else near their middle.
+
+    The decimal must still separate the scores once it is rounded to their dtype, ``own_type``.
+    """
     half_gap = above / 2 - below / 2
     middle = below + half_gap
     reach = half_gap / 2

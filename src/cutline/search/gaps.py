@@ -1,8 +1,9 @@
 """A cut for each group, or one for all, under limits on how far their rates may differ.
 
-Groups whose rates all lie in one window, as wide as the limit, keep to it. Within a window each
-group is free to take its best cut for a linear measure. Such a measure is found for any other by
-taking its slopes again and again (Dinkelbach), which is exact for a ratio such as F1.
+A limit holds if every group's rate lies in one *window*, an interval as wide as the limit. For a
+fixed window and a measure that is linear in the counts, each group can take its best cut
+independently. Any other measure is replaced by its linear approximation at the current cuts, until
+the cuts stop improving. For a ratio such as F1 that is exact (Dinkelbach, 1967).
 """
 
 import math
@@ -20,19 +21,26 @@ from cutline.rules.expression import off_threshold
 from cutline.search.evidence import CountEvidence
 from cutline.search.requirements import admit
 
-# Under several limits: the cuts that windows are laid around, and the windows of one rate at each.
+# Under several limits, windows are laid around this many cuts of the largest group. OFFSETS gives
+# the positions tried for each rate, by the number of limits. Their combinations grow exponentially,
+# so more limits get fewer. More of either would search more finely, and more slowly.
 ANCHORS = 150
 OFFSETS = {2: 5, 3: 3}
-# Rates of exchange that are tried besides, as multiples of the measure's own.
+# If the iteration is not known to be exact, these multiples of the measure's own ratio of loss to
+# gain are tried too, to escape a local optimum.
 EXCHANGES = np.geomspace(1 / 30, 30, 21)
+# A safeguard: both iterations stop as soon as a round gains nothing.
 MAX_ROUNDS = 20
+# Jeffreys' prior: half a row in each cell.
 PRIOR_ROWS = 0.5
+# The Monte Carlo standard error of a probability is then at most 0.011.
 DRAWS = 2000
+# Allows for floating-point error in a gap that equals its limit.
 ROUNDING = 1e-12
 
 
 class Limit(NamedTuple):
-    """How far apart one rate may lie: as it is, or for a ratio in logarithms."""
+    """The widest range allowed for one rate across groups. A ratio's is a range of logarithms."""
 
     rate: Measure
     width: float
@@ -41,19 +49,20 @@ class Limit(NamedTuple):
 
 def limits_of(goal: Goal) -> list[Limit]:
     limits = []
-    for each in goal.gaps:
-        measure = each.gap
+    for constraint in goal.gaps:
+        measure = constraint.gap
         measure.require_same_at(goal.prevalence)
-        width = -math.log(max(each.bound, 1e-300)) if measure.is_ratio else each.bound
-        width += ROUNDING if each.comparison.endswith("=") else -10 * ROUNDING
+        width = -math.log(max(constraint.bound, 1e-300)) if measure.is_ratio else constraint.bound
+        width += ROUNDING if constraint.comparison.endswith("=") else -10 * ROUNDING
         limits += [Limit(rate, width, measure.is_ratio) for rate in measure.rates]
     return limits
 
 
 def rate_and_error(rate: Measure, counts: Counts, goal: Goal) -> tuple[Floats, Floats]:
-    """At each of a group's cuts: the mean and the deviation of the rate, under Jeffreys's prior.
+    """At each of a group's cuts: the rate's posterior mean and deviation, under Jeffreys' prior.
 
-    A rule that flags all or none leaves nothing to chance in a rate such as recall.
+    For k of n rows the posterior is Beta(k + 1/2, n - k + 1/2). At the cuts that flag none or all,
+    a rate such as recall is known exactly, and has no error.
     """
     values = rate(counts.at_prevalence(goal.prevalence))
     rows = getattr(counts, rate._denominator) / max(goal.row_weight)
@@ -65,7 +74,11 @@ def rate_and_error(rate: Measure, counts: Counts, goal: Goal) -> tuple[Floats, F
 
 
 def chance_of_holding(groups: Counts, thresholds: Sequence[float], goal: Goal) -> float:
-    """Of every limit on new rows, by each group's posterior over its confusion matrix."""
+    """The posterior probability that every limit holds in the population.
+
+    Each group's confusion matrix is drawn from its Dirichlet posterior under Jeffreys' prior. Cells
+    that an infinite threshold cannot fill stay empty.
+    """
     never = np.equal(thresholds, off_threshold(goal.direction))
     always = np.equal(thresholds, -off_threshold(goal.direction))
     can_fill = np.array([~never, ~never, ~always, ~always])
@@ -73,14 +86,20 @@ def chance_of_holding(groups: Counts, thresholds: Sequence[float], goal: Goal) -
     rows = np.array(groups.scaled(1 / positive, 1 / negative).cells) + PRIOR_ROWS * can_fill
     cells = np.random.default_rng(0).gamma(rows[:, None], size=(4, DRAWS, len(thresholds)))
     drawn = Counts(*cells).scaled(positive, negative).at_prevalence(goal.prevalence)
-    return float(np.all([each.admits(each.gap.across(drawn)) for each in goal.gaps], axis=0).mean())
+    return float(
+        np.all(
+            [constraint.admits(constraint.gap.across(drawn)) for constraint in goal.gaps], axis=0
+        ).mean()
+    )
 
 
 @dataclass(frozen=True)
 class GapSearch:
-    """``seen`` has each group's counts at its cuts, and ``aimed`` those that the measure is of.
+    """The search for each group's cut.
 
-    Each rate must lie inside its window by ``margin`` standard errors.
+    ``seen`` has each group's observed counts at its cuts, which the limits and constraints apply
+    to. ``aimed`` has the counts that the measure is computed on, which may be a curve's. Each rate
+    must lie inside its window by ``margin`` standard errors.
     """
 
     seen: Sequence[Counts]
@@ -98,7 +117,7 @@ class GapSearch:
 
     @cached_property
     def _reaches(self) -> list[tuple[Floats, Floats]]:
-        """For each group: the bottom and the top of each rate's margin, by cut and limit."""
+        """For each group: each rate less and plus its margin, with shape (cuts, limits)."""
         reaches = []
         for counts in self.seen:
             bottom, top = np.zeros((2, len(counts.tp), len(self._limits)))
@@ -106,7 +125,8 @@ class GapSearch:
                 values, errors = limit.rate(counts.at_prevalence(self.goal.prevalence)), np.zeros(1)
                 if self.margin:
                     values, errors = rate_and_error(limit.rate, counts, self.goal)
-                # A rate that a group never has is no bar. One that a cut leaves undefined is.
+                # A rate that is undefined at all of a group's cuts fits any window. Otherwise, a
+                # cut at which the rate is undefined fits none.
                 is_free = np.isnan(values).all()
                 if limit.in_logs:
                     positive = np.where(values > 0, values, np.nan)
@@ -122,13 +142,13 @@ class GapSearch:
 
     @cached_property
     def _allowed(self) -> list[Bools]:
-        """Each group's cuts, as far as it alone can tell."""
+        """For each group, the cuts that pass the constraints on that group alone."""
         if self.goal.joint or not self.goal.constraints:
             return [np.ones(len(counts.tp), dtype=bool) for counts in self.seen]
         return [admit(counts, self.goal) for counts in self.seen]
 
     def merits(self, cuts: Sequence[Indices]) -> Floats:
-        """Of several choices, given each group's cut in each. Minus infinity if not allowed."""
+        """The merit of several choices, given each group's cut in each; -inf if not allowed."""
         # Groups with one cut come first, so that they are joined while they are single numbers.
         order = sorted(range(len(cuts)), key=lambda group: len(cuts[group]))
 
@@ -144,14 +164,14 @@ class GapSearch:
         return np.where(allowed, self.goal.merit(total(self.aimed)), -np.inf)
 
     def _windows(self) -> Floats:
-        """The bottom of each window, by limit."""
+        """The lower edge of each candidate window, with shape (windows, limits)."""
         bottoms = [
             bottom[allowed]
             for (bottom, _), allowed in zip(self._reaches, self._allowed, strict=True)
         ]
         if len(self._limits) == 1:
             return np.unique(np.concatenate(bottoms))[:, None]
-        # Every window that serves has a cut of the largest group in it.
+        # Any feasible window holds a cut of the largest group, so windows are laid around those.
         largest = bottoms[int(np.argmax([counts.total[0] for counts in self.seen]))]
         anchors = largest[np.unique(np.linspace(0, len(largest) - 1, ANCHORS).astype(int))]
         steps = np.linspace(0, 1, OFFSETS.get(len(self._limits), 2))
@@ -160,20 +180,26 @@ class GapSearch:
 
     @cached_property
     def _inside(self) -> list[Bools]:
-        """For each group, by cut and window. Only windows that all groups can enter are kept."""
+        """For each group: whether each cut lies in each window, with shape (cuts, windows).
+
+        Only the windows in which every group has a cut are kept.
+        """
         windows = self._windows()
         inside = []
         for (bottom, top), allowed in zip(self._reaches, self._allowed, strict=True):
-            own = np.repeat(allowed[:, None], len(windows), axis=1)
+            is_inside = np.repeat(allowed[:, None], len(windows), axis=1)
             for place, edges in enumerate(windows.T):
-                own &= bottom[:, place, None] >= edges
-                own &= top[:, place, None] <= edges + self._widths[place]
-            inside.append(own)
-        serves = np.all([own.any(axis=0) for own in inside], axis=0)
-        return [own[:, serves] for own in inside]
+                is_inside &= bottom[:, place, None] >= edges
+                is_inside &= top[:, place, None] <= edges + self._widths[place]
+            inside.append(is_inside)
+        serves = np.all([of_group.any(axis=0) for of_group in inside], axis=0)
+        return [of_group[:, serves] for of_group in inside]
 
     def _best_for(self, gain: float, loss: float) -> tuple[float, list[int]]:
-        """Of each window's best cuts for a linear measure, those that are best for the true one."""
+        """Maximise gain * tp - loss * fp in each window, and return the best window's result.
+
+        Windows are compared by the true measure. The result is its merit and each group's cut.
+        """
         cuts = []
         for counts, inside in zip(self.aimed, self._inside, strict=True):
             costs = loss * counts.fp - gain * counts.tp
@@ -182,13 +208,16 @@ class GapSearch:
             order = np.argsort(costs, kind="stable")
             cuts.append(order[inside[order].argmax(axis=0)])
         merits = self.merits(cuts)
-        return float(merits.max()), [int(own[merits.argmax()]) for own in cuts]
+        return float(merits.max()), [int(by_window[merits.argmax()]) for by_window in cuts]
 
     def _total(self, cuts: Sequence[int]) -> Counts:
         return reduce(Counts.plus, map(Counts.at, self.aimed, cuts))
 
     def _slopes(self, counts: Counts) -> tuple[float, float]:
-        """What a true flag gains and a false one loses. With costs by row, a unit of cost."""
+        """The gain from a true positive and the loss from a false one.
+
+        With costs by row, both are for each unit of cost.
+        """
         if counts.amounts is not None:
             scaled = counts.at_prevalence(self.goal.prevalence)
             return scaled.positives / counts.positives, scaled.negatives / counts.negatives
@@ -196,7 +225,11 @@ class GapSearch:
         return (gain, loss) if gain > 0 or loss > 0 else (1.0, 1.0)
 
     def is_exact(self, cuts: Sequence[int]) -> bool:
-        """Whether no cuts can be better: the measure is level along the line of its slopes."""
+        """Whether the search is known to be exact, so that no other cuts are better.
+
+        That takes one limit, no joint constraint, and a measure whose contour through these counts
+        is a straight line, as for a ratio of linear forms. The contour is checked numerically.
+        """
         if len(self._limits) > 1 or (self.goal.joint and self.goal.constraints):
             return False
         counts = self._total(cuts)
@@ -208,7 +241,7 @@ class GapSearch:
         return bool(np.ptp(values) <= 1e-7 * abs(values[1]))
 
     def best(self) -> list[int] | None:
-        if not all(own.any() for own in self._allowed) or not self._inside[0].size:
+        if not all(allowed.any() for allowed in self._allowed) or not self._inside[0].size:
             return None
         middle = self._slopes(self._total([len(counts.tp) // 2 for counts in self.seen]))
         merit, cuts = self._best_for(*middle)
@@ -219,8 +252,8 @@ class GapSearch:
             merit, cuts = better
         if not self.is_exact(cuts):
             gain, loss = np.maximum(self._slopes(self._total(cuts)), 0)
-            others = (self._best_for(gain or loss, (loss or gain) * each) for each in EXCHANGES)
-            merit, cuts = max([(merit, cuts), *others], key=lambda found: found[0])
+            others = (self._best_for(gain or loss, (loss or gain) * factor) for factor in EXCHANGES)
+            merit, cuts = max([(merit, cuts), *others], key=lambda result: result[0])
         return self.ascended(cuts) if merit > -np.inf else None
 
     def ascended(self, start: Sequence[int]) -> list[int]:

@@ -1,15 +1,17 @@
-"""Testing many cuts of one score at the risk of one test, as a guarantee must.
+"""Testing many cuts of one score, with the family-wise error rate that a guarantee allows.
 
-The risk is shared equally among the constraints. Recall, specificity and the like move one way
-with the threshold, so one test serves every cut at no extra risk. Precision and NPV do not: they
-are tested in a fixed sequence from a few starts, each run stopping at its first failure. A run that
-reaches the next start hands its share of the risk on to that one.
+The risk is shared equally among the constraints. Recall, specificity and the like are monotone in
+the threshold, so every cut can be tested at the full level. Precision and NPV are not. They get
+fixed-sequence tests: a *run* tests cuts in order from its start, and stops at its first failure. A
+few runs share the risk, and one that reaches the next start hands its share on to that run (the
+fallback procedure of Wiens, 2003).
 
-While few mistakes are allowed, a run tests only the ranks at which one more is, since between them
-one early mistake would end it. A last run, with a small share, tests every cut.
+The more rows a cut has, the more mistakes its test allows. While that allowance is small, a run
+tests only the ranks at which it rises by one. Between those ranks, a mistake that comes slightly
+early would end the run. One further run, with a small share of the risk, tests every cut.
 
-Accuracy rises to a peak and falls again, so no end is safe to start from. It is tested on a grid of
-ranks, with Bonferroni's correction.
+Accuracy rises to a peak and falls again, so neither end is safe to start from. It is tested on a
+grid of ranks, with Bonferroni's correction.
 """
 
 import math
@@ -21,10 +23,15 @@ from cutline.measures import Counts, Goal
 from cutline.measures.goal import Constraint
 from cutline.search.pvalues import null_chance, share_pvalues, successes
 
-# Runs start where so many mistakes are allowed, with these shares of the risk.
+# Runs start at the first ranks that allow these numbers of mistakes, with these shares of the risk.
+# The starts are spaced geometrically to suit samples of any size. The run from six mistakes gets
+# most, since one early mistake cannot end it. docs/benchmarks.md has the cost in recall.
 START_MISTAKES = np.array([0, 6, 36, 216, 1296, 20_000])
 START_SHARES = np.array([0.2, 0.66, 0.06, 0.03, 0.03, 0.02])
+# Once about this many mistakes are allowed, one more matters little, and a run tests every cut.
 FEW_MISTAKES = 100
+# The share of the risk for the run that tests every cut. It can pass cuts that the other runs skip,
+# and its share is kept small because theirs shrink by as much.
 EVERY_CUT_SHARE = 0.05
 
 
@@ -35,7 +42,7 @@ def risk_of_each(goal: Goal) -> float:
 
 
 def passing_cuts(constraint: Constraint, pvalues: Floats, counts: Counts, risk: float) -> Bools:
-    """Which cuts of one score pass. The chance that any of them is wrong is at most ``risk``."""
+    """Which cuts of one score pass, with a chance of at most ``risk`` that any passes wrongly."""
     if constraint.measure.has_a_peak:
         return _on_a_grid(pvalues, counts.flagged, risk)
     if way := _test_order(constraint):
@@ -61,12 +68,15 @@ def undecided(counts: Counts, corners: Counts, goal: Goal) -> Bools:
 
 
 def _grid_size(n_rows: float) -> int:
-    """So that a step of the grid moves a share of the rows by about its standard error."""
+    """About sqrt(n) points, so that a step changes accuracy by the order of its standard error."""
     return math.ceil(math.sqrt(n_rows)) + 1
 
 
 def _on_a_grid(pvalues: Floats, flagged: Floats, risk: float) -> Bools:
-    """The grid is densest at its ends (Chebyshev's points), where a rare class has its peak."""
+    """Which cuts pass Bonferroni's test on a grid of ranks. Cuts off the grid never pass.
+
+    The grid is densest at its ends (Chebyshev points), where accuracy peaks if a class is rare.
+    """
     shares = (1 - np.cos(np.linspace(0, np.pi, _grid_size(flagged[-1])))) / 2
     cuts = np.unique(flagged.searchsorted(shares * flagged[-1]))
     passed = np.zeros(len(pvalues), dtype=bool)
@@ -75,13 +85,13 @@ def _on_a_grid(pvalues: Floats, flagged: Floats, risk: float) -> Bools:
 
 
 def _test_order(constraint: Constraint) -> int:
-    """In which order the cuts are tested: precision gains rows downwards, and NPV upwards."""
+    """The direction in which the rate gains trials: 1 for precision, -1 for NPV, 0 for neither."""
     test = constraint.measure.exact_test
     return test.grows if test else 0
 
 
 def _ranks(constraint: Constraint, mistakes: Floats | int, level: Floats | float) -> Floats:
-    """The fewest trials that pass a test with so many mistakes."""
+    """The least n for which so many ``mistakes`` in n trials pass a binomial test at ``level``."""
     from scipy.special import bdtrin
 
     return np.asarray(
@@ -92,8 +102,10 @@ def _ranks(constraint: Constraint, mistakes: Floats | int, level: Floats | float
 
 
 def _runs(trials: Floats, constraint: Constraint, risk: float) -> list[tuple[float, Indices, int]]:
-    """For each run: its share of the risk, the cuts that it picks out, and where it starts to test
-    every cut. They depend on the scores alone."""
+    """For each run: its level, the single cuts that it tests, and the cut from which it tests all.
+
+    None of these depend on the labels, as a fixed-sequence test requires.
+    """
     reached = _ranks(constraint, START_MISTAKES, risk * START_SHARES) <= trials[-1]
     # Starts beyond the last row leave their shares to the others.
     shares = START_SHARES * reached
@@ -118,11 +130,12 @@ def _runs(trials: Floats, constraint: Constraint, risk: float) -> list[tuple[flo
 
 
 def _first_cut(trials: Floats, constraint: Constraint, risk: float) -> int:
-    """Of the run that tests every cut."""
+    """Where the run that tests every cut starts: the first cut that could pass with no mistakes."""
     return int(trials.searchsorted(_ranks(constraint, 0, EVERY_CUT_SHARE * risk)))
 
 
 def _in_sequence(pvalues: Floats, trials: Floats, constraint: Constraint, risk: float) -> Bools:
+    """Which cuts some run passes. ``pvalues`` and ``trials`` are in the order of testing."""
     passed = np.zeros(len(pvalues), dtype=bool)
     first = _first_cut(trials, constraint, risk)
     passed[first:] = np.logical_and.accumulate(pvalues[first:] <= EVERY_CUT_SHARE * risk)

@@ -45,20 +45,23 @@ from cutline.tally.sources import Rows, SegmentSources, concatenated
 from cutline.tally.stack import Stack
 from cutline.tally.tally import AMOUNT, WEIGHT
 
+# Each score's curve depends on the other scores' thresholds, so the curves are fitted once from a
+# first guess and once more from the result. Every round fits all of them again.
 ROUNDS = 2
 # With fewer rows of either class than this, the pooled threshold is the better guess.
 MIN_OF_A_CLASS = 5
 # Under a shared budget, so many rows of one class alone show whether flags would be wasted there.
 MIN_ROWS = 30
-# In log-odds. A curve that should rise may dip by this much through noise.
+# In log-odds. A curve that should rise may dip by this much through noise. A deeper dip is taken as
+# a sign that the segments differ. A lower limit would more often miss that they are alike.
 MAX_FALL = 0.5
 
 
 class Overlapping(Objective):
-    """``columns`` are the same rows, each with its own key's scores.
+    """The objective for several scores that together make one decision for each row.
 
-    A key *settles* a row if the others then no longer matter: by flagging it, if any flag will do,
-    and else by leaving it unflagged.
+    ``columns`` are the same rows, each with one key's scores. A key *settles* a row if the other
+    keys then no longer matter: under "any" by flagging it, and under "all" by leaving it unflagged.
     """
 
     def __init__(
@@ -90,7 +93,7 @@ class Overlapping(Objective):
     def view(self, block: Block) -> View:
         unsettled = self._unsettled(block)
         settled = self._totals.reshape(*self._totals.shape, *[1] * len(block)) - unsettled
-        # What is left of a sum of weights when they are all taken away again is not quite 0.
+        # Subtracting equal sums of weights can leave rounding error where the result should be 0.
         settled[settled < 1e-12 * unsettled] = 0
         flagged, unflagged = (settled, unsettled) if self._is_any else (unsettled, settled)
 
@@ -104,7 +107,7 @@ class Overlapping(Objective):
         return View(counts, self.goal.merit(counts))
 
     def _unsettled(self, block: Block) -> Floats:
-        """A tally's sums over the rows that no key settles, with an axis for each of the block."""
+        """A tally's sums over the rows that no key settles, with an axis for each block key."""
         open_rows = np.flatnonzero(self._settled_by == sum(map(self._settles, block)))
         shape = [len(indices) + 1 for indices in block.values()]
         cells = np.zeros(len(open_rows), dtype=np.intp)
@@ -146,7 +149,9 @@ class SeveralScores(Together):
     def _settling(self, columns: Sequence[Rows], thresholds: Thresholds) -> Bools:
         """For each score and row, whether it decides the row whatever the others say."""
         pairs = zip(columns, thresholds, strict=True)
-        flags = np.array([reaches(rows.scores, own, self.goal.direction) for rows, own in pairs])
+        flags = np.array(
+            [reaches(rows.scores, threshold, self.goal.direction) for rows, threshold in pairs]
+        )
         return flags if self._is_any else ~flags
 
     def shared(self) -> Thresholds:
@@ -184,10 +189,14 @@ class SeveralScores(Together):
         return [curve.threshold(cut) for curve in curves]
 
     def _curves(self) -> list[LevelCurve]:
-        """A score matters only in the rows that the others leave to it, so is judged on those."""
+        """Each score's curve, fitted to the rows that no other score settles.
+
+        A score affects the decision only in those rows.
+        """
         thresholds = [self._idle] * len(self.columns)
         if not self._is_any:
-            # Judged on all rows, a weak score would be sure of none, and so would veto them all.
+            # Fitted to all rows, a weak score's curve would stay low, and under "all" would veto
+            # every row. So start from the best single score.
             thresholds = max(self._each_alone(), key=self.merit, default=thresholds)
         curves = self._given(thresholds)
         for _ in range(ROUNDS - 1):
@@ -247,7 +256,9 @@ class SharedBudget(Together):
     def counts(self, thresholds: Thresholds) -> list[Counts]:
         pairs = zip(self.parts, thresholds[: len(self.parts)], strict=True)
         direction = self.goal.direction
-        return [rows.counts_of(reaches(rows.scores, own, direction)) for rows, own in pairs]
+        return [
+            rows.counts_of(reaches(rows.scores, threshold, direction)) for rows, threshold in pairs
+        ]
 
     def merit(self, thresholds: Thresholds) -> float:
         return float(merits(reduce(Counts.plus, self.counts(thresholds)), self.goal))
@@ -269,8 +280,12 @@ class SharedBudget(Together):
         return [curve.threshold(cut) for curve in curves]
 
     def _cut_out_of_fold(self, levels: Floats) -> LevelCut | None:
-        """A margin needs rows that did not shape their own group's curve. It must hold too on
-        the ``levels`` from all the rows, which the rule will use."""
+        """A cut of cross-fitted levels, or None if it lacks the margin on ``levels`` too.
+
+        Curves flatter the rows that they were fitted to, so each fold's levels come from curves
+        fitted to the other folds. The rule itself will use ``levels``, which are fitted to all
+        rows.
+        """
         fold = self._shuffle().dealt(DEFAULT_FOLDS)
         unseen = levels.copy()
         for held_out in (fold == number for number in range(DEFAULT_FOLDS)):
@@ -280,25 +295,25 @@ class SharedBudget(Together):
         return cut if passes(counts, self.goal) else None
 
     def _have_one_curve(self) -> bool:
-        """If so, a score is worth the same in every segment, and one threshold is best."""
+        """Whether one curve fits every segment, in which case one threshold is best."""
         scale = self._whole.scale
         stacks = self._stacks(self.parts)
         common = fit_pooled(by_worth(self._whole, self.goal), stacks, scale)
         log_odds = np.array(common.curve.log_odds) * (1 if self.goal.descending else -1)
-        # One curve can also pass through segments that lie apart, by falling between them.
+        # A curve that dips can fit segments whose scores lie apart, though they differ.
         falls = (np.maximum.accumulate(log_odds) - log_odds).max() > MAX_FALL
         if common.spread or common.is_by_rank or (falls and not common.are_alike):
             return False
         return not any(
-            strays(Expected.of(each, common.curve.axis, common)).any() for each in stacks
+            strays(Expected.of(stack, common.curve.axis, common)).any() for stack in stacks
         )
 
     def _stacks(self, parts: Sequence[Rows]) -> list[Stack]:
         tallies = (by_worth(rows, self.goal) for rows in parts if len(rows.truth))
-        return [each.stack for each in stacked_keys(enumerate(tallies))]
+        return [key_stack.stack for key_stack in stacked_keys(enumerate(tallies))]
 
     def _curves(self, learning: Bools) -> list[LevelCurve]:
-        """Each segment's from some of the rows, and then the one for any other segment."""
+        """Each segment's curve from the ``learning`` rows, and last the fallback's curve."""
         whole = self._whole
         for_the_rest = LevelCurve.of(whole.take(learning), self.goal)
         ends = np.cumsum([len(rows.truth) for rows in self.parts])
@@ -330,7 +345,9 @@ class SharedBudget(Together):
         if best is None or not all(are_large):
             best = best_possible(free, self.goal)
         pairs = zip(thresholds, are_large, strict=True)
-        return Found([*(own if large else fallback for own, large in pairs), fallback], best)
+        return Found(
+            [*(threshold if large else fallback for threshold, large in pairs), fallback], best
+        )
 
     def _best_indices(self, candidates: Sequence[CandidateCuts], start: Thresholds) -> Found:
         scales = [self._whole.scale] * len(candidates)
@@ -343,13 +360,15 @@ class SharedBudget(Together):
         return Found(thresholds, self._value(thresholds))
 
     def _near_the_best(self) -> Thresholds | None:
-        """A start for the ascent. Hulls know nothing of costs by row, but curves do."""
+        """A start for the ascent: from the ROC hulls, or from curves if there are costs by row."""
         with suppress(InfeasibleError):
             if self._whole.amounts is not None:
                 return self.smoothed()[:-1]
             sources = SegmentSources(self._whole, self.parts, self.goal.descending)
             keys = range(len(self.parts))
-            each = replace(self.goal, constraints=(), method="exact")
-            found = along_hulls(KeySearch(sources, self._whole.scale, each, keys), self.goal)
-            return [found[key] for key in keys]
+            segment_goal = replace(self.goal, constraints=(), method="exact")
+            thresholds = along_hulls(
+                KeySearch(sources, self._whole.scale, segment_goal, keys), self.goal
+            )
+            return [thresholds[key] for key in keys]
         return None

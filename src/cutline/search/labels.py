@@ -1,7 +1,7 @@
 """Thresholds that tie labels together: one for all, or one each for a macro and a micro average.
 
-Lowering it changes one label's or one row's counts at a time, so any average is a running sum of
-such changes, taken in order of score.
+Lowering a shared threshold changes one label's or one row's counts at a time, so any average is a
+running sum of such changes, taken in order of score.
 """
 
 import math
@@ -40,9 +40,12 @@ from cutline.search.together import (
 from cutline.tally.sources import FITTED_IN_FULL
 from cutline.tally.tally import ScoreScale, Tally, pooled
 
+# The sums that `running` returns: four cells, and the three `value_parts`.
 CHANNELS = 7
 
+# Entries, which are pairs of a row and a label, are handled in blocks of this size to bound memory.
 BLOCK_ENTRIES = 1 << 16
+# Beyond this many entries, `smooth` too lets scores share bins, trading some detail for speed.
 MAX_ENTRIES = 1_000_000
 
 
@@ -53,9 +56,9 @@ def running(counts: Counts, goal: Goal) -> Floats:
 
 
 def value_parts(counts: Counts, goal: Goal) -> tuple[Floats, Floats, Floats]:
-    """The value, whether it counts, and its sign if it is infinite.
+    """Three terms that add up: the finite value, 1 if it is defined, and its sign if infinite.
 
-    An infinite value could not be taken out of a sum again, so those are counted apart.
+    An infinite value could not be subtracted from a running sum again, so those are counted apart.
     """
     values = goal.measure(counts, goal.zero_division)
     if (is_finite := np.isfinite(values)).all():
@@ -81,12 +84,16 @@ def merit_of(sums: Floats, goal: Goal) -> Floats:
 
 
 def meeting(search: KeySearch, thresholds: dict[int, float]) -> dict[int, float]:
-    """Those with which their labels meet the constraints."""
-    each = search.goal
-    if not each.constraints:
+    """The thresholds at which their labels pass the constraints. Other labels are left out."""
+    label_goal = search.goal
+    if not label_goal.constraints:
         return thresholds
     counts_at = search.sources.counts_at
-    return {key: own for key, own in thresholds.items() if passes(counts_at(key, own), each)}
+    return {
+        key: threshold
+        for key, threshold in thresholds.items()
+        if passes(counts_at(key, threshold), label_goal)
+    }
 
 
 def best_shared(search: KeySearch, overall: Goal) -> float:
@@ -121,7 +128,7 @@ def _best_over_rows(search: KeySearch, overall: Goal, sources: LabelSources) -> 
     weights = np.ones(len(free)) if sources.data.weights is None else sources.data.weights
     order, ranks = free.by_row(descending=sources.descending)
     hits = sources.hits[order]
-    found = np.cumsum(hits)
+    running_hits = np.cumsum(hits)
     # Only a true label can raise the measure, so the scores between two of them can share a bin.
     # A curve is fitted better to each score alone, unless they are very many.
     shares_bins = overall.is_monotone and (overall.method == "exact" or len(hits) > MAX_ENTRIES)
@@ -134,7 +141,7 @@ def _best_over_rows(search: KeySearch, overall: Goal, sources: LabelSources) -> 
         rows = free.rows[entries]
         rank = ranks[block]
         row_start = block - rank
-        gained = found[block] - found[row_start] + hits[row_start]
+        gained = running_hits[block] - running_hits[row_start] + hits[row_start]
         wrong = rank + 1 - gained
         c = before.at(rows)
         after = value_parts(
@@ -145,9 +152,11 @@ def _best_over_rows(search: KeySearch, overall: Goal, sources: LabelSources) -> 
         for now, at_first in zip(after, value_parts(c.at(is_first), overall), strict=True):
             changes.append(np.diff(now, prepend=0))
             changes[-1][is_first] = now[is_first] - at_first
-        own = slice(min(first, 1), None)
-        weight = weights[rows[own]]
-        steps.add(free.values[entries[own]], [change[own] * weight for change in changes])
+        new_entries = slice(min(first, 1), None)
+        weight = weights[rows[new_entries]]
+        steps.add(
+            free.values[entries[new_entries]], [change[new_entries] * weight for change in changes]
+        )
     start = running(before, overall) @ weights
     return _best(steps.tally(search.scale), start, search, overall)
 
@@ -187,6 +196,7 @@ class _Steps:
 
 
 def _best(steps: Tally, start: Floats, search: KeySearch, goal: Goal) -> float:
+    """The best threshold, from the running sums at cut 0 and their change in each bin."""
     steps = steps.facing(descending=search.sources.descending)
     # Extended precision, so that rounding over millions of steps stays under the tie tolerance.
     sums = np.column_stack([start, steps.sums[0]])
@@ -207,8 +217,11 @@ def _best(steps: Tally, start: Floats, search: KeySearch, goal: Goal) -> float:
 
 
 def _smoothed(steps: Tally, merit: Floats, scale: ScoreScale) -> tuple[int, float | None] | None:
-    """Each rise counts as a positive of that weight and each fall as a negative, so the best cut
-    is the most accurate one, which `smooth` knows how to find."""
+    """The smoothed best cut and its break-even score, or None if the merits cannot be smoothed.
+
+    Each rise in merit counts as a positive of that weight, and each fall as a negative. Merit is
+    then an increasing linear function of weighted accuracy, which `smooth` can maximise.
+    """
     if not np.isfinite(merit[1:]).all():
         return None
     changes = np.diff(np.r_[max(merit[0], merit[1:].min(initial=0)), merit[1:]])
@@ -239,7 +252,10 @@ class MacroAndMicro(Together):
         return off_threshold(self.goal.direction)
 
     def merit(self, thresholds: Thresholds) -> float:
-        cells = (self.search.sources.counts_at(*each).cells for each in enumerate(thresholds))
+        cells = (
+            self.search.sources.counts_at(*label_and_threshold).cells
+            for label_and_threshold in enumerate(thresholds)
+        )
         counts = Counts(*np.array(list(cells)).T)
         value = over_labels(self.goal.measure, counts, self.goal.zero_division)
         counts_for_something = self.goal.feasible(counts.map(np.sum)) and not np.isnan(value)
@@ -252,13 +268,15 @@ class MacroAndMicro(Together):
 
     def smoothed(self) -> Thresholds:
         if self.goal.with_margin:
-            # Thresholds that each move alone would spend the margin on their own labels' noise.
+            # Thresholds that are tuned one by one overfit their labels' noise, which would use up
+            # the margin. So all labels are cut at one level of precision.
             at_one_level = along_hulls(self.search, self.goal)
             return [at_one_level.get(label, self._off) for label in self._labels]
         thresholds = self._best_of(self.search, None).thresholds
         if self.goal.constraints or self.search.goal.constraints:
             return thresholds
-        # A rare label may have no row here that is worth a flag, and a surer one next week.
+        # A rare label may have no tuning row that is worth a flag. A finite threshold still flags a
+        # new row with a more extreme score.
         for label in self.search.keys:
             if thresholds[label] == self._off:
                 tally = self.search.sources.by_score(label)
@@ -276,7 +294,9 @@ class MacroAndMicro(Together):
             for label in track(self._labels, "Tuning each")
         ]
         scales = [search.scale] * len(candidates)
-        own_best = np.array([search.goal.merit(each.aimed).argmax() for each in candidates])
+        own_best = np.array(
+            [search.goal.merit(candidate.aimed).argmax() for candidate in candidates]
+        )
         none = [self._off] * len(candidates)
         starts = [thresholds_at(candidates, own_best, scales), none, shared]
         return self._ascended(SummedCounts(candidates, self.goal), candidates, scales, starts)

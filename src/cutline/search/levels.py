@@ -1,10 +1,11 @@
-"""Rules that first learn from the labels, and are then cut at one level of risk or saving.
+"""Rules that first learn a number for each row from the labels, and then cut that number.
 
 At the best thresholds, the last row that each key flags is as likely to be positive as any other
-key's. So curves put all keys' scores on one scale of *levels*, which is then cut like any score.
+key's. So curves put all keys' scores on one scale of *levels*, the log-odds of a positive, which is
+then cut like any score. With costs by row, the number may be the expected saving instead.
 
-The exact tests hold only for cuts that were laid out without their rows. So some rows are set apart
-to learn from, and the others are tested.
+A guarantee's tests are valid only for rules that were learnt without the tested rows. So under a
+guarantee, some rows are set apart to learn from, and the others are tested.
 """
 
 import math
@@ -31,16 +32,22 @@ from cutline.search.requirements import admit
 from cutline.tally.sources import Resolved, Rows
 from cutline.tally.tally import ScoreScale, Tally
 
-# Added over a curve's whole length, so that it rises even where the evidence is level.
+# In log-odds, added over a curve's whole length. It makes flat stretches rise, so that the curve
+# can be inverted, and is too small to matter otherwise.
 SLIGHT_RISE = 1e-3
+# The weight in the isotonic regression of knots that hold none of the key's rows. It is negligible,
+# so that they cannot flatten the curve at the key's own scores.
 SLIGHT_WEIGHT = 1e-6
 
+# Evenly spaced knots that carry a borrowed curve across the whole range of scores. More would
+# follow that curve more closely where the key has no rows.
 POOLED_KNOTS = 33
+# Under a guarantee, the share of rows to learn from. More gives better curves and weaker tests.
 LEARNING_SHARE = 1 / 3
 
 
 class LevelCut(NamedTuple):
-    """A level, between those of the last row that is left and the first that is flagged."""
+    """A threshold on levels, with the highest unflagged level and the lowest flagged one."""
 
     below: float
     level: float
@@ -49,7 +56,10 @@ class LevelCut(NamedTuple):
 
 @dataclass(frozen=True)
 class LevelCurve:
-    """A strictly rising line through ``knots``, which are scores times ``factor``."""
+    """A strictly increasing, piecewise linear map from a key's scores to levels.
+
+    ``knots`` are scores times ``factor``, whose sign makes higher knots the first to be flagged.
+    """
 
     knots: Floats
     levels: Floats
@@ -68,7 +78,7 @@ class LevelCurve:
         others = np.linspace(ends[0], ends[1], POOLED_KNOTS) if pooled else ends
         knots = np.unique(np.r_[tally.centres * factor, others])
         log_odds = fit_calibration(tally, rows.scale, pooled).log_odds_of(knots / factor)
-        # Where the curve beyond its own scores is another key's, that must not flatten its own.
+        # The borrowed part of the curve must not flatten the part that the key's rows support.
         weights = np.where(np.isin(knots, tally.centres * factor), 1, SLIGHT_WEIGHT)
         levels = isotonic_regression(log_odds, weights=weights).x + np.linspace(
             0, SLIGHT_RISE, len(knots)
@@ -102,7 +112,7 @@ def by_worth(rows: Rows, goal: Goal) -> Tally:
 
 
 def scale_of_levels(levels: Floats) -> ScoreScale:
-    """They are no probabilities, even if they happen to lie between 0 and 1."""
+    """A scale that never takes levels for probabilities, even if they lie between 0 and 1."""
     return ScoreScale(min(levels.min(), -1.0), levels.max(), levels.dtype, whole=False)
 
 
@@ -124,7 +134,7 @@ class RowSplit:
 
     @classmethod
     def of(cls, truth: Bools, goal: Goal, shuffled: Callable[[], Shuffle]) -> Self:
-        """``shuffled`` takes a sort, so it is called only for a guarantee."""
+        """Split the rows if there is a guarantee. Only then is ``shuffled`` called, as it sorts."""
         if goal.guarantee is None:
             return cls.whole(len(truth))
         shuffle = shuffled()
@@ -134,7 +144,8 @@ class RowSplit:
             raise refusal(f"One {unit} cannot give a guarantee.", f"Label more {unit}s.")
         if shuffle.is_clustered:
             return cls(is_apart, ~is_apart, shuffle.take(~is_apart).dealt(MAX_UNITS))
-        # Among independent rows, a class that no test counts says nothing of the tested rows.
+        # If every constraint is a rate within one class, no test counts the other class. With
+        # independent rows, all of that class can then be learnt from.
         wholes = {proportion_of(constraint).whole for constraint in goal.constraints}
         if wholes == {"negatives"}:
             return cls(is_apart | truth, ~is_apart)
@@ -167,8 +178,11 @@ def cut_levels(rows: Rows, levels: Floats, split: RowSplit, goal: Goal) -> Level
 
 
 def least_saving(rows: Rows, savings: Floats, split: RowSplit, goal: Goal) -> float:
-    """`exact` is the best on these rows. `smooth` trusts the savings, so is as near to 0 as the
-    constraints allow."""
+    """The expected saving from which a row is flagged.
+
+    `exact` takes the best cut on these rows. `smooth` trusts the savings: it takes 0 if the
+    constraints allow that, and otherwise the allowed cut with the greatest total saving.
+    """
     if goal.method == "exact":
         return cut_levels(rows, savings, split, goal).level
     rows, tally = _tallied(rows, savings, split)
@@ -190,7 +204,7 @@ def _tallied(rows: Rows, levels: Floats, split: RowSplit) -> tuple[Rows, Tally]:
 
 
 def _allowed(rows: Rows, tally: Tally, split: RowSplit, goal: Goal) -> Bools:
-    """At each cut of the testing rows' tally. If none is allowed, it says why."""
+    """Which cuts of the testing rows' tally pass `admit`. Raises `InfeasibleError` if none does."""
     tested, cuts = tally, np.arange(len(tally) + 1)
     if (pools := split.pools) is not None:
         # Savings are best cut at 0, so that cut is never thinned away.

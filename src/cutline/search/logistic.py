@@ -7,11 +7,14 @@ import numpy as np
 from cutline.arrays import Floats
 from cutline.probability.calibration import expit
 
+# A safeguard: Newton's method normally stops sooner, on ENOUGH_GAIN.
 MAX_STEPS = 60
-# In log posterior.
+# A fit has converged once a step changes its log posterior by less. That is 1% of a model's weight.
 ENOUGH_GAIN = 1e-2
+# A resample's fit starts near its mode, so takes a fixed few steps with no test of convergence.
 REFITTING_STEPS = 6
-# Among so many models, setting aside those that have converged saves more than it costs.
+# From this many models, the loop stops once half have converged, and the rest go on by themselves.
+# With fewer, the copying would cost more than it saves.
 MANY_MODELS = 64
 
 
@@ -31,6 +34,7 @@ def softplus(log_odds: Floats) -> Floats:
 
 
 def log_posterior(terms: Floats, log_odds: Floats, positives: Floats, rows: Floats) -> Floats:
+    """The binomial log likelihood plus a standard normal log prior on ``terms``, less constants."""
     likelihood = (positives * log_odds - rows * softplus(log_odds)).sum(axis=-1)
     return np.asarray(likelihood - (terms**2).sum(axis=-1) / 2)
 
@@ -56,7 +60,8 @@ def fit_logistic(
         trial_log_odds = offset + (design @ trial[..., None])[..., 0]
         trial_height = log_posterior(trial, trial_log_odds, positives, rows)
         is_moving = np.abs(trial_height - height) >= ENOUGH_GAIN
-        # Newton's step overshoots where the classes separate, so a model that fell steps shorter.
+        # Newton's step overshoots where the classes separate. A step that lowers the posterior is
+        # rejected, and that model's next step is shorter.
         rose = (trial_height >= height)[:, None]
         coefficients = np.where(rose, trial, coefficients)
         log_odds = np.where(rose, trial_log_odds, log_odds)
@@ -66,8 +71,10 @@ def fit_logistic(
             break
     fits = Fits(coefficients, log_odds, height - np.linalg.slogdet(curvature)[1] / 2, curvature)
     if is_moving.any() and not is_moving.all():
-        given = (np.broadcast_to(each, log_odds.shape) for each in (offset, positives, rows))
-        offset, positives, rows = (each[is_moving] for each in given)
+        broadcast = (
+            np.broadcast_to(values, log_odds.shape) for values in (offset, positives, rows)
+        )
+        offset, positives, rows = (values[is_moving] for values in broadcast)
         rest = fit_logistic(design[is_moving], offset, positives, rows, coefficients[is_moving])
         for whole, part in zip(vars(fits).values(), vars(rest).values(), strict=True):
             whole[is_moving] = part
@@ -77,10 +84,11 @@ def fit_logistic(
 def refit_logistic(
     design: Floats, offset: Floats, fits: Fits, positives: Floats, rows: Floats
 ) -> tuple[Floats, Floats]:
-    """The log-odds and log evidence of models on many resamples of the rows that they ``fits``.
+    """Refit models to many resamples, starting from their ``fits`` to the sample itself.
 
-    A resample's mode is near the sample's, so one Hessian serves them all and no system is solved.
-    The counts have shape (resamples, points), and ``offset`` (models, resamples, points).
+    Returns the log-odds and the log evidence. A resample's mode is near the sample's, so the
+    sample's inverse Hessian serves for every step. The counts have shape (resamples, points), and
+    ``offset`` (models, resamples, points).
     """
     transposed = design.transpose(0, 2, 1)
     inverse = np.linalg.inv(fits.curvature)

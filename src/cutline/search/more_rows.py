@@ -1,4 +1,4 @@
-"""About how many rows would show a requirement that these are too few for."""
+"""Estimating how many rows would prove a requirement, when the tuning rows are too few."""
 
 import math
 from bisect import bisect_left
@@ -16,27 +16,34 @@ from cutline.search.plausible import is_chosen_among
 from cutline.search.requirements import admit
 from cutline.tally.tally import Tally, cut_counts, kept_cuts
 
+# A requirement that needs more than this many times the rows is reported as out of reach.
 MAX_FACTOR = 1e6
-# The size at which the likeliest counts just pass succeeds only half of the time, and less if
-# those counts are too hopeful.
+# At the size where the expected counts just pass, a real sample passes only half of the time, and
+# less if those counts are optimistic. More headroom makes success likelier, and costs more labels.
 HEADROOM = 1.5
-# Where the rows cannot tell the best bound from the one asked for, the gap is taken to be about a
-# third of its standard error.
+# The factor, before headroom, when the rows cannot tell the best attainable bound from the one
+# asked for. It takes the gap between them to be a fifth of the margin, which at 95% is about a
+# third of a standard error. It also caps the estimate of `factor_for_any_rule`.
 UNCLEAR_FACTOR = 25.0
+# The cuts of the smoothed counts. More give a finer estimate, and slow each test of the bisection.
 N_CUTS = 400
-# The prior deviation of the curve's level, in log-odds. Its slope and its bend have 1.
+# The prior standard deviation of the curve's intercept, in log-odds: wide, since prevalences vary
+# widely. The slope and the bend have 1.
 LEVEL = 4.0
 
 
 def on_even_scale(values: Floats | list[float], measure: Measure) -> Floats:
-    """The arcsine of a share's root has the same standard error whatever the share is."""
+    """Shares as arcsin(sqrt(p)), which stabilises their variance. Other measures are unchanged."""
     if measure.bounds != (0, 1):
         return np.asarray(values, dtype=float)
     return np.asarray(np.arcsin(np.sqrt(np.clip(values, 0, 1))))
 
 
 def factor_for_cuts(tally: Tally, goal: Goal) -> float:
-    """By the real test on a smooth copy of the rows, made ever larger. Infinite if none passes."""
+    """How many times the rows it takes for some cut to pass `admit`, or infinity.
+
+    The smoothed counts are scaled up by the least factor that passes, which is found by bisection.
+    """
     counts = _smoothed(tally)
 
     def passes(factor: float) -> bool:
@@ -50,8 +57,8 @@ def factor_for_cuts(tally: Tally, goal: Goal) -> float:
 def _smoothed(tally: Tally) -> Counts:
     """The counts at some hundreds of cuts, under a logistic curve in the log-odds of the rank.
 
-    The best cut of the rows themselves is too hopeful. Cuts are densest at the ends, and may fall
-    inside a row, since a larger sample would have cuts there. None falls inside a tie.
+    The observed counts would be optimistic at their best cut. Cuts are densest at the ends, and may
+    fall inside a row, since a larger sample would have cuts there. None falls inside a tie.
     """
     from_ends = [kept_cuts(tally, end, N_CUTS) for end in (0, len(tally))]
     bins = tally.merged(np.unique(np.concatenate(from_ends).clip(0, len(tally) - 1)))
@@ -77,7 +84,7 @@ def _smoothed(tally: Tally) -> Counts:
 
 
 def _outside_ties(edges: Floats, tally: Tally) -> Floats:
-    """Places among the rows, with both ends. One inside a tie moves to the tie's end."""
+    """The ``edges``, in rows, with both ends added. An edge inside a tie moves to the tie's end."""
     rows = tally.rows.sum(axis=0)
     ends = rows.cumsum()
     inside = ends.searchsorted(edges)
@@ -86,10 +93,15 @@ def _outside_ties(edges: Floats, tally: Tally) -> Floats:
 
 
 def factor_for_any_rule(goal: Goal, can_keep: Callable[[Goal], bool]) -> float | None:
-    """For any kind of rule: the factor on the rows. None if no one requirement is in the way.
+    """How many times the rows any kind of rule needs. None if no single requirement is at fault.
 
-    The bound that rows can keep lags the best that is true by a margin, which falls as one over the
-    root of their number. The best is taken to be the bound that they keep at even odds.
+    The strictest bound that the rows can keep, ``reached``, falls short of the best attainable one
+    by a margin that shrinks as 1 / sqrt(n). So the factor is
+
+        ((best - reached) / (best - wanted))^2
+
+    on the scale of `on_even_scale`, times `HEADROOM`. The best is estimated by the strictest bound
+    that the rows keep with no margin, that is, at even odds.
     """
     nearest = nearest_goal(goal, can_keep)
     if nearest is None:

@@ -18,9 +18,9 @@ _AMOUNTS = [float(f"{digits}e{power}") for power in range(-7, 9) for digits in r
 
 
 def nearest_goal(goal: Goal, can_keep: Callable[[Goal], bool]) -> Goal | None:
-    """With one requirement relaxed as little as will do; None if no one alone is in the way.
+    """The goal with one requirement relaxed as little as needed, or None if no single one will do.
 
-    Whatever it returns has passed ``can_keep``, so following it gives a rule.
+    The goal that is returned has passed ``can_keep``, so a user who follows it gets a rule.
     """
     for constraint in (*goal.gaps, *goal.constraints):
         goals = [with_bound(goal, constraint, bound) for bound in looser_bounds(constraint)]
@@ -30,7 +30,7 @@ def nearest_goal(goal: Goal, can_keep: Callable[[Goal], bool]) -> Goal | None:
 
 
 def looser_bounds(constraint: Constraint) -> list[float]:
-    """From the nearest."""
+    """The round bounds that are looser than the constraint's, from the nearest."""
     bound, measure = constraint.bound, constraint.measure
     if measure.counts_rows:
         return []

@@ -1,9 +1,10 @@
-"""How likely each cut of a score is to break its constraints, by a posterior over curves.
+"""The posterior probability that each cut of a score breaks its constraints.
 
-A test at one cut is valid only if that cut was fixed beforehand. Recall and the like move one way
-with the threshold, so choosing among their cuts costs nothing. Precision, NPV, accuracy and F1 do
-not: near their limit, some cut passes by luck in half of all samples. A posterior is not misled by
-that choice, since a lucky stretch of rows bends a smooth curve little.
+A test at one cut is valid only if that cut was fixed beforehand. Recall and the like are monotone
+in the threshold, so choosing among their cuts adds no risk. Precision, NPV, accuracy and F1 are
+not: with a bound near the best attainable value, some cut passes by luck in half of all samples. A
+posterior over curves of P(positive | score) is not misled by that selection, since a lucky stretch
+of rows bends a smooth curve little.
 """
 
 from dataclasses import replace
@@ -19,26 +20,36 @@ from cutline.search.curves import MIN_POOLED_WAVES, CurveSample, Models, Points,
 from cutline.search.logistic import log_posterior
 from cutline.search.pvalues import successes
 
-# Curves are drawn for one sample, or shared out among its resamples, whose errors cancel.
+# The curves drawn for one sample, which trades Monte Carlo error against time. Resamples divide
+# this number among them, down to LEAST_DRAWS each, since their results are averaged.
 N_DRAWS = 256
 LEAST_DRAWS = 24
-# In rows. A binomial test rounds against a cut by half a row to a row, which absorbs this much.
+# The gain from selecting a cut that is ignored, in rows. A binomial test is discrete, and so
+# conservative by half a row to a row, which absorbs this much.
 HARMLESS_GAIN = 0.8
-# In standard errors. So much raises a risk of 18% to 19%.
+# The same in standard errors. A bias of this size raises a risk of 18% to 19%.
 HARMLESS_SHARE = 0.04
-# As the lines of `curves`, with room for the steep slope of a strong model.
+# Like `curves.LINE_PRIORS`, with wider priors on the slope, for a strong model's steep curve.
 PRIORS = (Prior(5, 1, 0.3, 1, 1), Prior(5, 4, 0.3, 1, 1), Prior(5, 2, 4, 3, 1))
 
 
 def is_chosen_among(constraint: Constraint) -> bool:
-    """Whether its measure may rise and fall along the cuts."""
+    """Whether the constraint's measure may both rise and fall along the cuts, as precision does."""
     rate = constraint.measure.proportion
     return rate is None or rate.whole in ("flagged", "unflagged") or constraint.measure.has_a_peak
 
 
 def chance_of_breaking(counts: Counts, goal: Goal) -> Floats:
-    """At each cut, from the strictest. A first axis of the counts is for resamples."""
-    goal = goal.keeping(lambda each: each in goal.with_margin and is_chosen_among(each))
+    """At each cut, from the strictest: the posterior probability that some constraint is broken.
+
+    Only constraints that take a margin and are not monotone count. Each posterior draw is a
+    population: a curve gives the chance of a positive at each rank, and a Bayesian bootstrap gives
+    the number of rows there. Where selection can gain little, a constraint counts as holding, and
+    is left to its binomial test. The counts may have a first axis for resamples.
+    """
+    goal = goal.keeping(
+        lambda constraint: constraint in goal.with_margin and is_chosen_among(constraint)
+    )
     shape = np.shape(counts.tp)
     if not goal.constraints or not shape or shape[-1] < 2:
         return np.zeros(shape)
@@ -51,7 +62,7 @@ def chance_of_breaking(counts: Counts, goal: Goal) -> Floats:
     for_curves, for_fixed, for_rows = np.split(noise, [n_terms, n_terms + 4], axis=1)
     chances, shares = _curves(points, for_curves)
     weights = _resampled(points.rows[:, None], for_rows)
-    tp, fp = (_from_zero(weights * each) for each in (chances, 1 - chances))
+    tp, fp = (_from_zero(weights * class_chances) for class_chances in (chances, 1 - chances))
     # Rows that every cut flags, or that none does, vary in number too.
     always, never = rows.at([0]), rows.at([-1])
     fixed = np.array([always.tp, always.fp, never.fn, never.tn])[..., None]
@@ -73,13 +84,17 @@ def chance_of_breaking(counts: Counts, goal: Goal) -> Floats:
 
 
 def _falls_steeply(constraint: Constraint, chances: Floats, seen: Counts, goal: Goal) -> Bools:
-    """At which cuts a floor on precision or NPV is left to its test, by tally.
+    """By tally and cut: whether precision or NPV falls so fast that its binomial test suffices.
 
-    Beyond a cut, rows go the wanted way with a chance q that is under the bound b. Their surplus
-    over the bound is a random walk, whose highest point averages q (1 - q) / (2 (b - q)) rows. That
-    is all that choosing among those cuts can gain. Where it is under a row, a curve would add only
-    its own bias: it is least exact where it is steep. For b it takes the strictest bound that the
-    cut's rows pass, so that a looser floor never allows less.
+    Beyond a cut, each row is a success with a chance q that is under the bound b. The running sum
+    of (success - b) is a random walk with negative drift, whose maximum has a mean of about
+
+        q (1 - q) / (2 (b - q))
+
+    rows (Kingman's bound). Selecting among those cuts can gain no more. Where that is under
+    `HARMLESS_GAIN`, a curve would add only its own bias, which is greatest where the curve is
+    steep. For b, the cut's Clopper-Pearson lower limit stands in for the requested floor, so that a
+    looser floor never allows fewer cuts.
     """
     from scipy.special import betaincinv
 
@@ -95,15 +110,18 @@ def _falls_steeply(constraint: Constraint, chances: Floats, seen: Counts, goal: 
         trials = getattr(seen, rate.whole)
         good = np.divide(*successes(constraint, scaled)) * trials
     bound = betaincinv(good, trials - good + 1, goal.margin_risk)
-    # Each cut goes by the point that a looser cut would add.
+    # A cut's q is that of the next point that the rate would take in.
     wanted = np.pad(wanted, ((0, 0), (0, 1) if rate.grows > 0 else (1, 0)), mode="edge")
     return np.asarray(wanted * (1 - wanted) < 2 * HARMLESS_GAIN * (bound - wanted))
 
 
 def _gains_little(constraint: Constraint, chances: Floats, drawn: Counts, goal: Goal) -> Bools:
-    """At which cuts that walk's highest point is small beside the standard error of the rate.
+    """By tally and cut: whether selection gains under `HARMLESS_SHARE` of a standard error.
 
-    As rows grow, this leaves every slope to the test, so no curve's bias stays in the threshold.
+    The gain is the mean maximum of a random walk, variance / (2 |drift|), as in `_falls_steeply`
+    but in the measure's units. It falls as 1 / n and the standard error as 1 / sqrt(n). So with
+    enough rows, every cut with a drift is left to its test, and no curve's bias stays in the
+    threshold.
     """
     measure = constraint.measure
     if measure.proportion is None:
@@ -119,7 +137,7 @@ def _gains_little(constraint: Constraint, chances: Floats, drawn: Counts, goal: 
 
 
 def _as_sample(rows: Counts) -> CurveSample:
-    """With ranks for scores, which is all that counts tell."""
+    """The bins between the cuts, with ranks for scores, since counts do not record the scores."""
     positives = np.maximum(np.diff(rows.tp), 0)
     sizes = positives + np.maximum(np.diff(rows.fp), 0) + 1e-9
     n_bins = np.full(len(sizes), sizes.shape[1])
@@ -128,10 +146,11 @@ def _as_sample(rows: Counts) -> CurveSample:
 
 
 def _curves(points: Points, noise: Floats) -> tuple[Floats, Floats]:
-    """By tally, draw and point, the chance of a positive; and each draw's share of the posterior.
+    """Posterior draws of P(positive), with shape (tallies, draws, points), and their weights.
 
-    A draw takes a model by its evidence, and a curve by Laplace's approximation. That has too much
-    room for errors among rows that show none, so draws are weighed by their true density.
+    Draws are allotted to the models in proportion to their evidence, and take their coefficients
+    from Laplace's approximation. That normal approximation allows too many errors in ranges where
+    the rows show none, so importance weights correct it to the true posterior.
     """
     n_tallies = len(points.rows)
     n_draws = len(noise)
@@ -143,9 +162,9 @@ def _curves(points: Points, noise: Floats) -> tuple[Floats, Floats]:
     model = (steps[:, None] > (reached / reached[:, -1:])[:, None]).sum(axis=-1)
     fit = model * n_tallies + np.arange(n_tallies)[:, None]
     errors = noise @ np.linalg.inv(np.linalg.cholesky(fits.curvature))
-    own = fit, np.arange(n_draws)
-    coefficients = fits.coefficients[fit] + errors[own]
-    log_odds = fits.log_odds[fit] + (errors @ models.designs.mT)[own]
+    by_draw = fit, np.arange(n_draws)
+    coefficients = fits.coefficients[fit] + errors[by_draw]
+    log_odds = fits.log_odds[fit] + (errors @ models.designs.mT)[by_draw]
     positives, rows = points.positives[:, None], points.rows[:, None]
     at_mode = log_posterior(fits.coefficients[fit], fits.log_odds[fit], positives, rows)
     density = log_posterior(coefficients, log_odds, positives, rows) - at_mode
@@ -155,14 +174,18 @@ def _curves(points: Points, noise: Floats) -> tuple[Floats, Floats]:
 
 
 def _resampled(rows: Floats, noise: Floats) -> Floats:
-    """As in a Bayesian bootstrap. The cube of a normal is nearly a gamma (Wilson and Hilferty)."""
+    """Bayesian bootstrap weights for cells of so many rows, from standard normal ``noise``.
+
+    A cell's weight is Gamma(rows), approximated by the cube of a normal (Wilson and Hilferty,
+    1931).
+    """
     ninth = 1 / (9 * np.maximum(rows, 1))
     return np.asarray(rows * np.maximum(1 - ninth + np.sqrt(ninth) * noise, 0) ** 3)
 
 
 @cache
 def _noise(n_draws: int, width: int) -> Floats:
-    """In pairs of opposite sign, which halves the error. The same counts give the same draws."""
+    """Standard normal draws in antithetic pairs, seeded so that equal counts give equal results."""
     half = np.random.default_rng(0).standard_normal((width, n_draws // 2 + 1)).T
     return np.stack([half, -half], axis=1).reshape(-1, width)[:n_draws]
 

@@ -1,9 +1,9 @@
 """How far keys, such as groups or labels, are alike, and the curve that they borrow from.
 
 One curve is fitted to all their rows, with a random intercept for each key, whose variance is
-chosen by the evidence (empirical Bayes). Where the keys' scores lie apart, the same is tried
-on each score's rank within its own key, which no shift or scale of a key's scores can change.
-Without labels, the intercepts are those of the keys' normal scores.
+chosen by the evidence (empirical Bayes). If the keys' scores differ in distribution, the same model
+is tried on each score's rank within its own key, which no shift or scale of a key's scores can
+change. Without labels, `shares_by_shift` shrinks the keys' mean normal scores instead.
 """
 
 from collections.abc import Sequence
@@ -22,26 +22,36 @@ from cutline.search.smooth import Expected
 from cutline.tally.stack import Stack
 from cutline.tally.tally import ScoreScale, Tally
 
-# The deviations of the intercepts that are tried, in log-odds.
+# The standard deviations of the intercepts that are tried, in log-odds. Doubling covers keys from
+# identical to far apart in few fits.
 SPREADS = np.array([0, 0.2, 0.4, 0.8, 1.6, 3.2])
-# Keys count as different only on evidence this many times as strong as that for none.
+# The Bayes factor needed to prefer differing intercepts to none, or ranks to scores. Ten is the
+# conventional bar for strong evidence.
 ODDS_OF_ALIKE = 10
-# The level of the tests that keys have one prevalence, and one distribution of scores.
+# The level of the tests that keys have one prevalence, and one distribution of scores. It is low,
+# so that keys that are alike seldom lose their shared threshold by chance.
 ALIKE_LEVEL = 0.01
-# A rate with a requirement on it is tested more keenly, since a missed difference breaks that.
+# A constrained rate is tested at a higher level, since a missed difference breaks the constraint.
 REQUIRED_RATE_LEVEL = 0.05
-# Bins are joined in steps this wide: of the log-odds of a positive, and of those of a rank.
+# Bins are joined in steps this wide: of the log-odds of a positive, and of those of a rank. Wider
+# steps make the fit faster and coarser.
 POINT_STEP = 0.5
 RANK_STEP = 0.05
+# The prior standard deviation of the relative change in slope from the curve of all rows to a
+# typical key's. At 0.5, a curve twice as steep is two deviations away.
 SLOPE_SPREAD = 0.5
-# A key has its own curve if that moves this share of its expected positives.
+# A key strays if its curve and the pooled one differ by this share of its expected positives. A
+# lower share catches smaller differences, and takes more keys off the shared threshold by chance.
 MAX_STRAYING = 0.25
-# A step of an intercept is cut to this, in log-odds, since Newton's overshoots where rows are few.
+# The cap on a Newton step, in log-odds, since a full step overshoots where a key has few rows.
 LONGEST_STEP = 2.0
 
 
 def fit_pooled(whole: Tally, stacks: Sequence[Stack], scale: ScoreScale) -> Pooled:
-    """``whole`` has the rows of all the keys, and ``stacks`` each key's own."""
+    """Fit the curve of a typical key, on scores or on ranks within keys.
+
+    ``whole`` has the rows of all the keys, and ``stacks`` has each key's own.
+    """
     axis = Axis.suited_to(whole.centres, scale)
     samples = [CurveSample.of(stack, axis, stack.weight) for stack in stacks]
     by_score, evidence = _with_intercepts(whole, axis, samples, is_by_rank=False)
@@ -63,7 +73,9 @@ def _ranked(stacks: Sequence[Stack], samples: Sequence[CurveSample]) -> Tally:
     steps = np.concatenate([np.round(sample.rank / RANK_STEP) for sample in samples], axis=None)
     sums = np.concatenate([stack.sums.reshape(len(stack.sums) * 2, -1) for stack in stacks], axis=1)
     bins = (steps.max() - steps).astype(np.intp)
-    totals = np.array([np.bincount(bins, each) for each in sums]).reshape(-1, 2, bins.max() + 1)
+    totals = np.array([np.bincount(bins, cell_sums) for cell_sums in sums]).reshape(
+        -1, 2, bins.max() + 1
+    )
     ranks = (steps.max() - np.arange(bins.max() + 1)) * RANK_STEP
     return Tally(ranks, ranks, totals.astype(float), descending=True).part(totals[0].any(axis=0))
 
@@ -84,7 +96,8 @@ def _with_intercepts(
     points = _Points.of(samples, pooled)
     lines, evidence = _fit_intercepts(points)
     best = int((evidence + np.log(ODDS_OF_ALIKE) * (SPREADS == 0)).argmax())
-    # What the curve itself cost is in the evidence of all rows, less their likelihood under it.
+    # The intercepts' evidence takes the curve as known. So add the curve's Occam factor: its log
+    # evidence on all rows, less their log likelihood under the fitted curve.
     cost = _log_likelihood(curves.at_bins(sample), sample.positives, sample.rows).sum()
     total = float(evidence[best] + curves.log_evidence[0] - cost)
     if best == 0:
@@ -106,7 +119,9 @@ class _Points(NamedTuple):
 
     @classmethod
     def of(cls, samples: Sequence[CurveSample], pooled: Pooled) -> "_Points":
-        curves = [pooled.log_odds_at(each.position, each.rank, each.sign) for each in samples]
+        curves = [
+            pooled.log_odds_at(sample.position, sample.rank, sample.sign) for sample in samples
+        ]
         least, most = min(pooled.curve.log_odds), max(pooled.curve.log_odds)
         n_points = round((most - least) / POINT_STEP) + 1
         parts = []
@@ -117,7 +132,7 @@ class _Points(NamedTuple):
                 np.minimum(point, n_points - 1) + n_points * np.arange(n_keys)[:, None]
             ).ravel()
             values = sample.rows * log_odds, sample.positives, sample.rows
-            sums = [np.bincount(cells, each.ravel(), n_keys * n_points) for each in values]
+            sums = [np.bincount(cells, weights.ravel(), n_keys * n_points) for weights in values]
             parts.append(np.reshape(sums, (3, n_keys, n_points)))
         sums_of_log_odds, positives, rows = np.concatenate(parts, axis=1)
         shifts = np.concatenate([sample.weight_shift for sample in samples])
@@ -125,7 +140,7 @@ class _Points(NamedTuple):
 
     @property
     def centre(self) -> float:
-        """The log-odds around which the rows tell most."""
+        """The mean log-odds, weighted by Fisher information, n p (1 - p)."""
         information = self.rows * expit(self.log_odds) * expit(-self.log_odds) + 1e-300
         return float(np.average(self.log_odds, weights=information))
 
@@ -137,8 +152,13 @@ def _log_likelihood(log_odds: Floats, positives: Floats, rows: Floats) -> Floats
 def _fit_intercepts(points: _Points) -> tuple[Floats, Floats]:
     """For each of `SPREADS`: a level and a slope that all keys share, and the log evidence.
 
-    Where keys differ, the curve of all their rows is flatter than any one's, hence the slope. Each
-    key's intercept meets only its own rows, so Newton's step needs no more than a Schur complement.
+    With x the log-odds on the curve of all rows, the model for key k is
+
+        log-odds = x + level + slope * SLOPE_SPREAD * (x - centre) + spread * u_k
+
+    where level, slope and each u_k have standard normal priors. The slope is needed since a mixture
+    of keys that differ has a flatter curve than any one key. The Hessian is diagonal in the u_k, so
+    Newton's step solves only a 2 by 2 Schur complement. The evidence is Laplace's approximation.
     """
     positives, rows = points.positives, points.rows
     offset = points.log_odds - points.weight_shift
@@ -173,7 +193,11 @@ def _fit_intercepts(points: _Points) -> tuple[Floats, Floats]:
 
 
 def strays(expected: Expected) -> Bools:
-    """Which keys have left the pooled curve, although the others have not."""
+    """Which keys' curves differ from the pooled curve by more than `MAX_STRAYING`.
+
+    The difference is the sum over bins of the absolute change in expected positives, as a share of
+    the key's expected positives.
+    """
     assert expected.pooled is not None
     sample = expected.sample
     on_curve = expit(expected.pooled.log_odds_at(sample.position, sample.rank, sample.sign))
@@ -182,7 +206,7 @@ def strays(expected: Expected) -> Bools:
 
 
 def _normal_scores(whole: Tally, scores: Floats) -> Floats:
-    """Where some scores stand among all the rows, in deviations of a normal distribution."""
+    """The normal quantile of each score's mid-rank in ``whole``, highest for the first flagged."""
     from scipy.special import ndtri
 
     weight = whole.weight.sum(axis=0)
@@ -193,14 +217,18 @@ def _normal_scores(whole: Tally, scores: Floats) -> Floats:
 def _have_one_distribution(
     whole: Tally, stacks: Sequence[Stack], samples: Sequence[CurveSample]
 ) -> bool:
-    """By van der Waerden's test of their places, and Klotz's of their spreads."""
+    """Whether two rank tests find no difference among the keys' distributions of scores.
+
+    Van der Waerden's test compares locations by mean normal scores, and Klotz's compares scales by
+    their squares. Each has half of `ALIKE_LEVEL`.
+    """
     from scipy.special import chdtrc
 
     normal = [_normal_scores(whole, stack.centres) for stack in stacks]
     rows = np.concatenate([sample.rows.sum(axis=-1) for sample in samples])
 
     def means(power: int) -> Floats:
-        sums = [(s.rows * own**power).sum(axis=-1) for s, own in zip(samples, normal, strict=True)]
+        sums = [(s.rows * z**power).sum(axis=-1) for s, z in zip(samples, normal, strict=True)]
         return np.asarray(np.concatenate(sums) / rows)
 
     for power in (1, 2):
@@ -214,7 +242,11 @@ def _have_one_distribution(
 
 
 def _have_one_rate(parts: Floats, wholes: Floats, level: float) -> bool:
-    """By Pearson's test, with Haldane's variance, which holds where expected counts are small."""
+    """Whether Pearson's chi-squared test finds no difference among the rates parts / wholes.
+
+    Where expected counts are small, a key's term has a variance of 2 + (1 / (p (1 - p)) - 6) / n
+    and not 2 (Haldane). So the reference is a scaled chi-squared with that variance, if larger.
+    """
     from scipy.special import chdtrc
 
     parts, wholes = parts[wholes > 0], wholes[wholes > 0]
@@ -229,11 +261,13 @@ def _have_one_rate(parts: Floats, wholes: Floats, level: float) -> bool:
 
 
 def meet_alike(by_key: Sequence[Counts], goal: Goal) -> bool:
-    """Whether nothing shows the keys to differ in any rate that has a requirement on it."""
+    """Whether no test shows the keys to differ in a rate that has a constraint on it."""
     tests = (constraint.measure.exact_test for constraint in goal.constraints)
     rows = [counts.times(1 / max(goal.row_weight)) for counts in by_key]
     pairs = (
-        np.array([[getattr(own, name) for own in rows] for name in (test.part, test.whole)])
+        np.array(
+            [[getattr(key_rows, name) for key_rows in rows] for name in (test.part, test.whole)]
+        )
         for test in filter(None, tests)
     )
     return all(_have_one_rate(parts, wholes, REQUIRED_RATE_LEVEL) for parts, wholes in pairs)
@@ -242,10 +276,11 @@ def meet_alike(by_key: Sequence[Counts], goal: Goal) -> bool:
 def shares_by_shift(
     whole: Tally, parts: Sequence[Tally], share: float, goal: Goal
 ) -> Floats | None:
-    """For each key, the share of all rows beyond the score that it passes at the rate ``share``.
+    """Each key's threshold for flagging ``share`` of its rows, as a flag rate among all rows.
 
-    Keys are taken to differ by a shift of their normal scores. Each shift is shrunk towards 0, and
-    gets a margin for its error. None if nothing shows that they differ.
+    The keys' normal scores are taken to differ only by a shift, which is a random effect. Each
+    key's mean is shrunk towards the overall one, and then raised by a margin for its posterior
+    error. Returns None unless a chi-squared test shows that the means differ.
     """
     from scipy.special import chdtrc, ndtr, ndtri
 
@@ -260,7 +295,7 @@ def shares_by_shift(
     statistic = rows @ means**2 / within
     if len(parts) < 2 or chdtrc(len(parts) - 1, statistic) > ALIKE_LEVEL:
         return None
-    # DerSimonian and Laird's estimate of the variance between keys.
+    # The moment estimate of the variance between keys (DerSimonian and Laird, 1986).
     between = within * (statistic - len(parts) + 1) / (rows.sum() - rows @ rows / rows.sum())
     trust = between / (between + within / rows)
     shifts = centre + trust * means

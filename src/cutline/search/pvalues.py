@@ -14,7 +14,7 @@ from cutline.measures import Counts
 from cutline.measures.goal import Constraint
 from cutline.measures.measure import Proportion
 
-# A test by cluster allows for one that was not seen, this many times as bad as the worst that was.
+# A test by cluster allows for one unseen cluster, whose deficit is this many times the worst seen.
 # In simulation, at 1.5 a 90% guarantee broke in 12% of runs where clusters were very uneven.
 UNSEEN_CLUSTER = 2.0
 
@@ -32,12 +32,16 @@ def proportion_of(constraint: Constraint) -> Proportion:
 
 
 def null_chance(constraint: Constraint) -> float:
-    """The chance of a row going the wanted way, if the constraint is only just met."""
+    """The chance of a success under the null hypothesis that the rate equals its bound."""
     return constraint.bound if constraint.is_floor else 1 - constraint.bound
 
 
 def share_pvalues(constraint: Constraint, counts: Counts) -> Floats:
-    """The chance of so good a count, were the constraint only just met."""
+    """The one-sided binomial p-value, P(X >= successes), if the rate equals its bound.
+
+    The incomplete beta function gives that tail for fractional counts too. `ClusteredCounts` get
+    the greater of this p-value and Gaffke's.
+    """
     from scipy.special import betainc
 
     good, trials = successes(constraint, counts)
@@ -48,7 +52,7 @@ def share_pvalues(constraint: Constraint, counts: Counts) -> Floats:
 
 
 def successes(constraint: Constraint, counts: Counts) -> tuple[Floats, Floats]:
-    """The rows that went the wanted way, and all the rows that the rate is out of."""
+    """A rate's successes and trials. Under a ceiling, a success is a row outside its numerator."""
     proportion = proportion_of(constraint)
     trials = getattr(counts, proportion.whole)
     part = getattr(counts, proportion.part)
@@ -56,13 +60,17 @@ def successes(constraint: Constraint, counts: Counts) -> tuple[Floats, Floats]:
 
 
 def _test_by_cluster(constraint: Constraint, clusters: Counts) -> Floats:
+    """Gaffke's test on each cluster's successes, less the number that the bound requires."""
     good, trials = successes(constraint, clusters)
     chance = null_chance(constraint)
     return _gaffke(good - chance * trials, chance * _total(trials**2) / _total(trials))
 
 
 def mean_pvalues(constraint: Constraint, sums: Floats, sizes: Floats) -> Floats:
-    """For a mean, from its sum and its number of terms in each cluster, along the first axis."""
+    """Gaffke's p-value for a bound on a mean.
+
+    ``sums`` and ``sizes`` have each cluster's total and number of terms, along the first axis.
+    """
     sign = 1 if constraint.is_floor else -1
     excess = sign * (sums - constraint.bound * sizes)
     worst = constraint.measure.bounds[0 if constraint.is_floor else 1]
@@ -79,10 +87,16 @@ def _total(values: Floats) -> Floats:
 
 
 def _gaffke(excess: Floats, all_wrong: Floats) -> Floats:
-    """Gaffke's test of whether the clusters' surpluses outweigh their deficits. It is asymptotic.
+    """The p-value of Gaffke's (2005) test that the clusters' mean ``excess`` is positive.
 
-    Each cluster gets an exponential weight, which allows for skew, and each side's weighted sum is
-    taken as a gamma variable. For clusters of one row, that is the exact binomial test.
+    With independent standard exponential weights E, which allow for skew, the p-value is
+
+        P(sum of E_i * excess_i <= E_0 * unseen)
+
+    ``unseen`` is the deficit of one more cluster: `UNSEEN_CLUSTER` times the worst seen, and at
+    most ``all_wrong``, that of a typical cluster at its worst. The weighted sums of surpluses and
+    of deficits are each approximated by a gamma variable of equal mean and variance. The test is
+    asymptotic, but for a share with clusters of one row it is the exact binomial test.
     """
     from scipy.special import betainc
 

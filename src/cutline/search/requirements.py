@@ -8,6 +8,7 @@ from cutline.arrays import Bools
 from cutline.measures import Counts, Goal
 from cutline.search.evidence import CountEvidence, CutEvidence, Evidence, risk_of_breaking
 
+# The level of `is_refuted`: strict, so that a small key seldom loses a pooled threshold by chance.
 REFUTING_LEVEL = 0.01
 
 
@@ -27,9 +28,10 @@ def admit(evidence: Evidence | Counts, goal: Goal) -> Bools:
 
 
 def admit_most(counts: Counts, goal: Goal) -> Bools:
-    """For rows too few to show every requirement: each is shown if it can be, and else just met.
+    """Like `admit`, for rows that are too few to give every constraint its margin or guarantee.
 
-    One whose rate is 0/0 at every cut, as recall is with no positives, asks for nothing.
+    A constraint that no cut passes alone need only be met on the rows. For such a constraint, a cut
+    at which the rate is 0/0 is allowed too, as with recall when there are no positives.
     """
     allowed = np.ones(np.shape(counts.tp), dtype=bool)
     for constraint in goal.constraints:
@@ -49,6 +51,9 @@ def passes(counts: Counts, goal: Goal) -> bool:
 
 
 def is_refuted(counts: Counts, goal: Goal) -> bool:
-    """Whether the rows clearly show a rule that was chosen without them to break a constraint."""
+    """Whether a one-sided test shows that a rule breaks a constraint.
+
+    The rule must have been chosen without the rows that gave these counts.
+    """
     opposites = (replace(goal, constraints=(c.opposite,)) for c in goal.constraints)
     return any(risk_of_breaking(counts, opposite) < REFUTING_LEVEL for opposite in opposites)

@@ -21,20 +21,28 @@ from cutline.search.exact import merits, preferred, tied_best
 from cutline.tally.stack import Stack, at_places
 from cutline.tally.tally import AMOUNT, WEIGHT, ScoreScale, Tally, cut_counts
 
-# The curve may overrule the rows only by this many standard errors. That margin shrinks to
-# nothing as rows grow, which makes the method consistent even where no curve fits.
+# The curve may choose only cuts within this many standard errors of the empirical optimum. The
+# standard error shrinks as rows grow, which makes the method consistent even where no curve fits. A
+# smaller value guards better against a wrong curve, and follows the rows' noise more.
 MAX_DOUBT = 3.5
-# How far into the gap, from the side that the curve favours, an overruled threshold lies.
+# If the rows overrule the curve, the threshold lies this share of the way across the gap between
+# two scores, from the side that the curve favours. It stays clear of the score at that side.
 LEAN = 0.2
 # A curve through so few distinct scores says no more than their own counts do.
 FEW_SCORES = 4
+# In rows: enough to break ties among a resample's cuts, and too little to matter otherwise.
 TRACE = 1e-3
+# In the measure's unit. Under constraints, a smaller expected gain is not worth leaving the
+# empirical optimum for a cut that only ties with it on the rows.
 SLIGHT_GAIN = 0.002
 
 
 @dataclass(frozen=True)
 class Expected:
-    """What curves make of a stack: each bin's log-odds, and each tally's counts at each cut."""
+    """Curves fitted to a stack, with each bin's log-odds and the counts that those imply.
+
+    ``of_each`` has the expected counts, with shape (tallies, cuts).
+    """
 
     stack: Stack
     axis: Axis
@@ -65,7 +73,7 @@ class Expected:
 
     @cached_property
     def counts(self) -> Counts:
-        """Those of its first tally, for a stack of one."""
+        """The expected counts of the first tally, for a stack of one."""
         return self.of_each.map(lambda cell: cell[0])
 
     def calibration(self, place: int) -> Calibration:
@@ -75,13 +83,17 @@ class Expected:
 def expect(
     tally: Tally, scale: ScoreScale, pooled: Pooled | None = None, *, calibrated: bool = True
 ) -> Expected:
-    """For one tally."""
+    """Fit a curve to one tally, and return the counts that the curve expects."""
     axis = pooled.curve.axis if pooled else Axis.suited_to(tally.centres, scale)
     return Expected.of(Stack.of([tally]), axis, pooled, calibrated=calibrated)
 
 
 def cuts_in_resamples(tally: Tally, sums: Floats, scale: ScoreScale, goal: Goal) -> Indices:
-    """The cut that each resample would choose, or -1. ``sums`` has a tally's for each resample."""
+    """The cut that `smooth` would choose in each resample of a tally.
+
+    ``sums`` has the tally's sums for each resample, along a first axis. The cut is -1 if a resample
+    lacks a class or allows no cut.
+    """
     axis = Axis.suited_to(tally.centres, scale)
     whole = Stack.of([tally])
     sample = CurveSample.of(whole, axis, whole.weight)
@@ -90,7 +102,8 @@ def cuts_in_resamples(tally: Tally, sums: Floats, scale: ScoreScale, goal: Goal)
     negatives, positives = resamples.weight / sample.row_weight
     rows = negatives + positives
     log_odds = or_step(curves.at_bins(sample), curves.log_evidence, positives, rows)
-    # A trace of a row in each bin that was left out puts the cut where the curve breaks even.
+    # Cuts among the bins that a resample left out would tie. A trace of a row in every bin makes
+    # the best of them the one where the curve breaks even.
     expected = expit([-log_odds, log_odds]) * (rows + TRACE * (not goal.constraints))
     counts = resamples.counts
     aimed = cut_counts((expected * sample.row_weight)[None])
@@ -106,7 +119,10 @@ def cuts_in_resamples(tally: Tally, sums: Floats, scale: ScoreScale, goal: Goal)
 def smooth_cut(
     expected: Expected, goal: Goal, allowed: Bools | None = None
 ) -> tuple[int, float | None]:
-    """`smooth_cuts`, for a stack of one. ``allowed`` is what `admit` made of its cuts."""
+    """`smooth_cuts` for a stack of one: the cut, and the break-even score if that is known.
+
+    ``allowed`` marks the cuts that passed `admit`.
+    """
     (cut,), (aim,) = smooth_cuts(expected, goal, None if allowed is None else allowed[None])
     return int(cut), None if np.isnan(aim) else expected.axis.score(float(aim))
 
@@ -114,7 +130,7 @@ def smooth_cut(
 def smooth_cuts(
     expected: Expected, goal: Goal, allowed: Bools | None = None
 ) -> tuple[Indices, Floats]:
-    """Each tally's cut, and where on the axis flagging stops paying; NaN where that is unknown."""
+    """Each tally's cut, and its break-even position on the axis, which is NaN if unknown."""
     stack, borrows = expected.stack, expected.pooled is not None
     observed = np.where(stack.is_cut, merits(stack.counts, goal, allowed), -np.inf)
     cuts = _best_cuts(stack, stack.counts, observed, expected.of_each, goal, borrows=borrows)
@@ -126,16 +142,17 @@ def smooth_cuts(
 def _best_cuts(
     stack: Stack, counts: Counts, observed: Floats, expected: Counts, goal: Goal, *, borrows: bool
 ) -> Indices:
-    """For each tally of a stack, or each resample of one tally; -1 if no cut is allowed.
+    """The cut with the best expected merit, among those that the observed counts do not refute.
 
+    There is one for each tally of a stack, or each resample of one tally; -1 if no cut is allowed.
     ``observed`` is the merit of the ``counts``, and minus infinity where a cut is not allowed.
     """
     is_feasible = (observed > -np.inf).any(axis=-1)
     cuts = preferred(tied_best(observed, goal), counts)
     if stack.sizes.max() > FEW_SCORES or borrows:
-        doubt = _doubt(stack, counts, expected, cuts, goal, borrows=borrows)
+        allowance = _doubt(stack, counts, expected, cuts, goal, borrows=borrows)
         best = _at(observed, cuts)
-        floor = best - doubt - goal.measure.slack(np.nan_to_num(best))
+        floor = best - allowance - goal.measure.slack(np.nan_to_num(best))
         allowed = (observed > -np.inf) & (observed >= floor)
         hoped = goal.merit(expected)
         tied = tied_best(np.where(allowed, hoped, -np.inf), goal)
@@ -163,10 +180,12 @@ def at_cuts(counts: Counts, cuts: Indices) -> Counts:
 def _doubt(
     stack: Stack, counts: Counts, expected: Counts, best: Indices, goal: Goal, *, borrows: bool
 ) -> Floats:
-    """How far below the rows' own best cut each other may lie, without being shown to be worse.
+    """How far each cut's merit may fall below the empirical optimum's before it is refuted.
 
-    Were two cuts equally good, the rows between them would add gain to the difference or take
-    loss from it with mean zero, and so with variance gain * loss for each row.
+    The allowance is `MAX_DOUBT` standard errors of the difference. To first order, each row between
+    the two cuts adds ``gain`` to the difference if positive, and takes away ``loss`` if negative.
+    If the cuts are equally good, that has mean 0 and so variance gain * loss. With m effective rows
+    between the cuts, the standard error is sqrt(m * gain * loss).
     """
     at_best = at_cuts(counts, best)
     gain, loss = goal.slopes_of_each(at_best)
@@ -178,13 +197,17 @@ def _doubt(
     negative, positive = stack.row_weight
     between = np.abs(counts.tp - at_best.tp) / positive + np.abs(counts.fp - at_best.fp) / negative
     variance = between * np.nan_to_num(np.abs(gain * positive * loss * negative))
-    # A cut that makes no mistake stands, unless other keys' rows speak against it.
+    # An optimum with no errors gets no allowance, unless the curve also draws on other keys.
     is_open = borrows | (at_best.fp + at_best.fn > 0)
     return np.asarray(MAX_DOUBT * np.sqrt(variance) * is_open)
 
 
 def _break_even(expected: Expected, goal: Goal, cuts: Indices) -> Floats:
-    """With few rows the gap is wide, and where the threshold lies in it matters."""
+    """The position in each cut's gap at which one more flag neither gains nor loses, or NaN.
+
+    With few rows the gap between the last flagged score and the next is wide, so the threshold's
+    place in it matters. The log-odds are taken to be linear across the gap.
+    """
     sizes = expected.stack.sizes
     around = np.clip(cuts[:, None] + np.arange(-1, 2), 0, sizes[:, None])
     merit = goal.merit(expected.of_each.map(lambda cell: at_places(cell, around)))
@@ -193,7 +216,7 @@ def _break_even(expected: Expected, goal: Goal, cuts: Indices) -> Floats:
     near, far = at_places(expected.sample.position, sides).T * expected.sample.sign
     with np.errstate(invalid="ignore", divide="ignore"):
         gain, loss = (np.diff(merit) / at_places(expected.sample.rows, sides) * [1, -1]).T
-        # A row's worth is linear in its probability, so it crosses zero at this one.
+        # The expected gain from a flag is linear in the row's probability, and is 0 at this one.
         level = expit(outside) + (expit(inside) - expit(outside)) * loss / (gain + loss)
         along = (logit(np.clip(level, 1e-300, 1 - 2**-53)) - outside) / (inside - outside)
     # Where the rows overruled the curve, the threshold leans the way that the curve would go.

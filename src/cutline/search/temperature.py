@@ -1,7 +1,7 @@
 """Each class's probability from one temperature and a shrunk bias for each class.
 
 This is bias-corrected temperature scaling (Alexandari, Kundaje and Shrikumar, 2020). The biases
-have a Gaussian prior, and its deviations are averaged by their evidence.
+have a normal prior. Fits with several standard deviations of it are averaged by their evidence.
 """
 
 from typing import NamedTuple
@@ -11,8 +11,10 @@ import numpy as np
 from cutline.arrays import Floats, Indices
 from cutline.search.logistic import ENOUGH_GAIN, MAX_STEPS
 
+# In log-odds, about four times apart: from biases that are all but absent to all but unshrunk.
 BIAS_DEVIATIONS = (0.1, 0.4, 1.5, 6.0)
-# That of the inverse temperature, on logits of deviation 1. It only keeps a perfect model's finite.
+# The prior standard deviation of the inverse temperature, on logits scaled to a deviation of 1. It
+# is wide, and serves only to keep the fit finite where the classes separate perfectly.
 SLOPE_DEVIATION = 10.0
 
 
@@ -42,7 +44,10 @@ class _Rows(NamedTuple):
 
 
 def scaled_probabilities(logits: Floats, truth: Indices, weights: Floats | None) -> Floats:
-    """``logits`` are finite, with shape (rows, classes). ``truth`` has positions among those."""
+    """Each row's calibrated probability of each class.
+
+    ``logits`` are finite, with shape (rows, classes). ``truth`` has each row's true column.
+    """
     from scipy.special import softmax
 
     weights = np.ones(len(truth)) if weights is None else weights / weights.max()
@@ -62,7 +67,7 @@ def scaled_probabilities(logits: Floats, truth: Indices, weights: Floats | None)
 
 
 def _fit(rows: _Rows, terms: Floats, precision: Floats) -> tuple[Floats, Floats, float]:
-    """By Newton's method. The log evidence is Laplace's approximation."""
+    """The posterior mode by Newton's method, its probabilities, and Laplace's log evidence."""
     chances, height = rows.at(terms, precision)
     for _ in range(MAX_STEPS):
         gradient, curvature = rows.derivatives(chances)

@@ -1,8 +1,9 @@
 """Choosing several thresholds for one goal: exactly where counts add up, or by coordinate ascent.
 
-In the ascent, each key has candidate cuts. If all their combinations can be tried at once, they
-are, and the result is exact. Otherwise one key at a time, and then two, takes its best cut with the
-others held still, until nothing moves. It takes two to trade one key's share of a budget.
+In the ascent, each key has candidate cuts. If there are few enough combinations, all are tried and
+the result is exact. Otherwise each key, and then each pair of keys, takes its best cuts with the
+others held fixed, until nothing moves. Pairs are needed under a shared budget, where one key can
+flag more only if another flags less.
 """
 
 import math
@@ -23,20 +24,26 @@ from cutline.search.exact import merits, place_threshold, preferred, tied_best
 from cutline.search.refusal import unmet, unproven
 from cutline.tally.tally import ScoreScale, Tally
 
+# Up to this many combinations of cuts are all tried, in one array. Memory limits the exact search.
 MAX_AT_ONCE = 1 << 18
+# Pairs grow as the square of the keys, and a pair's combinations as the square of its cuts. These
+# limits keep a sweep to 66 pairs of about 16,000 combinations, at the risk of a worse optimum.
 MAX_PAIRED_KEYS = 12
 MAX_CUTS_IN_A_PAIR = 128
+# A bound on time: the ascent stops sooner once no key moves.
 MAX_SWEEPS = 20
 
 # Some keys, each with the cuts that it may take.
 Block: TypeAlias = Mapping[int, Indices]
 
-# Expected counts change slowly, so this many cuts, evenly spread over the ranks' logarithm, do.
+# Expected counts change slowly, so this many cuts suffice, evenly spaced in the logarithm of rank.
 SMOOTH_CUTS = 1024
 Thresholds: TypeAlias = list[float]
 
-# The table takes time as the square of the positives.
+# The time that `best_by_table` takes grows as the square of the positives.
 MAX_POSITIVES = 10_000
+# The steps along the hull in `best_possible`. Any number gives a valid bound, and more a tighter
+# one.
 BOUND_STEPS = 20_000
 
 
@@ -48,7 +55,10 @@ class View(NamedTuple):
 
 
 class Objective(ABC):
-    """Where each key stands, among ``sizes`` cuts, and what moving some of them would bring."""
+    """The state of an ascent: each key's current cut, and the merit of moving some of the keys.
+
+    Key k has ``sizes[k]`` candidate cuts, and stands at ``indices[k]``.
+    """
 
     goal: Goal
     sizes: list[int]
@@ -64,7 +74,7 @@ class Objective(ABC):
 
     @abstractmethod
     def view(self, block: Block) -> View:
-        """With an axis for each of the block's keys."""
+        """Every combination of the block's cuts, with an axis for each of its keys."""
 
 
 class Result(NamedTuple):
@@ -113,7 +123,7 @@ def _blocks(objective: Objective, sizes: Mapping[int, int]) -> Iterator[Block]:
 
 
 def _around(index: int, size: int) -> Indices:
-    """Of too many cuts, those near the present one are kept densest."""
+    """The cuts that a key tries in a pair: all if few, or else a subset densest near ``index``."""
     if size <= MAX_CUTS_IN_A_PAIR:
         return np.arange(size)
     reach = np.sinh(np.linspace(-1, 1, MAX_CUTS_IN_A_PAIR + 1) * np.arcsinh(size))
@@ -130,7 +140,7 @@ def _step(objective: Objective, block: Block) -> None:
 
 
 def _best(view: View, goal: Goal) -> int:
-    """Until the constraints are met, coming nearer to them is all that counts."""
+    """The index of the best merit, among the combinations that miss the constraints by least."""
     shortfall = goal.shortfall(view.counts)
     is_nearest = shortfall == shortfall.min()
     tied = tied_best(np.where(is_nearest, view.merit, -np.inf), goal)
@@ -141,7 +151,8 @@ def _best(view: View, goal: Goal) -> int:
 class CandidateCuts:
     """One key's cuts that are worth trying, in a tally that keeps only those.
 
-    At each, ``seen`` is what the rows show, and ``aimed`` is what the measure is to go by.
+    At each cut, ``seen`` has the observed counts, which the constraints apply to. ``aimed`` has the
+    counts that the measure is computed on, which may be a curve's.
     """
 
     tally: Tally
@@ -177,7 +188,7 @@ def thresholds_at(
 
 
 def useful_cuts(tally: Tally, goal: Goal) -> Indices:
-    """A cut that ends in negatives alone is no better than the one before them."""
+    """The cuts that can be optimal. Under a monotone goal, adding only negatives never helps."""
     if not goal.is_monotone:
         return np.arange(len(tally) + 1)
     return np.flatnonzero(np.r_[True, tally.rows[1] > 0])
@@ -237,9 +248,11 @@ def _what_adds_up(candidate: CandidateCuts, goal: Goal) -> Floats:
     values = np.zeros(len(candidate.cuts))
     if goal.measure.joins_labels:
         values = goal.measure(candidate.aimed, goal.zero_division)
-    own = np.nan_to_num(values), ~np.isnan(values)
+    value_parts = np.nan_to_num(values), ~np.isnan(values)
     amounts = candidate.aimed.amounts.cells if candidate.aimed.amounts else ()
-    return np.array([*candidate.seen.cells, *candidate.aimed.cells, *own, *amounts], dtype=float)
+    return np.array(
+        [*candidate.seen.cells, *candidate.aimed.cells, *value_parts, *amounts], dtype=float
+    )
 
 
 class Found(NamedTuple):
@@ -264,14 +277,17 @@ class Together(ABC):
 
     @abstractmethod
     def smoothed(self) -> Thresholds:
-        """Those that curves point to. With a guarantee, they have passed its tests."""
+        """The thresholds from fitted curves. With a guarantee, they have passed its tests."""
 
     @abstractmethod
     def exact(self, shared: Thresholds | None) -> Found:
         """The best on these rows that the search finds."""
 
     def best(self) -> Found:
-        """Without a guarantee, they are never worse on these rows than the shared threshold."""
+        """The thresholds by the goal's method.
+
+        Without a guarantee, they are never worse on these rows than the shared threshold.
+        """
         if self.goal.guarantee is not None:
             return Found(self.smoothed())
         shared = _if_feasible(self.shared)
@@ -281,10 +297,10 @@ class Together(ABC):
             if best and self.merit(best) > -np.inf:
                 return Found(best)
         # This raises first if no thresholds meet the constraints even without a margin.
-        found = self.exact(shared)
+        optimum = self.exact(shared)
         if self.goal.with_margin:
             raise unproven(self.goal)
-        return found
+        return optimum
 
     def _ascended(
         self,
@@ -324,7 +340,11 @@ def has_table(candidates: Sequence[CandidateCuts], goal: Goal) -> bool:
 
 
 def best_by_table(candidates: Sequence[CandidateCuts], goal: Goal) -> Indices | None:
-    """The very best cuts, by dynamic programming as for a knapsack. None if none are feasible."""
+    """The exact best cuts, or None if none are feasible.
+
+    Dynamic programming, as for a knapsack, finds the fewest false positives for each total of true
+    positives. Under a monotone goal, the optimum is one of those.
+    """
     fewest = np.zeros(1)
     tables = []
     for candidate in candidates:
@@ -355,7 +375,11 @@ def _with_key(fewest: Floats, caught: Indices, alarms: Floats) -> tuple[Floats, 
 
 
 def best_possible(candidates: Sequence[CandidateCuts], goal: Goal) -> float | None:
-    """A value that no cuts can beat, since none lie outside the keys' joint convex hull."""
+    """A value that no cuts can beat, from the convex hull of the keys' joint ROC curve.
+
+    The segments of all keys' hulls, in order of precision, make that hull. No combination of cuts
+    lies above it. Returns None unless the goal is monotone and has no costs by row.
+    """
     if not _has_frontier(candidates, goal):
         return None
     stretches = np.concatenate([_stretches(candidate.seen) for candidate in candidates], axis=1)

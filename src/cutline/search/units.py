@@ -25,16 +25,24 @@ from cutline.search.requirements import admit
 from cutline.tally.sources import Resolved
 from cutline.tally.tally import kept_cuts
 
-# Tests and resamples look at about this many cuts.
+# Tests and resamples look at about this many cuts. Each cut is counted in every pool of units, so
+# finer thresholds cost time and memory.
 CUTS = 400
+# The resamples for bagging. More make the median cut steadier, and take longer.
 BAGS = 200
+# The search for a gate has a value for each image, gate and cut, so it takes at most this many
+# cuts, and half as many gates of each kind.
 GATE_CUTS = 48
-# What a less simple rule must add to the measure, on units that were left out.
+# What a gate must add to the measure, out of bag, to replace the plain threshold. A lower bar would
+# more often complicate the rule for a gain that is only noise.
 LEAST_GAIN = 0.002
 
 
 class Gate(NamedTuple):
-    """A cut, and what a unit needs to get any flags: so many of them, or one by a stricter cut."""
+    """A cut, and a condition without which a unit gets no flags at all.
+
+    The unit must have ``min_size`` flags, or one that the stricter ``peak_cut`` would raise too.
+    """
 
     cut: int
     min_size: int = 0
@@ -62,7 +70,7 @@ def _totals(
 
 
 def _convention(constraint: Constraint, goal: Goal) -> ZeroDivision:
-    """An undefined value never meets a constraint, but a unit's may count in a mean."""
+    """How a constraint treats 0/0: as the goal says in a mean over units, else as a failure."""
     return goal.zero_division if constraint.measure.average == "samples" else "skip"
 
 
@@ -158,9 +166,11 @@ class UnitSearch:
         return allowed
 
     def best_gate(self) -> Gate:
-        """Blanking an image gives up a true mask now and then, to be rid of many false ones.
+        """The best cut, with a gate if that gains more than `LEAST_GAIN` out of bag.
 
-        Each kind of gate is chosen on resamples of the images, and judged on those left out.
+        A gate blanks an image whose mask is small or faint, which loses a few true masks and
+        removes many false ones. Each kind of gate is chosen on Poisson bootstrap resamples of the
+        images, and judged on the images left out.
         """
         data, goal = self.data, self.goal
         cuts = self._cuts[:: len(self._cuts) // GATE_CUTS + 1]
@@ -203,7 +213,10 @@ class UnitSearch:
 
 
 def _bag_weights(pools: int) -> Floats:
-    """Bagging: the median of resamples' best cuts varies less than the best cut itself."""
+    """Bayesian bootstrap weights for bagging, with shape (`BAGS`, pools).
+
+    The median of the resamples' best cuts varies less than the best cut of the sample itself.
+    """
     return np.random.default_rng(0).exponential(size=(BAGS, pools))
 
 

@@ -1,10 +1,12 @@
 """Thresholds on the top class's score, below which a row gets the way out.
 
-A row that is answered leaves the way out and joins its class, so it changes the counts of those two
-alone. One pass over rows in any order then gives the measure at every cut of that order.
+The *way out* is the outcome for a row that is not answered, such as "abstain" or an unknown class.
+Answering a row moves it from the way out to its top class, and changes the counts of those two
+alone. So one pass over rows in any order gives the measure at every cut of that order.
 
-Classes share a cut of the score. If their curves differ, they share a cut of the chance of being
-right, or with no requirement each takes its own. Scores are signed so that higher is surer.
+By default, classes share one threshold on the score. If their curves differ, they share a threshold
+on the chance of being right or, with no requirement, each takes its own. Scores are signed so that
+higher is surer.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,10 +37,13 @@ from cutline.search.requirements import admit, is_refuted, passes
 from cutline.tally.sources import Resolved, Source, every_score
 from cutline.tally.tally import Tally, run_starts
 
+# A bound on time: the ascent stops sooner once no class's cut moves.
 MAX_SWEEPS = 10
-# A class that is the top one in so many rows shows its precision by those alone.
+# A class that is the top one in this many rows must show its precision on those rows alone. A
+# smaller class relies on a curve that borrows from the others. A higher limit serves more rare
+# classes, but an unusual one among them breaks its floor more often.
 ROWS_OF_ITS_OWN = 150
-# A smaller one borrows its curve's shape. The rest of the risk allows for that being wrong.
+# A borrowed curve is tested at this share of the risk. The rest allows for its shape being wrong.
 BORROWED_SHARE_OF_RISK = 0.5
 
 # Runs a search on some rows, and tests them by cluster if a guarantee needs that.
@@ -48,7 +53,11 @@ Cutter: TypeAlias = Callable[
 
 
 class Moves(NamedTuple):
-    """Rows, or bins of them. Each adds hits, flags and costs to its class or to the way out."""
+    """Rows, or bins of them, with the hits, flags and costs that each one adds.
+
+    ``answered`` is added to the ``top`` class if the row is answered, and ``withheld`` to the way
+    out if not. Both have shape (3, rows).
+    """
 
     top: Indices
     answered: Floats
@@ -68,7 +77,7 @@ class WayOutSearch:
     refused: dict[int, InfeasibleError] = field(default_factory=dict)
 
     def thresholds(self) -> Floats:
-        """For each class that has scores, on the scores' own scale."""
+        """The threshold of each class that has scores, on the scores' own scale."""
         goal = self.goal
         floors = [c for c in goal.constraints if not c.measure.is_about_answers]
         overall = [c for c in goal.constraints if c.measure.is_about_answers]
@@ -93,7 +102,7 @@ class WayOutSearch:
         return thresholds if goal.descending else 0.0 - thresholds
 
     def _counts_at(self, thresholds: Floats) -> Counts:
-        """A flag is an answer, and a positive a right one."""
+        """The counts at these thresholds, where a flag is an answer and a positive a right one."""
         top = self.data.top
         is_answered = (self.scores >= thresholds[top]) & (top != self.data.way_out)
         tn, fn, fp, tp = np.bincount(2 * is_answered + self.rows.truth, self.weights, 4)
@@ -158,7 +167,7 @@ class WayOutSearch:
 
     @cached_property
     def objective(self) -> OffsetObjective:
-        """Only its totals are used, so all the rows stand as one."""
+        """The measure of classes. Only its totals are used, so all rows are summed into one."""
         positives = np.bincount(self.data.truth, self.weights, len(self.data.names))
         return OffsetObjective(
             positives[None].astype(float), self.costs, self.goal, self.data.averaged
@@ -174,7 +183,7 @@ class WayOutSearch:
         return Moves(data.top, *parts)
 
     def _expected(self, top: Indices, weights: Floats, right: Floats, unknown: Floats) -> Moves:
-        """From the log-odds of a right answer, and of the way out among wrong ones."""
+        """Expected moves, from the log-odds of a right answer, and of the way out if wrong."""
         is_right = expit(right)
         is_unknown = (1 - is_right) * expit(unknown) * self.data.is_a_class
         is_other = 1 - is_right - is_unknown
@@ -202,20 +211,23 @@ class WayOutSearch:
 
     @cached_property
     def moves(self) -> Moves:
-        """One for each row."""
+        """Each row's move: expected from the curves under `smooth`, and otherwise observed."""
         if not self.is_smooth:
             return self.seen
         top, curves = self.data.top, (self.right, self.unknown)
         return self._expected(top, self.weights, *(c.at_rows(top, self.scores) for c in curves))
 
     def _sums(self, moves: Moves, is_answered: Bools) -> Floats:
-        """Shape (3, names)."""
+        """The hits, flags and costs of each class and the way out, with shape (3, names)."""
         chosen = np.where(is_answered, moves.top, self.data.way_out)
         parts = np.where(is_answered, moves.answered, moves.withheld)
         return np.array([np.bincount(chosen, part, len(self.data.names)) for part in parts])
 
     def _merits_along(self, sums: Floats, moves: Moves) -> Floats:
-        """From ``sums``, in which all of these are withheld, as each in turn is answered."""
+        """For each k from 0: the merit if the first k of ``moves`` are answered.
+
+        ``sums`` must count all of ``moves`` as withheld.
+        """
         objective, way_out = self.objective, self.data.way_out
         terms = objective.terms(sums, slice(None))
         total = terms.sum(axis=1, keepdims=True)
@@ -293,7 +305,10 @@ class WayOutSearch:
     # One cut for all
 
     def _shared(self, goal: Goal, least: Floats) -> Floats:
-        """Of the rows that reach their class's ``least`` score. No other is ever answered."""
+        """The thresholds from one cut for all classes: of the score, or of the learnt log-odds.
+
+        Only rows that reach their class's ``least`` score can be answered.
+        """
         top = self.data.top
         can_learn = self.is_smooth and goal.guarantee is None and goal.per_label is not False
         is_learnt = can_learn and self.right.differ
@@ -336,7 +351,10 @@ class WayOutSearch:
     # A floor for each class
 
     def _under_floors(self, goal: Goal, least: Floats) -> Floats:
-        """One shared threshold rises until every class that is left keeps its floor there."""
+        """Each class's threshold under its floor on precision.
+
+        If the classes must share a threshold, it rises until every class still on keeps its floor.
+        """
         thresholds = self._for_each_class(goal, least)
         while self.goal.per_label is False:
             is_on = thresholds < np.inf
@@ -373,7 +391,7 @@ class WayOutSearch:
         return self.right.has_both and replace(self.right.search, goal=goal).meets_as_one
 
     def _lowest(self, rows: BinaryData, goal: Goal, least: float) -> float:
-        """By the rows' own test."""
+        """The lowest threshold from ``least`` up that passes the test on these rows alone."""
         if not len(rows.scores):
             raise unmet(goal, "threshold", remedy="It is the top class of no row.")
 
@@ -397,7 +415,10 @@ class WayOutSearch:
             raise unproven(goal, "The groups of this class") from None
 
     def _lowest_likely(self, rows: BinaryData, goal: Goal, least: float, is_likely: Bools) -> float:
-        """By the curve that it borrows, unless its own rows say otherwise."""
+        """The lowest threshold that a class's borrowed curve allows.
+
+        If there is none, or the class's own rows refute it, those rows decide alone.
+        """
         candidates = np.maximum(self.grid.thresholds[is_likely], least)
         if candidates.size and candidates[-1] < np.inf:
             if not len(rows.scores):

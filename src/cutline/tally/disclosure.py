@@ -11,9 +11,9 @@ import numpy as np
 from cutline.arrays import Indices
 from cutline.tally.tally import Tally
 
-# A group or a level has a name, which may be a person's.
+# A group or a level has a name, which may be a person's, so it needs the larger minimum.
 MIN_GROUP_ROWS = 10
-# A range of scores has none.
+# A range of scores names nobody.
 MIN_BIN_ROWS = 5
 
 

@@ -16,7 +16,8 @@ from cutline.tally.tally import ScoreScale, Tally
 
 # More bins leave fewer rows to fetch, but slow the group-by once they outgrow the cache.
 BINS = 1 << 12
-# How many rows may be brought to the driver at once: a small share, within these bounds.
+# How many rows may be brought to the driver at once: a small share, within these bounds. Fetching
+# more saves passes over the table, and takes more of the driver's memory.
 FETCH_SHARE = 1 / 25
 MIN_FETCHED = 50_000
 MAX_FETCHED = 6_000_000
@@ -26,6 +27,8 @@ TRUTH = nw.col("truth")
 # Narwhals' frames and expressions wrap whatever the user's engine makes.
 Frame: TypeAlias = nw.LazyFrame[Any]
 
+# The bins of all keys together, which bounds the size of the group-by's result. A key gets an equal
+# share of them, from 16 up to MAX_BINS.
 MAX_KEYED_BINS = 2_000_000
 MAX_BINS = BINS
 # Fewer rows than this in one bin are not worth a pass.

@@ -13,12 +13,17 @@ from cutline.arrays import Array, Bools, Floats, Selector, map_blocks
 from cutline.measures import Counts
 from cutline.tally.tally import ScoreScale, Tally, cut_counts, joined, pooled, run_starts
 
-# Each range costs a pass over the rows, so nearby ones are joined.
+# Each range costs a pass over the rows, so nearby ones are joined: always down to this many, and
+# also across any gap that holds no more than NEGLIGIBLE_GAP of the rows.
 MAX_RANGES = 3
 NEGLIGIBLE_GAP = 1 / 256
 # After this many rounds of histograms, whatever is still wanted is sorted.
 MAX_ROUNDS = 6
+# `evenly_fine` splits bins that hold more than this share of a class. A smaller share follows a
+# curve more closely, and takes more passes.
 HEAVY_SHARE = 1 / 128
+# Up to this many rows, a curve is fitted to every distinct score, so that all engines give the same
+# rule. Beyond it, the fit goes by bins and saves the sort.
 FITTED_IN_FULL = 50_000
 _MAGNITUDE = np.int64(2**63 - 1)
 
@@ -26,8 +31,11 @@ _MAGNITUDE = np.int64(2**63 - 1)
 # GATHER_SHARE of the rows is copied out, which saves later passes at little cost in memory.
 SORT_ROWS = 1 << 14
 GATHER_SHARE = 1 / 32
+# A range whose bins average no more rows than this is sorted, since another histogram gains little.
 ROWS_A_BIN = 64
+# More bins leave fewer rows to sort, but slow the histogram once they outgrow the cache.
 BINS = 1 << 13
+# About the most rows sampled to lay out bins and detect ties. A poor sample costs only time.
 SAMPLE_ROWS = 1 << 12
 
 T = TypeVar("T")

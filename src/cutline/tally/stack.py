@@ -11,8 +11,9 @@ from cutline.arrays import Array, Bools, Floats, Indices
 from cutline.measures import Counts
 from cutline.tally.tally import ROWS, SQUARE, WEIGHT, Tally, cut_counts
 
-# A thinned tally keeps a border at so many even steps through its positives, and at these shares
-# of its rows, which are even in their log-odds: a rare label's best cut lies among its top few.
+# A thinned tally keeps a border at so many even steps through its positives, and at these shares of
+# its rows, which are even in their log-odds: a rare label's best cut lies among its top few. More
+# borders would place cuts more finely, and widen every array of a stack.
 POSITIVE_STEPS = 48
 ROW_SHARES = 1 / (1 + np.exp(-np.linspace(-9, 9, 112)))
 MAX_THINNED = 2 * POSITIVE_STEPS + len(ROW_SHARES)
@@ -40,7 +41,9 @@ class Stack:
         fixed = None
         if parts := [tally.fixed for tally in tallies if tally.fixed is not None]:
             none = np.zeros_like(parts[0])
-            fixed = np.stack([none if own.fixed is None else own.fixed for own in tallies], axis=2)
+            fixed = np.stack(
+                [none if tally.fixed is None else tally.fixed for tally in tallies], axis=2
+            )
         if len(tallies) == 1:
             return cls(first.centres[None], first.sums[:, :, None], fixed, sizes, first.descending)
         places, is_real = padding(sizes)
@@ -78,8 +81,8 @@ class Stack:
 
     @property
     def row_weight(self) -> Floats:
-        own = self.weight.sum(axis=-1, keepdims=True) / np.maximum(self.effective_rows, 1)
-        either = np.where(own > 0, own, own[::-1])
+        by_class = self.weight.sum(axis=-1, keepdims=True) / np.maximum(self.effective_rows, 1)
+        either = np.where(by_class > 0, by_class, by_class[::-1])
         return np.where(either > 0, either, 1.0)
 
 

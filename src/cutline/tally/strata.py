@@ -20,8 +20,10 @@ LEAST_RATIO = 1.2
 # A range with no label is a gap if it would have this many at the rate of the nearest labels, on
 # its sparser side. That rate is itself estimated, so chance needs wide room.
 LABELS_DUE = 25
+# The nearby rate comes from this many labels on each side. More would be steadier, but less local.
 NEAR_LABELS = 10
-# Rows on which so many labels are due have none in one sample of fifty.
+# A sampled range extends into a gap by as many rows as would hold this many labels. Such a stretch
+# has no label by chance in about one sample of fifty, since exp(-4) is 0.018.
 REACH = 4
 
 
@@ -87,15 +89,17 @@ def _into_gaps(shares: Floats, rows: Floats) -> Floats:
 
 def _without_chance_gaps(starts: Indices, rows: Floats, labelled: Floats) -> Indices:
     """A range that lacks labels by chance is joined to its sparser neighbour."""
-    reached, found = (np.r_[0, np.cumsum(own)] for own in (rows, labelled))
+    reached, n_labels = (np.r_[0, np.cumsum(counts)] for counts in (rows, labelled))
     stops = np.r_[starts[1:], len(rows)]
     is_start: Bools = np.ones(len(starts), dtype=bool)
-    for place in np.flatnonzero(found[stops] == found[starts]):
+    for place in np.flatnonzero(n_labels[stops] == n_labels[starts]):
         start, stop = starts[place], stops[place]
-        first = max(found.searchsorted(found[start] - NEAR_LABELS, side="right") - 1, 0)
-        last = min(found.searchsorted(found[stop] + NEAR_LABELS), len(rows))
+        first = max(n_labels.searchsorted(n_labels[start] - NEAR_LABELS, side="right") - 1, 0)
+        last = min(n_labels.searchsorted(n_labels[stop] + NEAR_LABELS), len(rows))
         before, after = (
-            (found[high] - found[low]) / (reached[high] - reached[low]) if high > low else np.inf
+            (n_labels[high] - n_labels[low]) / (reached[high] - reached[low])
+            if high > low
+            else np.inf
             for low, high in ((first, start), (stop, last))
         )
         if min(before, after) * (reached[stop] - reached[start]) < LABELS_DUE:

@@ -14,6 +14,8 @@ from cutline.measures import Counts
 
 ROWS, WEIGHT, SQUARE, AMOUNT = range(4)
 LARGEST_EXACT_INTEGER = 2**53
+# Up to this many rows, `dealt` permutes them, which gives units of equal size but takes memory for
+# each row. Beyond it, a multinomial draw for each cell gives nearly equal ones.
 MAX_DEALT_ONE_BY_ONE = 1_000_000
 
 
