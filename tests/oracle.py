@@ -56,6 +56,7 @@ FORMULAS = {
     "precision": lambda tp, fp, fn, tn: tp / (tp + fp),
     "recall": lambda tp, fp, fn, tn: tp / (tp + fn),
     "specificity": lambda tp, fp, fn, tn: tn / (tn + fp),
+    "fdr": lambda tp, fp, fn, tn: fp / (tp + fp),
     "fpr": lambda tp, fp, fn, tn: fp / (tn + fp),
     "fnr": lambda tp, fp, fn, tn: fn / (tp + fn),
     "npv": lambda tp, fp, fn, tn: tn / (tn + fn),
@@ -69,7 +70,7 @@ FORMULAS = {
     "cost": lambda tp, fp, fn, tn: (2 * fp + 7 * fn) / (tp + fp + fn + tn),
 }
 SQUARED = {"gtppr", "gmean", "mcc"}
-MINIMISED = {"fpr", "fnr", "flag_rate", "flagged", "lr_minus", "cost"}
+MINIMISED = {"fdr", "fpr", "fnr", "flag_rate", "flagged", "lr_minus", "cost"}
 MINIMISED |= {"closest_to_corner", "worse_error_rate"}
 
 

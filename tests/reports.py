@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 
 import numpy as np
+from scipy.special import expit
 
 import cutline
 from tests.samples import gaussian
@@ -45,6 +46,40 @@ def results(named=str):
         days = [date(2026, 3, 1) + timedelta(days=row // 500) for row in range(10_000)]
         return cutline.monitor(rule, later, time=days)
 
+    def partial():
+        is_labelled = (scores > 0.3) | (rng.random(3000) < 0.2)
+        some = cutline.PartialLabels(np.where(is_labelled, truth, np.nan), scores)
+        return cutline.validate(some, by=table["site"])
+
+    def way_out():
+        known = np.where(rng.random(800) < 0.1, named("unknown"), np.array(names)[classes])
+        return cutline.validate(known, by_class, "accuracy", otherwise=named("unknown"))
+
+    def alarms():
+        in_event = np.arange(3000) % 150 < 12
+        stamps = np.datetime64("2026-03-01T00:00") + np.arange(3000) % 750 * np.timedelta64(1, "h")
+        signal, host = rng.normal(2.5 * in_event), np.repeat(sites, 750)
+        return cutline.validate(cutline.Events(in_event, signal, series=host, time=stamps))
+
+    def cascade():
+        ease = rng.normal(size=1500)
+        stages = [named(name) for name in ("small", "middle", "large")]
+        sure = {name: rng.normal(ease + place / 2, 0.7) for place, name in enumerate(stages)}
+        right = {name: rng.logistic(merit, 0.5) > 0 for name, merit in sure.items()}
+        costs = dict(zip(stages, (1, 4, 20), strict=True))
+        return cutline.validate(
+            cutline.Stages(right, sure, costs), subject_to="accuracy_loss<=0.03"
+        )
+
+    def detections():
+        unit = np.arange(3000) // 10
+        found = cutline.Detections(truth, scores, unit=unit, category=table["site"])
+        return cutline.validate(found, measure="f1_macro")
+
+    def masks():
+        marked = rng.random((40, 12, 12)) < rng.choice([0, 0.1, 0.3], (40, 1, 1))
+        return cutline.validate(cutline.Masks(marked, expit(rng.normal(3 * marked - 2))))
+
     return {
         "binary": lambda: cutline.validate("y", risk, **quick),
         "constrained": lambda: cutline.validate(
@@ -73,6 +108,16 @@ def results(named=str):
         "plan": plan,
         "pool": lambda: cutline.validate(truth, scores, plan=plan()),
         "monitoring": watch,
+        "partial": partial,
+        "way out": way_out,
+        "alarms": alarms,
+        "cascade": cascade,
+        "detections": detections,
+        "masks": masks,
+        "audit": lambda: cutline.evaluate("y", risk, 0.3, by="site", **rows),
+        "gap": lambda: cutline.validate(
+            "y", risk, "accuracy", by="site", subject_to="fpr_gap<=0.05", **quick
+        ),
     }
 
 

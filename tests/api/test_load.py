@@ -24,7 +24,7 @@ for path in sys.argv[1:]:
         rule.predict({"small": 0.2})
     elif rule._needs.has_images:
         rule.predict([[0.1, 0.9]])
-    elif rule._score_pair:
+    elif rule._score_pair or rule._needs.has_alarms:
         rule.predict([0.1, 0.9])
     elif not rule._needs.has_one_score:
         rule.predict([[0.9, 0.05, 0.05]])

@@ -1,5 +1,6 @@
 """Gaps between groups: measuring them, and tuning under them."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -103,7 +104,7 @@ def test_the_summary_gives_the_price(tmp_path):
     wanted = {"by": group, "method": "exact"}
     result = cutline.validate(y, scores, "accuracy", subject_to="fpr_gap<=0.02", **wanted)
     limited = (result.rule.predict(scores, by=group) == y).mean()
-    assert f"accuracy is {limited:.3f} with the limit on gaps" in str(result.summary())
+    assert re.search(rf"limit costs .*: {limited:.3f} against 0\.\d", str(result))
     cutline.save_report(result, tmp_path / "r.html")
     assert "against the gap allowed" in (tmp_path / "r.html").read_text("utf-8")
 

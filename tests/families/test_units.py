@@ -70,7 +70,7 @@ def test_misses_count_and_true_negatives_do_not():
     assert f"a recall above {reach:.0%}" in repr(result)
     assert not {"accuracy", "specificity", "roc_auc"} & set(result)
     for call in (lambda: result["mcc"], lambda: cutline.tune(found, subject_to="fpr<=0.1")):
-        with pytest.raises(cutline.InputError, match="detections have none"):
+        with pytest.raises(cutline.InputError, match="detections and events have none"):
             call()
 
 

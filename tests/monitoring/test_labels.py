@@ -103,3 +103,13 @@ def test_a_rule_from_flags_alone_is_held_to_its_precision():
     )
     assert (sound.alarm, dead.alarm) == (False, True)
     assert np.isnan(sound["recall"].value)
+
+
+@pytest.mark.parametrize(("first", "last"), [(23, 29), (10, 16)])
+def test_a_bad_week_is_named_although_the_month_is_near_its_usual(first, last):
+    day = np.arange(len(TRUTH)) // 1000
+    is_spoilt = (first <= day) & (day <= last) & (LOT < 0.25)
+    watch = watch_with(True, np.where(is_spoilt, TRUTH[::-1], TRUTH), time=DAYS)
+    (finding,) = watch.findings
+    assert f"{DAYS[first * 1000]} to {DAYS[last * 1000]}" in finding.message
+    assert ("needs no change" in finding.message) == (last < 29)

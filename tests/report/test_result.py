@@ -29,6 +29,8 @@ def test_the_numbers_are_the_results_own():
     assert rule.metrics() == {
         "threshold": rule.threshold,
         "f1": rule.value,
+        "precision": rule.counts.tp / rule.counts.flagged,
+        "recall": rule.counts.tp / rule.counts.positives,
         **rule.counts.to_dict(),
     }
     result = cutline.evaluate(TRUTH, SCORES, 0.4)

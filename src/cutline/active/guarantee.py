@@ -3,10 +3,11 @@
 Every constraint improves with more positives above the cut, and with more negatives below it. So
 it is enough to bound each of those from below. Labels that were chosen adaptively count only as
 what they are: known rows. The other rows are bounded by *checks*, which are simple random samples
-of them, through the exact hypergeometric distribution. docs/labelling.md has the whole argument.
+of them, through the exact hypergeometric distribution. docs/methods.md has the whole argument.
 
-Both are settled by the labels that came before any check. They affect only how good a rule can be
-proven, never whether the proof holds, so approximations will do.
+Where to draw, and the order of the tests, are settled by the labels that came before any check.
+They affect only how good a rule can be proven, never whether the proof holds, so approximations
+will do.
 """
 
 from collections.abc import Iterator, Sequence

@@ -213,7 +213,8 @@ class Spending:
                 f"On {counted(tuning.rows, 'row')} it starts {counted(counts.fp, 'alarm')}: {rate}."
             )
         sentences = [flags, *conditions(rule, goal)]
-        return Summary(headline(rule), sentences, _groups_grid(rule), rule.findings)
+        grids = [] if rule._needs.segments is None else [_groups_grid(cast(GroupRule, rule))]
+        return Summary(headline(rule), sentences, grids, rule.findings)
 
     def _explorers(self) -> list[Explorer]:
         return []
@@ -223,12 +224,11 @@ class Spending:
             return
         shared = cast(Rule, self.rule._of_other_groups)
         if (summary := shared._tuned("summary").summary) and summary.edges:
-            yield flag_rate_chart("Flags at each threshold", {"": summary}, shared.threshold)
+            name = "the rule" if self.rule._needs.segments is None else "the rule for other groups"
+            yield flag_rate_chart("Flags at each threshold", {"": summary}, shared.threshold, name)
 
 
-def _groups_grid(rule: Rule | GroupRule | AlarmRule) -> list[Grid]:
-    if not isinstance(rule, GroupRule):
-        return []
+def _groups_grid(rule: GroupRule) -> Grid:
     figures: list[list[object]] = [["group", "threshold", "rows", "flagged", "flag_rate"]]
     rows = []
     for name, part in (*rule.groups, ("(any other)", rule.fallback)):
@@ -240,4 +240,4 @@ def _groups_grid(rule: Rule | GroupRule | AlarmRule) -> list[Grid]:
             rows[-1][2:] = format_count(total), format_count(flagged), format_share(flagged / total)
             figures[-1][2:] = total, flagged, flagged / total
     header = ["group", "threshold", "rows", "flagged", "flag rate"]
-    return [Grid("By group", header, rows, is_long=True, csv=as_csv(figures))]
+    return Grid("By group", header, rows, is_long=True, csv=as_csv(figures))

@@ -18,6 +18,11 @@ from cutline.rules import BaseRule, Finding
 from cutline.rules.codec import to_plain_object
 from cutline.rules.sql import shortest
 
+RETUNING = (
+    "The gap's interval is wider than the systems' own, since it also allows for other rows giving "
+    "other thresholds."
+)
+
 
 @dataclass(frozen=True)
 class Flips:
@@ -230,7 +235,9 @@ class Comparison(Result):
             )
         sentences += self._which_ranks_better(top)
         grids = [self._systems_grid(), self._gaps_grid()]
-        return Summary(headline, sentences, grids, self.findings)
+        widths = (self[name].tuned.high - self[name].tuned.low for name in ranked[:2])
+        notes = [RETUNING] if top.tuned.high - top.tuned.low > sum(widths) else []
+        return Summary(headline, sentences, grids, self.findings, notes)
 
     def _which_ranks_better(self, pair: Pair) -> Iterator[str]:
         if (gap := pair.roc_auc) is None:

@@ -440,7 +440,8 @@ def _checked(
     if constraint.measure.is_across_groups:
         if result.by:
             gap = cast(Gap, result[constraint.measure])
-            yield None, check_gap(constraint, gap, result._outcomes.sampling.confidence_level)
+            by_group = [group_result._outcomes for group_result in result.by.values()]
+            yield None, check_gap(constraint, gap, by_group)
         return
     parts: dict[Label | None, Outcomes] = {None: result._outcomes}
     is_for_each = constraint.is_for_each_key or result._has_groups

@@ -254,16 +254,15 @@ class Evaluation(Assessment, Result):
                 for words, name in (every | {w: w for w in self.show if w != "all"}).items()
             }
         required = [constraint.measure for constraint in self._goal.constraints]
-        leading = by_name(
-            self._measures[0], *(measure for measure in required if measure.name in every.values())
-        )
+        leading = by_name(self._measures[0], *required)
         plain = (
             ["coverage", "risk", "aurc", "roc_auc"]
             if self._goal.is_about_answers
             else USUALLY_SHOWN.split()
         )
-        usual = [name for name in (plain if self._is_plain else self) if name in every.values()]
-        names = list(dict.fromkeys([*leading, *usual]))[:MAX_SHOWN]
+        usual = plain if self._is_plain else list(self)
+        known = [name for name in dict.fromkeys([*leading, *usual]) if name in every.values()]
+        names = known[:MAX_SHOWN]
         return {
             leading[name].words if name in leading else self._words_for(name): self[name]
             for name in names

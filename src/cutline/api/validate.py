@@ -18,7 +18,7 @@ from cutline.inference.findings import check_drift, check_failures, check_interv
 from cutline.inference.validation import Forecast, Period
 from cutline.measures import CATALOGUE, Counts, Direction, Goal, Measure, ZeroDivision, find_measure
 from cutline.measures.averages import GapMeasure
-from cutline.measures.goal import Combine, Method, Requirements
+from cutline.measures.goal import Combine, Constraint, Method, Requirements
 from cutline.messages import Option, format_value, plural
 from cutline.options import Options
 from cutline.report.explorer import Explorer
@@ -133,8 +133,8 @@ def validate(
 
     References
     ----------
-    Efron and Tibshirani (1997), "Improvements on cross-validation: the .632+ bootstrap method",
-    Journal of the American Statistical Association 92.
+    Efron (1983), "Estimating the error rate of a prediction rule: improvement on cross-validation",
+    Journal of the American Statistical Association 78.
 
     Examples
     --------
@@ -298,7 +298,13 @@ class Validation(Result):
         if beside is None:
             beside = {self.baseline.name: self.baseline.counts} if self.baseline else {}
         seen = rule_summary(
-            self.rule, self._goal, beside, self._breakdown, self._exact, self.baseline
+            self.rule,
+            self._goal,
+            beside,
+            self._breakdown,
+            self._exact,
+            self.baseline,
+            is_optimistic=not self.optimism < 0,
         )
         grids = [self._periods_grid()] if self.periods else []
         sentences = [*self._gains(), *seen.sentences, *self._expectations()]
@@ -374,11 +380,9 @@ class Validation(Result):
             is_for_classes = self.rule._needs.classes and not constraint.measure.is_about_answers
             if not (constraint.is_for_each_key and (self._has_keys or is_for_classes)):
                 expected = self._forecast.estimate(constraint.measure, "skip")
-                if not math.isnan(expected.value):
-                    yield f"Expect {constraint.measure.words} of {expected}."
-        for name, gap in self._gaps.items():
-            if not math.isnan(gap.value):
-                yield f"Expect {find_measure(name).words} of {gap}."
+                yield from _expected_under(constraint, expected)
+        for constraint in self._goal.gaps:
+            yield from _expected_under(constraint, self[constraint.measure])
 
     @property
     def _gaps(self) -> dict[str, Estimate]:
@@ -393,3 +397,12 @@ class Validation(Result):
                 yield f"With a chance of {share}, the best threshold is from {span}."
             else:
                 yield f"In {share} of resamples of these rows, the threshold is from {span}."
+
+
+def _expected_under(constraint: Constraint, expected: Estimate) -> Iterator[str]:
+    if math.isnan(expected.value):
+        return
+    # A bound on a count is for a batch of the tuning rows' size, and the splits are smaller.
+    is_kept = constraint.admits(expected.value) or constraint.measure.counts_rows
+    miss = "" if is_kept else f", which would miss {constraint.words}"
+    yield f"Expect {constraint.measure.words} of {expected}{miss}."

@@ -208,7 +208,7 @@ def select_score(
         return list(map(columns.as_named, name))
     name = named_or_guessed(columns.table, "score", name, label, *taken)
     has_classes = label in columns.parsed
-    score = columns.scores(name, label, of_classes=has_classes)
+    score = columns.scores(name, label or None, of_classes=has_classes)
     if has_classes and score in columns.parsed:
         _select_predictions_beside(columns, score)
     return score

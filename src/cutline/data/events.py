@@ -66,9 +66,10 @@ class Events(DataObject):
 
     Examples
     --------
-    >>> events = cutline.Events([0, 1, 1, 1, 0, 0, 0], [0.1, 0.2, 0.9, 0.8, 0.1, 0.7, 0.1])
+    >>> truth, scores = [0, 1, 1, 1, 0, 0, 0], [0.1, 0.2, 0.9, 0.8, 0.1, 0.7, 0.1]
+    >>> events = cutline.Events(truth * 20, scores * 20)
     >>> cutline.evaluate(events, rule=0.5).counts
-    Counts(tp=1, fp=1, fn=0, tn=0)
+    Counts(tp=20, fp=20, fn=0, tn=0)
     """
 
     y_true: Any

@@ -273,8 +273,11 @@ class Family(ABC, Generic[DataT, RuleT]):
         has_margin = self.goal.method == "smooth" and self.goal.guarantee is None
         if not (has_margin and (nearest := nearest_goal(self.goal, can_keep))):
             raise refused
-        rule = replace(self, goal=nearest).fit_for_fold(data)
-        raise with_nearest(refused, nearest, len(rule.switched_off))
+        rule = replace(self, goal=nearest).fit(data).rule
+        offers_exact = can_keep(replace(self.goal, method="exact"))
+        raise with_nearest(
+            refused, nearest, rule.value, len(rule.switched_off), offers_exact=offers_exact
+        )
 
     def _may_be_reversed(self, rule: BaseRule) -> bool:
         return self.hides_reversal or any(finding.grave for finding in rule.findings)

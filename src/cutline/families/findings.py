@@ -183,10 +183,12 @@ def check_flags(
 
 def check_ends(flag: Counts, clear: Counts, goal: Goal) -> Iterator[Finding]:
     """Whether triage left an end empty."""
-    remedy = "Label more rows, or ask for less." if goal.guarantee else "Ask for less there."
+    needs_proof = goal.guarantee is not None or goal.with_margin
+    remedy = "Label more rows, or ask for less." if needs_proof else "Ask for less there."
+    scope = ", as far as these rows can show for new ones" if needs_proof else ""
     for end, rows in (("flagged", flag.flagged), ("cleared", clear.unflagged)):
         if not rows:
-            message = f"No row can be {end} with {goal.requirements_in_words}."
+            message = f"No row can be {end} with {goal.requirements_in_words}{scope}."
             yield Finding("empty_band", f"{message} {remedy}", grave=True)
 
 

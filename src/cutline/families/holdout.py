@@ -31,7 +31,7 @@ from cutline.inference.drift import (
     positives_trend,
 )
 from cutline.inference.estimate import Sampling
-from cutline.inference.outcomes import BandOutcomes, BinaryOutcomes
+from cutline.inference.outcomes import BandOutcomes, BinaryOutcomes, Outcomes
 from cutline.inference.validation import Drift, Forecast, Period, variance_inflation
 from cutline.measures import Counts
 from cutline.progress import track
@@ -151,12 +151,15 @@ def forecast_by_folds(
         on_all = [
             family.outcomes(data, [(fold_rule, ALL_ROWS)], sampling) for fold_rule, _ in tried
         ]
-        alike = cast(list[BinaryOutcomes | BandOutcomes], [returned, held_out, *on_all])
+        on_those: Outcomes = returned
+        if len(tried) < tries:
+            on_those = family.outcomes(data, [(rule, rows) for _, rows in tried], sampling)
+        alike = cast(list[BinaryOutcomes | BandOutcomes], [returned, on_those, held_out, *on_all])
         by_part = zip(*(outcomes.flag_sets for outcomes in alike), strict=True)
         returned = returned.with_flag_sets(
             [
-                _less_optimism(in_sample, unseen, seen, inflation)
-                for in_sample, unseen, *seen in by_part
+                _less_optimism(in_sample, on_same_rows, unseen, seen, inflation)
+                for in_sample, on_same_rows, unseen, *seen in by_part
             ]
         )
     retuned = retuned_on_halves(family, data, rule, sampling)
@@ -165,6 +168,7 @@ def forecast_by_folds(
 
 def _less_optimism(
     returned: BinaryOutcomes,
+    on_same_rows: BinaryOutcomes,
     held_out: BinaryOutcomes,
     on_all: list[BinaryOutcomes],
     inflation: Counts,
@@ -172,11 +176,15 @@ def _less_optimism(
     """Subtract the optimism of ``returned``.
 
     It is estimated from how much better the folds' rules do on all rows than on held-out rows.
+    If some folds gave no rule, the held-out rows may be easier or harder than all. The returned
+    rule ``on_same_rows`` shows by how much, and that is taken out.
     """
     whole, unseen = returned.total, held_out.total
     if not (unseen.positives and unseen.negatives):
         return returned
-    unseen = unseen.scaled(whole.positives / unseen.positives, whole.negatives / unseen.negatives)
+    to_whole = whole.positives / unseen.positives, whole.negatives / unseen.negatives
+    luck = on_same_rows.total.scaled(*to_whole).minus(whole)
+    unseen = unseen.scaled(*to_whole).minus(luck)
     seen = reduce(Counts.plus, (outcomes.total for outcomes in on_all)).times(1 / len(on_all))
     optimism = seen.minus(unseen).times(gap_to_optimism(DEFAULT_FOLDS))
     return returned.subtract_optimism(optimism, inflation)

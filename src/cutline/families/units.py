@@ -443,9 +443,8 @@ class Detection(UnitFamily):
             return rule, findings
         if len(set(rule.threshold.values())) == 1:
             return rule, [all_alike("categories")]
-        return rule, [
-            Finding("categories_differ", "The categories differ, so each has its own threshold.")
-        ]
+        message = "The categories differ, so each has its own threshold. The gain may be slight."
+        return rule, [Finding("categories_differ", message)]
 
     def _own_thresholds(self, data: UnitData) -> tuple[GroupRule, list[Finding]]:
         """The rule, and a finding if some categories cannot meet the constraints."""

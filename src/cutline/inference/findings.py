@@ -1,9 +1,9 @@
 """Whether a requirement holds, and findings on how a rule was judged."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from cutline.inference.gaps import Gap
 from cutline.inference.outcomes import Outcomes
 from cutline.inference.validation import Forecast
 from cutline.measures import Counts, Goal, Measure
+from cutline.measures.averages import GapMeasure
 from cutline.measures.goal import Constraint
 from cutline.messages import Message, Option, counted
 from cutline.rules import BaseRule, Finding, Tuning
@@ -122,14 +123,21 @@ def _to_settle(
     return float(max((needed / distance) ** 2, LEAST_FACTOR))
 
 
-def check_gap(constraint: Constraint, gap: Gap, level: float) -> Requirement:
-    """If a group's rate is 0/0, the other groups can show "missed" but never "met"."""
+def check_gap(constraint: Constraint, gap: Gap, by_group: Sequence[Outcomes]) -> Requirement:
+    """Judge a limit on a gap by its interval.
+
+    If a group's rate is 0/0, or its interval cannot be trusted, the other groups can show "missed"
+    but never "met".
+    """
+    rates = cast(GapMeasure, constraint.measure).rates
+    has_caveats = any(any(outcomes.caveats(rates)) for outcomes in by_group)
     verdict = _verdict(constraint, lambda claim: _holds_throughout(claim, gap))
-    if gap.undefined and verdict == "met":
+    if (gap.undefined or has_caveats) and verdict == "met":
         verdict = "unsure"
     met = bool(constraint.admits(gap.value)) and not gap.undefined
     factor = None
-    if verdict == "unsure":
+    if verdict == "unsure" and not has_caveats:
+        level = by_group[0].sampling.confidence_level
         factor = math.inf if gap.undefined else _to_settle(constraint, gap, level)
     return Requirement(str(constraint), gap, met, verdict, constraint.words, factor)
 

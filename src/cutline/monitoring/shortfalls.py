@@ -5,12 +5,13 @@ a rule that was always a little under its floor raises no alarm.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import groupby
 
 import numpy as np
 
-from cutline.measures import CATALOGUE, Measure
+from cutline.arrays import Floats
+from cutline.measures import CATALOGUE, Counts, Measure
 from cutline.measures.catalogue import RISK
 from cutline.measures.lookup import by_name
 from cutline.messages import Message, Wording, counted, format_value, joined, quoted
@@ -18,6 +19,7 @@ from cutline.monitoring.alarms import NO_CHANGE, RELABEL, period_in_words
 from cutline.monitoring.change import LEAST_MOVE
 from cutline.monitoring.incident import LASTING
 from cutline.monitoring.reading import Reading
+from cutline.monitoring.reference import EPSILON
 from cutline.monitoring.watch import Watch
 from cutline.rules import Finding
 
@@ -26,6 +28,10 @@ from cutline.rules import Finding
 COLLAPSE = 0.5
 # Some periods account for a shortfall if the others' p-value is above this conventional level.
 UNREMARKABLE = 0.05
+# A fall that no single period shows is sought in runs of at least two. Their lengths grow
+# geometrically, and this many of them include every length up to a fortnight in a month of days.
+MIN_RUN = 2
+RUN_LENGTHS = 40
 RETUNE = Message("Check the model and its input. If they are sound, ", RELABEL, ".")
 
 
@@ -103,7 +109,10 @@ def _is_for_each_group(watch: Watch) -> bool:
 
 
 def failed_periods(watch: Watch, level: float) -> list[Reading]:
-    """The periods that collapsed, and any that fell less but explain a shortfall of the rest."""
+    """The periods that collapsed, and any that fell less, one by one or in a run.
+
+    Those that fell less count only if the remaining periods show no shortfall.
+    """
     periods = [period for period in watch.periods if period.labelled]
     if len(periods) < 2:
         return []
@@ -111,12 +120,58 @@ def failed_periods(watch: Watch, level: float) -> list[Reading]:
     of_each = level / len(periods)
     collapsed = [period for period in periods if _collapse(period, of_each)]
     rest = [period for period in periods if period not in collapsed]
-    if not (rest and _shortfall(watch._of_parts(rest), level, is_required=is_required)):
-        return collapsed
-    sound = [period for period in rest if not _shortfall(period, of_each, is_required=is_required)]
-    if not sound or _shortfall(watch._of_parts(sound), UNREMARKABLE, is_required=is_required):
-        return collapsed
-    return [period for period in periods if period not in sound]
+
+    def has_fallen(parts: Sequence[Reading], at_level: float) -> bool:
+        return bool(parts and _shortfall(watch._of_parts(parts), at_level, is_required=is_required))
+
+    suspects = [run for run in _worst_runs(rest, of_each) if has_fallen(run, of_each)]
+    if has_fallen(rest, level):
+        suspects.insert(0, [period for period in rest if has_fallen([period], of_each)])
+    for fallen in map(set, suspects):
+        sound = [period for period in rest if period not in fallen]
+        if sound and not has_fallen(sound, UNREMARKABLE):
+            return [period for period in periods if period in fallen or period in collapsed]
+    return collapsed
+
+
+def _worst_runs(periods: Sequence[Reading], level: float) -> list[Sequence[Reading]]:
+    """For each watched measure, the run of periods that lies furthest below the other periods.
+
+    This is a scan statistic. A run of n periods out of N scores its difference from the others
+    times sqrt(n (N - n)), which is in proportion to a z-score if the periods are of like size.
+    The run must also stand out from the ordinary spread between periods, by Student's t-test.
+    The clearest run comes first.
+    """
+    n_periods = len(periods)
+    if n_periods <= MIN_RUN:
+        return []
+    cells = np.array([astuple(period._estimated.counts) for period in periods], dtype=float).T
+    sums = np.pad(cells.cumsum(axis=1), ((0, 0), (1, 0)))
+    lengths = np.unique(np.geomspace(MIN_RUN, n_periods - 1, RUN_LENGTHS).round().astype(int))
+    starts = np.concatenate([np.arange(n_periods - length + 1) for length in lengths])
+    sizes = np.repeat(lengths, n_periods - lengths + 1)
+    inside = sums[:, starts + sizes] - sums[:, starts]
+    runs = {}
+    for measure in _watched(periods[0]):
+        fall = measure.sign * (measure(Counts(*sums[:, -1:] - inside)) - measure(Counts(*inside)))
+        worst = np.nan_to_num(fall * np.sqrt(sizes * (n_periods - sizes))).argmax()
+        run = slice(starts[worst], starts[worst] + sizes[worst])
+        merits = measure.sign * measure(Counts(*cells))
+        runs[_pvalue_of_lower_mean(merits[run], np.delete(merits, run))] = periods[run]
+    return [runs[pvalue] for pvalue in sorted(runs) if pvalue < level]
+
+
+def _pvalue_of_lower_mean(values: Floats, others: Floats) -> float:
+    """Student's one-sided test for two samples. Undefined values are left out."""
+    from scipy.special import stdtr
+
+    values, others = values[np.isfinite(values)], others[np.isfinite(others)]
+    freedom = len(values) + len(others) - 2
+    if not (len(values) and len(others) and freedom):
+        return 1.0
+    variance = (len(values) * values.var() + len(others) * others.var()) / freedom
+    error = np.sqrt(variance * (1 / len(values) + 1 / len(others)))
+    return float(stdtr(freedom, (values.mean() - others.mean()) / (error + EPSILON)))
 
 
 def check_labels(watch: Watch, level: float) -> Iterator[Finding]:
@@ -170,7 +225,7 @@ def _in_periods(
     remedy = RETUNE
     if are_others_sound and not n_latest:
         remedy = Message(
-            f"The other {watch._unit}s' labels are as in tuning. Check the model's input and the "
+            f"The other {watch._unit}s' labels show no clear fall. Check the model's input and the "
             "labels at the time",
             NO_CHANGE,
             ".",
@@ -214,7 +269,7 @@ def _check_always_missed(watch: Watch, level: float) -> Iterator[Finding]:
         ):
             message = Message(
                 f"The rule was tuned for {constraint.words}, and labels show {watch[measure]}. "
-                "That is within the doubt of tuning, so it is no change. To meet it, ",
+                "Chance in the tuning rows explains that, so it is no change. To meet it, ",
                 RELABEL,
                 ".",
             )

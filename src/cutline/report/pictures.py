@@ -103,7 +103,9 @@ def _by_part(table: PartsTable, measure: Measure) -> Picture:
     return chart if table.estimates else replace(chart, caption="")
 
 
-def flag_rate_chart(title: str, summaries: Mapping[str, ScoreSummary], threshold: float) -> Chart:
+def flag_rate_chart(
+    title: str, summaries: Mapping[str, ScoreSummary], threshold: float, rule_name: str = "the rule"
+) -> Chart:
     """Summaries with the same edges. The last is drawn as the main one."""
     marks = []
     for place, (name, summary) in enumerate(summaries.items(), start=1):
@@ -113,7 +115,7 @@ def flag_rate_chart(title: str, summaries: Mapping[str, ScoreSummary], threshold
         marks.append(Mark("line" if is_last else "dashes", summary.edges, shares, tone, name))
     least = min(float(np.min(marks[0].ys)), 0.1) / 3
     up = Scale("share of rows flagged", least, 1, is_share=True, is_log=True)
-    rule = Mark("line", [threshold] * 2, [least, 1], "second", "the rule")
+    rule = Mark("line", [threshold] * 2, [least, 1], "second", rule_name)
     return Chart(title, "", Scale.holding("threshold", marks[0].xs), up, [*marks, rule])
 
 

@@ -21,6 +21,7 @@ from cutline.report.tables import PartsTable, class_matrix, reweighed
 from cutline.rules import BaseRule, Tuning
 from cutline.rules.combined import Contribution
 from cutline.rules.sql import shortest
+from cutline.tally.disclosure import MIN_GROUP_ROWS
 
 # Rows are counted out of a thousand, or out of more until this many of them are positive.
 MIN_SHOWN = 10
@@ -157,10 +158,9 @@ def against(baseline: Baseline | None, rule: BaseRule, value: float, goal: Goal)
         other += " but may miss the requirements" if len(checked) < len(constraints) else ""
         yield f"In {measure.words} it {outcome} against {other}."
     if baseline.gain is not None and baseline.gain._has_width:
-        each_row = " a row" if measure.is_money else ""
         is_clear = baseline.gain.low > 0 or baseline.gain.high < 0
         yield (
-            f"The gain in {measure.words}{each_row} over {baseline.name} is {baseline.gain}"
+            f"The gain in {measure.words} over {baseline.name} is {baseline.gain}"
             f"{'' if is_clear else ', which is within noise'}."
         )
 
@@ -185,17 +185,22 @@ def tags_a_row(rule: BaseRule, counts: Counts, labels: int) -> Iterator[str]:
 
 
 def worst_group(table: PartsTable | None) -> Iterator[str]:
+    has_tiny = bool(table and any(table.parts.are_tiny))
     table = table and table.for_page()
-    if table and table.is_ranked and table.parts.kind in ("group", "category"):
-        measure, place = table.measures[0], table.order[0]
-        positives = counted(table.parts.counts.positives[place], "positive")
-        if table.parts.rows:
-            positives = counted(table.parts.rows[place], table.goal.unit or "row")
-        name = quoted(table.parts.names[place])
-        yield (
-            f"The worst {table.parts.kind} here is {name}, with {measure.words} of "
-            f"{format_value(table.values(measure)[place])} on {positives}."
-        )
+    if not (table and table.is_ranked and table.parts.kind in ("group", "category")):
+        return
+    parts, measure, place = table.parts, table.measures[0], table.order[0]
+    if parts.rows:
+        basis = counted(parts.rows[place], table.goal.unit or "row")
+    elif measure.exact_test and measure.exact_test.whole == "negatives":
+        basis = counted(parts.counts.negatives[place], "negative")
+    else:
+        basis = counted(parts.counts.positives[place], "positive")
+    which = f"with {MIN_GROUP_ROWS} rows or more" if has_tiny else "here"
+    yield (
+        f"The worst {parts.kind} {which} is {quoted(parts.names[place])}, with {measure.words} of "
+        f"{format_value(table.values(measure)[place])} on {basis}."
+    )
 
 
 def confusion_of(
@@ -204,7 +209,7 @@ def confusion_of(
     """Summed over classes, two by two would count each row once for every class."""
     if not rule._needs.has_one_matrix:
         return []
-    if goal.prevalence is not None:
+    if goal.prevalence is not None or goal.is_partly_labelled:
         counts = counts.at_prevalence(goal.prevalence).map(np.round)
     grid = confusion(counts, f"Decisions{scope}{reweighed(goal)}", class_name(pos_label))
     if goal.is_about_answers:
@@ -287,8 +292,8 @@ def population(prevalence: float | None) -> Iterator[str]:
         yield f"Measures are for a population with {prevalence * 100:.4g}% positives."
 
 
-def in_sample(tuning: Tuning, goal: Goal) -> str:
-    """The optimistic value, labelled as such."""
+def in_sample(tuning: Tuning, goal: Goal, *, is_optimistic: bool = True) -> str:
+    """The value on the tuning rows, called optimistic unless new rows are expected to do better."""
     positive = "" if tuning.pos_label is None else f", positive class {quoted(tuning.pos_label)}"
     value = format_value(tuning.value)
     rows = counted(tuning.rows, goal.unit or "row")
@@ -298,7 +303,8 @@ def in_sample(tuning: Tuning, goal: Goal) -> str:
         if math.isnan(tuning.value):
             return f"The {labels} leave {goal.measure.words} unknown on all {rows} ({how})."
         return f"Going by {labels}, {goal.measure.words} is about {value} on all {rows} ({how})."
-    return f"In sample, on {rows}, {goal.measure.words} is {value}, which is optimistic ({how})."
+    caveat = ", which is optimistic" if is_optimistic else ""
+    return f"In sample, on {rows}, {goal.measure.words} is {value}{caveat} ({how})."
 
 
 def convention(goal: Goal, undefined: int) -> str:
@@ -346,6 +352,8 @@ def rule_summary(
     parts: Breakdown | None = None,
     exact: BaseRule | None = None,
     baseline: Baseline | None = None,
+    *,
+    is_optimistic: bool = True,
 ) -> Summary:
     """A tuned rule on its own rows, beside other cuts of them and the ``exact`` optimum."""
     tuning = rule.tuning
@@ -363,7 +371,11 @@ def rule_summary(
     terms = list(conditions(rule, goal))
     # What is required comes first among them, and belongs at the top.
     required = terms[: bool(tuning.constraints)]
-    notes = [in_sample(tuning, goal), *_exact_optimum(rule, exact, goal), *terms[len(required) :]]
+    notes = [
+        in_sample(tuning, goal, is_optimistic=is_optimistic),
+        *_exact_optimum(rule, exact, goal),
+        *terms[len(required) :],
+    ]
     if tuning.undefined:
         notes.append(convention(goal, tuning.undefined))
     tags = tags_a_row(rule, tuning.counts, rule._needs.label_count)
@@ -381,7 +393,13 @@ def _exact_optimum(rule: BaseRule, exact: BaseRule | None, goal: Goal) -> Iterat
         return
     where = f", at {shortest(exact.threshold)}" if isinstance(exact.threshold, int | float) else ""
     value = f"{goal.measure.words} of {format_value(exact.value)}"
-    what = "one plain threshold" if rule._needs.has_images else f"best on these {units} alone"
+    # For masks and a way out, the default has more to choose from, and may do better in sample.
+    if rule._needs.has_images:
+        what = "one plain threshold"
+    elif goal.measure.sign * (exact.value - rule.value) < 0:
+        what = "a simpler rule"
+    else:
+        what = f"best on these {units} alone"
     yield f"The exact method, which is {what}, has {value} on them{where}."
 
 

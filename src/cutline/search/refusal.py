@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cutline.errors import InfeasibleError
 from cutline.measures import Goal
 from cutline.measures.goal import EXACT, Constraint
-from cutline.messages import Message, Offer, Option, Part, counted, plural, rounded_up
+from cutline.messages import Message, Offer, Option, Part, counted, format_value, plural, rounded_up
 
 RELAX = "Relax the requirement, or improve the scores."
 ON_THESE_ROWS = Message(
@@ -39,8 +39,10 @@ def with_size(error: InfeasibleError, rows: float, unit: str) -> InfeasibleError
     return InfeasibleError(error.message, "" if error.message.endswith(".") else ".", f" {size}")
 
 
-def with_nearest(error: InfeasibleError, nearest: Goal, n_switched_off: int) -> InfeasibleError:
-    """The same refusal, with a requirement that the rows can keep."""
+def with_nearest(
+    error: InfeasibleError, nearest: Goal, value: float, n_switched_off: int, *, offers_exact: bool
+) -> InfeasibleError:
+    """The same refusal, with a requirement that the rows can keep, and the ``value`` it leaves."""
     kept = nearest.requirements
     # Triage takes each end's requirements apart, and may leave one end empty.
     is_triage = nearest.measure.needs_bands
@@ -54,7 +56,9 @@ def with_nearest(error: InfeasibleError, nearest: Goal, n_switched_off: int) -> 
         if n_switched_off
         else ".",
     ]
-    if str(EXACT) not in error.message:
+    if not math.isnan(value):
+        parts += [f" That leaves {nearest.measure.words} of {format_value(value)} on these rows."]
+    if offers_exact and str(EXACT) not in error.message:
         parts += [" With ", EXACT, ", a requirement need hold only on these rows."]
     return InfeasibleError(*parts, "" if is_triage else Offer("subject_to", kept))
 
