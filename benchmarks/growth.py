@@ -168,7 +168,13 @@ def by_lines(lines):
         "monitor": (rule, table),
         "carry-over": (rule, table, "--old", "score", "--new", "other"),
     }
-    return {f"`cutline {name}`": partial(command, name, *rest) for name, rest in commands.items()}
+
+    def afresh(name):
+        for made in ("plan.json", "out.csv"):
+            (folder / made).unlink(missing_ok=True)
+        command(name, *commands[name])
+
+    return {f"`cutline {name}`": partial(afresh, name) for name in commands}
 
 
 FOLDER = tempfile.TemporaryDirectory()

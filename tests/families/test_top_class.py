@@ -3,6 +3,8 @@
 import json
 import pickle
 import sqlite3
+import subprocess
+import sys
 from fractions import Fraction
 
 import duckdb
@@ -14,6 +16,7 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 import cutline
+from benchmarks.slow_paths import class_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 
@@ -294,3 +297,29 @@ def test_a_class_that_the_rows_lack_keeps_its_column():
     numbers = np.array([{"ash": 0, "elm": 1, "fir": 2, "oak": 3, "other": 4}[y] for y in truth])
     rule = cutline.tune(numbers[numbers != 3], scores[numbers != 3], "accuracy", otherwise=4)
     assert rule.classes == (0, 1, 2, 3)
+
+
+@pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
+def test_many_fitted_thresholds_raise_no_alarm_on_like_rows_and_still_see_worse_ones():
+    truth, scores = class_scores(40_000, 60)
+    alarms = []
+    for past, new in np.arange(40_000).reshape(8, 2, -1):
+        floor = {"subject_to": "precision>=0.9", "method": "exact"}
+        rule = cutline.tune(truth[past], scores[past], "coverage", **floor)
+        worse = np.where(new % 5 == 0, truth[past], truth[new])
+        alarms.append(
+            [cutline.monitor(rule, scores[new], y_true=y).alarm for y in (truth[new], worse)]
+        )
+    stable, spoilt = np.sum(alarms, axis=0)
+    assert stable <= 1
+    assert spoilt == 8
+
+
+def test_the_command_monitors_it_without_labels(folder):
+    truth, scores = class_scores(3000, 3)
+    table = pl.DataFrame(scores, ["p_0", "p_1", "p_2"])
+    table.write_csv(folder / "new.csv")
+    rule = cutline.tune(truth, "p_*", "coverage", subject_to="risk<=5%", data=table)
+    rule.save(folder / "rule.json")
+    line = [sys.executable, "-m", "cutline", "monitor", folder / "rule.json", folder / "new.csv"]
+    assert "No change" in subprocess.check_output(line, text=True)

@@ -203,3 +203,40 @@ def test_a_budget_by_group_has_counts_and_a_download():
     assert float(first["threshold"]) == rule.threshold["a"]
     assert int(first["flagged"]) == (scores[by == "a"] >= rule.threshold["a"]).sum()
     assert Spending(rule).summary().grids[0].csv.startswith("group,threshold,rows,flagged")
+
+
+def in_clusters_of_twenty(n_right):
+    """Each cluster has twenty flags, so many of them right, and twenty negatives that pass."""
+    is_right = (np.arange(20) < np.array(n_right)[:, None]).ravel()
+    cluster = np.tile(np.repeat(np.arange(len(n_right)), 20), 2)
+    truth, scores = np.r_[is_right, 0 * is_right], np.repeat([1.0, 0.0], len(is_right))
+    floor = {"subject_to": "precision>=0.9", "guarantee": 0.95}
+    return cutline.evaluate(truth, scores, 0.5, groups=cluster, **floor).verdict
+
+
+def test_a_few_mistakes_do_not_earn_a_guarantee_that_perfect_clusters_lack():
+    assert in_clusters_of_twenty([20] * 12) == "unsure"
+    assert in_clusters_of_twenty([20] * 11 + [17]) == "unsure"
+    assert in_clusters_of_twenty([20] * 39 + [17]) == "met"
+
+
+def test_a_gap_is_not_met_on_intervals_that_cannot_be_trusted():
+    truth, scores, _ = rows(4000, 0.3)
+    cluster = np.arange(4000) % 4
+    gate = {"by": cluster % 2, "subject_to": "recall_gap<=0.9"}
+    assert cutline.evaluate(truth, scores, 0.1, **gate).verdict == "met"
+    assert cutline.evaluate(truth, scores, 0.1, groups=cluster, **gate).verdict == "unsure"
+
+
+def test_the_worst_group_is_given_with_the_rows_that_its_rate_is_out_of():
+    truth, scores, _ = rows(6000, 0.3)
+    by = np.arange(6000) % 12
+    result = cutline.evaluate(truth, np.where(by == 3, scores**0.5, scores), 0.5, by=by, show="fpr")
+    assert f"on {np.sum(~truth & (by == 3))} negatives" in str(result)
+
+
+def test_a_refusal_offers_the_exact_method_only_where_that_gives_a_rule():
+    truth, scores, _ = rows(2000)
+    with pytest.raises(cutline.InfeasibleError, match="That leaves precision of 0") as refusal:
+        cutline.tune(truth, scores, "precision", subject_to="f1>=0.95")
+    assert "exact" not in str(refusal.value)

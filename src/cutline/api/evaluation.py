@@ -463,7 +463,9 @@ class Evaluation(Assessment, Result):
         hardest = max(unsure, key=lambda check: check.times_as_many or 0)
         factor = hardest.times_as_many or 0
         size, unit = self._origin.evidence
-        if factor < math.inf:
+        if factor < math.inf and self.rule._needs.has_alarms:
+            yield f"About {rounded_up(factor):,} times as much recording would likely settle it."
+        elif factor < math.inf:
             more = f"{rounded_up((factor - 1) * size):,} more {plural(unit)}"
             yield f"About {more}, drawn as these were, would likely settle it."
         elif math.isnan(hardest.estimate.value):

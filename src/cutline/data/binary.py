@@ -53,7 +53,7 @@ from cutline.data.labels import (
     zeros_and_ones,
 )
 from cutline.data.names import near_key
-from cutline.data.numbers import as_numbers, non_negative, score_scale
+from cutline.data.numbers import UNLABELLED_REMEDY, as_numbers, non_negative, score_scale
 from cutline.data.values import Label
 from cutline.errors import InputError, OneClassError
 from cutline.measures import Measure
@@ -262,7 +262,7 @@ def read_truth(
         return (truth if kept is None else truth[kept]), pair, pair[1], kept
     coded = with_usual_spellings(encode(labels), key=near_key)
     kept = kept_rows(coded, others, options)
-    coded = complete_codes(labels, coded, kept)
+    coded = complete_codes(labels, coded, kept, UNLABELLED_REMEDY)
     positive, is_positive = positives_among(
         coded.classes, pos_label, _title_of(labels, coded, kept)
     )

@@ -32,7 +32,7 @@ from cutline.data.columns import Column, is_missing, require_column
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.labels import label_order, positives_among, sorted_index
 from cutline.data.names import near_key, usual_spellings
-from cutline.data.numbers import DROP_REMEDY, score_scale
+from cutline.data.numbers import DROP_REMEDY, UNLABELLED_REMEDY, score_scale
 from cutline.data.values import Label, plain_label
 from cutline.errors import InputError, NeedsMemoryError
 from cutline.measures import Counts, Goal
@@ -403,7 +403,7 @@ def _truth(
     title = f"Column {quoted(name)}"
     if facts["label gaps"]:
         gaps = counted(facts["label gaps"], "missing value")
-        raise InputError(f"{title} has {gaps}{beside(classes)}. ", DROP_REMEDY)
+        raise InputError(f"{title} has {gaps}{beside(classes)}. ", UNLABELLED_REMEDY)
     positive, is_positive = positives_among(classes, pos_label, title)
     positives = set(compress(classes, is_positive))
     matches = (

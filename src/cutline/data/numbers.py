@@ -15,6 +15,12 @@ from cutline.messages import Message, Option, Part, Wording, counted, quoted
 from cutline.tally.tally import LARGEST_EXACT_INTEGER, ScoreScale
 
 DROP_REMEDY = Message("Fill it in, or leave such rows out with ", Option("drop_missing", True), ".")
+UNLABELLED_REMEDY = Message(
+    DROP_REMEDY,
+    " If which rows were labelled depends on their scores, use ",
+    Wording("cutline.PartialLabels(y_true, y_score)", "--partial-labels"),
+    ".",
+)
 AS_DETECTIONS = Wording("cutline.Detections(y_true, y_score)", "--unit row-number")
 _NO_SCORE = Message(
     "If such a row is a positive that was missed, use ",

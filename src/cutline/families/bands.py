@@ -18,7 +18,7 @@ from cutline.inference.baseline import Breakdown, Profile, stacked
 from cutline.inference.differences import Retuned
 from cutline.inference.estimate import Sampling
 from cutline.inference.outcomes import Action, BandOutcomes, BinaryOutcomes
-from cutline.inference.validation import Bootstrap, Forecast, variance_inflation
+from cutline.inference.validation import Bootstrap, Forecast, moved_row_weight
 from cutline.measures import CATALOGUE, Counts, Measure
 from cutline.measures.catalogue import ENDS, REVIEW_RATE, End, end_of
 from cutline.measures.lookup import by_name
@@ -153,7 +153,7 @@ class Triage(CompoundFamily[BinaryData, Bands]):
         flag, flag_optimism, flag_rates = self._resampled(data, tuned, "flag", sampling)
         clear, clear_optimism, clear_rates = self._resampled(data, tuned, "clear", sampling)
         seen = self.outcomes(data, [(tuned.rule, ALL_ROWS)], sampling)
-        weight = variance_inflation(self.overview(data), self.goal)
+        weight = moved_row_weight(self.overview(data), self.goal)
         returned = BandOutcomes(
             seen.first.subtract_optimism(flag_optimism, weight),
             seen.not_last.subtract_optimism(clear_optimism, weight),

@@ -32,7 +32,7 @@ from cutline.inference.baseline import Breakdown, stacked
 from cutline.inference.differences import Retuned
 from cutline.inference.estimate import Sampling, class_row_weight
 from cutline.inference.outcomes import BinaryOutcomes
-from cutline.inference.validation import Forecast, variance_inflation
+from cutline.inference.validation import Forecast, moved_row_weight
 from cutline.measures import Counts
 from cutline.measures.goal import PRIOR
 from cutline.messages import Message, Option, counted, listed
@@ -273,7 +273,7 @@ class ByGroup(PerKey):
         moved, held = (counts.map(lambda cell: np.maximum(cell, 0)) for counts in (moved, held))
         retuned = Retuned.of_cuts(moved, held, self.family.plain_goal)
         returned = returned.subtract_optimism(
-            optimism, variance_inflation(self.family.overview(data), self.goal)
+            optimism, moved_row_weight(self.family.overview(data), self.goal)
         )
         return Forecast(returned, retuned, "bootstrap", count * len(tuned.choices), failures)
 

@@ -32,7 +32,7 @@ from cutline.inference.drift import (
 )
 from cutline.inference.estimate import Sampling
 from cutline.inference.outcomes import BandOutcomes, BinaryOutcomes, Outcomes
-from cutline.inference.validation import Drift, Forecast, Period, variance_inflation
+from cutline.inference.validation import Drift, Forecast, Period, moved_row_weight
 from cutline.measures import Counts
 from cutline.progress import track
 from cutline.rules import BaseRule
@@ -146,7 +146,7 @@ def forecast_by_folds(
     tries = min(DEFAULT_FOLDS, returned.unit_count)
     if tried:
         tally = cast(OneScoreData, data).plain.overview(descending=family.goal.descending)
-        inflation = variance_inflation(tally, family.goal)
+        inflation = moved_row_weight(tally, family.goal)
         held_out = family.outcomes(data, tried, sampling)
         on_all = [
             family.outcomes(data, [(fold_rule, ALL_ROWS)], sampling) for fold_rule, _ in tried

@@ -48,7 +48,7 @@ from cutline.inference.estimate import (
 )
 from cutline.inference.outcomes import BinaryOutcomes, RowDesign, cell_row_weight
 from cutline.inference.ranking import Point, operating_point, score_measures
-from cutline.inference.validation import BINS, Bootstrap, Forecast, bootstrap, variance_inflation
+from cutline.inference.validation import BINS, Bootstrap, Forecast, bootstrap, moved_row_weight
 from cutline.measures import CATALOGUE, Counts, Goal, Measure
 from cutline.measures.catalogue import COVERAGE, RISK
 from cutline.measures.lookup import by_name
@@ -363,7 +363,7 @@ class Threshold(TwoClassFamily[OneScoreData, Rule]):
         returned = self.outcomes_at(data, choice.tally, choice.threshold, sampling)
         if math.isfinite(choice.threshold):
             returned = returned.subtract_optimism(
-                resamples.optimism, variance_inflation(choice.tally, self.goal)
+                resamples.optimism, moved_row_weight(choice.tally, self.goal)
             )
         retuned = Retuned.of_cuts(resamples.counts, resamples.held, self.plain_goal)
         shown = choice.tally

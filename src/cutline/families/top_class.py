@@ -118,7 +118,8 @@ class TopClass(ClassFamily[TopClassRule]):
         value = outcomes.value(measure, self.goal.zero_division)
         tuning = record(data, self.goal, outcomes.total, value, undefined, findings)
         margins = rule._margins(search.data.top, search.data.top_score)
-        summary = summary_of_margins(margins, search.rows.truth, rows.weights)
+        n_fitted = int(np.isfinite(np.unique(rule.thresholds)).sum())
+        summary = summary_of_margins(margins, search.rows.truth, rows.weights, n_fitted)
         return Tuned(rule._with_tuning(replace(tuning, summary=summary)))
 
     def _search(self, data: TopClassData) -> WayOutSearch:

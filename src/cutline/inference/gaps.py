@@ -136,7 +136,11 @@ def _of_one_rate(
 
 
 def _pairs_apart(ends: Floats) -> list[list[int]]:
-    """The pairs whose difference exceeds Newcombe's margin, in falling order of the ratio."""
+    """The pairs whose difference exceeds Newcombe's margin, in falling order of the ratio.
+
+    ``ends`` has the groups' values, lows and highs. A pair is the higher group's index, and then
+    the lower one's.
+    """
     value, low, high = ends
     allowances = np.hypot((value - low)[:, None], high - value)
     times = np.subtract.outer(value, value) / np.maximum(allowances, LEAST_RATE)

@@ -136,7 +136,8 @@ class RowDesign:
 class BinaryOutcomes(Outcomes):
     """Counts for each unit. ``row_weight`` is, for each cell, the weight of one effective row.
 
-    ``added`` is what a correction for optimism put into each cell, which no unit really showed.
+    ``added`` is what a correction for optimism put into each cell, which no unit really showed,
+    and ``added_weight`` the weight of one effective row of that.
     ``most_flagged`` is what a cap allows in a batch like this one.
     """
 
@@ -146,6 +147,7 @@ class BinaryOutcomes(Outcomes):
     sampling: Sampling
     prevalence: float | None = None
     added: Counts | None = None
+    added_weight: Counts | None = None
     most_flagged: float = math.inf
 
     @classmethod
@@ -177,7 +179,7 @@ class BinaryOutcomes(Outcomes):
         share = np.divide(added.cells, np.maximum(units.map(np.sum).cells, 1e-300))
         heavier = np.maximum(np.subtract(weight.cells, self.row_weight.cells), 0)
         row_weight = Counts(*(self.row_weight.cells + share * heavier))
-        return replace(self, units=units, row_weight=row_weight, added=added)
+        return replace(self, units=units, row_weight=row_weight, added=added, added_weight=weight)
 
     @property
     def flag_sets(self) -> list["BinaryOutcomes"]:
@@ -330,8 +332,9 @@ class BinaryOutcomes(Outcomes):
         sizes = np.array([sized.negatives, sized.positives])
         weights = unit_weights(sizes, UNIT_DRAWS, self.sampling)
         drawn = self.units.map(lambda cell: np.resize(weights @ cell, DRAWS))
-        if self.added:
-            noise = cell_draws(self.added, self.design.pseudo_count).minus(self.added)
+        if self.added and self.added_weight:
+            weight = Counts(*np.maximum(self.design.pseudo_count.cells, self.added_weight.cells))
+            noise = cell_draws(self.added, weight).minus(self.added)
             drawn = drawn.plus(noise).map(lambda cell: np.maximum(cell, 0))
         return drawn
 

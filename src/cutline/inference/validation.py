@@ -104,11 +104,12 @@ def bootstrap(
     return Bootstrap(thresholds, tally.counts.at(cuts), held, optimism)
 
 
-def variance_inflation(tally: Tally, goal: Goal) -> Counts:
-    """The weight of one effective row among those that the correction for optimism moves.
+def moved_row_weight(tally: Tally, goal: Goal) -> Counts:
+    """For each cell, the weight of one effective row among those that the optimism moves.
 
-    It is inflated under a constraint on a share whose denominator depends on the cut, such as
-    precision or NPV.
+    Moving a total weight m adds a variance of m times this weight. It is the class's row weight,
+    inflated under a constraint on precision, NPV or the like, which is often met thanks to a lucky
+    run of rows and not to independent ones.
     """
     tests = (constraint.measure.exact_test for constraint in goal.constraints)
     rests_on_a_run = any(test and test.grows for test in tests)

@@ -259,7 +259,12 @@ class Reading:
         return float(max(pvalues))
 
     def _of_parts(self, parts: Sequence["Reading"]) -> "Reading":
-        """One reading of several of this reading's periods together."""
+        """One reading of several of this reading's periods together.
+
+        Counts are summed overall, and within each regime (rows whose labels arose in the same way),
+        so that well-labelled rows do not speak for the others. Whether the scores moved is taken
+        from this reading, and not tested again.
+        """
         by_regime: dict[Regime, list[Stratum]] = defaultdict(list)
         for part in parts:
             for regime, strata in part._regimes.items():

@@ -155,8 +155,29 @@ class TopClassRule(ExpressedRule):
         return f"give {chosen} if {condition}, and otherwise {quoted(self.otherwise)}"
 
 
-def summary_of_margins(margins: Floats, is_right: Bools, weights: Floats | None) -> ScoreSummary:
-    """What `monitor` holds new rows against."""
+def summary_of_margins(
+    margins: Floats, is_right: Bools, weights: Floats | None, n_fitted: int = 0
+) -> ScoreSummary:
+    """What `monitor` holds new rows against.
+
+    Each of ``n_fitted`` thresholds was set just clear of some wrong answer in these very rows, so
+    new rows have about one more wrong answer above it. Over many classes that is far beyond chance.
+    The square of that bias is therefore added to the variances, by shrinking the effective sizes.
+    """
     rows = Rows(is_right, margins, score_scale(Column(margins, "margins")), weights)
     tally = resolve_at(rows, rows.finest().facing(descending=True), 0.0)
-    return summarise(tally, int(tally.cut_at(0.0)), 0.0)
+    summary = summarise(tally, int(tally.cut_at(0.0)), 0.0)
+    if n_fitted <= 1:
+        return summary
+
+    def shrunk(sizes: tuple[float, ...], variance: float) -> tuple[float, ...]:
+        design_effect = 1 + n_fitted**2 / (variance + n_fitted)
+        return tuple(float(f"{size / design_effect:.6g}") for size in sizes)
+
+    is_answered = margins >= 0
+    sizes = summary.sizes or summary.weights
+    return replace(
+        summary,
+        sizes=shrunk(sizes, len(margins) * is_answered.var()),
+        labelled=shrunk(summary.labelled or sizes, int(np.count_nonzero(is_answered & ~is_right))),
+    )

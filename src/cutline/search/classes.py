@@ -263,7 +263,10 @@ def best_cut_points(weights: Floats, costs: Floats, *, against_chance: bool) -> 
 
 
 def _cheapest(paid: Floats) -> Indices:
-    """The cut points with the least total cost, by dynamic programming over the classes."""
+    """The cut points with the least total cost, by dynamic programming over the classes.
+
+    ``paid[k, j]`` is the cost of giving class k to all bins before cut j.
+    """
     # An entry has, for each cut at which a class could start, the least cost of the earlier classes
     # up to there, less this class's cumulative cost there.
     entries = []

@@ -137,10 +137,15 @@ def _gains_little(constraint: Constraint, chances: Floats, drawn: Counts, goal: 
 
 
 def _as_sample(rows: Counts) -> CurveSample:
-    """The bins between the cuts, with ranks for scores, since counts do not record the scores."""
+    """The bins between the cuts, as a sample to fit curves to. ``rows`` has shape (tallies, cuts).
+
+    Counts do not record the scores, so a bin's position is the log-odds of the share of rows that
+    it outranks, which falls along the bins.
+    """
     positives = np.maximum(np.diff(rows.tp), 0)
     sizes = positives + np.maximum(np.diff(rows.fp), 0) + 1e-9
     n_bins = np.full(len(sizes), sizes.shape[1])
+    # Built only for its ranks, which do not depend on the first argument, the positions.
     by_bin = CurveSample(sizes, positives, sizes, np.ones((2, len(sizes), 1)), 1, n_bins)
     return CurveSample(by_bin.rank, positives, sizes, by_bin.row_weight, 1, n_bins)
 

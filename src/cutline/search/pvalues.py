@@ -17,6 +17,10 @@ from cutline.measures.measure import Proportion
 # A test by cluster allows for one unseen cluster, whose deficit is this many times the worst seen.
 # In simulation, at 1.5 a 90% guarantee broke in 12% of runs where clusters were very uneven.
 UNSEEN_CLUSTER = 2.0
+# For a share, its rate of errors is also at least this many times the rate allowed, so that a few
+# nearly perfect clusters cannot pass. Up to a bound of 90% all its rows are then wrong, as in
+# Gaffke's own test. To assume that under a bound of 99.9% would take thousands of clusters.
+UNSEEN_ERRORS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +67,9 @@ def _test_by_cluster(constraint: Constraint, clusters: Counts) -> Floats:
     """Gaffke's test on each cluster's successes, less the number that the bound requires."""
     good, trials = successes(constraint, clusters)
     chance = null_chance(constraint)
-    return _gaffke(good - chance * trials, chance * _total(trials**2) / _total(trials))
+    size = _total(trials**2) / _total(trials)
+    least_deficit = (UNSEEN_ERRORS - 1) * (1 - chance) * size
+    return _gaffke(good - chance * trials, chance * size, least_deficit)
 
 
 def mean_pvalues(constraint: Constraint, sums: Floats, sizes: Floats) -> Floats:
@@ -86,23 +92,24 @@ def _total(values: Floats) -> Floats:
     return np.asarray(values.sum(axis=0) + 1e-100)
 
 
-def _gaffke(excess: Floats, all_wrong: Floats) -> Floats:
+def _gaffke(excess: Floats, all_wrong: Floats, least_deficit: Floats | float = 0) -> Floats:
     """The p-value of Gaffke's (2005) test that the clusters' mean ``excess`` is positive.
 
     With independent standard exponential weights E, which allow for skew, the p-value is
 
         P(sum of E_i * excess_i <= E_0 * unseen)
 
-    ``unseen`` is the deficit of one more cluster: `UNSEEN_CLUSTER` times the worst seen, and at
-    most ``all_wrong``, that of a typical cluster at its worst. The weighted sums of surpluses and
-    of deficits are each approximated by a gamma variable of equal mean and variance. The test is
-    asymptotic, but for a share with clusters of one row it is the exact binomial test.
+    ``unseen`` is the deficit of one more cluster: `UNSEEN_CLUSTER` times the worst seen, at least
+    ``least_deficit``, and at most ``all_wrong``, that of a typical cluster at its worst. The
+    weighted sums of surpluses and of deficits are each approximated by a gamma variable of equal
+    mean and variance. The test is asymptotic, but for a share with clusters of one row it is the
+    exact binomial test.
     """
     from scipy.special import betainc
 
     surplus, deficit = np.maximum(excess, 0), np.maximum(-excess, 0)
     worst = deficit.max(axis=0)
-    unseen = np.minimum(np.where(worst > 0, UNSEEN_CLUSTER * worst, np.inf), all_wrong)
+    unseen = np.clip(np.where(worst > 0, UNSEEN_CLUSTER * worst, np.inf), least_deficit, all_wrong)
     sums = np.array([_total(surplus), _total(deficit) + unseen])
     scales = np.array([_total(surplus**2), _total(deficit**2) + unseen**2]) / sums
     tail = betainc(*sums / scales, scales[1] / scales.sum(axis=0))
