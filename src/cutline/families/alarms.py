@@ -253,10 +253,7 @@ class Alarms(Family[EventData, AlarmRule]):
         total = self.outcomes(data, [(rule, ALL_ROWS)], sampling).total
         held, before = rule._states(data.scores, data.place)
         caught = catches(starts_of(held, before), *data.windows, 1)
-        descending = rule.direction == "higher"
-        pictures = list(
-            words.some_series(data, held > before, rule.threshold, descending=descending)
-        )
+        pictures = list(words.some_series(data, held > before, rule))
         if total.positives:
             goal = replace(self.goal, direction=rule.direction, hold=rule.hold, quiet=rule.quiet)
             by_cut = AlarmSearch(data, goal).tables[0].map(sum)

@@ -9,6 +9,8 @@ from cutline.data.events import EventData
 from cutline.measures.counts import EventCounts
 from cutline.messages import counted, format_count, quoted
 from cutline.report.summary import Chart, Mark, Scale
+from cutline.rules.alarms import AlarmRule
+from cutline.tally.alarms import over_windows
 
 N_SERIES_SHOWN = 3
 # A series is drawn as the highest score in each of so many stretches.
@@ -53,19 +55,25 @@ def notes(data: EventData) -> Iterator[str]:
 
 
 def trade_off(data: EventData, by_cut: EventCounts, total: EventCounts) -> Chart:
-    """``by_cut`` is for the rule's own durations. It stops where alarms begin to run together."""
+    """The most events that any threshold catches with up to so many false alarms.
+
+    ``by_cut`` is for the rule's own durations. Neither count is monotone in the threshold, since
+    alarms run together, so the cuts that others beat are left out.
+    """
     is_timed = data.seconds is not None and total.days > 0
     exposure, per_exposure = (
         (total.days, "a day") if is_timed else (total.rows / 1000, "in 1,000 rows")
     )
-    shown = by_cut.at(slice(int(by_cut.tp.argmax()) + 1))
+    ranked = by_cut.at(np.lexsort((by_cut.tp, by_cut.fp)))
+    shown = ranked.at(np.diff(np.maximum.accumulate(ranked.tp), prepend=-1) > 0)
+    furthest = max(min(shown.fp.max(), 10 * max(total.fp, total.positives)), 1.2 * total.fp, 1)
+    false_alarms = np.r_[shown.fp.repeat(2)[1:], max(furthest, shown.fp[-1])] / exposure
     marks = [
-        Mark("line", shown.fp / exposure, shown.tp / total.positives, "main", "other thresholds"),
+        Mark("line", false_alarms, shown.tp.repeat(2) / total.positives, "main", "best thresholds"),
         Mark(
             "dots", [total.fp / exposure], [total.tp / total.positives], "second large", "this rule"
         ),
     ]
-    furthest = max(min(shown.fp.max(), 10 * max(total.fp, total.positives)), 1.2 * total.fp, 1)
     return Chart(
         "Events caught against false alarms",
         "The nearer the top left corner, the better.",
@@ -75,10 +83,14 @@ def trade_off(data: EventData, by_cut: EventCounts, total: EventCounts) -> Chart
     )
 
 
-def some_series(
-    data: EventData, starts: Bools, threshold: float, *, descending: bool
-) -> Iterator[Chart]:
-    """Those with the most events, and then the most alarms."""
+def some_series(data: EventData, starts: Bools, rule: AlarmRule) -> Iterator[Chart]:
+    """Those with the most events, and then the most alarms.
+
+    The line is the score that has lasted for ``hold`` rows, since that is what meets the threshold.
+    """
+    threshold = rule.threshold
+    sign = 1.0 if rule.direction == "higher" else -1.0
+    axis = "score" if rule.hold == 1 else f"score held for {rule.hold:,} rows"
     firsts = np.flatnonzero(data.place == 0)
     n_events, n_alarms = (
         np.add.reduceat(marks, firsts, dtype=int) for marks in (data.is_onset, starts)
@@ -89,13 +101,14 @@ def some_series(
         edges = np.unique(
             np.linspace(0, rows.stop - rows.start, N_STRETCHES, endpoint=False).astype(int)
         )
-        extreme = np.maximum if descending else np.minimum
-        scores = extreme.reduceat(data.scores[rows], edges).astype(float)
+        signed = sign * data.scores[rows].astype(float)
+        (held,) = over_windows(np.minimum, signed - signed.min(), data.place[rows], [rule.hold])
+        scores = sign * (np.maximum.reduceat(held, edges) + signed.min())
         has_event, has_true, has_false = (
             np.logical_or.reduceat(marks[rows], edges)
             for marks in (data.truth, starts & data.is_in_window, starts & ~data.is_in_window)
         )
-        up = Scale.holding("score", scores, threshold)
+        up = Scale.holding(axis, scores, threshold)
         is_shaded = has_event | np.r_[False, has_event[:-1]]
         marks = [
             Mark("area", edges, np.where(is_shaded, up.high, np.nan), "third", "event", up.low),
