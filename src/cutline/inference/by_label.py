@@ -13,7 +13,12 @@ from cutline.data.checked import MAX_LABEL_CELLS, CheckedData, Origin, Units, mo
 from cutline.data.multilabel import Marks
 from cutline.data.values import Label
 from cutline.errors import InputError, NeedsMemoryError
-from cutline.inference.constants import MIN_EFFECTIVE_CLUSTERS, ONE_JUMP, RARE_POSITIVES
+from cutline.inference.constants import (
+    FLOOR_VARIANCE_INFLATION,
+    MIN_EFFECTIVE_CLUSTERS,
+    ONE_JUMP,
+    RARE_POSITIVES,
+)
 from cutline.inference.estimate import (
     PRIOR_ROWS,
     Estimate,
@@ -370,14 +375,23 @@ class AnswerOutcomes(ClassOutcomes):
         Whether a withheld row would have been right is not kept, so those rows are split evenly
         between fn and tn.
         """
-        is_answer = np.arange(len(self.classes)) != self.way_out
-        right, wrong = (cell[:, is_answer].sum(axis=1) for cell in (self.labels.tp, self.labels.fp))
-        withheld = self.labels.flagged[:, self.way_out]
-        units = Counts(right, wrong, withheld / 2, withheld / 2)
+        units = self._as_answers(self.labels)
         weight = units.map(lambda _: self.row_weight)
         needs_units = bool(self.origin and (self.origin.clustered or self.origin.weighted))
         pseudo_count = weight.map(lambda cell: cell * self._cluster_size)
+        if self.correction:
+            # One class's threshold moves a run of rows at once, as under a floor on precision.
+            moved = np.abs(self._as_answers(self.correction).cells)
+            share = moved / np.maximum(units.map(np.sum).cells, moved + 1e-300)
+            weight = Counts(*(self.row_weight * (1 + FLOOR_VARIANCE_INFLATION * share)))
         return BinaryOutcomes(units, weight, RowDesign(pseudo_count, needs_units), self.sampling)
+
+    def _as_answers(self, by_class: Counts) -> Counts:
+        """Classes run along the last axis."""
+        is_answer = np.arange(len(self.classes)) != self.way_out
+        right, wrong = (cell[..., is_answer].sum(axis=-1) for cell in (by_class.tp, by_class.fp))
+        withheld = by_class.flagged[..., self.way_out]
+        return Counts(right, wrong, withheld / 2, withheld / 2)
 
     def values(self, measure: Measure, weights: Floats, zero_division: ZeroDivision) -> Floats:
         if measure.is_about_answers:
