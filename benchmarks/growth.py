@@ -127,11 +127,9 @@ def by_systems(systems):
     y = scored_rows(5000, 0.1)[0]
     rng = np.random.default_rng(1)
     scores = {f"m{place}": rng.normal(2 * y) for place in range(systems)}
-    stages = cascade(5000, systems)
     return {
         "`compare`": lambda: str(cutline.compare(y, scores)),
         "`tune`, any of them": lambda: cutline.tune(y, scores, combine="any"),
-        "`validate`, as stages": lambda: cutline.validate(stages, subject_to=LOSS),
     }
 
 

@@ -240,4 +240,4 @@ def _groups_grid(rule: GroupRule) -> Grid:
             rows[-1][2:] = format_count(total), format_count(flagged), format_share(flagged / total)
             figures[-1][2:] = total, flagged, flagged / total
     header = ["group", "threshold", "rows", "flagged", "flag rate"]
-    return Grid("By group", header, rows, is_long=True, csv=as_csv(figures))
+    return Grid("By group", header, rows, is_long=True, csv=lambda: as_csv(figures))

@@ -333,7 +333,9 @@ class BinaryOutcomes(Outcomes):
         weights = unit_weights(sizes, UNIT_DRAWS, self.sampling)
         drawn = self.units.map(lambda cell: np.resize(weights @ cell, DRAWS))
         if self.added and self.added_weight:
-            weight = Counts(*np.maximum(self.design.pseudo_count.cells, self.added_weight.cells))
+            least = self.design.pseudo_count
+            tp, fp, fn, tn = np.maximum(least.cells, self.added_weight.cells)
+            weight = Counts(tp, fp, fn, tn, least.amounts)
             noise = cell_draws(self.added, weight).minus(self.added)
             drawn = drawn.plus(noise).map(lambda cell: np.maximum(cell, 0))
         return drawn

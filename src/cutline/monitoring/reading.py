@@ -232,6 +232,18 @@ class Reading:
         return reduce(Estimated.plus, parts)
 
     @cached_property
+    def _counts(self) -> Counts:
+        """The point estimate alone. Where every row has a label, it needs no model and no draws."""
+        if self.labelled < self.rows:
+            return self._estimated.counts
+        by_side = sum(
+            stratum.counts @ np.c_[stratum.reference.is_flagged, 1 - stratum.reference.is_flagged]
+            for stratum in self._strata
+        )
+        (fp, tn), (tp, fn) = np.asarray(by_side)[[NEGATIVES, POSITIVES]]
+        return Counts(tp, fp, fn, tn)
+
+    @cached_property
     def _under_each(self) -> list[Estimated]:
         """Scores cannot tell which assumption holds, so unless one is named, both count."""
         others = (name for name in get_args(Assumption) if name != self.assumption)

@@ -5,7 +5,7 @@ a rule that was always a little under its floor raises no alarm.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -57,13 +57,15 @@ def _lost(reading: Reading, measure: Measure, share: float) -> Shortfall:
     """Test whether the measure is worse than in tuning by over ``share`` of its value there."""
     tuned = measure(reading._as_in_tuning)
     floor = tuned[1:] - measure.sign * share * abs(tuned[0])
+    if measure.sign * (measure(reading._counts) - tuned[0]) > -share * abs(tuned[0]):
+        return Shortfall(reading, measure, 1.0)  # Not even the estimate has lost that much.
     return Shortfall(reading, measure, reading._pvalue_of_shortfall(measure, floor))
 
 
 def _fell(reading: Reading, measure: Measure) -> Shortfall:
     """Test for any fall since tuning. An estimated fall within `LEAST_MOVE` gets p = 1."""
     shortfall = _lost(reading, measure, 0)
-    tuned, now = float(measure(reading._as_in_tuning)[0]), float(measure(reading._estimated.counts))
+    tuned, now = float(measure(reading._as_in_tuning)[0]), float(measure(reading._counts))
     matters = measure.sign * (tuned - now) > LEAST_MOVE * abs(tuned)
     return shortfall if matters else replace(shortfall, pvalue=1.0)
 
@@ -114,7 +116,7 @@ def failed_periods(watch: Watch, level: float) -> list[Reading]:
     Those that fell less count only if the remaining periods show no shortfall.
     """
     periods = [period for period in watch.periods if period.labelled]
-    if len(periods) < 2:
+    if len(periods) < 2 or not watch.has_labels:
         return []
     is_required = not _is_for_each_group(watch)
     of_each = level / len(periods)
@@ -145,7 +147,7 @@ def _worst_runs(periods: Sequence[Reading], level: float) -> list[Sequence[Readi
     n_periods = len(periods)
     if n_periods <= MIN_RUN:
         return []
-    cells = np.array([astuple(period._estimated.counts) for period in periods], dtype=float).T
+    cells = np.array([period._counts.cells for period in periods], dtype=float).T
     sums = np.pad(cells.cumsum(axis=1), ((0, 0), (1, 0)))
     lengths = np.unique(np.geomspace(MIN_RUN, n_periods - 1, RUN_LENGTHS).round().astype(int))
     starts = np.concatenate([np.arange(n_periods - length + 1) for length in lengths])

@@ -23,7 +23,7 @@ from cutline.monitoring.reference import EPSILON
 from cutline.report.explorer import share_scale
 from cutline.report.pictures import MAX_BARS, flag_rate_chart
 from cutline.report.result import Result
-from cutline.report.summary import Bar, Bars, Chart, Grid, Mark, Picture, Scale, Summary
+from cutline.report.summary import Bar, Bars, Chart, Grid, LazyRows, Mark, Picture, Scale, Summary
 from cutline.report.tables import as_csv
 from cutline.rules import BaseRule, Finding
 from cutline.tally.disclosure import MIN_GROUP_ROWS
@@ -226,8 +226,10 @@ class Watch(Result, Reading):
 
     def _grid(self, noun: str, order: str, readings: Sequence[Reading]) -> Grid:
         names = [measure.name for measure in self._usual_measures] if self.has_labels else []
-        rows = [
-            [
+
+        def row_at(place: int) -> list[str]:
+            part = readings[place]
+            return [
                 str(part.name),
                 f"{part.rows:,}",
                 format_share(part.flag_rate),
@@ -235,15 +237,18 @@ class Watch(Result, Reading):
                 *(format_value(part._measures[name].value) for name in names),
                 self._alarm_in(part),
             ]
-            for part in readings
-        ]
-        records = (_flat(reading).values() for reading in readings)
+
+        def csv() -> str:
+            records = list(map(_flat, readings))
+            figures = (list(record.values()) for record in records)
+            return as_csv([list(records[0]), *figures] if records else [])
+
         return Grid(
             f"By {noun}{order}",
             [noun, "rows", "flagged", "expected", *names, "alarm"],
-            rows,
+            LazyRows(len(readings), row_at),
             is_long=True,
-            csv=as_csv([list(_flat(readings[0])), *map(list, records)] if readings else []),
+            csv=csv,
         )
 
 

@@ -2,10 +2,10 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -166,14 +166,34 @@ class Bars:
 Picture: TypeAlias = Chart | Bars
 
 
+class LazyRows(Sequence[Sequence[str]]):
+    """A long table's rows, each made when it is read, since a terminal shows only the first few."""
+
+    def __init__(self, n_rows: int, row_at: Callable[[int], Sequence[str]]) -> None:
+        self._places = range(n_rows)
+        self._row_at = row_at
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @overload
+    def __getitem__(self, place: int) -> Sequence[str]: ...
+    @overload
+    def __getitem__(self, place: slice) -> Sequence[Sequence[str]]: ...
+    def __getitem__(self, place: int | slice) -> Sequence[str] | Sequence[Sequence[str]]:
+        if isinstance(place, slice):
+            return list(map(self._row_at, self._places[place]))
+        return self._row_at(self._places[place])
+
+
 @dataclass(frozen=True)
 class Grid:
     """A table of text. The first column names the rows.
 
     One that ``is_long`` is cut short in a terminal; a page shows it whole, and lets it be sorted.
     One that ``is_detail`` gives way there to others, so that a summary fits a screen.
-    ``shades`` are from 0 to 1, for the cells after the first of each row. ``csv`` is its figures.
-    ``on_page`` takes its place in a file that may be passed on.
+    ``shades`` are from 0 to 1, for the cells after the first of each row. ``csv`` gives its
+    figures. ``on_page`` takes its place in a file that may be passed on.
     """
 
     title: str
@@ -181,7 +201,7 @@ class Grid:
     rows: Sequence[Sequence[str]]
     is_long: bool = False
     shades: Sequence[Sequence[float]] | None = None
-    csv: str | None = None
+    csv: Callable[[], str] | None = None
     is_detail: bool = False
     on_page: "Grid | None" = None
 

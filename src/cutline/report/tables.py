@@ -171,7 +171,7 @@ class PartsTable:
         if tiny := sum(self.parts.are_tiny):
             left_out = f", without {counted(tiny, 'group')} of under {MIN_GROUP_ROWS} rows"
             on_page = self.for_page().grid(scope + left_out)
-        return Grid(title, list(shown), rows, is_long=True, csv=self.csv(), on_page=on_page)
+        return Grid(title, list(shown), rows, is_long=True, csv=self.csv, on_page=on_page)
 
 
 def reweighed(goal: Goal) -> str:
