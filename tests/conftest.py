@@ -15,8 +15,8 @@ from cutline.cli.app import main
 
 
 @pytest.fixture
-def run(capsys):
-    """Run the command line in this process. Returns its status, output and errors."""
+def run(capsys, folder):
+    """Run the command line in this process, in an empty folder. Gives its status and output."""
 
     def run(*arguments):
         with pytest.raises(SystemExit) as exit:

@@ -1,6 +1,7 @@
 """validate and compare."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,7 +118,7 @@ def test_a_row_that_one_system_lacks_is_dropped_for_all():
 
 
 def test_commands(run):
-    file = "examples/scores.csv", "--label", "label"
+    file = Path(__file__).parents[2] / "examples/scores.csv", "--label", "label"
     tuned = run("tune", *file, "--score", "score", "--json").json
     assert tuned["estimate"]["low"] < tuned["estimate"]["value"] < tuned["value"]
     assert (

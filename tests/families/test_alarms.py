@@ -314,3 +314,11 @@ def test_what_cannot_be_known_is_refused():
         cutline.AlarmRule(1).stream().update(None)
     with pytest.raises(cutline.InputError, match="missing"):
         cutline.evaluate(cutline.Events([0, 1], [0, 1], time=np.array([0, "NaT"], "m8[s]")), rule=1)
+
+
+def test_a_spreadsheets_dates_are_not_taken_for_seconds():
+    truth = np.arange(600) % 50 < 6
+    days = 46_082 + np.arange(600) / 24
+    with pytest.raises(cutline.InputError, match="spreadsheet's dates"):
+        cutline.tune(cutline.Events(truth, 1.0 * truth, time=days))
+    assert cutline.tune(cutline.Events(truth, 1.0 * truth, time=days - days[0])).value == 1

@@ -202,7 +202,7 @@ def test_a_budget_by_group_has_counts_and_a_download():
     first = grid_of(Spending(rule), "By group")[0]
     assert float(first["threshold"]) == rule.threshold["a"]
     assert int(first["flagged"]) == (scores[by == "a"] >= rule.threshold["a"]).sum()
-    assert Spending(rule).summary().grids[0].csv.startswith("group,threshold,rows,flagged")
+    assert Spending(rule).summary().grids[0].csv().startswith("group,threshold,rows,flagged")
 
 
 def in_clusters_of_twenty(n_right):

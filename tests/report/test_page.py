@@ -210,7 +210,7 @@ def test_the_worst_of_many_groups_is_first_and_its_name_stays_in_view(opened):
 def test_a_printed_table_has_headings_on_each_page(opened):
     printed = PdfReader(io.BytesIO(opened(reports.sixty_groups()).pdf(format="A5")))
     texts = (page.extract_text() for page in printed.pages)
-    with_rows = [text for text in texts if re.search(r"shop \d+ 0\.3 200", text)]
+    with_rows = [text for text in texts if re.search(r"shop\s+\d+ 0\.3 200", text)]
     assert len(with_rows) > 1
     assert all(re.search(r"group\s+threshold\s+rows", text) for text in with_rows)
 

@@ -2,6 +2,7 @@
 
 import operator
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from tests.samples import SCORE_KINDS, awkward, cells, codes, gaussian, tagged
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 TRUTH, SCORES = gaussian(3000)
-FILE = "examples/scores.csv", "--label", "label", "--score", "score"
+FILE = Path(__file__).parents[2] / "examples/scores.csv", "--label", "label", "--score", "score"
 COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 CONSTRAINTS = [
     "precision >= 0.75",

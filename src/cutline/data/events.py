@@ -35,6 +35,8 @@ N_BLOCKS = 20
 MAX_UNITS = 64
 # A gap of more than so many usual steps between rows is an outage.
 OUTAGE = 3
+# The years 2000 to 2049, as spreadsheets count days. Recordings in seconds seldom start so late.
+SPREADSHEET_DAYS = 36_526, 54_789
 _EVERY_ROW = "Alarms count rows in a series, so fill it in, or remove the row."
 
 
@@ -66,7 +68,7 @@ class Events(DataObject):
 
     Examples
     --------
-    >>> truth, scores = [0, 1, 1, 1, 0, 0, 0], [0.1, 0.2, 0.9, 0.8, 0.1, 0.7, 0.1]
+    >>> truth, scores = [1, 1] + [0] * 18, [0.2, 0.9] + [0.1] * 8 + [0.7] + [0.1] * 9
     >>> events = cutline.Events(truth * 20, scores * 20)
     >>> cutline.evaluate(events, rule=0.5).counts
     Counts(tp=20, fp=20, fn=0, tn=0)
@@ -212,6 +214,7 @@ def read_events(events: Events, options: Options) -> EventData:
     side = side_columns(options)
     require_rows(scores, scores, *side.values())
     timeline = Timeline.of(scores, events.series, events.time, options.data)
+    _refuse_spreadsheet_days(timeline)
     origin = Origin(len(scores), pos_label=True, score_column=_name(events.y_score, scores))
     truth = np.zeros(len(scores), dtype=bool)
     if not is_listed:
@@ -347,3 +350,15 @@ def _with_listed_events(data: EventData, table: Any, *, rows_have_zone: bool | N
     cautions = data.origin.cautions + (Caution("read_as", message),) * bool(n_outside)
     origin = replace(data.origin, cautions=cautions)
     return replace(data, truth=truth, is_onset=is_onset, started=started, origin=origin)
+
+
+def _refuse_spreadsheet_days(timeline: Timeline) -> None:
+    """Numbers are taken as seconds, so a spreadsheet's dates would inflate every rate."""
+    if timeline.seconds is None or timeline.are_dates:
+        return
+    first, last = timeline.seconds.min(), timeline.seconds.max()
+    if SPREADSHEET_DAYS[0] <= first and last < SPREADSHEET_DAYS[1]:
+        raise InputError(
+            f"The times run from {first:g} to {last:g}, so they may be a spreadsheet's dates. "
+            "Write them as dates, such as 2026-03-01 14:30. If they are seconds, count from 0."
+        )
