@@ -278,9 +278,9 @@ def shares_by_shift(
 ) -> Floats | None:
     """Each key's threshold for flagging ``share`` of its rows, as a flag rate among all rows.
 
-    The keys' normal scores are taken to differ only by a shift, which is a random effect. Each
-    key's mean is shrunk towards the overall one, and then raised by a margin for its posterior
-    error. Returns None unless a chi-squared test shows that the means differ.
+    The keys' normal scores are taken to differ by a shift, which is a random effect. Each key's
+    mean is shrunk towards the overall one, and then raised by a margin for its posterior error and
+    for the keys' unlike spreads. None, unless a chi-squared test shows that the means differ.
     """
     from scipy.special import chdtrc, ndtr, ndtri
 
@@ -300,5 +300,13 @@ def shares_by_shift(
     trust = between / (between + within / rows)
     shifts = centre + trust * means
     residual = np.quantile(scores - shifts[key], 1 - share, weights=weights, method="inverted_cdf")
-    margins = -ndtri(MARGIN_RISK) * np.sqrt(trust * within / rows)
+    # A key's own spread moves its tail too. The log of a standard deviation has a sampling variance
+    # of 1 / (2 (n - 1)), and what the keys show beyond that is real.
+    squares = np.bincount(key, weights * (scores - centre - means[key]) ** 2)
+    variances = squares / np.bincount(key, weights)
+    has_spread = (rows > 1) & (variances > 0)
+    log_spreads = np.log(variances[has_spread]) / 2
+    noise = 1 / (2 * (rows[has_spread] - 1))
+    unlike = max(log_spreads.var(ddof=1) - noise.mean(), 0) if len(noise) > 1 else 0
+    margins = -ndtri(MARGIN_RISK) * np.sqrt(trust * within / rows + residual**2 * unlike)
     return np.asarray(ndtr(-(shifts + residual + margins)))
