@@ -10,6 +10,8 @@ from scipy.special import expit
 import cutline
 from benchmarks.timing import find_data_folder
 from cutline.api.budget import Spending
+from cutline.messages import format_value
+from tests import reports
 
 pytestmark = pytest.mark.filterwarnings("ignore::cutline.CutlineWarning")
 
@@ -240,3 +242,20 @@ def test_a_refusal_offers_the_exact_method_only_where_that_gives_a_rule():
     with pytest.raises(cutline.InfeasibleError, match="That leaves precision of 0") as refusal:
         cutline.tune(truth, scores, "precision", subject_to="f1>=0.95")
     assert "exact" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "kind", sorted(set(reports.results()) - {"plan", "comparison", "monitoring"})
+)
+def test_a_results_sentence_page_json_and_metrics_give_one_estimate(kind, folder):
+    result = reports.results()[kind]()
+    record, name = result.to_dict(), result._goal.measure.name
+    estimate = record["estimate"] if "estimate" in record else record["measures"][name]
+    figures = [estimate[key] for key in ("value", "low", "high")]
+    metrics = result.metrics()
+    # A logger takes no brackets, so a cost's name is spelt otherwise there.
+    logged = next(key for key in metrics if key.startswith(name.partition("(")[0]))
+    assert [metrics[logged + end] for end in ("", "_low", "_high")] == figures
+    claim = "{}[^.]*interval {} to {}".format(*(re.escape(format_value(x)) for x in figures))
+    assert re.search(claim, str(result))
+    assert re.search(claim, page_of(result, folder))
