@@ -133,4 +133,5 @@ def for_loggers(numbers: Mapping[str, object], prefix: str) -> dict[str, float]:
 
 def name_for_loggers(name: str, prefix: str) -> str:
     """In the characters that MLflow accepts too."""
-    return prefix + re.sub(r"[^\w./-]+", "_", name.replace("@", "_at_")).strip("_")
+    # A closing bracket takes the underscore after it along, or "cost(fp=5)_low" would get two.
+    return prefix + re.sub(r"[^\w./-]+_?", "_", name.replace("@", "_at_")).strip("_")
