@@ -124,6 +124,8 @@ def test_a_group_that_stops_sending_is_noticed_and_one_that_rests_is_not():
         watch = watched(SCORES[kept], time=DATES[kept], by=GROUPS[kept])
         assert watch.alarm == alarm
         assert ('no rows from group "d" after 2026-04-20' in str(watch)) == alarm
+        marked = {row["group"]: row["alarm"] for row in grid_of(watch, "By group") if row["alarm"]}
+        assert marked == ({"d": "rows stopped"} if alarm else {})
 
 
 def test_a_stuck_day_does_not_hide_in_its_week():

@@ -226,8 +226,8 @@ def check_stuck_days(days: Mapping[Label, DayScores]) -> Iterator[Finding]:
         yield Finding("part_moved", Message(fact, remedy), grave=True)
 
 
-def check_stopped_groups(watch: Watch, counter: Counter) -> Iterator[Finding]:
-    """Report groups whose rows have stopped coming.
+def stopped_groups(watch: Watch, counter: Counter) -> dict[Label | None, Label | None]:
+    """The groups whose rows have stopped coming, each with its last period.
 
     A group must have been active over a whole cycle, such as a week, and now be silent for over
     twice its longest pause.
@@ -245,9 +245,16 @@ def check_stopped_groups(watch: Watch, counter: Counter) -> Iterator[Finding]:
         overdue = silence * sum(rows_by_place.values()) / span
         is_new = span >= counter.calendar.cycle and silence > 2 * longest_pause
         if is_new and overdue >= OVERDUE_ROWS:
-            stopped[group] = period_in_words(watch.periods[active[-1]].name, watch._unit)
-    if stopped:
-        which = [f"{quoted(group)} after {last}" for group, last in stopped.items()]
+            stopped[group] = watch.periods[active[-1]].name
+    return stopped
+
+
+def check_stopped_groups(watch: Watch) -> Iterator[Finding]:
+    if watch._stopped:
+        which = [
+            f"{quoted(group)} after {period_in_words(last, watch._unit)}"
+            for group, last in watch._stopped.items()
+        ]
         fact = f"There are no rows from group {joined(which, most=MAX_SHOWN)}. "
         yield Finding("periods_missing", Message(fact, "If there should be, check its feed."), True)
 

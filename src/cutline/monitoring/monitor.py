@@ -33,6 +33,7 @@ from cutline.monitoring.alarms import (
     check_stuck_days,
     mostly_unscored,
     one_account,
+    stopped_groups,
     stuck_days,
 )
 from cutline.monitoring.change import Move, Search
@@ -194,13 +195,13 @@ def monitor(
     watch = replace(watch, _failed=tuple(period.name for period in failed_periods(watch, level)))
     stuck = stuck_days(watch, counter)
     outages = *mostly_unscored(watch, counter.unscored), *(day.period for day in stuck.values())
-    watch = replace(watch, _outages=outages)
+    watch = replace(watch, _outages=outages, _stopped=stopped_groups(watch, counter))
     findings: tuple[Finding, ...] = (
         *check_stuck_days(stuck),
         *check_labels(watch, level),
         *check_incidents(watch),
         *check_periods(watch, counter.unscored),
-        *check_stopped_groups(watch, counter),
+        *check_stopped_groups(watch),
         *check_between_groups(watch),
         *check_constraints(watch),
         *check_band(monitored.band),

@@ -1,7 +1,7 @@
 """What `monitor` returns."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -76,6 +76,8 @@ class Watch(Result, Reading):
     _failed: tuple[Label | None, ...] = ()
     # The periods with a day of stuck scores, or in which most rows have no score.
     _outages: tuple[Label | None, ...] = ()
+    # The groups whose rows stopped coming, each with its last period.
+    _stopped: Mapping[Label | None, Label | None] = field(default_factory=dict)
 
     _made_by: ClassVar[str] = "monitor"
 
@@ -152,6 +154,7 @@ class Watch(Result, Reading):
             "scores moved": reading.change != "none",
             "labels fell": is_period and reading.name in self._failed,
             "outage": is_period and reading.name in self._outages,
+            "rows stopped": not is_period and reading.name in self._stopped,
         }
         return ", ".join(cause for cause, holds in causes.items() if holds)
 
