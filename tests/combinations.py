@@ -182,7 +182,7 @@ OWN_REQUIREMENTS = {
     "masks": "recall>=0.9",
     "budget": "flag_rate<=10%",
     "otherwise": "risk<=8%",
-    "events": "false_alarms_per_series<=0.05",
+    "events": "false_alarms_per_series<=0.02",
 }
 TASKS = [
     *("binary", "binary lazy", "multiclass", "several", "priced", "bands", "ordered"),
@@ -207,7 +207,7 @@ BEYOND_ONE_CUT = {
         {"combine": "any", "method": "exact"},
     ),
     "priced": (TRUTH, SCORES, cutline.cost(fp=20, fn="w"), {"per_row": True, "method": "exact"}),
-    "bands": (TRUTH, SCORES, "review_rate", {"subject_to": "precision>=0.9; npv>=0.99"}),
+    "bands": (TRUTH, SCORES, "review_rate", {"subject_to": "precision>=0.85; npv>=0.99"}),
     "otherwise": (CLASSES, CLASS_SCORES[:, :2] ** [1, 1.5], "accuracy", {"otherwise": 2}),
     "ordered": (np.digitize(RNG.normal(3 * SCORES), [0.5, 2]), SCORES, "quadratic_kappa", {}),
 }
@@ -249,7 +249,8 @@ def partial(scores):
 
 
 def events(scores):
-    return cutline.Events(TRUTH, scores, series=SIDE["patient"])
+    """Each patient has two series, so that `groups` says more than the series do."""
+    return cutline.Events(TRUTH, scores, series=np.arange(ROWS))
 
 
 OBJECTS = {

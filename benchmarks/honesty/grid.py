@@ -1,10 +1,13 @@
 """Populations, sample sizes and options, crossed. A feature that states a chance adds its rows."""
 
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+
 from benchmarks.honesty import intervals as i
-from benchmarks.honesty import papers, plans, serving
+from benchmarks.honesty import keys, papers, plans, serving
 from benchmarks.honesty import populations as p
 from benchmarks.honesty import rates as r
 from benchmarks.honesty import several as s
@@ -92,6 +95,10 @@ def binary_cells():
         )
         for name, floor in (("precision", 0.6), ("recall", 0.7)):
             yield Cell("guarantee", name, population, run(r.guaranteed, name, floor), 0.1)
+    # A floor of 0.9 takes 16 positives, which is about what each of the four groups has here.
+    run = partial(on, make=partial(p.gaussian, 2, 0.1), rows=640)
+    population = "Gaussian 2, 10%, 640 rows"
+    yield Cell("validate", "by, recall floor", population, run(i.validated, i.segmented, **FLOOR))
 
 
 def dependent_cells():
@@ -291,6 +298,23 @@ def serving_cells():
             yield Cell("evaluate", "capped", f"{population} in {days}", run(serving.capped, days))
 
 
+def key_cells():
+    """A floor of 0.9 on recall takes 16 positives."""
+    populations = {
+        "4 of 16 positives each": ([0.1] * 4, 160),
+        "12 of 8 to 80 positives": (np.geomspace(0.02, 0.2, 12), 400),
+    }
+    floors = {
+        "recall floor": {"measure": "precision_macro", "subject_to": "recall>=0.9"},
+        "precision floor": {"measure": "recall_macro", "subject_to": "precision>=0.7"},
+    }
+    for kind, (setting, options), (population, sizes) in product(
+        ("labels", "categories"), floors.items(), populations.items()
+    ):
+        run = partial(keys.validated, kind, *sizes, **options)
+        yield Cell("validate", f"{kind} near their limit, {setting}", population, run)
+
+
 def fresh_cells():
     """Settings to test on. Never choose a constant by them: if one fails, add it to the others."""
     populations = {
@@ -330,6 +354,7 @@ CELLS = {
         watching_cells,
         paper_cells,
         serving_cells,
+        key_cells,
         fresh_cells,
     )
     for cell in cells()

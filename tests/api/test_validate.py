@@ -142,3 +142,13 @@ def test_systems_that_are_retuned_different_numbers_of_times_are_compared():
     result = cutline.compare(y, systems, "recall", by=group, subject_to="precision>=0.7")
     gap = result["alike", "offset"].tuned
     assert gap.low < 0 < gap.high
+
+
+def test_where_no_fold_gives_a_rule_no_measure_is_taken_from_the_tuning_rows():
+    """A floor of 0.9 takes all of the 16 positives, so no fold has enough."""
+    truth = np.tile(np.arange(160) % 10 == 0, (2, 1)).T
+    scores = np.random.default_rng(0).normal(2 * truth) + np.array([0, 5])
+    with pytest.warns(cutline.CutlineWarning, match="no estimate"):
+        check = cutline.validate(truth, scores, "precision_macro", subject_to="recall>=0.9")
+    assert not check.rule.switched_off
+    assert np.isnan([check.estimate.value, check["recall_macro"].value]).all()

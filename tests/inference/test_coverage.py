@@ -59,10 +59,20 @@ def test_stated_probabilities_hold(name):
 
 
 def test_a_floor_on_recall_is_covered_where_groups_have_few_positives():
-    """About half of these samples give no rule. In the others, recall is close to 1."""
-    found = run_cell(f"validate, by, recall floor: {SMALL}", 200)["recall"]
+    """About half of the groups are switched off. In the others, recall is close to 1."""
+    found = run_cell("validate, by, recall floor: Gaussian 2, 10%, 640 rows", 200)["recall"]
     assert found.runs >= 80
+    assert abs(found.bias) <= 0.02
     assert found.runs * (1 - found.covers) <= most_failures(found.runs, 0.05)
+
+
+@pytest.mark.parametrize("kind", ["labels", "categories"])
+def test_folds_do_not_switch_off_the_keys_that_all_rows_can_serve(kind):
+    """If they did, recall would come out 0.16 too low."""
+    name = f"validate, {kind} near their limit, recall floor: 4 of 16 positives each"
+    found = run_cell(name, 60)["recall_macro"]
+    assert found.runs >= 30
+    assert abs(found.bias) <= 0.02
 
 
 def test_honesty_is_not_bought_with_width_or_power():

@@ -259,6 +259,8 @@ class Validation(Result):
             return self._forecast.gap(
                 wanted, goal.zero_division, is_tuned_away=is_limited and is_by_group
             )
+        if self._forecast.too_rare:
+            return UNKNOWN
         return self._forecast.estimate(wanted, self._goal.zero_division)
 
     def _ipython_key_completions_(self) -> list[str]:

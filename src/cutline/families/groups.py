@@ -259,6 +259,7 @@ class ByGroup(PerKey):
         moved = returned.total.map(lambda cell: np.full(count, cell))
         held = moved
         optimism = returned.total.map(lambda cell: 0.0)
+        selection = optimism
         failures = 0
         for key, (name, choice) in enumerate(track(list(tuned.choices.items()), "Resampling")):
             segment_sampling = replace(sampling, n_resamples=count, seed=sampling.seed + key)
@@ -270,12 +271,26 @@ class ByGroup(PerKey):
             failures += resamples.failures
             if math.isfinite(choice.threshold):
                 optimism = optimism.plus(resamples.optimism)
+            selection = selection.plus(resamples.selection_bias(choice.counts, is_served=True))
+        for part, choice in self._refused(data, tuned):
+            resamples = family.resampled(part, choice, replace(sampling, n_resamples=count))
+            selection = selection.plus(resamples.selection_bias(choice.counts, is_served=False))
+        optimism = optimism.plus(_between_cells(selection, returned.total))
         moved, held = (counts.map(lambda cell: np.maximum(cell, 0)) for counts in (moved, held))
         retuned = Retuned.of_cuts(moved, held, self.family.plain_goal)
         returned = returned.subtract_optimism(
             optimism, moved_row_weight(self.family.overview(data), self.goal)
         )
         return Forecast(returned, retuned, "bootstrap", count * len(tuned.choices), failures)
+
+    def _refused(
+        self, data: OneScoreData, tuned: Tuned[BaseRule]
+    ) -> Iterator[tuple[OneScoreData, Choice]]:
+        """The segments that are switched off, and might have had a rule from another sample."""
+        refused = tuned.rule.switched_off - tuned.choices.keys()
+        for name, part in data.filled_segments.items():
+            if name in refused and _is_large(self.family.overview(part)):
+                yield part, self.family.choice_at(part, off_threshold(self.goal.direction))
 
 
 class JointGroups(ByGroup):
@@ -347,6 +362,14 @@ class JointGroups(ByGroup):
     def forecast(self, data: CheckedData, tuned: Tuned[BaseRule], sampling: Sampling) -> Forecast:
         """By folds, since the thresholds rest on each other's rows."""
         return forecast_by_folds(self, data, tuned.rule, sampling)
+
+
+def _between_cells(excess: Counts, total: Counts) -> Counts:
+    """What an ``excess`` does to the cells of ``total``, if each class keeps its size."""
+    rest = total.minus(excess)
+    return total.minus(
+        rest.scaled(total.positives / rest.positives, total.negatives / rest.negatives)
+    )
 
 
 def _is_large(tally: Tally) -> bool:

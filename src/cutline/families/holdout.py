@@ -190,11 +190,25 @@ def _less_optimism(
     return returned.subtract_optimism(optimism, inflation)
 
 
+def _fit_on_folds(
+    family: AnyFamily, data: CheckedData, returned: BaseRule, sampling: Sampling
+) -> Trials[Any]:
+    """Each fold's rule, serving the same keys as the ``returned`` one.
+
+    A margin takes a certain number of rows, so a fold would switch off keys that all the rows can
+    serve. Its rule would then say little about the returned one.
+    """
+    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
+    if not family.goal.with_margin and family.goal.guarantee is None:
+        return tried
+    return [(rule._serving_as(returned), rows) for rule, rows in tried]
+
+
 def forecast_on_folds(
     family: AnyFamily, data: CheckedData, rule: BaseRule, sampling: Sampling
 ) -> Forecast:
     """What each fold's rule comes to on the rows that it left out."""
-    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
+    tried = _fit_on_folds(family, data, rule, sampling)
     tries = min(DEFAULT_FOLDS, int(cluster_numbers(data).max()) + 1)
     outcomes = family.outcomes(data, tried or [(rule, ALL_ROWS)], sampling)
     retuned = retuned_on_halves(family, data, rule, sampling)
@@ -204,9 +218,9 @@ def forecast_on_folds(
 def _forecast_labels(
     family: AnyFamily, data: CheckedData, rule: BaseRule, seen: LabelOutcomes, sampling: Sampling
 ) -> Forecast:
-    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
+    tried = _fit_on_folds(family, data, rule, sampling)
     if not tried:
-        raise InputError("No fold gave a rule: a class is too rare, or a requirement too hard.")
+        return Forecast(seen, NOT_TUNED, "splits", DEFAULT_FOLDS, DEFAULT_FOLDS, too_rare=True)
 
     def outcomes(trials: Trials[Any]) -> LabelOutcomes:
         return cast(LabelOutcomes, family.outcomes(data, trials, sampling))

@@ -39,6 +39,9 @@ BINS = 600
 # bootstrap sees only the half of the gain that is due to its own. That is 2^(2/3) / 2 of the
 # sample's optimism, and this factor is the inverse.
 SAMPLE_OVER_RESAMPLE = 2 ** (1 / 3)
+# A key that is served in half of all samples has, in those, 0.8 standard deviations of positives
+# too many. Resamples show 0.4 on average, since they centre on a sample that is past the limit.
+SELECTION_OVER_RESAMPLE = 2
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,22 @@ class Bootstrap:
     @property
     def failures(self) -> int:
         return int(np.isnan(self.thresholds).sum())
+
+    def selection_bias(self, counts: Counts, *, is_served: bool) -> Counts:
+        """The excess in a key's ``counts`` that goes with its being served, or switched off.
+
+        A floor on recall, say, can be shown only in a key that drew enough positives. So the keys
+        that are served drew more than their share, and the others fewer. The resamples that share
+        the key's fate show by how much.
+        """
+        alike = np.isnan(self.thresholds) != is_served
+        if not alike.any():
+            return counts.times(0)
+        positives, negatives = (
+            SELECTION_OVER_RESAMPLE * (drawn[alike].mean() / drawn.mean() - 1)
+            for drawn in (self.held.positives, self.held.negatives)
+        )
+        return counts.scaled(positives, negatives)
 
 
 def bootstrap(
