@@ -95,7 +95,7 @@ def binary_cells():
         )
         for name, floor in (("precision", 0.6), ("recall", 0.7)):
             yield Cell("guarantee", name, population, run(r.guaranteed, name, floor), 0.1)
-    # A floor of 0.9 takes 16 positives, which is about what each of the four groups has here.
+    # A floor of 0.9 takes 17 positives, which is about what each of the four groups has here.
     run = partial(on, make=partial(p.gaussian, 2, 0.1), rows=640)
     population = "Gaussian 2, 10%, 640 rows"
     yield Cell("validate", "by, recall floor", population, run(i.validated, i.segmented, **FLOOR))
@@ -299,7 +299,7 @@ def serving_cells():
 
 
 def key_cells():
-    """A floor of 0.9 on recall takes 16 positives."""
+    """A floor of 0.9 on recall takes 17 positives."""
     populations = {
         "4 of 16 positives each": ([0.1] * 4, 160),
         "12 of 8 to 80 positives": (np.geomspace(0.02, 0.2, 12), 400),

@@ -145,9 +145,9 @@ def test_systems_that_are_retuned_different_numbers_of_times_are_compared():
 
 
 def test_where_no_fold_gives_a_rule_no_measure_is_taken_from_the_tuning_rows():
-    """A floor of 0.9 takes all of the 16 positives, so no fold has enough."""
-    truth = np.tile(np.arange(160) % 10 == 0, (2, 1)).T
-    scores = np.random.default_rng(0).normal(2 * truth) + np.array([0, 5])
+    """The 18 positives are just enough for a floor of 0.9, so no fold has enough."""
+    truth = np.tile(np.arange(180) % 10 == 0, (2, 1)).T
+    scores = np.random.default_rng(0).normal(4 * truth) + np.array([0, 5])
     with pytest.warns(cutline.CutlineWarning, match="no estimate"):
         check = cutline.validate(truth, scores, "precision_macro", subject_to="recall>=0.9")
     assert not check.rule.switched_off
