@@ -111,6 +111,7 @@ subject_to several|detections|masks|events pos_label
 shared micro|samples
 smooth per_row|subject_to|guarantee|bands
 guarantee smooth
+guarantee detections pos_label
 smooth plan
 drop_missing
 ignore_labels

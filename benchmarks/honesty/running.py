@@ -42,6 +42,10 @@ def run_cell(name, runs, seed=0):
                 found = cell.run(rng)
             except cutline.InfeasibleError:
                 continue  # With no rule, nothing was claimed.
+            except cutline.InputError as error:
+                if "No split gave a rule" not in str(error):
+                    raise
+                continue
             for quantity, record in (found if cell.limit else interval_records(*found)).items():
                 records[quantity].append(record)
     if cell.limit:
