@@ -44,19 +44,17 @@ def guardrails(truth, scores, rng):
     tuning = rng.permutation(len(truth)) < len(truth) / 2
 
     def tuned(own, budget=BUDGET, **options):
+        """Where no rule is given, as for a score that runs backwards, nothing is flagged."""
         wanted = {"subject_to": f"fpr<={budget}", **options}
-        return cutline.tune(truth[tuning], own[tuning], "recall", **wanted).predict(own[~tuning])
-
-    def alone(own):
-        """By itself, a score that runs backwards is refused, and so flags nothing."""
         try:
-            return tuned(own, BUDGET / scores.shape[1])
-        except ReversedScoresError:
+            rule = cutline.tune(truth[tuning], own[tuning], "recall", **wanted)
+        except (cutline.InfeasibleError, ReversedScoresError):
             return np.zeros(np.count_nonzero(~tuning), dtype=bool)
+        return rule.predict(own[~tuning])
 
     ways = [tuned(scores, combine="any", method=method) for method in METHODS]
     ways.append(tuned(scores.max(axis=1)))
-    ways.append(np.any([alone(own) for own in scores.T], axis=0))
+    ways.append(np.any([tuned(own, BUDGET / scores.shape[1]) for own in scores.T], axis=0))
     test = truth[~tuning]
     return [[flags[test].mean(), flags[~test].mean()] for flags in ways]
 
