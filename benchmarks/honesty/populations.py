@@ -84,6 +84,15 @@ class Pool:
     def average_precision(self):
         return FORMULAS["precision"](*self.cells(self.positives)).mean()
 
+    @property
+    def aurc(self):
+        """The mean, over rows, of the risk of answering down to each."""
+        positive, negative = (
+            FORMULAS["precision"](*self.cells(scores)).mean()
+            for scores in (self.positives, self.negatives)
+        )
+        return 1 - self.share * positive - (1 - self.share) * negative
+
     @cached_property
     def roc(self):
         """False and true positive rates at every cut, rising."""
