@@ -216,7 +216,7 @@ class LabelRule(ManyLabels):
 
     def _serving_as(self, other: Self) -> Self:
         disputed = self.switched_off ^ other.switched_off
-        taken = {name: other._by_name[name] for name in disputed}
+        taken = {name: threshold for name, threshold in other._by_name.items() if name in disputed}
         return replace(self, thresholds=tuple((self._by_name | taken).values()), shared=None)
 
     @property
