@@ -9,6 +9,7 @@ import numpy as np
 
 import cutline
 from benchmarks.honesty.grid import CELLS
+from cutline.errors import NoSplitError
 
 
 class Intervals(NamedTuple):
@@ -40,12 +41,8 @@ def run_cell(name, runs, seed=0):
             rng = np.random.default_rng([seed, zlib.crc32(name.encode()), run])
             try:
                 found = cell.run(rng)
-            except cutline.InfeasibleError:
+            except (cutline.InfeasibleError, NoSplitError):
                 continue  # With no rule, nothing was claimed.
-            except cutline.InputError as error:
-                if "No split gave a rule" not in str(error):
-                    raise
-                continue
             for quantity, record in (found if cell.limit else interval_records(*found)).items():
                 records[quantity].append(record)
     if cell.limit:

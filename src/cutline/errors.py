@@ -51,6 +51,10 @@ class OneClusterError(InputError):
     """All rows belong together. One segment of many may, and is then resampled by row."""
 
 
+class NoSplitError(InputError):
+    """All the rows give a rule, but no split of them does."""
+
+
 class NeedsMemoryError(InputError):
     """A lazy frame cannot answer this. The command line then collects the file."""
 
@@ -66,9 +70,10 @@ class InfeasibleError(_Explained, ValueError):
     """
 
     # Whether more rows would help, and the message has yet to say how many. A search that knows
-    # gives a factor, since its own rows may be only a part of the user's.
+    # gives a factor, since its own rows may be only a part of the user's. The factor is computed
+    # on demand: that takes several searches, and most refusals of a key or a fold are never read.
     _lacks_size = False
-    _times_as_many: float | None = None
+    _times_as_many: Callable[[], float] | None = None
 
 
 class CutlineWarning(_Explained, UserWarning):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -265,9 +265,8 @@ class Family(ABC, Generic[DataT, RuleT]):
             return self.fit(data)
         except InfeasibleError as error:
             refused = error
-        if refused._lacks_size and (
-            factor := refused._times_as_many or factor_for_any_rule(self.goal, can_keep)
-        ):
+        times_as_many = refused._times_as_many or partial(factor_for_any_rule, self.goal, can_keep)
+        if refused._lacks_size and (factor := times_as_many()):
             size, unit = data.origin.evidence
             refused = with_size(refused, factor * size, unit)
         has_margin = self.goal.method == "smooth" and self.goal.guarantee is None

@@ -19,7 +19,7 @@ from cutline.data.folds import (
     make_splits,
     splits_in_time,
 )
-from cutline.errors import InfeasibleError, InputError, OneClassError
+from cutline.errors import InfeasibleError, NoSplitError, OneClassError
 from cutline.families.base import AnyFamily, Trials, Tuned
 from cutline.inference.by_label import LabelOutcomes
 from cutline.inference.constants import DRIFT_LEVEL
@@ -54,7 +54,7 @@ def hold_out(
     splits = splits_of(data, cv, sampling.generator("folds"))
     tried = fit_on_each(family, data, ((data.take(train), test) for train, test in splits))
     if not tried:
-        raise InputError(
+        raise NoSplitError(
             "No split gave a rule: its tuning rows lack a class, or cannot meet the "
             "requirements. Use fewer or stratified splits, or more rows."
         )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NoReturn
 
 import numpy as np
@@ -186,7 +186,7 @@ def _too_few(tally: Tally, goal: Goal) -> InfeasibleError:
     if goal.with_margin:
         likely = f"a threshold that is likely to keep to {goal.requirements} on new ones"
         error = refusal(f"{rows} cannot show {likely}.", Message("Give more rows. ", ON_THESE_ROWS))
-        return for_want_of_rows(error, factor_for_cuts(tally, goal))
+        return for_want_of_rows(error, partial(factor_for_cuts, tally, goal))
     if goal.guarantee is None or not 0 < bound < 1:
         return unmet(goal, "threshold", remedy="Allow more.")
     if isinstance(tally, ClusteredTally):

@@ -8,6 +8,7 @@ that floor need splitting.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -91,7 +92,7 @@ def refuse_infeasible(source: Source, tally: Tally, goal: Goal) -> NoReturn:
     if isinstance(tally, ClusteredTally):
         raise unproven(goal, "These groups")
     error = unproven(goal, counted(tally.rows.sum(), "row"))
-    raise for_want_of_rows(error, factor_for_cuts(tally, goal))
+    raise for_want_of_rows(error, partial(factor_for_cuts, tally, goal))
 
 
 def promising(tally: Tally, goal: Goal) -> Bools:

@@ -1,7 +1,7 @@
 """Why no rule can be given. Every `InfeasibleError` is made here, with its cause and its remedy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cutline.errors import InfeasibleError
 from cutline.measures import Goal
@@ -25,7 +25,9 @@ def in_context(error: InfeasibleError, *context: Part) -> InfeasibleError:
     return placed
 
 
-def for_want_of_rows(error: InfeasibleError, times_as_many: float | None = None) -> InfeasibleError:
+def for_want_of_rows(
+    error: InfeasibleError, times_as_many: Callable[[], float] | None = None
+) -> InfeasibleError:
     error._lacks_size = True
     error._times_as_many = times_as_many
     return error
