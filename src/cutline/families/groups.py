@@ -12,6 +12,7 @@ import numpy as np
 from cutline.arrays import ALL_ROWS, Bools
 from cutline.data.binary import BinaryData, OneScoreData
 from cutline.data.checked import CheckedData
+from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.values import Label
 from cutline.errors import InfeasibleError, OneClassError, OneClusterError
 from cutline.families.base import Assessment, Trials, Tuned, record
@@ -25,7 +26,7 @@ from cutline.families.findings import (
     check_undefined,
     weak_scores,
 )
-from cutline.families.holdout import forecast_by_folds
+from cutline.families.holdout import forecast_by_folds, optimism_on_tally
 from cutline.families.keys import KeyRules, PerKey, check_small
 from cutline.families.threshold import Threshold
 from cutline.inference.baseline import Breakdown, stacked
@@ -46,7 +47,7 @@ from cutline.search.choice import Choice, nearest_allowed
 from cutline.search.joint import MIN_OF_A_CLASS, SharedBudget, is_large
 from cutline.search.requirements import admit, admit_most
 from cutline.tally.auc import roc_auc
-from cutline.tally.sources import counts_at
+from cutline.tally.sources import Resolved, counts_at, in_full_if_few
 from cutline.tally.tally import Tally
 
 MIN_RESAMPLES = 40
@@ -116,23 +117,26 @@ class ByGroup(PerKey):
         self, keys: KeyRules, name: Label, data: OneScoreData, fallback: ExpressedRule | None
     ) -> None:
         """With a scarce class, the measure goes by all rows, and each requirement by its own."""
-        family, goal, part = self.family, self.family.plain_goal, data.by_segment[name]
+        goal, part = self.family.plain_goal, data.by_segment[name]
         if not goal.constraints:
             keys.small.append(name)
             return
         shared = fallback.threshold if fallback else off_threshold(goal.direction)
-        # A measure such as recall gains from every flag, so the best cut needs no labels.
-        gain, loss = goal.slopes(family.overview(data).counts.at(len(family.overview(data)) // 2))
-        never = off_threshold(goal.direction)
-        aim = -never if gain > 0 >= loss else never if loss > 0 >= gain else shared
         try:
-            choice = self._nearest(part, aim, partial(admit, goal=goal))
+            choice = self._nearest(part, self._aim(data, shared), partial(admit, goal=goal))
         except (InfeasibleError, OneClusterError):
             choice = self._nearest(part.as_independent(), shared, partial(admit_most, goal=goal))
             keys.small.append(name)
             if choice.threshold == shared:
                 return
         keys.own[name] = self._pooled_rule(part, choice)
+
+    def _aim(self, data: OneScoreData, shared: float) -> float:
+        """A measure such as recall gains from every flag, so its best cut needs no labels."""
+        goal, tally = self.family.plain_goal, self.family.overview(data)
+        gain, loss = goal.slopes(tally.counts.at(len(tally) // 2))
+        never = off_threshold(goal.direction)
+        return -never if gain > 0 >= loss else never if loss > 0 >= gain else shared
 
     def _nearest(
         self, part: OneScoreData, aim: float, allowed: Callable[[Counts], Bools]
@@ -243,7 +247,7 @@ class ByGroup(PerKey):
         return replace(whole, rule=rule, _outcomes=outcomes, _profile=None, findings=())
 
     def forecast(self, data: CheckedData, tuned: Tuned[BaseRule], sampling: Sampling) -> Forecast:
-        """Each segment is resampled alone. The optimism of a small one's pooled cut is slight."""
+        """Each segment is resampled alone."""
         assert isinstance(data, OneScoreData)
         family = self.family
         if self._pools and not data.is_lazy:
@@ -259,7 +263,7 @@ class ByGroup(PerKey):
         moved = returned.total.map(lambda cell: np.full(count, cell))
         held = moved
         optimism = returned.total.map(lambda cell: 0.0)
-        selection = optimism
+        selections = []
         failures = 0
         for key, (name, choice) in enumerate(track(list(tuned.choices.items()), "Resampling")):
             segment_sampling = replace(sampling, n_resamples=count, seed=sampling.seed + key)
@@ -271,17 +275,49 @@ class ByGroup(PerKey):
             failures += resamples.failures
             if math.isfinite(choice.threshold):
                 optimism = optimism.plus(resamples.optimism)
-            selection = selection.plus(resamples.selection_bias(choice.counts, is_served=True))
+            selections.append(resamples.selection_bias(choice.counts, is_served=True))
         for part, choice in self._refused(data, tuned):
             resamples = family.resampled(part, choice, replace(sampling, n_resamples=count))
-            selection = selection.plus(resamples.selection_bias(choice.counts, is_served=False))
-        optimism = optimism.plus(_between_cells(selection, returned.total))
+            selections.append(resamples.selection_bias(choice.counts, is_served=False))
+        of_selection = [_between_cells(excess, returned.total) for excess in selections]
+        of_selection += self._optimism_of_small(data, tuned, sampling)
+        optimism = reduce(Counts.plus, of_selection, optimism)
         moved, held = (counts.map(lambda cell: np.maximum(cell, 0)) for counts in (moved, held))
         retuned = Retuned.of_cuts(moved, held, self.family.plain_goal)
         returned = returned.subtract_optimism(
             optimism, moved_row_weight(self.family.overview(data), self.goal)
         )
+        returned = returned.with_error_of(of_selection)
         return Forecast(returned, retuned, "bootstrap", count * len(tuned.choices), failures)
+
+    def _optimism_of_small(
+        self, data: OneScoreData, tuned: Tuned[BaseRule], sampling: Sampling
+    ) -> Iterator[Counts]:
+        """That of each segment with a scarce class, whose threshold a requirement may move.
+
+        It is by folds: with so few rows of a class, resamples would show too little of it. A
+        segment that is switched off counts too, since with a row or two fewer it would be scarce,
+        and served.
+        """
+        goal, scale = self.family.plain_goal, data.scale
+        if not goal.constraints:
+            return
+        shared = tuned.rule._of_other_groups.threshold
+        searches = (self._aim(data, shared), admit), (shared, admit_most)
+
+        def threshold_for(rows: Tally) -> float:
+            for aim, allows in () if _is_large(rows, 1 - 1 / DEFAULT_FOLDS) else searches:
+                with suppress(InfeasibleError):
+                    allowed = partial(allows, goal=goal)
+                    choice = nearest_allowed(Resolved(rows), rows, scale, goal, aim, allowed)
+                    return choice.threshold
+            return off_threshold(goal.direction)
+
+        rng = sampling.generator("folds")
+        for name, part in data.filled_segments.items():
+            if not (part.is_tiny or name in tuned.choices):
+                tally = in_full_if_few(part.source, self.family.overview(part))
+                yield optimism_on_tally(tally.as_points(), threshold_for, rng)
 
     def _refused(
         self, data: OneScoreData, tuned: Tuned[BaseRule]
@@ -372,8 +408,9 @@ def _between_cells(excess: Counts, total: Counts) -> Counts:
     )
 
 
-def _is_large(tally: Tally) -> bool:
-    return bool(tally.rows.sum(axis=1).min() >= MIN_OF_A_CLASS)
+def _is_large(tally: Tally, share: float = 1) -> bool:
+    """``tally`` may be only a ``share`` of a segment's rows."""
+    return bool(tally.rows.sum(axis=1).min() >= MIN_OF_A_CLASS * share)
 
 
 def check_starved(names: Collection[Label]) -> Iterator[Finding]:

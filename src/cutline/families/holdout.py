@@ -1,6 +1,6 @@
 """What any family's rules come to on rows that they have not seen: by folds, splits and time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Floats, Indices, Selector
+from cutline.arrays import ALL_ROWS, Bools, Floats, Indices, Selector
 from cutline.data.binary import OneScoreData
 from cutline.data.checked import CheckedData, cluster_numbers
 from cutline.data.folds import (
@@ -31,11 +31,13 @@ from cutline.inference.drift import (
     positives_trend,
 )
 from cutline.inference.estimate import Sampling
-from cutline.inference.outcomes import BandOutcomes, BinaryOutcomes, Outcomes
+from cutline.inference.outcomes import BandOutcomes, BinaryOutcomes, KeyedOutcomes, Outcomes
+from cutline.inference.selection import optimism_by_key
 from cutline.inference.validation import Drift, Forecast, Period, moved_row_weight
 from cutline.measures import Counts
 from cutline.progress import track
 from cutline.rules import BaseRule
+from cutline.tally.tally import Tally, cut_counts, dealt
 
 # Halves that are tuned on, to see how a value moves with the tuning rows.
 RETUNES = 16
@@ -133,6 +135,20 @@ def gap_to_optimism(folds: int) -> float:
     return float((folds / (folds - 1)) ** (1 - 2 / 3))
 
 
+def optimism_on_tally(
+    tally: Tally, threshold_for: Callable[[Tally], float], rng: np.random.Generator
+) -> Counts:
+    """The optimism of a way to choose one threshold, by folds that need only the tally."""
+    by_fold = dealt(tally, DEFAULT_FOLDS, rng)
+    gaps = []
+    for held_out in np.moveaxis(by_fold, 2, 0):
+        others = np.maximum(tally.sums - held_out, 0)
+        cut = tally.cut_at(threshold_for(replace(tally, sums=others).part(others[0].any(axis=0))))
+        on_all = tally.counts.at(cut).times(1 / DEFAULT_FOLDS)
+        gaps.append(on_all.minus(cut_counts(held_out).at(cut)))
+    return reduce(Counts.plus, gaps).times(gap_to_optimism(DEFAULT_FOLDS))
+
+
 def forecast_by_folds(
     family: AnyFamily, data: CheckedData, rule: BaseRule, sampling: Sampling
 ) -> Forecast:
@@ -190,25 +206,11 @@ def _less_optimism(
     return returned.subtract_optimism(optimism, inflation)
 
 
-def _fit_on_folds(
-    family: AnyFamily, data: CheckedData, returned: BaseRule, sampling: Sampling
-) -> Trials[Any]:
-    """Each fold's rule, serving the same keys as the ``returned`` one.
-
-    A margin takes a certain number of rows, so a fold would switch off keys that all the rows can
-    serve. Its rule would then say little about the returned one.
-    """
-    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
-    if not family.goal.with_margin and family.goal.guarantee is None:
-        return tried
-    return [(rule._serving_as(returned), rows) for rule, rows in tried]
-
-
 def forecast_on_folds(
     family: AnyFamily, data: CheckedData, rule: BaseRule, sampling: Sampling
 ) -> Forecast:
     """What each fold's rule comes to on the rows that it left out."""
-    tried = _fit_on_folds(family, data, rule, sampling)
+    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
     tries = min(DEFAULT_FOLDS, int(cluster_numbers(data).max()) + 1)
     outcomes = family.outcomes(data, tried or [(rule, ALL_ROWS)], sampling)
     retuned = retuned_on_halves(family, data, rule, sampling)
@@ -218,7 +220,7 @@ def forecast_on_folds(
 def _forecast_labels(
     family: AnyFamily, data: CheckedData, rule: BaseRule, seen: LabelOutcomes, sampling: Sampling
 ) -> Forecast:
-    tried = _fit_on_folds(family, data, rule, sampling)
+    tried = fit_on_each(family, data, data.folds(sampling.generator("folds")))
     if not tried:
         return Forecast(seen, NOT_TUNED, "splits", DEFAULT_FOLDS, DEFAULT_FOLDS, too_rare=True)
 
@@ -235,6 +237,40 @@ def _forecast_labels(
     for fold_rule, _ in tried:
         returned = returned.plus(outcomes([(fold_rule, ALL_ROWS)]), -factor / count)
     return Forecast(returned, retuned, "splits", count)
+
+
+def forecast_by_key(
+    family: AnyFamily, data: CheckedData, rule: BaseRule, sampling: Sampling
+) -> Forecast:
+    """For a rule that switches off each label or category that cannot meet its constraints."""
+
+    def outcomes(tried: BaseRule, rows: Selector) -> KeyedOutcomes:
+        return cast(KeyedOutcomes, family.outcomes(data, [(tried, rows)], sampling))
+
+    def served(tried: BaseRule) -> Bools:
+        switched_off = tried.switched_off
+        return np.array([name not in switched_off for name in data.names])
+
+    seen = outcomes(rule, ALL_ROWS)
+    count = min(DEFAULT_FOLDS, seen.unit_count)
+    # A margin takes a certain number of rows, so folds would serve fewer keys than all rows do.
+    lenient = replace(family, goal=family.goal.for_fewer_rows(1 - 1 / count))
+    tried = fit_on_each(lenient, data, data.folds(sampling.generator("folds")))
+    if not tried:
+        return Forecast(seen, NOT_TUNED, "splits", count, count, too_rare=True)
+    factor = gap_to_optimism(count)
+    returned, gaps = seen, []
+    is_served_in = np.zeros((count, len(data.names)), dtype=bool)
+    for fold, (fold_rule, rows) in enumerate(tried):
+        held_out, on_all = outcomes(fold_rule, rows), outcomes(fold_rule, ALL_ROWS)
+        share = held_out.size / on_all.size
+        returned = returned.plus(held_out, factor).plus(on_all, -factor * share)
+        gaps.append(on_all.by_key.times(share).minus(held_out.by_key).times(factor))
+        is_served_in[fold] = served(fold_rule)
+    optimism = optimism_by_key(seen.by_key, gaps, served(rule), is_served_in)
+    returned = returned.with_keys(seen.by_key, optimism)
+    retuned = retuned_on_halves(family, data, rule, sampling)
+    return Forecast(returned, retuned, "splits", count, count - len(tried))
 
 
 def _periods(

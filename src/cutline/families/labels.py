@@ -25,6 +25,7 @@ from cutline.families.findings import (
     check_guarantee,
     check_prior,
 )
+from cutline.families.holdout import forecast_by_key
 from cutline.families.inputs import Inputs
 from cutline.families.keys import switch_off
 from cutline.families.support import ROW_OPTIONS
@@ -34,6 +35,7 @@ from cutline.inference.drift import Signals, ranks_within
 from cutline.inference.estimate import Sampling
 from cutline.inference.findings import check_undefined_share
 from cutline.inference.ranking import measures_at_k
+from cutline.inference.validation import Forecast
 from cutline.measures import Counts, Goal
 from cutline.measures.averages import for_labels, mean_of, over_labels
 from cutline.measures.goal import PRIOR
@@ -303,6 +305,11 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         counts = reduce(Counts.plus, parts)
         no_rows = np.zeros((len(counts.tp), 0))
         return LabelOutcomes(counts, Counts(*np.zeros((4, 0))), no_rows, sampling)
+
+    def forecast(self, data: LabelData, tuned: Tuned[ManyLabels], sampling: Sampling) -> Forecast:
+        if any(constraint.is_for_each_key for constraint in self.goal.constraints):
+            return forecast_by_key(self, data, tuned.rule, sampling)
+        return super().forecast(data, tuned, sampling)
 
     def assess(self, data: LabelData, rule: ManyLabels, sampling: Sampling) -> Assessment:
         assessment = super().assess(data, rule, sampling)

@@ -26,7 +26,7 @@ from cutline.families.base import (
     record,
 )
 from cutline.families.findings import Ranking, all_alike, check_guarantee
-from cutline.families.holdout import forecast_on_folds
+from cutline.families.holdout import forecast_by_key, forecast_on_folds
 from cutline.families.inputs import Inputs
 from cutline.families.keys import switch_off
 from cutline.families.support import COMMON_OPTIONS
@@ -224,7 +224,9 @@ class UnitFamily(Family[UnitData, UnitRule]):
         return iter(())
 
     def forecast(self, data: UnitData, tuned: Tuned[UnitRule], sampling: Sampling) -> Forecast:
-        forecast = forecast_on_folds(self, data, tuned.rule, sampling)
+        may_switch_off = isinstance(tuned.rule, GroupRule) and self.goal.constraints
+        forecaster = forecast_by_key if may_switch_off else forecast_on_folds
+        forecast = forecaster(self, data, tuned.rule, sampling)
         return replace(forecast, profile=self._profile(data, tuned.rule, sampling))
 
     def mistakes(self, data: UnitData, rule: UnitRule, labels: Sequence[str]) -> Indices:

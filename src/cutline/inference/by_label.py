@@ -16,7 +16,6 @@ from cutline.errors import InputError, NeedsMemoryError
 from cutline.inference.constants import (
     FLOOR_VARIANCE_INFLATION,
     MIN_EFFECTIVE_CLUSTERS,
-    ONE_JUMP,
     RARE_POSITIVES,
 )
 from cutline.inference.estimate import (
@@ -27,7 +26,7 @@ from cutline.inference.estimate import (
     unit_weights,
     with_total,
 )
-from cutline.inference.outcomes import BinaryOutcomes, Outcomes, RowDesign
+from cutline.inference.outcomes import BinaryOutcomes, KeyedOutcomes, RowDesign
 from cutline.measures import CATALOGUE, Counts, Measure, ZeroDivision
 from cutline.measures.averages import for_labels, mean_of, over_classes, over_labels
 from cutline.measures.goal import Constraint
@@ -35,13 +34,12 @@ from cutline.messages import counted
 
 
 @dataclass(frozen=True)
-class LabelOutcomes(Outcomes):
+class LabelOutcomes(KeyedOutcomes):
     """``labels`` has counts of shape (units, labels).
 
     Averages over rows need each row's own confusion matrix. Few of those are distinct, so ``kinds``
     lists the distinct ones, and ``rows`` has the weight of each kind in each unit. A lazy engine
-    gives no kinds. ``correction`` is what was added to each label's cells to undo the optimism of
-    tuning.
+    gives no kinds.
     """
 
     labels: Counts
@@ -107,13 +105,26 @@ class LabelOutcomes(Outcomes):
         return self.labels.map(lambda cell: cell.sum(axis=1)) if is_clustered else None
 
     def plus(self, other: "LabelOutcomes", times: float) -> Self:
-        """Corrected by a multiple of other outcomes on the same units."""
         labels = self.labels.plus(other.labels.times(times))
         kinds = Counts(*np.concatenate([self.kinds.cells, other.kinds.cells], axis=1))
         rows = np.c_[self.rows, times * other.rows]
         added = other.by_label.times(times)
         correction = self.correction.plus(added) if self.correction else added
         return replace(self, labels=labels, kinds=kinds, rows=rows, correction=correction)
+
+    @property
+    def by_key(self) -> Counts:
+        return self.labels
+
+    @property
+    def size(self) -> float:
+        return float(self.by_label.total[0])
+
+    def with_keys(self, seen: Counts, optimism: Counts) -> Self:
+        # Every label is judged on every row, so the true negatives are the rest.
+        optimism = replace(optimism, tn=optimism.tn - optimism.total)
+        correction = optimism.map(lambda cell: -cell.sum(axis=0))
+        return replace(self, labels=seen.minus(optimism), correction=correction)
 
     def of_label(self, label: int) -> BinaryOutcomes:
         """One label, or one class against the rest."""
@@ -180,7 +191,7 @@ class LabelOutcomes(Outcomes):
         # A label whose measure is 0/0 gets no pseudo-count that would make it defined.
         fp *= is_seen | counts.fp.any(axis=0)
         opened = counts.plus(Counts(tp * is_seen, fp, fn * is_seen, tn))
-        opened = with_total(self._with_uncertain_correction(opened), counts.total)
+        opened = with_total(self._with_uncertain_correction(opened, self.row_weight), counts.total)
         if paid := counts.amounts:
             pseudo_count = self._prior(paid.fp.shape) * self._worst_cost(measure)
             opened = replace(opened, amounts=replace(paid, fp=paid.fp + pseudo_count))
@@ -190,26 +201,6 @@ class LabelOutcomes(Outcomes):
         drawn = drawn - (mean_of(drawn) - value) * (1 - max(labels, 1) ** -0.5)
         bias = mean_of(self._averaged(measure, counts, zero_division)) - value
         return [drawn, drawn - 2 * bias] if len(is_seen) > 1 else [drawn]
-
-    def _with_uncertain_correction(self, draws: Counts) -> Counts:
-        """The draws, with normal noise for the uncertainty of the correction for optimism.
-
-        A threshold that jumps flips many rows at once, which resampling units cannot show. For a
-        label with n positives, the noise's standard deviation is the correction times
-        min(1, sqrt(ONE_JUMP / n)).
-        """
-        if self.correction is None:
-            return draws
-        shape = (len(draws.tp), len(self.correction.tp))
-        positives = self.by_label.positives / self.row_weight
-        relative_error = np.sqrt(ONE_JUMP / np.maximum(positives, ONE_JUMP))
-        noise = self.sampling.generator("correction").normal(0, relative_error, shape)
-        errors = self.correction.times(noise)
-        if draws.tp.shape != shape:
-            errors = errors.map(lambda cell: cell.sum(axis=1, keepdims=True))
-        tp = np.clip(errors.tp, -draws.tp, draws.fn)
-        fp = np.clip(errors.fp, -draws.fp, draws.tn)
-        return draws.plus(Counts(tp, fp, -tp, -fp))
 
     def _prior(self, shape: tuple[int, ...]) -> Floats:
         weight = self.row_weight * self._cluster_size

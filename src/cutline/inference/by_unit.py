@@ -1,8 +1,9 @@
 """The outcomes of decisions in each unit, such as an image, and in each category."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from cutline.inference.estimate import (
     gamma_draws,
     unit_weights,
 )
-from cutline.inference.outcomes import UNIT_DRAWS, Outcomes
+from cutline.inference.outcomes import UNIT_DRAWS, KeyedOutcomes
 from cutline.measures import Counts, Measure, ZeroDivision
 from cutline.measures.averages import over_labels
 from cutline.measures.goal import Constraint
@@ -25,12 +26,13 @@ from cutline.search.pvalues import mean_pvalues
 
 
 @dataclass(frozen=True)
-class UnitOutcomes(Outcomes):
+class UnitOutcomes(KeyedOutcomes):
     """Counts for each unit, and for the pools of units that are resampled together.
 
     ``units`` has each unit's counts, and ``pool`` the index of each unit's pool. ``pools`` has
     counts of shape (pools, categories). ``independent`` is the number of independent units, or
-    clusters of units, in all the pools together.
+    clusters of units, in all the pools together. ``times`` is how often each unit counts, which is
+    not 1 only after a correction for optimism.
     """
 
     units: Counts
@@ -38,6 +40,9 @@ class UnitOutcomes(Outcomes):
     pools: Counts
     independent: int
     sampling: Sampling
+    _: KW_ONLY
+    times: Floats | float = 1.0
+    correction: Counts | None = None
 
     @property
     def unit_count(self) -> int:
@@ -51,6 +56,35 @@ class UnitOutcomes(Outcomes):
     def by_cluster(self) -> Counts:
         return self.pools.map(lambda cell: cell.sum(axis=1))
 
+    @property
+    def by_key(self) -> Counts:
+        return self.pools
+
+    @property
+    def size(self) -> float:
+        return float(self._times.sum())
+
+    @property
+    def _times(self) -> Floats:
+        return np.broadcast_to(self.times, len(self.pool))
+
+    def plus(self, other: Self, times: float) -> Self:
+        return replace(
+            self,
+            units=Counts(*np.concatenate([self.units.cells, other.units.cells], axis=1)),
+            pool=np.r_[self.pool, other.pool],
+            pools=self.pools.plus(other.pools.times(times)),
+            times=np.r_[self._times, times * other._times],
+        )
+
+    def with_keys(self, seen: Counts, optimism: Counts) -> Self:
+        correction = optimism.map(lambda cell: -cell.sum(axis=0))
+        return replace(self, pools=seen.minus(optimism), correction=correction)
+
+    def _weighted(self, weights: Floats) -> Counts:
+        # Counts that were corrected for optimism may have gone a little below zero.
+        return self.pools.map(lambda cell: np.maximum(weights @ cell, 0) * self.batch)
+
     def is_mean(self, measure: Measure) -> bool:
         """Whether the measure is computed in each unit and then averaged."""
         return measure.average == "samples"
@@ -59,7 +93,7 @@ class UnitOutcomes(Outcomes):
         """For each pool: the sum of its units' values, and how many units have one."""
         values = measure(self.units, zero_division)
         sums, units = (
-            np.bincount(self.pool, per_unit, self.unit_count).astype(np.float64)
+            np.bincount(self.pool, per_unit * self.times, self.unit_count).astype(np.float64)
             for per_unit in (np.nan_to_num(values), ~np.isnan(values))
         )
         return sums, units
@@ -69,8 +103,7 @@ class UnitOutcomes(Outcomes):
             sums, units = self._totals(measure, zero_division)
             with np.errstate(invalid="ignore"):
                 return np.asarray(weights @ sums / (weights @ units))
-        counts = self.pools.map(lambda cell: weights @ cell * self.batch)
-        return over_labels(measure, counts, zero_division)
+        return over_labels(measure, self._weighted(weights), zero_division)
 
     def undefined(self, measure: Measure) -> int:
         parts = {"samples": self.units, "macro": self.pools.map(lambda cell: cell.sum(axis=0))}
@@ -99,7 +132,7 @@ class UnitOutcomes(Outcomes):
             )
             share = half / (half + self.independent)
             return self.sampling.interval(value, *(draws + share * (end - draws) for end in ends))
-        counts = self.pools.map(lambda cell: self.weights @ cell * self.batch)
+        counts = self._with_uncertain_correction(self._weighted(self.weights))
         # Each of k categories gets 1 / sqrt(k) of the pseudo-unit. A whole one in each would move
         # all categories the same way, whereas their chance errors partly cancel.
         size = np.maximum(self.pools.positives.sum(axis=0) / self.independent, 1) / np.sqrt(

@@ -14,7 +14,7 @@ from cutline.arrays import Floats
 from cutline.data.binary import BinaryData
 from cutline.data.checked import Units
 from cutline.inference.baseline import stacked
-from cutline.inference.constants import MAX_SKEWNESS, MIN_EFFECTIVE_CLUSTERS
+from cutline.inference.constants import MAX_SKEWNESS, MIN_EFFECTIVE_CLUSTERS, ONE_JUMP
 from cutline.inference.estimate import (
     DRAWS,
     PRIOR_ROWS,
@@ -114,6 +114,60 @@ class Outcomes(ABC):
         return iter(())
 
 
+class KeyedOutcomes(Outcomes):
+    """Outcomes with counts for each key, such as a label or a category.
+
+    ``correction`` is what was added to each key's cells to undo the optimism of tuning.
+    """
+
+    correction: Counts | None
+
+    @property
+    @abstractmethod
+    def by_key(self) -> Counts:
+        """Of shape (units, keys)."""
+
+    @property
+    @abstractmethod
+    def size(self) -> float:
+        """The weight of the rows that were judged."""
+
+    @abstractmethod
+    def plus(self, other: Self, times: float) -> Self:
+        """Corrected by a multiple of other outcomes on the same units."""
+
+    @abstractmethod
+    def with_keys(self, seen: Counts, optimism: Counts) -> Self:
+        """With other counts `by_key`: those ``seen``, less their ``optimism``."""
+
+    def _with_uncertain_correction(self, draws: Counts, row_weight: float = 1.0) -> Counts:
+        """The draws, with normal noise for the uncertainty of the correction for optimism.
+
+        A threshold that jumps flips many rows at once, which resampling units cannot show. For a
+        key with n positives, the noise's standard deviation is the correction times
+        min(1, sqrt(ONE_JUMP / n)).
+        """
+        if self.correction is None:
+            return draws
+        shape = (len(draws.tp), len(self.correction.tp))
+        positives = self.by_key.positives.sum(axis=0) / row_weight
+        relative_error = np.sqrt(ONE_JUMP / np.maximum(positives, ONE_JUMP))
+        noise = self.sampling.generator("correction").normal(0, relative_error, shape)
+        errors = self.correction.times(noise)
+        if draws.tp.shape != shape:
+            errors = errors.map(lambda cell: cell.sum(axis=1, keepdims=True))
+        return _with_more_flagged(draws, errors.tp, errors.fp)
+
+
+def _with_more_flagged(counts: Counts, tp: Floats, fp: Floats) -> Counts:
+    """With rows moved between each class's two cells, as far as there are any to move."""
+    # Detections have no true negatives, and no limit on their false alarms.
+    has_tn = counts.tn.any()
+    tp = np.clip(tp, -counts.tp, counts.fn)
+    fp = np.clip(fp, -counts.fp, counts.tn if has_tn else np.inf)
+    return replace(counts.plus(Counts(tp, fp, -tp, -fp * has_tn)), amounts=counts.amounts)
+
+
 @dataclass(frozen=True)
 class RowDesign:
     """What a rule's intervals need to know about how the rows were sampled.
@@ -138,7 +192,8 @@ class BinaryOutcomes(Outcomes):
 
     ``added`` is what a correction for optimism put into each cell, which no unit really showed,
     and ``added_weight`` the weight of one effective row of that.
-    ``most_flagged`` is what a cap allows in a batch like this one.
+    ``most_flagged`` is what a cap allows in a batch like this one. ``correction_error`` is a
+    further standard deviation of the flagged negatives, and of the flagged positives.
     """
 
     units: Counts
@@ -149,6 +204,7 @@ class BinaryOutcomes(Outcomes):
     added: Counts | None = None
     added_weight: Counts | None = None
     most_flagged: float = math.inf
+    correction_error: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def from_rows(
@@ -180,6 +236,17 @@ class BinaryOutcomes(Outcomes):
         heavier = np.maximum(np.subtract(weight.cells, self.row_weight.cells), 0)
         row_weight = Counts(*(self.row_weight.cells + share * heavier))
         return replace(self, units=units, row_weight=row_weight, added=added, added_weight=weight)
+
+    def with_error_of(self, corrections: Sequence[Counts]) -> Self:
+        """With the noise of independent corrections, each as uncertain as it is large.
+
+        Their net sum was already given the variance of as many rows. But corrections of opposite
+        signs cancel in the sum, whereas their errors add up.
+        """
+        moved = np.reshape([(part.fp, part.tp) for part in corrections], (-1, 2))
+        of_rows = np.abs(moved.sum(axis=0)) * (self.row_weight.fp, self.row_weight.tp)
+        fp, tp = np.sqrt(np.maximum((moved**2).sum(axis=0) - of_rows, 0)).tolist()
+        return replace(self, correction_error=(fp, tp))
 
     @property
     def flag_sets(self) -> list["BinaryOutcomes"]:
@@ -300,7 +367,8 @@ class BinaryOutcomes(Outcomes):
     def _is_binomial(self) -> bool:
         weights = np.array([*self.row_weight.cells, *self.design.pseudo_count.cells])
         are_equal = weights.max() - weights.min() <= 1e-9 * weights.max()
-        return bool(self.design.independent and self.prevalence is None and are_equal)
+        is_plain = self.prevalence is None and not any(self.correction_error)
+        return bool(self.design.independent and is_plain and are_equal)
 
     def _measured(self, measure: Measure, counts: Counts, zero_division: ZeroDivision) -> Floats:
         plain = over_two_classes(measure, zero_division)
@@ -316,6 +384,10 @@ class BinaryOutcomes(Outcomes):
         pseudo_count = self.design.pseudo_count
         is_direct = self.design.independent
         drawn = cell_draws(self.total, self.row_weight) if is_direct else self._by_unit()
+        if any(self.correction_error):
+            rng = self.sampling.generator("correction")
+            fp, tp = rng.normal(0, self.correction_error, (len(drawn.tp), 2)).T
+            drawn = _with_more_flagged(drawn, tp, fp)
         light = Counts(*np.minimum(pseudo_count.cells, self.row_weight.cells))
         priors = (
             [pseudo_count]

@@ -294,6 +294,14 @@ class Goal:
         """With a wider margin, for scores that were fitted to the rows that test them."""
         return replace(self, margin_risk=self.margin_risk * LEARNT_SHARE_OF_RISK)
 
+    def for_fewer_rows(self, share: float) -> "Goal":
+        """With risks at which this ``share`` of the rows shows about as much as all of them do.
+
+        The logarithm of a p-value grows in proportion to the rows.
+        """
+        guarantee = self.guarantee and 1 - (1 - self.guarantee) ** share
+        return replace(self, guarantee=guarantee, margin_risk=self.margin_risk**share)
+
     def for_batch(self, factor: float) -> "Goal":
         """The goal for a batch of this many times the rows: counts of rows scale, shares do not."""
         scaled = (

@@ -431,10 +431,6 @@ class BaseRule(ABC):
         """The labels or groups in which no score is flagged."""
         return frozenset()
 
-    def _serving_as(self, other: Self) -> Self:
-        """With the part of ``other`` for each key that only one of the two has switched off."""
-        return self
-
     @property
     def value(self) -> float:
         """The measure on the rows it was tuned on. That is optimistic: see `validate`."""

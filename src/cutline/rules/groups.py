@@ -86,11 +86,6 @@ class GroupRule(ExpressedRule, Generic[PartT]):
     def switched_off(self) -> frozenset[Label]:
         return frozenset(group for group, rule in self.groups if rule._is_switched_off)
 
-    def _serving_as(self, other: Self) -> Self:
-        disputed = self.switched_off ^ other.switched_off
-        taken = {group: rule for group, rule in other.groups if group in disputed}
-        return replace(self, groups=tuple((dict(self.groups) | taken).items()))
-
     @cached_property
     def _needs(self) -> Needs:
         needs = self.fallback._needs

@@ -214,11 +214,6 @@ class LabelRule(ManyLabels):
         off = off_threshold(self.direction)
         return frozenset(name for name, threshold in self._by_name.items() if threshold == off)
 
-    def _serving_as(self, other: Self) -> Self:
-        disputed = self.switched_off ^ other.switched_off
-        taken = {name: threshold for name, threshold in other._by_name.items() if name in disputed}
-        return replace(self, thresholds=tuple((self._by_name | taken).values()), shared=None)
-
     @property
     def _by_name(self) -> dict[Label, float]:
         return dict(zip(self.labels or range(len(self.thresholds)), self.thresholds, strict=True))
