@@ -298,21 +298,46 @@ def serving_cells():
             yield Cell("evaluate", "capped", f"{population} in {days}", run(serving.capped, days))
 
 
+KINDS_OF_KEY = "groups", "labels", "categories"
+
+
 def key_cells():
     """A floor of 0.9 on recall takes 17 positives."""
     populations = {
         "4 of 16 positives each": ([0.1] * 4, 160),
         "12 of 8 to 80 positives": (np.geomspace(0.02, 0.2, 12), 400),
+        "30 of 14 positives each": ([0.05] * 30, 280),
     }
     floors = {
         "recall floor": {"measure": "precision_macro", "subject_to": "recall>=0.9"},
         "precision floor": {"measure": "recall_macro", "subject_to": "precision>=0.7"},
     }
     for kind, (setting, options), (population, sizes) in product(
-        ("labels", "categories"), floors.items(), populations.items()
+        KINDS_OF_KEY, floors.items(), populations.items()
     ):
         run = partial(keys.validated, kind, *sizes, **options)
         yield Cell("validate", f"{kind} near their limit, {setting}", population, run)
+    for setting, options in floors.items():
+        run = partial(keys.validated, "groups", [0.3] + [0.02] * 6, 120, **options)
+        yield Cell(
+            "validate", f"groups near their limit, {setting}", "6 of 2 positives, and 1 of 36", run
+        )
+    for kind in keys.RULES_BY_GROUP:
+        run = partial(keys.by_group, kind)
+        yield Cell("validate", "other rules by group, near their limit", kind, run)
+    yield from fresh_key_cells()
+
+
+def fresh_key_cells():
+    """As `fresh_cells`."""
+    settings = {
+        "guarantee": {"measure": "precision_macro", "subject_to": "recall>=0.85", "guarantee": 0.9},
+        "exact": {"measure": "recall_macro", "subject_to": "precision>=0.6", "method": "exact"},
+        "two floors": {"measure": "f1_macro", "subject_to": ["recall>=0.6", "precision>=0.3"]},
+    }
+    for kind, (setting, options) in product(KINDS_OF_KEY, settings.items()):
+        run = partial(keys.validated, kind, 0.25 / np.arange(1, 11), 300, **options)
+        yield Cell("validate", f"fresh, {kind} near their limit", setting, run)
 
 
 def fresh_cells():

@@ -146,9 +146,17 @@ def test_systems_that_are_retuned_different_numbers_of_times_are_compared():
 
 def test_where_no_fold_gives_a_rule_no_measure_is_taken_from_the_tuning_rows():
     """The 18 positives are just enough for a floor of 0.9, so no fold has enough."""
+    truth = np.arange(180) % 10 == 0
+    found = cutline.Detections(truth, np.random.default_rng(0).normal(4 * truth))
+    with pytest.warns(cutline.CutlineWarning, match="cannot meet the requirements, so there is no"):
+        check = cutline.validate(found, "precision", subject_to="recall>=0.9")
+    assert np.isnan([check.estimate.value, check["recall"].value]).all()
+
+
+def test_labels_with_just_enough_positives_have_an_estimate_without_the_optimism():
+    """A threshold under the lowest of 18 positives misses 1 in 19 of new ones."""
     truth = np.tile(np.arange(180) % 10 == 0, (2, 1)).T
     scores = np.random.default_rng(0).normal(4 * truth) + np.array([0, 5])
-    with pytest.warns(cutline.CutlineWarning, match="no estimate"):
-        check = cutline.validate(truth, scores, "precision_macro", subject_to="recall>=0.9")
+    check = cutline.validate(truth, scores, "precision_macro", subject_to="recall>=0.9", rng=0)
     assert not check.rule.switched_off
-    assert np.isnan([check.estimate.value, check["recall_macro"].value]).all()
+    assert 0.88 < check["recall_macro"].value < 0.99

@@ -1,7 +1,9 @@
 """Groups for every kind of rule, and one policy for groups, labels, categories and budgets."""
 
 import pickle
+import re
 import sqlite3
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -426,3 +428,16 @@ def test_two_integer_groups_have_short_sql():
     y, scores = gaussian(600, 0.3)
     rule = cutline.tune(y, scores, by=[1, 2] * 300, method="exact")
     assert len(rule.to_sql("score", by="site")) < 260
+
+
+def test_a_refusal_names_the_nearest_floor_that_serves_every_group():
+    sizes = {"north": 14, "south": 9, "west": 6}
+    keys = np.repeat(list(sizes), 100)
+    truth = np.concatenate([np.arange(100) < positives for positives in sizes.values()])
+    scores = np.random.default_rng(0).normal(3 * truth) + np.repeat([0, 3, 6], 100)
+    with pytest.raises(cutline.InfeasibleError, match="2 of the groups") as refused:
+        cutline.tune(truth, scores, "precision", by=keys, subject_to="recall>=0.95")
+    floor = float(re.search(r"none off is .*?recall>=(0\.\d+)", str(refused.value))[1])
+    rule_at = partial(cutline.tune, truth, scores, "precision", by=keys)
+    assert not rule_at(subject_to=f"recall>={floor}").switched_off
+    assert rule_at(subject_to=f"recall>={floor + 0.01}").switched_off == {"west"}

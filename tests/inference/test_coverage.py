@@ -75,6 +75,30 @@ def test_folds_do_not_switch_off_the_keys_that_all_rows_can_serve(kind):
     assert abs(found.bias) <= 0.02
 
 
+@pytest.mark.parametrize("kind", ["labels", "categories"])
+def test_the_luck_of_the_keys_that_are_served_is_taken_out(kind):
+    """Seven keys of 30 draw enough positives. Uncorrected, intervals cover in a fifth of runs."""
+    name = f"validate, {kind} near their limit, recall floor: 30 of 14 positives each"
+    for found in run_cell(name, 30).values():
+        assert found.runs == 30
+        assert abs(found.bias) <= 0.012
+        assert found.runs * (1 - found.alone) <= most_failures(found.runs, 0.05)
+
+
+def test_thresholds_of_groups_with_two_positives_are_known_to_flatter():
+    name = "validate, groups near their limit, recall floor: 6 of 2 positives, and 1 of 36"
+    found = run_cell(name, 60)["recall"]
+    assert found.runs == 60
+    assert abs(found.bias) <= 0.02
+
+
+def test_a_cascade_by_group_is_not_given_the_cost_of_its_more_cautious_folds():
+    """That would be 1.4 too high."""
+    found = run_cell("validate, other rules by group, near their limit: cascade", 20)["cost"]
+    assert found.runs == 20
+    assert abs(found.bias) <= 0.25
+
+
 def test_honesty_is_not_bought_with_width_or_power():
     found = run_cell(f"validate, plain: {SMALL}", 300)["f1"]
     assert 0.92 <= found.alone < 0.995

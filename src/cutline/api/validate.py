@@ -177,7 +177,10 @@ def validation_of(
         findings += check_drift(forecast)
     else:
         estimate = UNKNOWN
-        message = "A class is too rare to be held out, so there is no estimate. Label more rows."
+        cause = "A class is too rare to be held out"
+        if has_both and forecast.failures == forecast.tries and family.goal.constraints:
+            cause = "With any rows held out, the rest cannot meet the requirements"
+        message = f"{cause}, so there is no estimate. Label more rows."
         findings.append(Finding("not_validated", message, grave=True))
     return Validation(tuned.rule, estimate, tuple(findings), family.goal, forecast)
 

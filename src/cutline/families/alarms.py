@@ -15,8 +15,8 @@ from cutline.data.events import EventData, Events, read_events
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.errors import InfeasibleError, InputError, OneClassError, ReversedScoresError
 from cutline.families.base import COUNTING, Assessment, Family, Trials, Tuned, record
-from cutline.families.holdout import gap_to_optimism
 from cutline.families.inputs import Inputs
+from cutline.families.optimism import gap_to_optimism
 from cutline.families.support import COMMON_OPTIONS
 from cutline.inference.alarms import EventOutcomes
 from cutline.inference.differences import NOT_TUNED, Retuned

@@ -38,7 +38,7 @@ from cutline.rules.scale import refuse_one_logit
 from cutline.search.choice import Choice
 from cutline.search.more_rows import factor_for_any_rule
 from cutline.search.nearest import nearest_goal
-from cutline.search.refusal import in_context, with_nearest, with_size
+from cutline.search.refusal import Nearest, in_context, with_nearest, with_size
 from cutline.search.together import Found
 
 DataT = TypeVar("DataT", bound=CheckedData)
@@ -256,10 +256,17 @@ class Family(ABC, Generic[DataT, RuleT]):
         """`fit`. A refusal says how many rows would do, and what these rows can keep."""
 
         @cache
-        def can_keep(goal: Goal) -> bool:
+        def rule_for(goal: Goal) -> RuleT | None:
             with suppress(InfeasibleError):
-                return bool(replace(self, goal=goal).fit_for_fold(data))
-            return False
+                return replace(self, goal=goal).fit_for_fold(data)
+            return None
+
+        def can_keep(goal: Goal) -> bool:
+            return rule_for(goal) is not None
+
+        def serves_all(goal: Goal) -> bool:
+            rule = rule_for(goal)
+            return rule is not None and not rule.switched_off
 
         try:
             return self.fit(data)
@@ -273,9 +280,10 @@ class Family(ABC, Generic[DataT, RuleT]):
         if not (has_margin and (nearest := nearest_goal(self.goal, can_keep))):
             raise refused
         rule = replace(self, goal=nearest).fit(data).rule
-        offers_exact = can_keep(replace(self.goal, method="exact"))
+        for_all = nearest_goal(nearest, serves_all) if rule.switched_off else None
+        offer = Nearest(nearest, rule.value, len(rule.switched_off), for_all)
         raise with_nearest(
-            refused, nearest, rule.value, len(rule.switched_off), offers_exact=offers_exact
+            refused, offer, offers_exact=can_keep(replace(self.goal, method="exact"))
         )
 
     def _may_be_reversed(self, rule: BaseRule) -> bool:
@@ -313,6 +321,11 @@ class Family(ABC, Generic[DataT, RuleT]):
     def is_by_group(self, rule: BaseRule) -> bool:
         """Whether the rule needs each row's segment of ``by``."""
         return rule._needs.segments is not None
+
+    @property
+    def may_switch_off(self) -> bool:
+        """Whether each key is served only if its own rows meet the constraints."""
+        return False
 
     def _rule_from(self, data: DataT, given: Any) -> RuleT:
         if given is not None:

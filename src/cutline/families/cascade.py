@@ -15,13 +15,13 @@ from cutline.data.stages import StageData, Stages, read_stages
 from cutline.errors import InputError, OneClassError
 from cutline.families.base import Assessment, Family, Trials, Tuned, record
 from cutline.families.findings import Ranking
-from cutline.families.holdout import (
+from cutline.families.inputs import Inputs
+from cutline.families.optimism import (
     fit_on_each,
     forecast_on_folds,
     gap_to_optimism,
     retuned_on_halves,
 )
-from cutline.families.inputs import Inputs
 from cutline.families.support import COMMON_OPTIONS
 from cutline.inference.by_unit import UnitOutcomes
 from cutline.inference.estimate import Estimate, Sampling, effective_units
@@ -81,6 +81,9 @@ class RowMeans(UnitOutcomes):
             ACCURACY_LOSS: rule._last == len(rule.stages) - 1,
         }
         return replace(self, constants=tuple(m for m, holds in is_constant.items() if holds))
+
+    def plus(self, other: Self, times: float) -> Self:
+        return replace(self, pools=self.pools.plus(other.pools.times(times)))
 
     def estimate(self, measure: Measure, zero_division: ZeroDivision) -> Estimate:
         if measure in self.constants:

@@ -9,7 +9,7 @@ from cutline.arrays import ALL_ROWS, Bools
 from cutline.data.values import Label
 from cutline.families.base import Assessment, DataT, Family, RuleT, Trials, Tuned
 from cutline.families.findings import weak_scores
-from cutline.families.holdout import forecast_by_folds
+from cutline.families.optimism import forecast_by_folds
 from cutline.inference.by_label import LabelOutcomes
 from cutline.inference.estimate import Sampling
 from cutline.inference.validation import Forecast

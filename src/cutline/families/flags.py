@@ -28,8 +28,8 @@ from cutline.families.findings import (
     check_undefined,
     weak_scores,
 )
-from cutline.families.holdout import forecast_by_folds
 from cutline.families.inputs import Inputs
+from cutline.families.optimism import forecast_by_folds
 from cutline.families.threshold import (
     TWO_CLASS_OPTIONS,
     Threshold,

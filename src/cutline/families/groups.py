@@ -26,8 +26,8 @@ from cutline.families.findings import (
     check_undefined,
     weak_scores,
 )
-from cutline.families.holdout import forecast_by_folds, optimism_on_tally
 from cutline.families.keys import KeyRules, PerKey, check_small
+from cutline.families.optimism import forecast_by_folds, optimism_on_tally
 from cutline.families.threshold import Threshold
 from cutline.inference.baseline import Breakdown, stacked
 from cutline.inference.differences import Retuned

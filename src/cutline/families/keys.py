@@ -30,8 +30,8 @@ from cutline.families.base import (
     record,
 )
 from cutline.families.findings import Ranking, all_alike, check_guarantee, check_undefined
-from cutline.families.holdout import forecast_by_folds
 from cutline.families.inputs import Inputs
+from cutline.families.optimism import forecast_by_folds
 from cutline.inference.baseline import Breakdown, stacked
 from cutline.inference.differences import is_clear_gain
 from cutline.inference.drift import Signals
@@ -279,6 +279,10 @@ class PerKey(Family[Any, BaseRule]):
     def _with_summary(self, data: CheckedData, fallback: ExpressedRule, tuning: Tuning) -> Tuning:
         """With whatever `monitor` needs and a fallback that is switched off does not hold."""
         return tuning
+
+    @property
+    def may_switch_off(self) -> bool:
+        return bool(self.goal.constraints) and not (self.goal.joint or self.goal.gaps)
 
     def forecast(self, data: CheckedData, tuned: Tuned[BaseRule], sampling: Sampling) -> Forecast:
         return forecast_by_folds(self, data, tuned.rule, sampling)

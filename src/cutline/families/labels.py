@@ -25,9 +25,9 @@ from cutline.families.findings import (
     check_guarantee,
     check_prior,
 )
-from cutline.families.holdout import forecast_by_key
 from cutline.families.inputs import Inputs
 from cutline.families.keys import switch_off
+from cutline.families.optimism import forecast_by_key
 from cutline.families.support import ROW_OPTIONS
 from cutline.inference.baseline import Breakdown
 from cutline.inference.by_label import LabelOutcomes
@@ -306,8 +306,12 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
         no_rows = np.zeros((len(counts.tp), 0))
         return LabelOutcomes(counts, Counts(*np.zeros((4, 0))), no_rows, sampling)
 
+    @property
+    def may_switch_off(self) -> bool:
+        return any(constraint.is_for_each_key for constraint in self.goal.constraints)
+
     def forecast(self, data: LabelData, tuned: Tuned[ManyLabels], sampling: Sampling) -> Forecast:
-        if any(constraint.is_for_each_key for constraint in self.goal.constraints):
+        if self.may_switch_off:
             return forecast_by_key(self, data, tuned.rule, sampling)
         return super().forecast(data, tuned, sampling)
 

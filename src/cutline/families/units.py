@@ -26,9 +26,9 @@ from cutline.families.base import (
     record,
 )
 from cutline.families.findings import Ranking, all_alike, check_guarantee
-from cutline.families.holdout import forecast_by_key, forecast_on_folds
 from cutline.families.inputs import Inputs
 from cutline.families.keys import switch_off
+from cutline.families.optimism import forecast_by_key, forecast_on_folds
 from cutline.families.support import COMMON_OPTIONS
 from cutline.inference.baseline import Breakdown, Profile, ValuesAtCuts
 from cutline.inference.by_unit import UnitOutcomes
@@ -224,8 +224,7 @@ class UnitFamily(Family[UnitData, UnitRule]):
         return iter(())
 
     def forecast(self, data: UnitData, tuned: Tuned[UnitRule], sampling: Sampling) -> Forecast:
-        may_switch_off = isinstance(tuned.rule, GroupRule) and self.goal.constraints
-        forecaster = forecast_by_key if may_switch_off else forecast_on_folds
+        forecaster = forecast_by_key if self.may_switch_off else forecast_on_folds
         forecast = forecaster(self, data, tuned.rule, sampling)
         return replace(forecast, profile=self._profile(data, tuned.rule, sampling))
 
@@ -375,6 +374,10 @@ class Detection(UnitFamily):
         """Detections are exported above a floor, and nothing is known of those below it."""
         last = data.scale.low if data.descending else data.scale.high
         return float(last) if cut == len(data.low) else super().threshold_at(data, cut)
+
+    @property
+    def may_switch_off(self) -> bool:
+        return self._is_by_category and bool(self.goal.constraints)
 
     def is_by_group(self, rule: BaseRule) -> bool:
         """The keys of its `GroupRule` are categories."""

@@ -6,8 +6,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from html import escape
-from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, get_type_hints, overload
 
 import numpy as np
@@ -32,6 +30,7 @@ from cutline.rules.caps import Cap
 from cutline.rules.codec import DamageError, decode_fields, for_loggers, to_plain_object
 from cutline.rules.locating import Named
 from cutline.rules.needs import Needs
+from cutline.rules.notebook import as_html
 from cutline.rules.one_row import as_one_row, of_one_row
 from cutline.rules.record import (
     Finding,
@@ -40,7 +39,6 @@ from cutline.rules.record import (
     blank_record,
     checksum_of,
     has_record,
-    merged,
     without_checksum,
 )
 from cutline.rules.sql import Dialect
@@ -67,8 +65,6 @@ DIRECTIONS: dict[Operator, Direction] = {">=": "higher", "<=": "lower"}
 
 # Every class of rule, by the kind that its files name.
 KINDS: dict[str, type["BaseRule"]] = {}
-
-MAX_PARTS = 200
 
 
 class TwoModels(Protocol):
@@ -585,20 +581,3 @@ def from_json(text: str) -> BaseRule:
         raise InputError("This rule was pickled by a newer Cutline. Upgrade Cutline.")
     del content["format"]
     return KINDS[content.pop("kind")]._from_dict(without_checksum(content, version))
-
-
-def as_html(
-    words: str, parts: tuple[str, str, dict[Any, str]] | None, findings: Iterable[Finding]
-) -> str:
-    """Users' names are escaped, and the classes keep MathJax from reading dollar signs."""
-    blocks = [f"<p><strong>{escape(words[0].upper() + words[1:])}</strong></p>"]
-    if parts:
-        kind, name, values = parts
-        rows = [(kind, name), *islice(values.items(), MAX_PARTS)]
-        rows += [("...", f"{len(values) - MAX_PARTS:,} more")] if len(values) > MAX_PARTS else []
-        cells = (
-            f"<tr><th>{escape(str(key))}</th><td>{escape(value)}</td></tr>" for key, value in rows
-        )
-        blocks.append(f"<table>{''.join(cells)}</table>")
-    blocks += [f"<p>{escape(finding.message)}</p>" for finding in merged(findings)]
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'

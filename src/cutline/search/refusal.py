@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from cutline.errors import InfeasibleError
 from cutline.measures import Goal
@@ -41,10 +42,21 @@ def with_size(error: InfeasibleError, rows: float, unit: str) -> InfeasibleError
     return InfeasibleError(error.message, "" if error.message.endswith(".") else ".", f" {size}")
 
 
-def with_nearest(
-    error: InfeasibleError, nearest: Goal, value: float, n_switched_off: int, *, offers_exact: bool
-) -> InfeasibleError:
-    """The same refusal, with a requirement that the rows can keep, and the ``value`` it leaves."""
+class Nearest(NamedTuple):
+    """The nearest goal that the rows can keep, and its rule's ``value``.
+
+    If that rule switches keys off, ``for_all`` is the nearest goal that serves every one, if any.
+    """
+
+    goal: Goal
+    value: float
+    n_switched_off: int
+    for_all: Goal | None
+
+
+def with_nearest(error: InfeasibleError, offer: Nearest, *, offers_exact: bool) -> InfeasibleError:
+    """The same refusal, with a requirement that the rows can keep."""
+    nearest, value, n_switched_off, for_all = offer
     kept = nearest.requirements
     # Triage takes each end's requirements apart, and may leave one end empty.
     is_triage = nearest.measure.needs_bands
@@ -60,6 +72,12 @@ def with_nearest(
     ]
     if not math.isnan(value):
         parts += [f" That leaves {nearest.measure.words} of {format_value(value)} on these rows."]
+    if for_all:
+        parts += [
+            " The nearest that switches none off is ",
+            Option("subject_to", for_all.requirements),
+            ".",
+        ]
     if offers_exact and str(EXACT) not in error.message:
         parts += [" With ", EXACT, ", a requirement need hold only on these rows."]
     return InfeasibleError(*parts, "" if is_triage else Offer("subject_to", kept))
