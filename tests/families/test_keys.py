@@ -441,3 +441,14 @@ def test_a_refusal_names_the_nearest_floor_that_serves_every_group():
     rule_at = partial(cutline.tune, truth, scores, "precision", by=keys)
     assert not rule_at(subject_to=f"recall>={floor}").switched_off
     assert rule_at(subject_to=f"recall>={floor + 0.01}").switched_off == {"west"}
+
+
+@pytest.mark.parametrize("positives", [3, 4, 5])
+def test_validate_is_not_misled_by_groups_that_just_have_a_scarce_class(positives):
+    """A limit on the false positive rate needs no positives, so every fold can serve them."""
+    shifts = np.linspace(-2, 2, 30)
+    keys = np.repeat(np.arange(30), 150)
+    truth = np.arange(len(keys)) % 150 < positives
+    scores = np.random.default_rng(0).normal(1.5 * truth + shifts[keys])
+    check = cutline.validate(truth, scores, "recall", subject_to="fpr<=10%", by=keys, rng=0)
+    assert abs(check.optimism) < 0.08

@@ -12,7 +12,6 @@ import numpy as np
 from cutline.arrays import ALL_ROWS, Bools
 from cutline.data.binary import BinaryData, OneScoreData
 from cutline.data.checked import CheckedData
-from cutline.data.folds import DEFAULT_FOLDS
 from cutline.data.values import Label
 from cutline.errors import InfeasibleError, OneClassError, OneClusterError
 from cutline.families.base import Assessment, Trials, Tuned, record
@@ -27,7 +26,8 @@ from cutline.families.findings import (
     weak_scores,
 )
 from cutline.families.keys import KeyRules, PerKey, check_small
-from cutline.families.optimism import forecast_by_folds, optimism_on_tally
+from cutline.families.optimism import forecast_by_folds
+from cutline.families.scarce import ScarceFolds, aim_for, is_scarce
 from cutline.families.threshold import Threshold
 from cutline.inference.baseline import Breakdown, stacked
 from cutline.inference.differences import Retuned
@@ -44,13 +44,15 @@ from cutline.rules.expression import off_threshold
 from cutline.rules.groups import GroupRule, kept_apart
 from cutline.search.by_key import GROUP_PULL, KeySearch, each_alone
 from cutline.search.choice import Choice, nearest_allowed
-from cutline.search.joint import MIN_OF_A_CLASS, SharedBudget, is_large
+from cutline.search.joint import SharedBudget, is_large
 from cutline.search.requirements import admit, admit_most
 from cutline.tally.auc import roc_auc
-from cutline.tally.sources import Resolved, counts_at, in_full_if_few
+from cutline.tally.sources import counts_at, in_full_if_few
 from cutline.tally.tally import Tally
 
 MIN_RESAMPLES = 40
+# With twice the least number of rows in each class, under one fold in a thousand is scarce.
+NEARLY_SCARCE = 2
 
 ThresholdRule: TypeAlias = Rule | GroupRule
 
@@ -122,21 +124,15 @@ class ByGroup(PerKey):
             keys.small.append(name)
             return
         shared = fallback.threshold if fallback else off_threshold(goal.direction)
+        aim = aim_for(self.family.overview(data), goal, shared)
         try:
-            choice = self._nearest(part, self._aim(data, shared), partial(admit, goal=goal))
+            choice = self._nearest(part, aim, partial(admit, goal=goal))
         except (InfeasibleError, OneClusterError):
             choice = self._nearest(part.as_independent(), shared, partial(admit_most, goal=goal))
             keys.small.append(name)
             if choice.threshold == shared:
                 return
         keys.own[name] = self._pooled_rule(part, choice)
-
-    def _aim(self, data: OneScoreData, shared: float) -> float:
-        """A measure such as recall gains from every flag, so its best cut needs no labels."""
-        goal, tally = self.family.plain_goal, self.family.overview(data)
-        gain, loss = goal.slopes(tally.counts.at(len(tally) // 2))
-        never = off_threshold(goal.direction)
-        return -never if gain > 0 >= loss else never if loss > 0 >= gain else shared
 
     def _nearest(
         self, part: OneScoreData, aim: float, allowed: Callable[[Counts], Bools]
@@ -260,73 +256,60 @@ class ByGroup(PerKey):
         shared_out = sampling.n_resamples // max(len(tuned.choices), 1)
         count = max(shared_out, min(sampling.n_resamples, MIN_RESAMPLES))
         returned = self.outcomes(data, [(tuned.rule, ALL_ROWS)], sampling)
-        moved = returned.total.map(lambda cell: np.full(count, cell))
-        held = moved
+        # For each resample: its rule's counts on all rows, and the returned rule's counts on it.
+        moved = held = returned.total.map(lambda cell: np.full(count, cell))
         optimism = returned.total.map(lambda cell: 0.0)
-        selections = []
+        corrections = list(self._optimism_of_scarce(data, tuned, sampling))
         failures = 0
-        for key, (name, choice) in enumerate(track(list(tuned.choices.items()), "Resampling")):
+        choices = [*tuned.choices.items(), *self._refused(data, tuned)]
+        for key, (name, choice) in enumerate(track(choices, "Resampling")):
             segment_sampling = replace(sampling, n_resamples=count, seed=sampling.seed + key)
-            resamples = self.family.resampled(
-                data.by_segment[cast(Label, name)], choice, segment_sampling
-            )
+            part = data.by_segment[cast(Label, name)]
+            resamples = family.resampled(part, choice, segment_sampling)
+            is_served = name in tuned.choices
+            excess = resamples.selection_bias(choice.counts, is_served=is_served)
+            corrections.append(_between_cells(excess, returned.total))
+            if not is_served:
+                continue
             moved = moved.plus(resamples.counts).minus(choice.counts)
             held = held.plus(resamples.held).minus(choice.counts)
             failures += resamples.failures
             if math.isfinite(choice.threshold):
                 optimism = optimism.plus(resamples.optimism)
-            selections.append(resamples.selection_bias(choice.counts, is_served=True))
-        for part, choice in self._refused(data, tuned):
-            resamples = family.resampled(part, choice, replace(sampling, n_resamples=count))
-            selections.append(resamples.selection_bias(choice.counts, is_served=False))
-        of_selection = [_between_cells(excess, returned.total) for excess in selections]
-        of_selection += self._optimism_of_small(data, tuned, sampling)
-        optimism = reduce(Counts.plus, of_selection, optimism)
+        optimism = reduce(Counts.plus, corrections, optimism)
         moved, held = (counts.map(lambda cell: np.maximum(cell, 0)) for counts in (moved, held))
-        retuned = Retuned.of_cuts(moved, held, self.family.plain_goal)
-        returned = returned.subtract_optimism(
-            optimism, moved_row_weight(self.family.overview(data), self.goal)
-        )
-        returned = returned.with_error_of(of_selection)
+        retuned = Retuned.of_cuts(moved, held, family.plain_goal)
+        weight = moved_row_weight(family.overview(data), self.goal)
+        returned = returned.subtract_optimism(optimism, weight).with_error_of(corrections)
         return Forecast(returned, retuned, "bootstrap", count * len(tuned.choices), failures)
 
-    def _optimism_of_small(
+    def _optimism_of_scarce(
         self, data: OneScoreData, tuned: Tuned[BaseRule], sampling: Sampling
     ) -> Iterator[Counts]:
-        """That of each segment with a scarce class, whose threshold a requirement may move.
+        """That of each segment with a scarce class.
 
-        It is by folds: with so few rows of a class, resamples would show too little of it. A
-        segment that is switched off counts too, since with a row or two fewer it would be scarce,
-        and served.
+        A segment that is switched off counts too, if with a few rows fewer it would be scarce, and
+        so perhaps served.
         """
-        goal, scale = self.family.plain_goal, data.scale
+        family, goal = self.family, self.family.plain_goal
         if not goal.constraints:
             return
         shared = tuned.rule._of_other_groups.threshold
-        searches = (self._aim(data, shared), admit), (shared, admit_most)
-
-        def threshold_for(rows: Tally) -> float:
-            for aim, allows in () if _is_large(rows, 1 - 1 / DEFAULT_FOLDS) else searches:
-                with suppress(InfeasibleError):
-                    allowed = partial(allows, goal=goal)
-                    choice = nearest_allowed(Resolved(rows), rows, scale, goal, aim, allowed)
-                    return choice.threshold
-            return off_threshold(goal.direction)
-
+        folds = ScarceFolds(goal, data.scale, aim_for(family.overview(data), goal, shared), shared)
         rng = sampling.generator("folds")
         for name, part in data.filled_segments.items():
-            if not (part.is_tiny or name in tuned.choices):
-                tally = in_full_if_few(part.source, self.family.overview(part))
-                yield optimism_on_tally(tally.as_points(), threshold_for, rng)
+            tally = family.overview(part)
+            if is_scarce(tally, NEARLY_SCARCE) and not (part.is_tiny or name in tuned.choices):
+                yield folds.optimism(in_full_if_few(part.source, tally), rng)
 
     def _refused(
         self, data: OneScoreData, tuned: Tuned[BaseRule]
-    ) -> Iterator[tuple[OneScoreData, Choice]]:
-        """The segments that are switched off, and might have had a rule from another sample."""
+    ) -> Iterator[tuple[Label, Choice]]:
+        """The other segments that are switched off, and might have had a rule from other rows."""
         refused = tuned.rule.switched_off - tuned.choices.keys()
         for name, part in data.filled_segments.items():
-            if name in refused and _is_large(self.family.overview(part)):
-                yield part, self.family.choice_at(part, off_threshold(self.goal.direction))
+            if name in refused and not is_scarce(self.family.overview(part), NEARLY_SCARCE):
+                yield name, self.family.choice_at(part, off_threshold(self.goal.direction))
 
 
 class JointGroups(ByGroup):
@@ -403,14 +386,15 @@ class JointGroups(ByGroup):
 def _between_cells(excess: Counts, total: Counts) -> Counts:
     """What an ``excess`` does to the cells of ``total``, if each class keeps its size."""
     rest = total.minus(excess)
+    if not (rest.positives > 0 and rest.negatives > 0):
+        return excess.times(0)
     return total.minus(
         rest.scaled(total.positives / rest.positives, total.negatives / rest.negatives)
     )
 
 
-def _is_large(tally: Tally, share: float = 1) -> bool:
-    """``tally`` may be only a ``share`` of a segment's rows."""
-    return bool(tally.rows.sum(axis=1).min() >= MIN_OF_A_CLASS * share)
+def _is_large(tally: Tally) -> bool:
+    return not is_scarce(tally)
 
 
 def check_starved(names: Collection[Label]) -> Iterator[Finding]:

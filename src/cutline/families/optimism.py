@@ -119,26 +119,31 @@ def forecast_by_folds(
         tally = cast(OneScoreData, data).plain.overview(descending=family.goal.descending)
         inflation = moved_row_weight(tally, family.goal)
         held_out = family.outcomes(data, tried, sampling)
-        on_all = [
-            family.outcomes(data, [(fold_rule, ALL_ROWS)], sampling) for fold_rule, _ in tried
-        ]
-        on_those: Outcomes = returned
+        on_all = [family.outcomes(data, [(other, ALL_ROWS)], sampling) for other, _ in tried]
+        on_same_rows: Outcomes = returned
         if len(tried) < tries:
-            on_those = family.outcomes(data, [(rule, rows) for _, rows in tried], sampling)
-        alike = cast(list[BinaryOutcomes | BandOutcomes], [returned, on_those, held_out, *on_all])
-        by_part = zip(*(outcomes.flag_sets for outcomes in alike), strict=True)
-        returned = returned.with_flag_sets(
-            [
-                _less_optimism(in_sample, on_same_rows, unseen, seen, inflation)
-                for in_sample, on_same_rows, unseen, *seen in by_part
-            ]
-        )
+            on_same_rows = family.outcomes(data, [(rule, rows) for _, rows in tried], sampling)
+        corrected = [
+            _less_optimism(
+                in_sample,
+                _flag_sets(on_same_rows)[place],
+                _flag_sets(held_out)[place],
+                [_flag_sets(outcomes)[place] for outcomes in on_all],
+                inflation,
+            )
+            for place, in_sample in enumerate(returned.flag_sets)
+        ]
+        returned = returned.with_flag_sets(corrected)
         if family.may_switch_off:
             by_set = zip(*_corrections(family, data, rule, tried, sampling), strict=True)
             both = zip(returned.flag_sets, by_set, strict=True)
             returned = returned.with_flag_sets([part.with_error_of(gaps) for part, gaps in both])
     retuned = retuned_on_halves(family, data, rule, sampling)
     return Forecast(returned, retuned, "splits", tries, tries - len(tried))
+
+
+def _flag_sets(outcomes: Outcomes) -> list[BinaryOutcomes]:
+    return cast(BinaryOutcomes | BandOutcomes, outcomes).flag_sets
 
 
 def _corrections(
@@ -151,10 +156,8 @@ def _corrections(
     """
 
     def totals(rule: BaseRule, rows: Selector) -> list[Counts]:
-        outcomes = cast(
-            BinaryOutcomes | BandOutcomes, family.outcomes(data, [(rule, rows)], sampling)
-        )
-        return [flag_set.total for flag_set in outcomes.flag_sets]
+        outcomes = family.outcomes(data, [(rule, rows)], sampling)
+        return [flag_set.total for flag_set in _flag_sets(outcomes)]
 
     def changes(rule: BaseRule, rows: Selector) -> Iterator[Counts]:
         return map(Counts.minus, totals(rule, rows), totals(returned, rows))
@@ -246,6 +249,7 @@ def forecast_by_key(
     for fold, (fold_rule, rows) in enumerate(tried):
         held_out, on_all = outcomes(fold_rule, rows), outcomes(fold_rule, ALL_ROWS)
         share = held_out.size / on_all.size
+        # For means over rows or units. The keys' counts are corrected below.
         returned = returned.plus(held_out, factor).plus(on_all, -factor * share)
         gaps.append(on_all.by_key.times(share).minus(held_out.by_key).times(factor))
         is_served_in[fold] = served(fold_rule)

@@ -35,14 +35,18 @@ def optimism_by_key(
     positives = seen.positives.sum(axis=0)
     # A key that just missed being served has no counts to correct. But it had as much luck as one
     # that just made it, so it shows how many keys lie near the limit, and the served ones that are
-    # in dispute take over its optimism. That is done in standard errors, as keys differ in size.
-    error = np.sqrt(positives)
-    in_errors = while_served.map(lambda cell: _ratio(cell.sum(axis=0), error)[~is_served].sum())
-    taken_over = in_errors.times(error * _shares(disputes * is_served))
-    of_units = _ratio(seen.positives, positives)
-    optimism = while_served.times(is_served).plus(taken_over.times(of_units))
-    # The positives that the served keys had too many are those that the others had too few.
-    missed = optimism.positives.sum() * _shares(disputes * ~is_served) * of_units
+    # in dispute take over its optimism. Keys differ in size, so that is done in standard errors,
+    # sqrt(positives). With no served key in dispute, none was lucky, and nothing is taken over.
+    standard_error = np.sqrt(positives)
+    of_off_keys = while_served.map(
+        lambda cell: _ratio(cell.sum(axis=0), standard_error)[~is_served].sum()
+    )
+    taken_over = of_off_keys.times(standard_error * _shares(disputes * is_served))
+    unit_shares = _ratio(seen.positives, positives)
+    optimism = while_served.times(is_served).plus(taken_over.times(unit_shares))
+    # The positives that the served keys had too many are those that the others in dispute had too
+    # few. With no such key, the sample as a whole had too many.
+    missed = optimism.positives.sum() * _shares(disputes * ~is_served) * unit_shares
     return Counts(optimism.tp, optimism.fp, optimism.fn - missed, optimism.tn)
 
 
@@ -51,5 +55,5 @@ def _shares(weights: Floats) -> Floats:
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:
-    """0 where the whole is."""
+    """part / whole, or 0 where the whole is 0."""
     return np.asarray(part / np.where(whole > 0, whole, np.inf))

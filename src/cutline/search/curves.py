@@ -233,7 +233,7 @@ def or_step(log_odds: Floats, log_evidence: Floats, positives: Floats, rows: Flo
     evidence at a cut is the product over both sides of B(positives + 1, negatives + 1). Only cuts
     at which the estimated rate falls are counted. Returns the log-odds at each bin.
     """
-    from scipy.special import betaln, logsumexp, softmax
+    from scipy.special import betaln, softmax
 
     if rows.shape[-1] < 2:
         return log_odds
@@ -242,8 +242,10 @@ def or_step(log_odds: Floats, log_evidence: Floats, positives: Floats, rows: Flo
     before = before[..., :-1] + 1
     high, low = (side[0] / side.sum(axis=0) for side in (before, after))
     at_cut = np.where(high > low, betaln(*before) + betaln(*after), -1e300) - np.log(high.shape[-1])
-    share = expit(logsumexp(at_cut, axis=-1) + np.log(STEP_ODDS) - log_evidence)[..., None]
     chance = softmax(at_cut, axis=-1)
+    # The evidence of all cuts is that of the likeliest over its share of them.
+    of_step = at_cut.max(axis=-1) - np.log(chance.max(axis=-1))
+    share = expit(of_step + np.log(STEP_ODDS) - log_evidence)[..., None]
     stepped = np.zeros(rows.shape)
     stepped[..., :-1] += np.cumsum((chance * high)[..., ::-1], axis=-1)[..., ::-1]
     stepped[..., 1:] += np.cumsum(chance * low, axis=-1)
