@@ -322,6 +322,8 @@ def key_cells():
         yield Cell(
             "validate", f"groups near their limit, {setting}", "6 of 2 positives, and 1 of 36", run
         )
+    run = partial(keys.validated, "labels", [0.05] * 60, 200, **floors["recall floor"])
+    yield Cell("validate", "labels far under their limit", "60 of 10 positives each", run)
     for kind in keys.RULES_BY_GROUP:
         run = partial(keys.by_group, kind)
         yield Cell("validate", "other rules by group, near their limit", kind, run)

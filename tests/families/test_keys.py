@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit, ndtr
+from scipy.stats import norm
 from sklearn.metrics import accuracy_score, cohen_kappa_score, f1_score
 
 import cutline
@@ -452,3 +453,76 @@ def test_validate_is_not_misled_by_groups_that_just_have_a_scarce_class(positive
     scores = np.random.default_rng(0).normal(1.5 * truth + shifts[keys])
     check = cutline.validate(truth, scores, "recall", subject_to="fpr<=10%", by=keys, rng=0)
     assert abs(check.optimism) < 0.08
+
+
+def test_groups_that_are_all_tiny_get_the_fallback_under_a_floor():
+    keys = [0] * 9 + [1] * 9
+    rule = cutline.tune([0, 1] * 9, [0, 1] * 9, "f1", subject_to="recall>=0.5", by=keys)
+    assert rule.predict([0, 1], by=[0, 1]).tolist() == [0, 1]
+
+
+def test_validate_follows_small_groups_that_keep_the_threshold_of_all_rows():
+    """Folds that cut just above such a group's scores would overstate its false alarms."""
+    errors = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        truth = rng.random(1500) < 0.1
+        given = truth, rng.normal(2.5 * truth), "recall"
+        check = cutline.validate(
+            *given, subject_to="precision>=0.8", by=np.arange(1500) % 100, method="exact", rng=0
+        )
+        thresholds = [
+            check.rule.threshold.get(key, check.rule.fallback.threshold) for key in range(100)
+        ]
+        errors.append(check["fpr"].value - norm.sf(thresholds).mean())
+    assert abs(np.mean(errors)) < 0.006
+
+
+@pytest.mark.parametrize("kind", ["labels", "categories"])
+def test_keys_that_are_off_add_nothing_to_the_interval_of_a_macro_average(kind):
+    rng = np.random.default_rng(0)
+    truth = rng.random((400, 5)) < 0.2
+    scores = rng.normal(truth * np.array([5, 0, 0, 0, 0]))
+    given, noun = (truth, scores), "label"
+    if kind == "categories":
+        unit, category = np.indices(truth.shape).reshape(2, -1)
+        given = (cutline.Detections(truth.ravel(), scores.ravel(), unit=unit, category=category),)
+        noun = "category"
+    check = cutline.validate(*given, measure="recall_macro", subject_to="precision>=0.9", rng=0)
+    assert check.rule.switched_off == {1, 2, 3, 4}
+    assert f"in each {noun} that is not switched off" in str(check)
+    for result in (check, cutline.evaluate(*given, rule=check.rule)):
+        assert 0.1 < result["precision_macro"].low < result["precision_macro"].high <= 0.201
+
+
+def test_corrected_counts_stay_in_range():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        truth = rng.random((60, 6)) < 0.15
+        unit, category = np.indices(truth.shape).reshape(2, -1)
+        scores = rng.normal(6 * truth).ravel()
+        found = cutline.Detections(truth.ravel(), scores, unit=unit, category=category)
+        check = cutline.validate(found, "precision_macro", subject_to="recall>=0.8", rng=0)
+        assert check["false_alarms_per_unit"].low >= 0
+        assert int(re.search(r"(\d+)% of its flags", str(check))[1]) <= 100
+
+        is_right = rng.random((30, 2)) < [0.8, 0.97]
+        correct = {"small": is_right[:, 0], "large": is_right[:, 1]}
+        stages = cutline.Stages(
+            correct, {"small": rng.normal(is_right[:, 0])}, {"small": 1, "large": 10}
+        )
+        check = cutline.validate(
+            stages, "accuracy", subject_to="cost<=9", by=np.arange(30) % 2, rng=0
+        )
+        assert check.estimate.high <= 1
+        assert check["cost"].low >= 0
+
+
+def test_a_refusal_does_not_ask_for_labels_that_would_not_help():
+    rng = np.random.default_rng(0)
+    truth = rng.random(300) < 0.2
+    scores = rng.normal(0.5 * truth)
+    truth[scores.argmax()] = True
+    with pytest.raises(cutline.InfeasibleError, match="No number of rows") as refused:
+        cutline.tune(truth, scores, "recall", subject_to="precision>=0.99")
+    assert "Label more" not in str(refused.value)

@@ -144,7 +144,9 @@ def test_the_nearest_requirement_says_what_it_leaves_out():
     rng = np.random.default_rng(0)
     truth = rng.random((300, 4)) < 0.3
     scores = rng.normal(truth * [0.5, 0.5, 0.5, 3])
-    with pytest.raises(cutline.InfeasibleError, match="3 of the groups or labels switched off"):
+    with pytest.raises(
+        cutline.InfeasibleError, match="3 of the groups, labels or categories switched"
+    ):
         cutline.tune(truth, scores, "recall_macro", subject_to="precision>=0.999")
     with pytest.raises(cutline.InfeasibleError, match="for one end at least, is precision"):
         cutline.triage(truth[:, 0], scores[:, 0], flag="precision>=0.99", clear="npv>=0.999")

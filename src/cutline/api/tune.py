@@ -244,7 +244,7 @@ def tune(
     InputError
         If the data or an option cannot be used.
     InfeasibleError
-        If no rule meets the constraints; of groups or labels, in any of them.
+        If no rule meets the constraints. With groups, labels or categories: if none can be served.
 
     Warns
     -----

@@ -293,6 +293,16 @@ class ByLabel(ColumnFamily[LabelData, ManyLabels]):
     def outcomes(
         self, data: LabelData, tried: Trials[ManyLabels], sampling: Sampling
     ) -> LabelOutcomes:
+        outcomes = self._counted(data, tried, sampling)
+        off = off_threshold(self.goal.direction)
+        thresholds = np.array([rule._thresholds_in_order(data.names) for rule, _ in tried], float)
+        # A least number of labels a row may force a flag all the same.
+        is_off = (thresholds == off).all(axis=0) & (outcomes.by_label.flagged == 0)
+        return replace(outcomes, is_off=is_off)
+
+    def _counted(
+        self, data: LabelData, tried: Trials[ManyLabels], sampling: Sampling
+    ) -> LabelOutcomes:
         if isinstance(data, MultilabelData):
             marked = [(_marks(data.take(rows), rule), rows) for rule, rows in tried]
             return LabelOutcomes.from_marks(data, marked, sampling)

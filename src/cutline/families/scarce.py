@@ -1,17 +1,20 @@
 """Groups with too few rows of a class to tune on, whose thresholds a requirement may still move."""
 
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from cutline.arrays import Bools
 from cutline.data.folds import DEFAULT_FOLDS
 from cutline.errors import InfeasibleError
 from cutline.families.optimism import optimism_on_tally
 from cutline.measures import Counts, Goal
 from cutline.rules.expression import off_threshold
-from cutline.search.choice import choose, nearest_allowed
+from cutline.search.choice import Choice, choose, nearest_allowed
 from cutline.search.joint import MIN_OF_A_CLASS
 from cutline.search.requirements import admit, admit_most
 from cutline.tally.sources import Resolved
@@ -54,14 +57,24 @@ class ScarceFolds:
 
     def _threshold(self, fold: Tally) -> float:
         goal = self.goal.for_batch(FOLD_SHARE).for_fewer_rows(FOLD_SHARE)
-        rows = Resolved(fold), fold, self.scale, goal
-        searches = [partial(choose, *rows)]
+        searches = [partial(choose, Resolved(fold), fold, self.scale, goal)]
         if is_scarce(fold, FOLD_SHARE):
             searches = [
-                partial(nearest_allowed, *rows, self.aim, partial(admit, goal=goal)),
-                partial(nearest_allowed, *rows, self.shared, partial(admit_most, goal=goal)),
+                partial(_nearest, fold, self.scale, goal, self.aim, admit),
+                partial(_nearest, fold, self.scale, goal, self.shared, admit_most),
             ]
         for search in searches:
             with suppress(InfeasibleError):
                 return search().threshold
         return off_threshold(goal.direction)
+
+
+def _nearest(
+    tally: Tally, scale: ScoreScale, goal: Goal, aim: float, allows: Callable[[Counts, Goal], Bools]
+) -> Choice:
+    """The threshold ``aim`` itself, if the cut that it makes is allowed."""
+    choice = nearest_allowed(
+        Resolved(tally), tally, scale, goal, aim, lambda counts: allows(counts, goal)
+    )
+    is_same = math.isfinite(aim) and choice.cut == tally.cut_at(aim)
+    return Choice(tally, choice.cut, aim) if is_same else choice

@@ -164,9 +164,14 @@ class UnitFamily(Family[UnitData, UnitRule]):
         totals = np.sum(by_pool, axis=0, dtype=float).reshape(4, pools.count, categories)
         independent = int(cluster_numbers(data).max()) + 1
         unit_counts = Counts(*np.concatenate(units, axis=1, dtype=float))
-        return UnitOutcomes(
+        outcomes = UnitOutcomes(
             unit_counts, np.concatenate(of_unit), Counts(*totals), independent, sampling
         )
+        if not (data.names and all(isinstance(rule, GroupRule) for rule, _ in tried)):
+            return outcomes
+        thresholds = [[part.threshold for part in r._rules_for(data.names)] for r, _ in tried]
+        is_off = np.asarray(np.equal(thresholds, off_threshold(self.goal.direction)).all(axis=0))
+        return replace(outcomes, is_off=is_off)
 
     def _profile(self, data: UnitData, rule: UnitRule, sampling: Sampling) -> Profile | None:
         """The measures at every cut. None if the rule has several thresholds or a minimum size."""

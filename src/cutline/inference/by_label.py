@@ -49,6 +49,7 @@ class LabelOutcomes(KeyedOutcomes):
     row_weight: float = 1.0
     origin: Origin | None = None
     correction: Counts | None = None
+    is_off: Bools | bool = False
 
     @classmethod
     def from_marks(
@@ -94,10 +95,6 @@ class LabelOutcomes(KeyedOutcomes):
     @property
     def by_label(self) -> Counts:
         return self.labels.map(lambda cell: cell.sum(axis=0))
-
-    @property
-    def total(self) -> Counts:
-        return Counts(*(cell.sum() for cell in self.labels.cells))
 
     @property
     def by_cluster(self) -> Counts | None:
@@ -190,13 +187,14 @@ class LabelOutcomes(KeyedOutcomes):
         is_seen = counts.positives.any(axis=0)
         # A label whose measure is 0/0 gets no pseudo-count that would make it defined.
         fp *= is_seen | counts.fp.any(axis=0)
-        opened = counts.plus(Counts(tp * is_seen, fp, fn * is_seen, tn))
+        is_on = np.logical_not(np.all(self.is_off) if len(is_seen) == 1 else self.is_off)
+        opened = counts.plus(Counts(tp * is_seen * is_on, fp * is_on, fn * is_seen, tn))
         opened = with_total(self._with_uncertain_correction(opened, self.row_weight), counts.total)
         if paid := counts.amounts:
             pseudo_count = self._prior(paid.fp.shape) * self._worst_cost(measure)
             opened = replace(opened, amounts=replace(paid, fp=paid.fp + pseudo_count))
         drawn = self._averaged(measure, opened, zero_division)
-        pulls = is_seen / (counts.positives.mean(axis=0) / self.row_weight + 1)
+        pulls = is_seen * is_on / (counts.positives.mean(axis=0) / self.row_weight + 1)
         labels = float(effective_units(pulls))
         drawn = drawn - (mean_of(drawn) - value) * (1 - max(labels, 1) ** -0.5)
         bias = mean_of(self._averaged(measure, counts, zero_division)) - value

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from cutline.arrays import Floats, Indices
+from cutline.arrays import Bools, Floats, Indices
 from cutline.inference.constants import MIN_EFFECTIVE_CLUSTERS
 from cutline.inference.estimate import (
     PRIOR_ROWS,
@@ -43,14 +43,11 @@ class UnitOutcomes(KeyedOutcomes):
     _: KW_ONLY
     times: Floats | float = 1.0
     correction: Counts | None = None
+    is_off: Bools | bool = False
 
     @property
     def unit_count(self) -> int:
         return len(self.pools.tp)
-
-    @property
-    def total(self) -> Counts:
-        return self.pools.map(np.sum)
 
     @cached_property
     def by_cluster(self) -> Counts:
@@ -102,7 +99,7 @@ class UnitOutcomes(KeyedOutcomes):
         if self.is_mean(measure):
             sums, units = self._totals(measure, zero_division)
             with np.errstate(invalid="ignore"):
-                return np.asarray(weights @ sums / (weights @ units))
+                return np.clip(weights @ sums / (weights @ units), *measure.bounds)
         return over_labels(measure, self._weighted(weights), zero_division)
 
     def undefined(self, measure: Measure) -> int:
@@ -135,10 +132,9 @@ class UnitOutcomes(KeyedOutcomes):
         counts = self._with_uncertain_correction(self._weighted(self.weights))
         # Each of k categories gets 1 / sqrt(k) of the pseudo-unit. A whole one in each would move
         # all categories the same way, whereas their chance errors partly cancel.
-        size = np.maximum(self.pools.positives.sum(axis=0) / self.independent, 1) / np.sqrt(
-            counts.tp.shape[1]
-        )
-        more = half[:, None] * size
+        is_on = ~np.broadcast_to(self.is_off, counts.tp.shape[1])
+        size = np.maximum(self.pools.positives.sum(axis=0) / self.independent, 1)
+        more = half[:, None] * size * is_on / np.sqrt(max(is_on.sum(), 1))
         extremes = Counts(more, 0, 0, 0), Counts(0, more, more, 0)
         sets = (over_labels(measure, counts.plus(extreme), zero_division) for extreme in extremes)
         return self.sampling.interval(value, draws, *sets)

@@ -10,7 +10,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from cutline.arrays import Floats
+from cutline.arrays import Bools, Floats
 from cutline.data.binary import BinaryData
 from cutline.data.checked import Units
 from cutline.inference.baseline import stacked
@@ -118,9 +118,16 @@ class KeyedOutcomes(Outcomes):
     """Outcomes with counts for each key, such as a label or a category.
 
     ``correction`` is what was added to each key's cells to undo the optimism of tuning.
+    ``is_off`` marks the keys that the rule can never flag, which so get no pseudo-count of flags.
     """
 
     correction: Counts | None
+    is_off: Bools | bool
+
+    @property
+    def total(self) -> Counts:
+        # Counts that were corrected for optimism may have gone a little below zero.
+        return self.by_key.map(lambda cell: np.maximum(cell.sum(axis=0), 0).sum())
 
     @property
     @abstractmethod
@@ -145,18 +152,27 @@ class KeyedOutcomes(Outcomes):
 
         A threshold that jumps flips many rows at once, which resampling units cannot show. For a
         key with n positives, the noise's standard deviation is the correction times
-        min(1, sqrt(ONE_JUMP / n)).
+        min(1, sqrt(ONE_JUMP / n)). Any change to the key's number of positives, which corrects for
+        its luck in being served, is taken to be as uncertain as it is large.
         """
-        if self.correction is None:
+        if (correction := self.correction) is None:
             return draws
-        shape = (len(draws.tp), len(self.correction.tp))
-        positives = self.by_key.positives.sum(axis=0) / row_weight
-        relative_error = np.sqrt(ONE_JUMP / np.maximum(positives, ONE_JUMP))
-        noise = self.sampling.generator("correction").normal(0, relative_error, shape)
-        errors = self.correction.times(noise)
+        counts = self.by_key.map(lambda cell: np.maximum(cell.sum(axis=0), 0))
+        resized = counts.scaled(correction.positives / np.maximum(counts.positives, row_weight), 0)
+        moved = correction.minus(resized)
+        shape = (len(draws.tp), len(correction.tp))
+        relative_error = np.sqrt(ONE_JUMP / np.maximum(counts.positives / row_weight, ONE_JUMP))
+        rng = self.sampling.generator("correction")
+        errors = [
+            moved.times(rng.normal(0, relative_error, shape)),
+            resized.times(rng.normal(0, 1, shape)),
+        ]
         if draws.tp.shape != shape:
-            errors = errors.map(lambda cell: cell.sum(axis=1, keepdims=True))
-        return _with_more_flagged(draws, errors.tp, errors.fp)
+            errors = [part.map(lambda cell: cell.sum(axis=1, keepdims=True)) for part in errors]
+        of_moved, of_resized = errors
+        draws = _with_more_flagged(draws, of_moved.tp, of_moved.fp)
+        tp, fn = np.maximum([draws.tp + of_resized.tp, draws.fn + of_resized.fn], 0)
+        return replace(draws, tp=tp, fn=fn)
 
 
 def _with_more_flagged(counts: Counts, tp: Floats, fp: Floats) -> Counts:

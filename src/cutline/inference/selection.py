@@ -13,6 +13,11 @@ import numpy as np
 from cutline.arrays import Bools, Floats
 from cutline.measures import Counts
 
+# For each fold that switches it off, a served key takes over the optimism of at most so many folds
+# that serve a key which is off. Where keys are spread evenly about the limit, there is one on
+# average. With no bound, a lone served key could lose more true positives than it has.
+MOST_TAKEN_OVER = 2
+
 
 def optimism_by_key(
     seen: Counts, gaps: Sequence[Counts], is_served: Bools, is_served_in: Bools
@@ -41,7 +46,8 @@ def optimism_by_key(
     of_off_keys = while_served.map(
         lambda cell: _ratio(cell.sum(axis=0), standard_error)[~is_served].sum()
     )
-    taken_over = of_off_keys.times(standard_error * _shares(disputes * is_served))
+    n_disputes = max(disputes[is_served].sum(), disputes[~is_served].sum() / MOST_TAKEN_OVER, 1)
+    taken_over = of_off_keys.times(standard_error * disputes * is_served / n_disputes)
     unit_shares = _ratio(seen.positives, positives)
     optimism = while_served.times(is_served).plus(taken_over.times(unit_shares))
     # The positives that the served keys had too many are those that the others in dispute had too

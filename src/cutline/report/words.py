@@ -235,13 +235,16 @@ def conditions(rule: BaseRule, goal: Goal) -> Iterator[str]:
         not constraint.measure.is_about_answers for constraint in goal.constraints
     )
     if tuning.constraints:
-        where = " in each group" if by_segment and not (tuning.joint or goal.gaps) else ""
+        key = "group" if goal.has_true_negatives else "category"
+        where = f" in each {key}" if by_segment and not (tuning.joint or goal.gaps) else ""
         if goal.gaps and goal.constraints and not tuning.joint:
             where = " (each group alone, but for gaps)"
         codes = {finding.code for finding in tuning.findings}
         if where and "small_groups" in codes:
             where += " with rows enough"
-        if where and "groups_off" in codes:
+        if is_for_labels and "labels_off" in codes:
+            where = " in each label"
+        if where and codes & {"groups_off", "labels_off"}:
             where += " that is not switched off"
         given = " in each class that it gives" * is_for_classes
         if given and len(goal.constraints) > 1:
@@ -253,7 +256,7 @@ def conditions(rule: BaseRule, goal: Goal) -> Iterator[str]:
             one = "one" if len(tuning.constraints) > 1 else "it"
             how = "with a margin: at most one sample in five gives a rule that breaks "
             how += f"{one} on {rows}"
-            how += " in any one group" if where and goal.constraints else ""
+            how += f" in any one {key}" if where and by_segment and goal.constraints else ""
             how += " for any one label" if is_for_labels else ""
             how += " for a class, on average over the classes" if is_for_classes else ""
         if tuning.guarantee:

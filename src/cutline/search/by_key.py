@@ -99,6 +99,8 @@ class KeySearch:
         """Whether each key's curve is shrunk towards the pooled one. Never with costs by row."""
         if not self.may_borrow or self.goal.method != "smooth" or self.goal.measure.costs_by_row:
             return False
+        if not self._stacks:
+            return False
         # Do not pool if the classes separate perfectly within every key, but at no common score.
         stacks = (key_stack.stack for key_stack in self._stacks)
         are_separated = all((_are_separated(s) | ~s.weight[1].any(axis=-1)).all() for s in stacks)

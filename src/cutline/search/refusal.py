@@ -10,6 +10,7 @@ from cutline.measures.goal import EXACT, Constraint
 from cutline.messages import Message, Offer, Option, Part, counted, format_value, plural, rounded_up
 
 RELAX = "Relax the requirement, or improve the scores."
+LABEL_MORE = "Label more, or relax the requirement."
 ON_THESE_ROWS = Message(
     "For the best rule on these rows alone, use ", EXACT, Offer("method", "exact")
 )
@@ -36,10 +37,13 @@ def for_want_of_rows(
 
 def with_size(error: InfeasibleError, rows: float, unit: str) -> InfeasibleError:
     """The same refusal, with about how many rows in all would do. ``rows`` may be infinite."""
-    size = f"No number of {plural(unit)} like these is likely to do."
+    parts = error.message.parts
     if rows < math.inf:
         size = f"It would take about {counted(rounded_up(rows), unit)} in all."
-    return InfeasibleError(error.message, "" if error.message.endswith(".") else ".", f" {size}")
+    else:
+        size = f"No number of {plural(unit)} like these is likely to do."
+        parts = tuple(RELAX if part == LABEL_MORE else part for part in parts)
+    return InfeasibleError(*parts, "" if error.message.endswith(".") else ".", f" {size}")
 
 
 class Nearest(NamedTuple):
@@ -66,7 +70,7 @@ def with_nearest(error: InfeasibleError, offer: Nearest, *, offers_exact: bool) 
         Message(f", for one end at least, is {kept}")
         if is_triage
         else Message(" is ", Option("subject_to", kept)),
-        f", with {n_switched_off:,} of the groups or labels switched off."
+        f", with {n_switched_off:,} of the groups, labels or categories switched off."
         if n_switched_off
         else ".",
     ]
@@ -105,7 +109,7 @@ def unmet(
 
 def unproven(goal: Goal, units: str = "These rows", remedy: Part | None = None) -> InfeasibleError:
     """Some rule meets the requirements, but none has the margin or the guarantee."""
-    remedy = remedy or "Label more, or relax the requirement."
+    remedy = remedy or LABEL_MORE
     if goal.guarantee is None:
         likely = f"a rule is likely to meet {goal.requirements} on new ones"
         cause = f"{units} are too few to show that {likely}."
