@@ -230,7 +230,8 @@ class LabelOutcomes(KeyedOutcomes):
         clusters = float(effective_units(self.labels.total[:, 0]))
         if self.origin and self.origin.clustered and clusters < 2 * MIN_EFFECTIVE_CLUSTERS:
             yield f"there are only {counted(clusters, 'group')}, in effect. Label more groups."
-        positives = np.maximum(self.by_label.positives, 0) / self.row_weight
+        seen = self.by_label.minus(self.correction) if self.correction else self.by_label
+        positives = np.maximum(seen.positives, 0) / self.row_weight
         is_rare = positives < RARE_POSITIVES
         if not (is_rare.any() and any(self._is_by_label(measure) for measure in measures)):
             return
