@@ -324,6 +324,9 @@ def key_cells():
         )
     run = partial(keys.validated, "labels", [0.05] * 60, 200, **floors["recall floor"])
     yield Cell("validate", "labels far under their limit", "60 of 10 positives each", run)
+    if find_data_folder():
+        run = partial(keys.on_real_tags, "yeast", 300)
+        yield Cell("validate", "real labels near their limit", "yeast, 300 rows", run)
     for kind in keys.RULES_BY_GROUP:
         run = partial(keys.by_group, kind)
         yield Cell("validate", "other rules by group, near their limit", kind, run)

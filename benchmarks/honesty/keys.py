@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 from scipy.stats import norm
 
 import cutline
+from benchmarks.honesty.populations import real_tags
 
 SEPARATION = 2
 N_GROUPS = 6
@@ -46,6 +47,16 @@ def validated(kind, prevalences, rows, rng, measure, **options):
             "f1_micro" if kind == "labels" else "f1": pooled_f1,
         }
     return check, {name: (check[name], value) for name, value in true.items()}
+
+
+def on_real_tags(name, rows, rng):
+    """Few rows reach the floor, so a label that is served may have under ten flags."""
+    pool = real_tags(name)
+    given = *pool.draw(rng, rows), "recall_macro"
+    check = cutline.validate(*given, subject_to="precision>=0.8", rng=rng)
+    true = cutline.evaluate(pool.truth, pool.scores, check.rule)
+    measures = "precision_macro", "recall_macro", "f1_macro"
+    return check, {measure: (check[measure], true[measure].value) for measure in measures}
 
 
 def one_score(rng, group):

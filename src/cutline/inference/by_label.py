@@ -235,8 +235,10 @@ class LabelOutcomes(KeyedOutcomes):
         is_rare = positives < RARE_POSITIVES
         if not (is_rare.any() and any(self._is_by_label(measure) for measure in measures)):
             return
-        # A label with n positives can be off by about 1 / (n + 1), all in the same direction.
-        most_bias = np.mean(is_rare / (positives + 1))
+        # A label with n positives can be off by about 1 / (n + 1), all in the same direction. One
+        # that is switched off finds none of them, however many it has.
+        is_known = self.is_off & (positives > 0.5)
+        most_bias = np.mean(is_rare * ~is_known / (positives + 1))
         macro = self.estimate(CATALOGUE["f1"].averaged("macro"), 0)
         if most_bias > (macro.high - macro.low) / 4:
             yield (

@@ -152,7 +152,8 @@ class KeyedOutcomes(Outcomes):
 
         A threshold that jumps flips many rows at once, which resampling units cannot show. For a
         key with n positives, the noise's standard deviation is the correction times
-        min(1, sqrt(ONE_JUMP / n)). Any change to the key's number of positives, which corrects for
+        min(1, sqrt(ONE_JUMP / n)), or times the share of its true positives that the correction
+        takes away, if that is more. Any change to the key's number of positives, which corrects for
         its luck in being served, is taken to be as uncertain as it is large.
         """
         if (correction := self.correction) is None:
@@ -162,6 +163,8 @@ class KeyedOutcomes(Outcomes):
         moved = correction.minus(resized)
         shape = (len(draws.tp), len(correction.tp))
         relative_error = np.sqrt(ONE_JUMP / np.maximum(counts.positives / row_weight, ONE_JUMP))
+        share_lost = -correction.tp / np.maximum(counts.tp - correction.tp, row_weight)
+        relative_error = np.maximum(relative_error, share_lost)
         rng = self.sampling.generator("correction")
         errors = [
             moved.times(rng.normal(0, relative_error, shape)),
