@@ -17,10 +17,10 @@ from cutline.data.folds import (
 )
 from cutline.errors import InfeasibleError, OneClassError
 from cutline.families.base import AnyFamily, Trials
+from cutline.inference.by_key import KeyedOutcomes, optimism_by_key
 from cutline.inference.differences import NOT_TUNED, Retuned
 from cutline.inference.estimate import Sampling
-from cutline.inference.outcomes import BandOutcomes, BinaryOutcomes, KeyedOutcomes, Outcomes
-from cutline.inference.selection import optimism_by_key
+from cutline.inference.outcomes import BandOutcomes, BinaryOutcomes, Outcomes
 from cutline.inference.validation import Forecast, moved_row_weight
 from cutline.measures import Counts
 from cutline.progress import track

@@ -13,6 +13,7 @@ from cutline.data.checked import MAX_LABEL_CELLS, CheckedData, Origin, Units, mo
 from cutline.data.multilabel import Marks
 from cutline.data.values import Label
 from cutline.errors import InputError, NeedsMemoryError
+from cutline.inference.by_key import KeyedOutcomes
 from cutline.inference.constants import (
     FLOOR_VARIANCE_INFLATION,
     MIN_EFFECTIVE_CLUSTERS,
@@ -26,7 +27,7 @@ from cutline.inference.estimate import (
     unit_weights,
     with_total,
 )
-from cutline.inference.outcomes import BinaryOutcomes, KeyedOutcomes, RowDesign
+from cutline.inference.outcomes import BinaryOutcomes, RowDesign
 from cutline.measures import CATALOGUE, Counts, Measure, ZeroDivision
 from cutline.measures.averages import for_labels, mean_of, over_classes, over_labels
 from cutline.measures.goal import Constraint

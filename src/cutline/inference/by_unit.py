@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from cutline.arrays import Bools, Floats, Indices
+from cutline.inference.by_key import KeyedOutcomes
 from cutline.inference.constants import MIN_EFFECTIVE_CLUSTERS
 from cutline.inference.estimate import (
     PRIOR_ROWS,
@@ -17,7 +18,7 @@ from cutline.inference.estimate import (
     gamma_draws,
     unit_weights,
 )
-from cutline.inference.outcomes import UNIT_DRAWS, KeyedOutcomes
+from cutline.inference.outcomes import UNIT_DRAWS
 from cutline.measures import Counts, Measure, ZeroDivision
 from cutline.measures.averages import over_labels
 from cutline.measures.goal import Constraint

@@ -13,6 +13,11 @@ FLOOR_VARIANCE_INFLATION = 3
 # macro averages of rare labels miss the true value.
 ONE_JUMP = 6
 
+# For each fold that switches it off, a served key takes over the optimism of at most so many folds
+# that serve a key which is off. At 1, estimates are too high where most keys are under their limit.
+# With no bound, a lone served key can lose more true positives than it has.
+MOST_TAKEN_OVER = 2
+
 # A label with fewer positives than this can bias a macro average by more than the interval shows.
 # Without a finding, such an interval would miss the true value with no warning.
 RARE_POSITIVES = 2.5

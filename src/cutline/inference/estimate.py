@@ -285,6 +285,15 @@ def with_total(counts: Counts, total: Cell) -> Counts:
     return counts.times(total / counts.total)
 
 
+def with_more_flagged(counts: Counts, tp: Floats, fp: Floats) -> Counts:
+    """With rows moved between each class's two cells, as far as there are any to move."""
+    # Detections have no true negatives, and no limit on their false alarms.
+    has_tn = counts.tn.any()
+    tp = np.clip(tp, -counts.tp, counts.fn)
+    fp = np.clip(fp, -counts.fp, counts.tn if has_tn else np.inf)
+    return replace(counts.plus(Counts(tp, fp, -tp, -fp * has_tn)), amounts=counts.amounts)
+
+
 def class_row_weight(tally: Tally) -> Counts:
     """The weight of one effective row, taken as the same in both cells of a class."""
     negative, positive = tally.row_weight

@@ -10,11 +10,11 @@ from typing import Self, cast
 
 import numpy as np
 
-from cutline.arrays import Bools, Floats
+from cutline.arrays import Floats
 from cutline.data.binary import BinaryData
 from cutline.data.checked import Units
 from cutline.inference.baseline import stacked
-from cutline.inference.constants import MAX_SKEWNESS, MIN_EFFECTIVE_CLUSTERS, ONE_JUMP
+from cutline.inference.constants import MAX_SKEWNESS, MIN_EFFECTIVE_CLUSTERS
 from cutline.inference.estimate import (
     DRAWS,
     PRIOR_ROWS,
@@ -26,6 +26,7 @@ from cutline.inference.estimate import (
     share_interval,
     textbook_ends,
     unit_weights,
+    with_more_flagged,
     with_total,
 )
 from cutline.measures import CATALOGUE, Counts, Goal, Measure, ZeroDivision
@@ -112,79 +113,6 @@ class Outcomes(ABC):
     def caveats(self, measures: Iterable[Measure]) -> Iterator[str]:
         """Why the intervals of these measures cannot be trusted, if so, and what would help."""
         return iter(())
-
-
-class KeyedOutcomes(Outcomes):
-    """Outcomes with counts for each key, such as a label or a category.
-
-    ``correction`` is what was added to each key's cells to undo the optimism of tuning.
-    ``is_off`` marks the keys that the rule can never flag, which so get no pseudo-count of flags.
-    """
-
-    correction: Counts | None
-    is_off: Bools | bool
-
-    @property
-    def total(self) -> Counts:
-        # Counts that were corrected for optimism may have gone a little below zero.
-        return self.by_key.map(lambda cell: np.maximum(cell.sum(axis=0), 0).sum())
-
-    @property
-    @abstractmethod
-    def by_key(self) -> Counts:
-        """Of shape (units, keys)."""
-
-    @property
-    @abstractmethod
-    def size(self) -> float:
-        """The weight of the rows that were judged."""
-
-    @abstractmethod
-    def plus(self, other: Self, times: float) -> Self:
-        """Corrected by a multiple of other outcomes on the same units."""
-
-    @abstractmethod
-    def with_keys(self, seen: Counts, optimism: Counts) -> Self:
-        """With other counts `by_key`: those ``seen``, less their ``optimism``."""
-
-    def _with_uncertain_correction(self, draws: Counts, row_weight: float = 1.0) -> Counts:
-        """The draws, with normal noise for the uncertainty of the correction for optimism.
-
-        A threshold that jumps flips many rows at once, which resampling units cannot show. For a
-        key with n positives, the noise's standard deviation is the correction times
-        min(1, sqrt(ONE_JUMP / n)), or times the share of its true positives that the correction
-        takes away, if that is more. Any change to the key's number of positives, which corrects for
-        its luck in being served, is taken to be as uncertain as it is large.
-        """
-        if (correction := self.correction) is None:
-            return draws
-        counts = self.by_key.map(lambda cell: np.maximum(cell.sum(axis=0), 0))
-        resized = counts.scaled(correction.positives / np.maximum(counts.positives, row_weight), 0)
-        moved = correction.minus(resized)
-        shape = (len(draws.tp), len(correction.tp))
-        relative_error = np.sqrt(ONE_JUMP / np.maximum(counts.positives / row_weight, ONE_JUMP))
-        share_lost = -correction.tp / np.maximum(counts.tp - correction.tp, row_weight)
-        relative_error = np.maximum(relative_error, share_lost)
-        rng = self.sampling.generator("correction")
-        errors = [
-            moved.times(rng.normal(0, relative_error, shape)),
-            resized.times(rng.normal(0, 1, shape)),
-        ]
-        if draws.tp.shape != shape:
-            errors = [part.map(lambda cell: cell.sum(axis=1, keepdims=True)) for part in errors]
-        of_moved, of_resized = errors
-        draws = _with_more_flagged(draws, of_moved.tp, of_moved.fp)
-        tp, fn = np.maximum([draws.tp + of_resized.tp, draws.fn + of_resized.fn], 0)
-        return replace(draws, tp=tp, fn=fn)
-
-
-def _with_more_flagged(counts: Counts, tp: Floats, fp: Floats) -> Counts:
-    """With rows moved between each class's two cells, as far as there are any to move."""
-    # Detections have no true negatives, and no limit on their false alarms.
-    has_tn = counts.tn.any()
-    tp = np.clip(tp, -counts.tp, counts.fn)
-    fp = np.clip(fp, -counts.fp, counts.tn if has_tn else np.inf)
-    return replace(counts.plus(Counts(tp, fp, -tp, -fp * has_tn)), amounts=counts.amounts)
 
 
 @dataclass(frozen=True)
@@ -406,7 +334,7 @@ class BinaryOutcomes(Outcomes):
         if any(self.correction_error):
             rng = self.sampling.generator("correction")
             fp, tp = rng.normal(0, self.correction_error, (len(drawn.tp), 2)).T
-            drawn = _with_more_flagged(drawn, tp, fp)
+            drawn = with_more_flagged(drawn, tp, fp)
         light = Counts(*np.minimum(pseudo_count.cells, self.row_weight.cells))
         priors = (
             [pseudo_count]

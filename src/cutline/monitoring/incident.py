@@ -35,7 +35,7 @@ class Incident:
     >>> rule = cutline.tune([0, 0, 0, 1] * 100, scores)
     >>> with warnings.catch_warnings(action="ignore"):
     ...     watch = cutline.monitor(rule, scores + [0] * 400 + scores, time=np.arange(1200) // 400)
-    >>> [(each.periods, each.has_ended, each.only_score) for each in watch.incidents]
+    >>> [(spell.periods, spell.has_ended, spell.only_score) for spell in watch.incidents]
     [((1,), True, 0.0)]
     """
 
