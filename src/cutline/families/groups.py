@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial, reduce
+from itertools import filterfalse
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -48,7 +49,6 @@ from cutline.search.joint import SharedBudget, is_large
 from cutline.search.requirements import admit, admit_most
 from cutline.tally.auc import roc_auc
 from cutline.tally.sources import counts_at, in_full_if_few
-from cutline.tally.tally import Tally
 
 MIN_RESAMPLES = 40
 # With twice the least number of rows in each class, under one fold in a thousand is scarce.
@@ -80,7 +80,7 @@ class ByGroup(PerKey):
         is_shared = search.meets_as_one
         keys = KeyRules(are_pooled=self._pools or is_shared, is_shared=is_shared)
         if not keys.are_pooled:
-            large = [key for key in named if _is_large(sources.overview(key))]
+            large = [key for key in named if not is_scarce(sources.overview(key))]
             search = replace(search, keys=large, may_borrow=False)
         for key, choice in self._choices(data, search):
             name = names[key]
@@ -89,7 +89,7 @@ class ByGroup(PerKey):
                 continue
             rule_of = self._pooled_rule if keys.are_pooled else family.rule_for
             keys.own[name] = rule_of(parts[name], choice)
-            if _is_large(choice.tally):
+            if not is_scarce(choice.tally):
                 keys.choices[name] = choice
         for key in sorted(set(named) - set(search.keys)):
             try:
@@ -153,7 +153,7 @@ class ByGroup(PerKey):
         if not self.keeps_records:
             return Rule(choice.threshold, direction=self.goal.direction)
         counts = self._counts_in(part, choice.threshold)
-        weak = weak_scores(choice.tally, counts, "It") if _is_large(choice.tally) else None
+        weak = None if is_scarce(choice.tally) else weak_scores(choice.tally, counts, "It")
         value = float(family.plain_goal.value(counts))
         tuning = record(part, self.goal, counts, value, 0, filter(None, [weak]))
         return family.summarised(family.choice_at(part, choice.threshold), tuning)
@@ -364,7 +364,7 @@ class JointGroups(ByGroup):
     def _check_decisions(self, data: OneScoreData, total: Counts) -> Iterator[Finding]:
         """Segments that lie apart may each rank well, although all their rows together do not."""
         goal = self.family.plain_goal
-        tallies = filter(_is_large, map(self.family.overview, data.filled_segments.values()))
+        tallies = filterfalse(is_scarce, map(self.family.overview, data.filled_segments.values()))
         aucs = list(map(roc_auc, tallies))
         if aucs and np.mean(aucs) >= SOUND_AUC:
             return check_flags(total, goal)
@@ -391,10 +391,6 @@ def _between_cells(excess: Counts, total: Counts) -> Counts:
     return total.minus(
         rest.scaled(total.positives / rest.positives, total.negatives / rest.negatives)
     )
-
-
-def _is_large(tally: Tally) -> bool:
-    return not is_scarce(tally)
 
 
 def check_starved(names: Collection[Label]) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """What a tuned rule of any family overstates on its own rows, as tuning again on folds shows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -8,13 +8,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from cutline.arrays import ALL_ROWS, Bools, Selector
+from cutline.arrays import ALL_ROWS, Selector
 from cutline.data.binary import OneScoreData
 from cutline.data.checked import CheckedData, cluster_numbers
-from cutline.data.folds import (
-    DEFAULT_FOLDS,
-    folds,
-)
+from cutline.data.folds import DEFAULT_FOLDS, folds
 from cutline.errors import InfeasibleError, OneClassError
 from cutline.families.base import AnyFamily, Trials
 from cutline.inference.by_key import KeyedOutcomes, optimism_by_key
@@ -29,6 +26,8 @@ from cutline.tally.tally import Tally, cut_counts, dealt
 
 # Halves that are tuned on, to see how a value moves with the tuning rows.
 RETUNES = 16
+# The share of the rows that a fold is tuned on.
+FOLD_SHARE = 1 - 1 / DEFAULT_FOLDS
 
 
 def fit_on_each(
@@ -50,7 +49,7 @@ def _fit_on_folds(family: AnyFamily, data: CheckedData, sampling: Sampling) -> T
     all the rows can serve. Its rule would then say little about the returned one.
     """
     if family.may_switch_off:
-        family = replace(family, goal=family.goal.for_fewer_rows(1 - 1 / DEFAULT_FOLDS))
+        family = replace(family, goal=family.goal.for_fewer_rows(FOLD_SHARE))
     return fit_on_each(family, data, data.folds(sampling.generator("folds")))
 
 
@@ -133,11 +132,20 @@ def forecast_by_folds(
             )
             for place, in_sample in enumerate(returned.flag_sets)
         ]
-        returned = returned.with_flag_sets(corrected)
         if family.may_switch_off:
-            by_set = zip(*_corrections(family, data, rule, tried, sampling), strict=True)
-            both = zip(returned.flag_sets, by_set, strict=True)
-            returned = returned.with_flag_sets([part.with_error_of(gaps) for part, gaps in both])
+            by_fold = (
+                _fold_corrections(
+                    _changes(of_fold, returned),
+                    _changes(
+                        family.outcomes(data, [(fold_rule, rows)], sampling),
+                        family.outcomes(data, [(rule, rows)], sampling),
+                    ),
+                )
+                for (fold_rule, rows), of_fold in zip(tried, on_all, strict=True)
+            )
+            by_set = zip(corrected, zip(*by_fold, strict=True), strict=True)
+            corrected = [part.with_error_of(gaps) for part, gaps in by_set]
+        returned = returned.with_flag_sets(corrected)
     retuned = retuned_on_halves(family, data, rule, sampling)
     return Forecast(returned, retuned, "splits", tries, tries - len(tried))
 
@@ -146,26 +154,21 @@ def _flag_sets(outcomes: Outcomes) -> list[BinaryOutcomes]:
     return cast(BinaryOutcomes | BandOutcomes, outcomes).flag_sets
 
 
-def _corrections(
-    family: AnyFamily, data: CheckedData, returned: BaseRule, tried: Trials[Any], sampling: Sampling
-) -> Iterator[list[Counts]]:
-    """Each fold's part of the optimism, in each set of rows that counts as flagged.
+def _changes(of_fold: Outcomes, of_returned: Outcomes) -> list[Counts]:
+    """What a fold's rule decides otherwise than the returned one, in each set of flagged rows."""
+    both = zip(_flag_sets(of_fold), _flag_sets(of_returned), strict=True)
+    return [fold.total.minus(returned.total) for fold, returned in both]
 
-    The luck of a fold's rows cancels in the sum of the parts, and is taken out of each by counting
-    only what the fold's rule decides otherwise than the ``returned`` one.
+
+def _fold_corrections(on_all: list[Counts], held_out: list[Counts]) -> list[Counts]:
+    """One fold's part of the optimism, from its `_changes` on all rows and on those it held out.
+
+    The luck of a fold's rows cancels in the sum of the parts. Counting only changes takes it out of
+    each part too.
     """
-
-    def totals(rule: BaseRule, rows: Selector) -> list[Counts]:
-        outcomes = family.outcomes(data, [(rule, rows)], sampling)
-        return [flag_set.total for flag_set in _flag_sets(outcomes)]
-
-    def changes(rule: BaseRule, rows: Selector) -> Iterator[Counts]:
-        return map(Counts.minus, totals(rule, rows), totals(returned, rows))
-
-    for rule, rows in tried:
-        both = zip(changes(rule, ALL_ROWS), changes(rule, rows), strict=True)
-        gaps = (on_all.times(1 / DEFAULT_FOLDS).minus(held_out) for on_all, held_out in both)
-        yield [gap.times(gap_to_optimism(DEFAULT_FOLDS)) for gap in gaps]
+    both = zip(on_all, held_out, strict=True)
+    gaps = (seen.times(1 / DEFAULT_FOLDS).minus(unseen) for seen, unseen in both)
+    return [gap.times(gap_to_optimism(DEFAULT_FOLDS)) for gap in gaps]
 
 
 def _less_optimism(
@@ -234,10 +237,6 @@ def forecast_by_key(
     def outcomes(tried: BaseRule, rows: Selector) -> KeyedOutcomes:
         return cast(KeyedOutcomes, family.outcomes(data, [(tried, rows)], sampling))
 
-    def served(tried: BaseRule) -> Bools:
-        switched_off = tried.switched_off
-        return np.array([name not in switched_off for name in data.names])
-
     seen = outcomes(rule, ALL_ROWS)
     count = min(DEFAULT_FOLDS, seen.unit_count)
     tried = _fit_on_folds(family, data, sampling)
@@ -252,8 +251,8 @@ def forecast_by_key(
         # For means over rows or units. The keys' counts are corrected below.
         returned = returned.plus(held_out, factor).plus(on_all, -factor * share)
         gaps.append(on_all.by_key.times(share).minus(held_out.by_key).times(factor))
-        is_served_in[fold] = served(fold_rule)
-    optimism = optimism_by_key(seen.by_key, gaps, served(rule), is_served_in)
+        is_served_in[fold] = np.logical_not(on_all.is_off)
+    optimism = optimism_by_key(seen.by_key, gaps, ~np.asarray(seen.is_off), is_served_in)
     returned = returned.with_keys(seen.by_key, optimism)
     retuned = retuned_on_halves(family, data, rule, sampling)
     return Forecast(returned, retuned, "splits", count, count - len(tried))

@@ -9,9 +9,8 @@ from functools import partial
 import numpy as np
 
 from cutline.arrays import Bools
-from cutline.data.folds import DEFAULT_FOLDS
 from cutline.errors import InfeasibleError
-from cutline.families.optimism import optimism_on_tally
+from cutline.families.optimism import FOLD_SHARE, optimism_on_tally
 from cutline.measures import Counts, Goal
 from cutline.rules.expression import off_threshold
 from cutline.search.choice import Choice, choose, nearest_allowed
@@ -19,9 +18,6 @@ from cutline.search.joint import MIN_OF_A_CLASS
 from cutline.search.requirements import admit, admit_most
 from cutline.tally.sources import Resolved
 from cutline.tally.tally import ScoreScale, Tally
-
-# The share of a group's rows that a fold is tuned on.
-FOLD_SHARE = 1 - 1 / DEFAULT_FOLDS
 
 
 def is_scarce(tally: Tally, times: float = 1) -> bool:

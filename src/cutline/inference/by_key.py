@@ -32,8 +32,12 @@ class KeyedOutcomes(Outcomes):
 
     @property
     def total(self) -> Counts:
+        return self._key_totals.map(np.sum)
+
+    @property
+    def _key_totals(self) -> Counts:
         # Counts that were corrected for optimism may have gone a little below zero.
-        return self.by_key.map(lambda cell: np.maximum(cell.sum(axis=0), 0).sum())
+        return self.by_key.map(lambda cell: np.maximum(cell.sum(axis=0), 0))
 
     @property
     @abstractmethod
@@ -64,7 +68,7 @@ class KeyedOutcomes(Outcomes):
         """
         if (correction := self.correction) is None:
             return draws
-        counts = self.by_key.map(lambda cell: np.maximum(cell.sum(axis=0), 0))
+        counts = self._key_totals
         resized = counts.scaled(correction.positives / np.maximum(counts.positives, row_weight), 0)
         moved = correction.minus(resized)
         shape = (len(draws.tp), len(correction.tp))
